@@ -1,0 +1,3 @@
+from heeler.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The records on the topics: frozen, versioned pydantic models."""

@@ -1,0 +1,26 @@
+"""The audit chain: every record that an owner read or wrote, numbered and hashed."""
+
+import hashlib
+import json
+from typing import Literal
+
+from pydantic import JsonValue
+
+from heeler.events.record import Record
+
+
+class AuditRecord(Record):
+    type: Literal["audit"] = "audit"
+    sequence: int
+    segment: int  # rises with each release that the cluster has run
+    direction: Literal["in", "out"]
+    record: dict[str, JsonValue]
+    previous: str
+    hash: str = ""
+
+    def sealed(self) -> "AuditRecord":
+        """A copy whose hash covers every other field, as compact JSON with sorted keys."""
+        content = json.dumps(
+            self.model_dump(mode="json", exclude={"hash"}), sort_keys=True, separators=(",", ":")
+        )
+        return self.model_copy(update={"hash": hashlib.sha256(content.encode()).hexdigest()})

@@ -1,0 +1,117 @@
+"""What readers extract. A fact repeats what a source said; detect judges it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from heeler.events.component import Component, gpu_by_index
+from heeler.events.duration import Duration
+from heeler.events.record import Model, Name, Time
+
+GpuCount = Annotated[int, Field(ge=0, le=100_000_000)]
+
+
+class Message(Model):
+    """A log line, a log entry or a report that may show a fault."""
+
+    type: Literal["message"] = "message"
+    kind: str
+    code: int | None = None
+    component: Component
+    text: str
+    sensor: str = ""  # pairs a message with the one that takes it back
+    withdrawn: bool = False
+    routine: bool = False  # its source does not call it a problem
+
+
+class Boot(Model):
+    type: Literal["boot"] = "boot"
+    node: Name
+
+
+class Gpu(Model):
+    index: int
+    uuid: Name | None = None
+    address: Name | None = None
+
+    @property
+    def id(self) -> str:
+        return self.address or gpu_by_index(self.index)
+
+
+class Scrape(Model):
+    """One node's DCGM fields at one moment: a column for each field, a row for each GPU."""
+
+    type: Literal["scrape"] = "scrape"
+    node: Name
+    gpus: tuple[Gpu, ...]
+    fields: dict[str, tuple[float | None, ...]]
+
+
+class Step(Model):
+    type: Literal["step"] = "step"
+    job: Name
+    step: int
+    seconds: float
+    nodes: dict[str, float] = Field(default_factory=dict)
+
+
+class Checkpoint(Model):
+    type: Literal["checkpoint"] = "checkpoint"
+    job: Name
+
+
+class Node(Model):
+    """One source's account of a node. None means that the source did not say."""
+
+    type: Literal["node"] = "node"
+    source: Literal["inventory", "scheduler"]
+    name: Name
+    state: Literal["idle", "busy", "out"] | None = None
+    gpus: GpuCount | None = None
+    spare: bool = False
+    model: Name | None = None
+    rack: Name | None = None
+    driver: Name | None = None
+    vbios: Name | None = None
+    bios: Name | None = None
+    bmc: Name | None = None
+
+
+class Gpus(Model):
+    """The names that one node's GPUs go by."""
+
+    type: Literal["gpus"] = "gpus"
+    node: Name
+    gpus: tuple[Gpu, ...]
+
+
+class Hints(Model):
+    """What a job says about itself."""
+
+    kind: Literal["training", "inference"] | None = None
+    checkpoint_every: Duration | None = None
+    checkpoint_signal: Name | None = None
+    restart: Duration | None = None
+    pcie_share: Annotated[float, Field(ge=0, le=1)] | None = None
+
+
+class Job(Model):
+    """One run of a job: a job that is requeued keeps its id and starts another run."""
+
+    type: Literal["job"] = "job"
+    id: Name
+    nodes: str  # a host list, which keeps the largest jobs within one record
+    gpus: GpuCount | None = None
+    started: Time
+    ended: Time | None = None
+    deadline: Time | None = None
+    hints: Hints = Field(default_factory=Hints)
+
+    @property
+    def run(self) -> str:
+        return f"{self.id}@{self.started.timestamp():.0f}"
+
+
+Fact = Annotated[Message | Boot | Scrape | Step | Checkpoint | Node | Job, Field(discriminator="type")]
+FleetFact = Annotated[Node | Gpus | Job | Checkpoint, Field(discriminator="type")]

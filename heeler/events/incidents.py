@@ -1,0 +1,101 @@
+"""Incidents and actions, as other programs read them. Enumerations are open, so they are plain strings."""
+
+from typing import Literal
+
+from heeler.events.component import Component
+from heeler.events.record import Model, Record, Time
+
+
+class Cause(Model):
+    kind: str
+    title: str
+    origin: str
+    confidence: float
+    component: Component
+
+
+class BlastRadius(Model):
+    gpus: int
+    nodes: tuple[str, ...]
+    jobs: tuple[str, ...]
+    node_count: int  # exceeds len(nodes) where the names would not fit in a record
+
+
+class Symptom(Model):
+    """All of an incident's findings of one kind and code, with the first as a sample."""
+
+    kind: str
+    code: int | None
+    fault: str
+    count: int
+    nodes: int
+    sources: tuple[str, ...]
+    time: Time
+    component: Component
+    text: str
+
+
+class Option(Model):
+    when: str
+    remedy: str
+    allowed: bool
+    refusal: str | None = None
+    scheduler_usd: float
+    cfo_usd: float
+    operator_usd: float
+    total_usd: float
+    own_usd: float  # the part of the total that the plan causes, and not the fault
+
+
+class Decision(Model):
+    when: str
+    remedy: str
+    nodes: tuple[str, ...]
+    spares: tuple[str, ...]
+    needs_approval: bool
+    approval_reason: str | None = None
+    summary: str
+    why: str
+    assumptions: tuple[str, ...] = ()
+    options: tuple[Option, ...]
+
+
+class Incident(Record):
+    """One cause with all that it explains. Of two records with one id, the higher `sequence` stands."""
+
+    type: Literal["incident"] = "incident"
+    id: str
+    sequence: int
+    status: str
+    opened_at: Time
+    revision: int
+    merged_into: str | None = None
+    cause: Cause
+    blast_radius: BlastRadius
+    decision: Decision
+    symptoms: tuple[Symptom, ...]
+    action: str | None = None
+    action_state: str | None = None
+
+
+class PlanStep(Model):
+    kind: str
+    needs_approval: bool = False
+
+
+class Action(Record):
+    """One ordered plan for one or more incidents. A plan too large for one record comes in parts."""
+
+    type: Literal["action"] = "action"
+    id: str
+    revision: int
+    state: str
+    when: str
+    remedy: str
+    steps: tuple[PlanStep, ...]
+    incidents: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    spares: tuple[str, ...] = ()
+    jobs: tuple[str, ...] = ()
+    part: int = 1
+    parts: int = 1
