@@ -1,0 +1,1 @@
+"""What the fleet is made of, and what each part takes with it."""
