@@ -1,0 +1,133 @@
+"""The fault catalogue: what a message means, what it needs, and what may have caused it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self, get_args
+
+import networkx as nx
+from pydantic import ConfigDict, Field, model_validator
+
+from heeler.events.duration import Duration
+from heeler.events.record import Model, Name
+
+Origin = Literal["hardware", "firmware", "application", "configuration", "facility", "unknown"]
+Scope = Literal["component", "node", "job", "domain"]  # nearest first
+Effect = Literal["none", "notice", "risk", "crash", "unsafe", "dead"]  # mildest first
+Remedy = Literal["none", "watch", "notify", "reset_gpu", "reboot", "diagnose", "repair"]  # weakest first
+Chance = Annotated[float, Field(ge=0, le=1)]
+
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+EFFECTS: tuple[Effect, ...] = get_args(Effect)
+REMEDIES: tuple[Remedy, ...] = get_args(Remedy)
+HANDS_ON: tuple[Remedy, ...] = ("reset_gpu", "reboot", "diagnose", "repair")  # these need the node empty
+
+
+class Section(Model):
+    """A part of the configuration, where an unknown key is a typing mistake."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Fault(Section):
+    title: Name
+    origin: Origin
+    effect: Effect
+    remedy: Remedy
+    follows: dict[Scope, tuple[str, ...]] = Field(default_factory=dict)
+    siblings: Annotated[int, Field(ge=2)] = 3
+    on_most_gpus: str | None = None
+    crash_chance: Chance = 0
+    slowdown: Chance = 0
+    fades: Duration | None = None
+
+    xid: tuple[int, ...] = ()
+    sxid: tuple[int, ...] = ()
+    kinds: tuple[str, ...] = ()
+    unlisted: tuple[Literal["xid", "sxid"], ...] = ()
+    match: re.Pattern[str] | None = None
+    dcgm_flag: tuple[str, ...] = ()
+    dcgm_counter: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _can_be_decided(self) -> Self:
+        if self.effect in ("dead", "unsafe") and self.remedy not in HANDS_ON:
+            raise ValueError(
+                f"a fault whose effect is {self.effect} needs a remedy among {', '.join(HANDS_ON)}"
+            )
+        if self.origin == "application" and self.remedy in HANDS_ON:
+            raise ValueError("an application's fault cannot be remedied on the hardware")
+        return self
+
+    @property
+    def severity(self) -> tuple[int, int]:
+        return EFFECTS.index(self.effect), REMEDIES.index(self.remedy)
+
+    @property
+    def cleared_by_boot(self) -> bool:
+        return self.remedy in ("reset_gpu", "reboot")
+
+
+class Catalogue:
+    """The rows, indexed. Among rows for one code, those with a `match` come first, then the earlier."""
+
+    def __init__(self, faults: Mapping[str, Fault]) -> None:
+        self._faults = faults
+        self._rows: dict[tuple[str, int | None], list[str]] = defaultdict(list)
+        for name, fault in sorted(faults.items(), key=lambda row: row[1].match is None):
+            keys: list[tuple[str, int | None]] = [(kind, None) for kind in (*fault.kinds, *fault.unlisted)]
+            keys += [("xid", code) for code in fault.xid] + [("sxid", code) for code in fault.sxid]
+            for key in keys:
+                self._rows[key].append(name)
+        last_first = list(reversed([*faults.items()]))
+        self.flags = {field: name for name, fault in last_first for field in fault.dcgm_flag}
+        self.counters = {field: name for name, fault in last_first for field in fault.dcgm_counter}
+        self._causes = {name: self._expand(name) for name in faults}
+        self._check()
+
+    def __getitem__(self, name: str) -> Fault:
+        """A finding can outlive the row that classified it."""
+        return self._faults.get(name) or self._faults["unknown"]
+
+    def classify(self, kind: str, code: int | None, text: str) -> str:
+        for name in self._rows.get((kind, code), []) + self._rows.get((kind, None), []):
+            match = self._faults[name].match
+            if match is None or match.search(text):
+                return name
+        return "unknown"
+
+    def causes(self, name: str) -> Mapping[Scope, frozenset[str]]:
+        """The faults that this one may be a symptom of, nearest scope first."""
+        return self._causes.get(name, {})
+
+    def _expand(self, name: str) -> dict[Scope, frozenset[str]]:
+        follows = self._faults[name].follows
+        return {
+            s: frozenset().union(*(self._select(name, term) for term in follows[s]))
+            for s in SCOPES
+            if s in follows
+        }
+
+    def _select(self, name: str, term: str) -> set[str]:
+        if term in self._faults:
+            return {term}
+        if term not in EFFECTS:
+            raise ValueError(f"faults.{name}.follows: {term!r} is neither a fault nor an effect")
+        # An effect stands for the faults that have it; two of them that follow it do not follow each other.
+        peer = self._faults[name].effect == term
+        return {
+            other
+            for other, fault in self._faults.items()
+            if fault.effect == term and not (peer and any(term in terms for terms in fault.follows.values()))
+        }
+
+    def _check(self) -> None:
+        for name, fault in self._faults.items():
+            if fault.on_most_gpus and fault.on_most_gpus not in self._faults:
+                raise ValueError(f"faults.{name}.on_most_gpus: there is no fault {fault.on_most_gpus!r}")
+        edges = [
+            (name, cause) for name, near in self._causes.items() for c in near.values() for cause in sorted(c)
+        ]
+        graph: nx.DiGraph[str] = nx.DiGraph(edges)
+        for circle in nx.simple_cycles(graph):
+            raise ValueError(f"faults.{circle[0]}.follows: goes round in a circle ({', '.join(circle)})")

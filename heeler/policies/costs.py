@@ -1,0 +1,136 @@
+"""The three-ledger cost model; docs/decisions.md gives the formulas. Each GPU-hour is in one ledger."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from math import expm1
+
+from heeler.policies.catalogue import HANDS_ON, REMEDIES, Remedy
+from heeler.policies.policy import Effort, Policy
+from heeler.policies.situation import Situation, When, Work
+
+_ESCALATION: dict[Remedy, tuple[Remedy, ...]] = {
+    "reset_gpu": ("reset_gpu", "reboot", "repair"),
+    "reboot": ("reboot", "repair"),
+    "diagnose": ("diagnose", "repair"),
+    "repair": ("repair",),
+}
+
+
+@dataclass(frozen=True)
+class Cost:
+    scheduler: float
+    cfo: float
+    operator: float
+    own: float  # what the plan itself causes: not the fault's damage, nor a later plan's
+
+
+def hours(duration: timedelta) -> float:
+    return duration.total_seconds() / 3600
+
+
+def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> Cost:
+    """The expected cost, from now on, of taking the nodes at `when` and giving them `remedy`."""
+    rate = policy.prices.gpu_hour
+    attempts = list(_attempts(situation, remedy, policy))
+    first = attempts[0][1]
+    labour = situation.nodes if remedy in HANDS_ON else 1  # one notice covers any number of nodes
+    wage = policy.prices.labour_hour * labour
+    operator = wage * sum(chance * hours(effort.labour) for chance, effort in attempts)
+    if when == "never":
+        idle = situation.gpus * hours(policy.jobs.look_ahead) if situation.effect == "dead" else 0
+        lost = sum(_stay(situation, work, policy) for work in situation.work) + _later_jobs(situation, policy)
+        return Cost(rate * lost, rate * idle, operator, own=operator)
+
+    # A job with no spare waits for its node, whose GPUs are then on the scheduler's ledger.
+    waits = bool(situation.work) and not situation.spared and when != "after_job"
+    patience = hours(policy.jobs.replacement_wait) if waits else 0
+    outage, wait = _outage(attempts, patience)
+    first_outage, first_wait = _outage(attempts[:1], patience)
+    lost = caused = 0.0
+    for work in situation.work:
+        if when == "after_job":
+            lost += _stay(situation, work, policy)
+            continue
+        before, move = _move(situation, work, when, policy)
+        lost += before + move + work.gpus * wait
+        caused += 0 if work.stopped else move + work.gpus * first_wait
+    parts = situation.nodes * sum(chance * effort.parts_usd for chance, effort in attempts)
+    own = rate * (caused + situation.gpus * (first_outage - first_wait))
+    own += situation.nodes * first.parts_usd + wage * hours(first.labour)
+    return Cost(rate * lost, rate * situation.gpus * (outage - wait) + parts, operator, own)
+
+
+def _attempts(situation: Situation, remedy: Remedy, policy: Policy) -> Iterator[tuple[float, Effort]]:
+    """The remedy, then each stronger one with the chance that it comes to that."""
+    yield 1.0, policy.remedies.get(remedy, Effort())
+    if remedy not in HANDS_ON or not situation.escalates:
+        return
+    uncured = 1.0
+    for rung in _ESCALATION[situation.least]:
+        if REMEDIES.index(rung) > REMEDIES.index(remedy):
+            yield uncured, policy.remedies[rung]
+        uncured *= 1 - policy.remedies[rung].success
+
+
+def _outage(attempts: list[tuple[float, Effort]], patience: float) -> tuple[float, float]:
+    """The expected hours out of service, and how many of them a job spends waiting."""
+    elapsed = outage = wait = 0.0
+    for chance, effort in attempts:
+        takes = hours(effort.takes)
+        outage += chance * takes
+        wait += chance * min(takes, max(patience - elapsed, 0))
+        elapsed += takes
+    return outage, wait
+
+
+# From here on, results are in GPU-hours.
+
+
+def _stay(situation: Situation, work: Work, policy: Policy) -> float:
+    """What a job loses by running to its end on these nodes."""
+    if situation.effect == "dead":
+        return work.gpus * max(work.left, work.restart)
+    restart = work.gpus * work.restart if work.stopped else 0
+    crashes = _crash_chance(situation, work.left, policy) * _crash(work, policy)
+    return restart + work.gpus * _slowed(situation, work.left) + crashes
+
+
+def _move(situation: Situation, work: Work, when: When, policy: Policy) -> tuple[float, float]:
+    """What a job loses while it waits to be moved, and by the move."""
+    restart = work.gpus * work.restart
+    if work.stopped:
+        return 0, restart
+    if when == "now":
+        return 0, restart + work.gpus * work.unsaved
+    delay = work.until_checkpoint
+    rollback = hours(policy.jobs.notice_crash) + work.unsaved + delay / 2
+    waiting = work.gpus * (_slowed(situation, delay) + _crash_chance(situation, delay, policy) * rollback)
+    asking = work.gpus * hours(policy.jobs.checkpoint_takes)
+    return (0, restart + asking) if work.saves_on_request and asking < waiting else (waiting, restart)
+
+
+def _later_jobs(situation: Situation, policy: Policy) -> float:
+    """What the next jobs lose to a fault that is left in service, taking them to be like the present one."""
+    defaults = policy.jobs
+    typical = Work(situation.gpus, 0, hours(defaults.restart), hours(defaults.checkpoint_every))
+    work = max(situation.work, key=lambda work: work.gpus, default=typical)
+    end = work.left + hours(defaults.look_ahead)
+    chance = _crash_chance(situation, end, policy) - _crash_chance(situation, work.left, policy)
+    return chance * _crash(work, policy) + work.gpus * (
+        _slowed(situation, end) - _slowed(situation, work.left)
+    )
+
+
+def _crash(work: Work, policy: Policy) -> float:
+    return work.gpus * (hours(policy.jobs.notice_crash) + work.restart + work.interval / 2)
+
+
+def _crash_chance(situation: Situation, within: float, policy: Policy) -> float:
+    return situation.crash_chance * -expm1(-within / hours(policy.risk.crash_after))
+
+
+def _slowed(situation: Situation, within: float) -> float:
+    """The hours of progress that the slowdown takes out of `within`."""
+    lasts = situation.fades * -expm1(-within / situation.fades) if situation.fades else within
+    return situation.slowdown * lasts

@@ -1,0 +1,57 @@
+"""The options that no price can justify. Each refusal is a sentence, and the first that applies is given."""
+
+from collections.abc import Callable
+
+from heeler.policies.catalogue import HANDS_ON, REMEDIES, Remedy
+from heeler.policies.situation import Situation, When
+
+_Guardrail = tuple[str, Callable[[Situation, When, Remedy], bool]]
+
+_GUARDRAILS: tuple[_Guardrail, ...] = (
+    (
+        "The fault has cleared.",
+        lambda s, when, remedy: s.status == "resolved" and remedy != "none",
+    ),
+    (
+        "The fault has gone quiet.",
+        lambda s, when, remedy: s.status == "expired" and when != "never",
+    ),
+    (
+        "Hardware is not blamed for an application's fault.",
+        lambda s, when, remedy: s.application and when != "never",
+    ),
+    (
+        "Taking a node out would not answer this.",
+        lambda s, when, remedy: s.least in ("none", "notify") and when != "never",
+    ),
+    (
+        "Dead hardware cannot stay in service.",
+        lambda s, when, remedy: s.effect == "dead" and when != "now",
+    ),
+    (
+        "Hardware that may give wrong results cannot stay in service.",
+        lambda s, when, remedy: s.effect == "unsafe" and when != "now",
+    ),
+    (
+        "A lemon does not return to service without a repair.",
+        lambda s, when, remedy: s.lemon and remedy != "repair",
+    ),
+    (
+        "The fault needs more than this.",
+        lambda s, when, remedy: REMEDIES.index(remedy) < REMEDIES.index(s.least),
+    ),
+    (
+        "A reset or a reboot would hide the warning, not answer it.",
+        lambda s, when, remedy: s.least not in HANDS_ON and remedy in ("reset_gpu", "reboot"),
+    ),
+    (
+        "No running job has a checkpoint to wait for.",
+        lambda s, when, remedy: (
+            when == "at_checkpoint" and not any(w.interval and not w.stopped for w in s.work)
+        ),
+    ),
+)
+
+
+def refusal(situation: Situation, when: When, remedy: Remedy) -> str | None:
+    return next((reason for reason, applies in _GUARDRAILS if applies(situation, when, remedy)), None)

@@ -1,0 +1,43 @@
+"""The menu for a situation: each pair of when and remedy, priced and checked against the guardrails."""
+
+from collections.abc import Iterator
+
+from heeler.events.incidents import Option
+from heeler.policies.catalogue import HANDS_ON, Remedy
+from heeler.policies.costs import price
+from heeler.policies.guardrails import refusal
+from heeler.policies.policy import Policy
+from heeler.policies.situation import WHENS, Situation, When
+
+
+def options(situation: Situation, policy: Policy) -> list[Option]:
+    """Allowed options come first, cheapest first; of two that cost the same, the gentler."""
+    priced = [_option(situation, when, remedy, policy) for when, remedy in _pairs(situation)]
+    return sorted(priced, key=lambda option: (not option.allowed, option.total_usd))
+
+
+def _pairs(situation: Situation) -> Iterator[tuple[When, Remedy]]:
+    yield "never", "none"
+    yield "never", "notify" if situation.least == "notify" else "watch"
+    if not situation.nodes:
+        return
+    has_choice = situation.work and situation.effect != "dead" and situation.least not in ("none", "notify")
+    whens: tuple[When, ...] = WHENS[1:] if has_choice else ("now",)
+    yield from ((when, remedy) for when in whens for remedy in HANDS_ON)
+
+
+def _option(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> Option:
+    cost = price(situation, when, remedy, policy)
+    scheduler, cfo, operator = round(cost.scheduler, 2), round(cost.cfo, 2), round(cost.operator, 2)
+    reason = refusal(situation, when, remedy)
+    return Option(
+        when=when,
+        remedy=remedy,
+        allowed=reason is None,
+        refusal=reason,
+        scheduler_usd=scheduler,
+        cfo_usd=cfo,
+        operator_usd=operator,
+        total_usd=round(scheduler + cfo + operator, 2),
+        own_usd=round(cost.own, 2),
+    )

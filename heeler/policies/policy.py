@@ -1,0 +1,113 @@
+"""The policy: the packaged defaults with a site's settings laid over them."""
+
+import tomllib
+from collections.abc import Mapping
+from datetime import timedelta
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from heeler.events.duration import Duration
+from heeler.policies.catalogue import Catalogue, Chance, Fault, Remedy, Section
+
+
+def _above_zero(duration: timedelta) -> timedelta:
+    if not duration:
+        raise ValueError("must be longer than zero")
+    return duration
+
+
+Dollars = Annotated[float, Field(ge=0, le=1e12)]
+Period = Annotated[Duration, AfterValidator(_above_zero)]
+
+
+class Approval(Section):
+    threshold_usd: Dollars
+    budget: Chance
+    reservation: Duration
+    old_news: Duration
+
+
+class Prices(Section):
+    gpu_hour: Dollars
+    labour_hour: Dollars
+
+
+class JobDefaults(Section):
+    gpus_per_node: Annotated[int, Field(ge=1, le=1024)]
+    checkpoint_every: Period
+    checkpoint_takes: Duration
+    restart: Duration
+    notice_crash: Duration
+    time_left: Duration
+    replacement_wait: Duration
+    look_ahead: Duration
+
+
+class Effort(Section):
+    takes: Duration = timedelta()
+    labour: Duration = timedelta()
+    parts_usd: Dollars = 0
+    success: Chance = 1
+
+
+class Risk(Section):
+    crash_after: Period
+    lemon_strikes: Annotated[int, Field(ge=2)]
+    lemon_window: Duration
+    strike_gap: Duration
+
+
+class Correlation(Section):
+    settle: Duration
+    fold: Duration
+    lead: Duration
+    follow: Duration
+    burst: Duration
+    burst_nodes: Annotated[int, Field(ge=2)]
+    quiet: Duration
+    review: Period
+    memory: Period
+
+
+class Policy(Section):
+    mode: Literal["observe", "approve", "auto"]
+    approval: Approval
+    prices: Prices
+    jobs: JobDefaults
+    remedies: dict[Remedy, Effort]
+    risk: Risk
+    correlation: Correlation
+    faults: dict[str, Fault]
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.faults)
+
+    @model_validator(mode="after")
+    def _check_catalogue(self) -> Self:
+        _ = self.catalogue
+        return self
+
+
+def load_policy(settings: Mapping[str, Any] | None = None) -> Policy:
+    """Raises ValueError for settings that make no policy."""
+    defaults = {**_packaged("defaults.toml"), "faults": _packaged("faults.toml")}
+    return Policy.model_validate(_overlay(defaults, settings or {}))
+
+
+@cache
+def _packaged(name: str) -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))
+
+
+def _overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge two tables. Keys that only `over` has come first, so that a site's own faults win."""
+    merged = {key: value for key, value in over.items() if key not in under}
+    for key, default in under.items():
+        value = over.get(key, default)
+        both_tables = value is not default and isinstance(value, Mapping) and isinstance(default, Mapping)
+        merged[key] = _overlay(default, value) if both_tables else value
+    return merged
