@@ -1,0 +1,1 @@
+"""Readers: bytes in, signals out, one format to a file."""

@@ -1,0 +1,33 @@
+"""What the Redfish and IPMI readers share."""
+
+import re
+from datetime import datetime
+
+from heeler.events.component import node_component
+from heeler.events.facts import Boot, Message
+from heeler.events.record import plain
+from heeler.sources.reading import Observation
+
+_BOOT = re.compile(r"System Boot Initiated|OEM System boot event|OS Boot\b.*boot completed", re.IGNORECASE)
+
+
+def log_entry(node: str, text: str, sensor: str, withdrawn: bool, routine: bool) -> Boot | Message:
+    if _BOOT.search(text) and not withdrawn:
+        return Boot(node=node)
+    return Message(
+        kind="bmc",
+        component=node_component(node),
+        text=plain(text),
+        sensor=plain(sensor, 120),
+        withdrawn=withdrawn,
+        routine=routine,
+    )
+
+
+def date_by_neighbours(entries: list[Observation]) -> None:
+    """An entry from before the BMC knew the time is no newer than the next one that has a date."""
+    dates = [entry.time for entry in entries if entry.time]
+    newest_first = len(dates) > 1 and dates[0] > dates[-1]
+    following: datetime | None = None
+    for entry in entries if newest_first else reversed(entries):
+        following = entry.time = entry.time or following

@@ -1,0 +1,113 @@
+"""dcgm-exporter's pages, in Prometheus's text format, with or without time stamps."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from functools import lru_cache
+from math import isfinite
+from typing import NamedTuple
+
+from heeler.errors import BadInput
+from heeler.events.component import pci_address
+from heeler.events.facts import Gpu, Scrape
+from heeler.events.record import plain
+from heeler.sources import times
+from heeler.sources.document import Block
+from heeler.sources.reading import Context, Reading, lines
+
+_ANY_SAMPLE = re.compile(r"^[ \t]*(?:DCGM_\w+\{|# (?:HELP|TYPE) DCGM_)", re.MULTILINE)
+_SAMPLE = re.compile(r"\s*(DCGM_\w+)\{(.*)\}\s+(\S+)(?:\s+(\d+(?:\.\d+)?))?\s*")
+# prometheus_client has a parser for labels, but some malformed ones make it loop for ever.
+_LABEL = re.compile(r'\s*+(\w++)\s*=\s*"((?:[^"\\]|\\.)*+)"\s*(?:,|$)')
+_LABELS = re.compile(rf"(?:{_LABEL.pattern})*+\s*")
+_NODE_LABELS = ("node", "kubernetes_node", "nodename", "hostname")
+
+# DCGM marks "no value" with the last sixteen numbers of each type (dcgm_structs.h).
+_BLANK_INT32 = range(0x7FFFFFF0, 0x80000000)
+_BLANK_FLOAT = 140737488355328
+_BLANK_INT64 = float(0x7FFFFFFFFFFFFFF0)
+_MILLISECONDS_FROM = 1e11  # OpenMetrics stamps in seconds, Prometheus in milliseconds
+
+_Page = dict[str, dict[int, float]]  # field -> GPU index -> value
+
+
+class _Series(NamedTuple):
+    host: str | None
+    gpu: Gpu | None
+
+
+def recognises(text: str) -> bool:
+    return _ANY_SAMPLE.search(text) is not None
+
+
+def read(blocks: Iterable[Block], reading: Reading) -> None:
+    pages: dict[tuple[str, datetime | None], _Page] = defaultdict(lambda: defaultdict(dict))
+    gpus: dict[str, dict[int, Gpu]] = defaultdict(dict)
+    hosts: dict[str | None, str] = {}  # by UUID, for the series that leave the host out
+    for number, line in lines(blocks):
+        if not line.lstrip().startswith("DCGM_"):
+            continue
+        with reading.record(number, line):
+            field, (host, gpu), value, time = _sample(line)
+            if gpu is None:
+                continue
+            if host and gpu.uuid:
+                hosts[gpu.uuid] = host
+            node = _node(host or hosts.get(gpu.uuid), reading.context)
+            if gpu.address or gpu.index not in gpus[node]:
+                gpus[node][gpu.index] = gpu
+            column = pages[node, time][field]
+            if value is not None:
+                # MIG repeats a series for each instance, and NVLink for each link: they are not to be summed.
+                column[gpu.index] = max(value, column.get(gpu.index, value))
+    for (node, time), page in pages.items():
+        rows = sorted(gpus[node].items())
+        fields = {field: tuple(column.get(index) for index, _ in rows) for field, column in page.items()}
+        reading.observe(Scrape(node=node, gpus=tuple(gpu for _, gpu in rows), fields=fields), time)
+
+
+def _sample(line: str) -> tuple[str, _Series, float | None, datetime | None]:
+    match = _SAMPLE.fullmatch(line)
+    if not match:
+        raise BadInput('it is cut short, or is not a sample such as DCGM_FI_DEV_GPU_TEMP{gpu="0"} 41')
+    field, labels, text, stamp = match.groups()
+    try:
+        value = float(text)
+    except ValueError:
+        raise BadInput(f"the value {text!r:.60} is not a number") from None
+    time = None
+    if stamp:
+        time = times.was_set(times.epoch(float(stamp) / (1000 if float(stamp) >= _MILLISECONDS_FROM else 1)))
+        if time is None:
+            raise BadInput(f"the time stamp {stamp} is cut short")
+    return field, _series(labels), None if _is_blank(value) else value, time
+
+
+@lru_cache(maxsize=4096)
+def _series(text: str) -> _Series:
+    if not _LABELS.fullmatch(text):
+        raise BadInput("its labels are malformed")
+    labels = {key.lower(): plain(value, 253) for key, value in _LABEL.findall(text)}
+    host = next(filter(None, map(labels.get, _NODE_LABELS)), None)
+    if "gpu" not in labels:  # a series about an NVSwitch or a CPU
+        return _Series(host, None)
+    if not re.fullmatch(r"[0-9]{1,2}", labels["gpu"]):
+        raise BadInput(f"the label gpu={labels['gpu']!r:.60} is not a GPU index")
+    address = pci_address(labels["pci_bus_id"]) if labels.get("pci_bus_id") else None
+    uuid = labels.get("uuid") or labels.get("gpu_uuid") or None
+    return _Series(host, Gpu(index=int(labels["gpu"]), uuid=uuid, address=address))
+
+
+def _node(host: str | None, context: Context) -> str:
+    """In Kubernetes, `Hostname` can be the name of the exporter's pod."""
+    return context.host(None if host and "dcgm-exporter" in host and context.fallback_node else host)
+
+
+def _is_blank(value: float) -> bool:
+    return (
+        not isfinite(value)
+        or int(value) in _BLANK_INT32
+        or 0 <= value - _BLANK_FLOAT < 16
+        or value >= _BLANK_INT64
+    )

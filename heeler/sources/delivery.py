@@ -1,0 +1,110 @@
+"""Turn readings into signals and dead letters: give every fact a time and an id, and batch them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from heeler.events.facts import Boot, Checkpoint, Fact, Message, Scrape, Step
+from heeler.events.record import MAX_RECORD_BYTES, batches, digest
+from heeler.events.signals import DeadLetter, Delivery, Entry, Signal
+from heeler.sources.reading import Observation, Reading
+
+_BATCH_BYTES = 128 * 1024
+_ENTRY_BYTES = MAX_RECORD_BYTES - 32 * 1024  # leaves room for the records that wrap an entry
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def captured_at(readings: Sequence[Reading], now: datetime) -> datetime:
+    """The newest time in the input; where it has none, when its files were last written."""
+    times = [reading.newest for reading in readings if reading.newest]
+    return max(times or [reading.modified or now for reading in readings if reading.format], default=now)
+
+
+@dataclass
+class Stamping:
+    cluster: str
+    at: datetime  # when readings with no time of their own were taken
+    received: datetime
+    imported: bool  # an import describes the moment `at`, so it leaves out what came later
+    later: int = 0  # how many facts were left out for that reason
+
+    def deliver(self, readings: Iterable[Reading]) -> Delivery:
+        """Signals are in event-time order, after those that describe the fleet."""
+        signals: list[Signal] = []
+        letters: list[DeadLetter] = []
+        for reading in readings:
+            signals += self._signals(reading)
+            letters += self._dead_letters(reading)
+        signals.sort(
+            key=lambda signal: (signal.subject != "fleet", signal.entries[0].time, signal.subject, signal.id)
+        )
+        return Delivery(signals=tuple(signals), dead_letters=tuple(letters))
+
+    def _signals(self, reading: Reading) -> Iterator[Signal]:
+        for (subject, source), sized in self._entries(reading).items():
+            sized.sort(key=lambda pair: pair[0].time)
+            for batch in batches(sized, lambda pair: pair[1], _BATCH_BYTES):
+                entries = tuple(entry for entry, _ in batch)
+                yield Signal(
+                    cluster=self.cluster,
+                    id=digest(self.imported, *(entry.id for entry in entries)),
+                    time=entries[-1].time,
+                    subject=subject,
+                    source=source,
+                    origin=reading.path,
+                    received=self.received,
+                    as_of=self.at if self.imported else None,
+                    entries=entries,
+                )
+
+    def _entries(self, reading: Reading) -> dict[tuple[str, str], list[tuple[Entry, int]]]:
+        """The entries for each subject and source, with their sizes."""
+        entries: dict[tuple[str, str], list[tuple[Entry, int]]] = defaultdict(list)
+        occurrences: Counter[str] = Counter()
+        for observation in reading.observations:
+            subject, time = _subject(observation.fact), self._time(observation)
+            if self.imported and time > self.at and subject != "fleet":
+                self.later += 1
+                continue
+            content = observation.fact.model_dump_json()
+            if (size := len(content.encode()) + 100) > _ENTRY_BYTES:
+                reading.reject(subject, f"one fact takes {size:,} bytes, more than fits in a record", content)
+                continue
+            # The time as written, so that a log stamped since boot keeps its ids when it is read again.
+            written = observation.stamp if observation.stamp and not observation.time else time.timestamp()
+            line = digest(subject, written, content)
+            occurrences[line] += 1
+            entries[subject, observation.source].append(
+                (Entry(id=digest(line, occurrences[line]), time=time, fact=observation.fact), size)
+            )
+        return entries
+
+    def _time(self, observation: Observation) -> datetime:
+        return observation.time or max(self.at - timedelta(seconds=min(observation.age, 1e10)), _EPOCH)
+
+    def _dead_letters(self, reading: Reading) -> Iterator[DeadLetter]:
+        problems = [
+            (f"{reading.path}, {where}", reason, content) for where, reason, content in reading.rejects
+        ]
+        if unlisted := reading.skipped - len(reading.rejects):
+            problems.append((reading.path, f"{unlisted:,} more bad records were counted but not kept", ""))
+        if reading.problem:
+            problems.append((reading.path, reading.problem, ""))
+        for origin, reason, content in problems:
+            id = digest(origin, reason, content)
+            yield DeadLetter(
+                cluster=self.cluster, time=self.received, id=id, origin=origin, reason=reason, content=content
+            )
+
+
+def _subject(fact: Fact) -> str:
+    match fact:
+        case Message(component=component):
+            return f"node/{component.node}" if component.node else f"job/{component.id}"
+        case Boot(node=node) | Scrape(node=node):
+            return f"node/{node}"
+        case Step(job=job) | Checkpoint(job=job):
+            return f"job/{job}"
+        case _:
+            return "fleet"

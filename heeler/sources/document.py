@@ -1,0 +1,171 @@
+"""An input's bytes as text, within limits, however it was saved."""
+
+import codecs
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import IO, Annotated, Any
+
+from pydantic import Field
+
+from heeler.errors import BadInput
+from heeler.policies.catalogue import Section
+
+MIB = 1024 * 1024
+_CHUNK = MIB
+_TEXT_BYTES = bytes([7, 8, 9, 10, 12, 13, 27, *range(32, 127), *range(128, 256)])
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_PACKED = {b"\x1f\x8b": "gzip", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip or Excel"}
+
+Size = Annotated[int, Field(ge=1)]
+
+
+class Limits(Section):
+    file_bytes: Size = 4096 * MIB
+    whole_file_bytes: Size = 256 * MIB
+    line_bytes: Size = MIB
+    request_bytes: Size = 16 * MIB
+    nesting: Annotated[int, Field(ge=1, le=500)] = 64
+    host_list: Size = 1_000_000
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole lines of text. Only an input's last line can lack its newline."""
+
+    number: int  # of its first line
+    text: str
+
+
+class Document:
+    """Reads its stream once, forwards."""
+
+    def __init__(
+        self, stream: IO[bytes], limits: Limits, progress: Callable[[int], None] = lambda _: None
+    ) -> None:
+        self.limits = limits
+        self.on_long_line: Callable[[int, str], None] = lambda number, start: None
+        self._stream, self._progress = stream, progress
+        self._size = 0
+        self._chunks = self._decode()
+        self.head = next(self._chunks, "")
+        if not self.head.strip() and self._size < _CHUNK:
+            raise BadInput(
+                "it holds nothing but NUL bytes" if self._size > len(self.head) * 2 + 4 else "it is empty"
+            )
+        self._whole: str | None = None
+
+    def text(self) -> str:
+        """All of it, for formats that cannot be read a line at a time."""
+        if self._whole is None:
+            pieces = []
+            for chunk in self._from_start():
+                self.must_fit_in_memory()
+                pieces.append(chunk)
+            self._whole = "".join(pieces)
+        return self._whole
+
+    def must_fit_in_memory(self) -> None:
+        if self._size > self.limits.whole_file_bytes:
+            raise BadInput(_over("must be read whole", "whole_file_bytes", self.limits))
+
+    def blocks(self) -> Iterator[Block]:
+        """Lines over the limit come back empty, after a call to `on_long_line`."""
+        most = self.limits.line_bytes
+        number, rest = 1, ""
+        for chunk in self._from_start():
+            end = chunk.rfind("\n") + 1
+            if end:
+                text, rest = rest + chunk[:end], ""
+                yield Block(number, _as_typed(self._without_long_lines(number, text)))
+                number += text.count("\n")
+            rest = (rest + chunk[end:])[: most + 1]
+        if rest:
+            yield Block(number, _as_typed(self._without_long_lines(number, rest)))
+
+    def _from_start(self) -> Iterator[str]:
+        yield self.head if self._whole is None else self._whole
+        yield from self._chunks
+
+    def _without_long_lines(self, number: int, text: str) -> str:
+        most = self.limits.line_bytes
+        # A line over the limit must cover one of these half-limit stretches whole.
+        half = max(most // 2, 1)
+        if all(text.find("\n", at, at + half) >= 0 for at in range(0, len(text) - half + 1, half)):
+            return text
+        lines = text.split("\n")
+        for index, line in enumerate(lines):
+            if len(line) > most:
+                self.on_long_line(number + index, line)
+                lines[index] = ""
+        return "\n".join(lines)
+
+    def _decode(self) -> Iterator[str]:
+        decoder = None
+        while raw := self._stream.read(_CHUNK):
+            self._size += len(raw)
+            self._progress(len(raw))
+            if self._size > self.limits.file_bytes:
+                raise BadInput(_over("is too large", "file_bytes", self.limits))
+            if decoder is None:
+                decoder = io.IncrementalNewlineDecoder(
+                    codecs.getincrementaldecoder(_encoding(raw))("replace"), True
+                )
+            # A crash leaves runs of NUL in a log.
+            yield decoder.decode(raw).replace("\0", "")
+        if decoder is not None:
+            yield decoder.decode(b"", final=True)
+
+
+def parse_json(text: str, limits: Limits) -> Any:
+    too_deep = BadInput(f"its JSON is nested more than {limits.nesting} deep (limits.nesting)")
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            raise BadInput("it holds several JSON values, and they are not tenant reports") from None
+        cut = error.pos >= len(text.rstrip()) or not text.rstrip().endswith(("}", "]"))
+        cut = cut or error.msg.startswith("Unterminated string")
+        where = (
+            f"line {error.lineno}, column {error.colno}" if "\n" in text.strip() else f"column {error.colno}"
+        )
+        problem = "is cut short" if cut else f"is malformed ({error.msg})"
+        raise BadInput(f"its JSON {problem} at {where}") from None
+    except ValueError:
+        raise BadInput("its JSON holds a number that is too long") from None
+    level = [value]
+    for _ in range(limits.nesting):
+        children = (
+            item.values() if isinstance(item, dict) else item
+            for item in level
+            if isinstance(item, dict | list)
+        )
+        level = [child for group in children for child in group if isinstance(child, dict | list)]
+    if level:
+        raise too_deep
+    return value
+
+
+def _as_typed(text: str) -> str:
+    """Undo what a terminal, or a paste from a web page, does to text."""
+    return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def _encoding(start: bytes) -> str:
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    for magic, name in _PACKED.items():
+        if start.startswith(magic):
+            raise BadInput(f"it is a {name} file: unpack it, or save it as text, first")
+    sample = start[:65536].replace(b"\0", b"")
+    if len(sample.translate(None, _TEXT_BYTES)) > len(sample) * 0.03:
+        raise BadInput("it is binary, not text")
+    return "utf-8-sig"
+
+
+def _over(what: str, key: str, limits: Limits) -> str:
+    return f"it {what}: the limit is {getattr(limits, key):,} bytes (limits.{key})"

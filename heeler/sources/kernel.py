@@ -1,0 +1,120 @@
+"""Kernel logs: dmesg, /dev/kmsg, the journal, syslog and pstore."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from heeler.events.facts import Boot, Fact
+from heeler.sources import driver_messages, kernel_line
+from heeler.sources.document import Block
+from heeler.sources.kernel_line import Line
+from heeler.sources.reading import Observation, Reading, marked_lines
+
+_MARKS = (*driver_messages.MARKS, "Linux version ", "-- Boot ", "-- Reboot --")
+_BOOT = re.compile(r"Linux version \d")
+_BOOT_MARKER = re.compile(r"-- (?:Boot [0-9a-f]+|Reboot) --")
+_LOOK_BACK = 16 * 1024  # characters searched for the stamp that an unstamped line shares
+_REBOOT_SECONDS = 60  # a log in seconds since boot does not say how long the node was down
+
+
+def recognises(text: str) -> bool:
+    sample = [line for line in text[:65536].split("\n")[:200] if line.strip()]
+    return (
+        "NVRM: " in text
+        or "SXid (PCI" in text
+        or sum(map(kernel_line.looks_like_one, sample)) * 2 > len(sample)
+    )
+
+
+@dataclass
+class _Host:
+    """One host's place in a log that is stamped in seconds since boot, perhaps over several boots."""
+
+    booted: float = 0  # seconds from the first boot to the present one
+    uptime: float = 0
+    relative: list[tuple[Observation, float]] = field(default_factory=list)
+    boots: list[Observation] = field(default_factory=list)  # with a date, and not yet followed by another
+
+
+class Log:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._hosts: dict[str, _Host] = defaultdict(_Host)
+        self._tail = ""
+
+    def read(self, block: Block) -> None:
+        reading, text = self._reading, block.text
+        for number, start, end in marked_lines(block, _MARKS):
+            with reading.record(number, text[start:end].rstrip()):
+                self._read_line(text, start, end)
+        self._tail = self._before(text, len(text))
+        self._pass(self._last_stamped(self._tail))
+
+    def finish(self) -> None:
+        """Lines stamped in seconds since boot are dated back from the last."""
+        for host in self._hosts.values():
+            for observation, elapsed in host.relative:
+                observation.age = host.booted + host.uptime - elapsed
+
+    def _read_line(self, text: str, start: int, end: int) -> None:
+        context = self._reading.context
+        if _BOOT_MARKER.match(text, start):
+            line = kernel_line.parse(text[end : text.find("\n", end) + 1], context)
+            if line.time:
+                self._add(
+                    Boot(node=context.host(line.host)),
+                    line._replace(time=line.time - timedelta(microseconds=1)),
+                )
+            return
+        line = kernel_line.parse(text[start:end], context)
+        if (
+            line.time is None
+            and line.uptime is None
+            and (stamped := self._last_stamped(self._before(text, start)))
+        ):
+            line = stamped._replace(message=line.message, host=line.host or stamped.host)
+        node = context.host(line.host)
+        if _BOOT.match(line.message):
+            self._pass(self._last_stamped(self._before(text, start)))
+            self._add(Boot(node=node), line)
+        for message in driver_messages.messages(line.message, node, self._before(text, start, 600)):
+            self._add(message, line)
+
+    def _add(self, fact: Fact, line: Line) -> None:
+        host = self._hosts[self._reading.context.host(line.host)]
+        observation = self._reading.observe(fact, line.time)
+        if line.time is None and line.uptime is not None:
+            if isinstance(fact, Boot) and host.uptime > line.uptime:
+                host.booted, host.uptime = host.booted + host.uptime + _REBOOT_SECONDS, 0
+            observation.stamp = f"{line.uptime:.6f}"
+            host.relative.append((observation, host.booted + line.uptime))
+        elif line.time and isinstance(fact, Boot):
+            host.boots = [observation]
+        self._pass(line)
+
+    def _pass(self, line: Line | None) -> None:
+        """Move a host's clock to a line."""
+        if line is None:
+            return
+        host = self._hosts[self._reading.context.host(line.host)]
+        host.uptime = max(host.uptime, line.uptime or 0)
+        self._reading.saw(line.time)
+        # A clock that is set back during boot must not make the boot seem to follow, and so clear, a fault.
+        for boot in host.boots:
+            if line.time and boot.time and line.time < boot.time:
+                boot.time = line.time - timedelta(microseconds=1)
+
+    def _before(self, text: str, start: int, most: int = _LOOK_BACK) -> str:
+        return text[start - most : start] if start >= most else (self._tail + text[:start])[-most:]
+
+    def _last_stamped(self, text: str) -> Line | None:
+        lines = text.split("\n")
+        for candidate in reversed(lines[1:] if len(text) == _LOOK_BACK else lines):
+            try:
+                line = kernel_line.parse(candidate, self._reading.context)
+            except ValueError:
+                continue
+            if line.time or line.uptime is not None:
+                return line
+        return None

@@ -1,0 +1,48 @@
+"""A job's output: NCCL's warnings and PyTorch's watchdog."""
+
+import re
+from datetime import datetime
+
+from heeler.events.component import job_component, node_component
+from heeler.events.facts import Message
+from heeler.events.record import UNKNOWN, plain
+from heeler.sources import times
+from heeler.sources.document import Block
+from heeler.sources.reading import Context, Reading, marked_lines
+
+_WATCHDOG = "Watchdog caught collective operation timeout"
+_WARNING = "NCCL WARN"
+_SIGNS = (_WATCHDOG, _WARNING, "NCCL INFO", "NCCL version", "ProcessGroupNCCL")
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?")
+_GLOG = re.compile(r"\b[IWEF](\d\d?)(\d\d) (\d\d:\d\d:\d\d\.\d+)")
+_HOST = re.compile(r"(?<![\w.-])([A-Za-z][\w.-]*):\d+:\d+ \[\d+\]")
+_PREFIX = 400  # how far ahead of the mark a stamp or a host is looked for
+
+
+def recognises(text: str) -> bool:
+    return any(sign in text for sign in _SIGNS)
+
+
+def read(block: Block, reading: Reading) -> None:
+    context = reading.context
+    for number, start, end in marked_lines(block, (_WATCHDOG, _WARNING)):
+        line = block.text[start:end].rstrip()
+        kind, mark = ("watchdog", _WATCHDOG) if _WATCHDOG in line else ("nccl", _WARNING)
+        at = line.index(mark)
+        prefix = line[max(at - _PREFIX, 0) : at]
+        with reading.record(number, line):
+            host = _HOST.search(prefix)
+            node = context.host(host[1] if host else None)
+            by_job = context.job or node == UNKNOWN
+            component = job_component(context.job or UNKNOWN) if by_job else node_component(node)
+            message = Message(kind=kind, component=component, text=plain(prefix[-120:] + line[at:]))
+            reading.observe(message, _time(prefix, context))
+
+
+def _time(prefix: str, context: Context) -> datetime | None:
+    if match := _ISO.search(prefix):
+        return times.iso(match[0], context)
+    if match := _GLOG.search(prefix):
+        return times.dated(None, int(match[1]), int(match[2]), match[3], context)
+    return None

@@ -1,0 +1,110 @@
+"""What a reader is told about an input, and what it makes of it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
+from typing import NamedTuple
+
+from heeler.errors import explain
+from heeler.events.facts import Fact
+from heeler.events.record import UNKNOWN, plain
+from heeler.sources.document import Block, Limits
+
+MOST_REJECTS = 10_000  # kept for one input; the rest are only counted
+_MOST_CONTENT = 4096
+
+
+@dataclass(frozen=True)
+class Context:
+    now: datetime  # what a date with no year is counted back from
+    zone: tzinfo = UTC
+    limits: Limits = field(default_factory=Limits)
+    node: str | None = None  # whose input it is, whatever the content says
+    job: str | None = None
+    fallback_node: str | None = None
+
+    def host(self, named: str | None = None) -> str:
+        return self.node or plain(named or "", 253) or self.fallback_node or UNKNOWN
+
+
+@dataclass(slots=True)
+class Observation:
+    fact: Fact
+    source: str
+    time: datetime | None = None  # None: it was `age` seconds old when the input was captured
+    age: float = 0
+    stamp: str = ""  # with no `time`, what tells it from the same fact at another time
+
+
+class Reject(NamedTuple):
+    where: str
+    reason: str
+    content: str
+
+
+@dataclass
+class Reading:
+    path: str
+    context: Context
+    format: str | None = None
+    source: str = UNKNOWN
+    problem: str | None = None  # why it, or the rest of it, could not be read
+    records: int = 0
+    skipped: int = 0
+    newest: datetime | None = None
+    modified: datetime | None = None
+    observations: list[Observation] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+
+    def observe(self, fact: Fact, time: datetime | None = None) -> Observation:
+        self.saw(time)
+        self.observations.append(Observation(fact, self.source, time))
+        return self.observations[-1]
+
+    def saw(self, time: datetime | None) -> None:
+        """Note a time that had come when the input was written."""
+        if time and (self.newest is None or time > self.newest):
+            self.newest = time
+
+    def reject(self, where: int | str, reason: str, content: str) -> None:
+        self.skipped += 1
+        if len(self.rejects) < MOST_REJECTS:
+            place = f"line {where}" if isinstance(where, int) else where
+            self.rejects.append(
+                Reject(place, plain(reason), content[:_MOST_CONTENT].encode(errors="replace").decode())
+            )
+
+    @contextmanager
+    def record(self, where: int | str, content: object) -> Iterator[None]:
+        """Read one record inside this. If it is bad it is set aside, and the reader goes on to the next."""
+        try:
+            yield
+        except (ValueError, OverflowError) as error:
+            self.reject(where, explain(error) if isinstance(error, ValueError) else str(error), str(content))
+        else:
+            self.records += 1
+
+
+def lines(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
+    """Each line that is not blank, with its number."""
+    for block in blocks:
+        yield from (
+            (number, line) for number, line in enumerate(block.text.split("\n"), block.number) if line.strip()
+        )
+
+
+def marked_lines(block: Block, marks: Iterable[str]) -> Iterator[tuple[int, int, int]]:
+    """The number, start and end of each line that holds a mark, found without visiting the other lines."""
+    text = block.text
+    spans = set()
+    for mark in marks:
+        at = text.find(mark)
+        while at >= 0:
+            end = text.find("\n", at) + 1 or len(text)
+            spans.add((text.rfind("\n", 0, at) + 1, end))
+            at = text.find(mark, end)
+    number, counted = block.number, 0
+    for start, end in sorted(spans):
+        number, counted = number + text.count("\n", counted, start), start
+        yield number, start, end

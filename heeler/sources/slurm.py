@@ -1,0 +1,114 @@
+"""What Slurm's fields mean, whether they came as text or as JSON."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from pydantic import ValidationError
+
+from heeler.errors import BadInput, explain
+from heeler.events.facts import Hints, Job, Node
+from heeler.events.record import plain
+from heeler.sources.reading import Reading
+from heeler.topology import hostlist
+
+_HOLDS_NODES = {
+    "RUNNING",
+    "COMPLETING",
+    "CONFIGURING",
+    "SUSPENDED",
+    "STOPPED",
+    "SIGNALING",
+    "RESIZING",
+    "STAGE_OUT",
+}
+_ENDED = {
+    "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE",
+    "OUT_OF_MEMORY",
+}  # fmt: skip
+_WAITING = re.compile(r"PENDING|REQUEUE|SPECIAL_EXIT|RESV_DEL_HOLD|REVOKED")
+_OUT = re.compile(r"DOWN|DRAIN|FAIL|MAINT|NOT_RESPONDING|REBOOT_ISSUED|INVALID_REG|\*")
+_TRES_GPUS = re.compile(r"gres/gpu=(\d+)")
+_GRES_GPUS = re.compile(r"(?<![\w:])(?:gres[:/])?gpu(?::(?!\d+(?:$|[,(]))([^:,()]+|\(null\)))?[:=](\d+)")
+_HINT = re.compile(r"\b([A-Za-z_]+)=([^\s,;]+)")
+
+
+def node(name: str, state: str, gres: str, tres: str, features: Iterable[str]) -> Node:
+    if not state:
+        raise BadInput("the node has no state: the record may be cut short")
+    flags = set(re.findall(r"[A-Z_]+", state.upper()))
+    condition: Literal["idle", "busy", "out"] = "busy"
+    if _OUT.search(state.upper()):
+        condition = "out"
+    elif flags - {"CLOUD", "DYNAMIC", "DYNAMIC_NORM"} == {"IDLE"}:
+        condition = "idle"
+    models = sorted({model for model, _ in _GRES_GPUS.findall(gres)} - {"", "(null)"})
+    return Node(
+        source="scheduler",
+        name=plain(name),
+        state=condition,
+        gpus=count_gpus(gres) or count_gpus(tres) or 0,
+        model=plain("+".join(models), 253) or None,
+        spare="spare" in {feature.strip().lower() for feature in features},
+    )
+
+
+def count_gpus(text: str) -> int | None:
+    """The GPUs in a GRES or TRES string. TRES gives the total and then each type again."""
+    if total := _TRES_GPUS.search(text):
+        return int(total[1])
+    counts = [int(count) for _, count in _GRES_GPUS.findall(text)]
+    return sum(counts) if counts else None
+
+
+def job(
+    reading: Reading,
+    where: int | str,
+    *,
+    id: str,
+    states: set[str],
+    nodes: str,
+    gpus: int | None,
+    gpus_per_node: int | None,
+    times: tuple[datetime | None, datetime | None, datetime | None],
+    comment: str,
+) -> None:
+    """Observe a job, unless it is still waiting. `times` are its start, its end and when it was reported."""
+    start, end, reported = times
+    if not states & (_HOLDS_NODES | _ENDED):
+        if not _WAITING.search(" ".join(states)):
+            raise BadInput(f"the job's state, {'+'.join(sorted(states))!r:.60}, is missing or unknown")
+        return
+    ended = bool(states & _ENDED)
+    if not nodes or not start:
+        if ended:  # cancelled before it began
+            return
+        raise BadInput("the job runs but has no nodes or no start time: the record may be cut short")
+    count, most = hostlist.count(nodes), reading.context.limits.host_list
+    if not 0 < count <= most:
+        raise BadInput(f"its host list has {count:,} names, and the limit is {most:,} (limits.host_list)")
+    fact = Job(
+        id=plain(id),
+        nodes=plain(nodes, len(nodes)),
+        gpus=gpus or (gpus_per_node * count if gpus_per_node else None),
+        started=start,
+        ended=(end or start) if ended else None,
+        deadline=None if ended else end,
+        hints=_hints(comment, reading, where),
+    )
+    reading.saw(start)
+    reading.observe(
+        fact, max(start, fact.ended or start, reported or start) if reported or fact.ended else None
+    )
+
+
+def _hints(comment: str, reading: Reading, where: int | str) -> Hints:
+    """A mistake in a comment costs that one hint, not the job."""
+    hints = {key.lower(): plain(value) for key, value in _HINT.findall(comment.partition("heeler:")[2])}
+    try:
+        return Hints.model_validate(hints)
+    except ValidationError as error:
+        reading.reject(where, f"a hint in the job's comment was ignored: {explain(error)}", comment)
+        bad = {problem["loc"][0] for problem in error.errors()}
+        return Hints.model_validate({key: value for key, value in hints.items() if key not in bad})

@@ -1,0 +1,105 @@
+"""Jobs and nodes from `scontrol --json`, `squeue --json`, `sinfo --json` and slurmrestd."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ConfigDict
+
+from heeler.errors import BadInput
+from heeler.events.record import Model, plain
+from heeler.sources import slurm, times
+from heeler.sources.reading import Reading
+
+
+def _time(value: Any) -> datetime | None:
+    """From 23.02 a number comes as {set, infinite, number}. Zero means unset."""
+    if isinstance(value, dict):
+        value = value.get("number") if value.get("set", True) and not value.get("infinite") else None
+    if value is not None and not isinstance(value, int | float):
+        raise BadInput(f"{value!r:.60} is not a time in seconds since 1970")
+    return times.epoch(value) if value else None
+
+
+def _words(value: Any) -> Any:
+    """Lists of states and features were once strings."""
+    return value.split(",") if isinstance(value, str) else value or ()
+
+
+_Time = Annotated[datetime | None, BeforeValidator(_time)]
+_Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
+_Text = Annotated[str, BeforeValidator(lambda value: value or "")]
+
+
+class _Job(Model):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    job_id: str
+    job_state: _Words
+    nodes: _Text = ""
+    start_time: _Time = None
+    end_time: _Time = None
+    time_limit: Any = 0
+    comment: _Text = ""
+    tres_alloc_str: _Text = ""
+    tres_per_node: _Text = ""
+    gres_detail: _Words = ()
+
+
+class _Node(Model):
+    name: str
+    state: _Words
+    state_flags: _Words = ()
+    gres: _Text = ""
+    tres: _Text = ""
+    features: _Words = ()
+    active_features: _Words = ()
+
+
+def recognises(value: Any) -> bool:
+    if not isinstance(value, dict) or not ("meta" in value or "errors" in value):
+        return False
+    jobs = value.get("jobs")
+    # The accounting database also answers with "jobs", in another shape.
+    queue = isinstance(jobs, list) and (
+        not jobs or any(isinstance(job, dict) and "job_state" in job for job in jobs)
+    )
+    return queue or isinstance(value.get("nodes"), list)
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def read(value: Any, reading: Reading) -> None:
+    jobs, nodes = _list(value.get("jobs")), _list(value.get("nodes"))
+    if value.get("errors") and not jobs and not nodes:
+        raise BadInput(
+            f"Slurm answered with an error, not with an empty list: {plain(str(value['errors']), 200)}"
+        )
+    reported = _time(value.get("last_update"))
+    for number, raw in enumerate(nodes, 1):
+        with reading.record(f"node {number}", raw):
+            node = _Node.model_validate(raw)
+            state = "+".join(node.state + node.state_flags)
+            reading.observe(
+                slurm.node(node.name, state, node.gres, node.tres, node.active_features or node.features),
+                reported,
+            )
+    for number, raw in enumerate(jobs, 1):
+        with reading.record(f"job {number}", raw):
+            job = _Job.model_validate(raw)
+            states = {state.upper() for state in job.job_state}
+            no_limit = job.time_limit is None or (
+                isinstance(job.time_limit, dict) and job.time_limit.get("infinite")
+            )
+            slurm.job(
+                reading,
+                f"job {number}",
+                id=job.job_id,
+                states=states,
+                nodes=job.nodes,
+                gpus=slurm.count_gpus(job.tres_alloc_str) or slurm.count_gpus(",".join(job.gres_detail)),
+                gpus_per_node=slurm.count_gpus(job.tres_per_node),
+                times=(job.start_time, None if no_limit and "RUNNING" in states else job.end_time, reported),
+                comment=job.comment,
+            )

@@ -1,0 +1,93 @@
+"""`scontrol show job` and `scontrol show node`, with or without `-d` and `-o`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+
+from heeler.errors import BadInput
+from heeler.sources import slurm, times
+from heeler.sources.document import Block
+from heeler.sources.reading import Reading, lines
+
+_RECORD = re.compile(
+    r"^[ \t]*(?:JobId=\d\S*[ \t]+\w+=|NodeName=[^\s\[]+\s.*\b(?:CoresPerSocket|Arch)=)", re.MULTILINE
+)
+_START = re.compile(r"([ \t]*)(?:JobId|NodeName)=")
+_FIELD = re.compile(r"(?:^|(?<=\s))([A-Za-z][\w/:]*)=(\S*)")
+_NO_JOBS = "No jobs in the system"
+
+# People write a job's name, command and comment, and a node's reason, so those can imitate other fields.
+# The name is taken out; the rest follow the fields that matter, and the first of each field counts.
+_JOB_NAME = re.compile(r"JobName=.*(?=\n\s*UserId=)|JobName=.*?(?= UserId=)|JobName=.*")
+_COMMENT = re.compile(r"(?:^|\s)Comment=(.*?)(?=\s(?:StdErr|StdIn|Power|TresPer\w+)=|$)", re.MULTILINE)
+_ELAPSED = re.compile(r"(?:(\d{1,5})-)?(\d\d):(\d\d):(\d\d)")
+
+
+def recognises(text: str) -> bool:
+    return _RECORD.search(text) is not None or text.strip() == _NO_JOBS
+
+
+def read(blocks: Iterable[Block], reading: Reading) -> None:
+    for number, text in _records(blocks):
+        with reading.record(number, text):
+            fields = dict(reversed(_FIELD.findall(_JOB_NAME.sub("", text, count=1))))
+            fields = {
+                key: value
+                for key, value in fields.items()
+                if value not in ("(null)", "Unknown", "None", "N/A")
+            }
+            if text.lstrip().startswith("JobId="):
+                _job(fields, text, reading, number)
+            else:
+                features = fields.get("ActiveFeatures") or fields.get("AvailableFeatures", "")
+                name, state, gres, tres = (
+                    fields.get(key, "") for key in ("NodeName", "State", "Gres", "CfgTRES")
+                )
+                reading.observe(slurm.node(name, state, gres, tres, features.split(",")))
+
+
+def _records(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
+    first, margin = 0, None
+    record: list[str] = []
+    for number, line in lines(blocks):
+        # Slurm indents the later lines of a reason, so a line that is well indented starts no record.
+        if (start := _START.match(line)) and (margin is None or len(start[1]) <= margin + 1):
+            if record:
+                yield first, "\n".join(record)
+            first, margin, record = number, len(start[1]), [line]
+        elif record:
+            record.append(line)
+    if record:
+        yield first, "\n".join(record)
+
+
+def _job(fields: dict[str, str], text: str, reading: Reading, number: int) -> None:
+    if "\n" not in text and text.count(" UserId=") > 1:
+        raise BadInput("the job's name or comment imitates Slurm's fields: use --json, or leave out -o")
+
+    def time(key: str) -> datetime | None:
+        return times.iso(fields[key], reading.context) if fields.get(key) else None
+
+    start, elapsed = time("StartTime"), _ELAPSED.fullmatch(fields.get("RunTime", ""))
+    reported = None
+    if start and elapsed:  # the page has no date, but a job's start and run time give it
+        days, hours, minutes, seconds = (int(part or 0) for part in elapsed.groups())
+        reported = start + timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
+    comment = _COMMENT.search(text)
+    unlimited = fields.get("TimeLimit") == "UNLIMITED" and fields.get("JobState") == "RUNNING"
+    slurm.job(
+        reading,
+        number,
+        id=fields.get("JobId", ""),
+        states={fields.get("JobState", "")},
+        nodes=fields.get("NodeList", ""),
+        gpus=next(
+            filter(
+                None, (slurm.count_gpus(fields.get(key, "")) for key in ("AllocTRES", "TRES", "JOB_GRES"))
+            ),
+            None,
+        ),
+        gpus_per_node=slurm.count_gpus(fields.get("TresPerNode", "")),
+        times=(start, None if unlimited else time("EndTime"), reported),
+        comment=comment[1] if comment else "",
+    )

@@ -1,0 +1,48 @@
+"""The ways in which sources write the time."""
+
+from datetime import UTC, datetime, timedelta
+
+from heeler.errors import BadInput
+from heeler.events.record import in_utc
+from heeler.sources.reading import Context
+
+MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
+# A log in local time that is read as UTC can seem to come from up to this far in the future.
+_FURTHEST_ZONE = timedelta(hours=14)
+_LEAP_YEARS_APART = 8
+
+
+def zoned(time: datetime, context: Context) -> datetime:
+    return in_utc(time if time.tzinfo else time.replace(tzinfo=context.zone))
+
+
+def iso(text: str, context: Context) -> datetime:
+    try:
+        return zoned(datetime.fromisoformat(text.strip().upper()), context)
+    except ValueError:
+        raise BadInput(f"{text!r:.60} is not a time such as 2026-03-01T10:00:00Z") from None
+
+
+def epoch(seconds: float) -> datetime:
+    if not 0 <= seconds < 3e10:
+        raise BadInput(f"{seconds:g} is not a time in seconds since 1970")
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def dated(year: int | None, month: int, day: int, clock: str, context: Context) -> datetime:
+    """A missing year is the latest that is not in the future."""
+    latest = context.now + _FURTHEST_ZONE
+    for guess in [year] if year else range(latest.year + 1, latest.year - _LEAP_YEARS_APART - 1, -1):
+        try:
+            time = zoned(datetime.fromisoformat(f"{guess:04}-{month:02}-{day:02}T{clock}"), context)
+        except ValueError:
+            continue
+        if year or time <= latest:
+            return time
+    raise BadInput(f"there is no such time as {clock} on day {day} of month {month}")
+
+
+def was_set(time: datetime | None) -> datetime | None:
+    """A BMC counts from 1970 until someone tells it the time."""
+    return time if time and time.year >= 2000 else None
