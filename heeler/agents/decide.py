@@ -1,0 +1,173 @@
+"""One priced decision, and one plan, for each set of incidents that share a node."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from networkx.utils import UnionFind
+
+from heeler.agents import wording
+from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.reservations import Reservations
+from heeler.agents.work import Load, load_on
+from heeler.events.incidents import Decision, Option, PlanStep
+from heeler.policies.catalogue import EFFECTS, HANDS_ON, REMEDIES
+from heeler.policies.costs import hours
+from heeler.policies.options import options
+from heeler.policies.policy import Policy
+from heeler.policies.situation import Situation
+from heeler.topology.fleet import Fleet
+
+_MOST_ASSUMPTIONS = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    incidents: tuple[str, ...]  # the first gives the plan its id
+    decision: Decision
+    steps: tuple[PlanStep, ...]
+    jobs: tuple[str, ...]
+    state: str | None  # None once there is nothing left to do
+
+
+def decide(
+    diagnoses: Mapping[str, Diagnosis], held: Mapping[str, tuple[str, ...]], fleet: Fleet, policy: Policy
+) -> Iterator[Plan]:
+    """`diagnoses` are by incident id, in the order in which they opened; `held` has their spares so far."""
+    sick = {node for diagnosis in diagnoses.values() if _claims_nodes(diagnosis) for node in diagnosis.nodes}
+    promised = {
+        spare: incident
+        for incident, diagnosis in diagnoses.items()
+        if _reserves(diagnosis, policy)
+        for spare in held.get(incident, ())
+    }
+    reservations = Reservations(fleet, policy, sick, promised)
+    for incidents in _sharing(diagnoses):
+        group = [diagnoses[incident] for incident in incidents]
+        plan = _plan(incidents, group, reservations, fleet, policy)
+        if any(_reserves(diagnosis, policy) for diagnosis in group):
+            reservations.take(plan.decision.nodes, plan.decision.spares)
+        yield plan
+
+
+def _claims_nodes(diagnosis: Diagnosis) -> bool:
+    """Whether its plan could take a node out."""
+    return diagnosis.status == "open" and any(
+        c.fault.remedy in ("watch", *HANDS_ON) for c in diagnosis.standing
+    )
+
+
+def _reserves(diagnosis: Diagnosis, policy: Policy) -> bool:
+    """An observed plan never runs, so it would otherwise hold its spares for good."""
+    lapsed = policy.mode == "observe" and diagnosis.clock - diagnosis.opened_at > policy.approval.reservation
+    return diagnosis.status == "open" and not lapsed
+
+
+def _sharing(diagnoses: Mapping[str, Diagnosis]) -> list[tuple[str, ...]]:
+    plans: UnionFind[str] = UnionFind(diagnoses)
+    first_on: dict[str, str] = {}
+    for incident, diagnosis in diagnoses.items():
+        if _claims_nodes(diagnosis):
+            plans.union(incident, *(first_on.setdefault(node, incident) for node in diagnosis.nodes))
+    groups: dict[str, list[str]] = defaultdict(list)
+    for incident in diagnoses:
+        groups[plans[incident]].append(incident)
+    return [tuple(group) for group in groups.values()]
+
+
+def _plan(
+    incidents: tuple[str, ...],
+    group: list[Diagnosis],
+    reservations: Reservations,
+    fleet: Fleet,
+    policy: Policy,
+) -> Plan:
+    as_of = max(diagnosis.as_of for diagnosis in group)
+    nodes = tuple(sorted(frozenset().union(*(diagnosis.nodes for diagnosis in group))))
+    load = load_on(nodes, [clue for diagnosis in group for clue in diagnosis.standing], as_of, fleet, policy)
+    spares = reservations.spares_for(load.busy, incidents, as_of) if _claims_nodes(group[0]) else ()
+    situation = _situation(group, nodes, load, bool(spares), fleet, policy)
+    menu = options(situation, policy)
+    chosen = menu[0]
+    taken = () if chosen.when == "never" else nodes
+    moves = bool(load.work) and chosen.when in ("now", "at_checkpoint")
+    spares = spares if moves else ()
+    jobs = tuple(sorted(load.jobs if taken else {job for diagnosis in group for job in diagnosis.blast.jobs}))
+
+    over_budget = reservations.out_with(taken)
+    reason = _approval_reason(chosen, over_budget, reservations.budget, policy)
+    assumptions = [*wording.chance_of_failure(chosen, situation, policy), *load.assumptions]
+    decision = Decision(
+        when=chosen.when,
+        remedy=chosen.remedy,
+        nodes=taken,
+        spares=spares,
+        needs_approval=reason is not None,
+        approval_reason=reason,
+        summary=wording.summary(chosen, situation, nodes, spares, jobs),
+        why=wording.why(menu, situation, group, policy),
+        assumptions=tuple(dict.fromkeys(assumptions))[:_MOST_ASSUMPTIONS],
+        options=tuple(menu),
+    )
+    if situation.status != "open":
+        return Plan(incidents, decision, (), jobs, None)
+    live = any(diagnosis.live for diagnosis in group)
+    asks = reason is not None or policy.mode == "approve" or not live
+    unasked = {"watch"}
+    if situation.effect == "dead" and live and over_budget is None and policy.mode != "approve":
+        unasked.add("contain")  # closing a dead GPU's node to new work loses nothing
+    steps = tuple(
+        PlanStep(kind=kind, needs_approval=asks and kind not in unasked) for kind in _steps(chosen, moves)
+    )
+    return Plan(incidents, decision, steps, jobs, _state(steps, live, policy))
+
+
+def _situation(
+    group: list[Diagnosis], nodes: tuple[str, ...], load: Load, spared: bool, fleet: Fleet, policy: Policy
+) -> Situation:
+    standing = [clue for diagnosis in group for clue in diagnosis.standing]
+    faults = [clue.fault for clue in standing]
+    slowest = max(faults, key=lambda fault: fault.slowdown, default=None)
+    effect = EFFECTS[max((fault.severity[0] for fault in faults), default=0)]
+    least = REMEDIES[max((fault.severity[1] for fault in faults), default=0)]
+    if least in HANDS_ON and not nodes:  # a job's report that names no node: someone must find which
+        effect, least = "notice", "notify"
+    return Situation(
+        effect=effect,
+        least=least,
+        nodes=len(nodes),
+        gpus=sum(fleet.gpus(node, policy.jobs.gpus_per_node) for node in nodes),
+        work=tuple(load.work),
+        spared=spared,
+        crash_chance=max((fault.crash_chance for fault in faults), default=0),
+        slowdown=slowest.slowdown if slowest else 0,
+        fades=hours(slowest.fades) if slowest and slowest.fades else 0,
+        application=bool(faults) and all(fault.origin == "application" for fault in faults),
+        lemon=any(clue.strikes for clue in standing),
+        status=group[0].status,
+    )
+
+
+def _approval_reason(chosen: Option, over_budget: int | None, budget: int, policy: Policy) -> str | None:
+    threshold = policy.approval.threshold_usd
+    if over_budget:
+        return f"It would leave {over_budget} nodes out of service, and the budget is {budget}."
+    if chosen.own_usd > threshold:
+        cost, limit = wording.usd(chosen.own_usd), wording.usd(threshold)
+        return f"The plan itself costs {cost}, and the threshold is {limit}."
+    return None
+
+
+def _steps(chosen: Option, moves: bool) -> list[str]:
+    if chosen.when == "never":
+        return [] if chosen.remedy == "none" else [chosen.remedy]
+    waits = {"after_job": ["await_job"], "at_checkpoint": ["await_checkpoint"]}.get(chosen.when, [])
+    return ["contain", *waits, *(["move_job"] if moves else []), chosen.remedy, "validate", "release"]
+
+
+def _state(steps: tuple[PlanStep, ...], live: bool, policy: Policy) -> str:
+    if policy.mode == "observe":
+        return "observed"
+    if not any(step.needs_approval for step in steps):
+        return "ready"
+    return "awaiting_approval" if live else "held"

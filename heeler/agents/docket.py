@@ -1,0 +1,174 @@
+"""Give diagnoses ids that last, and publish what has changed."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from itertools import count, zip_longest
+
+from heeler.agents.clues import Clue
+from heeler.agents.decide import Plan
+from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.state import Case, State
+from heeler.events.inbox import Finding
+from heeler.events.incidents import Action, BlastRadius, Incident
+from heeler.events.record import batches, digest
+
+_REPRICED = 0.10  # a price that moves by less than this share is not worth a record
+
+# Bytes for each list of names, so that an incident and its audit record stay within the size of a record.
+_NODES_ROOM = 190 * 1024
+_OTHERS_ROOM = 24 * 1024
+_PART_ROOM = 96 * 1024
+
+
+class Docket:
+    """One tick's dealings with the published incidents."""
+
+    def __init__(self, state: State, cluster: str, now: datetime) -> None:
+        self._state, self._cluster, self._now = state, cluster, now
+        self._anchored = {
+            case.anchor: id for id, case in state.cases.items() if not case.incident.merged_into
+        }
+
+    def is_published(self, diagnosis: Diagnosis) -> bool:
+        return any(clue.finding.id in self._anchored for clue in diagnosis.clues)
+
+    def identify(self, diagnoses: Iterable[Diagnosis]) -> dict[str, Diagnosis]:
+        """Key the diagnoses by incident id, in the order in which they opened."""
+        cases = self._state.cases
+        named: dict[str, Diagnosis] = {}
+        for diagnosis in diagnoses:
+            root = diagnosis.root.finding.id
+            earlier = [
+                self._anchored[c.finding.id] for c in diagnosis.clues if c.finding.id in self._anchored
+            ]
+            if earlier:
+                named[self._anchored.get(root) or min(earlier, key=lambda id: (cases[id].since, id))] = (
+                    diagnosis
+                )
+            else:
+                fresh = (f"inc-{digest(self._cluster, root, attempt)[:10]}" for attempt in count())
+                named[next(id for id in fresh if id not in cases and id not in named)] = diagnosis
+        queue = {id: (cases[id].since if id in cases else self._now, named[id].root.order) for id in named}
+        return {id: named[id] for id in sorted(named, key=queue.__getitem__)}
+
+    def findings(self, clues: Iterable[Clue], incident: str | None) -> Iterator[Finding]:
+        for clue in clues:
+            evidence = self._state.evidence[clue.finding.id]
+            if not evidence.published or evidence.incident != incident:
+                self._state.evidence[clue.finding.id] = evidence.model_copy(
+                    update={"published": True, "incident": incident}
+                )
+                yield clue.finding.model_copy(update={"component": clue.component, "incident": incident})
+
+    def incidents(self, plan: Plan, diagnoses: Mapping[str, Diagnosis]) -> Iterator[Incident]:
+        decision = plan.decision
+        steps = [step.kind for step in plan.steps]
+        signature = digest(
+            plan.incidents[0], decision.when, steps, decision.nodes, decision.spares, plan.jobs
+        )
+        shown = {
+            "nodes": _fitted(decision.nodes, _NODES_ROOM),
+            "spares": _fitted(decision.spares, _OTHERS_ROOM),
+        }
+        for id in plan.incidents:
+            diagnosis, case = diagnoses[id], self._state.cases.get(id)
+            blast = diagnosis.blast
+            incident = Incident(
+                cluster=self._cluster,
+                time=self._now,
+                id=id,
+                sequence=case.incident.sequence + 1 if case else 1,
+                status=diagnosis.status,
+                opened_at=diagnosis.opened_at,
+                revision=case.incident.revision + (case.plan != signature) if case else 1,
+                cause=diagnosis.cause,
+                blast_radius=BlastRadius(
+                    gpus=blast.gpus,
+                    nodes=_fitted(blast.nodes, _NODES_ROOM),
+                    jobs=_fitted(blast.jobs, _OTHERS_ROOM),
+                    node_count=len(blast.nodes),
+                ),
+                decision=decision.model_copy(update=shown),
+                symptoms=diagnosis.symptoms(),
+                action=plan.incidents[0] if plan.state else None,
+                action_state=plan.state,
+            )
+            anchor = diagnosis.root.finding.id
+            if case is None or _is_news(case.incident, incident):
+                since = case.since if case else self._now
+                self._state.cases[id] = Case(incident=incident, anchor=anchor, since=since, plan=signature)
+                yield incident
+            elif case.anchor != anchor:
+                self._state.cases[id] = case.model_copy(update={"anchor": anchor})
+
+    def absorbed(self, diagnoses: Mapping[str, Diagnosis]) -> Iterator[Incident]:
+        """Close the incidents that no diagnosis carries on. Call it once the findings have their new ids."""
+        for anchor, id in sorted(self._anchored.items()):
+            if id in diagnoses:
+                continue
+            case, evidence = self._state.cases[id], self._state.evidence.get(anchor)
+            wider = evidence.incident if evidence else None
+            status = "merged" if wider else "expired"  # expired: the policy no longer calls it a fault
+            if case.incident.status != status or case.incident.action:
+                changes = {"status": status, "merged_into": wider, "action": None, "action_state": None}
+                incident = case.incident.model_copy(
+                    update={**changes, "time": self._now, "sequence": case.incident.sequence + 1}
+                )
+                self._state.cases[id] = case.model_copy(update={"incident": incident})
+                yield incident
+
+    def actions(self, plans: Iterable[Plan]) -> Iterator[Action]:
+        """Withdrawals come first, so that no reader sees a node in two live plans."""
+        published = self._state.actions
+        live = {plan.incidents[0]: plan for plan in plans if plan.state}
+        for id in sorted(published.keys() - live.keys()):
+            yield published.pop(id).model_copy(update={"time": self._now, "state": "withdrawn"})
+        for id, plan in live.items():
+            action = Action(
+                cluster=self._cluster,
+                time=self._now,
+                id=id,
+                revision=self._state.cases[id].incident.revision,
+                state=plan.state or "",
+                when=plan.decision.when,
+                remedy=plan.decision.remedy,
+                steps=plan.steps,
+            )
+            if id not in published or published[id].model_copy(update={"time": self._now}) != action:
+                published[id] = action
+                yield from _in_parts(action, plan)
+
+
+def _is_news(old: Incident, new: Incident) -> bool:
+    before, after = old.decision.options[0].total_usd, new.decision.options[0].total_usd
+    return _substance(old) != _substance(new) or abs(after - before) > _REPRICED * before
+
+
+def _substance(incident: Incident) -> tuple[object, ...]:
+    return (
+        incident.status,
+        incident.opened_at,
+        incident.revision,
+        incident.cause,
+        incident.blast_radius,
+        incident.symptoms,
+        incident.action_state,
+        incident.decision.needs_approval,
+    )
+
+
+def _in_parts(action: Action, plan: Plan) -> Iterator[Action]:
+    lists = (plan.incidents, plan.decision.nodes, plan.decision.spares, plan.jobs)
+    parts = list(zip_longest(*(batches(names, _size, _PART_ROOM) for names in lists), fillvalue=()))
+    for number, part in enumerate(parts, 1):
+        names = dict(zip(("incidents", "nodes", "spares", "jobs"), part, strict=True))
+        yield action.model_copy(update={**names, "part": number, "parts": len(parts)})
+
+
+def _fitted(names: Iterable[str], room: int) -> tuple[str, ...]:
+    return next(batches(names, _size, room), ())
+
+
+def _size(name: str) -> int:
+    """Its bytes in a JSON list."""
+    return len(name.encode()) + name.count('"') + name.count("\\") + 3

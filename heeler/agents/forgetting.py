@@ -1,0 +1,112 @@
+"""What keeps an owner's state bounded. The audit topic keeps all that is dropped here."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+
+from heeler.agents.clues import Clue
+from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.lemons import is_strike
+from heeler.agents.state import Known, State
+from heeler.events.facts import Checkpoint, Job
+from heeler.policies.policy import Policy
+from heeler.topology.fleet import Fleet
+
+_REPEATS = 8  # findings kept apart for one message on one part of one incident
+_RECOVERIES = 8  # for one node or sensor: enough to tell a lemon's strikes apart
+_CHECKPOINTS = 2  # for one job: enough to know its interval
+_LOST = timedelta(days=30)  # a running job that no one has mentioned for this long is gone
+
+
+def forget(
+    state: State,
+    diagnoses: Mapping[str, Diagnosis],
+    loose: Iterable[Clue],
+    fleet: Fleet,
+    policy: Policy,
+    now: datetime,
+) -> None:
+    horizon = now - policy.correlation.memory
+    for clue in loose:
+        if clue.finding.received < horizon:
+            del state.evidence[clue.finding.id]
+    kept = []
+    for id, diagnosis in diagnoses.items():
+        if diagnosis.status != "open" and state.cases[id].incident.time < horizon:
+            _close(state, diagnosis)
+        else:
+            _fold_repeats(state, diagnosis)
+            kept.append(diagnosis)
+    for id, case in list(state.cases.items()):
+        if case.incident.status != "open" and case.incident.time < horizon:
+            del state.cases[id]
+    clues = [clue for diagnosis in kept for clue in diagnosis.clues]
+    troubled = {clue.node for clue in clues}
+    for id, strike in list(state.strikes.items()):
+        if strike.received < now - policy.risk.lemon_window and strike.component.node not in troubled:
+            del state.strikes[id]
+    _forget_recoveries(state, troubled, fleet, horizon)
+    _forget_jobs(state, {run.job.run for clue in clues for run in clue.runs}, fleet, horizon)
+
+
+def _close(state: State, diagnosis: Diagnosis) -> None:
+    for clue in diagnosis.clues:
+        del state.evidence[clue.finding.id]
+    if is_strike(root := diagnosis.root):
+        state.strikes[root.finding.id] = root.finding.model_copy(
+            update={"component": root.component, "fault": root.name}
+        )
+
+
+def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:
+    """Fold the older repeats of a message into one long finding, which explains all that they did."""
+    alike: dict[tuple[object, ...], list[Clue]] = defaultdict(list)
+    for clue in diagnosis.clues:
+        finding = clue.finding
+        if clue is not diagnosis.root and not clue.strikes:
+            key = (finding.component, finding.source, finding.kind, finding.code, clue.name, finding.sensor)
+            alike[*key, clue.leader is None].append(clue)
+    for clues in alike.values():
+        if len(clues) <= _REPEATS:
+            continue
+        old = [state.evidence.pop(clue.finding.id) for clue in clues[: 1 - _REPEATS]]
+        folded = old[0].finding.model_copy(
+            update={
+                "last": max(evidence.finding.last for evidence in old),
+                "count": sum(evidence.finding.count for evidence in old),
+                "live": any(evidence.finding.live for evidence in old),
+            }
+        )
+        state.evidence[folded.id] = old[0].model_copy(update={"finding": folded})
+
+
+def _forget_recoveries(state: State, troubled: set[str | None], fleet: Fleet, horizon: datetime) -> None:
+    later: dict[tuple[str, str, str], int] = defaultdict(int)
+    for key, recovery in sorted(
+        state.recoveries.items(), key=lambda row: (row[1].time, row[0]), reverse=True
+    ):
+        subject = (recovery.node, recovery.fault, recovery.sensor)
+        later[subject] += 1
+        stale = recovery.received < horizon and fleet.name(recovery.node) not in troubled
+        if stale and later[subject] > _RECOVERIES:
+            del state.recoveries[key]
+
+
+def _forget_jobs(state: State, involved: set[str], fleet: Fleet, horizon: datetime) -> None:
+    later: dict[str, int] = defaultdict(int)
+    rows = [row for row in state.known.items() if isinstance(row[1].dated.fact, Job | Checkpoint)]
+    for key, known in sorted(rows, key=lambda row: (row[1].dated.time, row[0]), reverse=True):
+        fact = known.dated.fact
+        if isinstance(fact, Checkpoint):
+            later[fact.job] += 1
+            done = later[fact.job] > _CHECKPOINTS or known.received < horizon - _LOST
+        else:
+            done = isinstance(fact, Job) and fact.run not in involved and _is_over(fact, known, horizon)
+        if done:
+            del state.known[key]
+            fleet.forget(known.dated)
+
+
+def _is_over(job: Job, known: Known, horizon: datetime) -> bool:
+    end = job.ended or job.deadline
+    return known.received < (horizon if end and end < horizon else horizon - _LOST)

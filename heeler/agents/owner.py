@@ -1,0 +1,189 @@
+"""A cluster's owner: the one step through which everything that bears on its decisions passes."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from heeler import __version__
+from heeler.agents.clues import Clue
+from heeler.agents.correlate import correlate
+from heeler.agents.decide import decide
+from heeler.agents.docket import Docket
+from heeler.agents.forgetting import forget
+from heeler.agents.state import Evidence, Known, Progress, State
+from heeler.events.audit import AuditRecord
+from heeler.events.facts import Checkpoint, Gpus, Job, Node
+from heeler.events.inbox import Configuration, Dated, Finding, InboxRecord, Recovery, Snapshot, Tick
+from heeler.events.incidents import Action, Incident
+from heeler.events.record import Record, digest
+from heeler.policies.policy import Policy, load_policy
+from heeler.topology.fleet import Fleet
+
+Conclusion = Finding | Incident | Action
+Output = Conclusion | AuditRecord
+
+_ONLY = ""  # the key in a table of one row
+
+
+def configuration(cluster: str, policy: Policy, time: datetime) -> Configuration:
+    """The record that puts a policy in force."""
+    settings = policy.model_dump(mode="json", exclude_none=True)
+    return Configuration(cluster=cluster, time=time, release=__version__, policy=settings)
+
+
+class Owner:
+    """Records only change what is known and ask for a tick. Ticks correlate, decide and publish."""
+
+    def __init__(self, cluster: str, state: State) -> None:
+        self.cluster = cluster
+        self.state = state
+        self._policy: Policy | None = None
+        self._fleet = Fleet()
+        for _, known in sorted(state.known.items()):
+            self._fleet.learn(known.dated)
+
+    @property
+    def configuration(self) -> Configuration | None:
+        return self.state.configuration.get(_ONLY)
+
+    @property
+    def policy(self) -> Policy:
+        if self._policy is None:
+            self._policy = load_policy(self.configuration.policy if self.configuration else None)
+        return self._policy
+
+    @property
+    def due(self) -> datetime | None:
+        """When the runtime should next append a tick."""
+        return self._progress.due
+
+    def step(self, record: InboxRecord) -> list[Output]:
+        """What a record gives rise to, and then the audit records of both."""
+        outputs = self.apply(record)
+        return [*outputs, self._audit("in", record), *(self._audit("out", output) for output in outputs)]
+
+    def apply(self, record: InboxRecord) -> list[Conclusion]:
+        """A step with no audit trail, for a run that keeps nothing."""
+        match record:
+            case Finding():
+                self._note(record)
+            case Recovery():
+                self._recover(record)
+            case Snapshot():
+                self._learn(record)
+            case Configuration():
+                self._configure(record)
+            case Tick():
+                return self._tick(max(record.time, self._progress.now or record.time))
+        return []
+
+    def _note(self, finding: Finding) -> None:
+        old = self.state.evidence.get(finding.id)
+        if old is None:
+            self.state.evidence[finding.id] = Evidence(finding=finding, arrived=finding.received)
+        elif (finding.count, finding.live) > (old.finding.count, old.finding.live):
+            self.state.evidence[finding.id] = old.model_copy(update={"finding": finding, "published": False})
+        else:
+            return
+        self._settle_from(finding.received)
+
+    def _recover(self, recovery: Recovery) -> None:
+        key = digest(recovery.node, recovery.fault, recovery.sensor, recovery.time.timestamp())
+        if key not in self.state.recoveries:
+            self.state.recoveries[key] = recovery
+            self._settle_from(recovery.received)
+
+    def _learn(self, snapshot: Snapshot) -> None:
+        for dated in snapshot.facts:
+            key = _identity(dated)
+            old = self.state.known.get(key)
+            if old is None or (dated.time >= old.dated.time and dated != old.dated):
+                self.state.known[key] = Known(dated=dated, received=snapshot.received)
+                self._fleet.learn(dated)
+                self._settle_from(snapshot.received)
+
+    def _configure(self, record: Configuration) -> None:
+        if self.configuration is None or self.configuration.release != record.release:
+            self._advance(segment=self._progress.segment + 1)
+        self.state.configuration[_ONLY], self._policy = record, None
+        if self.state.evidence:
+            self._settle_from(record.time)
+
+    def _tick(self, now: datetime) -> list[Conclusion]:
+        state, fleet, policy = self.state, self._fleet, self.policy
+        self._advance(now=now, due=None)
+        findings = (evidence.finding for evidence in state.evidence.values())
+        diagnoses, loose = correlate(
+            findings, state.recoveries.values(), state.strikes.values(), fleet, policy, now
+        )
+        docket = Docket(state, self.cluster, now)
+        settled = docket.identify(
+            d for d in diagnoses if docket.is_published(d) or self._has_settled(d.clues, now)
+        )
+        loose = [clue for clue in loose if self._has_settled([clue], now)]
+        held = {id: case.incident.decision.spares for id, case in state.cases.items()}
+        plans = list(decide(settled, held, fleet, policy))
+
+        outputs: list[Conclusion] = list(docket.findings(loose, None))
+        for id, diagnosis in settled.items():
+            outputs += docket.findings(diagnosis.clues, id)
+        for plan in plans:
+            outputs += docket.incidents(plan, settled)
+        outputs += docket.absorbed(settled)
+        outputs += docket.actions(plans)
+
+        forget(state, settled, loose, fleet, policy, now)
+        if state.evidence or state.cases:
+            self._wake_at(now + policy.correlation.review)
+        return outputs
+
+    def _has_settled(self, clues: Iterable[Clue], now: datetime) -> bool:
+        """Whether the first of these has had its time. If not, ask for a tick when it has."""
+        at = (
+            min(self.state.evidence[clue.finding.id].arrived for clue in clues)
+            + self.policy.correlation.settle
+        )
+        if at > now:
+            self._wake_at(at)
+        return at <= now
+
+    def _settle_from(self, received: datetime) -> None:
+        self._wake_at(received + self.policy.correlation.settle)
+
+    def _wake_at(self, time: datetime) -> None:
+        if self.due is None or time < self.due:
+            self._advance(due=time)
+
+    def _audit(self, direction: Literal["in", "out"], record: Record) -> AuditRecord:
+        progress = self._progress
+        entry = AuditRecord(
+            cluster=self.cluster,
+            time=record.time,
+            sequence=progress.sequence + 1,
+            segment=progress.segment,
+            direction=direction,
+            record=record.model_dump(mode="json"),
+            previous=progress.head,
+        ).sealed()
+        self._advance(sequence=entry.sequence, head=entry.hash)
+        return entry
+
+    @property
+    def _progress(self) -> Progress:
+        return self.state.progress.get(_ONLY) or Progress()
+
+    def _advance(self, **changes: object) -> None:
+        self.state.progress[_ONLY] = self._progress.model_copy(update=changes)
+
+
+def _identity(dated: Dated) -> str:
+    """Facts with one identity are about one thing, and the newest stands."""
+    match fact := dated.fact:
+        case Node():
+            return f"node/{fact.source}/{fact.name}"
+        case Gpus():
+            return f"gpus/{fact.node}"
+        case Job():
+            return f"run/{fact.run}"
+        case Checkpoint():
+            return f"checkpoint/{fact.job}@{dated.time.timestamp()}"

@@ -1,0 +1,97 @@
+"""An owner's state, as tables that know which rows have changed, so that a runtime can store just those."""
+
+from collections.abc import Iterable, Iterator, MutableMapping
+from datetime import datetime
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+from heeler.events.inbox import Configuration, Dated, Finding, Recovery
+from heeler.events.incidents import Action, Incident
+from heeler.events.record import Model
+
+M = TypeVar("M", bound=Model)
+
+
+class Row(NamedTuple):
+    table: str
+    key: str
+    value: str | None  # JSON, or None for a row that is gone
+
+
+class Progress(Model):
+    version: Literal[1] = 1
+    now: datetime | None = None  # the latest tick
+    due: datetime | None = None  # when the next is wanted
+    sequence: int = 0
+    segment: int = 0
+    head: str = ""  # the hash of the latest audit record
+
+
+class Evidence(Model):
+    finding: Finding
+    arrived: datetime  # when its first copy was received: settling counts from here
+    incident: str | None = None
+    published: bool = False
+
+
+class Known(Model):
+    dated: Dated
+    received: datetime
+
+
+class Case(Model):
+    """An incident as it was last published."""
+
+    incident: Incident
+    anchor: str  # the finding that the id stays with
+    since: datetime  # the first publication, which is its place in the queue for budget and spares
+    plan: str  # a digest of its steps and targets
+
+
+class Table(MutableMapping[str, M], Generic[M]):
+    def __init__(self, model: type[M]) -> None:
+        self._model = model
+        self._rows: dict[str, M] = {}
+        self._changed: set[str] = set()
+
+    def __getitem__(self, key: str) -> M:
+        return self._rows[key]
+
+    def __setitem__(self, key: str, value: M) -> None:
+        self._rows[key] = value
+        self._changed.add(key)
+
+    def __delitem__(self, key: str) -> None:
+        del self._rows[key]
+        self._changed.add(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def load(self, key: str, value: str) -> None:
+        self._rows[key] = self._model.model_validate_json(value)
+
+    def take_changes(self) -> list[tuple[str, str | None]]:
+        changed, self._changed = sorted(self._changed), set()
+        return [(key, self._rows[key].model_dump_json() if key in self._rows else None) for key in changed]
+
+
+class State:
+    def __init__(self, rows: Iterable[Row] = ()) -> None:
+        self.progress = Table(Progress)
+        self.configuration = Table(Configuration)
+        self.known = Table(Known)
+        self.evidence = Table(Evidence)
+        self.recoveries = Table(Recovery)
+        self.strikes = Table(Finding)  # the causes of closed incidents, kept to recognise lemons
+        self.cases = Table(Case)
+        self.actions = Table(Action)  # the live ones, without their lists of names
+        self._tables: dict[str, Table[Any]] = dict(vars(self))
+        for table, key, value in rows:
+            if value is not None:
+                self._tables[table].load(key, value)
+
+    def take_changes(self) -> list[Row]:
+        return [Row(name, *change) for name, table in self._tables.items() for change in table.take_changes()]
