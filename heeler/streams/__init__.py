@@ -1,0 +1,1 @@
+"""The topics, and the runtimes that carry records between the agents."""

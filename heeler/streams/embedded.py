@@ -1,0 +1,150 @@
+"""The embedded runtime. A record's offset, the state that it changed and its outputs commit together."""
+
+import logging
+from datetime import datetime
+
+from pydantic import TypeAdapter, ValidationError
+
+from heeler.agents.detect import Memory, detect
+from heeler.agents.owner import Owner, configuration
+from heeler.agents.state import Row, State
+from heeler.errors import HeelerError, explain
+from heeler.events.inbox import InboxRecord, Tick
+from heeler.events.record import digest
+from heeler.events.signals import DeadLetter, Delivery, Receipt, Signal
+from heeler.policies.policy import Policy
+from heeler.streams.log import Log, Stored
+from heeler.streams.topics import Topic, route
+
+_log = logging.getLogger(__name__)
+
+_DETECT, _OWNER, _MEMORY = "detect", "owner", "memory"
+_SIGNALS_A_STEP = 64
+_INBOX_A_COMMIT = 500
+
+
+class Embedded:
+    """Runs one cluster. It reads no clock: its caller says what time it is."""
+
+    def __init__(self, log: Log, cluster: str, policy: Policy, now: datetime) -> None:
+        self.log, self.cluster, self.policy = log, cluster, policy
+        self._inbox: TypeAdapter[InboxRecord] = TypeAdapter(InboxRecord)
+        self._loaded: Owner | None = None
+        if others := set(log.clusters(_OWNER)) - {cluster}:
+            raise HeelerError(f"{log.directory} belongs to the cluster {min(others)!r}, not to {cluster!r}")
+        self._run_owner(now)
+        wanted, current = configuration(cluster, policy, now), self._owner.configuration
+        if current is None or (current.release, current.policy) != (wanted.release, wanted.policy):
+            with log.transaction():
+                log.append(Topic.INBOX, cluster, wanted)
+            self._run_owner(now)
+
+    @property
+    def due(self) -> datetime | None:
+        """When `step` next has something to do if nothing arrives."""
+        return self._owner.due
+
+    def accept(self, delivery: Delivery, now: datetime) -> Receipt:
+        """Store a delivery durably, as received `now`."""
+        stored = 0
+        with self.log.transaction():
+            for signal in delivery.signals:
+                signal = signal.model_copy(update={"cluster": self.cluster, "received": now})
+                key = f"{signal.cluster}/{signal.subject}"
+                stored += self.log.append(Topic.SIGNALS, key, signal, once=f"{key}/{signal.id}")
+            for letter in delivery.dead_letters:
+                self._bury(letter.model_copy(update={"cluster": self.cluster, "time": now}))
+        return Receipt(
+            stored=stored, repeated=len(delivery.signals) - stored, dead_letters=len(delivery.dead_letters)
+        )
+
+    def step(self, now: datetime) -> bool:
+        """Do a bounded amount of work. False if there was none."""
+        worked = self._run_detect(now)
+        self._run_owner(now)
+        # A tick must not overtake signals that came before it, or a backlog would cut their settling short.
+        now = min(now, self._oldest_waiting() or now)
+        if self.due is not None and self.due <= now:
+            with self.log.transaction():
+                self.log.append(Topic.INBOX, self.cluster, Tick(cluster=self.cluster, time=now))
+            self._run_owner(now)
+            return True
+        return worked
+
+    def _run_detect(self, now: datetime) -> bool:
+        batch = self.log.read(Topic.SIGNALS, self.log.position(Topic.SIGNALS), _SIGNALS_A_STEP)
+        if batch:
+            with self.log.transaction():
+                for stored in batch:
+                    self._detect(stored, now)
+                self.log.advance(Topic.SIGNALS, batch[-1].offset + 1)
+        return bool(batch)
+
+    def _detect(self, stored: Stored, now: datetime) -> None:
+        try:
+            signal = Signal.model_validate_json(stored.value)
+        except ValidationError as error:
+            self._set_aside(Topic.SIGNALS, stored, explain(error), now)
+            return
+        kept = self.log.row(_DETECT, signal.cluster, _MEMORY, signal.subject)
+        try:
+            memory = Memory.model_validate_json(kept) if kept else Memory()
+            records = detect(memory, signal, self.policy)
+        except Exception as error:  # one signal that trips a bug must not hold up the fleet's
+            _log.error("detect failed on signal %d, which is now a dead letter: %r", stored.offset, error)
+            self._set_aside(Topic.SIGNALS, stored, f"detect failed: {error!r:.300}", now)
+            return
+        for record in records:
+            self.log.append(Topic.INBOX, record.cluster, record)
+        self.log.store(_DETECT, signal.cluster, [Row(_MEMORY, signal.subject, memory.model_dump_json())])
+
+    def _run_owner(self, now: datetime) -> None:
+        while batch := self.log.read(Topic.INBOX, self.log.position(Topic.INBOX), _INBOX_A_COMMIT):
+            try:
+                with self.log.transaction():
+                    for stored in batch:
+                        self._own(stored, now)
+                    self.log.store(_OWNER, self.cluster, self._owner.state.take_changes())
+                    self.log.advance(Topic.INBOX, batch[-1].offset + 1)
+            except BaseException:
+                self._loaded = None  # it has moved on from what is stored
+                raise
+
+    def _own(self, stored: Stored, now: datetime) -> None:
+        try:
+            record = self._inbox.validate_json(stored.value)
+        except ValidationError as error:
+            self._set_aside(Topic.INBOX, stored, explain(error), now)
+            return
+        for output in self._owner.step(record):
+            self.log.append(*route(output), output)
+
+    @property
+    def _owner(self) -> Owner:
+        if self._loaded is None:
+            self._loaded = Owner(self.cluster, State(self.log.rows(_OWNER, self.cluster)))
+        return self._loaded
+
+    def _oldest_waiting(self) -> datetime | None:
+        for stored in self.log.read(Topic.SIGNALS, self.log.position(Topic.SIGNALS), 1):
+            try:
+                return Signal.model_validate_json(stored.value).received
+            except ValidationError:
+                return None
+        return None
+
+    def _set_aside(self, topic: Topic, stored: Stored, reason: str, now: datetime) -> None:
+        origin = f"{topic}, offset {stored.offset}"
+        self._bury(
+            DeadLetter(
+                cluster=self.cluster,
+                time=now,
+                id=digest(origin),
+                origin=origin,
+                reason=reason,
+                content=stored.value[:4096],
+            )
+        )
+
+    def _bury(self, letter: DeadLetter) -> None:
+        self.log.append(Topic.DEAD_LETTERS, letter.cluster, letter, once=f"{letter.cluster}/{letter.id}")

@@ -1,0 +1,33 @@
+"""The topics, and which record goes where under which key."""
+
+from enum import StrEnum
+
+from heeler.agents.owner import Output
+from heeler.events.audit import AuditRecord
+from heeler.events.inbox import Finding
+from heeler.events.incidents import Action, Incident
+
+
+class Topic(StrEnum):
+    SIGNALS = "signals"
+    INBOX = "inbox"
+    FINDINGS = "findings"
+    INCIDENTS = "incidents"
+    ACTIONS = "actions"
+    AUDIT = "audit"
+    DEAD_LETTERS = "dead-letters"
+
+
+PUBLIC = (Topic.FINDINGS, Topic.INCIDENTS, Topic.ACTIONS, Topic.AUDIT, Topic.DEAD_LETTERS)
+
+
+def route(output: Output) -> tuple[Topic, str]:
+    match output:
+        case Finding():
+            return Topic.FINDINGS, f"{output.cluster}/{output.id}"
+        case Incident():
+            return Topic.INCIDENTS, f"{output.cluster}/{output.id}"
+        case Action():
+            return Topic.ACTIONS, f"{output.cluster}/{output.id}"
+        case AuditRecord():
+            return Topic.AUDIT, output.cluster

@@ -1,0 +1,1 @@
+"""The output topics, folded into a database that can be thrown away."""
