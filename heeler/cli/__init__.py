@@ -1,0 +1,1 @@
+"""The commands, which wire the rest together."""

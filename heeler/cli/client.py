@@ -1,0 +1,77 @@
+"""Talk to a running service."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
+
+from heeler.cli.settings import Site
+from heeler.errors import HeelerError
+from heeler.events.incidents import Incident
+from heeler.events.record import plain
+from heeler.events.signals import Delivery, Receipt
+
+_PATIENCE = 5  # seconds of trying again: enough for the service to restart
+_TIMEOUT = httpx.Timeout(120, connect=5)
+
+
+class _Unavailable(HeelerError):
+    pass
+
+
+class Client:
+    def __init__(self, url: str | None, site: Site) -> None:
+        url = url or site.service.listen
+        self.url = url if "://" in url else f"http://{url}"
+        try:
+            # The service is on loopback, so a proxy in the environment is not meant for it.
+            self._http = httpx.Client(base_url=self.url, timeout=_TIMEOUT, trust_env=False)
+        except httpx.InvalidURL as error:
+            raise HeelerError(f"--url: {error}") from None
+        if self._http.base_url.scheme not in ("http", "https") or not self._http.base_url.host:
+            raise HeelerError(f"--url: {url!r} is not a URL such as http://127.0.0.1:8470")
+
+    def close(self) -> None:
+        self._http.close()
+
+    def deliver(self, delivery: Delivery) -> Receipt:
+        """Safe to repeat: the service stores a signal once."""
+        return Receipt.model_validate(
+            self._request("POST", "/private/deliveries", delivery.model_dump_json())
+        )
+
+    def incident(self, id: str) -> Incident:
+        return Incident.model_validate(self._request("GET", f"/v1/incidents/{quote(plain(id), safe='')}"))
+
+    def incidents(self) -> Iterator[Incident]:
+        start = 0
+        while start is not None:
+            page = self._request("GET", f"/v1/incidents?from={start}")
+            yield from map(Incident.model_validate, page["incidents"])
+            start = page["next"]
+
+    @retry(
+        retry=retry_if_exception_type(_Unavailable),
+        stop=stop_after_delay(_PATIENCE),
+        wait=wait_exponential(0.1, max=1),
+        reraise=True,
+    )
+    def _request(self, method: str, path: str, content: str | None = None) -> Any:
+        try:
+            response = self._http.request(
+                method, path, content=content, headers={"Content-Type": "application/json"}
+            )
+        except httpx.TransportError as error:
+            raise _Unavailable(f"cannot reach {self.url}: {error}. Is `heeler run` running?") from None
+        try:
+            answer = response.json()
+            if response.is_success:
+                return answer
+            problem = answer["error"]
+        except (ValueError, KeyError, TypeError):
+            raise HeelerError(
+                f"{self.url} answered {response.status_code}, and not as Heeler would"
+            ) from None
+        raise (_Unavailable if response.status_code == 503 else HeelerError)(str(problem))

@@ -1,0 +1,65 @@
+"""`heeler demo`."""
+
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from heeler.cli import output
+from heeler.cli.report import Report
+from heeler.cli.run import keep_running
+from heeler.cli.settings import Site
+from heeler.console.loopback import parse_listen
+from heeler.errors import HeelerError
+from heeler.events.inbox import Finding
+from heeler.events.incidents import Incident
+from heeler.policies.policy import load_policy
+from heeler.sim import night
+from heeler.sim.play import play
+from heeler.sim.render import GPUS
+from heeler.streams.embedded import Embedded
+from heeler.streams.log import Log
+from heeler.streams.topics import Topic
+
+R = TypeVar("R", Finding, Incident)
+
+_END = datetime(2026, 3, 1, 3, 30, tzinfo=UTC)  # fixed, so that a seed always gives the same output
+
+
+def demo(serve: bool, as_json: bool, seed: int, data_dir: Path | None, listen: str | None) -> None:
+    site = Site()
+    address = parse_listen(listen or site.service.listen)
+    end = datetime.now(UTC).replace(microsecond=0) if serve else _END
+    start = end - night.LENGTH
+    with ExitStack() as stack:
+        log = stack.enter_context(closing(Log(data_dir or Path(stack.enter_context(TemporaryDirectory())))))
+        if log.end(Topic.INBOX):
+            raise HeelerError(f"{log.directory} already holds a log; the demo needs a new or empty folder")
+        runtime = Embedded(log, site.cluster, load_policy(), start)
+        readings = play(night.Night(seed, start).emissions(), runtime, until=end)
+        findings = _latest(log, Topic.FINDINGS, Finding)
+        incidents = [
+            incident for incident in _latest(log, Topic.INCIDENTS, Incident) if not incident.merged_into
+        ]
+        if as_json:
+            output.print_json(at=end, findings=findings, incidents=incidents)
+        else:
+            report = Report()
+            report.line(
+                f"Half an hour in the life of a made-up fleet of {len(night.NODES) * GPUS:,} GPUs.", "dim"
+            )
+            report.incidents(incidents, end)
+            report.unexplained(findings)
+            report.inputs(readings)
+        if serve:
+            keep_running(runtime, address, site)
+
+
+def _latest(log: Log, topic: Topic, model: type[R]) -> list[R]:
+    latest: dict[str, R] = {}
+    position = 0
+    while batch := log.read(topic, position, 1000):
+        latest.update((stored.key, model.model_validate_json(stored.value)) for stored in batch)
+        position = batch[-1].offset + 1
+    return list(latest.values())

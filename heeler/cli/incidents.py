@@ -1,0 +1,19 @@
+"""`heeler incidents`."""
+
+from contextlib import closing
+from pathlib import Path
+
+from heeler.cli import output, settings
+from heeler.cli.client import Client
+from heeler.cli.report import Report
+
+
+def incidents(id: str | None, as_json: bool, url: str | None, config: Path | None) -> None:
+    with closing(Client(url, settings.load(config).site)) as client:
+        found = [client.incident(id)] if id else sorted(client.incidents(), key=lambda i: (i.opened_at, i.id))
+    if as_json:
+        output.print_json(incidents=found)
+    elif id:
+        Report().incident(found[0], in_full=True)
+    else:
+        Report().incidents(found)

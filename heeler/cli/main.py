@@ -1,0 +1,116 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from heeler import __version__
+from heeler.errors import HeelerError
+
+_path = click.Path(path_type=Path, readable=False)
+_paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_at = click.option(
+    "--at", metavar="TIME", help="The moment to judge. [default: the newest time in the input]"
+)
+_node = click.option("--node", metavar="NAME", help="The node for input that names none.")
+_config = click.option(
+    "--config", type=_path, metavar="FILE", help="Settings. [default: ./heeler.toml, if there]"
+)
+_url = click.option("--url", metavar="URL", help="The service. [default: the configured address]")
+_listen = click.option("--listen", metavar="HOST:PORT", help="A loopback address. [default: 127.0.0.1:8470]")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="heeler")
+def heeler() -> None:
+    """Raw GPU-fleet signals in, one priced decision out."""
+
+
+@heeler.command()
+@_paths
+@_as_json
+@_at
+@_node
+@_config
+def triage(**options: Any) -> None:
+    """Read logs and say what broke and what to do.
+
+    Each PATH is a file, a folder, or - for standard input. Formats are recognised by their content. A file
+    under nodes/NAME/ belongs to that node, and one under jobs/ID/ to that job. No action is taken.
+    """
+    from heeler.cli.triage import triage
+
+    triage(**options)
+
+
+@heeler.command()
+@_config
+@click.option("--data-dir", type=_path, metavar="DIR", help="Where to keep the log. [default: ./heeler-data]")
+@_listen
+@click.option("--mode", type=click.Choice(["observe", "approve", "auto"]), help="[default: observe]")
+def run(**options: Any) -> None:
+    """Run the service."""
+    from heeler.cli.run import run
+
+    run(**options)
+
+
+@heeler.command()
+@_paths
+@_at
+@_node
+@_url
+@_config
+def send(**options: Any) -> None:
+    """Give a running service what triage would read."""
+    from heeler.cli.send import send
+
+    send(**options)
+
+
+@heeler.command()
+@click.argument("id", required=False)
+@_as_json
+@_url
+@_config
+def incidents(**options: Any) -> None:
+    """Show a running service's incidents, or one of them in full."""
+    from heeler.cli.incidents import incidents
+
+    incidents(**options)
+
+
+@heeler.command()
+@click.option("--serve", is_flag=True, help="Then run the service on the result.")
+@_as_json
+@click.option("--seed", type=int, default=1, show_default=True, help="Chooses where the faults strike.")
+@click.option("--data-dir", type=_path, metavar="DIR", help="Keep the log here; it must be new or empty.")
+@_listen
+def demo(**options: Any) -> None:
+    """Watch a made-up fleet fall ill."""
+    from heeler.cli.demo import demo
+
+    demo(**options)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # logs may hold what the terminal's encoding does not
+    try:
+        heeler(prog_name="heeler")
+    except HeelerError as error:
+        _fail(str(error), 2)
+    except Exception as error:
+        if os.environ.get("HEELER_DEBUG"):
+            raise
+        _fail(f"this is a bug: {error!r}. Set HEELER_DEBUG=1 for a traceback to report it with.", 1)
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo("heeler: " + "".join(c if c.isprintable() else " " for c in message), err=True)
+    sys.exit(status)

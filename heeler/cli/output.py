@@ -1,0 +1,42 @@
+"""Output for programs, and warnings."""
+
+import click
+from pydantic_core import to_json
+
+from heeler.cli.intake import Intake
+from heeler.events.record import UNKNOWN
+from heeler.sources.reading import Reading
+
+SCHEMA = 1
+_MOST_WARNINGS = 3  # bad records named for one input
+
+
+def print_json(**fields: object) -> None:
+    click.echo(to_json({"schema": SCHEMA, **fields}, indent=2))
+
+
+def input_json(reading: Reading) -> dict[str, object]:
+    counts = {"records": reading.records, "skipped": reading.skipped}
+    return {"path": reading.path, "format": reading.format, **counts, "problem": reading.problem}
+
+
+def warn_of_problems(taken: Intake) -> None:
+    for reading in taken.readings:
+        if reading.problem:
+            click.echo(
+                f"{'Read in part' if reading.format else 'Not read'}: {reading.path}: {reading.problem}",
+                err=True,
+            )
+        if reading.format:
+            for reject in reading.rejects[:_MOST_WARNINGS]:
+                click.echo(f"Skipped: {reading.path}, {reject.where}: {reject.reason}", err=True)
+            if reading.skipped > _MOST_WARNINGS:
+                click.echo(f"Skipped: {reading.path}: {reading.skipped - _MOST_WARNINGS:,} more", err=True)
+    unnamed = {signal.origin for signal in taken.delivery.signals if signal.subject == f"node/{UNKNOWN}"}
+    if len(unnamed) > 1:
+        hint = "If they are not, put each under nodes/NAME/."
+        click.echo(
+            f"Note: {len(unnamed)} inputs name no node and were taken to be one node's. {hint}", err=True
+        )
+    if taken.later:
+        click.echo(f"Left out: {taken.later:,} of the records came after --at", err=True)

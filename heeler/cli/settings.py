@@ -1,0 +1,73 @@
+"""heeler.toml: where the service runs and how input is read, beside the policy."""
+
+import tomllib
+from dataclasses import dataclass
+from datetime import tzinfo
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+from heeler.errors import HeelerError, explain
+from heeler.policies.catalogue import Section
+from heeler.policies.policy import Policy, load_policy
+from heeler.sources.document import Limits
+
+_DEFAULT_FILE = Path("heeler.toml")
+_MOST_PROBLEMS = 10
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f'{name!r:.60} is not a time zone such as "Europe/Oslo"') from None
+    return name
+
+
+class Service(Section):
+    listen: str = "127.0.0.1:8470"
+    data_dir: Path = Path("heeler-data")
+
+
+class Site(Section):
+    """The settings that are not policy, and so never enter the inbox."""
+
+    version: Literal[1] = 1
+    cluster: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")] = "default"
+    timezone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
+    service: Service = Field(default_factory=Service)
+    limits: Limits = Field(default_factory=Limits)
+
+    @property
+    def zone(self) -> tzinfo:
+        return ZoneInfo(self.timezone)
+
+
+@dataclass(frozen=True)
+class Settings:
+    site: Site
+    policy: Policy
+
+
+def load(path: Path | None, mode: str | None = None) -> Settings:
+    """`mode` comes from the command line, and wins over the file's."""
+    table = _read(path or _DEFAULT_FILE) if path or _DEFAULT_FILE.exists() else {}
+    site_table = {key: table.pop(key) for key in Site.model_fields if key in table}
+    try:
+        site, policy = Site.model_validate(site_table), load_policy(table)
+    except ValueError as error:
+        raise HeelerError(f"{path or _DEFAULT_FILE}: {explain(error, _MOST_PROBLEMS)}") from None
+    return Settings(site, policy.model_copy(update={"mode": mode}) if mode else policy)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise HeelerError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise HeelerError(f"{path} is not UTF-8 text") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise HeelerError(f"{path} is not valid TOML: {error}") from None

@@ -1,0 +1,32 @@
+"""`heeler triage`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from heeler.cli import intake, output, settings
+from heeler.streams.offline import conclude
+
+
+def triage(
+    paths: Sequence[str], as_json: bool, at: str | None, node: str | None, config: Path | None
+) -> None:
+    loaded = settings.load(config, mode="observe")
+    taken = intake.read(paths, at, node, loaded.site)
+    conclusions = conclude(taken.delivery.signals, loaded.site.cluster, loaded.policy, taken.at)
+    if as_json:
+        output.print_json(
+            at=taken.at,
+            inputs=[output.input_json(reading) for reading in taken.readings],
+            findings=conclusions.findings,
+            incidents=conclusions.incidents,
+            dead_letters=taken.delivery.dead_letters,
+        )
+    elif any(reading.format for reading in taken.readings):
+        from heeler.cli.report import Report
+
+        report = Report()
+        report.incidents(conclusions.incidents, taken.at)
+        report.unexplained(conclusions.findings)
+        report.inputs(taken.readings)
+    output.warn_of_problems(taken)
+    taken.require_something()

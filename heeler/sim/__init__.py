@@ -1,0 +1,1 @@
+"""A made-up fleet, for the demo."""

@@ -1,0 +1,36 @@
+"""Feed emissions through the real readers to a runtime, jumping the clock from one moment to the next."""
+
+import io
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import groupby
+
+from heeler.sim.night import Emission
+from heeler.sources import formats
+from heeler.sources.delivery import Stamping
+from heeler.sources.reading import Context, Reading
+from heeler.streams.embedded import Embedded
+
+
+def play(emissions: Iterable[Emission], runtime: Embedded, until: datetime) -> list[Reading]:
+    readings: list[Reading] = []
+    for now, together in groupby(emissions, lambda emission: emission.time):
+        _run_until(runtime, now)
+        arrived = [_read(emission) for emission in together]
+        runtime.accept(Stamping(runtime.cluster, at=now, received=now, imported=False).deliver(arrived), now)
+        while runtime.step(now):
+            pass
+        readings += arrived
+    _run_until(runtime, until)
+    return readings
+
+
+def _read(emission: Emission) -> Reading:
+    reading = Reading("demo", Context(emission.time, node=emission.node, job=emission.job))
+    formats.read(io.BytesIO(emission.text.encode()), reading)
+    return reading
+
+
+def _run_until(runtime: Embedded, time: datetime) -> None:
+    while runtime.due is not None and runtime.due <= time:
+        runtime.step(runtime.due)

@@ -1,0 +1,82 @@
+"""Write what a fleet's programs would write, in their own formats."""
+
+import json
+import uuid
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+
+from heeler.topology import hostlist
+
+GPU_BUSES = ("1b", "3c", "4e", "60", "9d", "bd", "ce", "e0")
+GPUS = len(GPU_BUSES)
+
+
+def kernel(time: datetime, node: str, message: str) -> str:
+    return f"{time:%Y-%m-%dT%H:%M:%S.%f%z} {node} kernel: {message}\n"
+
+
+def xid(time: datetime, node: str, gpu: int, code: int, text: str) -> str:
+    return kernel(time, node, f"NVRM: Xid (PCI:0000:{GPU_BUSES[gpu]}:00): {code}, {text}")
+
+
+def sxid(time: datetime, node: str, switch: int, code: int, text: str) -> str:
+    return kernel(
+        time, node, f"nvidia-nvswitch{switch}: SXid (PCI:0000:{5 + switch:02x}:00.0): {code}, {text}"
+    )
+
+
+def watchdog(time: datetime, rank: int) -> str:
+    return (
+        f"[rank{rank}]:[E{time.month}{time:%d %H:%M:%S.%f}000 ProcessGroupNCCL.cpp:629] [Rank {rank}] "
+        "Watchdog caught collective operation timeout: WorkNCCL(OpType=ALLREDUCE, Timeout(ms)=600000)\n"
+    )
+
+
+def dcgm_page(time: datetime, node: str, fields: Mapping[str, Iterable[int]]) -> str:
+    labels = [
+        f'gpu="{gpu}",UUID="GPU-{uuid.uuid5(uuid.NAMESPACE_OID, node + bus)}",'
+        f'pci_bus_id="00000000:{bus.upper()}:00.0",Hostname="{node}"'
+        for gpu, bus in enumerate(GPU_BUSES)
+    ]
+    return "".join(
+        f"DCGM_FI_DEV_{field}{{{label}}} {value} {time.timestamp() * 1000:.0f}\n"
+        for field, values in fields.items()
+        for label, value in zip(labels, values, strict=True)
+    )
+
+
+def redfish_xid(time: datetime, gpu: int, code: int, text: str) -> str:
+    relayed = f"[{time:%a %b %d %H:%M:%S} UTC {time.year}][1][00] XID {code} {text}"
+    entry = {
+        "EventTimestamp": time.isoformat(),
+        "MessageId": "ResourceEvent.1.0.ResourceErrorsDetected",
+        "MessageArgs": [f"GPU_SXM_{gpu + 1} Driver Event Message", relayed],
+        "MessageSeverity": "Critical",
+    }
+    return json.dumps({"@odata.type": "#Event.v1_7_0.Event", "Events": [entry]})
+
+
+def sel(time: datetime, sensor: str, event: str) -> str:
+    return f"  2a | {time:%m/%d/%Y} | {time:%H:%M:%S} | {sensor} | {event} | Asserted\n"
+
+
+def checkpoint(time: datetime, job: str) -> str:
+    return json.dumps({"type": "checkpoint", "time": time.isoformat(), "job": job}) + "\n"
+
+
+def slurm_job(now: datetime, id: str, nodes: list[str], ran: int, left: int, hints: str) -> str:
+    """`ran` and `left` are in hours."""
+    start, end = now - timedelta(hours=ran), now + timedelta(hours=left)
+    return (
+        f"JobId={id} JobName=job-{id}\n   UserId=tenant(2001) GroupId=tenant(2001)\n"
+        "   JobState=RUNNING Reason=None\n"
+        f"   RunTime={ran // 24}-{ran % 24:02}:00:00\n"
+        f"   StartTime={start:%Y-%m-%dT%H:%M:%S} EndTime={end:%Y-%m-%dT%H:%M:%S}\n"
+        f"   NodeList={hostlist.compress(nodes)}\n"
+        f"   AllocTRES=node={len(nodes)},gres/gpu={len(nodes) * GPUS}\n"
+        f"   Comment=heeler: {hints}\n\n"
+    )
+
+
+def slurm_node(name: str, state: str, features: str) -> str:
+    return f"NodeName={name} Arch=x86_64 ActiveFeatures={features} Gres=gpu:h100:{GPUS} State={state}\n"
