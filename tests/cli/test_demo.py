@@ -1,0 +1,36 @@
+import json
+
+import pytest
+
+from tests.cli.service import Service
+
+STORY = [
+    ("gpu_off_bus", "now", "reboot", 512),
+    ("row_remap_pending", "after_job", "reset_gpu", 384),
+    ("page_fault", "never", "notify", 48),
+    ("gpu_off_bus", "now", "repair", 1),
+    ("power_supply_fault", "never", "notify", 16),
+]
+
+
+def story(incidents):
+    return [
+        (i["cause"]["kind"], i["decision"]["when"], i["decision"]["remedy"], i["blast_radius"]["gpus"])
+        for i in incidents
+        if i["status"] == "open"
+    ]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_wherever_the_faults_strike_each_gets_its_own_answer(heeler, seed):
+    assert story(json.loads(heeler("demo", "--json", "--seed", seed).stdout)["incidents"]) == STORY
+
+
+def test_a_seed_fixes_the_whole_output(heeler):
+    assert heeler("demo").stdout == heeler("demo", "--seed", 1).stdout != heeler("demo", "--seed", 2).stdout
+
+
+def test_it_can_serve_its_result_but_never_writes_into_another_log(heeler):
+    with Service("--serve", "--data-dir", "kept", command="demo") as service:
+        assert story(service.http.get("/v1/incidents").json()["incidents"]) == STORY
+    assert "already holds a log" in heeler("demo", "--data-dir", "kept").stderr

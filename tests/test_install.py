@@ -1,0 +1,40 @@
+"""The package works away from the checkout, with only the dependencies that it declares."""
+
+import json
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+pytestmark = [
+    pytest.mark.install,
+    pytest.mark.skipif(
+        not os.environ.get("CI"), reason="downloads packages and needs git: CI=true make test"
+    ),
+]
+
+
+def wheel():
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()], cwd=ROOT, check=True
+    )
+    return next(Path.cwd().glob("*.whl"))
+
+
+def git_url():
+    return f"git+{ROOT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_the_demo_runs_from_an_install(source):
+    venv.create("elsewhere", with_pip=True)
+    subprocess.run(
+        ["elsewhere/bin/pip", "install", "-q", "-c", ROOT / "requirements.txt", source()], check=True
+    )
+    result = subprocess.run(["elsewhere/bin/heeler", "demo", "--json"], capture_output=True, check=True)
+    assert "gpu_off_bus" in {incident["cause"]["kind"] for incident in json.loads(result.stdout)["incidents"]}
