@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo install test lint format clean
+.PHONY: demo install test lint format kafka chaos schemas clean
 
 demo: $(READY)
 	@$(BIN)/heeler demo
@@ -22,8 +22,18 @@ format: $(READY)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
+kafka:
+	@$(PYTHON) tools/kafka.py
+
+chaos: $(READY)
+	$(PYTHON) tools/kafka.py --fetch
+	$(BIN)/python -m tests.kafka.chaos --incidents 2000 --kills 50
+
+schemas: $(READY)
+	$(BIN)/python -m tools.schemas
+
 clean:
-	rm -rf .venv
+	rm -rf .venv .tools
 
 $(READY): requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Heeler needs Python 3.11 or later. Name one: make PYTHON=python3.12")'

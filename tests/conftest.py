@@ -1,7 +1,15 @@
+import shutil
 import subprocess
 import sys
+import uuid
+from pathlib import Path
 
 import pytest
+
+from tests.needs import need
+from tools import kafka
+
+QUICK = '[correlation]\nsettle = "1s"\n[limits]\nrequest_bytes = 1000000\n'
 
 
 @pytest.fixture(autouse=True)
@@ -23,3 +31,35 @@ def heeler():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """One real broker for all the tests, which keep apart by their topics' prefix."""
+    need(
+        kafka.JARS.exists() and shutil.which("java"), f"needs Kafka: run `make kafka` once. It {kafka.NEEDS}"
+    )
+    running = kafka.Broker(tmp_path_factory.mktemp("kafka"), *kafka.free_ports(1))
+    running.start()
+    yield running
+    running.kill()
+
+
+@pytest.fixture
+def prefix(broker):
+    """Write a heeler.toml that runs on the broker, under a prefix that is this test's alone."""
+    name = f"test-{uuid.uuid4().hex[:8]}"
+    Path("heeler.toml").write_text(
+        f'{QUICK}[kafka]\nbroker = "{broker.url}"\nprefix = "{name}"\npartitions = 3\n'
+    )
+    return name
+
+
+@pytest.fixture(params=["embedded", pytest.param("kafka", marks=pytest.mark.kafka)])
+def runtime(request):
+    """Write a heeler.toml for each runtime in turn."""
+    if request.param == "kafka":
+        request.getfixturevalue("prefix")
+    else:
+        Path("heeler.toml").write_text(QUICK)
+    return request.param

@@ -1,6 +1,7 @@
-"""What is missing is skipped on a user's machine, and fails in CI."""
+"""For tests of real programs. What is missing is skipped on a user's machine, and fails in CI."""
 
 import os
+import time
 
 import pytest
 
@@ -8,3 +9,12 @@ import pytest
 def need(present, how_to_get_it):
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(how_to_get_it)
+
+
+def until(condition, seconds=90):
+    """Wait for another process, and return what the condition then gave."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        time.sleep(0.1)
+    return result

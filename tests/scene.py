@@ -87,7 +87,9 @@ class Scene:
             yield read(text, node=name if kind == "nodes" else None, job=name if kind == "jobs" else None)
 
     def delivery(self, when=MINUTE, imported=True):
-        return Stamping("default", at=at(when), received=at(when), imported=imported).deliver(self.readings())
+        return Stamping(
+            "default", at=at(when), received=at(when), imported=imported, leaves_out_later=True
+        ).deliver(self.readings())
 
     def conclusions(self, when=MINUTE, **settings):
         return conclude(self.delivery(when).signals, "default", load_policy(settings), at(when))
@@ -144,12 +146,11 @@ class Live:
         self.outputs += self.owner.step(record)
 
     def records(self, scene, when, imported=False):
-        signals = scene.delivery(when, imported).signals
-        return [
-            record
-            for signal in signals
-            for record in detect(self._memories[signal.subject], signal, self.policy)
-        ]
+        records = []
+        for signal in scene.delivery(when, imported).signals:
+            self._memories[signal.subject], new = detect(self._memories[signal.subject], signal, self.policy)
+            records += new
+        return records
 
     def hear(self, scene, when, imported=False):
         self.wait(when)

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from heeler.events.component import Component
 from heeler.events.inbox import Finding, Recovery
-from heeler.policies.catalogue import Fault
+from heeler.policies.catalogue import HANDS_ON, Fault
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet, Run
 
@@ -44,14 +44,13 @@ class Clue:
 
 class Recoveries:
     def __init__(self, recoveries: Iterable[Recovery], fleet: Fleet) -> None:
-        self._times: dict[tuple[str | None, str, str], list[datetime]] = defaultdict(list)
-        for recovery in sorted(recoveries, key=lambda recovery: recovery.time):
-            self._times[fleet.name(recovery.node), recovery.fault, recovery.sensor].append(recovery.time)
+        self._times: dict[tuple[str | None, str, str, str], list[datetime]] = defaultdict(list)
+        for one in sorted(recoveries, key=lambda recovery: recovery.time):
+            self._times[fleet.name(one.node), one.fault, one.sensor, one.source].append(one.time)
 
-    def boot_after(self, node: str | None, time: datetime) -> datetime | None:
-        boots = self._times.get((node, "", ""), [])
-        at = bisect_right(boots, time)
-        return boots[at] if at < len(boots) else None
+    def boot_after(self, node: str | None, time: datetime, source: str = "kernel") -> datetime | None:
+        lists = (self._times.get((node, "", "", only), []) for only in ("", source))
+        return min((boot for boots in lists for boot in boots[bisect_right(boots, time) :][:1]), default=None)
 
     def booted_between(self, node: str | None, one: datetime, other: datetime) -> bool:
         boot = self.boot_after(node, min(one, other))
@@ -60,9 +59,9 @@ class Recoveries:
     def cleared(self, clue: Clue) -> datetime | None:
         finding = clue.finding
         # A sensor's clock is coarse: it can raise a fault and take it back within one second.
-        withdrawals = self._times.get((clue.node, finding.fault, finding.sensor), [])
+        withdrawals = self._times.get((clue.node, finding.fault, finding.sensor, ""), [])
         times = withdrawals[bisect_left(withdrawals, finding.last) :][:1]
-        if clue.fault.cleared_by_boot and (boot := self.boot_after(clue.node, finding.last)):
+        if clue.fault.cleared_by_boot and (boot := self.boot_after(clue.node, finding.last, finding.source)):
             times.append(boot)
         return min(times, default=None)
 
@@ -71,8 +70,15 @@ def gather(findings: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, po
     clues = []
     for finding in findings:
         component = fleet.resolve(finding.component)
-        runs = fleet.runs_hit(component, finding.time)
-        clues.append(Clue(finding, component, finding.fault, policy.catalogue[finding.fault], runs))
+        fault = policy.catalogue[finding.fault]
+        runs = fleet.runs_hit(
+            component,
+            finding.time,
+            from_a_process=fault.remedy not in HANDS_ON
+            and fault.effect != "risk"
+            and finding.source != "bmc",
+        )
+        clues.append(Clue(finding, component, finding.fault, fault, runs))
     clues.sort(key=lambda clue: clue.order)
     _borrow_addresses(clues, recoveries, policy.correlation.quiet)
     _reclassify_widespread(clues, fleet, policy)

@@ -34,7 +34,8 @@ def correlate(
 
     roots = [clue for clue in clues if clue.leader is None and clue.fault.effect != "none"]
     causes: UnionFind[Clue] = UnionFind(roots)
-    for group in (*_ongoing(roots, policy), *_siblings(roots, policy), *_bursts(roots, policy)):
+    bursts = list(_bursts(roots, policy))
+    for group in (*_ongoing(roots, bursts, policy), *_siblings(roots, policy), *bursts):
         causes.union(*group)
 
     groups: dict[Clue, list[Clue]] = defaultdict(list)
@@ -47,9 +48,11 @@ def correlate(
     return [diagnose(group, fleet, policy, now) for group in groups.values()], loose
 
 
-def _ongoing(roots: list[Clue], policy: Policy) -> Iterator[list[Clue]]:
+def _ongoing(roots: list[Clue], bursts: list[list[Clue]], policy: Policy) -> Iterator[list[Clue]]:
     """What one part or job shows before its last trouble is over is more of the same trouble."""
-    for clues in _by(roots, _subject):
+    # A burst is about one fault, and does not draw in a part's other troubles.
+    apart = {(_subject(clue), clue.name) for burst in bursts for clue in burst}
+    for clues in _by(roots, lambda clue: key if (key := (_subject(clue), clue.name)) in apart else key[0]):
         episode: list[Clue] = []
         until = clues[0].time
         for clue in clues:

@@ -1,13 +1,13 @@
 """One priced decision, and one plan, for each set of incidents that share a node."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-
-from networkx.utils import UnionFind
+from operator import ge
 
 from heeler.agents import wording
-from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.clues import Clue
+from heeler.agents.diagnosis import Diagnosis, Status
 from heeler.agents.reservations import Reservations
 from heeler.agents.work import Load, load_on
 from heeler.events.incidents import Decision, Option, PlanStep
@@ -34,7 +34,11 @@ def decide(
     diagnoses: Mapping[str, Diagnosis], held: Mapping[str, tuple[str, ...]], fleet: Fleet, policy: Policy
 ) -> Iterator[Plan]:
     """`diagnoses` are by incident id, in the order in which they opened; `held` has their spares so far."""
-    sick = {node for diagnosis in diagnoses.values() if _claims_nodes(diagnosis) for node in diagnosis.nodes}
+    sick: dict[str, list[Clue]] = defaultdict(list)
+    for clue in (
+        clue for diagnosis in filter(_claims_nodes, diagnoses.values()) for clue in diagnosis.standing
+    ):
+        sick[clue.node or ""].append(clue)
     promised = {
         spare: incident
         for incident, diagnosis in diagnoses.items()
@@ -42,9 +46,13 @@ def decide(
         for spare in held.get(incident, ())
     }
     reservations = Reservations(fleet, policy, sick, promised)
-    for incidents in _sharing(diagnoses):
-        group = [diagnoses[incident] for incident in incidents]
-        plan = _plan(incidents, group, reservations, fleet, policy)
+    for share in _sharing(diagnoses):
+        group = [diagnoses[incident] for incident in share.incidents]
+        by_node = _claims_nodes(group[0]) and share.nodes
+        standing = (
+            [clue for node in sorted(share.nodes) for clue in sick[node]] if by_node else group[0].standing
+        )
+        plan = _plan(share, group, standing, reservations, fleet, policy)
         if any(_reserves(diagnosis, policy) for diagnosis in group):
             reservations.take(plan.decision.nodes, plan.decision.spares)
         yield plan
@@ -63,30 +71,76 @@ def _reserves(diagnosis: Diagnosis, policy: Policy) -> bool:
     return diagnosis.status == "open" and not lapsed
 
 
-def _sharing(diagnoses: Mapping[str, Diagnosis]) -> list[tuple[str, ...]]:
-    plans: UnionFind[str] = UnionFind(diagnoses)
-    first_on: dict[str, str] = {}
-    for incident, diagnosis in diagnoses.items():
-        if _claims_nodes(diagnosis):
-            plans.union(incident, *(first_on.setdefault(node, incident) for node in diagnosis.nodes))
-    groups: dict[str, list[str]] = defaultdict(list)
-    for incident in diagnoses:
-        groups[plans[incident]].append(incident)
-    return [tuple(group) for group in groups.values()]
+@dataclass
+class _Share:
+    """The incidents that one plan answers, and the nodes that are that plan's alone."""
+
+    incidents: list[str]
+    nodes: set[str]
+
+
+def _sharing(diagnoses: Mapping[str, Diagnosis]) -> list[_Share]:
+    """Incidents on one node share a plan. But a graver node gets its own, lest it set the remedy for many."""
+    shares: list[_Share] = []
+    on: dict[str, _Share] = {}
+    for incident, diagnosis in sorted(
+        diagnoses.items(), key=lambda item: (-len(item[1].nodes), item[1].root.order)
+    ):
+        nodes = diagnosis.nodes if _claims_nodes(diagnosis) else frozenset()
+        wider = on.get(min(nodes)) if nodes else None
+        if (
+            wider
+            and nodes <= wider.nodes
+            and (nodes == wider.nodes or _covers(diagnoses[wider.incidents[0]], diagnosis))
+        ):
+            wider.incidents.append(incident)
+            continue
+        share = _Share([incident], set(diagnosis.nodes))
+        for node in sorted(nodes):
+            if other := on.get(node):
+                other.nodes.remove(node)
+                if not other.nodes:
+                    share.incidents += other.incidents
+                    other.incidents = []
+            on[node] = share
+        shares.append(share)
+    place = {incident: number for number, incident in enumerate(diagnoses)}
+    for share in shares:
+        share.incidents.sort(key=place.__getitem__)
+    return sorted((share for share in shares if share.incidents), key=lambda share: place[share.incidents[0]])
+
+
+def _covers(wide: Diagnosis, narrow: Diagnosis) -> bool:
+    return all(map(ge, _need(wide.standing), _need(narrow.standing)))
+
+
+def _need(clues: Iterable[Clue]) -> tuple[int, int]:
+    """The gravest effect and the strongest remedy among some clues, as places in EFFECTS and REMEDIES."""
+    severities = [(0, 0), *(clue.fault.severity for clue in clues)]
+    return max(effect for effect, _ in severities), max(remedy for _, remedy in severities)
+
+
+def _is_live(standing: list[Clue]) -> bool:
+    """Whether live evidence alone would ask as much of every node."""
+    on: dict[str | None, list[Clue]] = defaultdict(list)
+    for clue in standing:
+        on[clue.node].append(clue)
+    return all(_need(clue for clue in clues if clue.finding.live) == _need(clues) for clues in on.values())
 
 
 def _plan(
-    incidents: tuple[str, ...],
+    share: _Share,
     group: list[Diagnosis],
+    standing: list[Clue],
     reservations: Reservations,
     fleet: Fleet,
     policy: Policy,
 ) -> Plan:
     as_of = max(diagnosis.as_of for diagnosis in group)
-    nodes = tuple(sorted(frozenset().union(*(diagnosis.nodes for diagnosis in group))))
-    load = load_on(nodes, [clue for diagnosis in group for clue in diagnosis.standing], as_of, fleet, policy)
+    incidents, nodes = tuple(share.incidents), tuple(sorted(share.nodes))
+    load = load_on(nodes, standing, as_of, fleet, policy)
     spares = reservations.spares_for(load.busy, incidents, as_of) if _claims_nodes(group[0]) else ()
-    situation = _situation(group, nodes, load, bool(spares), fleet, policy)
+    situation = _situation(group[0].status, standing, nodes, load, bool(spares), fleet, policy)
     menu = options(situation, policy)
     chosen = menu[0]
     taken = () if chosen.when == "never" else nodes
@@ -105,13 +159,13 @@ def _plan(
         needs_approval=reason is not None,
         approval_reason=reason,
         summary=wording.summary(chosen, situation, nodes, spares, jobs),
-        why=wording.why(menu, situation, group, policy),
+        why=wording.why(menu, situation, group, standing, policy),
         assumptions=tuple(dict.fromkeys(assumptions))[:_MOST_ASSUMPTIONS],
         options=tuple(menu),
     )
     if situation.status != "open":
         return Plan(incidents, decision, (), jobs, None)
-    live = any(diagnosis.live for diagnosis in group)
+    live = _is_live(standing)
     asks = reason is not None or policy.mode == "approve" or not live
     unasked = {"watch"}
     if situation.effect == "dead" and live and over_budget is None and policy.mode != "approve":
@@ -123,13 +177,18 @@ def _plan(
 
 
 def _situation(
-    group: list[Diagnosis], nodes: tuple[str, ...], load: Load, spared: bool, fleet: Fleet, policy: Policy
+    status: Status,
+    standing: list[Clue],
+    nodes: tuple[str, ...],
+    load: Load,
+    spared: bool,
+    fleet: Fleet,
+    policy: Policy,
 ) -> Situation:
-    standing = [clue for diagnosis in group for clue in diagnosis.standing]
     faults = [clue.fault for clue in standing]
     slowest = max(faults, key=lambda fault: fault.slowdown, default=None)
-    effect = EFFECTS[max((fault.severity[0] for fault in faults), default=0)]
-    least = REMEDIES[max((fault.severity[1] for fault in faults), default=0)]
+    gravest, strongest = _need(standing)
+    effect, least = EFFECTS[gravest], REMEDIES[strongest]
     if least in HANDS_ON and not nodes:  # a job's report that names no node: someone must find which
         effect, least = "notice", "notify"
     return Situation(
@@ -144,7 +203,7 @@ def _situation(
         fades=hours(slowest.fades) if slowest and slowest.fades else 0,
         application=bool(faults) and all(fault.origin == "application" for fault in faults),
         lemon=any(clue.strikes for clue in standing),
-        status=group[0].status,
+        status=status,
     )
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Literal
 
 from heeler.agents.clues import Clue
@@ -33,13 +34,11 @@ class Diagnosis:
     def opened_at(self) -> datetime:
         return self.clues[0].time
 
-    @property
-    def live(self) -> bool:
-        return any(clue.finding.live for clue in self.standing)
-
-    @property
+    @cached_property
     def nodes(self) -> frozenset[str]:
-        return frozenset(clue.node for clue in self.standing or [self.root] if clue.node)
+        """Those that its plan is about."""
+        needy = [clue for clue in self.standing if clue.fault.remedy in HANDS_ON]
+        return frozenset(clue.node for clue in needy or self.standing or [self.root] if clue.node)
 
     def symptoms(self) -> tuple[Symptom, ...]:
         """The cause's own first, then the rest as they came."""

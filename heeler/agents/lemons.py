@@ -11,7 +11,12 @@ from heeler.policies.policy import Policy
 
 
 def is_strike(clue: Clue) -> bool:
-    return clue.leader is None and clue.fault.origin == "hardware" and clue.fault.effect == "dead"
+    return (
+        clue.leader is None
+        and clue.finding.dated
+        and clue.fault.origin == "hardware"
+        and clue.fault.effect == "dead"
+    )
 
 
 def mark_lemons(

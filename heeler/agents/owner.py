@@ -1,6 +1,6 @@
 """A cluster's owner: the one step through which everything that bears on its decisions passes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Literal
 
@@ -8,6 +8,7 @@ from heeler import __version__
 from heeler.agents.clues import Clue
 from heeler.agents.correlate import correlate
 from heeler.agents.decide import decide
+from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.docket import Docket
 from heeler.agents.forgetting import forget
 from heeler.agents.state import Evidence, Known, Progress, State
@@ -57,6 +58,10 @@ class Owner:
         """When the runtime should next append a tick."""
         return self._progress.due
 
+    def is_configured_as(self, wanted: Configuration) -> bool:
+        current = self.configuration
+        return current is not None and (current.release, current.policy) == (wanted.release, wanted.policy)
+
     def step(self, record: InboxRecord) -> list[Output]:
         """What a record gives rise to, and then the audit records of both."""
         outputs = self.apply(record)
@@ -81,14 +86,20 @@ class Owner:
         old = self.state.evidence.get(finding.id)
         if old is None:
             self.state.evidence[finding.id] = Evidence(finding=finding, arrived=finding.received)
-        elif (finding.count, finding.live) > (old.finding.count, old.finding.live):
+        elif (finding.count, finding.last, finding.live) > (
+            old.finding.count,
+            old.finding.last,
+            old.finding.live,
+        ):
             self.state.evidence[finding.id] = old.model_copy(update={"finding": finding, "published": False})
         else:
             return
         self._settle_from(finding.received)
 
     def _recover(self, recovery: Recovery) -> None:
-        key = digest(recovery.node, recovery.fault, recovery.sensor, recovery.time.timestamp())
+        key = digest(
+            recovery.node, recovery.fault, recovery.sensor, recovery.source, recovery.time.timestamp()
+        )
         if key not in self.state.recoveries:
             self.state.recoveries[key] = recovery
             self._settle_from(recovery.received)
@@ -117,10 +128,10 @@ class Owner:
             findings, state.recoveries.values(), state.strikes.values(), fleet, policy, now
         )
         docket = Docket(state, self.cluster, now)
-        settled = docket.identify(
-            d for d in diagnoses if docket.is_published(d) or self._has_settled(d.clues, now)
-        )
-        loose = [clue for clue in loose if self._has_settled([clue], now)]
+        published = [diagnosis for diagnosis in diagnoses if docket.is_published(diagnosis)]
+        new = [diagnosis for diagnosis in diagnoses if not docket.is_published(diagnosis)]
+        settled = docket.identify([*published, *self._settled(new, now)])
+        loose = [clue for clue in loose if self._is_time(self._settles([clue]), now)]
         held = {id: case.incident.decision.spares for id, case in state.cases.items()}
         plans = list(decide(settled, held, fleet, policy))
 
@@ -137,12 +148,20 @@ class Owner:
             self._wake_at(now + policy.correlation.review)
         return outputs
 
-    def _has_settled(self, clues: Iterable[Clue], now: datetime) -> bool:
-        """Whether the first of these has had its time. If not, ask for a tick when it has."""
-        at = (
-            min(self.state.evidence[clue.finding.id].arrived for clue in clues)
-            + self.policy.correlation.settle
-        )
+    def _settled(self, new: list[Diagnosis], now: datetime) -> Iterator[Diagnosis]:
+        """Faults that arrive together wait for each other, so that their order does not decide the spares."""
+        times = [self._settles(diagnosis.clues) for diagnosis in new]
+        last = max(times, default=now)
+        for diagnosis, own in zip(new, times, strict=True):
+            if self._is_time(min(last, own + self.policy.correlation.settle), now):
+                yield diagnosis
+
+    def _settles(self, clues: Iterable[Clue]) -> datetime:
+        arrived = min(self.state.evidence[clue.finding.id].arrived for clue in clues)
+        return arrived + self.policy.correlation.settle
+
+    def _is_time(self, at: datetime, now: datetime) -> bool:
+        """If it is not, ask for a tick when it is."""
         if at > now:
             self._wake_at(at)
         return at <= now

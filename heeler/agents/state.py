@@ -73,6 +73,11 @@ class Table(MutableMapping[str, M], Generic[M]):
     def load(self, key: str, value: str) -> None:
         self._rows[key] = self._model.model_validate_json(value)
 
+    def rows(self) -> list[tuple[str, str]]:
+        """All of it. Whoever stores a table whole has no use for its changes, so they are dropped."""
+        self._changed.clear()
+        return [(key, self._rows[key].model_dump_json()) for key in sorted(self._rows)]
+
     def take_changes(self) -> list[tuple[str, str | None]]:
         changed, self._changed = sorted(self._changed), set()
         return [(key, self._rows[key].model_dump_json() if key in self._rows else None) for key in changed]
@@ -92,6 +97,9 @@ class State:
         for table, key, value in rows:
             if value is not None:
                 self._tables[table].load(key, value)
+
+    def rows(self) -> list[Row]:
+        return [Row(name, *row) for name, table in self._tables.items() for row in table.rows()]
 
     def take_changes(self) -> list[Row]:
         return [Row(name, *change) for name, table in self._tables.items() for change in table.take_changes()]

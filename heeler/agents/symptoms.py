@@ -61,6 +61,8 @@ def _searched(clue: Clue, scope: Scope, fleet: Fleet) -> list[_Place]:
     places = _places(clue, scope, fleet)
     if scope == "job" and clue.component.type == "job" and not clue.runs:
         places.append(_ANY_JOB if clue.component.id == UNKNOWN else _UNSCHEDULED)
+    elif scope == "job" and any(run.job.started > clue.time for run in clue.runs):
+        places.append(_UNSCHEDULED)  # the run that was hit has been requeued, and its nodes are not known
     return places
 
 

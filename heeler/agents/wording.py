@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from heeler.agents.clues import Clue
 from heeler.agents.diagnosis import Diagnosis
 from heeler.events.incidents import Option
 from heeler.events.record import UNKNOWN, plain
@@ -85,10 +86,16 @@ def summary(
     return f"{drain} and {remedy}, then restart {work}."
 
 
-def why(menu: Sequence[Option], situation: Situation, group: Sequence[Diagnosis], policy: Policy) -> str:
+def why(
+    menu: Sequence[Option],
+    situation: Situation,
+    group: Sequence[Diagnosis],
+    standing: Sequence[Clue],
+    policy: Policy,
+) -> str:
     """What forces our hand, then what the nearest rival would cost."""
     chosen, *rivals = (option for option in menu if option.allowed)
-    reason = _constraint(situation, group, policy)
+    reason = _constraint(situation, group, standing, policy)
     rivals = [rival for rival in rivals if rival.when != "never" or chosen.when != "never"]
     if rivals:
         rival = next((other for other in rivals if other.when != chosen.when), rivals[0])
@@ -115,7 +122,9 @@ def _label(option: Option) -> str:
     return _REMEDIES[option.remedy] + _WHENS[option.when]
 
 
-def _constraint(situation: Situation, group: Sequence[Diagnosis], policy: Policy) -> str:
+def _constraint(
+    situation: Situation, group: Sequence[Diagnosis], standing: Sequence[Clue], policy: Policy
+) -> str:
     if situation.status == "resolved":
         cleared = max(clue.cleared for clue in group[0].clues if clue.cleared)
         how = (
@@ -127,7 +136,7 @@ def _constraint(situation: Situation, group: Sequence[Diagnosis], policy: Policy
     if situation.status == "expired":
         return f"Nothing more has been reported for {span(policy.correlation.quiet)}."
     if situation.lemon:
-        strikes = max(clue.strikes for diagnosis in group for clue in diagnosis.standing)
+        strikes = max(clue.strikes for clue in standing)
         return (
             f"It has failed this way {strikes} times in {span(policy.risk.lemon_window)}, so it is a lemon."
         )

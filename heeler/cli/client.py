@@ -2,22 +2,27 @@
 
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
-from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
+import tenacity
+from tenacity import retry_if_exception_type, stop_after_delay, wait_exponential
 
 from heeler.cli.settings import Site
 from heeler.errors import HeelerError
 from heeler.events.incidents import Incident
 from heeler.events.record import plain
-from heeler.events.signals import Delivery, Receipt
+from heeler.events.signals import DeadLetter, Delivery, Receipt
 
 _PATIENCE = 5  # seconds of trying again: enough for the service to restart
 _TIMEOUT = httpx.Timeout(120, connect=5)
 
 
 class _Unavailable(HeelerError):
+    pass
+
+
+class _Refused(HeelerError):
     pass
 
 
@@ -46,13 +51,30 @@ class Client:
         return Incident.model_validate(self._request("GET", f"/v1/incidents/{quote(plain(id), safe='')}"))
 
     def incidents(self) -> Iterator[Incident]:
+        return map(Incident.model_validate, self._pages("/v1/incidents", "incidents"))
+
+    def dead_letters(self) -> Iterator[DeadLetter]:
+        return map(DeadLetter.model_validate, self._pages("/v1/dead-letters", "dead_letters"))
+
+    def retry(self, id: str) -> str | None:
+        """Why a dead letter still cannot be used, if it cannot."""
+        try:
+            self._request("POST", f"/v1/dead-letters/{quote(id, safe='')}/retry")
+        except _Refused as error:
+            return str(error)
+        return None
+
+    def ingest(self, text: str, node: str | None, job: str | None) -> None:
+        self._request("POST", f"/v1/ingest?{urlencode({'node': node or '', 'job': job or ''})}", text)
+
+    def _pages(self, path: str, name: str) -> Iterator[Any]:
         start = 0
         while start is not None:
-            page = self._request("GET", f"/v1/incidents?from={start}")
-            yield from map(Incident.model_validate, page["incidents"])
+            page = self._request("GET", f"{path}?from={start}")
+            yield from page[name]
             start = page["next"]
 
-    @retry(
+    @tenacity.retry(
         retry=retry_if_exception_type(_Unavailable),
         stop=stop_after_delay(_PATIENCE),
         wait=wait_exponential(0.1, max=1),
@@ -60,9 +82,7 @@ class Client:
     )
     def _request(self, method: str, path: str, content: str | None = None) -> Any:
         try:
-            response = self._http.request(
-                method, path, content=content, headers={"Content-Type": "application/json"}
-            )
+            response = self._http.request(method, path, content=content)
         except httpx.TransportError as error:
             raise _Unavailable(f"cannot reach {self.url}: {error}. Is `heeler run` running?") from None
         try:
@@ -74,4 +94,4 @@ class Client:
             raise HeelerError(
                 f"{self.url} answered {response.status_code}, and not as Heeler would"
             ) from None
-        raise (_Unavailable if response.status_code == 503 else HeelerError)(str(problem))
+        raise (_Unavailable if response.status_code == 503 else _Refused)(str(problem))

@@ -6,10 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
+import click
+
 from heeler.cli import output
+from heeler.cli.client import Client
 from heeler.cli.report import Report
 from heeler.cli.run import keep_running
-from heeler.cli.settings import Site
+from heeler.cli.settings import Settings, Site
 from heeler.console.loopback import parse_listen
 from heeler.errors import HeelerError
 from heeler.events.inbox import Finding
@@ -27,8 +30,15 @@ R = TypeVar("R", Finding, Incident)
 _END = datetime(2026, 3, 1, 3, 30, tzinfo=UTC)  # fixed, so that a seed always gives the same output
 
 
-def demo(serve: bool, as_json: bool, seed: int, data_dir: Path | None, listen: str | None) -> None:
+def demo(
+    serve: bool, as_json: bool, seed: int, data_dir: Path | None, listen: str | None, url: str | None
+) -> None:
     site = Site()
+    if url:
+        if serve or as_json or data_dir or listen:
+            raise HeelerError("--url sends the demo to a running service, so it goes only with --seed")
+        _send(seed, Client(url, site))
+        return
     address = parse_listen(listen or site.service.listen)
     end = datetime.now(UTC).replace(microsecond=0) if serve else _END
     start = end - night.LENGTH
@@ -53,7 +63,15 @@ def demo(serve: bool, as_json: bool, seed: int, data_dir: Path | None, listen: s
             report.unexplained(findings)
             report.inputs(readings)
         if serve:
-            keep_running(runtime, address, site)
+            keep_running(runtime, Settings(site, runtime.policy), address)
+
+
+def _send(seed: int, client: Client) -> None:
+    emissions = night.Night(seed, datetime.now(UTC).replace(microsecond=0) - night.LENGTH).emissions()
+    with closing(client):
+        for emission in emissions:
+            client.ingest(emission.text, emission.node, emission.job)
+    click.echo(f"Sent a made-up fleet's last half hour. See: heeler incidents --url {client.url}")
 
 
 def _latest(log: Log, topic: Topic, model: type[R]) -> list[R]:

@@ -25,6 +25,7 @@ class Intake:
     delivery: Delivery
     at: datetime
     later: int  # facts left out for coming after `at`
+    misdated: int  # facts from the future
 
     def require_something(self) -> None:
         if not any(reading.format for reading in self.readings):
@@ -41,9 +42,14 @@ def read(paths: Sequence[str], at_text: str | None, node: str | None, site: Site
     inputs = files.find(paths)
     with _progress(sum(input.size for input in inputs)) as advance:
         readings = [files.read(input, replace(context, now=at or now), advance) for input in inputs]
-    at = at or captured_at(readings, now)
-    stamping = Stamping(site.cluster, at=at, received=at, imported=True)
-    return Intake(readings, stamping.deliver(readings), at, stamping.later)
+    moment = at or captured_at(readings, now)
+    stamping = Stamping(
+        site.cluster, at=moment, received=moment, imported=True, leaves_out_later=at is not None
+    )
+    delivery = stamping.deliver(readings)
+    return Intake(
+        readings, delivery, moment, later=stamping.later * bool(at), misdated=stamping.later * (not at)
+    )
 
 
 @contextmanager

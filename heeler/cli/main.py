@@ -51,6 +51,14 @@ def triage(**options: Any) -> None:
 @heeler.command()
 @_config
 @click.option("--data-dir", type=_path, metavar="DIR", help="Where to keep the log. [default: ./heeler-data]")
+@click.option("--broker", metavar="kafka://HOST:PORT", help="Run on Kafka, with no data directory.")
+@click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    type=click.Choice(["detect", "decide", "api"]),
+    help="On Kafka, do only this; every worker serves the API. [default: detect and decide]",
+)
 @_listen
 @click.option("--mode", type=click.Choice(["observe", "approve", "auto"]), help="[default: observe]")
 def run(**options: Any) -> None:
@@ -85,12 +93,26 @@ def incidents(**options: Any) -> None:
     incidents(**options)
 
 
+@heeler.command("dead-letters")
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--retry", is_flag=True, help="Send them through again.")
+@_as_json
+@_url
+@_config
+def dead_letters(**options: Any) -> None:
+    """List the input that a running service could not use."""
+    from heeler.cli.dead_letters import dead_letters
+
+    dead_letters(**options)
+
+
 @heeler.command()
 @click.option("--serve", is_flag=True, help="Then run the service on the result.")
 @_as_json
 @click.option("--seed", type=int, default=1, show_default=True, help="Chooses where the faults strike.")
 @click.option("--data-dir", type=_path, metavar="DIR", help="Keep the log here; it must be new or empty.")
 @_listen
+@click.option("--url", metavar="URL", help="Send the fleet's signals to this running service instead.")
 def demo(**options: Any) -> None:
     """Watch a made-up fleet fall ill."""
     from heeler.cli.demo import demo

@@ -38,5 +38,10 @@ def warn_of_problems(taken: Intake) -> None:
         click.echo(
             f"Note: {len(unnamed)} inputs name no node and were taken to be one node's. {hint}", err=True
         )
+    if taken.misdated:
+        click.echo(
+            f"Note: {taken.misdated:,} of the records are dated in the future, and were taken as the newest",
+            err=True,
+        )
     if taken.later:
         click.echo(f"Left out: {taken.later:,} of the records came after --at", err=True)

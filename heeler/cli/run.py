@@ -2,41 +2,94 @@
 
 import asyncio
 import logging
+import os
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
 from heeler.cli import settings
+from heeler.cli.settings import Settings
 from heeler.console.loopback import parse_listen
 from heeler.console.server import serve
+from heeler.console.service import Service
+from heeler.errors import HeelerError
+from heeler.sources.reading import Context
 from heeler.streams.embedded import Embedded
 from heeler.streams.log import Log
+from heeler.streams.pump import Pump
+from heeler.streams.runtime import Runtime
+from heeler.streams.topics import Topic
+from heeler.views.database import Views
+
+_ALL_ROLES = ("detect", "decide")
 
 
-def run(config: Path | None, data_dir: Path | None, listen: str | None, mode: str | None) -> None:
+def run(
+    config: Path | None,
+    data_dir: Path | None,
+    broker: str | None,
+    roles: Sequence[str],
+    listen: str | None,
+    mode: str | None,
+) -> None:
     loaded = settings.load(config, mode)
     site = loaded.site
     address = parse_listen(listen or site.service.listen)
+    if broker or site.kafka.broker:
+        _on_kafka(loaded, broker or site.kafka.broker, roles or _ALL_ROLES, address)
+        return
+    if roles:
+        raise HeelerError("--role needs a broker: with none, one process does everything")
     with closing(Log(data_dir or site.service.data_dir)) as log:
-        keep_running(Embedded(log, site.cluster, loaded.policy, datetime.now(UTC)), address, site)
+        keep_running(Embedded(log, site.cluster, loaded.policy, datetime.now(UTC)), loaded, address)
 
 
-def keep_running(runtime: Embedded, address: tuple[str, int], site: settings.Site) -> None:
+def keep_running(embedded: Embedded, loaded: Settings, address: tuple[str, int]) -> None:
+    log = embedded.log
+    views = Views(log.directory / "views.sqlite", log.id, log.end(Topic.INCIDENTS))
+    with closing(views), closing(Pump(embedded)) as pump:
+        _serve(pump, views, loaded, address, f"data in {log.directory}")
+
+
+def _on_kafka(loaded: Settings, broker: str | None, roles: Sequence[str], address: tuple[str, int]) -> None:
+    from heeler.streams.kafka.worker import Worker
+
+    site = loaded.site
+    kafka = site.kafka.model_copy(update={"broker": broker})
+    worker = Worker(kafka, site.cluster, roles, loaded.policy, _context(loaded))
+    with (
+        TemporaryDirectory(prefix="heeler-") as scratch,
+        closing(Views(Path(scratch, "views.sqlite"))) as views,
+    ):
+        _serve(worker, views, loaded, address, f"{' and '.join(dict.fromkeys(roles))} on {broker}")
+
+
+def _context(loaded: Settings) -> Context:
+    return Context(datetime.now(UTC), loaded.site.zone, loaded.site.limits)
+
+
+def _serve(runtime: Runtime, views: Views, loaded: Settings, address: tuple[str, int], where: str) -> None:
     def announce(url: str) -> None:
-        mode = runtime.policy.mode
-        click.echo(
-            f"Listening on {url} (cluster {runtime.cluster}, {mode} mode, data in {runtime.log.directory})",
-            err=True,
-        )
+        mode = loaded.policy.mode
+        click.echo(f"Listening on {url} (cluster {runtime.cluster}, {mode} mode, {where})", err=True)
         if mode != "observe":
             click.echo(
                 "This release publishes plans on the actions topic; it carries none of them out.", err=True
             )
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("aiohttp.server").setLevel(
-        logging.CRITICAL
-    )  # it logs a traceback for each malformed request
-    asyncio.run(serve(runtime, address, site.limits, site.zone, announce))
+    _configure_logging()
+    asyncio.run(serve(Service(runtime, views), address, _context(loaded), announce))
+
+
+def _configure_logging() -> None:
+    """The libraries log a traceback for each dropped connection, so only Heeler's own lines are shown."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    if not os.environ.get("HEELER_DEBUG"):
+        handler.addFilter(logging.Filter("heeler"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    logging.getLogger("heeler").setLevel(logging.INFO)

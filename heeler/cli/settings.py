@@ -13,6 +13,7 @@ from heeler.errors import HeelerError, explain
 from heeler.policies.catalogue import Section
 from heeler.policies.policy import Policy, load_policy
 from heeler.sources.document import Limits
+from heeler.streams.kafka.settings import KafkaSettings
 
 _DEFAULT_FILE = Path("heeler.toml")
 _MOST_PROBLEMS = 10
@@ -38,6 +39,7 @@ class Site(Section):
     cluster: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")] = "default"
     timezone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
     service: Service = Field(default_factory=Service)
+    kafka: KafkaSettings = Field(default_factory=KafkaSettings)
     limits: Limits = Field(default_factory=Limits)
 
     @property

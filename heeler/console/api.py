@@ -5,21 +5,22 @@ import io
 import json
 import logging
 from collections.abc import Iterable
-from datetime import UTC, datetime, tzinfo
+from dataclasses import replace
+from datetime import UTC, datetime
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from heeler.console import loopback, metrics
+from heeler.console.retry import retry
 from heeler.console.service import Service
 from heeler.errors import BadInput, explain
 from heeler.events.record import plain
-from heeler.events.signals import Delivery
+from heeler.events.signals import DeadLetter, Delivery
 from heeler.sources import formats
 from heeler.sources.delivery import Stamping
-from heeler.sources.document import Limits
 from heeler.sources.reading import Context, Reading
-from heeler.streams.log import StorageError
+from heeler.streams.runtime import Unavailable
 from heeler.streams.topics import PUBLIC, Topic
 
 _log = logging.getLogger(__name__)
@@ -27,8 +28,9 @@ _PAGE, _LARGEST_PAGE = 100, 1000
 
 
 class Api:
-    def __init__(self, service: Service, limits: Limits, zone: tzinfo) -> None:
-        self._service, self._limits, self._zone = service, limits, zone
+    def __init__(self, service: Service, context: Context) -> None:
+        self._service, self._runtime = service, service.runtime
+        self._context, self._limits = context, context.limits
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._answer_in_json], client_max_size=self._limits.request_bytes)
@@ -40,6 +42,8 @@ class Api:
                 web.post("/v1/ingest", self._ingest),
                 web.get("/v1/incidents", self._incidents),
                 web.get("/v1/incidents/{id}", self._incident),
+                web.get("/v1/dead-letters", self._dead_letters),
+                web.post("/v1/dead-letters/{id}/retry", self._retry),
                 web.get("/v1/topics/{topic}", self._topic),
                 web.post("/private/deliveries", self._delivery),
             ]
@@ -64,8 +68,8 @@ class Api:
             return _error(400, "the request's body is cut short or wrongly encoded")
         except ValueError as error:
             return _error(400, explain(error))
-        except StorageError as error:
-            return _error(503, f"{error}; nothing was stored")
+        except Unavailable as error:
+            return _error(503, f"{error}; try again")
         except Exception as error:
             _log.error("%s %s failed: %r", request.method, plain(request.path), error)
             return _error(500, "Heeler failed on this request; its log has the reason")
@@ -78,23 +82,21 @@ class Api:
         return _error(503, trouble) if trouble else web.json_response({"status": "ready"})
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        body = await self._service.call(lambda: metrics.page(self._service))
+        body = await metrics.page(self._service)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def _ingest(self, request: web.Request) -> web.Response:
         """Live input, in any format that `triage` reads."""
         body, now = await request.read(), datetime.now(UTC)
         node, job = (plain(request.query.get(name, ""), 253) or None for name in ("node", "job"))
-        context = Context(now, self._zone, self._limits, node=node, job=job)
+        context = replace(self._context, now=now, node=node, job=job)
         reading = Reading(f"POST {plain(request.path_qs, 300)}", context)
 
         def read() -> Delivery:
-            formats.read(io.BytesIO(body), reading)
-            return Stamping(self._service.runtime.cluster, at=now, received=now, imported=False).deliver(
-                [reading]
-            )
+            formats.read(io.BytesIO(body), reading, keep_start=True)
+            return Stamping(self._runtime.cluster, at=now, received=now, imported=False).deliver([reading])
 
-        receipt = await self._service.accept(await asyncio.to_thread(read))
+        receipt = await self._runtime.accept(await asyncio.to_thread(read))
         if reading.format is None:
             return _error(422, f"the body was not read: {reading.problem}")
         counts = {"format": reading.format, "records": reading.records, "skipped": reading.skipped}
@@ -103,29 +105,48 @@ class Api:
     async def _delivery(self, request: web.Request) -> web.Response:
         """What `heeler send` has already read. Its format is private."""
         delivery = await asyncio.to_thread(Delivery.model_validate_json, await request.read())
-        return web.json_response((await self._service.accept(delivery)).model_dump(), status=202)
+        return web.json_response((await self._runtime.accept(delivery)).model_dump(), status=202)
 
     async def _incidents(self, request: web.Request) -> web.Response:
-        start, most = _paging(request)
-        page = await self._service.call(lambda: self._service.view.page(start, most + 1))
-        following = page[most][0] if len(page) > most else None
-        return _listing("incidents", (value for _, value in page[:most]), following)
+        return await self._list(request, "incidents", Topic.INCIDENTS)
 
     async def _incident(self, request: web.Request) -> web.Response:
         id = plain(request.match_info["id"], 100)
-        value = await self._service.call(lambda: self._service.view.get(id))
+        value = await self._service.ask(lambda views: views.get(Topic.INCIDENTS, id))
         return web.json_response(text=value) if value else _error(404, f"there is no incident {id!r}")
+
+    async def _dead_letters(self, request: web.Request) -> web.Response:
+        return await self._list(request, "dead_letters", Topic.DEAD_LETTERS)
+
+    async def _retry(self, request: web.Request) -> web.Response:
+        id = plain(request.match_info["id"], 100)
+        value = await self._service.ask(lambda views: views.get(Topic.DEAD_LETTERS, id))
+        if value is None:
+            return _error(404, f"there is no dead letter {id!r}")
+        try:
+            await retry(DeadLetter.model_validate_json(value), self._runtime, self._context)
+        except ValueError as error:
+            return _error(422, explain(error))
+        return web.json_response({"id": id}, status=202)
+
+    async def _list(self, request: web.Request, name: str, topic: Topic) -> web.Response:
+        start, most = _paging(request)
+        page = await self._service.ask(lambda views: views.page(topic, start, most + 1))
+        return _listing(
+            name, (value for _, value in page[:most]), page[most][0] if len(page) > most else None
+        )
 
     async def _topic(self, request: web.Request) -> web.Response:
         name = request.match_info["topic"]
         if name not in PUBLIC:
             return _error(404, f"there is no topic {name!r:.60}; try {', '.join(PUBLIC)}")
         start, most = _paging(request)
-        page = await self._service.call(lambda: self._service.runtime.log.read(Topic(name), start, most))
+        page = await self._runtime.read(Topic(name), start, most)
         records = (
-            f'{{"offset":{offset},"key":{json.dumps(key)},"value":{value}}}' for offset, key, value in page
+            f'{{"offset":{offset},"key":{json.dumps(key)},"value":{value}}}'
+            for offset, key, value in page.records
         )
-        return _listing("records", records, page[-1].offset + 1 if page else start)
+        return _listing("records", records, page.next)
 
 
 def _paging(request: web.Request) -> tuple[int, int]:

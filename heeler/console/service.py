@@ -1,75 +1,65 @@
-"""Keeps the embedded runtime moving by the wall clock, and its views up to date."""
+"""A runtime and its views. A question first brings the views up to date, so any worker gives one answer."""
 
 import asyncio
-import logging
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import UTC, datetime
+from functools import partial
 from typing import TypeVar
 
-from heeler.events.signals import Delivery, Receipt
-from heeler.streams.embedded import Embedded
-from heeler.streams.log import StorageError
+from heeler.streams.runtime import Runtime, Unavailable
 from heeler.streams.topics import Topic
-from heeler.views.incidents import IncidentView
+from heeler.views.database import Views
 
 T = TypeVar("T")
 
-_log = logging.getLogger(__name__)
-_LONGEST_SLEEP = 1.0  # seconds; the wall clock can jump
-_RETRY = 2.0
+_FOLLOW_EVERY = 1  # seconds; it keeps short what a question has to catch up on
 
 
 class Service:
-    """One thread does all the work on the databases, so a request waits for one step at most."""
-
-    def __init__(self, runtime: Embedded) -> None:
+    def __init__(self, runtime: Runtime, views: Views) -> None:
         self.runtime = runtime
-        log = runtime.log
-        self.view = IncidentView(log.directory / "views.sqlite", log.id, log.end(Topic.INCIDENTS))
-        self.trouble: str | None = None  # why it cannot make progress
-        self._thread = ThreadPoolExecutor(1, "storage")
-        self._arrived = asyncio.Event()
-        self._fold()
+        self._views = views
+        self._thread = ThreadPoolExecutor(1, "views")
+        self._turn = asyncio.Lock()
+        self._caught_up = False
 
-    async def call(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+    @property
+    def trouble(self) -> str | None:
+        return self.runtime.trouble or (None if self._caught_up else "rebuilding the views")
 
-    async def accept(self, delivery: Delivery) -> Receipt:
-        receipt = await self.call(lambda: self.runtime.accept(delivery, datetime.now(UTC)))
-        self._arrived.set()
-        return receipt
-
-    async def pump(self) -> None:
-        """Runs until cancelled. It waits out a full disk, but a bug in the owner ends it."""
+    async def follow(self) -> None:
         while True:
-            self._arrived.clear()
-            try:
-                pause = await self.call(self._step)
-                self.trouble = None
-            except (StorageError, sqlite3.OperationalError) as error:
-                if self.trouble != str(error):
-                    _log.error("%s; trying again every %g s", error, _RETRY)
-                self.trouble, pause = str(error), _RETRY
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await self._arrived.wait()
+            with suppress(Unavailable):
+                await self._catch_up()
+            await asyncio.sleep(_FOLLOW_EVERY if self._caught_up else 0.1)
+
+    async def ask(self, question: Callable[[Views], T]) -> T:
+        await self._catch_up()
+        return await self._call(question)
 
     def close(self) -> None:
         self._thread.shutdown()
-        self.view.close()
 
-    def _step(self) -> float:
-        """Returns the seconds until there is more to do."""
-        worked = self.runtime.step(datetime.now(UTC))
-        self._fold()
-        if worked:
-            return 0
-        due = self.runtime.due
-        return min((due - datetime.now(UTC)).total_seconds(), _LONGEST_SLEEP) if due else _LONGEST_SLEEP
+    async def _catch_up(self) -> None:
+        async with self._turn:
+            for topic in (Topic.INCIDENTS, Topic.DEAD_LETTERS):
+                await self._fold(topic)
+            self._caught_up = True
 
-    def _fold(self) -> None:
-        while batch := self.runtime.log.read(Topic.INCIDENTS, self.view.position, 500):
-            self.view.fold((stored.offset, stored.value) for stored in batch)
+    async def _fold(self, topic: Topic) -> None:
+        position, end = await self._call(lambda views: views.position(topic)), None
+        while end is None or position < end:
+            page = await self.runtime.read(topic, position, 500)
+            if page.next == position:
+                return
+            records = [(stored.offset, stored.value) for stored in page.records]
+            await self._call(partial(Views.fold, topic=topic, records=records, following=page.next))
+            position, end = page.next, end or page.end
+
+    async def _call(self, work: Callable[[Views], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._views)
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"cannot update the views: {error}") from None

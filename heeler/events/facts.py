@@ -27,6 +27,7 @@ class Message(Model):
 class Boot(Model):
     type: Literal["boot"] = "boot"
     node: Name
+    guessed: bool = False  # its log has no dates, so it may have been long before the time that it is given
 
 
 class Gpu(Model):
@@ -106,6 +107,7 @@ class Job(Model):
     started: Time
     ended: Time | None = None
     deadline: Time | None = None
+    requeued: bool = False
     hints: Hints = Field(default_factory=Hints)
 
     @property

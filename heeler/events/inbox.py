@@ -12,7 +12,7 @@ from heeler.events.record import Model, Record, Time
 class Finding(Record):
     """A fact about one component, from `time` to `last`.
 
-    A finding is sent again under the same id as it grows, and the copy with the highest count stands.
+    A finding is sent again under the same id as it grows, and the largest copy stands.
     """
 
     type: Literal["finding"] = "finding"
@@ -28,6 +28,7 @@ class Finding(Record):
     sensor: str = ""
     text: str
     live: bool  # a live source reported it while it was fresh
+    dated: bool = True  # if not, it happened at some time before `time`
     as_of: Time | None = None
     incident: str | None = None  # filled in on the findings topic
 
@@ -40,6 +41,9 @@ class Recovery(Record):
     node: str
     fault: str = ""
     sensor: str = ""
+    source: str = (
+        ""  # set where only that source's clock places the boot, so that it clears no other's findings
+    )
 
 
 class Dated(Model):

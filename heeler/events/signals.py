@@ -1,11 +1,14 @@
 """The way in: signals for what could be read, dead letters for what could not."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from heeler.events.facts import Fact
 from heeler.events.record import Model, Name, Record, Time
+
+MOST_CONTENT = 4096
 
 
 class Entry(Model):
@@ -35,6 +38,12 @@ class DeadLetter(Record):
     origin: str
     reason: str
     content: str = ""
+    cut: bool = False  # there was more content than this
+    node: str | None = None  # whose input it was, where that was given
+    job: str | None = None
+    topic: str | None = None  # where the whole record lies, if it came from a topic
+    partition: int | None = None
+    offset: int | None = None
 
 
 class Delivery(Model):
@@ -42,6 +51,15 @@ class Delivery(Model):
 
     signals: tuple[Signal, ...] = ()
     dead_letters: tuple[DeadLetter, ...] = ()
+
+    def received(self, cluster: str, now: datetime) -> "Delivery":
+        """Stamped by the service that takes it in, whatever its sender put."""
+        return Delivery(
+            signals=tuple(s.model_copy(update={"cluster": cluster, "received": now}) for s in self.signals),
+            dead_letters=tuple(
+                d.model_copy(update={"cluster": cluster, "time": now}) for d in self.dead_letters
+            ),
+        )
 
 
 class Receipt(Model):

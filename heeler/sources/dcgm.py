@@ -12,7 +12,7 @@ from heeler.errors import BadInput
 from heeler.events.component import pci_address
 from heeler.events.facts import Gpu, Scrape
 from heeler.events.record import plain
-from heeler.sources import times
+from heeler.sources import logs, times
 from heeler.sources.document import Block
 from heeler.sources.reading import Context, Reading, lines
 
@@ -45,7 +45,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
     pages: dict[tuple[str, datetime | None], _Page] = defaultdict(lambda: defaultdict(dict))
     gpus: dict[str, dict[int, Gpu]] = defaultdict(dict)
     hosts: dict[str | None, str] = {}  # by UUID, for the series that leave the host out
-    for number, line in lines(blocks):
+    for number, line in lines(logs.searched(blocks, reading)):
         if not line.lstrip().startswith("DCGM_"):
             continue
         with reading.record(number, line):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from heeler.events.facts import Boot, Checkpoint, Fact, Message, Scrape, Step
 from heeler.events.record import MAX_RECORD_BYTES, batches, digest
-from heeler.events.signals import DeadLetter, Delivery, Entry, Signal
+from heeler.events.signals import MOST_CONTENT, DeadLetter, Delivery, Entry, Signal
 from heeler.sources.reading import Observation, Reading
 
 _BATCH_BYTES = 128 * 1024
@@ -16,8 +16,9 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def captured_at(readings: Sequence[Reading], now: datetime) -> datetime:
-    """The newest time in the input; where it has none, when its files were last written."""
+    """The input's newest time that is not in the future; with none, when its files were last written."""
     times = [reading.newest for reading in readings if reading.newest]
+    times = times or [reading.furthest for reading in readings if reading.furthest]
     return max(times or [reading.modified or now for reading in readings if reading.format], default=now)
 
 
@@ -26,8 +27,9 @@ class Stamping:
     cluster: str
     at: datetime  # when readings with no time of their own were taken
     received: datetime
-    imported: bool  # an import describes the moment `at`, so it leaves out what came later
-    later: int = 0  # how many facts were left out for that reason
+    imported: bool  # an import describes the moment `at`
+    leaves_out_later: bool = False  # else what an import dates after `at` is taken as at `at`
+    later: int = 0  # how many facts were dated after it
 
     def deliver(self, readings: Iterable[Reading]) -> Delivery:
         """Signals are in event-time order, after those that describe the fleet."""
@@ -66,13 +68,17 @@ class Stamping:
             subject, time = _subject(observation.fact), self._time(observation)
             if self.imported and time > self.at and subject != "fleet":
                 self.later += 1
-                continue
+                if self.leaves_out_later:
+                    continue
+                time = self.at
             content = observation.fact.model_dump_json()
             if (size := len(content.encode()) + 100) > _ENTRY_BYTES:
                 reading.reject(subject, f"one fact takes {size:,} bytes, more than fits in a record", content)
                 continue
             # The time as written, so that a log stamped since boot keeps its ids when it is read again.
-            written = observation.stamp if observation.stamp and not observation.time else time.timestamp()
+            written = (
+                observation.time.timestamp() if observation.time else observation.stamp or time.timestamp()
+            )
             line = digest(subject, written, content)
             occurrences[line] += 1
             entries[subject, observation.source].append(
@@ -90,11 +96,18 @@ class Stamping:
         if unlisted := reading.skipped - len(reading.rejects):
             problems.append((reading.path, f"{unlisted:,} more bad records were counted but not kept", ""))
         if reading.problem:
-            problems.append((reading.path, reading.problem, ""))
+            problems.append((reading.path, reading.problem, "" if reading.format else reading.start))
         for origin, reason, content in problems:
-            id = digest(origin, reason, content)
             yield DeadLetter(
-                cluster=self.cluster, time=self.received, id=id, origin=origin, reason=reason, content=content
+                cluster=self.cluster,
+                time=self.received,
+                id=digest(origin, reason, content),
+                origin=origin,
+                reason=reason,
+                content=content[:MOST_CONTENT],
+                cut=len(content) > MOST_CONTENT,
+                node=reading.context.node,
+                job=reading.context.job,
             )
 
 

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import IO, Any, Generic, TypeVar
 
 from heeler.errors import BadInput
+from heeler.events.signals import MOST_CONTENT
 from heeler.sources import dcgm, inventory, ipmi, kernel, logs, nccl, redfish, reports, slurm_json, slurm_text
 from heeler.sources.document import Block, Document, parse_json
 from heeler.sources.reading import Reading
@@ -45,11 +46,20 @@ JSON: tuple[Format[Any, Any], ...] = (
 )
 
 
-def read(stream: IO[bytes], reading: Reading, progress: Callable[[int], None] = lambda _: None) -> None:
-    """Fill in `reading`. Bad input is noted there, and what was read before it is kept."""
+def read(
+    stream: IO[bytes],
+    reading: Reading,
+    progress: Callable[[int], None] = lambda _: None,
+    keep_start: bool = False,
+) -> None:
+    """Fill in `reading`. Bad input is noted there, and what was read before it is kept.
+
+    `keep_start` is for input that exists nowhere else. A stray file in a folder may hold secrets.
+    """
     limits = reading.context.limits
     try:
         document = Document(stream, limits, progress)
+        reading.start = document.head[: MOST_CONTENT + 1] if keep_start else ""
         too_long = f"the line is over {limits.line_bytes:,} bytes (limits.line_bytes)"
         document.on_long_line = lambda number, line: reading.reject(number, too_long, line)
         if _JSON.match(document.head) and not _REPORTS.recognises(document.head):

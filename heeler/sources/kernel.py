@@ -14,6 +14,7 @@ from heeler.sources.reading import Observation, Reading, marked_lines
 _MARKS = (*driver_messages.MARKS, "Linux version ", "-- Boot ", "-- Reboot --")
 _BOOT = re.compile(r"Linux version \d")
 _BOOT_MARKER = re.compile(r"-- (?:Boot [0-9a-f]+|Reboot) --")
+_A_SECOND_ON = re.compile(r"\[ *[1-9]\d*\.\d+\]|^\d+,\d+,\d{7,},", re.MULTILINE)
 _LOOK_BACK = 16 * 1024  # characters searched for the stamp that an unstamped line shares
 _REBOOT_SECONDS = 60  # a log in seconds since boot does not say how long the node was down
 
@@ -38,18 +39,21 @@ class _Host:
 
 
 class Log:
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, reading: Reading, among_other_text: bool = False) -> None:
+        self._reading, self._strict = reading, among_other_text
         self._hosts: dict[str, _Host] = defaultdict(_Host)
         self._tail = ""
 
     def read(self, block: Block) -> None:
         reading, text = self._reading, block.text
         for number, start, end in marked_lines(block, _MARKS):
+            if self._strict and not kernel_line.is_the_drivers(text[start:end]):
+                continue
             with reading.record(number, text[start:end].rstrip()):
                 self._read_line(text, start, end)
         self._tail = self._before(text, len(text))
-        self._pass(self._last_stamped(self._tail))
+        if not self._strict or self._hosts:
+            self._pass(self._last_stamped(self._tail))
 
     def finish(self) -> None:
         """Lines stamped in seconds since boot are dated back from the last."""
@@ -77,11 +81,13 @@ class Log:
         node = context.host(line.host)
         if _BOOT.match(line.message):
             self._pass(self._last_stamped(self._before(text, start)))
-            self._add(Boot(node=node), line)
+            observation = self._add(Boot(node=node, guessed=line.time is None), line)
+            if line.time is None and (later := _A_SECOND_ON.search(text, end)):
+                observation.stamp += later[0]  # every boot is at 0.000000, but no two reach a second alike
         for message in driver_messages.messages(line.message, node, self._before(text, start, 600)):
             self._add(message, line)
 
-    def _add(self, fact: Fact, line: Line) -> None:
+    def _add(self, fact: Fact, line: Line) -> Observation:
         host = self._hosts[self._reading.context.host(line.host)]
         observation = self._reading.observe(fact, line.time)
         if line.time is None and line.uptime is not None:
@@ -92,6 +98,7 @@ class Log:
         elif line.time and isinstance(fact, Boot):
             host.boots = [observation]
         self._pass(line)
+        return observation
 
     def _pass(self, line: Line | None) -> None:
         """Move a host's clock to a line."""

@@ -21,7 +21,9 @@ _LINE = re.compile(
     (?P<decoded>(?:kern|user|daemon|syslog)\s*:\w+\s*:[ ]|<\d{{1,3}}>(?:1[ ])?)? # dmesg -x, pstore, syslog
     (?:
         \d+,\d+,(?P<micros>\d{{1,16}}),[^;\s]*;                                # /dev/kmsg
-      | \[?(?:{_DAY}[ ])?(?P<iso>\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?)(?P<utc>[ ]UTC)?\]?
+      | \[?(?:{_DAY}[ ])?(?P<iso>\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?)
+        (?:(?P<utc>[ ]UTC)|[ ][A-Z]{{3,5}}(?=[ ]\S+[ ]kernel:))?\]?
+      | (?P<unix>\d{{10}}\.\d+)(?=[ ])                                      # journalctl -o short-unix
       | (?P<ctime>\[)?(?:{_DAY}[ ])?(?P<month>{_MONTH})[ ]+(?P<day>\d\d?)[ ](?P<clock>{_CLOCK})
         (?(ctime)[ ](?P<year>\d{{4}})\])                                       # dmesg -T; syslog
       | \[(?P<short_month>{_MONTH})[ ]?(?P<short_day>\d\d?)[ ](?P<minute>\d\d:\d\d)\]   # dmesg -H
@@ -69,13 +71,15 @@ def _behind_a_prefix(match: re.Match[str], start: int, context: Context) -> Line
 
 
 def _is_stamped(match: re.Match[str]) -> bool:
-    return any(match[part] for part in ("micros", "iso", "month", "short_month", "uptime"))
+    return any(match[part] for part in ("micros", "unix", "iso", "month", "short_month", "uptime"))
 
 
 def _line(match: re.Match[str], context: Context) -> Line:
     time = None
     if match["iso"]:
         time = times.iso(match["iso"] + ("Z" if match["utc"] and ":" in match["iso"][-3:] else ""), context)
+    elif match["unix"]:
+        time = times.epoch(float(match["unix"]))
     elif month := match["month"] or match["short_month"]:
         year = int(match["year"]) if match["year"] else None
         day, clock = match["day"] or match["short_day"], match["clock"] or match["minute"]
@@ -83,6 +87,11 @@ def _line(match: re.Match[str], context: Context) -> Line:
     seconds = match["uptime"] or match["inner_uptime"]
     uptime = int(match["micros"]) / 1e6 if match["micros"] else float(seconds) if seconds else None
     return Line(time, uptime, match["host"] or match["asked"], match["message"])
+
+
+def is_the_drivers(text: str) -> bool:
+    """Whether the driver's words are the line's own, and not quoted in some field of it."""
+    return not text[:1].isspace() and _DRIVER.match(_match(text)["message"]) is not None
 
 
 def looks_like_one(text: str) -> bool:

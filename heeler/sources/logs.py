@@ -1,6 +1,6 @@
-"""Free-text logs. People paste a kernel's lines and a job's into one file, so each is searched for both."""
+"""Free-text logs. People paste a kernel's lines and a job's together, and into pages of other formats."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from heeler.sources import kernel, nccl
 from heeler.sources.document import Block
@@ -8,14 +8,21 @@ from heeler.sources.reading import Reading
 
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:
-    kernel_log = kernel.Log(reading)
+    for block in searched(blocks, reading, among_other_text=False):
+        lines = block.number + block.text.count("\n") - (block.text[-1:] in ("", "\n"))
+        reading.records = max(lines - reading.skipped, 0)
+
+
+def searched(blocks: Iterable[Block], reading: Reading, among_other_text: bool = True) -> Iterator[Block]:
+    """Pass each block on, once any kernel's or job's lines in it have been read."""
+    kernel_log, source = kernel.Log(reading, among_other_text), reading.source
     try:
         for block in blocks:
             reading.source = "kernel"
             kernel_log.read(block)
             reading.source = "tenant"
             nccl.read(block, reading)
-            lines = block.number + block.text.count("\n") - (block.text[-1:] in ("", "\n"))
-            reading.records = max(lines - reading.skipped, 0)
+            reading.source = source
+            yield block
     finally:
         kernel_log.finish()

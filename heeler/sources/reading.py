@@ -3,16 +3,18 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from heeler.errors import explain
 from heeler.events.facts import Fact
 from heeler.events.record import UNKNOWN, plain
+from heeler.events.signals import MOST_CONTENT
 from heeler.sources.document import Block, Limits
 
+# A log in local time that is read as UTC can seem to come from up to this far in the future.
+FURTHEST_ZONE = timedelta(hours=14)
 MOST_REJECTS = 10_000  # kept for one input; the rest are only counted
-_MOST_CONTENT = 4096
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,11 @@ class Reading:
     format: str | None = None
     source: str = UNKNOWN
     problem: str | None = None  # why it, or the rest of it, could not be read
+    start: str = ""  # of its text, for the dead letter if it cannot be read
     records: int = 0
     skipped: int = 0
     newest: datetime | None = None
+    furthest: datetime | None = None  # of the times in the future, which come from a wrong clock
     modified: datetime | None = None
     observations: list[Observation] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
@@ -64,15 +68,17 @@ class Reading:
 
     def saw(self, time: datetime | None) -> None:
         """Note a time that had come when the input was written."""
-        if time and (self.newest is None or time > self.newest):
-            self.newest = time
+        if time and time - self.context.now > FURTHEST_ZONE:
+            self.furthest = max(time, self.furthest or time)
+        elif time:
+            self.newest = max(time, self.newest or time)
 
     def reject(self, where: int | str, reason: str, content: str) -> None:
         self.skipped += 1
         if len(self.rejects) < MOST_REJECTS:
             place = f"line {where}" if isinstance(where, int) else where
             self.rejects.append(
-                Reject(place, plain(reason), content[:_MOST_CONTENT].encode(errors="replace").decode())
+                Reject(place, plain(reason), content[: MOST_CONTENT + 1].encode(errors="replace").decode())
             )
 
     @contextmanager

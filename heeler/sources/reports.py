@@ -23,7 +23,7 @@ _LINE = re.compile(
 _Seconds = Annotated[float, Field(ge=0)]
 
 
-class _Report(Model):
+class Report(Model):
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     type: Literal["step", "checkpoint", "corruption", "complaint"]
@@ -65,17 +65,17 @@ def _observe(value: Any, reading: Reading) -> None:
     if not isinstance(value, dict):
         raise BadInput("a report must be a JSON object")
     fields = {key.lower(): item for key, item in value.items()}
-    report = _Report.model_validate({**fields, "type": str(fields.get("type")).strip().lower()})
+    report = Report.model_validate({**fields, "type": str(fields.get("type")).strip().lower()})
     reading.observe(_fact(report, reading.context), _time(report, reading.context))
 
 
-def _time(report: _Report, context: Context) -> datetime | None:
+def _time(report: Report, context: Context) -> datetime | None:
     if isinstance(report.time, float):
         return times.epoch(report.time)
     return None if report.time is None else times.iso(report.time, context)
 
 
-def _fact(report: _Report, context: Context) -> Fact:
+def _fact(report: Report, context: Context) -> Fact:
     job = plain(report.job or context.job or "")
     if not job:
         raise BadInput("job: missing")

@@ -72,6 +72,7 @@ def job(
     gpus: int | None,
     gpus_per_node: int | None,
     times: tuple[datetime | None, datetime | None, datetime | None],
+    requeued: bool,
     comment: str,
 ) -> None:
     """Observe a job, unless it is still waiting. `times` are its start, its end and when it was reported."""
@@ -95,6 +96,7 @@ def job(
         started=start,
         ended=(end or start) if ended else None,
         deadline=None if ended else end,
+        requeued=requeued,
         hints=_hints(comment, reading, where),
     )
     reading.saw(start)

@@ -39,6 +39,7 @@ class _Job(Model):
     start_time: _Time = None
     end_time: _Time = None
     time_limit: Any = 0
+    restart_cnt: int | None = 0
     comment: _Text = ""
     tres_alloc_str: _Text = ""
     tres_per_node: _Text = ""
@@ -101,5 +102,6 @@ def read(value: Any, reading: Reading) -> None:
                 gpus=slurm.count_gpus(job.tres_alloc_str) or slurm.count_gpus(",".join(job.gres_detail)),
                 gpus_per_node=slurm.count_gpus(job.tres_per_node),
                 times=(job.start_time, None if no_limit and "RUNNING" in states else job.end_time, reported),
+                requeued=bool(job.restart_cnt),
                 comment=job.comment,
             )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from heeler.errors import BadInput
-from heeler.sources import slurm, times
+from heeler.sources import logs, slurm, times
 from heeler.sources.document import Block
 from heeler.sources.reading import Reading, lines
 
@@ -28,7 +28,7 @@ def recognises(text: str) -> bool:
 
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:
-    for number, text in _records(blocks):
+    for number, text in _records(logs.searched(blocks, reading)):
         with reading.record(number, text):
             fields = dict(reversed(_FIELD.findall(_JOB_NAME.sub("", text, count=1))))
             fields = {
@@ -89,5 +89,6 @@ def _job(fields: dict[str, str], text: str, reading: Reading, number: int) -> No
         ),
         gpus_per_node=slurm.count_gpus(fields.get("TresPerNode", "")),
         times=(start, None if unlimited else time("EndTime"), reported),
+        requeued=fields.get("Restarts", "0") != "0",
         comment=comment[1] if comment else "",
     )

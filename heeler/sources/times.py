@@ -1,15 +1,13 @@
 """The ways in which sources write the time."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from heeler.errors import BadInput
 from heeler.events.record import in_utc
-from heeler.sources.reading import Context
+from heeler.sources.reading import FURTHEST_ZONE, Context
 
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
-# A log in local time that is read as UTC can seem to come from up to this far in the future.
-_FURTHEST_ZONE = timedelta(hours=14)
 _LEAP_YEARS_APART = 8
 
 
@@ -32,7 +30,7 @@ def epoch(seconds: float) -> datetime:
 
 def dated(year: int | None, month: int, day: int, clock: str, context: Context) -> datetime:
     """A missing year is the latest that is not in the future."""
-    latest = context.now + _FURTHEST_ZONE
+    latest = context.now + FURTHEST_ZONE
     for guess in [year] if year else range(latest.year + 1, latest.year - _LEAP_YEARS_APART - 1, -1):
         try:
             time = zoned(datetime.fromisoformat(f"{guess:04}-{month:02}-{day:02}T{clock}"), context)

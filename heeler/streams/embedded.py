@@ -3,17 +3,16 @@
 import logging
 from datetime import datetime
 
-from pydantic import TypeAdapter, ValidationError
-
 from heeler.agents.detect import Memory, detect
 from heeler.agents.owner import Owner, configuration
 from heeler.agents.state import Row, State
-from heeler.errors import HeelerError, explain
+from heeler.errors import HeelerError
 from heeler.events.inbox import InboxRecord, Tick
-from heeler.events.record import digest
-from heeler.events.signals import DeadLetter, Delivery, Receipt, Signal
+from heeler.events.signals import DeadLetter, Delivery, Receipt
 from heeler.policies.policy import Policy
-from heeler.streams.log import Log, Stored
+from heeler.streams import decoding
+from heeler.streams.log import Log
+from heeler.streams.runtime import Meters, Stored
 from heeler.streams.topics import Topic, route
 
 _log = logging.getLogger(__name__)
@@ -28,15 +27,13 @@ class Embedded:
 
     def __init__(self, log: Log, cluster: str, policy: Policy, now: datetime) -> None:
         self.log, self.cluster, self.policy = log, cluster, policy
-        self._inbox: TypeAdapter[InboxRecord] = TypeAdapter(InboxRecord)
+        self.meters = Meters()
         self._loaded: Owner | None = None
         if others := set(log.clusters(_OWNER)) - {cluster}:
             raise HeelerError(f"{log.directory} belongs to the cluster {min(others)!r}, not to {cluster!r}")
         self._run_owner(now)
-        wanted, current = configuration(cluster, policy, now), self._owner.configuration
-        if current is None or (current.release, current.policy) != (wanted.release, wanted.policy):
-            with log.transaction():
-                log.append(Topic.INBOX, cluster, wanted)
+        if not self._owner.is_configured_as(wanted := configuration(cluster, policy, now)):
+            self.tell_owner(wanted)
             self._run_owner(now)
 
     @property
@@ -46,17 +43,20 @@ class Embedded:
 
     def accept(self, delivery: Delivery, now: datetime) -> Receipt:
         """Store a delivery durably, as received `now`."""
-        stored = 0
+        stored, delivery = 0, delivery.received(self.cluster, now)
         with self.log.transaction():
             for signal in delivery.signals:
-                signal = signal.model_copy(update={"cluster": self.cluster, "received": now})
                 key = f"{signal.cluster}/{signal.subject}"
                 stored += self.log.append(Topic.SIGNALS, key, signal, once=f"{key}/{signal.id}")
             for letter in delivery.dead_letters:
-                self._bury(letter.model_copy(update={"cluster": self.cluster, "time": now}))
+                self._bury(letter)
         return Receipt(
             stored=stored, repeated=len(delivery.signals) - stored, dead_letters=len(delivery.dead_letters)
         )
+
+    def tell_owner(self, record: InboxRecord) -> None:
+        with self.log.transaction():
+            self.log.append(Topic.INBOX, self.cluster, record)
 
     def step(self, now: datetime) -> bool:
         """Do a bounded amount of work. False if there was none."""
@@ -65,8 +65,7 @@ class Embedded:
         # A tick must not overtake signals that came before it, or a backlog would cut their settling short.
         now = min(now, self._oldest_waiting() or now)
         if self.due is not None and self.due <= now:
-            with self.log.transaction():
-                self.log.append(Topic.INBOX, self.cluster, Tick(cluster=self.cluster, time=now))
+            self.tell_owner(Tick(cluster=self.cluster, time=now))
             self._run_owner(now)
             return True
         return worked
@@ -82,21 +81,23 @@ class Embedded:
 
     def _detect(self, stored: Stored, now: datetime) -> None:
         try:
-            signal = Signal.model_validate_json(stored.value)
-        except ValidationError as error:
-            self._set_aside(Topic.SIGNALS, stored, explain(error), now)
+            signal = decoding.signal(stored.value.encode())
+        except ValueError as error:
+            self._set_aside(Topic.SIGNALS, stored, error, now)
             return
         kept = self.log.row(_DETECT, signal.cluster, _MEMORY, signal.subject)
         try:
-            memory = Memory.model_validate_json(kept) if kept else Memory()
-            records = detect(memory, signal, self.policy)
+            before = Memory.model_validate_json(kept) if kept else Memory()
+            memory, records = detect(before, signal, self.policy)
         except Exception as error:  # one signal that trips a bug must not hold up the fleet's
             _log.error("detect failed on signal %d, which is now a dead letter: %r", stored.offset, error)
-            self._set_aside(Topic.SIGNALS, stored, f"detect failed: {error!r:.300}", now)
+            self._set_aside(Topic.SIGNALS, stored, error, now)
             return
         for record in records:
             self.log.append(Topic.INBOX, record.cluster, record)
-        self.log.store(_DETECT, signal.cluster, [Row(_MEMORY, signal.subject, memory.model_dump_json())])
+        if memory is not before:
+            self.log.store(_DETECT, signal.cluster, [Row(_MEMORY, signal.subject, memory.model_dump_json())])
+        self.meters.took("detect", signal)
 
     def _run_owner(self, now: datetime) -> None:
         while batch := self.log.read(Topic.INBOX, self.log.position(Topic.INBOX), _INBOX_A_COMMIT):
@@ -112,12 +113,13 @@ class Embedded:
 
     def _own(self, stored: Stored, now: datetime) -> None:
         try:
-            record = self._inbox.validate_json(stored.value)
-        except ValidationError as error:
-            self._set_aside(Topic.INBOX, stored, explain(error), now)
+            record = decoding.inbox_record(stored.value.encode())
+        except ValueError as error:
+            self._set_aside(Topic.INBOX, stored, error, now)
             return
         for output in self._owner.step(record):
             self.log.append(*route(output), output)
+        self.meters.took("owner", record)
 
     @property
     def _owner(self) -> Owner:
@@ -128,22 +130,14 @@ class Embedded:
     def _oldest_waiting(self) -> datetime | None:
         for stored in self.log.read(Topic.SIGNALS, self.log.position(Topic.SIGNALS), 1):
             try:
-                return Signal.model_validate_json(stored.value).received
-            except ValidationError:
+                return decoding.signal(stored.value.encode()).received
+            except ValueError:
                 return None
         return None
 
-    def _set_aside(self, topic: Topic, stored: Stored, reason: str, now: datetime) -> None:
-        origin = f"{topic}, offset {stored.offset}"
+    def _set_aside(self, topic: Topic, stored: Stored, error: Exception, now: datetime) -> None:
         self._bury(
-            DeadLetter(
-                cluster=self.cluster,
-                time=now,
-                id=digest(origin),
-                origin=origin,
-                reason=reason,
-                content=stored.value[:4096],
-            )
+            decoding.dead_letter(self.cluster, topic, 0, stored.offset, stored.value.encode(), error, now)
         )
 
     def _bury(self, letter: DeadLetter) -> None:

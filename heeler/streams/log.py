@@ -6,11 +6,11 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from heeler.agents.state import Row
 from heeler.errors import BadInput, HeelerError
 from heeler.events.record import MAX_RECORD_BYTES, Record
+from heeler.streams.runtime import Stored, Unavailable
 from heeler.streams.topics import Topic
 
 FORMAT = 1
@@ -28,16 +28,6 @@ CREATE TABLE state (
     PRIMARY KEY (agent, cluster, name, key)
 );
 """
-
-
-class StorageError(HeelerError):
-    """The disk refused. Nothing of the transaction was kept, and it can be tried again."""
-
-
-class Stored(NamedTuple):
-    offset: int
-    key: str
-    value: str
 
 
 class Log:
@@ -70,7 +60,7 @@ class Log:
             yield
             self._db.execute("COMMIT")
         except sqlite3.OperationalError as error:
-            raise StorageError(f"cannot write to {self.directory}: {error}") from error
+            raise Unavailable(f"cannot write to {self.directory}: {error}") from error
         finally:
             if self._db.in_transaction:
                 self._db.execute("ROLLBACK")

@@ -25,8 +25,9 @@ def conclude(signals: Iterable[Signal], cluster: str, policy: Policy, at: dateti
     owner = Owner(cluster, State())
     owner.apply(configuration(cluster, policy, at))
     memories: dict[str, Memory] = defaultdict(Memory)
-    for signal in {signal.id: signal for signal in signals}.values():
-        for record in detect(memories[signal.subject], signal, policy):
+    for signal in signals:
+        memories[signal.subject], records = detect(memories[signal.subject], signal, policy)
+        for record in records:
             owner.apply(record)
     outputs = owner.apply(Tick(cluster=cluster, time=at + policy.correlation.settle))
     findings = [output for output in outputs if isinstance(output, Finding)]

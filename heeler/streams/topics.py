@@ -9,16 +9,23 @@ from heeler.events.incidents import Action, Incident
 
 
 class Topic(StrEnum):
+    RAW_KERNEL = "raw.kernel"
+    RAW_REPORTS = "raw.reports"
     SIGNALS = "signals"
     INBOX = "inbox"
     FINDINGS = "findings"
     INCIDENTS = "incidents"
     ACTIONS = "actions"
+    OUTCOMES = "outcomes"
     AUDIT = "audit"
     DEAD_LETTERS = "dead-letters"
+    MEMORIES = "memories"
+    SNAPSHOTS = "snapshots"
 
 
-PUBLIC = (Topic.FINDINGS, Topic.INCIDENTS, Topic.ACTIONS, Topic.AUDIT, Topic.DEAD_LETTERS)
+PUBLIC = (Topic.FINDINGS, Topic.INCIDENTS, Topic.ACTIONS, Topic.OUTCOMES, Topic.AUDIT, Topic.DEAD_LETTERS)
+RAW = (Topic.RAW_KERNEL, Topic.RAW_REPORTS)
+STATE = (Topic.MEMORIES, Topic.SNAPSHOTS)
 
 
 def route(output: Output) -> tuple[Topic, str]:

@@ -1,5 +1,6 @@
 """The fleet graph: rack -> node -> GPU, and node -> run. An edge reads "takes with it"."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -15,6 +16,7 @@ Vertex = tuple[str, ...]
 
 # A job's processes are still being torn down, and still logging, after the scheduler has ended it.
 _TEARDOWN = timedelta(minutes=2)
+_NEARBY = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Blast:
 @dataclass
 class _Accounts:
     by_source: dict[str, Node] = field(default_factory=dict)
-    idle_at: datetime | None = None
+    reported: datetime | None = None  # when the scheduler last spoke of it
 
 
 class Fleet:
@@ -77,7 +79,7 @@ class Fleet:
         match fact := dated.fact:
             case Job():
                 self.graph.remove_node(("run", fact.id, fact.run))
-                del self._runs[fact.id][fact.run]
+                self._part_with(self._runs[fact.id].pop(fact.run).nodes)
                 if not self._runs[fact.id]:
                     del self._runs[fact.id]
             case Checkpoint():
@@ -108,8 +110,13 @@ class Fleet:
         return self._machines.get(node) or Machine(node)
 
     def hides_work(self, node: str) -> bool:
-        """Whether a node may be running jobs that no scheduler has named."""
-        return self.machine(node).state in (None, "busy") and self.last_heard(node) is None
+        """Whether a node with no known job may be running one that no scheduler has named."""
+        accounts = self._accounts.get(node)
+        if accounts is None or accounts.reported is None:
+            return self.last_heard(node) is None
+        # A job that ended after the node was last reported, or just before, explains why it was busy.
+        ends = (run.job.ended for run in self._ever_on(node) if run.job.ended)
+        return self.machine(node).state == "busy" and all(end < accounts.reported - _TEARDOWN for end in ends)
 
     def machines(self) -> Iterable[Machine]:
         return self._machines.values()
@@ -121,7 +128,7 @@ class Fleet:
     def runs_on(self, node: str, at: datetime) -> tuple[Run, ...]:
         """The runs that held a node's GPUs at a given time."""
         runs = sorted(self._ever_on(node), key=lambda run: (run.seen, run.job.run), reverse=True)
-        idle_at = self._accounts[node].idle_at if node in self._accounts else None
+        idle_at = self._accounts[node].reported if self.machine(node).state == "idle" else None
         held: list[Run] = []
         room = self.machine(node).gpus
         for run in runs:
@@ -135,12 +142,20 @@ class Fleet:
         # A job that asked for no GPU may have the node to itself, or may be using just its CPUs.
         return tuple([run for run in held if run.job.gpus] or held)
 
-    def runs_hit(self, component: Component, at: datetime) -> tuple[Run, ...]:
-        """The runs that something logged by a component at a given time belongs to."""
-        if component.node is not None:
-            return self.runs_on(component.node, at) or self.runs_on(component.node, at - _TEARDOWN)
-        started = [run for run in self._runs.get(component.id, {}).values() if run.job.started <= at]
-        return (max(started, key=lambda run: run.job.started),) if started else ()
+    def runs_hit(self, component: Component, at: datetime, from_a_process: bool) -> tuple[Run, ...]:
+        """The runs that something logged at a given time belongs to. A process always belongs to some job."""
+        if component.node is None:
+            runs = list(self._runs.get(component.id, {}).values())
+            earlier = [run for run in runs if run.job.started <= at]
+        else:
+            held = self.runs_on(component.node, at) or self.runs_on(component.node, at - _TEARDOWN)
+            if held or not from_a_process:
+                return held
+            runs = list(self._ever_on(component.node))
+            earlier = [run for run in runs if run.job.ended and timedelta() <= at - run.job.ended <= _NEARBY]
+        # The scheduler shows only a requeued job's latest run, which then stands for the one before.
+        requeued = [run for run in runs if run.job.requeued and timedelta() < run.job.started - at <= _NEARBY]
+        return tuple(sorted(earlier or requeued, key=lambda run: (run.job.started, run.job.id))[-1:])
 
     def is_running(self, run: Run, at: datetime) -> bool:
         job = run.job
@@ -167,7 +182,14 @@ class Fleet:
         outside = {component for component in components if component.node and component.node not in busy}
         # A node whose jobs are unknown is taken to run one of its own.
         whole = {c.node for c in outside if c.node and (c.type != "gpu" or self.hides_work(c.node))}
-        gpus = sum(self.run_gpus(run, assumed) for run in runs)
+        shares: dict[str, list[float]] = defaultdict(list)
+        for run in runs:
+            share = self.run_gpus(run, assumed) / len(run.nodes)
+            for node in run.nodes:
+                shares[node].append(share)
+        # Jobs that followed one another on a node used the same GPUs.
+        used = [min(sum(held), max([self.gpus(node, assumed), *held])) for node, held in shares.items()]
+        gpus = round(sum(used))
         gpus += sum(self.gpus(node, assumed) for node in whole)
         gpus += sum(component.node not in whole for component in outside)
         nodes = busy | {component.node for component in outside if component.node}
@@ -188,12 +210,19 @@ class Fleet:
             self._spellings.setdefault(_short(node), set()).add(node)
             self.graph.add_node(("node", node))
 
+    def _part_with(self, nodes: Iterable[str]) -> None:
+        """Drop the nodes that no fact speaks of any more, as a fleet rebuilt from its facts would."""
+        for node in nodes:
+            if node not in self._accounts and not any(self._ever_on(node)):
+                del self._machines[node]
+                self._spellings[_short(node)].remove(node)
+
     def _learn_node(self, node: Node, time: datetime) -> None:
         self._meet(node.name)
         accounts = self._accounts.setdefault(node.name, _Accounts())
         accounts.by_source[node.source] = node
         if node.source == "scheduler":
-            accounts.idle_at = time if node.state == "idle" else None
+            accounts.reported = time
         listed = accounts.by_source.get("inventory", node)
         live = accounts.by_source.get("scheduler", node)
         self._machines[node.name] = Machine(
@@ -229,6 +258,7 @@ class Fleet:
             for node in run.nodes:
                 self._meet(node)
             self.graph.add_edges_from((("node", node), vertex) for node in run.nodes)
+            self._part_with(before.nodes if before else ())
 
 
 def _short(host: str) -> str:

@@ -192,3 +192,27 @@ def test_the_blast_radius_is_the_job_else_the_part_else_an_assumed_job():
     assert Scene().job("7", nodes(1, 3)).xid("n01", 79).incident().blast_radius.gpus == 24
     assert Scene().nodes(["n01"]).xid("n01", 79).incident().blast_radius.gpus == 1
     assert Scene().add("inventory", "node,gpus\nn01,4\n").xid("n01", 79).incident().blast_radius.gpus == 4
+
+
+def test_a_gauge_that_still_shows_an_old_code_is_not_another_strike():
+    scene = Scene().xid("n1", 79, when=-6 * DAY).boot("n1", -5 * DAY).xid("n1", 79, when=-3 * DAY)
+    assert scene.scrape("n1", XID_ERRORS=79).incidents()[-1].decision.remedy == "reboot"
+
+
+def test_a_requeued_jobs_last_words_follow_the_fault_that_killed_it():
+    scene = Scene().job("7", nodes(2, 5), when=20 * HOUR + 900).nodes(["n01"], "DOWN").xid("n01", 79)
+    scene.files["jobs.txt"] = scene.files["jobs.txt"].replace("Reason=None", "Restarts=1")
+    incident = scene.xid("n02", 43, when=600).xid("n03", 43, when=600).watchdog("7", 590).incident(HOUR)
+    assert (incident.cause.kind, incident.blast_radius.jobs) == ("gpu_off_bus", ("7",))
+
+
+def test_a_process_that_dies_minutes_after_its_job_ended_is_still_that_jobs():
+    scene = Scene().job("7", nodes(1, 2), left=0, when=30).xid("n01", 79).xid("n02", 43, when=240)
+    scene.files["jobs.txt"] = scene.files["jobs.txt"].replace("RUNNING", "NODE_FAIL")
+    assert scene.incident(HOUR).cause.kind == "gpu_off_bus"
+
+
+def test_jobs_that_followed_one_another_do_not_multiply_the_blast_radius():
+    scene = Scene().job("7", nodes(1, 4), left=0).job("8", nodes(1, 4), when=21 * HOUR)
+    blast = scene.xid("n01", 48, when=-60).xid("n01", 48, when=2 * HOUR).incident(21 * HOUR).blast_radius
+    assert (blast.jobs, blast.gpus) == (("7", "8"), 32)

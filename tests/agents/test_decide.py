@@ -145,3 +145,33 @@ def test_changing_the_mode_decides_afresh():
     live = Live().hear(Scene().xid("n1", 79), 0).wait(MINUTE)
     live.configure(MINUTE, mode="auto")
     assert [action.state for action in live.wait(HOUR).actions] == ["observed", "ready"]
+
+
+@pytest.mark.parametrize(("warning", "rest"), [(92, ("never", ())), (63, ("after_job", tuple(nodes(2, 6))))])
+def test_one_dead_gpu_does_not_drain_the_rest_of_a_cohort(warning, rest):
+    scene = Scene()
+    for node in nodes(1, 6):
+        scene.xid(node, warning)
+    cohort, dead = scene.xid("n01", 79, when=9 * HOUR).incidents(10 * HOUR)
+    assert (dead.cause.kind, dead.decision.when, dead.decision.nodes) == ("gpu_off_bus", "now", ("n01",))
+    assert (cohort.decision.when, cohort.decision.nodes) == rest
+
+
+def test_a_milder_fault_shares_the_plan_of_the_cohort_that_its_node_is_in():
+    scene = Scene().xid("n02", 92, gpu=3, when=-HOUR)
+    for node in nodes(1, 6):
+        scene.xid(node, 79)
+    warning, cohort = scene.incidents()
+    assert (warning.action, warning.decision.nodes) == (cohort.action, tuple(nodes(1, 6)))
+
+
+def test_a_live_warning_does_not_confirm_an_old_death():
+    live = Live(mode="auto").hear(Scene().xid("n1", 79), 0, imported=True)
+    live.hear(Scene().xid("n1", 92, gpu=1, when=MINUTE), MINUTE).wait(HOUR)
+    assert {action.state for action in live.actions} == {"held"}
+
+
+def test_a_busy_node_is_not_taken_for_idle_because_only_its_last_job_is_known():
+    scene = Scene().job("7", ["n01"], left=0, when=-5 * HOUR).xid("n01", 63)
+    scene.files["jobs.txt"] = scene.files["jobs.txt"].replace("RUNNING", "COMPLETED")
+    assert scene.incident().decision.when == "after_job"

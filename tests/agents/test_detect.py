@@ -1,3 +1,5 @@
+import pytest
+
 from heeler.agents.detect import Memory, detect
 from heeler.events.inbox import Finding
 from heeler.policies.policy import load_policy
@@ -76,8 +78,52 @@ def test_a_clock_that_runs_ahead_is_capped_at_arrival():
 def test_memory_stays_bounded_and_fits_in_a_record():
     lines = (render.xid(at(number), "n1", 0, 1000 + number % 600, "x" * 500) for number in range(6000))
     scene, memory, policy = Scene().add("dmesg", "".join(lines)), Memory(), load_policy()
-    found = [record for signal in scene.delivery(DAY).signals for record in detect(memory, signal, policy)]
+    found = []
+    for signal in scene.delivery(DAY).signals:
+        memory, records = detect(memory, signal, policy)
+        found += records
     assert (
         sum(finding.count for finding in {f.id: f for f in found if isinstance(f, Finding)}.values()) == 6000
     )
     assert len(memory.model_dump_json()) < 512 * 1024
+
+
+BOOT = "[ 0.000000] Linux version 6.8.0\n"
+FAULT = "[ 600.5] NVRM: Xid (PCI:0000:01:00): 79, gone\n"
+
+
+def dmesg(*lines):
+    return Scene().add("nodes/n1/dmesg", "".join(lines))
+
+
+@pytest.mark.parametrize("first", [BOOT + FAULT, FAULT])
+def test_a_boot_that_is_read_again_later_does_not_clear_the_fault_that_followed_it(first):
+    live = Live().hear(dmesg(first), 0).hear(dmesg(BOOT, FAULT, "[ 660.0] eth0: up\n"), HOUR).wait(2 * HOUR)
+    assert [incident.status for incident in live.incidents] == ["open"]
+
+
+def test_a_new_boot_is_told_from_the_last_by_what_follows_it():
+    live = Live().hear(dmesg(BOOT, "[ 1.104] usb: up\n", FAULT), 0)
+    live.hear(dmesg(BOOT, "[ 1.098] usb: up\n"), HOUR).wait(2 * HOUR)
+    assert [incident.status for incident in live.incidents] == ["resolved"]
+
+
+def test_a_boot_with_no_date_clears_no_other_sources_fault():
+    scene = dmesg(BOOT, "[ 45.0] eth0: up\n").add(
+        "nodes/n1/sel", render.sel(at(0), "PCIe", "Bus Fatal Error")
+    )
+    assert scene.incident(HOUR).status == "open"
+
+
+def test_a_flag_that_is_still_set_after_a_boot_is_still_a_fault():
+    scene = (
+        Scene().scrape("n1", 0, ROW_REMAP_PENDING=1).boot("n1", 600).scrape("n1", 1200, ROW_REMAP_PENDING=1)
+    )
+    assert "open" in [incident.status for incident in scene.incidents(HOUR)]
+
+
+def test_a_signal_that_comes_again_or_changes_nothing_leaves_the_memory_as_it_is():
+    policy = load_policy()
+    first, later = (Scene().scrape("n1", when, XID_ERRORS=31).delivery().signals[0] for when in (0, 10))
+    memory, _ = detect(Memory(), first, policy)
+    assert detect(memory, first, policy) == detect(memory, later, policy) == (memory, [])

@@ -9,10 +9,17 @@ from tests.scene import DAY, HOUR, MINUTE, Live, Scene, at, cascade, nodes
 
 
 def test_nothing_is_published_until_it_has_settled_however_many_ticks_come():
-    live = Live().hear(Scene().xid("n1", 79), 0).hear(Scene().xid("n2", 74, when=4), 4)
-    assert [incident.cause.component.node for incident in live.wait(8).incidents] == ["n1"]
+    live = Live().hear(Scene().boot("n1", 0), 0).hear(Scene().xid("n2", 74, when=4), 4)
+    assert live.wait(8).incidents == []
     live.hear(Scene().xid("n2", 79, gpu=1, when=3), 8).wait(9)
-    assert [incident.cause.kind for incident in live.said(Incident)] == ["gpu_off_bus", "gpu_off_bus"]
+    assert [incident.cause.kind for incident in live.said(Incident)] == ["gpu_off_bus"]
+
+
+def test_a_stream_of_other_faults_delays_one_by_no_more_than_a_second_settle_time():
+    live = Live()
+    for second in range(0, 12, 3):
+        live.hear(Scene().xid(f"n{second}", 1000 + second, when=second), second)
+    assert [incident.cause.component.node for incident in live.wait(10).incidents] == ["n0"]
 
 
 def test_late_evidence_joins_the_incident_without_revising_its_plan():

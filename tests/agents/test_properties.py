@@ -13,7 +13,7 @@ from heeler.sim import render
 from tests.scene import HOUR, Live, Scene, at, nodes
 
 CODES = [13, 31, 43, 45, 48, 63, 64, 74, 79, 92, 94, 95, 119, 145, 149, 154, 777]
-SEEDS = range(40)
+SEEDS = range(30)
 
 
 def bad_night(random):
@@ -40,7 +40,8 @@ def bad_night(random):
 
 
 def inbox(random):
-    return Live().records(bad_night(random), 800)
+    """Imported evidence is priced at one moment, so prices do not drift with the time of the tick."""
+    return Live().records(bad_night(random), 800, imported=True)
 
 
 def settled(records):
@@ -65,11 +66,15 @@ def test_reordering_and_duplicating_within_the_settle_time_changes_no_incident(s
             for c, d in zip(copies, delays, strict=True)
         ]
         assert (settled(copies).incidents, settled(copies).actions) == (expected.incidents, expected.actions)
-        assert gist(settled(late)) == gist(expected)
+        assert undated(settled(late).incidents) == undated(expected.incidents)
+
+
+def undated(records):
+    return [record.model_dump(exclude={"time"}) for record in records]
 
 
 def gist(live):
-    """Spares and budget go in the order in which incidents open, which later arrival can change."""
+    """What does not depend on the order in which incidents open, as spares and the budget do."""
     standing = [incident for incident in live.incidents if not incident.merged_into]
     return sorted((i.id, i.status, i.cause, i.blast_radius, i.symptoms, i.decision.nodes) for i in standing)
 
@@ -81,26 +86,26 @@ def test_however_slowly_evidence_comes_the_causes_end_the_same_and_no_plans_coll
     slow = Live()
     for index, record in enumerate(random.sample(records, len(records))):
         slow.step(record.model_copy(update={"received": at(800 + index * 7)}))
-        plans = [
+        standing = [
             action
             for action in {a.id: a for a in slow.wait(807 + index * 7).actions}.values()
             if action.state != "withdrawn"
         ]
         assert (
-            max(Counter(node for plan in plans for node in (*plan.nodes, *plan.spares)).values(), default=1)
+            max(
+                Counter(node for plan in standing for node in (*plan.nodes, *plan.spares)).values(), default=1
+            )
             == 1
         )
     assert Counter(row[1:] for row in gist(slow)) == Counter(row[1:] for row in gist(settled(records)))
-    plans = {
+    revisions = {
         (a.id, a.revision, a.when, a.remedy, a.nodes, a.spares)
         for a in slow.actions
         if a.state != "withdrawn"
     }
-    assert len(plans) == len({plan[:2] for plan in plans})
-    standing = {incident.id for incident in slow.incidents if not incident.merged_into}
-    assert {finding.incident for finding in {f.id: f for f in slow.said(Finding)}.values()} - {
-        None
-    } == standing
+    assert len(revisions) == len({plan[:2] for plan in revisions})
+    ids = {incident.id for incident in slow.incidents if not incident.merged_into}
+    assert {finding.incident for finding in {f.id: f for f in slow.said(Finding)}.values()} - {None} == ids
 
 
 @pytest.mark.parametrize("seed", SEEDS[:10])

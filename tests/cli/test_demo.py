@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.cli.service import Service
+from tests.service.process import Service
 
 STORY = [
     ("gpu_off_bus", "now", "reboot", 512),

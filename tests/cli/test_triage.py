@@ -130,3 +130,12 @@ def test_a_large_input_shows_progress_on_a_terminal_and_in_a_log(heeler):
                 drawn += chunk
     os.close(ours)
     assert b"Reading" in drawn
+
+
+def test_one_wrong_clock_does_not_move_the_present(heeler, tmp_path):
+    scene = (
+        Scene().xid("n1", 13).add("nodes/n2/sel", "   1 | 01/01/2936 | 00:00:00 | Fan 1 | Failure detected\n")
+    )
+    result = heeler("triage", scene.write(tmp_path))
+    assert "2 open incidents, as of 2026-03-01 10:00:00" in result.stdout
+    assert "1 of the records are dated in the future" in result.stderr

@@ -3,13 +3,22 @@
 import re
 import subprocess
 import sys
-import time
+import tempfile
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import httpx
 
+from heeler.sim import render
+from tests.needs import until
+
+
+def fresh_xid(node, code=79):
+    return render.xid(datetime.now(UTC), node, 0, code, "gone")
+
 
 class Service:
-    def __init__(self, *arguments, command="run"):
+    def __init__(self, *arguments, command="run", ready=True):
         self._command = [
             sys.executable,
             "-m",
@@ -19,38 +28,89 @@ class Service:
             "127.0.0.1:0",
             *map(str, arguments),
         ]
+        self._waits = ready
 
     def __enter__(self):
-        self.process = subprocess.Popen(
-            self._command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-        )
-        greeting = self.process.stderr.readline()
-        assert greeting.startswith("Listening on"), greeting
-        self.url = re.search(r"http://\S+", greeting)[0]
-        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
+        self._stderr = tempfile.NamedTemporaryFile()
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL, stderr=self._stderr)
+        self.http = httpx.Client(trust_env=False, timeout=60)
+        try:
+            self.url = self.http.base_url = self._until(lambda: re.search(r"Listening on (\S+)", self.log))[1]
+            if self._waits:
+                self.wait_until_ready()
+        except BaseException:
+            self.process.kill()
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_):
         self.http.close()
         self.process.terminate()
-        assert "Traceback" not in self.process.communicate(timeout=30)[1]
+        try:
+            self.process.wait(30)
+        finally:
+            self.process.kill()
+            log = self.log
+            self._stderr.close()
+            print(log)
+        assert "Traceback" not in log
+        assert "this is a bug" not in log
+
+    @property
+    def log(self):
+        return Path(self._stderr.name).read_text()
+
+    def wait_until_ready(self):
+        self._until(lambda: self.http.get("/readyz").status_code == 200)
+
+    def metric(self, name):
+        """The sum of its series."""
+        return sum(
+            map(
+                float, re.findall(rf"^{name}(?:{{.*}})? (\S+)$", self.http.get("/metrics").text, re.MULTILINE)
+            )
+        )
+
+    def incidents(self):
+        found, position = [], 0
+        while position is not None:
+            page = self.http.get("/v1/incidents", params={"from": position, "limit": 1000}).json()
+            found, position = found + page["incidents"], page["next"]
+        return found
 
     def topic(self, name):
-        values, position = [], 0
-        while (page := self.http.get(f"/v1/topics/{name}", params={"from": position}).json())["records"]:
-            values += [record["value"] for record in page["records"]]
+        """Its records, less exact repeats."""
+        values, position = {}, 0
+        while (page := self.http.get(f"/v1/topics/{name}", params={"from": position, "limit": 1000}).json())[
+            "records"
+        ]:
+            values.update((str(record["value"]), record["value"]) for record in page["records"])
             position = page["next"]
-        return values
+        return list(values.values())
 
     def settled(self):
-        """Wait until a tick has come after all the input, and return the incidents."""
-        deadline = time.monotonic() + 60
-        while time.monotonic() < deadline:
-            waiting = re.findall(
-                r"^heeler_lag_records\S+ (\S+)", self.http.get("/metrics").text, re.MULTILINE
-            )
-            heard = [entry["record"]["type"] for entry in self.topic("audit") if entry["direction"] == "in"]
-            if not any(map(float, waiting)) and heard[-1] == "tick":
-                return self.http.get("/v1/incidents").json()["incidents"]
-            time.sleep(0.05)
-        raise AssertionError("the service did not settle in a minute")
+        """Wait until all the input has had its settle time and a tick, and return the incidents."""
+        self._until(self._has_settled)
+        return self.incidents()
+
+    def _has_settled(self):
+        if self.metric("heeler_lag_records") or self.metric(
+            "heeler_lag_records"
+        ):  # twice: work moves between topics
+            return False
+        heard = [entry["record"] for entry in self.topic("audit") if entry["direction"] == "in"]
+        if not heard or heard[-1]["type"] != "tick":
+            return False
+        settle = float(
+            [r for r in heard if r["type"] == "configuration"][-1]["policy"]["correlation"]["settle"][:-1]
+        )
+        newest = max(datetime.fromisoformat(record["received"]) for record in heard if "received" in record)
+        return datetime.fromisoformat(heard[-1]["time"]) >= newest + timedelta(seconds=settle)
+
+    def _until(self, condition):
+        def while_alive():
+            assert self.process.poll() is None, self.log
+            return condition()
+
+        return until(while_alive)

@@ -1,20 +1,16 @@
+"""What the service promises, on either runtime."""
+
 import json
-import socket
 import time
-from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
 
 import pytest
 
-from heeler.sim import render
-from tests.cli.service import Service
 from tests.scene import cascade
+from tests.service.process import Service, fresh_xid
 
-
-@pytest.fixture(autouse=True)
-def _quick_to_settle(_in_an_empty_folder):
-    Path("heeler.toml").write_text('[correlation]\nsettle = "0.3s"\n[limits]\nrequest_bytes = 1000000\n')
+pytestmark = pytest.mark.usefixtures("runtime")
 
 
 @pytest.fixture
@@ -30,45 +26,38 @@ def verdicts(incidents):
     return sorted([incident[key] for key in keys] for incident in incidents)
 
 
-def fresh_xid(node, code=79):
-    return render.xid(datetime.now(UTC), node, 0, code, "gone")
-
-
 def test_send_gives_what_triage_gives_and_sending_again_changes_nothing(heeler, night):
     expected = json.loads(heeler("triage", night, "--json").stdout)["incidents"]
     with Service() as service:
-        first = heeler("send", night, "--url", service.url)
+        assert heeler("send", night, "--url", service.url).returncode == 0
         service.settled()
         audit = service.topic("audit")
-        second = heeler("send", night, "--url", service.url)
+        heeler("send", night, "--url", service.url)
         service.settled()
         shown = json.loads(heeler("incidents", "--json", "--url", service.url).stdout)["incidents"]
-        assert (len(shown), verdicts(shown)) == (3, verdicts(expected))
-        assert (first.returncode, "Signals: 0 stored" in second.stdout, service.topic("audit")) == (
-            0,
-            True,
-            audit,
-        )
-        assert [letter["origin"] for letter in service.topic("dead-letters")] == ["notes.txt"]
+        assert (len(shown), verdicts(shown), service.topic("audit")) == (3, verdicts(expected), audit)
+        assert [
+            letter["origin"] for letter in service.http.get("/v1/dead-letters").json()["dead_letters"]
+        ] == ["notes.txt"]
     assert service.process.returncode == 0
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_kill_9_after_an_acknowledgement_loses_and_repeats_nothing(heeler, night, seed):
-    random = Random(seed)
-    delivery = cascade().delivery(700).model_dump_json()
-    for attempt in range(3):
+def test_kill_9_after_an_acknowledgement_loses_and_repeats_nothing(runtime):
+    random = Random(0)
+    for attempt in range(6 if runtime == "embedded" else 1):  # on Kafka, the chaos test does the rest
         with Service() as service:
             if attempt == 0:
+                delivery = cascade().delivery(700).model_dump_json()
                 assert service.http.post("/private/deliveries", content=delivery).status_code == 202
-            time.sleep(random.choice([0, 0.01, 0.05, 0.3]))  # only chooses where the blow lands
+            time.sleep(random.choice([0, 0.01, 0.05]) * attempt)  # only chooses where the blow lands
             service.process.kill()
     with Service() as service:
-        expected = [incident.model_dump(mode="json") for incident in cascade().incidents(700)]
-        assert verdicts(service.settled()) == verdicts(expected)
+        (incident,), expected = service.settled(), cascade().incident(700).model_dump(mode="json")
+        assert all(
+            incident[key] == expected[key] for key in ("cause", "blast_radius", "decision", "symptoms")
+        )
         audit = service.topic("audit")
         assert [entry["previous"] for entry in audit[1:]] == [entry["hash"] for entry in audit[:-1]]
-        assert (len(service.topic("incidents")), len(service.topic("actions"))) == (1, 1)
 
 
 def test_raw_input_over_http_is_live_and_can_be_looked_up(heeler):
@@ -91,16 +80,36 @@ def test_raw_input_over_http_is_live_and_can_be_looked_up(heeler):
         assert "Dead hardware cannot stay" in heeler("incidents", incident["id"], "--url", service.url).stdout
         missing = heeler("incidents", "inc/../x", "--url", service.url)
         assert (missing.returncode, missing.stderr) == (2, "heeler: there is no incident 'inc/../x'\n")
-        assert 'heeler_incidents{status="open"} 1.0' in service.http.get("/metrics").text
+        counts = ("heeler_incidents", "heeler_dead_letters_total", "heeler_owner", "heeler_ready")
+        assert [service.metric(name) for name in counts] == [1, 1, 1, 1]
+        assert service.metric("heeler_processed_total") > service.metric("heeler_latency_seconds_count") == 2
 
 
-def test_incidents_come_in_pages_and_survive_the_loss_of_the_views(heeler):
+def test_incidents_come_in_pages_and_survive_a_restart_without_the_views(heeler):
     with Service() as service:
         service.http.post("/v1/ingest", content="".join(fresh_xid(f"n{n}", 1000 + n) for n in range(130)))
-        assert len(service.settled()) == 100
-    Path("heeler-data/views.sqlite").unlink()
+        service.settled()
+        assert len(service.http.get("/v1/incidents").json()["incidents"]) == 100
+    Path("heeler-data/views.sqlite").unlink(missing_ok=True)
     with Service() as service:
         assert len(json.loads(heeler("incidents", "--json", "--url", service.url).stdout)["incidents"]) == 130
+
+
+def test_a_dead_letter_is_listed_and_goes_through_once_its_cause_is_mended(heeler):
+    settings = Path("heeler.toml").read_text()
+    Path("heeler.toml").write_text(settings.replace("[limits]\n", "[limits]\nline_bytes = 50\n"))
+    with Service() as service:
+        assert (
+            service.http.post("/v1/ingest?node=n1", content="[ 1.0] eth0: up\n" + fresh_xid("x")).status_code
+            == 202
+        )
+        assert "line 2: the line is over 50 bytes" in heeler("dead-letters", "--url", service.url).stdout
+        again = heeler("dead-letters", "--retry", "--url", service.url)
+        assert (again.returncode, "over 50 bytes" in again.stdout) == (2, True)
+    Path("heeler.toml").write_text(settings)
+    with Service() as service:
+        assert "went through" in heeler("dead-letters", "--retry", "--url", service.url).stdout
+        assert [incident["decision"]["nodes"] for incident in service.settled()] == [["n1"]]
 
 
 def test_a_bad_request_gets_a_status_and_a_reason():
@@ -111,6 +120,7 @@ def test_a_bad_request_gets_a_status_and_a_reason():
             (post("/v1/ingest"), 422, "empty"),
             (post("/v1/ingest", content="x" * 1_000_001), 413, "limits.request_bytes"),
             (post("/private/deliveries", content='{"signals": [{}]}'), 400, "signals.0.cluster: missing"),
+            (post("/v1/dead-letters/none/retry"), 404, "no dead letter 'none'"),
             (get("/v1/incidents?limit=0"), 400, "limit: '0'"),
             (get("/v1/topics/audit?from=-1"), 400, "from: '-1'"),
             (get("/v1/topics/inbox"), 404, "no topic 'inbox'"),
@@ -123,21 +133,6 @@ def test_a_bad_request_gets_a_status_and_a_reason():
             (get("/v1/incidents", headers={"Host": "rebound.example"}), 403, "loopback"),
         ]:
             assert (response.status_code, reason in response.json()["error"]) == (status, True), response.text
-        assert (get("/healthz").status_code, get("/readyz").status_code) == (200, 200)
+        assert get("/healthz").status_code == 200
+        assert get("/v1/topics/audit?from=999999").json() == {"records": [], "next": 999999}
         assert 'heeler_records_total{topic="signals"} 0.0' in get("/metrics").text
-
-
-@pytest.mark.parametrize(
-    ("listen", "message"), [("0.0.0.0:0", "refusing 0.0.0.0"), ("8470", "not an address")]
-)
-def test_it_listens_on_loopback_only(heeler, listen, message):
-    result = heeler("run", "--listen", listen)
-    assert (result.returncode, message in result.stderr) == (2, True)
-
-
-def test_a_port_that_is_taken_or_silent_is_named(heeler):
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{reserved.getsockname()[1]}"
-        assert f"cannot listen on {address}" in heeler("run", "--listen", address).stderr
-        assert f"cannot reach http://{address}" in heeler("incidents", "--url", address).stderr

@@ -117,3 +117,17 @@ def test_damaged_input_never_crashes_a_reader_or_an_agent(seed):
         delivery = Stamping("default", T0, T0, imported=False).deliver([reading])
         assert Delivery.model_validate_json(delivery.model_dump_json()) == delivery
         conclude(delivery.signals, "default", policy, T0)
+
+
+@pytest.mark.parametrize(
+    "page", ['DCGM_FI_DEV_GPU_TEMP{gpu="0"} 60\n', render.slurm_node("n1", "IDLE", "h100")]
+)
+def test_a_fault_pasted_into_a_page_of_another_format_is_not_lost(page):
+    reading = read(page + XID + render.watchdog(T0, 0))
+    assert {fact.kind for fact in facts(reading) if fact.type == "message"} == {"xid", "watchdog"}
+    assert len(facts(reading)) == 3
+
+
+def test_a_drain_reason_that_quotes_the_driver_is_not_a_fault():
+    reading = read(f"NodeName=n1 Arch=x86_64 State=DOWN Reason={XID}          {XID}")
+    assert [fact.type for fact in facts(reading)] == ["node"]

@@ -24,6 +24,8 @@ XID = "NVRM: Xid (PCI:0000:9B:00): 79, pid='<unknown>', name=<unknown>, GPU has 
         ("2026-03-01T10:00:00+0000 gpu7 kernel: ", "gpu7"),
         ("Sun 2026-03-01 10:00:00 UTC gpu7 kernel: ", "gpu7"),
         ("gpu7: [Sun Mar  1 10:00:00 2026] ", "gpu7"),
+        ("Sun 2026-03-01 10:00:00 WET gpu7 kernel: ", "gpu7"),
+        ("1772359200.000000 gpu7 kernel: ", "gpu7"),
         ("/var/log/kern.log:Mar  1 10:00:00 gpu7 kernel: ", "gpu7"),
         ("\x1b[32m[Sun Mar  1 10:00:00 2026] \x1b[0m", "unknown"),
         ("Mar\N{NO-BREAK SPACE}01 10:00:00 gpu7 kernel: ", "gpu7"),

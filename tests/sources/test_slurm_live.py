@@ -3,17 +3,16 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
-import time
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
-from tests.needs import need
+from tests.needs import need, until
+from tools.kafka import free_ports
 
 pytestmark = pytest.mark.slurm
 
@@ -44,20 +43,6 @@ NodeName=gpu2 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[2]}
 NodeName=gpu3 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[3]} Features=spare
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, "Slurm did not get there in a minute"
-        time.sleep(0.1)
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
 
 
 @pytest.fixture(scope="module")

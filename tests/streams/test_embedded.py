@@ -10,9 +10,10 @@ from heeler.events.signals import DeadLetter
 from heeler.policies.policy import load_policy
 from heeler.streams import embedded
 from heeler.streams.embedded import Embedded
-from heeler.streams.log import Log, StorageError
+from heeler.streams.log import Log
+from heeler.streams.runtime import Unavailable
 from heeler.streams.topics import Topic
-from heeler.views.incidents import IncidentView
+from heeler.views.database import INCIDENTS, Views
 from tests.scene import T0, Scene, at, cascade
 
 POLICY = load_policy()
@@ -116,7 +117,7 @@ def test_a_record_of_an_unreadable_version_is_dead_lettered_and_the_log_moves_on
         log.append(Topic.SIGNALS, "key", DELIVERY.signals[0].model_copy(update={"version": 2}))
     night(log)
     letters = {letter["origin"]: letter["reason"] for letter in values(log, Topic.DEAD_LETTERS)}
-    assert letters["signals, offset 0"].startswith("version: ")
+    assert letters["signals, partition 0, offset 0"].startswith("version: ")
     assert len(values(log, Topic.INCIDENTS)) == 1
 
 
@@ -127,14 +128,14 @@ def test_a_full_disk_acknowledges_nothing_and_loses_nothing(log):
         log._db.execute(f"PRAGMA max_page_count = {pages}")
 
     room(1)
-    with pytest.raises(StorageError, match="full"):
+    with pytest.raises(Unavailable, match="full"):
         runtime.accept(DELIVERY, at(700))
     assert log.end(Topic.SIGNALS) == 0
     room(10**6)
     runtime.accept(DELIVERY, at(700))
     runtime.step(at(700))
     room(1)
-    with pytest.raises(StorageError):
+    with pytest.raises(Unavailable):
         runtime.step(at(705))
     room(10**6)
     runtime.step(at(706))
@@ -165,9 +166,9 @@ def test_a_data_directory_has_one_process_one_cluster_and_a_format(log):
 
 @pytest.mark.parametrize(("log_id", "end", "damage", "position"), [("a", 1, False, 1), ("b", 1, False, 0), ("a", 0, False, 0), ("a", 1, True, 0)])  # fmt: skip
 def test_a_view_starts_afresh_unless_it_is_sound_and_of_this_log(tmp_path, log_id, end, damage, position):
-    with closing(IncidentView(tmp_path / "view", "a", 0)) as view:
-        view.fold([(0, cascade().incident().model_dump_json())])
+    with closing(Views(tmp_path / "view", "a", 0)) as view:
+        view.fold(INCIDENTS, [(0, cascade().incident().model_dump_json())], 1)
     if damage:
         (tmp_path / "view").write_bytes(b"not a database" * 100)
-    with closing(IncidentView(tmp_path / "view", log_id, end)) as view:
-        assert (view.position, len(view.page(0, 10))) == (position, position)
+    with closing(Views(tmp_path / "view", log_id, end)) as view:
+        assert (view.position(INCIDENTS), len(view.page(INCIDENTS, 0, 10))) == (position, position)

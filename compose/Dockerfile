@@ -1,0 +1,7 @@
+FROM python:3.12-slim
+COPY pyproject.toml README.md requirements.txt /source/
+COPY heeler /source/heeler
+RUN pip install --no-cache-dir --constraint /source/requirements.txt /source && rm -r /source
+USER 65532:65532
+WORKDIR /tmp
+ENTRYPOINT ["heeler"]

@@ -1,0 +1,1 @@
+"""The Kafka runtime: detection on faust-streaming, and each cluster's owner on aiokafka."""

@@ -1,0 +1,230 @@
+"""Run a cluster's owner on whichever worker its consumer group picks.
+
+Nothing fences a former owner, and nothing needs to. The owner is a function of the inbox, its clock included,
+so two that run at once write the same bytes, and a reader drops the repeats by their sequence.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Collection
+from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
+
+from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+
+from heeler.agents.owner import Owner, configuration
+from heeler.agents.state import State
+from heeler.errors import HeelerError
+from heeler.events.inbox import Tick
+from heeler.policies.policy import Policy
+from heeler.streams import decoding
+from heeler.streams.kafka import snapshots
+from heeler.streams.kafka.clients import Broker, Positions, Reader, Writer
+from heeler.streams.kafka.layout import Layout, Message
+from heeler.streams.runtime import Meters, Unavailable
+from heeler.streams.topics import Topic
+
+_log = logging.getLogger(__name__)
+
+_LONGEST_WAIT = 0.5  # seconds; it bounds how late a lost election or a jump of the clock is noticed
+_LAST_WORDS = 5
+_SNAPSHOT_EVERY = 60
+_LONGEST_REPLAY = 2  # seconds of work since the last snapshot, which a successor would have to do again
+
+
+class _Election(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, inbox: TopicPartition) -> None:
+        self._inbox = inbox
+        self.won: bool | None = None
+
+    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        """Most rebalances give the inbox back, so the owner works on until it hears otherwise."""
+
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        self.won = self._inbox in assigned
+
+
+class Owning:
+    def __init__(self, broker: Broker, layout: Layout, policy: Policy, meters: Meters) -> None:
+        self._broker, self._layout, self._policy, self._meters = broker, layout, policy, meters
+        self._election = _Election(layout.place(Topic.INBOX))
+        self._term: _Term | None = None
+
+    @property
+    def owns(self) -> bool:
+        return self._term is not None and self._term.recovered
+
+    @property
+    def ready(self) -> bool:
+        return self._election.won is False or self.owns
+
+    async def run(self) -> None:
+        session = int(self._broker.settings.session_timeout.total_seconds() * 1000)
+        options = {"session_timeout_ms": session, "heartbeat_interval_ms": session // 8}
+        async with self._broker.consumer(group_id=self._layout.group("owners"), **options) as member:
+            member.subscribe([self._layout.name(Topic.INBOX)], listener=self._election)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._serve())
+                while True:  # a member that never polls is put out of its group
+                    member.pause(*member.assignment())
+                    with suppress(Unavailable):
+                        async with self._broker.exchange():
+                            await member.getmany(timeout_ms=0, max_records=1)
+                    await asyncio.sleep(_LONGEST_WAIT)
+
+    async def _serve(self) -> None:
+        broker, layout = self._broker, self._layout
+        while True:
+            while not self._election.won:
+                await asyncio.sleep(0.05)
+            async with AsyncExitStack() as stack:
+                places = [layout.place(Topic.INBOX), layout.place(Topic.SNAPSHOTS)]
+                positions = await stack.enter_async_context(broker.positions(layout.group("decided"), places))
+                reader = await stack.enter_async_context(broker.reader(wait_ms=100))
+                writer = await stack.enter_async_context(broker.writer())
+                self._term = term = _Term(
+                    broker, layout, reader, writer, positions, self._policy, self._meters
+                )
+                try:
+                    await term.recover()
+                    _log.info("this worker now owns the cluster %s", layout.cluster)
+                    while self._election.won:
+                        await term.advance()
+                    _log.info("another worker now owns the cluster %s", layout.cluster)
+                except asyncio.CancelledError:
+                    with suppress(Unavailable):
+                        async with broker.exchange(_LAST_WORDS):
+                            await term.hand_over()
+                    raise
+                finally:
+                    self._term = None
+
+
+class _Term:
+    """One worker's time as the owner."""
+
+    def __init__(
+        self,
+        broker: Broker,
+        layout: Layout,
+        reader: Reader,
+        writer: Writer,
+        positions: Positions,
+        policy: Policy,
+        meters: Meters,
+    ) -> None:
+        self.recovered = False
+        self._persist, self._layout = broker.persist, layout
+        self._reader, self._writer, self._positions = reader, writer, positions
+        self._policy, self._meters = policy, meters
+        self._inbox, self._shelf = layout.place(Topic.INBOX), layout.place(Topic.SNAPSHOTS)
+        self._owner = Owner(layout.cluster, State())
+        self._next = self._published = self._saved = 0  # inbox offsets
+        self._stepping = False  # the state has moved past what is acknowledged
+        self._asked = -1  # the offset of the last record that this worker appended
+        self._saved_at, self._unsaved_work, self._saving_takes = time.monotonic(), 0.0, 0.0
+        self._shelved: set[str] = set()
+
+    async def recover(self) -> None:
+        self._published = await self._persist(lambda: self._positions.get(self._inbox))
+        hint = await self._persist(lambda: self._positions.get(self._shelf))
+        snapshot = await self._newest_snapshot(hint) or await self._newest_snapshot(0)
+        if snapshot:
+            self._owner = await asyncio.to_thread(lambda: Owner(self._layout.cluster, State(snapshot.rows)))
+            self._next = self._saved = snapshot.offset
+        beginning = await self._persist(lambda: self._reader.beginning(self._inbox))
+        if self._next < min(beginning, self._published):
+            raise HeelerError(
+                f"{self._inbox.topic} has lost the records from offset {self._next}, and no snapshot "
+                "covers them: restore the topics, or choose another kafka.prefix"
+            )
+        if snapshot and self._next < beginning:
+            _log.error("%d inbox records expired before an owner read them", beginning - self._next)
+        end = (await self._persist(lambda: self._reader.ends([self._inbox])))[self._inbox]
+        while self._next < end:
+            await self._take(_LONGEST_WAIT)
+        wanted = configuration(self._layout.cluster, self._policy, datetime.now(UTC))
+        if not self._owner.is_configured_as(wanted):
+            (self._asked,) = await self._writer.persist(self._layout.inbox([wanted]))
+        self.recovered = True
+
+    async def advance(self) -> None:
+        due, now = self._owner.due, datetime.now(UTC)
+        if due is not None and due <= now and self._asked < self._next:
+            (self._asked,) = await self._writer.persist(
+                self._layout.inbox([Tick(cluster=self._layout.cluster, time=now)])
+            )
+        waiting = due is None or due <= now
+        await self._take(
+            _LONGEST_WAIT if waiting else min(((due or now) - now).total_seconds(), _LONGEST_WAIT)
+        )
+        idle = time.monotonic() - self._saved_at > _SNAPSHOT_EVERY
+        if self._next > self._saved and (
+            idle or self._unsaved_work > max(_LONGEST_REPLAY, 2 * self._saving_takes)
+        ):
+            await self._save()
+
+    async def hand_over(self) -> None:
+        """Spare the successor a replay, which a later release might not repeat byte for byte."""
+        if self.recovered and self._next > self._saved and not self._stepping:
+            await self._save()
+
+    async def _take(self, seconds: float) -> None:
+        records, following = await self._persist(
+            lambda: self._reader.wait(self._inbox, self._next, 500, seconds)
+        )
+        if records:
+            self._stepping = True
+            await self._writer.persist(await asyncio.to_thread(self._step, records))
+        self._next, self._stepping = following, False
+        if following > self._published:
+            self._published = following
+            await self._persist(lambda: self._positions.set({self._inbox: following}))
+
+    def _step(self, records: list[ConsumerRecord]) -> list[Message]:
+        layout, started = self._layout, time.thread_time()
+        messages: list[Message] = []
+        for stored in records:
+            if layout.is_foreign(stored):
+                continue
+            value = stored.value or b""
+            try:
+                record = decoding.inbox_record(value)
+            except ValueError as error:
+                now = datetime.now(UTC)
+                letter = decoding.dead_letter(
+                    layout.cluster, Topic.INBOX, stored.partition, stored.offset, value, error, now
+                )
+                messages += [layout.dead_letter(letter)] * (stored.offset >= self._published)
+                continue
+            outputs = self._owner.step(record) if record.cluster == layout.cluster else []
+            if stored.offset >= self._published:  # else a predecessor saw these acknowledged
+                messages += layout.outputs(outputs)
+                self._meters.took("owner", record)
+        self._unsaved_work += time.thread_time() - started
+        return messages
+
+    async def _save(self) -> None:
+        """All outputs so far have been acknowledged, so a successor may start from here."""
+        layout, offset, started = self._layout, self._next, time.monotonic()
+        parts = await asyncio.to_thread(
+            lambda: snapshots.encode(layout.cluster, offset, self._owner.state.rows())
+        )
+        *chunks, manifest = (layout.message(self._shelf, key, value) for key, value in parts)
+        first, *_ = await self._writer.persist(chunks)
+        await self._writer.persist([manifest])
+        await self._persist(lambda: self._positions.set({self._shelf: first}))
+        stale = {key for key in self._shelved if snapshots.is_before(key, offset)}
+        await self._writer.persist(layout.message(self._shelf, key, None) for key in sorted(stale))
+        self._shelved = (self._shelved - stale) | {key for key, _ in parts}
+        self._saved, self._saved_at, self._unsaved_work = offset, time.monotonic(), 0
+        self._saving_takes = self._saved_at - started
+
+    async def _newest_snapshot(self, start: int) -> snapshots.Snapshot | None:
+        shelf = snapshots.Shelf()
+        async for record in self._reader.scan(self._shelf, start):
+            if not self._layout.is_foreign(record):
+                shelf.add(record)
+        self._shelved = shelf.keys()
+        return await asyncio.to_thread(shelf.newest)

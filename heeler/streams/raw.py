@@ -1,0 +1,32 @@
+"""The raw topics: a record that someone else's shipper wrote becomes signals and dead letters."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from heeler.errors import BadInput
+from heeler.events.signals import Delivery
+from heeler.sources import shipped
+from heeler.sources.delivery import Stamping
+from heeler.sources.reading import Context, Reading
+from heeler.streams.decoding import within_limit
+from heeler.streams.topics import Topic
+
+READERS = {Topic.RAW_KERNEL: shipped.kernel_lines, Topic.RAW_REPORTS: shipped.tenant_reports}
+
+
+def read(
+    topic: Topic, key: bytes | None, value: bytes, written: datetime, cluster: str, context: Context
+) -> tuple[Delivery, BadInput | None]:
+    """What could be read of a record, and what was wrong with the rest.
+
+    A line with no time of its own takes the record's, so that reading it again gives the same signal.
+    """
+    reading = Reading(topic, replace(context, now=written))
+    READERS[topic](within_limit(value), key, reading)
+    signals = Stamping(cluster, at=written, received=written, imported=False).deliver([reading]).signals
+    problem = (
+        BadInput("; ".join(f"{where}: {reason}" for where, reason, _ in reading.rejects[:3]))
+        if reading.rejects
+        else None
+    )
+    return Delivery(signals=signals), problem

@@ -1,0 +1,83 @@
+"""What the service needs of a runtime. One contract suite holds both of them to it."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple, Protocol
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from heeler.errors import HeelerError
+from heeler.events.inbox import InboxRecord
+from heeler.events.signals import DeadLetter, Delivery, Receipt
+from heeler.streams.topics import Topic
+
+_LATENCIES = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+
+class Unavailable(HeelerError):
+    """The disk or the broker refused. Nothing is acknowledged, and the same thing can be tried again."""
+
+
+class Stored(NamedTuple):
+    offset: int
+    key: str
+    value: str
+
+
+class Page(NamedTuple):
+    records: list[Stored]
+    next: int  # the offset to ask for next
+    end: int
+
+
+class Offsets(NamedTuple):
+    ends: Mapping[Topic, int]
+    lags: Mapping[Topic, int]
+
+
+class Meters:
+    """What one worker's agents have done."""
+
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        self._processed = Counter(
+            "heeler_processed", "Records that an agent took.", ["agent"], registry=registry
+        )
+        about = "From a record's arrival at Heeler to an agent's taking it."
+        self._latency = Histogram(
+            "heeler_latency_seconds", about, ["agent"], buckets=_LATENCIES, registry=registry
+        )
+
+    def took(self, agent: str, record: object) -> None:
+        self._processed.labels(agent).inc()
+        if received := getattr(record, "received", None):
+            self._latency.labels(agent).observe(max((datetime.now(UTC) - received).total_seconds(), 0))
+
+
+class Runtime(Protocol):
+    cluster: str
+    meters: Meters
+
+    @property
+    def trouble(self) -> str | None:
+        """Why it is not ready, if it is not."""
+
+    @property
+    def owns(self) -> bool:
+        """Whether this worker is the cluster's owner."""
+
+    async def run(self) -> None:
+        """Work until cancelled. It waits out what is unavailable, and raises for anything else."""
+
+    async def accept(self, delivery: Delivery) -> Receipt:
+        """Returns only once the delivery is stored."""
+
+    async def tell_owner(self, record: InboxRecord) -> None: ...
+
+    async def read(self, topic: Topic, start: int, most: int) -> Page:
+        """This cluster's records on an output topic."""
+
+    async def original(self, letter: DeadLetter) -> bytes | None:
+        """The whole record that a dead letter points to, if its topic still has it."""
+
+    async def offsets(self) -> Offsets: ...

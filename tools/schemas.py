@@ -1,0 +1,105 @@
+"""Write the JSON Schemas and the AsyncAPI file in docs/schemas from the models."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from heeler import __version__
+from heeler.events.audit import AuditRecord
+from heeler.events.inbox import Finding
+from heeler.events.incidents import Action, Incident
+from heeler.events.signals import DeadLetter
+from heeler.sources.reports import Report
+from heeler.streams.kafka.layout import Layout
+from heeler.streams.topics import Topic
+
+FOLDER = Path(__file__).parent.parent / "docs" / "schemas"
+_DRAFT = "http://json-schema.org/draft-07/schema#"  # the draft that AsyncAPI builds on
+
+
+class Output(NamedTuple):
+    name: str
+    model: type[BaseModel]
+    key: str
+    headers: tuple[str, ...]
+
+
+OUTPUTS = {
+    Topic.FINDINGS: Output("finding", Finding, "CLUSTER/ID", ("sequence", "kind")),
+    Topic.INCIDENTS: Output("incident", Incident, "CLUSTER/ID", ("sequence", "kind", "origin", "status")),
+    Topic.ACTIONS: Output("action", Action, "CLUSTER/ID", ("sequence", "remedy", "state")),
+    Topic.AUDIT: Output("audit", AuditRecord, "CLUSTER", ("sequence", "direction")),
+    Topic.DEAD_LETTERS: Output("dead-letter", DeadLetter, "CLUSTER", ("id",)),
+}
+
+
+def files() -> dict[str, str]:
+    models = {**{output.name: output.model for output in OUTPUTS.values()}, "report": Report}
+    documents = {f"{name}.json": _schema(model) for name, model in models.items()}
+    return {
+        name: json.dumps(value, indent=2) + "\n"
+        for name, value in {**documents, "asyncapi.json": _asyncapi()}.items()
+    }
+
+
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema(ref_template="#/definitions/{model}")
+    definitions = schema.pop("$defs", None)
+    return {"$schema": _DRAFT, **schema, **({"definitions": definitions} if definitions else {})}
+
+
+def _asyncapi() -> dict[str, Any]:
+    messages: dict[Topic, dict[str, Any]] = {
+        topic: {
+            "contentType": "application/json",
+            "headers": _headers("cluster", "type", "version", *output.headers),
+            "payload": {"$ref": f"{output.name}.json"},
+            "bindings": {"kafka": {"key": {"type": "string", "description": output.key}}},
+        }
+        for topic, output in OUTPUTS.items()
+    }
+    messages[Topic.RAW_REPORTS] = {"contentType": "application/json", "payload": {"$ref": "report.json"}}
+    messages[Topic.RAW_KERNEL] = {
+        "contentType": "text/plain",
+        "description": "A kernel line, as text or as a shipper's JSON.",
+        "payload": {"type": "string"},
+    }
+    layout = Layout("{prefix}", "{cluster}", partitions=1)
+    defaults = {"prefix": "heeler", "cluster": "default"}
+    channels = {
+        topic.name.lower(): {
+            "address": layout.name(topic),
+            "parameters": {
+                name: {"default": value}
+                for name, value in defaults.items()
+                if f"{{{name}}}" in layout.name(topic)
+            },
+            "messages": {"record": message},
+        }
+        for topic, message in messages.items()
+    }
+    operations = {
+        topic.name.lower(): {
+            "action": "send" if topic in OUTPUTS else "receive",
+            "channel": {"$ref": f"#/channels/{topic.name.lower()}"},
+        }
+        for topic in messages
+    }
+    info = {"title": "Heeler", "version": __version__}
+    return {"asyncapi": "3.0.0", "info": info, "channels": channels, "operations": operations}
+
+
+def _headers(*names: str) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": {name: {"type": "string"} for name in names},
+        "required": list(names),
+    }
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for name, text in files().items():
+        (FOLDER / name).write_text(text)
