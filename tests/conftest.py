@@ -34,11 +34,15 @@ def heeler():
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
-    """One real broker for all the tests, which keep apart by their topics' prefix."""
+def kafka_is_here():
     need(
         kafka.JARS.exists() and shutil.which("java"), f"needs Kafka: run `make kafka` once. It {kafka.NEEDS}"
     )
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory, kafka_is_here):
+    """One real broker for all the tests, which keep apart by their topics' prefix."""
     running = kafka.Broker(tmp_path_factory.mktemp("kafka"), *kafka.free_ports(1))
     running.start()
     yield running

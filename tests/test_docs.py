@@ -7,6 +7,7 @@ import pytest
 
 from heeler.cli import settings
 from tests.scene import read
+from tools import schemas
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,6 +33,12 @@ def test_the_example_settings_are_valid_and_change_the_policy(page):
 def test_the_example_inputs_are_read_whole(language, format):
     reading = read(*blocks("docs/inputs.md", language))
     assert (reading.format, reading.skipped) == (format, 0)
+
+
+def test_the_schemas_are_those_of_the_models():
+    assert {path.name: path.read_text() for path in schemas.FOLDER.iterdir()} == schemas.files(), (
+        "run: make schemas"
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

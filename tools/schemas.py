@@ -36,12 +36,9 @@ OUTPUTS = {
 
 
 def files() -> dict[str, str]:
-    models = {**{output.name: output.model for output in OUTPUTS.values()}, "report": Report}
-    documents = {f"{name}.json": _schema(model) for name, model in models.items()}
-    return {
-        name: json.dumps(value, indent=2) + "\n"
-        for name, value in {**documents, "asyncapi.json": _asyncapi()}.items()
-    }
+    documents = {f"{output.name}.json": _schema(output.model) for output in OUTPUTS.values()}
+    documents |= {"report.json": _schema(Report), "asyncapi.json": _asyncapi()}
+    return {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
 
 
 def _schema(model: type[BaseModel]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import create_conn
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
 from heeler.errors import HeelerError
@@ -91,7 +92,11 @@ class Broker:
         admin = AIOKafkaAdminClient(**self._options)
         try:
             async with self.exchange():
-                await admin.start()
+                try:
+                    await admin.start()
+                except errors.KafkaConnectionError:
+                    await self._knock()
+                    raise
                 yield admin
         finally:
             await close(admin.close())
@@ -123,6 +128,12 @@ class Broker:
             consumer.assign(places)
             consumer.pause(*places)
             yield Positions(self, consumer)
+
+    async def _knock(self) -> None:
+        """aiokafka does not say why it could not connect. A bare connection raises the reason."""
+        host, _, port = self.servers[0].rpartition(":")
+        options = {name: value for name, value in self._options.items() if name != "bootstrap_servers"}
+        (await create_conn(host.strip("[]"), int(port), **options)).close()
 
     @asynccontextmanager
     async def _started(self, make: Callable[[], Any]) -> AsyncIterator[Any]:

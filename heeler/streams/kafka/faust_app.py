@@ -17,37 +17,46 @@ from faust.types.auth import CredentialsT
 
 from heeler.streams.kafka.clients import Broker, close
 from heeler.streams.kafka.detecting import INPUTS, Detecting, written_at
+from heeler.streams.kafka.groups import until_stranded
 from heeler.streams.kafka.layout import Layout
 
 _log = logging.getLogger(__name__)
 _RESTART = 2  # seconds
 
 
-async def deliver(detecting: Detecting, broker: Broker, layout: Layout) -> None:
+async def deliver(
+    detecting: Detecting, broker: Broker, layout: Layout, places: Collection[TopicPartition]
+) -> None:
     """Run faust until cancelled, starting it again if it gives up. A failure of detection's own is raised."""
     failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     while True:
         with TemporaryDirectory() as scratch:
             app = _application(detecting, broker, layout, scratch, failure)
             running = asyncio.create_task(_run(app))
+            stranded = asyncio.create_task(until_stranded(broker, layout.group("detectors"), places))
             try:
-                await asyncio.wait([running, failure], return_when=asyncio.FIRST_COMPLETED)
+                done, _ = await asyncio.wait(
+                    [running, stranded, failure], return_when=asyncio.FIRST_COMPLETED
+                )
             finally:
                 running.cancel()
+                stranded.cancel()
                 await close(app.stop())
-        if failure.done():
-            return failure.result()
         detecting.assign(None)
-        _log.warning(
-            "faust stopped (%r), and is being started again", app.crash_reason or running.exception()
-        )
-        await asyncio.sleep(_RESTART)
+        for finished in done:
+            finished.result()
 
 
 async def _run(app: faust.App) -> None:
-    await app.start()
-    while not app.should_stop:
-        await asyncio.sleep(0.5)
+    try:
+        await app.start()
+        while not app.should_stop:
+            await asyncio.sleep(0.5)
+        reason = app.crash_reason
+    except Exception as error:
+        reason = error
+    _log.warning("faust stopped (%r), and is being started again", reason)
+    await asyncio.sleep(_RESTART)
 
 
 def _application(

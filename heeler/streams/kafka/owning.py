@@ -21,6 +21,7 @@ from heeler.policies.policy import Policy
 from heeler.streams import decoding
 from heeler.streams.kafka import snapshots
 from heeler.streams.kafka.clients import Broker, Positions, Reader, Writer
+from heeler.streams.kafka.groups import until_stranded
 from heeler.streams.kafka.layout import Layout, Message
 from heeler.streams.runtime import Meters, Unavailable
 from heeler.streams.topics import Topic
@@ -60,16 +61,22 @@ class Owning:
         return self._election.won is False or self.owns
 
     async def run(self) -> None:
-        session = int(self._broker.settings.session_timeout.total_seconds() * 1000)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._stand())
+            await self._serve()  # in this task, so that it has handed over before the group is left
+
+    async def _stand(self) -> None:
+        broker, group, inbox = self._broker, self._layout.group("owners"), self._layout.place(Topic.INBOX)
+        session = int(broker.settings.session_timeout.total_seconds() * 1000)
         options = {"session_timeout_ms": session, "heartbeat_interval_ms": session // 8}
-        async with self._broker.consumer(group_id=self._layout.group("owners"), **options) as member:
-            member.subscribe([self._layout.name(Topic.INBOX)], listener=self._election)
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._serve())
-                while True:  # a member that never polls is put out of its group
+        while True:
+            async with broker.consumer(group_id=group, **options) as member, asyncio.TaskGroup() as tasks:
+                member.subscribe([inbox.topic], listener=self._election)
+                stranded = tasks.create_task(until_stranded(broker, group, [inbox]))
+                while not stranded.done():  # a member that never polls is put out of its group
                     member.pause(*member.assignment())
                     with suppress(Unavailable):
-                        async with self._broker.exchange():
+                        async with broker.exchange():
                             await member.getmany(timeout_ms=0, max_records=1)
                     await asyncio.sleep(_LONGEST_WAIT)
 

@@ -80,7 +80,7 @@ class Worker:
                     if self._owning:
                         tasks.create_task(self._owning.run())
                     if "detect" in self._roles:
-                        tasks.create_task(self._detect(connection))
+                        tasks.create_task(self._detect(connection, inputs))
             except ExceptionGroup as group:
                 raise _first(group) from None
 
@@ -157,7 +157,7 @@ class Worker:
             _log.info("the broker is back")
         self._outage = outage
 
-    async def _detect(self, connection: _Connection) -> None:
+    async def _detect(self, connection: _Connection, inputs: list[TopicPartition]) -> None:
         from heeler.streams.kafka.faust_app import deliver  # a worker that does not detect never loads faust
 
         broker, layout = self._broker, self._layout
@@ -176,7 +176,7 @@ class Worker:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(detecting.keep_awake())
                     tasks.create_task(detecting.sweep())
-                    tasks.create_task(deliver(detecting, broker, layout))
+                    tasks.create_task(deliver(detecting, broker, layout, inputs))
             finally:
                 with suppress(Unavailable):
                     async with broker.exchange(1):
