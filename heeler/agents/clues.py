@@ -71,13 +71,8 @@ def gather(findings: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, po
     for finding in findings:
         component = fleet.resolve(finding.component)
         fault = policy.catalogue[finding.fault]
-        runs = fleet.runs_hit(
-            component,
-            finding.time,
-            from_a_process=fault.remedy not in HANDS_ON
-            and fault.effect != "risk"
-            and finding.source != "bmc",
-        )
+        passive = fault.remedy not in HANDS_ON and fault.effect != "risk"
+        runs = fleet.runs_hit(component, finding.time, from_a_process=passive and finding.source != "bmc")
         clues.append(Clue(finding, component, finding.fault, fault, runs))
     clues.sort(key=lambda clue: clue.order)
     _borrow_addresses(clues, recoveries, policy.correlation.quiet)

@@ -35,10 +35,9 @@ def decide(
 ) -> Iterator[Plan]:
     """`diagnoses` are by incident id, in the order in which they opened; `held` has their spares so far."""
     sick: dict[str, list[Clue]] = defaultdict(list)
-    for clue in (
-        clue for diagnosis in filter(_claims_nodes, diagnoses.values()) for clue in diagnosis.standing
-    ):
-        sick[clue.node or ""].append(clue)
+    for diagnosis in filter(_claims_nodes, diagnoses.values()):
+        for clue in diagnosis.standing:
+            sick[clue.node or ""].append(clue)
     promised = {
         spare: incident
         for incident, diagnosis in diagnoses.items()
@@ -48,10 +47,9 @@ def decide(
     reservations = Reservations(fleet, policy, sick, promised)
     for share in _sharing(diagnoses):
         group = [diagnoses[incident] for incident in share.incidents]
-        by_node = _claims_nodes(group[0]) and share.nodes
-        standing = (
-            [clue for node in sorted(share.nodes) for clue in sick[node]] if by_node else group[0].standing
-        )
+        standing = group[0].standing
+        if share.nodes and _claims_nodes(group[0]):
+            standing = [clue for node in sorted(share.nodes) for clue in sick[node]]
         plan = _plan(share, group, standing, reservations, fleet, policy)
         if any(_reserves(diagnosis, policy) for diagnosis in group):
             reservations.take(plan.decision.nodes, plan.decision.spares)
@@ -60,9 +58,8 @@ def decide(
 
 def _claims_nodes(diagnosis: Diagnosis) -> bool:
     """Whether its plan could take a node out."""
-    return diagnosis.status == "open" and any(
-        c.fault.remedy in ("watch", *HANDS_ON) for c in diagnosis.standing
-    )
+    remedies = {clue.fault.remedy for clue in diagnosis.standing}
+    return diagnosis.status == "open" and not remedies.isdisjoint({"watch", *HANDS_ON})
 
 
 def _reserves(diagnosis: Diagnosis, policy: Policy) -> bool:
@@ -83,16 +80,11 @@ def _sharing(diagnoses: Mapping[str, Diagnosis]) -> list[_Share]:
     """Incidents on one node share a plan. But a graver node gets its own, lest it set the remedy for many."""
     shares: list[_Share] = []
     on: dict[str, _Share] = {}
-    for incident, diagnosis in sorted(
-        diagnoses.items(), key=lambda item: (-len(item[1].nodes), item[1].root.order)
-    ):
+    for incident in sorted(diagnoses, key=lambda id: (-len(diagnoses[id].nodes), diagnoses[id].root.order)):
+        diagnosis = diagnoses[incident]
         nodes = diagnosis.nodes if _claims_nodes(diagnosis) else frozenset()
         wider = on.get(min(nodes)) if nodes else None
-        if (
-            wider
-            and nodes <= wider.nodes
-            and (nodes == wider.nodes or _covers(diagnoses[wider.incidents[0]], diagnosis))
-        ):
+        if wider and _covers(wider, diagnoses[wider.incidents[0]], diagnosis):
             wider.incidents.append(incident)
             continue
         share = _Share([incident], set(diagnosis.nodes))
@@ -110,8 +102,9 @@ def _sharing(diagnoses: Mapping[str, Diagnosis]) -> list[_Share]:
     return sorted((share for share in shares if share.incidents), key=lambda share: place[share.incidents[0]])
 
 
-def _covers(wide: Diagnosis, narrow: Diagnosis) -> bool:
-    return all(map(ge, _need(wide.standing), _need(narrow.standing)))
+def _covers(share: _Share, wide: Diagnosis, narrow: Diagnosis) -> bool:
+    milder = all(map(ge, _need(wide.standing), _need(narrow.standing)))
+    return narrow.nodes == share.nodes or (narrow.nodes < share.nodes and milder)
 
 
 def _need(clues: Iterable[Clue]) -> tuple[int, int]:

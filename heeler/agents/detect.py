@@ -122,11 +122,8 @@ class _Detection:
         self, entry: str, time: datetime, gpu: Component, field: str, before: float | None, value: float
     ) -> None:
         catalogue, live = self._policy.catalogue, self._is_live(time)
-        text = (
-            f"{field} is {value:g}"
-            if before in (None, value)
-            else f"{field} went from {before:g} to {value:g}"
-        )
+        changed = before not in (None, value)
+        text = f"{field} went from {before:g} to {value:g}" if changed else f"{field} is {value:g}"
         if field == _XID_GAUGE and value > 0:
             # The gauge holds the last code for good, so what it shows at first sight may be of any age.
             message = Message(kind="xid", code=int(value), component=gpu, text=text)

@@ -57,13 +57,8 @@ class Detecting:
         context: Context,
         meters: Meters,
     ) -> None:
-        self._broker, self._layout, self._policy, self._context, self._meters = (
-            broker,
-            layout,
-            policy,
-            context,
-            meters,
-        )
+        self._broker, self._layout, self._meters = broker, layout, meters
+        self._policy, self._context = policy, context
         self._reader, self._writer, self._positions = reader, writer, positions
         self._topics = {layout.name(topic): topic for topic in INPUTS}
         self._assigned: set[TopicPartition] | None = None
@@ -136,9 +131,8 @@ class Detecting:
 
     async def _remember(self, partition: int) -> dict[str, Memory]:
         memories: dict[str, Memory] = {}
-        async for record in self._reader.scan(
-            TopicPartition(self._layout.name(Topic.MEMORIES), partition), 0
-        ):
+        place = TopicPartition(self._layout.name(Topic.MEMORIES), partition)
+        async for record in self._reader.scan(place, 0):
             if self._layout.is_foreign(record) or not record.key or not record.value:
                 continue
             key = record.key.decode(errors="replace")
@@ -215,24 +209,12 @@ class Detecting:
     def _dead_letter(
         self, topic: Topic, record: Delivered, error: Exception, written: datetime
     ) -> DeadLetter:
+        cluster, value = self._layout.cluster, record.value or b""
+        letter = decoding.dead_letter(cluster, topic, record.partition, record.offset, value, error, written)
         if not isinstance(error, ValueError):
-            _log.error(
-                "detect failed on %s, offset %d, which is now a dead letter: %r",
-                record.topic,
-                record.offset,
-                error,
-            )
-        value = record.value or b""
-        letter = decoding.dead_letter(
-            self._layout.cluster, topic, record.partition, record.offset, value, error, written
-        )
-        return (
-            letter.model_copy(
-                update={"node": plain((record.key or b"").decode(errors="replace"), 253) or None}
-            )
-            if topic in RAW
-            else letter
-        )
+            _log.error("detect failed on %s, which is now a dead letter: %r", letter.origin, error)
+        key = plain((record.key or b"").decode(errors="replace"), 253)
+        return letter.model_copy(update={"node": key}) if topic in RAW and key else letter
 
 
 def written_at(seconds: float) -> datetime:

@@ -157,19 +157,16 @@ class _Term:
         self.recovered = True
 
     async def advance(self) -> None:
-        due, now = self._owner.due, datetime.now(UTC)
-        if due is not None and due <= now and self._asked < self._next:
-            (self._asked,) = await self._writer.persist(
-                self._layout.inbox([Tick(cluster=self._layout.cluster, time=now)])
-            )
-        waiting = due is None or due <= now
-        await self._take(
-            _LONGEST_WAIT if waiting else min(((due or now) - now).total_seconds(), _LONGEST_WAIT)
-        )
-        idle = time.monotonic() - self._saved_at > _SNAPSHOT_EVERY
-        if self._next > self._saved and (
-            idle or self._unsaved_work > max(_LONGEST_REPLAY, 2 * self._saving_takes)
-        ):
+        due, now, patience = self._owner.due, datetime.now(UTC), _LONGEST_WAIT
+        if due and due > now:
+            patience = min((due - now).total_seconds(), patience)
+        elif due and self._asked < self._next:
+            tick = Tick(cluster=self._layout.cluster, time=now)
+            (self._asked,) = await self._writer.persist(self._layout.inbox([tick]))
+        await self._take(patience)
+        old = time.monotonic() - self._saved_at > _SNAPSHOT_EVERY
+        costly = self._unsaved_work > max(_LONGEST_REPLAY, 2 * self._saving_takes)
+        if self._next > self._saved and (old or costly):
             await self._save()
 
     async def hand_over(self) -> None:

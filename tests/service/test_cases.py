@@ -1,0 +1,28 @@
+"""The acceptance cases are kept beside the checkout, not in it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.service.process import Service
+
+FOLDER = Path(__file__).parents[3] / "shared" / "cases"
+FLEETS = json.loads((FOLDER / "fleet.json").read_text()) if FOLDER.exists() else []
+CORE = [pytest.param(case, id=case["name"]) for case in FLEETS if case["group"] == "core"]
+ABSENT = pytest.param(
+    None, marks=pytest.mark.skip(reason="needs the acceptance cases, which are not distributed")
+)
+
+
+def decisions(incidents):
+    return sorted((i["id"], i["cause"], i["blast_radius"], i["decision"]) for i in incidents)
+
+
+@pytest.mark.parametrize("case", CORE or [ABSENT])
+def test_each_runtime_decides_a_fleet_case_as_triage_does(runtime, heeler, case):
+    arguments = [*(FOLDER / path for path in case["inputs"]), "--at", case["at"]]
+    expected = json.loads(heeler("triage", "--json", *arguments).stdout)["incidents"]
+    with Service() as service:
+        assert heeler("send", "--url", service.url, *arguments).returncode == 0
+        assert decisions(service.settled()) == decisions(expected)
