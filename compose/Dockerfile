@@ -1,4 +1,4 @@
-FROM python:3.12-slim
+FROM python:3.11-slim
 COPY pyproject.toml README.md requirements.txt /source/
 COPY heeler /source/heeler
 RUN pip install --no-cache-dir --constraint /source/requirements.txt /source && rm -r /source
