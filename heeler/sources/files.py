@@ -59,7 +59,7 @@ def read(input: Input, context: Context, progress: Callable[[int], None] = lambd
             reading.modified = datetime.fromtimestamp(int(os.fstat(stream.fileno()).st_mtime), UTC)
             formats.read(stream, reading, progress)
     except OSError as error:
-        reading.problem = _unreadable(error)
+        reading.problem = formats.unreadable(error)
     return reading
 
 
@@ -74,7 +74,7 @@ def _walk(root: Path) -> Iterator[tuple[Path, str | None]]:
             empty = False
             yield Path(folder, name), None
         visited.add(real)
-    yield from ((Path(error.filename), _unreadable(error)) for error in errors)
+    yield from ((Path(error.filename), formats.unreadable(error)) for error in errors)
     if empty and not errors:
         yield root, "the folder holds no files"
 
@@ -84,15 +84,11 @@ def _input(name: str, path: Path, problem: str | None, walked: bool) -> Input:
     try:
         status = path.stat()
     except OSError as error:
-        return Input(name, path, problem=_unreadable(error))
+        return Input(name, path, problem=formats.unreadable(error))
     # A pipe that was named is read, but one that merely lies in a folder could block for ever.
     if walked and not problem and not stat.S_ISREG(status.st_mode):
         problem = "it is not a regular file"
     return Input(name, path, status.st_size, problem)
-
-
-def _unreadable(error: OSError) -> str:
-    return f"it cannot be read: {error.strerror or error}"
 
 
 def _owned(path: Path, context: Context) -> Context:

@@ -69,13 +69,17 @@ def read(
     except BadInput as error:
         reading.problem = str(error)
     except OSError as error:
-        reading.problem = f"it cannot be read: {error.strerror or error}"
+        reading.problem = unreadable(error)
     if reading.skipped and not reading.records and not reading.problem:
         reading.problem = (
             f"nothing in it could be read ({reading.rejects[0].where}: {reading.rejects[0].reason})"
         )
     if reading.problem and not reading.records:
         reading.format = None
+
+
+def unreadable(error: OSError) -> str:
+    return f"it cannot be read: {error.strerror or error}"
 
 
 def _read_json(document: Document, reading: Reading) -> None:

@@ -13,7 +13,7 @@ from heeler.policies.policy import Policy
 from heeler.streams import decoding
 from heeler.streams.log import Log
 from heeler.streams.runtime import Meters, Stored
-from heeler.streams.topics import Topic, route
+from heeler.streams.topics import Topic, route, signal_key
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Embedded:
         stored, delivery = 0, delivery.received(self.cluster, now)
         with self.log.transaction():
             for signal in delivery.signals:
-                key = f"{signal.cluster}/{signal.subject}"
+                key = signal_key(signal)
                 stored += self.log.append(Topic.SIGNALS, key, signal, once=f"{key}/{signal.id}")
             for letter in delivery.dead_letters:
                 self._bury(letter)

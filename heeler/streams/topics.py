@@ -6,6 +6,7 @@ from heeler.agents.owner import Output
 from heeler.events.audit import AuditRecord
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Action, Incident
+from heeler.events.signals import Signal
 
 
 class Topic(StrEnum):
@@ -26,6 +27,10 @@ class Topic(StrEnum):
 PUBLIC = (Topic.FINDINGS, Topic.INCIDENTS, Topic.ACTIONS, Topic.OUTCOMES, Topic.AUDIT, Topic.DEAD_LETTERS)
 RAW = (Topic.RAW_KERNEL, Topic.RAW_REPORTS)
 STATE = (Topic.MEMORIES, Topic.SNAPSHOTS)
+
+
+def signal_key(signal: Signal) -> str:
+    return f"{signal.cluster}/{signal.subject}"
 
 
 def route(output: Output) -> tuple[Topic, str]:

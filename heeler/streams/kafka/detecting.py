@@ -27,7 +27,7 @@ from heeler.streams import decoding, raw
 from heeler.streams.kafka.clients import Broker, Positions, Reader, Writer
 from heeler.streams.kafka.layout import Delivered, Layout, Message
 from heeler.streams.runtime import Meters
-from heeler.streams.topics import RAW, Topic
+from heeler.streams.topics import RAW, Topic, signal_key
 
 _log = logging.getLogger(__name__)
 
@@ -194,7 +194,7 @@ class Detecting:
         signal = decoding.signal(record.value or b"")
         if signal.cluster != layout.cluster:
             return [], []
-        key = f"{signal.cluster}/{signal.subject}"
+        key = signal_key(signal)
         before = cursor.memories.get(key) or Memory()
         memory, records = detect(before, signal, self._policy)
         results = layout.inbox(records)

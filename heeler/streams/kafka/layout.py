@@ -14,7 +14,7 @@ from heeler.events.incidents import Action, Incident
 from heeler.events.record import Record
 from heeler.events.signals import DeadLetter, Delivery
 from heeler.streams.decoding import within_limit
-from heeler.streams.topics import RAW, Topic, route
+from heeler.streams.topics import RAW, Topic, route, signal_key
 
 
 class Delivered(Protocol):
@@ -71,7 +71,7 @@ class Layout:
 
     def delivery(self, delivery: Delivery) -> Iterator[Message]:
         for signal in delivery.signals:
-            key = f"{self.cluster}/{signal.subject}"
+            key = signal_key(signal)
             yield self.message(self.place(Topic.SIGNALS, key), key, _encoded(signal))
         yield from map(self.dead_letter, delivery.dead_letters)
 
