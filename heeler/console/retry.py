@@ -4,6 +4,7 @@ import io
 from dataclasses import replace
 
 from heeler.errors import BadInput
+from heeler.events.record import digest
 from heeler.events.signals import DeadLetter, Delivery
 from heeler.sources import formats
 from heeler.sources.delivery import Stamping
@@ -24,7 +25,10 @@ async def retry(letter: DeadLetter, runtime: Runtime, context: Context) -> None:
     if topic is Topic.INBOX:
         await runtime.tell_owner(decoding.inbox_record(value))
     elif topic is Topic.SIGNALS:
-        await runtime.accept(Delivery(signals=(decoding.signal(value),)))
+        # Under its own id, the log would take it for a repeat of the copy that was set aside.
+        signal = decoding.signal(value)
+        again = signal.model_copy(update={"id": digest(signal.id, letter.id)})
+        await runtime.accept(Delivery(signals=(again,)))
     else:
         delivery, problem = raw.read(
             topic, (letter.node or "").encode(), value, letter.time, runtime.cluster, context
