@@ -5,7 +5,8 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from heeler.agents.detect import Memory, detect
+from heeler.agents.detect import detect
+from heeler.agents.memory import Memory
 from heeler.agents.owner import Owner, configuration
 from heeler.agents.state import State
 from heeler.events.inbox import Tick

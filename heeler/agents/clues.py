@@ -1,16 +1,30 @@
 """Findings set in their context: under their best name, with their jobs, and with when they cleared."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from heeler.events.component import Component
 from heeler.events.inbox import Finding, Recovery
+from heeler.events.incidents import Cohort
 from heeler.policies.catalogue import HANDS_ON, Fault
 from heeler.policies.policy import Policy
-from heeler.topology.fleet import Fleet, Run
+from heeler.topology import blast
+from heeler.topology.fleet import Fleet
+from heeler.topology.identity import identity
+from heeler.topology.schedule import Run
+
+
+@dataclass(frozen=True)
+class Blame:
+    """A cause that lies above the parts which show the fault."""
+
+    component: Component
+    kind: str
+    doubt: str = ""
+    cohort: Cohort | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -23,6 +37,27 @@ class Clue:
     cleared: datetime | None = None
     strikes: int = 0  # set on a lemon
     leader: "Clue | None" = None  # what it is a symptom of
+    blame: Blame | None = None
+    identity: str | None = None  # a GPU's
+    replaced: datetime | None = None  # when another GPU took its place
+
+    @property
+    def part(self) -> Component:
+        """What is at fault."""
+        return self.blame.component if self.blame else self.component
+
+    @property
+    def kind(self) -> str:
+        return self.blame.kind if self.blame else self.name
+
+    @property
+    def cohort(self) -> Cohort | None:
+        return self.blame.cohort if self.blame else None
+
+    @property
+    def signature(self) -> tuple[str, int | None]:
+        """Two codes that the catalogue does not know need not be one fault."""
+        return self.kind, self.finding.code if self.fault.unlisted else None
 
     @property
     def time(self) -> datetime:
@@ -44,9 +79,10 @@ class Clue:
 
 class Recoveries:
     def __init__(self, recoveries: Iterable[Recovery], fleet: Fleet) -> None:
+        self._name = fleet.roster.name
         self._times: dict[tuple[str | None, str, str, str], list[datetime]] = defaultdict(list)
         for one in sorted(recoveries, key=lambda recovery: recovery.time):
-            self._times[fleet.name(one.node), one.fault, one.sensor, one.source].append(one.time)
+            self._times[self._name(one.node), one.fault, one.sensor, one.source].append(one.time)
 
     def boot_after(self, node: str | None, time: datetime, source: str = "kernel") -> datetime | None:
         lists = (self._times.get((node, "", "", only), []) for only in ("", source))
@@ -59,7 +95,8 @@ class Recoveries:
     def cleared(self, clue: Clue) -> datetime | None:
         finding = clue.finding
         # A sensor's clock is coarse: it can raise a fault and take it back within one second.
-        withdrawals = self._times.get((clue.node, finding.fault, finding.sensor, ""), [])
+        sender = self._name(finding.component.node or finding.component.id)
+        withdrawals = self._times.get((sender, finding.fault, finding.sensor, ""), [])
         times = withdrawals[bisect_left(withdrawals, finding.last) :][:1]
         if clue.fault.cleared_by_boot and (boot := self.boot_after(clue.node, finding.last, finding.source)):
             times.append(boot)
@@ -69,24 +106,80 @@ class Recoveries:
 def gather(findings: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, policy: Policy) -> list[Clue]:
     clues = []
     for finding in findings:
-        component = fleet.resolve(finding.component)
-        fault = policy.catalogue[finding.fault]
-        passive = fault.remedy not in HANDS_ON and fault.effect != "risk"
-        runs = fleet.runs_hit(component, finding.time, from_a_process=passive and finding.source != "bmc")
-        clues.append(Clue(finding, component, finding.fault, fault, runs))
+        component = fleet.resolve(finding.component, finding.time)
+        clues.append(Clue(finding, component, finding.fault, policy.catalogue[finding.fault], ()))
     clues.sort(key=lambda clue: clue.order)
     _borrow_addresses(clues, recoveries, policy.correlation.quiet)
+    _reclassify_used_ports(clues, fleet, policy)
+    for clue in clues:
+        clue.runs = _runs(clue, fleet)
     _reclassify_widespread(clues, fleet, policy)
     for clue in clues:
         clue.cleared = recoveries.cleared(clue)
+        if clue.component.type == "gpu":
+            _follow_gpu(clue, fleet)
     return clues
+
+
+def grouped(clues: Iterable[Clue], key: Callable[[Clue], Hashable]) -> Iterable[list[Clue]]:
+    groups: dict[Hashable, list[Clue]] = defaultdict(list)
+    for clue in clues:
+        groups[key(clue)].append(clue)
+    return groups.values()
+
+
+def _runs(clue: Clue, fleet: Fleet) -> tuple[Run, ...]:
+    if clue.node is None:
+        return fleet.schedule.runs_of(clue.component.id, clue.time) if clue.component.type == "job" else ()
+    if fleet.roster[clue.node].tray:
+        return blast.runs_behind(fleet, clue.component, clue.time) if clue.fault.effect == "dead" else ()
+    passive = clue.fault.remedy not in HANDS_ON and clue.fault.effect != "risk"
+    runs = fleet.schedule.runs_logging(clue.node, clue.time, passive and clue.finding.source != "bmc")
+    return blast.holding(fleet, clue.component, runs, clue.time)
+
+
+def _follow_gpu(clue: Clue, fleet: Fleet) -> None:
+    """A fault ends when its GPU is replaced. One that no boot would cure goes where the GPU goes."""
+    places = (clue.component, clue.finding.component)  # in a guest, only the guest may know the UUID
+    for node, id in ((place.node or "", place.id) for place in places):
+        gpu = fleet.identities.find(node, id, clue.time)
+        if gpu is None or (name := identity(gpu)) is None:
+            continue
+        clue.identity = name
+        replaced = clue.replaced = fleet.identities.replaced(node, gpu, clue.finding.last)
+        if replaced and not (clue.cleared and clue.cleared < replaced):
+            goes = clue.fault.remedy in ("diagnose", "repair") and fleet.identities.whereabouts(name)
+            if goes and goes[0] > clue.finding.last and (seat := fleet.resolve(goes[1])) != clue.component:
+                clue.component, clue.replaced = seat, None
+            else:
+                clue.cleared = replaced
+        return
+
+
+def _reclassify_used_ports(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:
+    """A port should be up if it is known to be cabled, or if it is up on most nodes of its model."""
+    unused = [clue for clue in clues if clue.fault.if_in_use and clue.node]
+    for alike in grouped(unused, lambda clue: clue.finding.source):
+        seen: Counter[str | None] = Counter()
+        up: Counter[tuple[str | None, str]] = Counter()
+        for status in fleet.statuses(alike[0].finding.source):
+            model = fleet.roster[fleet.roster.name(status.node)].model
+            seen[model] += 1
+            up.update((model, port) for port in status.healthy)
+        for clue in alike:
+            node, port = clue.node or "", clue.component.id
+            model = fleet.roster[node].model
+            usual = up[model, port] >= 2 and up[model, port] * 3 >= seen[model] * 2
+            if usual or port in fleet.fabric.cabling.cables.get(node, ()):
+                clue.name = clue.fault.if_in_use or clue.name
+                clue.fault = policy.catalogue[clue.name]
 
 
 def _borrow_addresses(clues: list[Clue], recoveries: Recoveries, within: timedelta) -> None:
     """A BMC names a slot and an old exporter an index. The same fault from another source names the part."""
     alike: dict[tuple[str, str, str], list[Clue]] = defaultdict(list)
     for clue in clues:
-        if clue.node and clue.component.type != "node":
+        if clue.node and clue.component.type not in ("node", "nic"):
             alike[clue.node, clue.component.type, clue.name].append(clue)
     for group in alike.values():
         sources = {clue.finding.source for clue in group}

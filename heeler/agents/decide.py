@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from operator import ge
 
 from heeler.agents import wording
+from heeler.agents.budget import Budget
 from heeler.agents.clues import Clue
-from heeler.agents.diagnosis import Diagnosis, Status
-from heeler.agents.reservations import Reservations
-from heeler.agents.work import Load, load_on
+from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.doubts import doubts
+from heeler.agents.spares import Spares
+from heeler.agents.work import Load, load_on, slowdown
 from heeler.events.incidents import Decision, Option, PlanStep
 from heeler.policies.catalogue import EFFECTS, HANDS_ON, REMEDIES
-from heeler.policies.costs import hours
+from heeler.policies.costs import caps_first, hours
 from heeler.policies.options import options
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Situation
 from heeler.topology.fleet import Fleet
 
-_MOST_ASSUMPTIONS = 5
+_MOST_ASSUMPTIONS = 8
 
 
 @dataclass(frozen=True)
@@ -44,15 +46,18 @@ def decide(
         if _reserves(diagnosis, policy)
         for spare in held.get(incident, ())
     }
-    reservations = Reservations(fleet, policy, sick, promised)
+    budget, spares = Budget(fleet, policy), Spares(fleet, sick, promised)
     for share in _sharing(diagnoses):
         group = [diagnoses[incident] for incident in share.incidents]
         standing = group[0].standing
         if share.nodes and _claims_nodes(group[0]):
             standing = [clue for node in sorted(share.nodes) for clue in sick[node]]
-        plan = _plan(share, group, standing, reservations, fleet, policy)
+        elif any(clue.fault.eased_by for clue in standing):  # it must not cap a node that another plan holds
+            share.nodes = share.nodes - sick.keys() or share.nodes
+        plan = _plan(share, group, standing, budget, spares, fleet, policy)
         if any(_reserves(diagnosis, policy) for diagnosis in group):
-            reservations.take(plan.decision.nodes, plan.decision.spares)
+            budget.take(plan.decision.nodes)
+            spares.take(plan.decision.spares)
         yield plan
 
 
@@ -125,33 +130,37 @@ def _plan(
     share: _Share,
     group: list[Diagnosis],
     standing: list[Clue],
-    reservations: Reservations,
+    budget: Budget,
+    pool: Spares,
     fleet: Fleet,
     policy: Policy,
 ) -> Plan:
     as_of = max(diagnosis.as_of for diagnosis in group)
     incidents, nodes = tuple(share.incidents), tuple(sorted(share.nodes))
-    load = load_on(nodes, standing, as_of, fleet, policy)
-    spares = reservations.spares_for(load.busy, incidents, as_of) if _claims_nodes(group[0]) else ()
-    situation = _situation(group[0].status, standing, nodes, load, bool(spares), fleet, policy)
+    cries = [c for diagnosis in group for c in diagnosis.clues if c.leader and c.component.type == "job"]
+    load = load_on(nodes, [*standing, *cries], as_of, fleet, policy)
+    spares = pool.choose(load.busy, incidents, as_of) if _claims_nodes(group[0]) else ()
+    situation = _situation(group[0], standing, nodes, load, bool(spares), fleet, policy)
     menu = options(situation, policy)
     chosen = menu[0]
     taken = () if chosen.when == "never" else nodes
     moves = bool(load.work) and chosen.when in ("now", "at_checkpoint")
     spares = spares if moves else ()
-    jobs = tuple(sorted(load.jobs if taken else {job for diagnosis in group for job in diagnosis.blast.jobs}))
+    jobs = tuple(sorted(load.jobs if taken else {job for diagnosis in group for job in diagnosis.jobs}))
 
-    over_budget = reservations.out_with(taken)
-    reason = _approval_reason(chosen, over_budget, reservations.budget, policy)
-    assumptions = [*wording.chance_of_failure(chosen, situation, policy), *load.assumptions]
+    over_budget = budget.out_with(taken)
+    reason = _approval_reason(chosen, over_budget, budget.nodes, policy)
+    unknown = [doubt for diagnosis in group[:2] for doubt in doubts(diagnosis, spares, fleet)]
+    assumptions = [*unknown, *wording.chance_of_failure(chosen, situation, policy), *load.assumptions]
     decision = Decision(
         when=chosen.when,
         remedy=chosen.remedy,
         nodes=taken,
         spares=spares,
+        targets=nodes if not taken and chosen.remedy == situation.eased_by else (),
         needs_approval=reason is not None,
         approval_reason=reason,
-        summary=wording.summary(chosen, situation, nodes, spares, jobs),
+        summary=wording.summary(chosen, situation, group, nodes, spares, jobs, len(load.busy)),
         why=wording.why(menu, situation, group, standing, policy),
         assumptions=tuple(dict.fromkeys(assumptions))[:_MOST_ASSUMPTIONS],
         options=tuple(menu),
@@ -163,14 +172,13 @@ def _plan(
     unasked = {"watch"}
     if situation.effect == "dead" and live and over_budget is None and policy.mode != "approve":
         unasked.add("contain")  # closing a dead GPU's node to new work loses nothing
-    steps = tuple(
-        PlanStep(kind=kind, needs_approval=asks and kind not in unasked) for kind in _steps(chosen, moves)
-    )
+    kinds = [*(["hold_rollout"] if any(d.cohort for d in group) else []), *_steps(chosen, situation, moves)]
+    steps = tuple(PlanStep(kind=kind, needs_approval=asks and kind not in unasked) for kind in kinds)
     return Plan(incidents, decision, steps, jobs, _state(steps, live, policy))
 
 
 def _situation(
-    status: Status,
+    diagnosis: Diagnosis,
     standing: list[Clue],
     nodes: tuple[str, ...],
     load: Load,
@@ -179,11 +187,17 @@ def _situation(
     policy: Policy,
 ) -> Situation:
     faults = [clue.fault for clue in standing]
-    slowest = max(faults, key=lambda fault: fault.slowdown, default=None)
+    slowest = max(standing, key=lambda clue: slowdown(clue, policy.jobs.pcie_share), default=None)
     gravest, strongest = _need(standing)
     effect, least = EFFECTS[gravest], REMEDIES[strongest]
     if least in HANDS_ON and not nodes:  # a job's report that names no node: someone must find which
         effect, least = "notice", "notify"
+    if diagnosis.cohort and diagnosis.status == "open" and not standing:
+        effect, least = "notice", "notify"
+    eased_by = slowest.fault.eased_by if slowest and least not in HANDS_ON else None
+    slowed = (
+        [slowdown(slowest, policy.jobs.pcie_share), *(w.slowdown or 0 for w in load.work)] if slowest else []
+    )
     return Situation(
         effect=effect,
         least=least,
@@ -192,12 +206,20 @@ def _situation(
         work=tuple(load.work),
         spared=spared,
         crash_chance=max((fault.crash_chance for fault in faults), default=0),
-        slowdown=slowest.slowdown if slowest else 0,
-        fades=hours(slowest.fades) if slowest and slowest.fades else 0,
+        slowdown=max(slowed, default=0),
+        fades=hours(slowest.fault.fades) if slowest and slowest.fault.fades else 0,
+        eased_by=eased_by,
+        eased=_eased(slowest, policy) if slowest else 0,
+        cohort=bool(standing) and all(clue.cohort for clue in standing),
         application=bool(faults) and all(fault.origin == "application" for fault in faults),
         lemon=any(clue.strikes for clue in standing),
-        status=status,
+        status=diagnosis.status,
     )
+
+
+def _eased(clue: Clue, policy: Policy) -> float:
+    capped = clue.fault.eased_by == "power_cap"
+    return clue.fault.capped_slowdown if capped else slowdown(clue, policy.jobs.tolerant_pcie_share)
 
 
 def _approval_reason(chosen: Option, over_budget: int | None, budget: int, policy: Policy) -> str | None:
@@ -210,11 +232,14 @@ def _approval_reason(chosen: Option, over_budget: int | None, budget: int, polic
     return None
 
 
-def _steps(chosen: Option, moves: bool) -> list[str]:
+def _steps(chosen: Option, situation: Situation, moves: bool) -> list[str]:
     if chosen.when == "never":
-        return [] if chosen.remedy == "none" else [chosen.remedy]
+        tells = chosen.remedy == "power_cap" or (chosen.remedy == "restrict" and situation.least == "notify")
+        return [] if chosen.remedy == "none" else [chosen.remedy, *(["notify"] if tells else [])]
+    caps = ["power_cap"] if caps_first(situation, chosen.when, chosen.remedy) else []
     waits = {"after_job": ["await_job"], "at_checkpoint": ["await_checkpoint"]}.get(chosen.when, [])
-    return ["contain", *waits, *(["move_job"] if moves else []), chosen.remedy, "validate", "release"]
+    checks = ["validate"] if chosen.remedy in HANDS_ON else []
+    return ["contain", *caps, *waits, *(["move_job"] if moves else []), chosen.remedy, *checks, "release"]
 
 
 def _state(steps: tuple[PlanStep, ...], live: bool, policy: Policy) -> str:

@@ -6,15 +6,19 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
-from heeler.agents.clues import Clue
+from heeler.agents.clues import Clue, grouped
+from heeler.agents.cohorts import cohort_component
 from heeler.events.component import Component, job_component, node_component
-from heeler.events.incidents import Cause, Symptom
-from heeler.events.record import UNKNOWN, plain
+from heeler.events.incidents import Cause, Cohort, Symptom
+from heeler.events.record import UNKNOWN
 from heeler.policies.catalogue import HANDS_ON
 from heeler.policies.policy import Policy
-from heeler.topology.fleet import Blast, Fleet, Run
+from heeler.topology import blast
+from heeler.topology.fleet import Fleet
+from heeler.topology.schedule import Run
 
 _MOST_SYMPTOMS = 20
+_STOP_ALL = ("pcie_switch", "switch", "nvlink_domain")  # unlike a hot rack or a bad version
 
 Status = Literal["open", "resolved", "expired"]
 
@@ -25,7 +29,8 @@ class Diagnosis:
     clues: list[Clue]  # in time order
     standing: list[Clue]  # those that the decision must still answer
     cause: Cause
-    blast: Blast
+    blast: blast.Blast
+    named_jobs: frozenset[str]  # those that spoke for themselves, which the scheduler may not know
     status: Status
     as_of: datetime  # the moment to price it at: now, or the moment that imported evidence describes
     clock: datetime  # the same, but running on since the import
@@ -34,11 +39,20 @@ class Diagnosis:
     def opened_at(self) -> datetime:
         return self.clues[0].time
 
+    @property
+    def cohort(self) -> Cohort | None:
+        return self.root.cohort
+
+    @property
+    def jobs(self) -> tuple[str, ...]:
+        return tuple(sorted(self.named_jobs.union(self.blast.jobs)))
+
     @cached_property
     def nodes(self) -> frozenset[str]:
         """Those that its plan is about."""
         needy = [clue for clue in self.standing if clue.fault.remedy in HANDS_ON]
-        return frozenset(clue.node for clue in needy or self.standing or [self.root] if clue.node)
+        nodes = frozenset(clue.node for clue in needy or self.standing or [self.root] if clue.node)
+        return nodes if nodes or self.root.part.type != "switch" else frozenset(self.blast.nodes)
 
     def symptoms(self) -> tuple[Symptom, ...]:
         """The cause's own first, then the rest as they came."""
@@ -74,54 +88,65 @@ def diagnose(clues: list[Clue], fleet: Fleet, policy: Policy, now: datetime) -> 
     roots = _leading(clues)
     root = roots[0]
     # Being a symptom does not cancel a remedy: an Xid 95 that follows a 48 still needs its reset.
-    answerable = [clue for clue in clues if clue.leader is None or clue.fault.remedy in HANDS_ON]
+    answerable = [clue for clue in clues if clue.leader is None or clue.fault.lasts]
     standing = [clue for clue in answerable if clue.cleared is None]
     as_of, clock = _moment(answerable, fleet, now)
-    status: Status = "open" if standing else "resolved"
-    silence = clock - max(clue.finding.last for clue in clues)
-    if (
-        standing
-        and silence > policy.correlation.quiet
-        and all(c.fault.remedy not in HANDS_ON for c in standing)
-    ):
+    quiet = clock - max(clue.finding.last for clue in clues) > policy.correlation.quiet
+    # A rollout stays held though each node that failed has been rebooted.
+    status: Status = "open" if standing or (root.cohort and not quiet) else "resolved"
+    if standing and quiet and not any(clue.fault.lasts for clue in standing):
         status = "expired"
     cause = Cause(
-        kind=root.name,
+        kind=root.kind,
         title=root.fault.title,
-        origin=root.fault.origin,
+        origin=_origin(root),
         confidence=_confidence(root, roots, clues),
         component=_component(roots, fleet),
     )
-    blast = _blast(clues, answerable, standing, as_of, fleet, policy)
-    return Diagnosis(root, clues, standing, cause, blast, status, as_of, clock)
+    named = frozenset(clue.component.id for clue in clues if clue.component.type == "job") - {UNKNOWN}
+    hit = _blast(clues, answerable, standing, as_of, fleet, policy)
+    return Diagnosis(root, clues, standing, cause, hit, named, status, as_of, clock)
 
 
 def _leading(clues: list[Clue]) -> list[Clue]:
-    """Of the faults that nothing explains, the one on most nodes, and then the gravest."""
-    faults: dict[str, list[Clue]] = defaultdict(list)
-    for clue in clues:
-        if clue.leader is None:
-            faults[clue.name].append(clue)
-    return max(faults.values(), key=lambda alike: (len({c.node for c in alike}), alike[0].fault.severity))
+    """Of the faults that nothing explains: one with a wider cause, the one on most nodes, the gravest."""
+    faults = grouped(
+        (clue for clue in clues if clue.leader is None or clue.blame), lambda c: (c.kind, not c.blame)
+    )
+    return max(
+        faults,
+        key=lambda alike: (bool(alike[0].blame), len({c.node for c in alike}), alike[0].fault.severity),
+    )
+
+
+def _origin(root: Clue) -> str:
+    if root.cohort is None:
+        return root.fault.origin
+    return "configuration" if set(root.cohort.versions) == {"power_limit"} else "firmware"
 
 
 def _component(roots: list[Clue], fleet: Fleet) -> Component:
+    """The nearest thing that all of them share."""
     jobs = {job_at_fault(clue) for clue in roots}
-    if len(jobs) == 1 and (job := jobs.pop()):
+    if len(jobs) == 1 and (job := jobs.pop()) and not roots[0].blame:
         return job_component(job)
-    if len({clue.component for clue in roots}) == 1:
-        return roots[0].component
+    parts = {clue.part for clue in roots}
+    if len(parts) == 1 or roots[0].cohort:
+        return roots[0].part
+    whole = Component(type="fleet", id=roots[0].kind)
+    if roots[0].part.node is None:
+        rail = fleet.fabric.shared(((part.type, part.id) for part in parts), "rail")
+        return Component(type="rail", id=rail) if rail else whole
     nodes = sorted({clue.node for clue in roots if clue.node})
     if len(nodes) == 1:
         return node_component(nodes[0])
-    if roots[0].fault.origin in ("hardware", "facility") and (rack := fleet.rack_of(nodes)):
-        return Component(type="rack", id=rack)
-    machines = [fleet.machine(node) for node in nodes]
-    versions = {"driver": {m.driver for m in machines}, "vbios": {m.vbios for m in machines}}
-    shared = [
-        f"{part} {min(filter(None, seen))}" for part, seen in versions.items() if len(seen) == 1 and all(seen)
-    ]
-    return Component(type="cohort", id=plain(", ".join(shared) or roots[0].name, 253))
+    if roots[0].fault.origin in ("hardware", "facility"):
+        for type in (*roots[0].fault.wider, "rack"):
+            if name := fleet.fabric.shared((("node", node) for node in nodes), type):
+                return Component(type=type, id=name)
+    running = [fleet.versions(node, roots[0].time) for node in nodes]
+    shared = {name: value for name, value in running[0].items() if all(v.get(name) == value for v in running)}
+    return cohort_component(dict(sorted(shared.items()))) if shared else Component(type="cohort", id=whole.id)
 
 
 def _confidence(root: Clue, roots: list[Clue], clues: list[Clue]) -> float:
@@ -138,7 +163,7 @@ def _moment(clues: list[Clue], fleet: Fleet, now: datetime) -> tuple[datetime, d
     if len(imports) < len(clues):
         return now, now
     as_of, received = max(imports)
-    heard = (fleet.last_heard(node) for node in {clue.node for clue in clues if clue.node})
+    heard = (fleet.schedule.last_heard(node) for node in {clue.node for clue in clues if clue.node})
     as_of = max([as_of, *filter(None, heard)])
     return as_of, max(as_of, min(now, as_of + (now - received)))
 
@@ -150,11 +175,13 @@ def _blast(
     as_of: datetime,
     fleet: Fleet,
     policy: Policy,
-) -> Blast:
-    runs: set[Run] = {run for clue in clues for run in clue.runs}
-    for node in {clue.node for clue in standing if clue.node and clue.fault.remedy in HANDS_ON}:
-        runs.update(fleet.runs_on(node, as_of))
+) -> blast.Blast:
+    runs: set[Run] = {run for held in {clue.runs for clue in clues} for run in held}
+    # A fault that lasts hurts the jobs that come after, and a dead part also those whose nodes are silent.
+    lasting = {clue.component for clue in standing if clue.node and clue.fault.lasts}
+    lasting.update(clue.part for clue in standing if clue.node and clue.part.type in _STOP_ALL)
+    for part in lasting:
+        runs.update(blast.runs_behind(fleet, part, as_of))
     latest = {run.job.id: run for run in sorted(runs, key=lambda run: run.job.started)}
-    blast = fleet.blast((clue.component for clue in answerable), latest.values(), policy.jobs.gpus_per_node)
-    named = {clue.component.id for clue in clues if clue.component.type == "job"} - {UNKNOWN}
-    return Blast(blast.gpus, blast.nodes, tuple(sorted(named.union(blast.jobs))))
+    parts = (clue.part if clue.part.type in _STOP_ALL else clue.component for clue in answerable)
+    return blast.blast_so_far(fleet, parts, latest.values(), as_of, policy.jobs.gpus_per_node)

@@ -58,21 +58,30 @@ class Docket:
                 self._state.evidence[clue.finding.id] = evidence.model_copy(
                     update={"published": True, "incident": incident}
                 )
-                yield clue.finding.model_copy(update={"component": clue.component, "incident": incident})
+                yield clue.finding.model_copy(
+                    update={"component": clue.component, "identity": clue.identity, "incident": incident}
+                )
 
     def incidents(self, plan: Plan, diagnoses: Mapping[str, Diagnosis]) -> Iterator[Incident]:
         decision = plan.decision
         steps = [step.kind for step in plan.steps]
         signature = digest(
-            plan.incidents[0], decision.when, steps, decision.nodes, decision.spares, plan.jobs
+            plan.incidents[0],
+            decision.when,
+            steps,
+            decision.nodes,
+            decision.spares,
+            decision.targets,
+            plan.jobs,
         )
         shown = {
             "nodes": _fitted(decision.nodes, _NODES_ROOM),
             "spares": _fitted(decision.spares, _OTHERS_ROOM),
+            "targets": _fitted(decision.targets, _NODES_ROOM),  # there are none where there are nodes
         }
         for id in plan.incidents:
             diagnosis, case = diagnoses[id], self._state.cases.get(id)
-            blast = diagnosis.blast
+            nodes, cohort = diagnosis.blast.nodes, diagnosis.cohort
             incident = Incident(
                 cluster=self._cluster,
                 time=self._now,
@@ -82,11 +91,13 @@ class Docket:
                 opened_at=diagnosis.opened_at,
                 revision=case.incident.revision + (case.plan != signature) if case else 1,
                 cause=diagnosis.cause,
+                cohort=cohort
+                and cohort.model_copy(update={"exposed": _fitted(cohort.exposed, _OTHERS_ROOM)}),
                 blast_radius=BlastRadius(
-                    gpus=blast.gpus,
-                    nodes=_fitted(blast.nodes, _NODES_ROOM),
-                    jobs=_fitted(blast.jobs, _OTHERS_ROOM),
-                    node_count=len(blast.nodes),
+                    gpus=diagnosis.blast.gpus,
+                    nodes=_fitted(nodes, _NODES_ROOM),
+                    jobs=_fitted(diagnosis.jobs, _OTHERS_ROOM),
+                    node_count=len(nodes),
                 ),
                 decision=decision.model_copy(update=shown),
                 symptoms=diagnosis.symptoms(),
@@ -150,6 +161,7 @@ def _substance(incident: Incident) -> tuple[object, ...]:
         incident.opened_at,
         incident.revision,
         incident.cause,
+        incident.cohort,
         incident.blast_radius,
         incident.symptoms,
         incident.action_state,
@@ -158,10 +170,10 @@ def _substance(incident: Incident) -> tuple[object, ...]:
 
 
 def _in_parts(action: Action, plan: Plan) -> Iterator[Action]:
-    lists = (plan.incidents, plan.decision.nodes, plan.decision.spares, plan.jobs)
+    lists = (plan.incidents, plan.decision.nodes, plan.decision.spares, plan.decision.targets, plan.jobs)
     parts = list(zip_longest(*(batches(names, _size, _PART_ROOM) for names in lists), fillvalue=()))
     for number, part in enumerate(parts, 1):
-        names = dict(zip(("incidents", "nodes", "spares", "jobs"), part, strict=True))
+        names = dict(zip(("incidents", "nodes", "spares", "targets", "jobs"), part, strict=True))
         yield action.model_copy(update={**names, "part": number, "parts": len(parts)})
 
 

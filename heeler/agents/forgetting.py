@@ -5,16 +5,19 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from heeler.agents.clues import Clue
+from heeler.agents.cohorts import may_have_cohort
 from heeler.agents.diagnosis import Diagnosis
-from heeler.agents.lemons import is_strike
+from heeler.agents.lemons import as_history, is_strike
 from heeler.agents.state import Known, State
 from heeler.events.facts import Checkpoint, Job
+from heeler.events.hardware import Gpus, Template, Versions
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 
 _REPEATS = 8  # findings kept apart for one message on one part of one incident
 _RECOVERIES = 8  # for one node or sensor: enough to tell a lemon's strikes apart
 _CHECKPOINTS = 2  # for one job: enough to know its interval
+_HISTORY = 32  # accounts of one node's GPUs, or of its versions
 _LOST = timedelta(days=30)  # a running job that no one has mentioned for this long is gone
 
 
@@ -46,16 +49,15 @@ def forget(
         if strike.received < now - policy.risk.lemon_window and strike.component.node not in troubled:
             del state.strikes[id]
     _forget_recoveries(state, troubled, fleet, horizon)
-    _forget_jobs(state, {run.job.run for clue in clues for run in clue.runs}, fleet, horizon)
+    _forget_jobs(state, {run.id for clue in clues for run in clue.runs}, fleet, horizon)
+    _forget_hardware(state, fleet, horizon)
 
 
 def _close(state: State, diagnosis: Diagnosis) -> None:
     for clue in diagnosis.clues:
         del state.evidence[clue.finding.id]
-    if is_strike(root := diagnosis.root):
-        state.strikes[root.finding.id] = root.finding.model_copy(
-            update={"component": root.component, "fault": root.name}
-        )
+    if is_strike(root := diagnosis.root) or may_have_cohort(root):
+        state.strikes[root.finding.id] = as_history(root)
 
 
 def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:
@@ -87,7 +89,7 @@ def _forget_recoveries(state: State, troubled: set[str | None], fleet: Fleet, ho
     ):
         subject = (recovery.node, recovery.fault, recovery.sensor)
         later[subject] += 1
-        stale = recovery.received < horizon and fleet.name(recovery.node) not in troubled
+        stale = recovery.received < horizon and fleet.roster.name(recovery.node) not in troubled
         if stale and later[subject] > _RECOVERIES:
             del state.recoveries[key]
 
@@ -105,6 +107,20 @@ def _forget_jobs(state: State, involved: set[str], fleet: Fleet, horizon: dateti
         if done:
             del state.known[key]
             fleet.forget(known.dated)
+
+
+def _forget_hardware(state: State, fleet: Fleet, horizon: datetime) -> None:
+    histories: dict[tuple[str, str], list[tuple[datetime, str]]] = defaultdict(list)
+    used, done = fleet.interiors.in_use(), []
+    for key, known in state.known.items():
+        fact = known.dated.fact
+        if isinstance(fact, Gpus | Versions):
+            histories[fact.type, fact.node].append((known.dated.time, key))
+        elif isinstance(fact, Template) and fact.id not in used and known.received < horizon:
+            done.append(key)
+    done += (key for history in histories.values() for _, key in sorted(history)[:-_HISTORY])
+    for key in done:
+        fleet.forget(state.known.pop(key).dated)
 
 
 def _is_over(job: Job, known: Known, horizon: datetime) -> bool:

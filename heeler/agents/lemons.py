@@ -8,40 +8,46 @@ from heeler.agents.clues import Clue, Recoveries
 from heeler.events.component import Component
 from heeler.events.inbox import Finding
 from heeler.policies.policy import Policy
+from heeler.topology.fleet import Fleet
+from heeler.topology.identity import identity
 
 
 def is_strike(clue: Clue) -> bool:
-    return (
-        clue.leader is None
-        and clue.finding.dated
-        and clue.fault.origin == "hardware"
-        and clue.fault.effect == "dead"
+    own = clue.leader is None and clue.finding.dated and clue.cohort is None
+    return own and clue.fault.origin == "hardware" and clue.fault.effect == "dead"
+
+
+def as_history(clue: Clue) -> Finding:
+    """What is kept of a closed incident's cause."""
+    own = clue.part.type == "gpu"
+    return clue.finding.model_copy(
+        update={"component": clue.part, "fault": clue.kind, "identity": clue.identity if own else None}
     )
 
 
 def mark_lemons(
-    clues: list[Clue], history: Iterable[Finding], recoveries: Recoveries, policy: Policy
+    clues: list[Clue], history: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, policy: Policy
 ) -> None:
-    """`history` holds one finding for each earlier incident, all of which were strikes in their own right."""
-    records: dict[tuple[Component, str], list[tuple[Finding, Clue | None]]] = defaultdict(list)
-    for finding in history:
-        records[finding.component, finding.fault].append((finding, None))
+    """`history` holds one finding for each earlier incident. A GPU's record goes where it goes."""
+    records: dict[tuple[Component | str, str], list[tuple[Finding, Clue | None]]] = defaultdict(list)
+    for finding in (finding for finding in history if finding.dated):
+        part = finding.component
+        gpu = fleet.identities.find(part.node or "", part.id, finding.time) if part.type == "gpu" else None
+        records[finding.identity or (gpu and identity(gpu)) or part, finding.fault].append((finding, None))
     for suspect in filter(is_strike, clues):
-        records[suspect.component, suspect.name].append((suspect.finding, suspect))
+        name = suspect.part if suspect.blame else suspect.identity or suspect.part
+        records[name, suspect.kind].append((suspect.finding, suspect))
     risk = policy.risk
-    for (component, _), record in records.items():
+    for record in records.values():
         strikes: list[datetime] = []
-        last: datetime | None = None
+        last, place = None, None
         for finding, clue in sorted(record, key=lambda pair: (pair[0].time, pair[0].id)):
-            time = finding.time
-            if (
-                not last
-                or time - last > risk.strike_gap
-                or recoveries.booted_between(component.node, last, time)
-            ):
+            time, node = finding.time, (clue.part if clue else finding.component).node
+            apart = not last or time - last > risk.strike_gap or recoveries.booted_between(node, last, time)
+            if apart or node != place:
                 strikes = [*(strike for strike in strikes if time - strike <= risk.lemon_window), time]
-            last = max(finding.last, last or time)
+            last, place = max(finding.last, last or time), node
             if clue and len(strikes) >= risk.lemon_strikes:
                 clue.strikes = len(strikes)
                 clue.fault = clue.fault.model_copy(update={"remedy": "repair"})
-                clue.cleared = recoveries.cleared(clue)
+                clue.cleared = clue.replaced or recoveries.cleared(clue)

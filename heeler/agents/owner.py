@@ -13,8 +13,7 @@ from heeler.agents.docket import Docket
 from heeler.agents.forgetting import forget
 from heeler.agents.state import Evidence, Known, Progress, State
 from heeler.events.audit import AuditRecord
-from heeler.events.facts import Checkpoint, Gpus, Job, Node
-from heeler.events.inbox import Configuration, Dated, Finding, InboxRecord, Recovery, Snapshot, Tick
+from heeler.events.inbox import Configuration, Finding, InboxRecord, Recovery, Snapshot, Tick
 from heeler.events.incidents import Action, Incident
 from heeler.events.record import Record, digest
 from heeler.policies.policy import Policy, load_policy
@@ -39,9 +38,9 @@ class Owner:
         self.cluster = cluster
         self.state = state
         self._policy: Policy | None = None
-        self._fleet = Fleet()
+        self.fleet = Fleet()
         for _, known in sorted(state.known.items()):
-            self._fleet.learn(known.dated)
+            self.fleet.learn(known.dated)
 
     @property
     def configuration(self) -> Configuration | None:
@@ -106,11 +105,11 @@ class Owner:
 
     def _learn(self, snapshot: Snapshot) -> None:
         for dated in snapshot.facts:
-            key = _identity(dated)
+            key = dated.key
             old = self.state.known.get(key)
             if old is None or (dated.time >= old.dated.time and dated != old.dated):
                 self.state.known[key] = Known(dated=dated, received=snapshot.received)
-                self._fleet.learn(dated)
+                self.fleet.learn(dated)
                 self._settle_from(snapshot.received)
 
     def _configure(self, record: Configuration) -> None:
@@ -121,7 +120,7 @@ class Owner:
             self._settle_from(record.time)
 
     def _tick(self, now: datetime) -> list[Conclusion]:
-        state, fleet, policy = self.state, self._fleet, self.policy
+        state, fleet, policy = self.state, self.fleet, self.policy
         self._advance(now=now, due=None)
         findings = (evidence.finding for evidence in state.evidence.values())
         diagnoses, loose = correlate(
@@ -193,16 +192,3 @@ class Owner:
 
     def _advance(self, **changes: object) -> None:
         self.state.progress[_ONLY] = self._progress.model_copy(update=changes)
-
-
-def _identity(dated: Dated) -> str:
-    """Facts with one identity are about one thing, and the newest stands."""
-    match fact := dated.fact:
-        case Node():
-            return f"node/{fact.source}/{fact.name}"
-        case Gpus():
-            return f"gpus/{fact.node}"
-        case Job():
-            return f"run/{fact.run}"
-        case Checkpoint():
-            return f"checkpoint/{fact.job}@{dated.time.timestamp()}"

@@ -90,7 +90,7 @@ class State:
         self.known = Table(Known)
         self.evidence = Table(Evidence)
         self.recoveries = Table(Recovery)
-        self.strikes = Table(Finding)  # the causes of closed incidents, kept to recognise lemons
+        self.strikes = Table(Finding)  # the causes of closed incidents, kept to recognise lemons and cohorts
         self.cases = Table(Case)
         self.actions = Table(Action)  # the live ones, without their lists of names
         self._tables: dict[str, Table[Any]] = dict(vars(self))

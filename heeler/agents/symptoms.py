@@ -47,12 +47,14 @@ def attach_symptoms(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:
 def _places(clue: Clue, scope: Scope, fleet: Fleet) -> list[_Place]:
     if scope == "job":
         named = [clue.component.id] if clue.component.type == "job" else []
-        return [("job", job) for job in [run.job.run for run in clue.runs] or named]
+        return [("job", job) for job in [run.id for run in clue.runs] or named]
     if clue.node is None:
         return []
     if scope == "domain":
-        # An NVLink domain lies within a rack. Nodes whose rack is unknown may all share one.
-        return [("domain", fleet.machine(clue.node).rack)]
+        if domain := fleet.fabric.domains.get(clue.node):
+            return [("domain", domain)]
+        # A domain lies within a rack, and nodes whose rack is unknown may all share one.
+        return [("rack", fleet.roster[clue.node].rack)]
     return [("node", clue.node) if scope == "node" else ("component", clue.node, clue.component.id)]
 
 
@@ -70,7 +72,9 @@ def _in_time(clue: Clue, causes: list[Clue], scope: Scope, policy: Policy) -> It
     timing = policy.correlation
     window = timing.burst if scope == "domain" else timing.follow
     end = bisect_right(causes, clue.time + timing.lead, key=lambda cause: cause.time)
-    for cause in causes[max(end - _CANDIDATES, 0) : end]:
+    # What a poll finds may have begun before its symptom, though the poll came after.
+    polled = [c for c in causes[end : end + _CANDIDATES] if c.finding.polled and c.time <= clue.time + window]
+    for cause in (*causes[max(end - _CANDIDATES, 0) : end], *polled):
         mended = cause.cleared is not None and cause.cleared <= clue.time and cause.node == clue.node
         if clue.time <= cause.finding.last + window and not mended:
             yield cause

@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from heeler.agents import wording
 from heeler.agents.clues import Clue
-from heeler.policies.costs import hours
+from heeler.policies.costs import hours, starved
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Work
-from heeler.topology.fleet import Fleet, Run
+from heeler.topology import blast
+from heeler.topology.fleet import Fleet
+from heeler.topology.schedule import Run
 
 
 @dataclass
@@ -22,34 +24,56 @@ class Load:
 
 
 def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, fleet: Fleet, policy: Policy) -> Load:
-    fatal: dict[str | None, list[Clue]] = defaultdict(list)
+    """`clues` are the faults that still stand, and what the jobs themselves have said of them."""
+    on: dict[str | None, list[Clue]] = defaultdict(list)
     for clue in clues:
-        if clue.fault.effect in ("dead", "crash"):
-            fatal[clue.node].append(clue)
+        on[clue.node].append(clue)
     load = Load()
-    running: dict[Run, bool] = {}
+    hurt: dict[Run, list[Clue]] = {}
     for node in sorted(nodes):
-        runs = fleet.runs_on(node, at)
-        # Where jobs share a node we cannot tell whose GPU it was, so each is priced as if it still ran.
+        runs = fleet.schedule.runs_on(node, at)
         for run in runs:
-            stopped = len(runs) == 1 and any(_has_stopped(clue, run, at, policy) for clue in fatal[node])
-            running[run] = running.get(run, False) or stopped
+            hurt.setdefault(run, [])
+        for clue in on[node]:
+            for run in blast.holding(fleet, clue.component, runs, at):
+                hurt[run].append(clue)
         if runs:
             load.busy.add(node)
         elif fleet.hides_work(node):
-            stopped = any(_has_stopped(clue, None, at, policy) for clue in fatal[node])
+            stopped = any(_has_stopped(clue, None, at, policy) for clue in on[node])
             load.work.append(_assumed(fleet.gpus(node, policy.jobs.gpus_per_node), stopped, policy))
             load.busy.add(node)
             load.assumptions.append("No job is known: each node is taken to run a job of its own.")
-    for run, stopped in running.items():
+    for clue in on[None]:
+        for run in hurt.keys() & clue.runs:
+            hurt[run].append(clue)
+    for run, own in hurt.items():
         load.jobs.add(run.job.id)
-        load.work.append(_known(run, stopped, at, fleet, policy, load.assumptions))
+        stopped = any(_has_stopped(clue, run, at, policy) for clue in own)
+        work = _known(run, stopped, at, fleet, policy, load.assumptions)
+        load.work.append(replace(work, slowdown=_slowed(run, own, policy, load.assumptions)))
     return load
+
+
+def slowdown(clue: Clue, pcie_share: float) -> float:
+    pcie = clue.fault.bottleneck == "pcie"
+    return starved(clue.finding.loss or 0, pcie_share) if pcie else clue.fault.slowdown
+
+
+def _slowed(run: Run, clues: list[Clue], policy: Policy, assumptions: list[str]) -> float:
+    """A job goes at the pace of its slowest part. One on a single node does not use the network."""
+    felt = [clue for clue in clues if clue.fault.bottleneck != "network" or len(run.nodes) > 1]
+    given = run.job.hints.pcie_share
+    share = policy.jobs.pcie_share if given is None else given
+    if given is None and any(clue.fault.bottleneck == "pcie" for clue in felt):
+        assumptions.append(f"Job {run.job.id} spends {share:.0%} of each step on PCIe transfers.")
+    return max((slowdown(clue, share) for clue in felt), default=0)
 
 
 def _has_stopped(clue: Clue, run: Run | None, at: datetime, policy: Policy) -> bool:
     """A job that is still there long after a crash has survived it, or has restarted in place."""
-    if run is not None and run not in clue.runs:
+    # Where jobs share a node and it is not known whose GPU it was, each is priced as if it still ran.
+    if clue.fault.effect not in ("dead", "crash") or (run is not None and clue.runs != (run,)):
         return False
     return clue.fault.effect == "dead" or at - clue.finding.last <= policy.correlation.follow
 
@@ -82,7 +106,7 @@ def _known(
         assumed.append(f"has {wording.span(left)} left")
     interval = unsaved = until = timedelta()
     if hints.kind != "inference":
-        saved = fleet.checkpoints(run, at)
+        saved = fleet.schedule.checkpoints(run, at)
         reported = saved[-1] - saved[-2] if len(saved) > 1 else None
         interval = hints.checkpoint_every or reported or defaults.checkpoint_every
         if not hints.checkpoint_every:

@@ -48,6 +48,46 @@ def triage(**options: Any) -> None:
     triage(**options)
 
 
+@heeler.group()
+def topology() -> None:
+    """Show what the fleet is made of, and what a part would take with it."""
+
+
+@topology.command()
+@_paths
+@_as_json
+@click.option("--picture", type=_path, metavar="FILE.svg", help="Also draw it.")
+@_at
+@_node
+@_config
+def show(**options: Any) -> None:
+    """Show the topology in some files, and where they disagree.
+
+    Each PATH is read as by triage.
+    """
+    from heeler.cli.topology import show
+
+    show(**options)
+
+
+@topology.command()
+@click.argument("component")
+@_paths
+@_as_json
+@_at
+@_node
+@_config
+def blast(**options: Any) -> None:
+    """Show the jobs, GPUs and dollars an hour that would stop if a part did.
+
+    COMPONENT is a node, switch, rack or NVLink domain; rail:N; a GPU's UUID or serial number; or NODE/PART,
+    where PART is a PCI address, GPU3, mlx5_3 or numa0.
+    """
+    from heeler.cli.topology import blast
+
+    blast(**options)
+
+
 @heeler.command()
 @_config
 @click.option("--data-dir", type=_path, metavar="DIR", help="Where to keep the log. [default: ./heeler-data]")

@@ -11,18 +11,16 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from heeler.agents.wording import named_jobs, named_nodes, usd
-from heeler.events.component import Component
+from heeler.agents.wording import named_jobs, named_nodes, named_part, usd
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Decision, Incident, Option, Symptom
-from heeler.events.record import UNKNOWN, plain
+from heeler.events.record import plain
 from heeler.sources.reading import Reading
 
 _WIDTH = 110
 _IN_FULL = 10  # open incidents; the rest get a line each
 _ROWS = 4
 _LISTED = 6
-_PARTS = {"gpu": "GPU", "nvswitch": "NVSwitch"}
 _KINDS = {"xid": "Xid", "sxid": "SXid"}
 _STATES = {
     "awaiting_approval": "The plan waits for approval.",
@@ -40,7 +38,7 @@ class Report:
         urgent = sorted((incident for incident in incidents if incident.status == "open"), key=_urgency)
         closed = [incident for incident in incidents if incident.status != "open"]
         asking = sum(incident.decision.needs_approval for incident in urgent)
-        headline = _count(len(urgent), "open incident") if urgent else "No open incidents"
+        headline = counted(len(urgent), "open incident") if urgent else "No open incidents"
         headline += f", {asking} needing approval" * bool(asking) + (f", as of {_moment(at)}" if at else "")
         self.line(headline, "bold")
         for incident in urgent[:_IN_FULL]:
@@ -57,7 +55,7 @@ class Report:
         cause, decision = incident.cause, incident.decision
         colour = "red" if decision.when == "now" else "cyan" if decision.when == "never" else "yellow"
         self.line("")
-        self._print(Text("  ").join([_text(_title(incident), f"bold {colour}"), _text(incident.id, "dim")]))
+        self.show(Text("  ").join([_text(_title(incident), f"bold {colour}"), _text(incident.id, "dim")]))
         rows: list[tuple[str, RenderableType]] = []
         if incident.status != "open":
             rows.append(
@@ -94,8 +92,8 @@ class Report:
         grid.add_column(overflow="fold")
         for row in rows:
             grid.add_row(*row)
-        self._print(Padding(grid, (0, 0, 0, 2), expand=False))
-        self._print(Padding(_options(decision, in_full), (0, 0, 0, 2), expand=False))
+        self.show(Padding(grid, (0, 0, 0, 2), expand=False))
+        self.show(Padding(_options(decision, in_full), (0, 0, 0, 2), expand=False))
 
     def unexplained(self, findings: Sequence[Finding]) -> None:
         counts: Counter[str] = Counter()
@@ -111,17 +109,17 @@ class Report:
 
     def inputs(self, readings: Sequence[Reading]) -> None:
         formats = Counter(reading.format for reading in readings if reading.format)
-        records = _count(sum(reading.records for reading in readings), "record")
+        records = counted(sum(reading.records for reading in readings), "record")
         kinds = ", ".join(f"{count} {format}" for format, count in formats.most_common())
         self.line("")
         self.line(
-            f"Read {records} from {formats.total()} of {_count(len(readings), 'input')} ({kinds}).", "dim"
+            f"Read {records} from {formats.total()} of {counted(len(readings), 'input')} ({kinds}).", "dim"
         )
 
     def line(self, text: str, style: str = "") -> None:
-        self._print(_text(text, style))
+        self.show(_text(text, style))
 
-    def _print(self, renderable: RenderableType) -> None:
+    def show(self, renderable: RenderableType) -> None:
         with self._console.capture() as capture:
             self._console.print(renderable)
         click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()), color=True)
@@ -143,7 +141,7 @@ def _options(decision: Decision, in_full: bool) -> Table:
         cells = (
             "" if index else ">",
             option.when.replace("_", " "),
-            option.remedy.replace("_gpu", " GPU"),
+            option.remedy.replace("_gpu", " GPU").replace("_", " "),
             *amounts,
             note,
         )
@@ -168,16 +166,7 @@ def _urgency(incident: Incident) -> tuple[bool, bool, int, datetime]:
 
 
 def _title(incident: Incident) -> str:
-    return f"{_part(incident.cause.component)}: {incident.cause.title}"
-
-
-def _part(component: Component) -> str:
-    node = "unnamed node" if component.node == UNKNOWN else component.node
-    if component.type == "node":
-        return node or component.id
-    kind = _PARTS.get(component.type, component.type)
-    name = component.id if component.id.startswith(kind) else f"{kind} {component.id}"
-    return f"{node}, {name}" if node else name
+    return f"{named_part(incident.cause.component)}: {incident.cause.title}"
 
 
 def _blast(incident: Incident) -> str:
@@ -188,7 +177,7 @@ def _blast(incident: Incident) -> str:
     nodes = (
         named_nodes(blast.nodes) if blast.node_count == len(blast.nodes) else f"{blast.node_count:,} nodes"
     )
-    return f"{_count(blast.gpus, 'GPU')}, {jobs}, on {nodes}"
+    return f"{counted(blast.gpus, 'GPU')}, {jobs}, on {nodes}"
 
 
 def _label(seen: Symptom | Finding) -> str:
@@ -206,15 +195,15 @@ def _symptom(symptom: Symptom) -> str:
 
 
 def _sample(symptom: Symptom) -> str:
-    return f"{symptom.time:%H:%M:%S} {_part(symptom.component)}: {symptom.text}"
+    return f"{symptom.time:%H:%M:%S} {named_part(symptom.component)}: {symptom.text}"
 
 
 def _some(items: Sequence[str]) -> str:
     return "; ".join(items[:_LISTED]) + f"; and {len(items) - _LISTED} more" * (len(items) > _LISTED)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{('es' if noun.endswith('ch') else 's') * (number != 1)}"
 
 
 def _moment(time: datetime) -> str:

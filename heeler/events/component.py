@@ -17,7 +17,7 @@ class Component(Model):
 
     @property
     def has_address(self) -> bool:
-        return _PCI.fullmatch(self.id) is not None
+        return is_address(self.id)
 
 
 def node_component(name: str) -> Component:
@@ -28,9 +28,17 @@ def job_component(job: str) -> Component:
     return Component(type="job", id=job)
 
 
+def switch_component(name: str) -> Component:
+    return Component(type="switch", id=name)
+
+
 def gpu_by_index(index: int) -> str:
     """The id of a GPU that is known only by its index, spelled as in `nvidia-smi topo`."""
     return f"GPU{index}"
+
+
+def is_address(text: str) -> bool:
+    return _PCI.fullmatch(text) is not None
 
 
 def pci_address(text: str) -> str:

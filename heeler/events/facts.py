@@ -4,8 +4,23 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from heeler.events.component import Component, gpu_by_index
+from heeler.events.component import Component
 from heeler.events.duration import Duration
+from heeler.events.hardware import (
+    Gpu,
+    Gpus,
+    Groups,
+    Guest,
+    Hops,
+    Layout,
+    Nics,
+    Number,
+    Ports,
+    Status,
+    Switch,
+    Template,
+    Versions,
+)
 from heeler.events.record import Model, Name, Time
 
 GpuCount = Annotated[int, Field(ge=0, le=100_000_000)]
@@ -28,16 +43,6 @@ class Boot(Model):
     type: Literal["boot"] = "boot"
     node: Name
     guessed: bool = False  # its log has no dates, so it may have been long before the time that it is given
-
-
-class Gpu(Model):
-    index: int
-    uuid: Name | None = None
-    address: Name | None = None
-
-    @property
-    def id(self) -> str:
-        return self.address or gpu_by_index(self.index)
 
 
 class Scrape(Model):
@@ -66,25 +71,19 @@ class Node(Model):
     """One source's account of a node. None means that the source did not say."""
 
     type: Literal["node"] = "node"
-    source: Literal["inventory", "scheduler"]
+    source: Literal["inventory", "cabling", "scheduler", "kubernetes", "driver"]
     name: Name
     state: Literal["idle", "busy", "out"] | None = None
     gpus: GpuCount | None = None
     spare: bool = False
     model: Name | None = None
     rack: Name | None = None
-    driver: Name | None = None
-    vbios: Name | None = None
-    bios: Name | None = None
     bmc: Name | None = None
-
-
-class Gpus(Model):
-    """The names that one node's GPUs go by."""
-
-    type: Literal["gpus"] = "gpus"
-    node: Name
-    gpus: tuple[Gpu, ...]
+    versions: tuple[tuple[Name, Name], ...] = ()
+    domain: Name | None = None  # the NVLink domain that it shares with other nodes
+    tray: bool = False  # it is one of that domain's switch trays, and runs no work
+    switches: tuple[Name, ...] = ()  # those above it, the nearest first
+    cables: tuple[tuple[Name, Name], ...] = ()  # NIC and switch
 
 
 class Hints(Model):
@@ -104,6 +103,9 @@ class Job(Model):
     id: Name
     nodes: str  # a host list, which keeps the largest jobs within one record
     gpus: GpuCount | None = None
+    holds: dict[str, tuple[Number, ...]] = Field(
+        default_factory=dict
+    )  # host list -> its GPUs there, by index
     started: Time
     ended: Time | None = None
     deadline: Time | None = None
@@ -115,5 +117,6 @@ class Job(Model):
         return f"{self.id}@{self.started.timestamp():.0f}"
 
 
-Fact = Annotated[Message | Boot | Scrape | Step | Checkpoint | Node | Job, Field(discriminator="type")]
-FleetFact = Annotated[Node | Gpus | Job | Checkpoint, Field(discriminator="type")]
+_Described = Node | Job | Checkpoint | Gpus | Versions | Template | Layout | Guest | Switch | Groups
+Fact = Annotated[Message | Boot | Scrape | Step | Hops | Ports | _Described, Field(discriminator="type")]
+FleetFact = Annotated[_Described | Nics | Status, Field(discriminator="type")]

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from heeler.events.component import Component
-from heeler.events.facts import FleetFact
-from heeler.events.record import Model, Record, Time
+from heeler.events.facts import Checkpoint, FleetFact, Job, Node
+from heeler.events.hardware import Gpus, Groups, Guest, Layout, Nics, Status, Switch, Template, Versions
+from heeler.events.record import Model, Record, Time, digest
 
 
 class Finding(Record):
@@ -29,12 +30,19 @@ class Finding(Record):
     text: str
     live: bool  # a live source reported it while it was fresh
     dated: bool = True  # if not, it happened at some time before `time`
+    loss: float | None = None  # the share of its bandwidth that a link has lost
+    identity: str | None = None  # a GPU's UUID or serial number, filled in on the findings topic
     as_of: Time | None = None
     incident: str | None = None  # filled in on the findings topic
 
+    @property
+    def polled(self) -> bool:
+        """Whether it is a state that a source looks at again and again, and not an event."""
+        return bool(self.sensor) and not self.dated
+
 
 class Recovery(Record):
-    """A node booted or, where `fault` is given, one of its sensors took that fault back."""
+    """A node booted or, where `fault` is given, a sensor on a node or a switch took that fault back."""
 
     type: Literal["recovery"] = "recovery"
     received: Time
@@ -50,9 +58,35 @@ class Dated(Model):
     time: Time
     fact: FleetFact
 
+    @property
+    def key(self) -> str:
+        """Facts with one key are about one thing, and the newest stands."""
+        match fact := self.fact:
+            case Node():
+                about = f"{fact.source}/{fact.name}"
+            case Layout() | Status():
+                about = f"{fact.source}/{fact.node}"
+            case Gpus() | Versions():  # these make a history
+                about = f"{fact.node}/{digest(self.time.timestamp(), fact.model_dump_json())}"
+            case Checkpoint():
+                about = f"{fact.job}@{self.time.timestamp()}"
+            case Job():
+                about = fact.run
+            case Template():
+                about = fact.id
+            case Guest():
+                about = fact.name
+            case Nics():
+                about = fact.node
+            case Switch():
+                about = f"{fact.guid:x}"
+            case Groups():
+                about = fact.kind
+        return f"{fact.type}/{about}"
+
 
 class Snapshot(Record):
-    """News of nodes, GPUs and jobs. It says nothing about those that it leaves out."""
+    """News of nodes, jobs and topology. It says nothing about those that it leaves out."""
 
     type: Literal["snapshot"] = "snapshot"
     received: Time

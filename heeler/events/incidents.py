@@ -14,6 +14,17 @@ class Cause(Model):
     component: Component
 
 
+class Cohort(Model):
+    """The nodes that share the versions to blame."""
+
+    versions: dict[str, str]
+    members: int
+    affected: int
+    chance: float  # that so many of the affected nodes would share some version by accident
+    exposed: tuple[str, ...]  # the members that the fault has not yet reached
+    exposed_count: int  # exceeds len(exposed) where the names would not fit in a record
+
+
 class BlastRadius(Model):
     gpus: int
     nodes: tuple[str, ...]
@@ -52,6 +63,7 @@ class Decision(Model):
     remedy: str
     nodes: tuple[str, ...]
     spares: tuple[str, ...]
+    targets: tuple[str, ...] = ()  # the nodes that are restricted or capped while their work stays on them
     needs_approval: bool
     approval_reason: str | None = None
     summary: str
@@ -71,6 +83,7 @@ class Incident(Record):
     revision: int
     merged_into: str | None = None
     cause: Cause
+    cohort: Cohort | None = None
     blast_radius: BlastRadius
     decision: Decision
     symptoms: tuple[Symptom, ...]
@@ -96,6 +109,7 @@ class Action(Record):
     incidents: tuple[str, ...] = ()
     nodes: tuple[str, ...] = ()
     spares: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
     jobs: tuple[str, ...] = ()
     part: int = 1
     parts: int = 1

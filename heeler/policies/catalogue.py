@@ -14,10 +14,15 @@ from heeler.events.record import Model, Name
 Origin = Literal["hardware", "firmware", "application", "configuration", "facility", "unknown"]
 Scope = Literal["component", "node", "job", "domain"]  # nearest first
 Effect = Literal["none", "notice", "risk", "crash", "unsafe", "dead"]  # mildest first
-Remedy = Literal["none", "watch", "notify", "reset_gpu", "reboot", "diagnose", "repair"]  # weakest first
+# Weakest first.
+Remedy = Literal[
+    "none", "watch", "notify", "restrict", "power_cap", "reset_gpu", "reboot", "diagnose", "repair"
+]
+Shared = Literal["pcie_switch", "switch", "nvlink_domain", "rack"]  # nearest first
 Chance = Annotated[float, Field(ge=0, le=1)]
 
 SCOPES: tuple[Scope, ...] = get_args(Scope)
+SHARED: tuple[Shared, ...] = get_args(Shared)
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 REMEDIES: tuple[Remedy, ...] = get_args(Remedy)
 HANDS_ON: tuple[Remedy, ...] = ("reset_gpu", "reboot", "diagnose", "repair")  # these need the node empty
@@ -37,9 +42,14 @@ class Fault(Section):
     follows: dict[Scope, tuple[str, ...]] = Field(default_factory=dict)
     siblings: Annotated[int, Field(ge=2)] = 3
     on_most_gpus: str | None = None
+    wider: dict[Shared, str] = Field(default_factory=dict)
+    if_in_use: str | None = None
     crash_chance: Chance = 0
     slowdown: Chance = 0
     fades: Duration | None = None
+    bottleneck: Literal["pcie", "network"] | None = None
+    eased_by: Literal["restrict", "power_cap"] | None = None
+    capped_slowdown: Chance = 0
 
     xid: tuple[int, ...] = ()
     sxid: tuple[int, ...] = ()
@@ -48,6 +58,7 @@ class Fault(Section):
     match: re.Pattern[str] | None = None
     dcgm_flag: tuple[str, ...] = ()
     dcgm_counter: tuple[str, ...] = ()
+    dcgm_bits: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _can_be_decided(self) -> Self:
@@ -57,11 +68,18 @@ class Fault(Section):
             )
         if self.origin == "application" and self.remedy in HANDS_ON:
             raise ValueError("an application's fault cannot be remedied on the hardware")
+        if self.remedy in ("restrict", "power_cap"):
+            raise ValueError(f'{self.remedy} mends nothing: give it as eased_by, with the remedy "watch"')
         return self
 
     @property
     def severity(self) -> tuple[int, int]:
         return EFFECTS.index(self.effect), REMEDIES.index(self.remedy)
+
+    @property
+    def lasts(self) -> bool:
+        """Whether it stays until something shows that it has gone."""
+        return self.remedy in HANDS_ON or self.eased_by is not None
 
     @property
     def cleared_by_boot(self) -> bool:
@@ -82,6 +100,9 @@ class Catalogue:
         last_first = list(reversed([*faults.items()]))
         self.flags = {field: name for name, fault in last_first for field in fault.dcgm_flag}
         self.counters = {field: name for name, fault in last_first for field in fault.dcgm_counter}
+        self.bits = [
+            (field, mask, name) for name, fault in faults.items() for field, mask in fault.dcgm_bits.items()
+        ]
         self._causes = {name: self._expand(name) for name in faults}
         self._check()
 
@@ -123,8 +144,12 @@ class Catalogue:
 
     def _check(self) -> None:
         for name, fault in self._faults.items():
-            if fault.on_most_gpus and fault.on_most_gpus not in self._faults:
-                raise ValueError(f"faults.{name}.on_most_gpus: there is no fault {fault.on_most_gpus!r}")
+            named = {"on_most_gpus": fault.on_most_gpus, "if_in_use": fault.if_in_use}
+            for key, other in (
+                named | {f"wider.{part}": other for part, other in fault.wider.items()}
+            ).items():
+                if other and other not in self._faults:
+                    raise ValueError(f"faults.{name}.{key}: there is no fault {other!r}")
         edges = [
             (name, cause) for name, near in self._causes.items() for c in near.values() for cause in sorted(c)
         ]

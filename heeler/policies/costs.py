@@ -1,7 +1,7 @@
 """The three-ledger cost model; docs/decisions.md gives the formulas. Each GPU-hour is in one ledger."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from math import expm1
 
@@ -29,17 +29,30 @@ def hours(duration: timedelta) -> float:
     return duration.total_seconds() / 3600
 
 
+def starved(loss: float, share: float) -> float:
+    """The throughput that a job loses if `share` of its step crosses a link that has lost some bandwidth."""
+    return 1 - 1 / (1 + share * loss / (1 - loss))
+
+
 def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> Cost:
     """The expected cost, from now on, of taking the nodes at `when` and giving them `remedy`."""
     rate = policy.prices.gpu_hour
+    if caps_first(situation, when, remedy):
+        capped = (
+            replace(work, slowdown=min(_slowdown(situation, work), situation.eased))
+            for work in situation.work
+        )
+        situation = replace(situation, work=tuple(capped), slowdown=situation.eased)
     attempts = list(_attempts(situation, remedy, policy))
     first = attempts[0][1]
     labour = situation.nodes if remedy in HANDS_ON else 1  # one notice covers any number of nodes
     wage = policy.prices.labour_hour * labour
     operator = wage * sum(chance * hours(effort.labour) for chance, effort in attempts)
+    # A restricted node is kept for small jobs that barely use the link.
+    later = replace(situation, work=(), slowdown=situation.eased) if remedy == "restrict" else situation
     if when == "never":
         idle = situation.gpus * hours(policy.jobs.look_ahead) if situation.effect == "dead" else 0
-        lost = sum(_stay(situation, work, policy) for work in situation.work) + _later_jobs(situation, policy)
+        lost = sum(_stay(situation, work, policy) for work in situation.work) + _later_jobs(later, policy)
         return Cost(rate * lost, rate * idle, operator, own=operator)
 
     # A job with no spare waits for its node, whose GPUs are then on the scheduler's ledger.
@@ -48,6 +61,10 @@ def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> C
     outage, wait = _outage(attempts, patience)
     first_outage, first_wait = _outage(attempts[:1], patience)
     lost = caused = 0.0
+    if remedy == "restrict":  # the node will be no better, so the job waits for another
+        outage = wait = first_outage = first_wait = patience
+        meanwhile = _lasting(situation, max((work.left for work in situation.work), default=0))
+        lost = situation.gpus * situation.eased * meanwhile + _later_jobs(later, policy)
     for work in situation.work:
         if when == "after_job":
             lost += _stay(situation, work, policy)
@@ -61,6 +78,12 @@ def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> C
     return Cost(rate * lost, rate * situation.gpus * (outage - wait) + parts, operator, own)
 
 
+def caps_first(situation: Situation, when: str, remedy: str) -> bool:
+    """Work that waits on a hot node to be moved is capped in the meantime."""
+    waits = remedy in HANDS_ON and when in ("after_job", "at_checkpoint")
+    return situation.eased_by == "power_cap" and (remedy == "power_cap" or waits)
+
+
 def _attempts(situation: Situation, remedy: Remedy, policy: Policy) -> Iterator[tuple[float, Effort]]:
     """The remedy, then each stronger one with the chance that it comes to that."""
     yield 1.0, policy.remedies.get(remedy, Effort())
@@ -68,7 +91,7 @@ def _attempts(situation: Situation, remedy: Remedy, policy: Policy) -> Iterator[
         return
     uncured = 1.0
     for rung in _ESCALATION[situation.least]:
-        if REMEDIES.index(rung) > REMEDIES.index(remedy):
+        if REMEDIES.index(rung) > REMEDIES.index(remedy) and not (situation.cohort and rung == "repair"):
             yield uncured, policy.remedies[rung]
         uncured *= 1 - policy.remedies[rung].success
 
@@ -93,7 +116,7 @@ def _stay(situation: Situation, work: Work, policy: Policy) -> float:
         return work.gpus * max(work.left, work.restart)
     restart = work.gpus * work.restart if work.stopped else 0
     crashes = _crash_chance(situation, work.left, policy) * _crash(work, policy)
-    return restart + work.gpus * _slowed(situation, work.left) + crashes
+    return restart + work.gpus * _slowdown(situation, work) * _lasting(situation, work.left) + crashes
 
 
 def _move(situation: Situation, work: Work, when: When, policy: Policy) -> tuple[float, float]:
@@ -105,7 +128,8 @@ def _move(situation: Situation, work: Work, when: When, policy: Policy) -> tuple
         return 0, restart + work.gpus * work.unsaved
     delay = work.until_checkpoint
     rollback = hours(policy.jobs.notice_crash) + work.unsaved + delay / 2
-    waiting = work.gpus * (_slowed(situation, delay) + _crash_chance(situation, delay, policy) * rollback)
+    slowed = _slowdown(situation, work) * _lasting(situation, delay)
+    waiting = work.gpus * (slowed + _crash_chance(situation, delay, policy) * rollback)
     asking = work.gpus * hours(policy.jobs.checkpoint_takes)
     return (0, restart + asking) if work.saves_on_request and asking < waiting else (waiting, restart)
 
@@ -117,9 +141,8 @@ def _later_jobs(situation: Situation, policy: Policy) -> float:
     work = max(situation.work, key=lambda work: work.gpus, default=typical)
     end = work.left + hours(defaults.look_ahead)
     chance = _crash_chance(situation, end, policy) - _crash_chance(situation, work.left, policy)
-    return chance * _crash(work, policy) + work.gpus * (
-        _slowed(situation, end) - _slowed(situation, work.left)
-    )
+    slowed = situation.slowdown * (_lasting(situation, end) - _lasting(situation, work.left))
+    return chance * _crash(work, policy) + work.gpus * slowed
 
 
 def _crash(work: Work, policy: Policy) -> float:
@@ -130,7 +153,10 @@ def _crash_chance(situation: Situation, within: float, policy: Policy) -> float:
     return situation.crash_chance * -expm1(-within / hours(policy.risk.crash_after))
 
 
-def _slowed(situation: Situation, within: float) -> float:
-    """The hours of progress that the slowdown takes out of `within`."""
-    lasts = situation.fades * -expm1(-within / situation.fades) if situation.fades else within
-    return situation.slowdown * lasts
+def _slowdown(situation: Situation, work: Work) -> float:
+    return situation.slowdown if work.slowdown is None else work.slowdown
+
+
+def _lasting(situation: Situation, within: float) -> float:
+    """How many of the next hours the slowdown is expected to last."""
+    return situation.fades * -expm1(-within / situation.fades) if situation.fades else within

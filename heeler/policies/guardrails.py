@@ -33,6 +33,10 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
         lambda s, when, remedy: s.effect == "unsafe" and when != "now",
     ),
     (
+        "The version is at fault, and no repair would mend that.",
+        lambda s, when, remedy: s.cohort and remedy == "repair",
+    ),
+    (
         "A lemon does not return to service without a repair.",
         lambda s, when, remedy: s.lemon and remedy != "repair",
     ),
@@ -43,6 +47,10 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
     (
         "A reset or a reboot would hide the warning, not answer it.",
         lambda s, when, remedy: s.least not in HANDS_ON and remedy in ("reset_gpu", "reboot"),
+    ),
+    (
+        "The fault is already found, and a diagnosis would not mend it.",
+        lambda s, when, remedy: s.eased_by is not None and remedy == "diagnose",
     ),
     (
         "No running job has a checkpoint to wait for.",

@@ -21,6 +21,10 @@ def _pairs(situation: Situation) -> Iterator[tuple[When, Remedy]]:
     yield "never", "notify" if situation.least == "notify" else "watch"
     if not situation.nodes:
         return
+    if situation.eased_by:
+        yield "never", situation.eased_by
+    if situation.eased_by == "restrict" and situation.work:
+        yield from (("at_checkpoint", "restrict"), ("now", "restrict"))
     has_choice = situation.work and situation.effect != "dead" and situation.least not in ("none", "notify")
     whens: tuple[When, ...] = WHENS[1:] if has_choice else ("now",)
     yield from ((when, remedy) for when in whens for remedy in HANDS_ON)

@@ -44,6 +44,8 @@ class JobDefaults(Section):
     time_left: Duration
     replacement_wait: Duration
     look_ahead: Duration
+    pcie_share: Chance
+    tolerant_pcie_share: Chance
 
 
 class Effort(Section):
@@ -67,6 +69,10 @@ class Correlation(Section):
     follow: Duration
     burst: Duration
     burst_nodes: Annotated[int, Field(ge=2)]
+    fresh: Period
+    cohort_nodes: Annotated[int, Field(ge=2)]
+    cohort_chance: Chance
+    rewired: Duration
     quiet: Duration
     review: Period
     memory: Period

@@ -21,6 +21,7 @@ class Work:
     until_checkpoint: float = 0
     saves_on_request: bool = False
     stopped: bool = False  # the fault has already killed or hung it
+    slowdown: float | None = None  # where it is not the situation's
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,11 @@ class Situation:
     work: tuple[Work, ...] = ()
     spared: bool = False  # a spare stands ready for each node that holds work
     crash_chance: float = 0
-    slowdown: float = 0
+    slowdown: float = 0  # of the work to come
     fades: float = 0  # the mean life of the slowdown; zero if it stays
+    eased_by: Remedy | None = None  # what lessens the slowdown, and leaves the node in service
+    eased: float = 0  # the slowdown after that
+    cohort: bool = False  # the nodes' versions are to blame
     application: bool = False
     lemon: bool = False
     status: Literal["open", "resolved", "expired"] = "open"

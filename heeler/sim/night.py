@@ -11,6 +11,7 @@ from heeler.sim.render import GPUS
 LENGTH = timedelta(minutes=30)
 NODES = [f"gpu{number:03}" for number in range(1, 129)]
 _NODES_A_RACK = 4
+_TRAINING = "kind=training checkpoint_every=60m restart=15m"
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,15 @@ class _Job:
     nodes: list[str]
     hours_run: int
     hours_left: int
-    hints: str = "kind=training checkpoint_every=60m restart=15m"
+    hints: str = _TRAINING
 
 
 _PRETRAINING = _Job("4711", NODES[:64], 31, 41)
 _LONG_RUN = _Job("4725", NODES[64:112], 9, 60)
-_EXPERIMENT = _Job("4760", NODES[112:118], 1, 5)
-_SERVING = _Job("4702", NODES[118:120], 50, 100, "kind=inference restart=20m")
-_JOBS = (_PRETRAINING, _LONG_RUN, _EXPERIMENT, _SERVING)
+_EXPERIMENT = _Job("4760", NODES[112:117], 1, 5)
+_FINE_TUNING = _Job("4771", NODES[117:118], 3, 20, f"{_TRAINING} pcie_share=0.01")
+_SERVING = _Job("4702", NODES[118:120], 50, 100, "kind=inference restart=20m pcie_share=0.6")
+_JOBS = (_PRETRAINING, _LONG_RUN, _EXPERIMENT, _FINE_TUNING, _SERVING)
 _IDLE, _SPARES = NODES[120:124], NODES[124:]
 
 
@@ -50,6 +52,7 @@ class Night:
             self._buggy_job,
             self._lemon,
             self._power,
+            self._narrow_uplinks,
         )
         return sorted(
             (emission for story in stories for emission in story()), key=lambda emission: emission.time
@@ -147,6 +150,12 @@ class Night:
             render.sel(time, "Power Supply PSU3", "Failure detected"),
             self._random.choice(_SERVING.nodes),
         )
+
+    def _narrow_uplinks(self) -> Iterator[Emission]:
+        """The same uplink trains at x8 under compute-bound work and under transfer-bound work."""
+        switch = render.upstream_port(self._random.randrange(GPUS))
+        for node in (_FINE_TUNING.nodes[0], self._random.choice(_SERVING.nodes)):
+            yield Emission(self._at(28), render.lspci(widths={switch: 8}), node)
 
     def _xid(self, time: datetime, node: str, gpu: int, code: int, text: str) -> Emission:
         return Emission(time, render.xid(time, node, gpu, code, text))

@@ -80,3 +80,40 @@ def slurm_job(now: datetime, id: str, nodes: list[str], ran: int, left: int, hin
 
 def slurm_node(name: str, state: str, features: str) -> str:
     return f"NodeName={name} Arch=x86_64 ActiveFeatures={features} Gres=gpu:h100:{GPUS} State={state}\n"
+
+
+def upstream_port(gpu: int, gpus_a_switch: int = 1) -> str:
+    """The address of the PCIe switch above a GPU."""
+    return f"0000:{int(GPU_BUSES[gpu - gpu % gpus_a_switch], 16) - 2:02x}:00.0"
+
+
+def lspci(
+    widths: Mapping[str, int] | None = None, speeds: Mapping[str, float] | None = None, gpus_a_switch: int = 1
+) -> str:
+    """`lspci -vv` of a node with a NIC beside each GPU. Links that are not x16 go by their lower ends."""
+
+    def function(address: str, what: str, role: str, lower: str) -> str:
+        below = "" if role == "Endpoint" else f"\tBus: primary={address[5:7]}, secondary={lower[5:7]}\n"
+        end = address if role in ("Endpoint", "Upstream Port") else lower
+        speed, width = (speeds or {}).get(end, 32), (widths or {}).get(end, 16)
+        return (
+            f"{address} {what}\n\tNUMA node: {int(address[5:7], 16) // 0x80}\n{below}"
+            f"\tCapabilities: [40] Express (v2) {role}, MSI 00\n"
+            "\t\tLnkCap:\tPort #0, Speed 32GT/s, Width x16\n"
+            f"\t\tLnkSta:\tSpeed {speed:g}GT/s, Width x{width}\n\n"
+        )
+
+    text, bridge = "", "PCI bridge: Broadcom / LSI PEX890xx PCIe Gen 5 Switch"
+    for gpu, bus in enumerate(int(bus, 16) for bus in GPU_BUSES):
+        switch = upstream_port(gpu, gpus_a_switch)
+        inner = int(switch[5:7], 16) + 1
+        if gpu % gpus_a_switch == 0:
+            text += function(
+                f"0000:{inner - 2:02x}:01.0", "PCI bridge: Intel Corporation", "Root Port", switch
+            )
+            text += function(switch, bridge, "Upstream Port", f"0000:{inner:02x}:00.0")
+        for slot, what in enumerate(("3D controller: NVIDIA Corporation", "Infiniband controller: Mellanox")):
+            device = f"0000:{bus + slot:02x}:00.0"
+            text += function(f"0000:{inner:02x}:{gpu * 2 + slot:02x}.0", bridge, "Downstream Port", device)
+            text += function(device, what, "Endpoint", device)
+    return text

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 from math import isfinite
@@ -10,9 +11,10 @@ from typing import NamedTuple
 
 from heeler.errors import BadInput
 from heeler.events.component import pci_address
-from heeler.events.facts import Gpu, Scrape
+from heeler.events.facts import Scrape
+from heeler.events.hardware import Gpu, Versions
 from heeler.events.record import plain
-from heeler.sources import logs, times
+from heeler.sources import logs, reported, times
 from heeler.sources.document import Block
 from heeler.sources.reading import Context, Reading, lines
 
@@ -22,6 +24,8 @@ _SAMPLE = re.compile(r"\s*(DCGM_\w+)\{(.*)\}\s+(\S+)(?:\s+(\d+(?:\.\d+)?))?\s*")
 _LABEL = re.compile(r'\s*+(\w++)\s*=\s*"((?:[^"\\]|\\.)*+)"\s*(?:,|$)')
 _LABELS = re.compile(rf"(?:{_LABEL.pattern})*+\s*")
 _NODE_LABELS = ("node", "kubernetes_node", "nodename", "hostname")
+_VERSION_LABELS = {"driver": "dcgm_fi_driver_version", "vbios": "dcgm_fi_dev_vbios_version"}
+_POWER_LIMITS = ("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "DCGM_FI_DEV_POWER_MGMT_LIMIT")
 
 # DCGM marks "no value" with the last sixteen numbers of each type (dcgm_structs.h).
 _BLANK_INT32 = range(0x7FFFFFF0, 0x80000000)
@@ -29,12 +33,20 @@ _BLANK_FLOAT = 140737488355328
 _BLANK_INT64 = float(0x7FFFFFFFFFFFFFF0)
 _MILLISECONDS_FROM = 1e11  # OpenMetrics stamps in seconds, Prometheus in milliseconds
 
-_Page = dict[str, dict[int, float]]  # field -> GPU index -> value
+
+@dataclass
+class _Page:
+    """One node's samples at one moment, by the index of the GPU."""
+
+    gpus: dict[int, Gpu] = field(default_factory=dict)
+    columns: dict[str, dict[int, float]] = field(default_factory=lambda: defaultdict(dict))
+    versions: set[tuple[str, str]] = field(default_factory=set)
 
 
 class _Series(NamedTuple):
     host: str | None
     gpu: Gpu | None
+    versions: tuple[tuple[str, str], ...] = ()
 
 
 def recognises(text: str) -> bool:
@@ -42,36 +54,44 @@ def recognises(text: str) -> bool:
 
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:
-    pages: dict[tuple[str, datetime | None], _Page] = defaultdict(lambda: defaultdict(dict))
-    gpus: dict[str, dict[int, Gpu]] = defaultdict(dict)
+    pages: dict[tuple[str, datetime | None], _Page] = defaultdict(_Page)
     hosts: dict[str | None, str] = {}  # by UUID, for the series that leave the host out
     for number, line in lines(logs.searched(blocks, reading)):
         if not line.lstrip().startswith("DCGM_"):
             continue
         with reading.record(number, line):
-            field, (host, gpu), value, time = _sample(line)
-            if gpu is None:
+            name, (host, gpu, versions), value, time = _sample(line)
+            if gpu is None or gpu.index is None:
                 continue
             if host and gpu.uuid:
                 hosts[gpu.uuid] = host
-            node = _node(host or hosts.get(gpu.uuid), reading.context)
-            if gpu.address or gpu.index not in gpus[node]:
-                gpus[node][gpu.index] = gpu
-            column = pages[node, time][field]
+            page = pages[_node(host or hosts.get(gpu.uuid), reading.context), time]
+            if gpu.address or gpu.index not in page.gpus:
+                page.gpus[gpu.index] = gpu
+            page.versions.update(versions)
+            column = page.columns[name]
             if value is not None:
                 # MIG repeats a series for each instance, and NVLink for each link: they are not to be summed.
                 column[gpu.index] = max(value, column.get(gpu.index, value))
     for (node, time), page in pages.items():
-        rows = sorted(gpus[node].items())
-        fields = {field: tuple(column.get(index) for index, _ in rows) for field, column in page.items()}
-        reading.observe(Scrape(node=node, gpus=tuple(gpu for _, gpu in rows), fields=fields), time)
+        _observe(node, time, page, reading)
+
+
+def _observe(node: str, time: datetime | None, page: _Page, reading: Reading) -> None:
+    rows = sorted(page.gpus)
+    fields = {name: tuple(map(column.get, rows)) for name, column in page.columns.items()}
+    reading.observe(Scrape(node=node, gpus=tuple(page.gpus[row] for row in rows), fields=fields), time)
+    seen = {name: [value for key, value in page.versions if key == name] for name in _VERSION_LABELS}
+    limits = next(filter(None, map(page.columns.get, _POWER_LIMITS)), {})
+    if versions := reported.versions({**seen, "power_limit": [f"{watts:.0f}" for watts in limits.values()]}):
+        reading.observe(Versions(node=node, source="dcgm", versions=versions), time)
 
 
 def _sample(line: str) -> tuple[str, _Series, float | None, datetime | None]:
     match = _SAMPLE.fullmatch(line)
     if not match:
         raise BadInput('it is cut short, or is not a sample such as DCGM_FI_DEV_GPU_TEMP{gpu="0"} 41')
-    field, labels, text, stamp = match.groups()
+    name, labels, text, stamp = match.groups()
     try:
         value = float(text)
     except ValueError:
@@ -81,7 +101,7 @@ def _sample(line: str) -> tuple[str, _Series, float | None, datetime | None]:
         time = times.was_set(times.epoch(float(stamp) / (1000 if float(stamp) >= _MILLISECONDS_FROM else 1)))
         if time is None:
             raise BadInput(f"the time stamp {stamp} is cut short")
-    return field, _series(labels), None if _is_blank(value) else value, time
+    return name, _series(labels), None if _is_blank(value) else value, time
 
 
 @lru_cache(maxsize=4096)
@@ -95,8 +115,11 @@ def _series(text: str) -> _Series:
     if not re.fullmatch(r"[0-9]{1,2}", labels["gpu"]):
         raise BadInput(f"the label gpu={labels['gpu']!r:.60} is not a GPU index")
     address = pci_address(labels["pci_bus_id"]) if labels.get("pci_bus_id") else None
-    uuid = labels.get("uuid") or labels.get("gpu_uuid") or None
-    return _Series(host, Gpu(index=int(labels["gpu"]), uuid=uuid, address=address))
+    uuid = reported.uuid(labels.get("uuid") or labels.get("gpu_uuid"))
+    gpu = Gpu(int(labels["gpu"]), uuid, address, reported.mark(labels.get("dcgm_fi_dev_serial")))
+    return _Series(
+        host, gpu, tuple((name, labels[key]) for name, key in _VERSION_LABELS.items() if key in labels)
+    )
 
 
 def _node(host: str | None, context: Context) -> str:

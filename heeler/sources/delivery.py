@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from heeler.events.facts import Boot, Checkpoint, Fact, Message, Scrape, Step
+from heeler.events.hardware import Gpus, Hops, Ports, Switch, Versions
 from heeler.events.record import MAX_RECORD_BYTES, batches, digest
 from heeler.events.signals import MOST_CONTENT, DeadLetter, Delivery, Entry, Signal
 from heeler.sources.reading import Observation, Reading
@@ -30,11 +31,17 @@ class Stamping:
     imported: bool  # an import describes the moment `at`
     leaves_out_later: bool = False  # else what an import dates after `at` is taken as at `at`
     later: int = 0  # how many facts were dated after it
+    _surveyed: set[int] = field(default_factory=set)  # the switches that were seen by then
 
     def deliver(self, readings: Iterable[Reading]) -> Delivery:
         """Signals are in event-time order, after those that describe the fleet."""
         signals: list[Signal] = []
         letters: list[DeadLetter] = []
+        readings = list(readings)
+        observed = (one for reading in readings for one in reading.observations)
+        self._surveyed = {
+            o.fact.guid for o in observed if isinstance(o.fact, Switch) and self._time(o) <= self.at
+        }
         for reading in readings:
             signals += self._signals(reading)
             letters += self._dead_letters(reading)
@@ -65,13 +72,20 @@ class Stamping:
         entries: dict[tuple[str, str], list[tuple[Entry, int]]] = defaultdict(list)
         occurrences: Counter[str] = Counter()
         for observation in reading.observations:
-            subject, time = _subject(observation.fact), self._time(observation)
-            if self.imported and time > self.at and subject != "fleet":
+            fact, subject, time = observation.fact, _subject(observation.fact), self._time(observation)
+            if (
+                self.imported
+                and time > self.at
+                and isinstance(fact, Switch)
+                and fact.guid not in self._surveyed
+            ):
+                time = self.at  # cabling is known from the start, where only a later survey shows it
+            elif self.imported and time > self.at and subject != "fleet":
                 self.later += 1
                 if self.leaves_out_later:
                     continue
                 time = self.at
-            content = observation.fact.model_dump_json()
+            content = fact.model_dump_json()
             if (size := len(content.encode()) + 100) > _ENTRY_BYTES:
                 reading.reject(subject, f"one fact takes {size:,} bytes, more than fits in a record", content)
                 continue
@@ -82,7 +96,7 @@ class Stamping:
             line = digest(subject, written, content)
             occurrences[line] += 1
             entries[subject, observation.source].append(
-                (Entry(id=digest(line, occurrences[line]), time=time, fact=observation.fact), size)
+                (Entry(id=digest(line, occurrences[line]), time=time, fact=fact), size)
             )
         return entries
 
@@ -115,8 +129,12 @@ def _subject(fact: Fact) -> str:
     match fact:
         case Message(component=component):
             return f"node/{component.node}" if component.node else f"job/{component.id}"
-        case Boot(node=node) | Scrape(node=node):
+        case Boot(node=node) | Scrape(node=node) | Hops(node=node) | Ports(node=node):
             return f"node/{node}"
+        case Gpus(node=node) | Versions(node=node):
+            return f"node/{node}"
+        case Switch(guid=guid):
+            return f"switch/{guid:x}"
         case Step(job=job) | Checkpoint(job=job):
             return f"job/{job}"
         case _:

@@ -28,6 +28,7 @@ class Limits(Section):
     line_bytes: Size = MIB
     request_bytes: Size = 16 * MIB
     nesting: Annotated[int, Field(ge=1, le=500)] = 64
+    xml_elements: Size = 500_000
     host_list: Size = 1_000_000
 
 

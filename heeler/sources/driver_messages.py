@@ -5,15 +5,18 @@ import re
 from heeler.errors import BadInput
 from heeler.events.component import Component, pci_address
 from heeler.events.facts import Message
+from heeler.events.hardware import Gpu, Gpus
 from heeler.events.record import plain
+from heeler.sources import reported
 
-MARKS = ("Xid (", "fallen off the bus")
+MARKS = ("Xid (", "fallen off the bus", "NVRM: GPU at PCI:", "NVRM: loading NVIDIA")
 
 _ADDRESS = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.\d)?"
 _CODED = re.compile(r"(?:NVRM: Xid|(?:nvidia-nvswitch\d*: )?(?P<switch>SXid)) \(")
 _CODE = re.compile(rf"(?:PCI:)?(?P<address>{_ADDRESS})[^)]*\): (?P<code>\d{{1,9}})(?=\W)")
 _EARLIER = re.compile(r"caused by previous Xid (\d{1,9})\b")
 _OFF_BUS = re.compile(rf"NVRM: (?:The NVIDIA )?GPU (?:at )?(?:PCI:)?({_ADDRESS})\b")
+_NAMED = re.compile(rf"NVRM: GPU at PCI:({_ADDRESS}): (GPU-[0-9a-fA-F-]{{36}})")
 _PROCESS_NAME = re.compile(r"name=[^,]*")
 
 
@@ -29,6 +32,16 @@ def messages(text: str, node: str, before: str) -> list[Message]:
         gpu = Component(type="gpu", node=node, id=pci_address(addresses[-1]))
         return [Message(kind="off_bus", component=gpu, text=plain(text))]
     return []
+
+
+def gpu_named(text: str, node: str) -> Gpus | None:
+    """Ahead of a GPU's first Xid, the driver gives its UUID."""
+    named = _NAMED.match(text)
+    if named is None:
+        return None
+    return Gpus(
+        node=node, source="kernel", gpus=(Gpu(uuid=reported.uuid(named[2]), address=pci_address(named[1])),)
+    )
 
 
 def _coded(text: str, coded: re.Match[str], node: str) -> list[Message]:

@@ -1,5 +1,6 @@
 """Read files, folders and standard input, and tell from a path whose file it is."""
 
+import io
 import os
 import re
 import stat
@@ -11,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from heeler.events.record import plain
-from heeler.sources import formats
+from heeler.sources import formats, sysfs
 from heeler.sources.reading import Context, Reading
 
 STDIN = "-"
@@ -55,6 +56,9 @@ def read(input: Input, context: Context, progress: Callable[[int], None] = lambd
     if reading.problem:
         return reading
     try:
+        if input.path.is_dir():
+            formats.read(io.BytesIO("".join(sysfs.listing(input.path)).encode(errors="replace")), reading)
+            return reading
         with input.path.open("rb") as stream:
             reading.modified = datetime.fromtimestamp(int(os.fstat(stream.fileno()).st_mtime), UTC)
             formats.read(stream, reading, progress)
@@ -69,6 +73,10 @@ def _walk(root: Path) -> Iterator[tuple[Path, str | None]]:
     empty = True
     for folder, folders, names in os.walk(root, onerror=errors.append, followlinks=True):
         real = Path(folder).resolve()
+        if sysfs.is_tree(real, folders):
+            empty, folders[:] = False, []
+            names = [] if real.is_relative_to("/sys") else names
+            yield Path(folder), None
         folders[:] = [] if real in visited else sorted(folders)
         for name in [] if real in visited else sorted(names):
             empty = False
@@ -86,13 +94,14 @@ def _input(name: str, path: Path, problem: str | None, walked: bool) -> Input:
     except OSError as error:
         return Input(name, path, problem=formats.unreadable(error))
     # A pipe that was named is read, but one that merely lies in a folder could block for ever.
-    if walked and not problem and not stat.S_ISREG(status.st_mode):
+    if walked and not problem and not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
         problem = "it is not a regular file"
     return Input(name, path, status.st_size, problem)
 
 
 def _owned(path: Path, context: Context) -> Context:
-    folders = Path(os.path.normpath(path.absolute())).parent.parts
+    whole = Path(os.path.normpath(path.absolute()))
+    folders = (whole if os.path.isdir(whole) else whole.parent).parts  # noqa: PTH112
     owners = {kind: plain(name, 253) for kind, name in pairwise(folders)}
     output = _SLURM_OUTPUT.fullmatch(path.name)
     job = output[1] if output else owners.get("jobs")

@@ -5,17 +5,46 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Any, Generic, TypeVar
+from xml.etree.ElementTree import Element
 
-from heeler.errors import BadInput
+from pydantic import ValidationError
+
+from heeler.errors import BadInput, explain
+from heeler.events.record import plain
 from heeler.events.signals import MOST_CONTENT
-from heeler.sources import dcgm, inventory, ipmi, kernel, logs, nccl, redfish, reports, slurm_json, slurm_text
+from heeler.sources import (
+    dcgm,
+    hwloc,
+    ibnetdiscover,
+    ibstat,
+    inventory,
+    ipmi,
+    kernel,
+    kubernetes,
+    libvirt,
+    logs,
+    lspci,
+    nccl,
+    nccl_topology,
+    redfish,
+    redfish_gpus,
+    reports,
+    slurm_json,
+    slurm_text,
+    slurm_topology,
+    smi_matrix,
+    smi_query,
+    sysfs,
+)
 from heeler.sources.document import Block, Document, parse_json
+from heeler.sources.markup import parse_xml
 from heeler.sources.reading import Reading
 
 Sample = TypeVar("Sample")
 Content = TypeVar("Content")
 
 _JSON = re.compile(r'\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[\]{"]|$))')
+_XML = re.compile(r"\s*<(?:\?xml|!--|!DOCTYPE|(?:system|topology|domain|nvidia_smi_log)[\s>])")
 
 
 @dataclass(frozen=True)
@@ -24,10 +53,10 @@ class Format(Generic[Sample, Content]):
     source: str
     recognises: Callable[[Sample], bool]
     read: Callable[[Content, Reading], None]
+    whole: bool = False  # it is held in memory, and is known by its start
 
 
 _REPORTS = Format("tenant-reports", "tenant", reports.recognises, reports.read)
-_INVENTORY = Format("inventory", "inventory", inventory.recognises, inventory.read)
 
 # The first that recognises an input takes it, so those with the surest signs come first.
 TEXT: tuple[Format[str, Iterable[Block]], ...] = (
@@ -37,12 +66,27 @@ TEXT: tuple[Format[str, Iterable[Block]], ...] = (
     Format("ipmi-sel", "bmc", ipmi.recognises, ipmi.read),
     Format("kernel", "kernel", kernel.recognises, logs.read),
     Format("nccl", "tenant", nccl.recognises, logs.read),
-    _INVENTORY,
+    Format("nvidia-smi", "driver", smi_query.recognises, smi_query.read, whole=True),
+    Format("nvidia-smi-topo", "pcie", smi_matrix.recognises, smi_matrix.read, whole=True),
+    Format("ibnetdiscover", "fabric", ibnetdiscover.recognises, ibnetdiscover.read, whole=True),
+    Format("ibstat", "ibstat", ibstat.recognises, ibstat.read, whole=True),
+    Format("sysfs", "pcie", sysfs.recognises, sysfs.read, whole=True),
+    Format("lspci", "pcie", lspci.recognises, lspci.read, whole=True),
+    Format("slurm-topology", "scheduler", slurm_topology.recognises, slurm_topology.read, whole=True),
+    Format("inventory", "inventory", inventory.recognises, inventory.read, whole=True),
 )
 JSON: tuple[Format[Any, Any], ...] = (
     Format("slurm-json", "scheduler", slurm_json.recognises, slurm_json.read),
     Format("redfish", "bmc", redfish.recognises, redfish.read),
+    Format("redfish-processors", "bmc", redfish_gpus.recognises, redfish_gpus.read),
+    Format("kubernetes-nodes", "scheduler", kubernetes.recognises, kubernetes.read),
     Format("tenant-reports", "tenant", reports.recognises_json, reports.read_json),
+)
+XML: tuple[Format[Element, Element], ...] = (
+    Format("nccl-topology", "pcie", nccl_topology.recognises, nccl_topology.read),
+    Format("hwloc", "pcie", hwloc.recognises, hwloc.read),
+    Format("libvirt", "libvirt", libvirt.recognises, libvirt.read),
+    Format("nvidia-smi-xml", "driver", smi_query.recognises_xml, smi_query.read_xml),
 )
 
 
@@ -64,10 +108,12 @@ def read(
         document.on_long_line = lambda number, line: reading.reject(number, too_long, line)
         if _JSON.match(document.head) and not _REPORTS.recognises(document.head):
             _read_json(document, reading)
+        elif _XML.match(document.head):
+            _read_xml(document, reading)
         else:
             _read_text(document, reading)
-    except BadInput as error:
-        reading.problem = str(error)
+    except (BadInput, ValidationError) as error:
+        reading.problem = plain(explain(error), 1000)
     except OSError as error:
         reading.problem = unreadable(error)
     if reading.skipped and not reading.records and not reading.problem:
@@ -90,9 +136,22 @@ def _read_json(document: Document, reading: Reading) -> None:
             raise
         _read_text(document, reading)
         return
-    format = next((format for format in JSON if format.recognises(value)), None)
+    known = "Redfish, Slurm's jobs or nodes, Kubernetes nodes, or tenant reports"
+    _read_value(value, JSON, f"it is JSON of no known format: not {known}", reading)
+
+
+def _read_xml(document: Document, reading: Reading) -> None:
+    root, reading.problem = parse_xml(document.text(), document.limits)
+    unknown = "it is XML of no known format: not NCCL's, hwloc's, libvirt's or nvidia-smi's"
+    _read_value(root, XML, reading.problem or unknown, reading)
+
+
+def _read_value(
+    value: Content, formats: Iterable[Format[Content, Content]], unknown: str, reading: Reading
+) -> None:
+    format = next((format for format in formats if format.recognises(value)), None)
     if format is None:
-        raise BadInput("it is JSON of no known format: not Redfish, Slurm's jobs or nodes, or tenant reports")
+        raise BadInput(unknown)
     reading.format, reading.source = format.name, format.source
     format.read(value, reading)
 
@@ -101,11 +160,11 @@ def _read_text(document: Document, reading: Reading) -> None:
     blocks = document.blocks()
     # The lines that give a log away can come long after its start.
     for block in blocks:
-        candidates = (format for format in TEXT if block.number == 1 or format is not _INVENTORY)
+        candidates = (format for format in TEXT if block.number == 1 or not format.whole)
         if format := next((format for format in candidates if format.recognises(block.text)), None):
             reading.format, reading.source = format.name, format.source
             rest = chain([block], blocks)
-            format.read(_within_whole_limit(rest, document) if format is _INVENTORY else rest, reading)
+            format.read(_within_whole_limit(rest, document) if format.whole else rest, reading)
             return
     if not reading.skipped:
         raise BadInput("it is text of no known format")

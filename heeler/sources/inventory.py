@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from heeler.errors import BadInput
 from heeler.events.facts import Node
+from heeler.events.hardware import VERSIONS
 from heeler.events.record import plain
+from heeler.sources import reported
 from heeler.sources.document import Block
 from heeler.sources.reading import Reading
 
@@ -20,11 +22,19 @@ _SPELLINGS = {
     "driver": ("driver", "driverversion"),
     "vbios": ("vbios", "vbiosversion"),
     "bios": ("bios", "biosversion"),
+    "kernel": ("kernel", "kernelversion"),
+    "power_limit": ("powerlimit", "powerlimitw"),
+    "domain": ("nvlinkdomain", "clique"),
+    "role": ("role", "devicerole"),
+    "nic": ("nic", "hca", "interface"),
+    "switch": ("switch", "leaf", "leafswitch"),
     "spare": ("spare",),
     "bmc": ("bmc", "bmcaddress", "oobip"),
 }
 _YES, _NO = {"1", "true", "yes", "y", "x", "spare"}, {"0", "false", "no", "n"}
 _BLANK = {"", "-", "\N{EM DASH}", "n/a", "#n/a", "na", "null", "none"}
+_TRAY = re.compile(r"nv(?:link)?[ _-]?switch|switch[ _-]?tray", re.IGNORECASE)
+_CABLING = {"name", "nic", "switch"}
 _TITLE_ROWS = 20
 _TITLE_CELLS = 4
 _HOST = re.compile(r"\w[\w.-]*")
@@ -49,21 +59,45 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
     rows = csv.reader(
         io.StringIO(text.split("\n", header.line - 1)[-1]), delimiter=header.delimiter, skipinitialspace=True
     )
+    listing = _Listing()
     try:
         titles = next(rows)
-        listed: dict[str, Node] = {}
         for row in rows:
             if row != titles and any(cell.strip() for cell in row):
                 # Passwords turn up in BMC addresses and in columns of their own, and must reach no record.
                 row = [_CREDENTIALS.sub("", cell.strip()) for cell in row]
                 ours = (cell for at, cell in enumerate(row) if at in header.columns.values())
                 with reading.record(header.line - 1 + rows.line_num, header.delimiter.join(ours)):
-                    node = _node(row, titles, header)
-                    if listed.setdefault(node.name, node) != node:
-                        raise BadInput(f"{node.name} is listed twice, differently: the first row stands")
-                    reading.observe(node)
+                    listing.add(_values(row, titles, header), header.columns.keys() <= _CABLING)
     except csv.Error as error:
         raise BadInput(f"the CSV is malformed at line {header.line - 1 + rows.line_num}: {error}") from None
+    finally:
+        for node in (*listing.nodes.values(), *listing.cabling.values()):
+            reading.observe(node)
+
+
+class _Listing:
+    """A node has one row, or one for each of its NICs. Its cabling may also be kept in a file of its own."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.cabling: dict[str, Node] = {}
+
+    def add(self, values: dict[str, str], cabling_only: bool) -> None:
+        name, nic, switch = values["name"], values.get("nic"), values.get("switch")
+        if not (cabling_only and switch):
+            node = _node(values)
+            if self.nodes.setdefault(name, node) != node and not (switch and values.keys() <= _CABLING):
+                raise BadInput(f"{name} is listed twice, differently: the first row stands")
+        if switch:
+            before = self.cabling.get(name) or Node(source="cabling", name=name)
+            cables = dict(before.cables)
+            if nic and cables.setdefault(nic, switch) != switch:
+                raise BadInput(f"{nic} of {name} is listed on two switches: the first row stands")
+            switches = before.switches or (() if nic else (switch,))
+            self.cabling[name] = Node(
+                source="cabling", name=name, cables=tuple(cables.items()), switches=switches
+            )
 
 
 def _header(text: str) -> _Header | None:
@@ -94,16 +128,21 @@ def _columns(line: str, delimiter: str) -> dict[str, int]:
     return {column: places[0] for column, places in found.items() if places}
 
 
-def _node(row: list[str], titles: list[str], header: _Header) -> Node:
+def _values(row: list[str], titles: list[str], header: _Header) -> dict[str, str]:
     if any(row[len(titles) :]):
         raise BadInput(f"it has {len(row)} cells under {len(titles)} titles: a value may need quotes")
     cells = {column: plain(row[at]) for column, at in header.columns.items() if at < len(row)}
-    values: dict[str, object] = {column: cell for column, cell in cells.items() if cell.lower() not in _BLANK}
     name = cells.get("name", "")
     if not _HOST.fullmatch(name) or name.lower() in ("total", "totals", "sum"):
         raise BadInput(f"{name!r:.60} is not the name of a node")
-    if "spare" in values:
-        if (answer := cells["spare"].lower()) not in _YES | _NO:
-            raise BadInput(f"spare: {cells['spare']!r:.60} is neither yes nor no")
-        values["spare"] = answer in _YES
-    return Node.model_validate({**values, "source": "inventory"})
+    return {**{column: cell for column, cell in cells.items() if cell.lower() not in _BLANK}, "name": name}
+
+
+def _node(values: dict[str, str]) -> Node:
+    spare = values.get("spare", "no")
+    if spare.lower() not in _YES | _NO:
+        raise BadInput(f"spare: {spare!r:.60} is neither yes nor no")
+    versions = reported.versions({name: [values.get(name)] for name in VERSIONS})
+    tray = _TRAY.search(values.get("role", "")) is not None
+    found = {"spare": spare.lower() in _YES, "tray": tray, "versions": list(versions.items())}
+    return Node.model_validate({**values, **found, "source": "inventory"})

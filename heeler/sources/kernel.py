@@ -6,13 +6,18 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from heeler.events.facts import Boot, Fact
-from heeler.sources import driver_messages, kernel_line
+from heeler.events.hardware import Versions
+from heeler.sources import driver_messages, kernel_line, reported
 from heeler.sources.document import Block
 from heeler.sources.kernel_line import Line
 from heeler.sources.reading import Observation, Reading, marked_lines
 
-_MARKS = (*driver_messages.MARKS, "Linux version ", "-- Boot ", "-- Reboot --")
+_MARKS = (*driver_messages.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --")
 _BOOT = re.compile(r"Linux version \d")
+_VERSION = re.compile(
+    r"Linux version (?P<kernel>\d\S*) |DMI: .*, BIOS (?P<bios>\S+) "
+    r"|NVRM: loading NVIDIA .*? (?P<driver>\d+\.\d+(?:\.\d+)?) "
+)
 _BOOT_MARKER = re.compile(r"-- (?:Boot [0-9a-f]+|Reboot) --")
 _A_SECOND_ON = re.compile(r"\[ *[1-9]\d*\.\d+\]|^\d+,\d+,\d{7,},", re.MULTILINE)
 _LOOK_BACK = 16 * 1024  # characters searched for the stamp that an unstamped line shares
@@ -84,6 +89,12 @@ class Log:
             observation = self._add(Boot(node=node, guessed=line.time is None), line)
             if line.time is None and (later := _A_SECOND_ON.search(text, end)):
                 observation.stamp += later[0]  # every boot is at 0.000000, but no two reach a second alike
+        if (said := _VERSION.match(line.message)) and (
+            versions := reported.versions({name: [value] for name, value in said.groupdict().items()})
+        ):
+            self._add(Versions(node=node, source="kernel", versions=versions), line)
+        if named := driver_messages.gpu_named(line.message, node):
+            self._add(named, line)
         for message in driver_messages.messages(line.message, node, self._before(text, start, 600)):
             self._add(message, line)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
@@ -65,6 +65,10 @@ class Reading:
         self.saw(time)
         self.observations.append(Observation(fact, self.source, time))
         return self.observations[-1]
+
+    def name_host(self, named: str | None) -> None:
+        """The content says whose input this is."""
+        self.context = replace(self.context, fallback_node=self.context.host(named))
 
     def saw(self, time: datetime | None) -> None:
         """Note a time that had come when the input was written."""

@@ -46,14 +46,14 @@ def recognises(value: Any) -> bool:
     if isinstance(value, dict) and re.search(r"LogEntry|#Event\.", str(value.get("@odata.type"))):
         return True
     marks = {"MessageId", "EntryType", "EventType"}
-    return any(isinstance(entry, dict) and marks & entry.keys() for entry in _entries(value))
+    return any(isinstance(entry, dict) and marks & entry.keys() for entry in members(value))
 
 
 def read(value: Any, reading: Reading) -> None:
     context = reading.context
     named = value.get("hostname") if isinstance(value, dict) else None
     node = context.host(named if isinstance(named, str) else None)
-    for number, raw in enumerate(_entries(value), 1):
+    for number, raw in enumerate(members(value), 1):
         with reading.record(f"entry {number}", raw):
             entry = _Entry.model_validate(raw)
             if not (entry.id or entry.message or entry.message_id):
@@ -63,7 +63,7 @@ def read(value: Any, reading: Reading) -> None:
     bmc.date_by_neighbours(reading.observations)
 
 
-def _entries(value: Any) -> list[Any]:
+def members(value: Any) -> list[Any]:
     if isinstance(value, dict):
         value = value.get("Members", value.get("Events", [value]))
     return value if isinstance(value, list) else []

@@ -1,7 +1,8 @@
 """What Slurm's fields mean, whether they came as text or as JSON."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from heeler.errors import BadInput, explain
 from heeler.events.facts import Hints, Job, Node
 from heeler.events.record import plain
+from heeler.sources import reported
 from heeler.sources.reading import Reading
 from heeler.topology import hostlist
 
@@ -31,10 +33,12 @@ _WAITING = re.compile(r"PENDING|REQUEUE|SPECIAL_EXIT|RESV_DEL_HOLD|REVOKED")
 _OUT = re.compile(r"DOWN|DRAIN|FAIL|MAINT|NOT_RESPONDING|REBOOT_ISSUED|INVALID_REG|\*")
 _TRES_GPUS = re.compile(r"gres/gpu=(\d+)")
 _GRES_GPUS = re.compile(r"(?<![\w:])(?:gres[:/])?gpu(?::(?!\d+(?:$|[,(]))([^:,()]+|\(null\)))?[:=](\d+)")
+_INDEXES = re.compile(r"(?<![\w:])gpu[^,()]*\(IDX:([\d,-]+)\)")
+_MOST_GPUS = 1024
 _HINT = re.compile(r"\b([A-Za-z_]+)=([^\s,;]+)")
 
 
-def node(name: str, state: str, gres: str, tres: str, features: Iterable[str]) -> Node:
+def node(name: str, state: str, gres: str, tres: str, features: Iterable[str], system: str = "") -> Node:
     if not state:
         raise BadInput("the node has no state: the record may be cut short")
     flags = set(re.findall(r"[A-Z_]+", state.upper()))
@@ -51,6 +55,7 @@ def node(name: str, state: str, gres: str, tres: str, features: Iterable[str]) -
         gpus=count_gpus(gres) or count_gpus(tres) or 0,
         model=plain("+".join(models), 253) or None,
         spare="spare" in {feature.strip().lower() for feature in features},
+        versions=tuple(reported.versions({"kernel": re.findall(r"^Linux (\S+)", system)}).items()),
     )
 
 
@@ -71,12 +76,16 @@ def job(
     nodes: str,
     gpus: int | None,
     gpus_per_node: int | None,
+    details: Sequence[tuple[str, str]] | Sequence[str],
     times: tuple[datetime | None, datetime | None, datetime | None],
     requeued: bool,
     comment: str,
 ) -> None:
-    """Observe a job, unless it is still waiting. `times` are its start, its end and when it was reported."""
-    start, end, reported = times
+    """Observe a job, unless it is still waiting. `times` are its start, its end and when it was reported.
+
+    `details` give its GRES with a host list each, or for each of its nodes in turn.
+    """
+    start, end, seen = times
     if not states & (_HOLDS_NODES | _ENDED):
         if not _WAITING.search(" ".join(states)):
             raise BadInput(f"the job's state, {'+'.join(sorted(states))!r:.60}, is missing or unknown")
@@ -93,6 +102,7 @@ def job(
         id=plain(id),
         nodes=plain(nodes, len(nodes)),
         gpus=gpus or (gpus_per_node * count if gpus_per_node else None),
+        holds=_holds(nodes, details),
         started=start,
         ended=(end or start) if ended else None,
         deadline=None if ended else end,
@@ -100,9 +110,24 @@ def job(
         hints=_hints(comment, reading, where),
     )
     reading.saw(start)
-    reading.observe(
-        fact, max(start, fact.ended or start, reported or start) if reported or fact.ended else None
-    )
+    reading.observe(fact, max(start, fact.ended or start, seen or start) if seen or fact.ended else None)
+
+
+def _holds(nodes: str, details: Sequence[tuple[str, str]] | Sequence[str]) -> dict[str, tuple[int, ...]]:
+    count = hostlist.count(nodes)
+    pairs = [detail for detail in details if isinstance(detail, tuple)]
+    if not pairs and len(details) == count:
+        pairs = list(zip(hostlist.expand(nodes), map(str, details), strict=True))
+    if sum(hostlist.count(names) for names, _ in pairs) > count:
+        return {}
+    alike: dict[str, list[str]] = defaultdict(list)
+    for names, gres in pairs:
+        alike[",".join(_INDEXES.findall(gres))] += hostlist.expand(names)
+    return {
+        hostlist.compress(names): tuple(map(int, hostlist.expand(f"[{indexes}]")))
+        for indexes, names in alike.items()
+        if indexes and hostlist.count(f"[{indexes}]") <= _MOST_GPUS
+    }
 
 
 def _hints(comment: str, reading: Reading, where: int | str) -> Hints:

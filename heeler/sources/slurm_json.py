@@ -54,6 +54,7 @@ class _Node(Model):
     tres: _Text = ""
     features: _Words = ()
     active_features: _Words = ()
+    operating_system: _Text = ""
 
 
 def recognises(value: Any) -> bool:
@@ -83,7 +84,14 @@ def read(value: Any, reading: Reading) -> None:
             node = _Node.model_validate(raw)
             state = "+".join(node.state + node.state_flags)
             reading.observe(
-                slurm.node(node.name, state, node.gres, node.tres, node.active_features or node.features),
+                slurm.node(
+                    node.name,
+                    state,
+                    node.gres,
+                    node.tres,
+                    node.active_features or node.features,
+                    node.operating_system,
+                ),
                 reported,
             )
     for number, raw in enumerate(jobs, 1):
@@ -101,6 +109,7 @@ def read(value: Any, reading: Reading) -> None:
                 nodes=job.nodes,
                 gpus=slurm.count_gpus(job.tres_alloc_str) or slurm.count_gpus(",".join(job.gres_detail)),
                 gpus_per_node=slurm.count_gpus(job.tres_per_node),
+                details=job.gres_detail,
                 times=(job.start_time, None if no_limit and "RUNNING" in states else job.end_time, reported),
                 requeued=bool(job.restart_cnt),
                 comment=job.comment,

@@ -20,6 +20,8 @@ _NO_JOBS = "No jobs in the system"
 # The name is taken out; the rest follow the fields that matter, and the first of each field counts.
 _JOB_NAME = re.compile(r"JobName=.*(?=\n\s*UserId=)|JobName=.*?(?= UserId=)|JobName=.*")
 _COMMENT = re.compile(r"(?:^|\s)Comment=(.*?)(?=\s(?:StdErr|StdIn|Power|TresPer\w+)=|$)", re.MULTILINE)
+_DETAIL = re.compile(r"(?<=\s)Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)")
+_SYSTEM = re.compile(r"(?<=\s)OS=(\S+ \S+)")
 _ELAPSED = re.compile(r"(?:(\d{1,5})-)?(\d\d):(\d\d):(\d\d)")
 
 
@@ -40,10 +42,13 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
                 _job(fields, text, reading, number)
             else:
                 features = fields.get("ActiveFeatures") or fields.get("AvailableFeatures", "")
+                system = _SYSTEM.search(text)
                 name, state, gres, tres = (
                     fields.get(key, "") for key in ("NodeName", "State", "Gres", "CfgTRES")
                 )
-                reading.observe(slurm.node(name, state, gres, tres, features.split(",")))
+                reading.observe(
+                    slurm.node(name, state, gres, tres, features.split(","), system[1] if system else "")
+                )
 
 
 def _records(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
@@ -88,6 +93,7 @@ def _job(fields: dict[str, str], text: str, reading: Reading, number: int) -> No
             None,
         ),
         gpus_per_node=slurm.count_gpus(fields.get("TresPerNode", "")),
+        details=_DETAIL.findall(text.partition("Command=")[0].partition("Comment=")[0]),
         times=(start, None if unlimited else time("EndTime"), reported),
         requeued=fields.get("Restarts", "0") != "0",
         comment=comment[1] if comment else "",

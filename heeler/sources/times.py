@@ -1,5 +1,6 @@
 """The ways in which sources write the time."""
 
+import re
 from datetime import UTC, datetime
 
 from heeler.errors import BadInput
@@ -9,6 +10,7 @@ from heeler.sources.reading import FURTHEST_ZONE, Context
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 _LEAP_YEARS_APART = 8
+_CTIME = re.compile(rf"\w{{3}} ({'|'.join(MONTHS)}) +(\d\d?) (\d\d:\d\d:\d\d) (\d{{4}})")
 
 
 def zoned(time: datetime, context: Context) -> datetime:
@@ -39,6 +41,17 @@ def dated(year: int | None, month: int, day: int, clock: str, context: Context) 
         if year or time <= latest:
             return time
     raise BadInput(f"there is no such time as {clock} on day {day} of month {month}")
+
+
+def ctime(text: str, context: Context) -> datetime | None:
+    """A heading's date, such as `Sun Mar  1 10:00:00 2026`. One that is missing or wrong is none."""
+    match = _CTIME.fullmatch(text.strip())
+    try:
+        return was_set(
+            match and dated(int(match[4]), MONTHS.index(match[1]) + 1, int(match[2]), match[3], context)
+        )
+    except BadInput:
+        return None
 
 
 def was_set(time: datetime | None) -> datetime | None:

@@ -3,7 +3,8 @@
 import logging
 from datetime import datetime
 
-from heeler.agents.detect import Memory, detect
+from heeler.agents.detect import detect
+from heeler.agents.memory import Memory
 from heeler.agents.owner import Owner, configuration
 from heeler.agents.state import Row, State
 from heeler.errors import HeelerError

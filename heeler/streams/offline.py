@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from heeler.agents.detect import Memory, detect
+from heeler.agents.detect import detect
+from heeler.agents.memory import Memory
 from heeler.agents.owner import Owner, configuration
 from heeler.agents.state import State
 from heeler.events.inbox import Finding, Tick
@@ -20,8 +21,8 @@ class Conclusions:
     incidents: list[Incident]
 
 
-def conclude(signals: Iterable[Signal], cluster: str, policy: Policy, at: datetime) -> Conclusions:
-    """All signals count as received at `at`, so one tick settles them together."""
+def informed(signals: Iterable[Signal], cluster: str, policy: Policy, at: datetime) -> Owner:
+    """An owner that has heard everything, and decided nothing."""
     owner = Owner(cluster, State())
     owner.apply(configuration(cluster, policy, at))
     memories: dict[str, Memory] = defaultdict(Memory)
@@ -29,6 +30,12 @@ def conclude(signals: Iterable[Signal], cluster: str, policy: Policy, at: dateti
         memories[signal.subject], records = detect(memories[signal.subject], signal, policy)
         for record in records:
             owner.apply(record)
+    return owner
+
+
+def conclude(signals: Iterable[Signal], cluster: str, policy: Policy, at: datetime) -> Conclusions:
+    """All signals count as received at `at`, so one tick settles them together."""
+    owner = informed(signals, cluster, policy, at)
     outputs = owner.apply(Tick(cluster=cluster, time=at + policy.correlation.settle))
     findings = [output for output in outputs if isinstance(output, Finding)]
     incidents = [output for output in outputs if isinstance(output, Incident)]

@@ -1,265 +1,194 @@
-"""The fleet graph: rack -> node -> GPU, and node -> run. An edge reads "takes with it"."""
+"""All that is known of a fleet. The same facts give the same fleet, in whatever order they are learned."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from collections.abc import Iterator
+from datetime import datetime
 
-import networkx as nx
-
-from heeler.events.component import Component, gpu_by_index
-from heeler.events.facts import Checkpoint, Gpus, Job, Node
+from heeler.events.component import Component, node_component
+from heeler.events.facts import Checkpoint, Job, Node
+from heeler.events.hardware import (
+    Gpus,
+    Group,
+    Groups,
+    Guest,
+    Layout,
+    Nics,
+    Status,
+    Switch,
+    Template,
+    Versions,
+)
 from heeler.events.inbox import Dated
-from heeler.topology import hostlist
-
-Vertex = tuple[str, ...]
-
-# A job's processes are still being torn down, and still logging, after the scheduler has ended it.
-_TEARDOWN = timedelta(minutes=2)
-_NEARBY = timedelta(hours=1)
-
-
-@dataclass(frozen=True)
-class Machine:
-    """All sources' accounts of a node, merged."""
-
-    name: str
-    state: str | None = None
-    gpus: int | None = None
-    spare: bool = False
-    model: str | None = None
-    rack: str | None = None
-    driver: str | None = None
-    vbios: str | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    job: Job
-    nodes: tuple[str, ...]
-    seen: datetime  # when the scheduler last spoke of it
-
-
-@dataclass(frozen=True)
-class Blast:
-    gpus: int
-    nodes: tuple[str, ...]
-    jobs: tuple[str, ...]
-
-
-@dataclass
-class _Accounts:
-    by_source: dict[str, Node] = field(default_factory=dict)
-    reported: datetime | None = None  # when the scheduler last spoke of it
+from heeler.events.record import plain
+from heeler.topology.cabling import Cabling
+from heeler.topology.domains import find_domains
+from heeler.topology.fabric import Fabric
+from heeler.topology.history import History
+from heeler.topology.identity import Identities
+from heeler.topology.interiors import Interiors
+from heeler.topology.roster import Conflict, Roster
+from heeler.topology.schedule import Run, Schedule
 
 
 class Fleet:
     def __init__(self) -> None:
-        self.graph: nx.DiGraph[Vertex] = nx.DiGraph()
-        self._machines: dict[str, Machine] = {}
-        self._accounts: dict[str, _Accounts] = {}
-        self._spellings: dict[str, set[str]] = {}
-        self._gpu_ids: dict[str, dict[str, str]] = {}
-        self._runs: dict[str, dict[str, Run]] = {}
-        self._checkpoints: dict[str, set[datetime]] = {}
+        self.roster = Roster()
+        self.schedule = Schedule(self.roster)
+        self.interiors = Interiors(self.roster)
+        self.identities = Identities(self.roster)
+        self.reported: History[Versions] = History(self.roster)
+        self.guests: dict[str, Guest] = {}
+        self.nics: dict[str, Nics] = {}
+        self._hosting: dict[str, set[str]] = defaultdict(set)
+        self._statuses: dict[tuple[str, str], tuple[datetime, Status]] = {}
+        self._switches: dict[int, tuple[datetime, Switch]] = {}
+        self._groups: dict[str, tuple[Group, ...]] = {}
+        self._fabric: tuple[int, Fabric] | None = None  # at a revision of the roster
 
     def learn(self, dated: Dated) -> None:
-        """Take in a fact, in place of any that was about the same thing."""
+        """Take in a fact, in place of any with the same key."""
         match fact := dated.fact:
             case Node():
-                self._learn_node(fact, dated.time)
-            case Gpus():
-                self._learn_gpus(fact)
+                self.roster.learn(fact, dated.time)
             case Job():
-                self._learn_run(Run(fact, tuple(dict.fromkeys(hostlist.expand(fact.nodes))), dated.time))
+                self.schedule.learn(fact, dated.time)
             case Checkpoint():
-                self._checkpoints.setdefault(fact.job, set()).add(dated.time)
+                self.schedule.learn_checkpoint(fact.job, dated.time)
+            case Gpus():
+                self.identities.learn(fact, dated.time)
+            case Versions():
+                self.reported.learn(fact, dated.time)
+            case Template() | Layout():
+                self.interiors.learn(fact)
+            case Guest():
+                self._learn_guest(fact)
+            case Status():
+                self.roster.hear_of(fact.node)
+                self._statuses[fact.node, fact.source] = dated.time, fact
+            case _:
+                self._learn_fabric(fact, dated.time)
 
     def forget(self, dated: Dated) -> None:
         match fact := dated.fact:
             case Job():
-                self.graph.remove_node(("run", fact.id, fact.run))
-                self._part_with(self._runs[fact.id].pop(fact.run).nodes)
-                if not self._runs[fact.id]:
-                    del self._runs[fact.id]
+                self.schedule.forget(fact)
             case Checkpoint():
-                self._checkpoints[fact.job].discard(dated.time)
-                if not self._checkpoints[fact.job]:
-                    del self._checkpoints[fact.job]
+                self.schedule.forget_checkpoint(fact.job, dated.time)
+            case Gpus():
+                self.identities.forget(fact, dated.time)
+            case Versions():
+                self.reported.forget(fact, dated.time)
+            case Template():
+                self.interiors.forget(fact)
 
-    def name(self, node: str) -> str:
-        """The fleet's own spelling of a host name, which logs may give in capitals or with a domain."""
-        if node in self._machines:
-            return node
-        known = self._spellings.get(_short(node), ())
-        return next(iter(known)) if len(known) == 1 else node
+    @property
+    def fabric(self) -> Fabric:
+        """Built again when it is next wanted after a change, so that it cannot depend on their order."""
+        if self._fabric is None or self._fabric[0] != self.roster.revision:
+            tree, blocks = self._groups.get("switch", ()), self._groups.get("nvlink_domain", ())
+            cabling = Cabling(self._switches.values(), self.nics.values(), tree, self.roster)
+            domains, conflicts = find_domains(blocks, self.roster)
+            self._fabric = self.roster.revision, Fabric(cabling, domains, conflicts, self.roster)
+        return self._fabric[1]
 
-    def resolve(self, component: Component) -> Component:
-        """The same component under the best name that the fleet has for it."""
+    def resolve(self, component: Component, at: datetime | None = None) -> Component:
+        """The same component under the best name that the fleet had for it at a given time."""
         if component.node is None:
             return component
-        node = self.name(component.node)
-        name = node if component.type == "node" else component.id
-        if component.type == "gpu":
-            name = (self._gpu_ids.get(component.node) or self._gpu_ids.get(node, {})).get(name, name)
-        if (node, name) == (component.node, component.id):
+        node, id = self.roster.name(component.node), component.id
+        guest = self.guest(node)
+        if component.type in ("gpu", "pcie_link") and not component.has_address:
+            id = self._gpu_id(node, id, at)
+        if guest:
+            node, id = self.roster.name(guest.node), guest.addresses.get(id, plain(f"{guest.name}/{id}", 253))
+        if component.type == "node":
+            return component if node == component.node else node_component(node)
+        if (node, id) == (component.node, component.id):
             return component
-        return Component(type=component.type, node=node, id=name)
+        return Component(type=component.type, node=node, id=id)
 
-    def machine(self, node: str) -> Machine:
-        return self._machines.get(node) or Machine(node)
+    def guest(self, name: str) -> Guest | None:
+        """A virtual machine that the scheduler treats as a node is one, for that is what can be drained."""
+        return self.guests.get(name) if self.roster[name].reported is None else None
+
+    def hosts_guests(self, node: str) -> bool:
+        return any(self._hosting.get(name) for name in self.roster.spellings(node))
 
     def hides_work(self, node: str) -> bool:
-        """Whether a node with no known job may be running one that no scheduler has named."""
-        accounts = self._accounts.get(node)
-        if accounts is None or accounts.reported is None:
-            return self.last_heard(node) is None
-        # A job that ended after the node was last reported, or just before, explains why it was busy.
-        ends = (run.job.ended for run in self._ever_on(node) if run.job.ended)
-        return self.machine(node).state == "busy" and all(end < accounts.reported - _TEARDOWN for end in ends)
-
-    def machines(self) -> Iterable[Machine]:
-        return self._machines.values()
+        """Whether a node with no known job may be running one."""
+        return not self.roster[node].tray and (self.schedule.hides_work(node) or self.hosts_guests(node))
 
     def gpus(self, node: str, assumed: int) -> int:
         """How many GPUs a node has. A scrape may be partial, so it can only raise the assumption."""
-        return self.machine(node).gpus or max(assumed, len(self._gpu_ids.get(node, ())))
-
-    def runs_on(self, node: str, at: datetime) -> tuple[Run, ...]:
-        """The runs that held a node's GPUs at a given time."""
-        runs = sorted(self._ever_on(node), key=lambda run: (run.seen, run.job.run), reverse=True)
-        idle_at = self._accounts[node].reported if self.machine(node).state == "idle" else None
-        held: list[Run] = []
-        room = self.machine(node).gpus
-        for run in runs:
-            share = (run.job.gpus or 0) // len(run.nodes)
-            newer = sum((other.job.gpus or 0) // len(other.nodes) for other in held if other.seen > run.seen)
-            # A job can end between two reports without our hearing of it.
-            displaced = bool(room and newer and newer + share > room)
-            vacated = idle_at is not None and run.job.ended is None and run.seen < idle_at <= at
-            if self.is_running(run, at) and not displaced and not vacated:
-                held.append(run)
-        # A job that asked for no GPU may have the node to itself, or may be using just its CPUs.
-        return tuple([run for run in held if run.job.gpus] or held)
-
-    def runs_hit(self, component: Component, at: datetime, from_a_process: bool) -> tuple[Run, ...]:
-        """The runs that something logged at a given time belongs to. A process always belongs to some job."""
-        if component.node is None:
-            runs = list(self._runs.get(component.id, {}).values())
-            earlier = [run for run in runs if run.job.started <= at]
-        else:
-            held = self.runs_on(component.node, at) or self.runs_on(component.node, at - _TEARDOWN)
-            if held or not from_a_process:
-                return held
-            runs = list(self._ever_on(component.node))
-            earlier = [run for run in runs if run.job.ended and timedelta() <= at - run.job.ended <= _NEARBY]
-        # The scheduler shows only a requeued job's latest run, which then stands for the one before.
-        requeued = [run for run in runs if run.job.requeued and timedelta() < run.job.started - at <= _NEARBY]
-        return tuple(sorted(earlier or requeued, key=lambda run: (run.job.started, run.job.id))[-1:])
-
-    def is_running(self, run: Run, at: datetime) -> bool:
-        job = run.job
-        if at < job.started or (job.ended and at >= job.ended):
-            return False
-        if not job.ended and job.deadline and at > max(job.deadline, run.seen):
-            return False
-        return not any(job.started < other.job.started <= at for other in self._runs[job.id].values())
-
-    def last_heard(self, node: str) -> datetime | None:
-        """When the scheduler last spoke of any job on a node."""
-        return max((run.seen for run in self._ever_on(node)), default=None)
-
-    def checkpoints(self, run: Run, until: datetime) -> list[datetime]:
-        return sorted(at for at in self._checkpoints.get(run.job.id, ()) if run.job.started <= at <= until)
+        machine = self.roster[node]
+        if machine.gpus or machine.tray:
+            return machine.gpus or 0
+        interior = self.interiors.of(node)
+        return len(interior.gpus if interior else ()) or max(assumed, len(self.identities.gpus(node)))
 
     def run_gpus(self, run: Run, assumed: int) -> int:
         return run.job.gpus or sum(self.gpus(node, assumed) for node in run.nodes)
 
-    def blast(self, components: Iterable[Component], runs: Iterable[Run], assumed: int) -> Blast:
-        """The runs that a fault stops, whole, and the GPUs behind those components that hold none of them."""
-        runs = set(runs)
-        busy = {node for run in runs for node in run.nodes}
-        outside = {component for component in components if component.node and component.node not in busy}
-        # A node whose jobs are unknown is taken to run one of its own.
-        whole = {c.node for c in outside if c.node and (c.type != "gpu" or self.hides_work(c.node))}
-        shares: dict[str, list[float]] = defaultdict(list)
-        for run in runs:
-            share = self.run_gpus(run, assumed) / len(run.nodes)
-            for node in run.nodes:
-                shares[node].append(share)
-        # Jobs that followed one another on a node used the same GPUs.
-        used = [min(sum(held), max([self.gpus(node, assumed), *held])) for node, held in shares.items()]
-        gpus = round(sum(used))
-        gpus += sum(self.gpus(node, assumed) for node in whole)
-        gpus += sum(component.node not in whole for component in outside)
-        nodes = busy | {component.node for component in outside if component.node}
-        return Blast(gpus, tuple(sorted(nodes)), tuple(sorted({run.job.id for run in runs})))
+    def versions(self, node: str, at: datetime | None = None) -> dict[str, str]:
+        """What a node ran at a given time, by its own word where it gave one."""
+        accounts = reversed(self.roster.accounts(node))
+        versions = {name: value for account in accounts for name, value in account.versions}
+        for fact in reversed(self.reported.nearest(node, at)):
+            versions |= fact.versions
+        return versions
 
-    def rack_of(self, nodes: Iterable[str]) -> str | None:
-        """The rack that holds all of these nodes, if one does."""
-        above = [set(self.graph.pred.get(("node", node), ())) for node in nodes]
-        return next((vertex[1] for vertex in set.intersection(*above)), None) if above else None
-
-    def _ever_on(self, node: str) -> Iterator[Run]:
-        below = self.graph.succ.get(("node", node), ())
-        return (self._runs[vertex[1]][vertex[2]] for vertex in below if vertex[0] == "run")
-
-    def _meet(self, node: str) -> None:
-        if node not in self._machines:
-            self._machines[node] = Machine(node)
-            self._spellings.setdefault(_short(node), set()).add(node)
-            self.graph.add_node(("node", node))
-
-    def _part_with(self, nodes: Iterable[str]) -> None:
-        """Drop the nodes that no fact speaks of any more, as a fleet rebuilt from its facts would."""
-        for node in nodes:
-            if node not in self._accounts and not any(self._ever_on(node)):
-                del self._machines[node]
-                self._spellings[_short(node)].remove(node)
-
-    def _learn_node(self, node: Node, time: datetime) -> None:
-        self._meet(node.name)
-        accounts = self._accounts.setdefault(node.name, _Accounts())
-        accounts.by_source[node.source] = node
-        if node.source == "scheduler":
-            accounts.reported = time
-        listed = accounts.by_source.get("inventory", node)
-        live = accounts.by_source.get("scheduler", node)
-        self._machines[node.name] = Machine(
-            name=node.name,
-            state=live.state,
-            gpus=live.gpus or listed.gpus or live.gpus,
-            spare=live.spare or listed.spare,
-            model=live.model or listed.model,
-            rack=listed.rack,
-            driver=listed.driver,
-            vbios=listed.vbios,
+    def listed_versions(self, node: str) -> dict[str, str]:
+        return next(
+            (dict(one.versions) for one in self.roster.accounts(node) if one.source == "inventory"), {}
         )
-        vertex = ("node", node.name)
-        self.graph.remove_edges_from(list(self.graph.in_edges(vertex)))
-        if listed.rack:
-            self.graph.add_edge(("rack", listed.rack), vertex)
 
-    def _learn_gpus(self, fact: Gpus) -> None:
-        self.graph.remove_nodes_from(
-            ("gpu", fact.node, gpu) for gpu in self._gpu_ids.get(fact.node, {}).values()
-        )
-        self._gpu_ids[fact.node] = {gpu_by_index(gpu.index): gpu.id for gpu in fact.gpus}
-        self.graph.add_edges_from((("node", fact.node), ("gpu", fact.node, gpu.id)) for gpu in fact.gpus)
+    def status(self, node: str, source: str) -> tuple[datetime, Status] | None:
+        """What a source last said was well on a node, and when."""
+        known = (self._statuses.get((name, source)) for name in self.roster.spellings(node))
+        return max(filter(None, known), key=lambda entry: entry[0], default=None)
 
-    def _learn_run(self, run: Run) -> None:
-        vertex = ("run", run.job.id, run.job.run)
-        runs = self._runs.setdefault(run.job.id, {})
-        before = runs.get(run.job.run)
-        runs[run.job.run] = run
-        if before is None or before.nodes != run.nodes:
-            self.graph.remove_nodes_from([vertex])
-            self.graph.add_node(vertex)
-            for node in run.nodes:
-                self._meet(node)
-            self.graph.add_edges_from((("node", node), vertex) for node in run.nodes)
-            self._part_with(before.nodes if before else ())
+    def statuses(self, source: str) -> Iterator[Status]:
+        return (status for _, status in self._statuses.values() if status.source == source)
 
+    def conflicts(self, node: str) -> Iterator[Conflict]:
+        yield from self.fabric.conflicts.get(node, ())
+        yield from self.identities.conflicts(node)
+        interior = self.interiors.of(node) if self.interiors.is_own(node) else None
+        counts = {f"the {account.source}": account.gpus for account in self.roster.accounts(node)}
+        if interior:
+            yield from (Conflict(node, f"On {node}, {text}.") for text in interior.conflicts)
+            counts[interior.sources[0]] = len(interior.gpus)
+        if len(set(filter(None, counts.values()))) > 1:
+            said = ", ".join(f"{count} by {source}" for source, count in counts.items() if count)
+            yield Conflict(node, f"The GPUs of {node} number {said}.")
+        running = self.versions(node)
+        for name, listed in self.listed_versions(node).items():
+            if running[name] != listed:
+                yield Conflict(
+                    node, f"{node} reports {name} {running[name]}, and the inventory lists {listed}."
+                )
 
-def _short(host: str) -> str:
-    return host if host.replace(".", "").isdigit() else host.partition(".")[0].lower()
+    def _gpu_id(self, node: str, name: str, at: datetime | None) -> str:
+        if gpu := self.identities.find(node, name, at):
+            name = gpu.id
+        interior = None if self.guest(node) else self.interiors.of(node)
+        device = interior.find(name) if interior else None
+        return device.id if device else name
+
+    def _learn_guest(self, guest: Guest) -> None:
+        if before := self.guests.get(guest.name):
+            self._hosting[before.node].discard(guest.name)
+        self.guests[guest.name] = guest
+        self.roster.hear_of(guest.node)
+        self._hosting[guest.node].add(guest.name)
+
+    def _learn_fabric(self, fact: Switch | Groups | Nics, time: datetime) -> None:
+        if isinstance(fact, Switch):
+            self._switches[fact.guid] = time, fact
+        elif isinstance(fact, Nics):
+            self.nics[fact.node] = fact
+        elif self._groups.get(fact.kind) == fact.groups:
+            return
+        else:
+            self._groups[fact.kind] = fact.groups
+        self._fabric = None

@@ -1,6 +1,7 @@
 import pytest
 
-from heeler.agents.detect import Memory, detect
+from heeler.agents.detect import detect
+from heeler.agents.memory import Memory
 from heeler.events.inbox import Finding
 from heeler.policies.policy import load_policy
 from heeler.sim import render

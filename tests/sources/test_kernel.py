@@ -94,7 +94,7 @@ def test_a_time_with_no_zone_is_in_the_configured_one():
         ("nvidia-nvswitch2: SXid (PCI:0000:07:00.0): 20034, Fatal, Link 3", [("sxid", 20034, "0000:07:00.0")]),
         ("NVRM: GPU 0000:10:1c.0: GPU has fallen off the bus.", [("off_bus", None, "0000:10:1c.0")]),
         ("NVRM: GPU at 0000:02:00.0 has fallen off the bus.", [("off_bus", None, "0000:02:00.0")]),
-        ("NVRM: GPU at PCI:0000:9b:00: GPU-11111111-2222-3333-4444-555555555555", []),
+        ("NVRM: GPU Board Serial Number: 1652922000000", []),
         ("pcieport 0000:00:0c.0: AER: enabled with IRQ 99", []),
     ],
 )  # fmt: skip

@@ -17,7 +17,8 @@ from functools import partial
 from aiokafka import TopicPartition
 from pydantic import ValidationError
 
-from heeler.agents.detect import Memory, detect
+from heeler.agents.detect import detect
+from heeler.agents.memory import Memory
 from heeler.errors import HeelerError
 from heeler.events.record import plain
 from heeler.events.signals import DeadLetter

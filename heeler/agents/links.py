@@ -1,0 +1,112 @@
+"""Judge links: PCIe hops, a node's fabric ports, and the cables between switches."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime
+
+from heeler.agents.detection import Detection
+from heeler.agents.memory import Sighting
+from heeler.events.component import Component, switch_component
+from heeler.events.facts import Message
+from heeler.events.hardware import Hop, Hops, Lanes, Nics, Ports, Switch
+
+_SURVEYED = "surveyed"
+_MOST_PORTS = 1024
+
+
+def judge_hops(detection: Detection, entry: str, time: datetime, hops: Hops) -> None:
+    for hop in hops.hops:
+        upper = hop.upper or hop.lower
+        best = Lanes(min(hop.lower.speed, upper.speed), min(hop.lower.width, upper.width))
+        text = f"It runs at {hop.running}, and " + (
+            f"both ends can do {best}" if hop.upper else f"the device can do {best}; its slot is not known"
+        )
+        judge_link(detection, entry, time, hops.node, hop.address, text, 1 - _bandwidth(hop, best))
+
+
+def _bandwidth(hop: Hop, best: Lanes) -> float:
+    """As a share of the best. An idle GPU slows its own link to save power, and never narrows it."""
+    speed = best.speed if hop.kind == "gpu" else min(hop.running.speed, best.speed)
+    return speed / best.speed * min(hop.running.width, best.width) / best.width
+
+
+def judge_link(
+    detection: Detection, entry: str, time: datetime, node: str, id: str, text: str, loss: float
+) -> None:
+    component = Component(type="pcie_link", node=node, id=id)
+    # A source takes back only its own finding: each is blind to something that another sees.
+    message = Message(
+        kind="pcie_link", component=component, text=text, sensor=f"{detection.signal.source} {id}"
+    )
+    fault = detection.policy.catalogue.classify(message.kind, None, "")
+    if loss > 0:
+        detection.holds(entry, time, message, fault, min(round(loss, 3), 0.999))
+    else:
+        detection.is_clear(time, message, fault)
+
+
+def judge_ports(detection: Detection, entry: str, time: datetime, ports: Ports) -> None:
+    """A port that has never been seen up may have no cable. The owner, who knows the fabric, can tell."""
+    faults = {
+        kind: detection.policy.catalogue.classify(kind, None, "") for kind in ("port_down", "port_unused")
+    }
+    for port in ports.ports:
+        component = Component(type="nic", node=ports.node, id=port.name)
+        was_up = detection.reading(faults["port_down"], port.name) is not None
+        for kind, fault in faults.items():
+            message = Message(
+                kind=kind, component=component, text=f"{port.name} is {port.state}", sensor=port.name
+            )
+            if port.up:
+                detection.is_clear(time, message, fault)
+            elif was_up == (kind == "port_down"):
+                detection.holds(entry, time, message, fault)
+    detection.status(ports.node, (port.name for port in ports.ports if port.up), time)
+    if guids := {port.name: port.guid for port in ports.ports if port.guid}:
+        detection.tell(Nics(node=ports.node, guids=guids), time)
+
+
+def judge_switch(detection: Detection, entry: str, time: datetime, switch: Switch) -> None:
+    """Hold the latest survey against all the cables that have been seen, in whatever order surveys come."""
+    sightings = detection.memory.cables
+    before = {sighting.cable.switch for sighting in sightings.values()}
+    _note_cables(sightings, switch, time)
+    surveyed, _ = detection.memory.readings.get(_SURVEYED, (None, 0))
+    if switch.whole and (surveyed is None or time > surveyed):
+        detection.set_reading(_SURVEYED, surveyed := time, 0)
+    for port, sighting in list(sightings.items()):
+        if surveyed and sighting.seen < surveyed:
+            sightings[port] = sighting._replace(missed=sighting.missed or surveyed)
+            if surveyed - (sighting.missed or surveyed) > detection.policy.correlation.rewired:
+                del sightings[port]
+    now = max([time, surveyed or time, *(sighting.seen for sighting in sightings.values())])
+    cables = tuple(replace(one.cable, lost=one.missed is not None) for _, one in sorted(sightings.items()))
+    detection.tell(switch.model_copy(update={"cables": cables, "whole": True}), now)
+
+    trunks = [cable for cable in cables if cable.switch]
+    lost = Counter(cable.switch for cable in trunks if cable.lost)
+    fault = detection.policy.catalogue.classify("cables_lost", None, "")
+    for peer in sorted(filter(None, before.union(cable.switch for cable in trunks))):
+        text = f"{lost.total()} of its {len(trunks)} links to switches are gone, {lost[peer]} to {peer}"
+        message = Message(kind="cables_lost", component=switch_component(switch.name), text=text, sensor=peer)
+        if lost[peer]:
+            detection.holds(entry, now, message, fault, round(lost.total() / len(trunks), 3))
+        elif detection.reading(fault, peer):
+            detection.is_clear(now, message, fault)
+
+
+def _note_cables(sightings: dict[int, Sighting], switch: Switch, time: datetime) -> None:
+    found = {cable.port: cable for cable in switch.cables}
+    for port, cable in found.items():
+        if port not in sightings:
+            # A cable that appears as another with the same far end goes has been moved to a new port.
+            alike = (
+                old
+                for old, one in sightings.items()
+                if old not in found and one.seen < time and replace(one.cable, port=port) == cable
+            )
+            if (moved := next(alike, None)) is not None:
+                del sightings[moved]
+        if time >= sightings[port].seen if port in sightings else len(sightings) < _MOST_PORTS:
+            missed = sightings[port].missed if port in sightings else None
+            sightings[port] = Sighting(cable, time, missed if missed and time < missed else None)

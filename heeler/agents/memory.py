@@ -1,0 +1,47 @@
+"""What detect remembers about one subject. Every table is bounded."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple, TypeVar
+
+from pydantic import Field
+
+from heeler.events.hardware import Cable, Gpu
+from heeler.events.inbox import Finding
+from heeler.events.record import Model
+
+T = TypeVar("T")
+
+
+class Told(NamedTuple):
+    content: str  # a digest
+    since: datetime
+    last: datetime
+
+
+class Sighting(NamedTuple):
+    cable: Cable
+    seen: datetime
+    missed: datetime | None = None  # the first survey since then that lacked it
+
+
+class Memory(Model):
+    version: Literal[1] = 1
+    changes: int = 0  # of two memories of one subject, the one with more is the later
+    signals: tuple[str, ...] = ()  # the ids of those that mattered
+    seen: dict[str, bool] = Field(default_factory=dict)  # entry id -> whether it came live
+    findings: dict[str, Finding] = Field(default_factory=dict)  # the latest of each signature
+    readings: dict[str, tuple[datetime, float]] = Field(default_factory=dict)  # each value, and since when
+    gpus: dict[int, Gpu] = Field(default_factory=dict)
+    told: dict[str, Told] = Field(default_factory=dict)  # what the owner has heard, and need not hear again
+    cables: dict[int, Sighting] = Field(default_factory=dict)  # a switch's, by port
+
+    def copy_to_change(self) -> "Memory":
+        return self.model_copy(update={name: dict(table) for name, table in self if isinstance(table, dict)})
+
+
+def remember(recent: dict[str, T], key: str, value: T, most: int) -> None:
+    """Set a key in a table that keeps only the `most` that were set last."""
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > most:
+        del recent[next(iter(recent))]

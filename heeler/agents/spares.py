@@ -1,0 +1,137 @@
+"""Spares that fit, given out in the order in which plans ask, and each to one plan."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from heeler.topology.fleet import Fleet
+
+_Shelf = tuple[Hashable, ...]
+
+
+class _Shape(NamedTuple):
+    model: str | None
+    gpus: int | None
+    rails: tuple[str, ...]
+
+
+class Spares:
+    def __init__(self, fleet: Fleet, sick: Collection[str], promised: Mapping[str, str]) -> None:
+        """`promised` maps each spare that a published plan holds to one of that plan's incidents."""
+        self.fleet, self.promised = fleet, promised
+        self.taken = set(sick)
+
+    def choose(self, nodes: Collection[str], incidents: Collection[str], at: datetime) -> tuple[str, ...]:
+        """A place for all the work on these nodes, or none: a job that is short of one node cannot start."""
+        choice = _Choice(self, frozenset(incidents), at)
+        bound: dict[str | None, list[str]] = defaultdict(list)
+        for node in sorted(nodes):
+            bound[self.fleet.fabric.domains.get(node) if len(self._block([node], at)) > 1 else None].append(
+                node
+            )
+        loose = bound.pop(None, [])
+        for domain, members in bound.items():
+            others = (other for other in choice.domains() if other != domain)
+            block = self._block(members, at)
+            if not choice.place(members, domain) and not any(choice.place(block, other) for other in others):
+                return ()
+        return tuple(choice.chosen) if choice.place(loose) else ()
+
+    def take(self, spares: Iterable[str]) -> None:
+        self.taken.update(spares)
+
+    def shape(self, node: str) -> _Shape:
+        machine = self.fleet.roster[node]
+        return _Shape(machine.model, machine.gpus, self.fleet.fabric.rails_of(node))
+
+    def places(self, node: str) -> list[_Shelf]:
+        """Where to look for a node's spare, best first. A spare that is not marked lies on fewer of them."""
+        leaves, rack = self.fleet.fabric.above(("node", node), "switch"), self.fleet.roster[node].rack
+        return [*([("leaves", *leaves)] if leaves else []), ("marked", rack), ("marked",), ("rack", rack), ()]
+
+    @cached_property
+    def shelves(self) -> dict[_Shelf, list[str]]:
+        shelves: dict[_Shelf, list[str]] = defaultdict(list)
+        fleet = self.fleet
+        idle = (m for m in fleet.roster if m.state == "idle" or (m.state is None and m.spare))
+        for machine in sorted(
+            idle, key=lambda m: (not m.spare, m.name not in fleet.fabric.cabling.cables, m.name)
+        ):
+            if machine.gpus != 0 and not machine.tray and not fleet.hosts_guests(machine.name):
+                for shelf in (*self.places(machine.name), ("domain", fleet.fabric.domains.get(machine.name))):
+                    if machine.spare or shelf[:1] != ("marked",):
+                        shelves[shelf].append(machine.name)
+        return dict(shelves)
+
+    def _block(self, nodes: list[str], at: datetime) -> list[str]:
+        """The nodes of one NVLink domain that must stay together, because they share jobs with these."""
+        domain, schedule = self.fleet.fabric.domains.get(nodes[0]), self.fleet.schedule
+        members = self.fleet.fabric.nodes_under(("nvlink_domain", domain)) if domain else []
+        runs = {run for node in nodes for run in schedule.runs_on(node, at)}
+        if not runs:  # work that no scheduler has named may span them all
+            return [
+                node for node in members if self.fleet.hides_work(node) and not self.fleet.roster[node].spare
+            ]
+        return [node for node in members if runs.intersection(schedule.runs_on(node, at))]
+
+
+@dataclass
+class _Choice:
+    """One plan's spares, so far."""
+
+    spares: Spares
+    incidents: frozenset[str]
+    at: datetime
+    chosen: dict[str, None] = field(default_factory=dict)
+
+    @cached_property
+    def _own(self) -> list[str]:
+        """A plan keeps the spares that it has been promised, while they still fit."""
+        ours = {spare for spare, incident in self.spares.promised.items() if incident in self.incidents}
+        return [spare for spare in self.spares.shelves.get((), ()) if spare in ours] if ours else []
+
+    def domains(self) -> list[str]:
+        """Those with anything free, the emptiest first."""
+        domains, shelves = self.spares.fleet.fabric.domains, self.spares.shelves
+        free = {
+            str(shelf[1]): len(spares)
+            for shelf, spares in shelves.items()
+            if shelf[:1] == ("domain",) and shelf[1]
+        }
+        own = {domains.get(spare) for spare in self._own}
+        return sorted(free, key=lambda domain: (domain not in own, -free[domain], domain))
+
+    def place(self, nodes: list[str], domain: str | None = None) -> bool:
+        """Choose a spare for each node, in a given domain or anywhere, or choose none."""
+        spares, before = self.spares, len(self.chosen)
+        if len(nodes) > len(spares.shelves.get(("domain", domain) if domain else (), ())):
+            return False
+        own = [spare for spare in self._own if not domain or spares.fleet.fabric.domains.get(spare) == domain]
+        # Each shelf is gone through once for each shape, however many nodes ask.
+        cursors: dict[tuple[_Shelf | None, _Shape], Iterator[str]] = {}
+        for node in nodes:
+            shape, spare = spares.shape(node), None
+            for shelf in (None, *([("domain", domain)] if domain else spares.places(node))):
+                stock = own if shelf is None else spares.shelves.get(shelf, ())
+                cursor = cursors.setdefault((shelf, shape), iter(stock))
+                if spare := next((name for name in cursor if self._serves(name, shape)), None):
+                    break
+            if spare is None:
+                self.chosen = dict.fromkeys(list(self.chosen)[:before])
+                return False
+            self.chosen[spare] = None
+        return True
+
+    def _serves(self, spare: str, wanted: _Shape) -> bool:
+        spares = self.spares
+        if spare in self.chosen or spare in spares.taken or spares.fleet.schedule.runs_on(spare, self.at):
+            return False
+        if spare in spares.promised and spares.promised[spare] not in self.incidents:
+            return False
+        model, gpus, rails = spares.shape(spare)
+        same_model = not model or not wanted.model or model == wanted.model
+        same_rails = not rails or Counter(rails) >= Counter(wanted.rails)
+        return same_model and same_rails and (gpus is None or gpus >= (wanted.gpus or 0))

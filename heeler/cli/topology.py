@@ -1,0 +1,91 @@
+"""`heeler topology show` and `heeler topology blast`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from heeler.agents.wording import named_nodes, named_part, usd
+from heeler.cli import intake, output, settings
+from heeler.cli.outline import print_outline
+from heeler.cli.picture import draw
+from heeler.cli.report import Report, counted
+from heeler.errors import HeelerError
+from heeler.streams.offline import informed
+from heeler.topology import blast as blasts
+from heeler.topology import lookup
+from heeler.topology.fleet import Fleet
+from heeler.topology.overview import overview
+
+_MOST_JOBS = 20
+
+
+def show(
+    paths: Sequence[str],
+    as_json: bool,
+    picture: Path | None,
+    at: str | None,
+    node: str | None,
+    config: Path | None,
+) -> None:
+    taken, fleet = _read(paths, at, node, settings.load(config))
+    seen = overview(fleet, taken.at)
+    if picture:
+        try:
+            picture.write_text(draw(seen), encoding="utf-8")
+        except OSError as error:
+            raise HeelerError(f"--picture: {picture} cannot be written: {error.strerror}") from None
+    if as_json:
+        output.print_json(
+            at=taken.at, inputs=[output.input_json(one) for one in taken.readings], **dict(seen)
+        )
+    else:
+        print_outline(seen)
+
+
+def blast(
+    component: str, paths: Sequence[str], as_json: bool, at: str | None, node: str | None, config: Path | None
+) -> None:
+    loaded = settings.load(config)
+    taken, fleet = _read(paths, at, node, loaded)
+    part = lookup.find(fleet, component)
+    assumed, price = loaded.policy.jobs.gpus_per_node, loaded.policy.prices.gpu_hour
+    hit = blasts.blast_of(fleet, part, taken.at, assumed)
+    effect = "slows" if blasts.is_redundant(fleet, part) else "stops"
+    runs = sorted(hit.runs, key=lambda run: (-fleet.run_gpus(run, assumed), run.id))
+    jobs = [(run, fleet.run_gpus(run, assumed)) for run in runs]
+    working = sum(gpus for _, gpus in jobs)
+    if as_json:
+        output.print_json(
+            at=taken.at,
+            component=part,
+            effect=effect,
+            gpus=hit.gpus,
+            job_gpus=working,
+            usd_per_hour=round(hit.gpus * price, 2),
+            jobs=hit.jobs,
+            nodes=hit.nodes,
+        )
+        return
+    report = Report()
+    verb = "stop" if effect == "stops" else "slow down, since each switch under it has another way up"
+    report.line(f"If {named_part(part)} stopped, {_worth(hit.gpus, price)} would {verb}.", "bold")
+    for run, gpus in jobs[:_MOST_JOBS]:
+        report.line(f"  job {run.job.id}: {_worth(gpus, price)}, on {named_nodes(run.nodes)}")
+    if len(jobs) > _MOST_JOBS:
+        report.line(f"  and {counted(len(jobs) - _MOST_JOBS, 'smaller job')}")
+    if hit.gpus > working:
+        report.line(
+            f"  no known job: {_worth(hit.gpus - working, price)}, on {named_nodes(sorted(hit.others))}"
+        )
+
+
+def _worth(gpus: int, price: float) -> str:
+    return f"{counted(gpus, 'GPU')} worth {usd(gpus * price)} an hour"
+
+
+def _read(
+    paths: Sequence[str], at: str | None, node: str | None, loaded: settings.Settings
+) -> tuple[intake.Intake, Fleet]:
+    taken = intake.read(paths, at, node, loaded.site)
+    output.warn_of_problems(taken)
+    taken.require_something()
+    return taken, informed(taken.delivery.signals, loaded.site.cluster, loaded.policy, taken.at).fleet

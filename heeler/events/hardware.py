@@ -1,0 +1,188 @@
+"""Facts about what the fleet is made of, and how its parts are joined.
+
+A large fleet has hundreds of thousands of GPUs and cables, so those are slotted dataclasses.
+"""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+from pydantic.dataclasses import dataclass
+
+from heeler.events.component import gpu_by_index
+from heeler.events.record import UNKNOWN, Model, Name, Time, digest
+
+_CONFIG = ConfigDict(defer_build=True, allow_inf_nan=False)
+
+DeviceKind = Literal["gpu", "nic", "dpu", "nvswitch", "pcie_switch", "root_port"]
+Number = Annotated[int, Field(ge=0, le=65535)]
+Guid = Annotated[int, Field(ge=0, lt=2**64)]
+
+
+@dataclass(frozen=True, slots=True, config=_CONFIG)
+class Gpu:
+    """The names that one source has for one GPU."""
+
+    index: Number | None = None
+    uuid: Name | None = None
+    address: Name | None = None
+    serial: Name | None = None
+    slot: Name | None = None  # the BMC's name for it
+
+    @property
+    def id(self) -> str:
+        by_index = None if self.index is None else gpu_by_index(self.index)
+        return self.address or by_index or self.slot or UNKNOWN
+
+
+class Gpus(Model):
+    """Some or all of the GPUs in a node at one time."""
+
+    type: Literal["gpus"] = "gpus"
+    node: Name
+    source: Name
+    gpus: tuple[Gpu, ...]
+
+
+class Versions(Model):
+    """What a node says that it runs: any of `VERSIONS`."""
+
+    type: Literal["versions"] = "versions"
+    node: Name
+    source: Name
+    versions: dict[Name, Name]
+
+
+VERSIONS = ("driver", "vbios", "bios", "kernel", "power_limit")
+
+
+@dataclass(frozen=True, slots=True, config=_CONFIG)
+class Device:
+    id: Name  # its PCI address, where the source gives one; for a switch, that of its upstream port
+    kind: DeviceKind
+    parent: Name | None = None
+    numa: Number | None = None
+    names: tuple[Name, ...] = ()  # GPU3, mlx5_3
+    board: Number | None = None  # GPUs with the same number are joined by NVLink
+
+
+class Template(Model):
+    """The inside of one type of machine, as one source sees it."""
+
+    type: Literal["template"] = "template"
+    devices: tuple[Device, ...]
+    numa: tuple[Number, ...] = ()
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.model_dump_json())
+
+
+class Layout(Model):
+    """Which template a source found a node to have."""
+
+    type: Literal["layout"] = "layout"
+    node: Name
+    source: Name
+    template: Name
+
+
+class Guest(Model):
+    """A virtual machine, and the devices that are passed through to it."""
+
+    type: Literal["guest"] = "guest"
+    name: Name
+    node: Name
+    addresses: dict[Name, Name]  # the guest's -> the host's
+
+
+@dataclass(frozen=True, slots=True, config=_CONFIG)
+class Lanes:
+    speed: Annotated[float, Field(gt=0, le=1000)]  # GT/s
+    width: Annotated[int, Field(gt=0, le=64)]
+
+    def __str__(self) -> str:
+        return f"{self.speed:g} GT/s x{self.width}"
+
+
+class Hop(Model):
+    """A PCIe link on the way to a GPU or a fabric NIC."""
+
+    address: Name  # of its lower end
+    kind: DeviceKind
+    running: Lanes
+    lower: Lanes  # what each end can do
+    upper: Lanes | None = None
+
+
+class Hops(Model):
+    type: Literal["hops"] = "hops"
+    node: Name
+    hops: tuple[Hop, ...]
+
+
+class Port(Model):
+    name: Name
+    guid: Guid | None = None
+    up: bool
+    state: str
+
+
+class Ports(Model):
+    """A node's fabric ports at one moment."""
+
+    type: Literal["ports"] = "ports"
+    node: Name
+    ports: tuple[Port, ...]
+
+
+class Nics(Model):
+    """A node's own names for its ports, which the fabric knows by GUID."""
+
+    type: Literal["nics"] = "nics"
+    node: Name
+    guids: dict[Name, Guid]
+
+
+@dataclass(frozen=True, slots=True, config=_CONFIG)
+class Cable:
+    """What one port of a switch leads to: another switch, or a NIC."""
+
+    port: Number
+    switch: Name | None = None
+    node: Name | None = None
+    nic: Name | None = None
+    guid: Guid | None = None
+    lost: bool = False  # an earlier survey found it, and the latest did not
+
+
+class Switch(Model):
+    type: Literal["switch"] = "switch"
+    guid: Guid
+    name: Name
+    cables: tuple[Cable, ...]
+    whole: bool = True  # if not, the survey was cut short, and a cable that it lacks may still be there
+
+
+class Group(Model):
+    name: Name
+    nodes: str = ""  # host lists
+    switches: str = ""
+
+
+class Groups(Model):
+    """All the switches, or all the blocks, of a scheduler's topology."""
+
+    type: Literal["groups"] = "groups"
+    kind: Literal["switch", "nvlink_domain"]
+    groups: tuple[Group, ...]
+
+
+class Status(Model):
+    """The parts of a node that one source covers and finds nothing wrong with."""
+
+    type: Literal["status"] = "status"
+    node: Name
+    source: Name
+    healthy: tuple[Name, ...]
+    since: Time

@@ -1,0 +1,54 @@
+"""Versions and serial numbers in one spelling, so that two sources' can be compared."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from heeler.events.hardware import Gpu
+from heeler.events.record import plain
+
+_NOTHING = re.compile(
+    r"(?:GPU-)?[0-]*|\[?(?:N/A|Not \w+|Unknown.*|GPU is lost|.*deprecated)\]?|\?+", re.IGNORECASE
+)
+_WATTS = re.compile(r"(\d{1,6})(?:\.\d+)?\s*W?", re.IGNORECASE)
+_UUID = re.compile(r"(?:GPU-)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.IGNORECASE)
+
+
+def mark(text: str | None) -> str | None:
+    """A UUID, a serial number or a version; None for the ways in which tools say that they have none."""
+    text = plain(text or "", 100)
+    return None if _NOTHING.fullmatch(text) else text
+
+
+def uuid(text: str | None) -> str | None:
+    known = mark(text)
+    return f"GPU-{match[1].lower()}" if known and (match := _UUID.fullmatch(known)) else known
+
+
+def versions(seen: Mapping[str, Iterable[str | None]]) -> dict[str, str]:
+    """A node whose GPUs differ has all of their versions."""
+    spelled = {
+        name: sorted({_spelled(name, value) for value in map(mark, values) if value})
+        for name, values in seen.items()
+    }
+    return {name: plain("+".join(values), 100) for name, values in spelled.items() if values}
+
+
+def distinct(gpus: Sequence[Gpu]) -> tuple[Gpu, ...]:
+    """A number that several GPUs share is their board's, or a blank, and tells none of them apart."""
+    shared = Counter(name for gpu in gpus for name in (gpu.uuid, gpu.serial))
+    return tuple(
+        replace(
+            gpu,
+            uuid=gpu.uuid if shared[gpu.uuid] == 1 else None,
+            serial=gpu.serial if shared[gpu.serial] == 1 else None,
+        )
+        for gpu in gpus
+    )
+
+
+def _spelled(name: str, value: str) -> str:
+    if name == "power_limit" and (watts := _WATTS.fullmatch(value)):
+        return f"{watts[1]} W"
+    return value.upper() if name == "vbios" else value

@@ -1,0 +1,89 @@
+"""`nvidia-smi -q`, as text or XML: each GPU's names, its versions and its NVLink clique."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from xml.etree.ElementTree import Element
+
+from heeler.events.component import pci_address
+from heeler.events.facts import Node
+from heeler.events.hardware import Gpu, Gpus, Versions
+from heeler.sources import logs, reported, times
+from heeler.sources.document import Block
+from heeler.sources.reading import Reading, lines
+
+_SIGN = re.compile(r"=NVSMI LOG=|^Attached GPUs +:", re.MULTILINE)
+_GPU = re.compile(r"\s*GPU ([0-9A-Fa-f]{4,8}:[0-9A-Fa-f:.]+)\s*")
+_SXM_SLOTS = [str(number) for number in range(1, 9)]
+
+_Fields = dict[str, str]  # the first value of each field, under its name in lower case and run together
+
+
+def recognises(text: str) -> bool:
+    return _SIGN.search(text) is not None
+
+
+def read(blocks: Iterable[Block], reading: Reading) -> None:
+    header: _Fields = {}
+    gpus: dict[str, _Fields] = {}
+    fields = header
+    for _, line in lines(logs.searched(blocks, reading)):
+        if gpu := _GPU.fullmatch(line):
+            fields = gpus.setdefault(gpu[1], {})
+        else:
+            name, _, value = line.partition(" : ")
+            fields.setdefault(_key(name), value.strip())
+    _observe(header, gpus, reading)
+
+
+def recognises_xml(root: Element) -> bool:
+    return root.tag == "nvidia_smi_log"
+
+
+def read_xml(root: Element, reading: Reading) -> None:
+    gpus = {gpu.get("id", ""): _fields(gpu.iter()) for gpu in root.iterfind("gpu")}
+    _observe(_fields(root), gpus, reading)
+
+
+def _fields(elements: Iterable[Element]) -> _Fields:
+    return dict(reversed([(_key(element.tag), (element.text or "").strip()) for element in elements]))
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _observe(header: _Fields, pages: dict[str, _Fields], reading: Reading) -> None:
+    node, time = reading.context.host(), times.ctime(header.get("timestamp", ""), reading.context)
+    whole = header.get("attachedgpus") == str(len(pages))  # with -i, the order does not give the index
+    # On an eight-GPU board the module id is the number of the SXM socket, which is how the BMC names a GPU.
+    socketed = sorted(fields.get("moduleid", "") for fields in pages.values()) == _SXM_SLOTS
+    gpus = []
+    for index, (address, fields) in enumerate(pages.items()):
+        with reading.record(f"GPU {index}", address):
+            gpu = Gpu(
+                index=index if whole else None,
+                uuid=reported.uuid(fields.get("uuid") or fields.get("gpuuuid")),
+                address=pci_address(address),
+                serial=reported.mark(fields.get("serial") or fields.get("serialnumber")),
+            )
+            gpus.append(replace(gpu, slot=f"GPU_SXM_{fields['moduleid']}") if socketed else gpu)
+    if gpus:
+        reading.observe(Gpus(node=node, source="nvidia-smi", gpus=reported.distinct(gpus)), time)
+    seen = {
+        "driver": [header.get("driverversion")],
+        "vbios": [fields.get("vbiosversion") for fields in pages.values()],
+        "power_limit": [
+            fields.get("currentpowerlimit") or fields.get("powerlimit") for fields in pages.values()
+        ],
+    }
+    if versions := reported.versions(seen):
+        reading.observe(Versions(node=node, source="nvidia-smi", versions=versions), time)
+    if cliques := sorted(filter(None, map(_clique, pages.values()))):
+        reading.observe(Node(source="driver", name=node, domain=cliques[len(cliques) // 2]), time)
+
+
+def _clique(fields: _Fields) -> str | None:
+    """Spelled as in the Kubernetes label nvidia.com/gpu.clique."""
+    cluster, clique = reported.mark(fields.get("clusteruuid")), fields.get("cliqueid", "")
+    return f"{cluster}.{clique[:10]}" if cluster and clique.isdecimal() else None

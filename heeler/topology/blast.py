@@ -1,0 +1,129 @@
+"""What a part takes with it: the GPUs behind it, and the jobs that hold them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from heeler.events.component import Component
+from heeler.topology.fleet import Fleet
+from heeler.topology.schedule import Run
+
+
+@dataclass(frozen=True)
+class Blast:
+    gpus: int
+    runs: frozenset[Run]
+    others: frozenset[str]  # nodes that hold none of those runs
+
+    @property
+    def jobs(self) -> tuple[str, ...]:
+        return tuple(sorted({run.job.id for run in self.runs}))
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """Listed on demand: a job may have tens of thousands."""
+        return tuple(sorted(self.others.union(*(run.nodes for run in self.runs))))
+
+
+def nodes_behind(fleet: Fleet, part: Component) -> list[str]:
+    if part.node is None:
+        return fleet.fabric.nodes_under((part.type, part.id))
+    domain = fleet.fabric.domains.get(part.node) if fleet.roster[part.node].tray else None
+    return fleet.fabric.nodes_under(("nvlink_domain", domain)) if domain else [part.node]
+
+
+def gpus_behind(fleet: Fleet, part: Component) -> list[str] | None:
+    """The GPUs of its own node that a part serves. None means all of them, or that it cannot be told."""
+    if part.type == "gpu":
+        return [part.id]
+    if part.node is None or part.type not in ("pcie_link", "pcie_switch", "root_port", "numa"):
+        return None
+    interior = fleet.interiors.of(part.node)
+    if interior is None or not interior.behind(part.id):
+        return [part.id] if fleet.identities.find(part.node, part.id) else None
+    return [gpu for gpu in interior.gpus if gpu in interior.behind(part.id)] or None
+
+
+def holding(fleet: Fleet, part: Component, runs: Sequence[Run], at: datetime) -> tuple[Run, ...]:
+    """Of the runs on a part's node, those that it serves. A run whose GPUs are not known may be one."""
+    node = part.node
+    gpus = gpus_behind(fleet, part) if any(run.job.holds for run in runs) else None
+    indexes = {_index(fleet, node, gpu, at) for gpu in gpus} if node and gpus else {None}
+    if None in indexes:
+        return tuple(runs)
+    return tuple(run for run in runs if node not in run.holds or indexes.intersection(run.holds[node]))
+
+
+def runs_behind(fleet: Fleet, part: Component, at: datetime) -> tuple[Run, ...]:
+    """The runs that would stop or slow if a part did."""
+    if part.type == "switch" and fleet.fabric.cabling.below.get(part.id):
+        return runs_crossing(fleet, part.id, at)
+    runs = {run: None for node in nodes_behind(fleet, part) for run in fleet.schedule.runs_on(node, at)}
+    return holding(fleet, part, list(runs), at)
+
+
+def runs_crossing(fleet: Fleet, switch: str, at: datetime) -> tuple[Run, ...]:
+    """The runs that use a switch's links to other switches: those that no one leaf under it can hold."""
+    fabric = fleet.fabric
+    lowers = sorted(fabric.cabling.below.get(switch) or [switch])
+    crossing: dict[Run, bool] = {}
+    for nodes in (set(fabric.nodes_under(("switch", lower))) for lower in lowers):
+        for run in {run for node in nodes for run in fleet.schedule.runs_on(node, at)}:
+            crossing[run] = crossing.get(run, True) and not nodes.issuperset(run.nodes)
+    return tuple(sorted((run for run, crosses in crossing.items() if crosses), key=lambda run: run.id))
+
+
+def is_redundant(fleet: Fleet, part: Component) -> bool:
+    """Whether each switch under it has another way up, so that its loss would only slow the jobs."""
+    lowers = fleet.fabric.cabling.below.get(part.id, ()) if part.type == "switch" else ()
+    return bool(lowers) and all(len(fleet.fabric.above(("switch", lower), "switch")) > 1 for lower in lowers)
+
+
+def blast_of(fleet: Fleet, part: Component, at: datetime, assumed: int) -> Blast:
+    """If a part stopped now: the jobs behind it, whole, and the idle GPUs."""
+    runs = frozenset(runs_behind(fleet, part, at))
+    on = {node: fleet.schedule.runs_on(node, at) for node in nodes_behind(fleet, part)}
+    others = [node for node, held in on.items() if runs.isdisjoint(held) and (part.node or not held)]
+    gpus = sum(fleet.run_gpus(run, assumed) for run in runs)
+    gpus += sum(_idle_gpus(fleet, node, [part], at, assumed) for node in others)
+    return Blast(gpus, runs, frozenset(others))
+
+
+def blast_so_far(
+    fleet: Fleet, parts: Iterable[Component], runs: Iterable[Run], at: datetime, assumed: int
+) -> Blast:
+    """The runs that a fault has hit, whole, and the GPUs behind those parts that hold none of them."""
+    runs = frozenset(runs)
+    shares: dict[str, list[float]] = defaultdict(list)
+    for run in runs:
+        share = fleet.run_gpus(run, assumed) / len(run.nodes)
+        for node in run.nodes:
+            shares[node].append(share)
+    # Jobs that followed one another on a node used the same GPUs.
+    gpus = round(
+        sum(min(sum(held), max([fleet.gpus(node, assumed), *held])) for node, held in shares.items())
+    )
+    outside: dict[str, list[Component]] = defaultdict(list)
+    for part in set(parts):
+        for node in nodes_behind(fleet, part) if part.node or not runs else ():
+            if node not in shares:
+                outside[node].append(part)
+    gpus += sum(_idle_gpus(fleet, node, own, at, assumed) for node, own in outside.items())
+    return Blast(gpus, runs, frozenset(outside))
+
+
+def _idle_gpus(fleet: Fleet, node: str, parts: list[Component], at: datetime, assumed: int) -> int:
+    """A node whose jobs are unknown is taken to run one of its own."""
+    behind = [gpus_behind(fleet, part) if part.node == node else None for part in parts]
+    if None in behind or (fleet.hides_work(node) and not fleet.schedule.runs_on(node, at)):
+        return fleet.gpus(node, assumed)
+    return len({gpu for gpus in behind for gpu in gpus or ()})
+
+
+def _index(fleet: Fleet, node: str, gpu: str, at: datetime) -> int | None:
+    known = fleet.identities.find(node, gpu, at)
+    if known and known.index is not None:
+        return known.index
+    interior = fleet.interiors.of(node)
+    return interior.index(gpu) if interior else None

@@ -1,0 +1,185 @@
+"""Which switch each NIC is cabled to, how the switches are joined, and which rail each leaf carries."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from functools import lru_cache
+from itertools import pairwise
+
+from heeler.events.hardware import Group, Nics, Switch
+from heeler.topology import hostlist
+from heeler.topology.roster import Conflict, Roster
+
+_MANAGED = re.compile(r"MF\d*;([^:]+):.*")  # a managed switch describes itself as MF0;NAME:MODEL/U1
+_NUMBERED_NIC = re.compile(r"mlx\d_(\d{1,4})|HCA-(\d{1,4})")
+
+
+class Cabling:
+    """A survey of the fabric is believed before a list that people keep."""
+
+    def __init__(
+        self,
+        surveyed: Iterable[tuple[datetime, Switch]],
+        nics: Iterable[Nics],
+        tree: Iterable[Group],
+        roster: Roster,
+    ) -> None:
+        self.cables: dict[str, dict[str, str]] = defaultdict(dict)  # node -> NIC -> switch
+        self.lost: set[tuple[str, str]] = set()  # the NICs that the latest survey did not find
+        self.leaves: dict[str, set[str]] = defaultdict(set)  # of the nodes whose NICs are not known
+        self.below: dict[str, set[str]] = defaultdict(set)  # switch -> the switches under it
+        self.peers: dict[str, frozenset[str]] = {}  # switch -> those that a survey found it cabled to
+        self.levels: dict[str, int] = {}  # a leaf is 1
+        self.conflicts: list[Conflict] = []
+        self._roster = roster
+        # The newest first, so that a cable which has been moved is found where it now is.
+        switches = [s for _, s in sorted(surveyed, key=lambda entry: (entry[0], entry[1].guid), reverse=True)]
+        self._survey(switches, nics)
+        self._layer(switches)
+        short = Counter(map(short_name, self.levels))
+        self._names = {short_name(name): name for name in self.levels if short[short_name(name)] == 1}
+        self._take_lists()
+        self._take_tree(tree)
+        self._level_the_listed()
+        self.rails = self._find_rails()
+
+    def switch(self, name: str) -> str:
+        """People call a switch by its host name, which is only a part of its description."""
+        return name if name in self.levels else self._names.get(name.lower(), name)
+
+    def _survey(self, switches: list[Switch], nics: Iterable[Nics]) -> None:
+        owners = {
+            guid: (fact.node, nic)
+            for fact in sorted(nics, key=lambda fact: fact.node)
+            for nic, guid in fact.guids.items()
+        }
+        for lost in (False, True):
+            for switch in switches:
+                for cable in switch.cables:
+                    if cable.switch or cable.lost != lost:
+                        continue
+                    host, nic = owners.get(cable.guid or -1) or (cable.node, cable.nic)
+                    if not host or not nic:
+                        continue
+                    node = self._roster.name(host)
+                    if lost and nic not in self.cables[node]:
+                        self.lost.add((node, nic))
+                    first = self.cables[node].setdefault(nic, switch.name)
+                    if first != switch.name and not lost:
+                        self._differ(node, f"{nic} of {node} was found on both {first} and {switch.name}")
+
+    def _layer(self, switches: list[Switch]) -> None:
+        """Count up from the leaves. A spine may have a management host or two, and is still a spine."""
+        peers: dict[str, set[str]] = defaultdict(set)
+        hosts: Counter[str] = Counter()
+        for switch in switches:
+            linked = [cable.switch for cable in switch.cables if cable.switch]
+            hosts[switch.name] = len(switch.cables) - len(linked)
+            peers[switch.name].update(linked)
+            for peer in linked:
+                peers[peer].add(switch.name)
+        self.peers = {name: frozenset(others) for name, others in peers.items()}
+        layer = {
+            name
+            for name, others in peers.items()
+            if hosts[name] and (hosts[name] * 4 > len(others) or all(hosts[name] >= hosts[o] for o in others))
+        }
+        level = 1
+        while layer:
+            self.levels |= dict.fromkeys(layer, level)
+            layer = {peer for name in layer for peer in peers[name] if peer not in self.levels}
+            level += 1
+        for name, others in peers.items():
+            self.levels.setdefault(name, 1)
+            self.below[name] = {other for other in others if self.levels.get(other, 1) < self.levels[name]}
+
+    def _take_lists(self) -> None:
+        for node in sorted(machine.name for machine in self._roster):
+            for account in self._roster.accounts(node):
+                for nic, listed in account.cables:
+                    found = self.cables[node].setdefault(nic, self.switch(listed))
+                    self.below.setdefault(found, set())
+                    if found != self.switch(listed):
+                        self._differ(node, f"{nic} of {node} is listed on {listed}, and was found on {found}")
+                path = [self.switch(name) for name in account.switches]
+                for leaf in path[:1]:
+                    self._hang(node, leaf, f"the {account.source}")
+                for lower, upper in pairwise(path):
+                    self._join(upper, lower)
+
+    def _take_tree(self, tree: Iterable[Group]) -> None:
+        for group in tree:
+            switch = self.switch(group.name)
+            self.below.setdefault(switch, set())
+            for node in hostlist.expand(group.nodes):
+                self._hang(self._roster.name(node), switch, "topology.conf")
+            for lower in hostlist.expand(group.switches):
+                self._join(switch, self.switch(lower))
+
+    def _hang(self, node: str, leaf: str, source: str) -> None:
+        self.below.setdefault(leaf, set())
+        cabled = self.cables.get(node, {}).values()
+        if leaf in self.peers and cabled and leaf not in cabled:
+            self._differ(node, f"By {source} {node} is on {leaf}, and no cable was found between them")
+        elif leaf not in cabled:
+            self.leaves[node].add(leaf)
+
+    def _join(self, upper: str, lower: str) -> None:
+        self.below.setdefault(lower, set())
+        self.below[upper].add(lower)
+
+    def _level_the_listed(self) -> None:
+        """Level by level, upwards. A switch that is listed as lying under itself loses that link."""
+        above: dict[str, list[str]] = defaultdict(list)
+        for upper, lowers in self.below.items():
+            for lower in lowers:
+                above[lower].append(upper)
+        waiting = {name: len(lowers) for name, lowers in self.below.items()}
+        ready = [name for name, count in waiting.items() if not count]
+        stuck = iter(sorted(waiting))
+        while waiting:
+            name = ready.pop() if ready else next(name for name in stuck if name in waiting)
+            if circle := {lower for lower in self.below[name] if lower in waiting}:
+                self._differ(name, f"The switches under {name} go round in a circle, through {min(circle)}")
+                self.below[name] -= circle
+            del waiting[name]
+            self.levels[name] = 1 + max((self.levels[lower] for lower in self.below[name]), default=0)
+            for upper in (upper for upper in above[name] if upper in waiting):
+                waiting[upper] -= 1
+                if not waiting[upper]:
+                    ready.append(upper)
+
+    def _find_rails(self) -> dict[str, str]:
+        """A leaf carries a rail if over two thirds of its NICs have the same place in their nodes."""
+        places: dict[str, list[str]] = defaultdict(list)
+        for cables in self.cables.values():
+            for nic, leaf in cables.items():
+                places[leaf].append(_place(nic))
+        rails = {}
+        for leaf, seen in places.items():
+            ((place, count),) = Counter(seen).most_common(1)
+            if count * 3 > len(seen) * 2:
+                rails[leaf] = place
+        most = len(set(rails.values())) // 2 + 1  # a management host has a NIC or two, on any rail
+        for node, cables in self.cables.items():
+            for nic, leaf in cables.items():
+                if len(cables) >= most and rails.get(leaf, _place(nic)) != _place(nic):
+                    self._differ(
+                        node, f"{nic} of {node} is cabled to {leaf}, which carries rail {rails[leaf]}"
+                    )
+        return rails
+
+    def _differ(self, about: str, text: str) -> None:
+        self.conflicts.append(Conflict(about, text + "."))
+
+
+def short_name(switch: str) -> str:
+    return _MANAGED.sub(r"\1", switch).lower()
+
+
+@lru_cache(maxsize=1024)
+def _place(nic: str) -> str:
+    """The driver counts its adapters from mlx5_0, and older node descriptions from HCA-1."""
+    match = _NUMBERED_NIC.fullmatch(nic)
+    return nic if match is None else match[1] or str(int(match[2]) - 1)

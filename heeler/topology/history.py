@@ -1,0 +1,45 @@
+"""What was said of each node over time."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from heeler.events.hardware import Gpus, Versions
+from heeler.topology.roster import Roster
+
+F = TypeVar("F", Gpus, Versions)
+
+
+class History(Generic[F]):
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+        self._said: dict[str, list[tuple[datetime, F]]] = defaultdict(list)
+
+    def learn(self, fact: F, time: datetime) -> None:
+        self._roster.hear_of(fact.node)
+        self._said[fact.node].append((time, fact))
+
+    def forget(self, fact: F, time: datetime) -> None:
+        self._said[fact.node].remove((time, fact))
+
+    def nodes(self) -> Iterable[str]:
+        return {self._roster.name(node) for node in self._said}
+
+    def changed_since(self, time: datetime) -> set[str]:
+        return {
+            self._roster.name(node) for node, said in self._said.items() if any(at > time for at, _ in said)
+        }
+
+    def of(self, node: str) -> list[tuple[datetime, F]]:
+        """Oldest first, in an order that owes nothing to that of arrival."""
+        said = [entry for name in self._roster.spellings(node) for entry in self._said.get(name, ())]
+        if len({time for time, _ in said}) < len(said):
+            said.sort(key=lambda entry: entry[1].model_dump_json())
+        return sorted(said, key=lambda entry: entry[0])
+
+    def nearest(self, node: str, at: datetime | None) -> list[F]:
+        """From the latest before `at` back to the oldest, and then those that came after."""
+        said: list[tuple[datetime, F]] = self.of(node)
+        before: list[F] = [fact for time, fact in said if at is None or time <= at]
+        return before[::-1] + [fact for _, fact in said[len(before) :]]

@@ -1,0 +1,124 @@
+"""The cluster's nodes: every source's account of each, merged, under one spelling of its name."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from heeler.events.facts import Node
+
+_TRUST = ("scheduler", "kubernetes", "driver", "inventory", "cabling")  # live sources first
+
+
+class Conflict(NamedTuple):
+    """Two sources, or two lines of one, that cannot both be right."""
+
+    about: str  # a node or a switch
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    name: str
+    state: str | None = None
+    gpus: int | None = None
+    spare: bool = False
+    model: str | None = None
+    rack: str | None = None
+    tray: bool = False
+    reported: datetime | None = None  # when the scheduler last spoke of it
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.revision = 0  # rises when a node comes, goes or moves
+        self._machines: dict[str, Machine] = {}
+        self._accounts: dict[str, tuple[Node, ...]] = {}
+        self._jobs: Counter[str] = Counter()  # how many runs name a node
+        self._long: dict[str, set[str]] = defaultdict(set)  # a short name -> its other spellings
+
+    def __iter__(self) -> Iterator[Machine]:
+        return iter(self._machines.values())
+
+    def __contains__(self, node: str) -> bool:
+        return node in self._machines
+
+    def __getitem__(self, node: str) -> Machine:
+        return self._machines.get(node) or Machine(node)
+
+    def accounts(self, node: str) -> tuple[Node, ...]:
+        """The most trusted first."""
+        return self._accounts.get(node, ())
+
+    def name(self, node: str) -> str:
+        """The fleet's own spelling of a host name, which logs may give in capitals or with a domain."""
+        if node in self._machines:
+            return node
+        known = [spelling for spelling in self._alike(node) if spelling in self._machines]
+        return known[0] if len(known) == 1 else node
+
+    def spellings(self, node: str) -> list[str]:
+        """All those under which a source may have spoken of a node."""
+        alike = self._alike(node)
+        if alike == [node]:
+            return alike
+        return sorted({node, *(other for other in alike if self.name(other) == self.name(node))})
+
+    def hear_of(self, node: str) -> None:
+        if (short := _short(node)) != node:
+            self._long[short].add(node)
+
+    def learn(self, node: Node, time: datetime) -> None:
+        before = self.accounts(node.name)
+        others = [account for account in before if account.source != node.source]
+        accounts = tuple(sorted([*others, node], key=lambda account: _TRUST.index(account.source)))
+        self.revision += list(map(_place, before)) != list(map(_place, accounts))
+        self.hear_of(node.name)
+        self._accounts[node.name] = accounts
+        counts = [account.gpus for account in accounts if account.gpus is not None]
+        self._machines[node.name] = Machine(
+            name=node.name,
+            state=_first(account.state for account in accounts),
+            gpus=next(filter(None, counts), 0) if counts else None,
+            spare=any(account.spare for account in accounts),
+            model=_first(account.model for account in accounts),
+            rack=_first(account.rack for account in accounts),
+            tray=any(account.tray for account in accounts),
+            reported=time if node.source == "scheduler" else self[node.name].reported,
+        )
+
+    def employ(self, nodes: Iterable[str]) -> None:
+        """A job names these nodes, which may be all that is known of them."""
+        for node in nodes:
+            self._jobs[node] += 1
+            if node not in self._machines:
+                self.hear_of(node)
+                self._machines[node] = Machine(node)
+                self.revision += 1
+
+    def release(self, nodes: Iterable[str]) -> None:
+        """Drop the nodes that no fact speaks of any more, as a roster rebuilt from its facts would."""
+        for node in nodes:
+            self._jobs[node] -= 1
+            if not self._jobs[node]:
+                del self._jobs[node]
+                if node not in self._accounts:
+                    del self._machines[node]
+                    self.revision += 1
+
+    def _alike(self, node: str) -> list[str]:
+        short = _short(node)
+        return [short, *self._long.get(short, ())]
+
+
+def _place(node: Node) -> tuple[object, ...]:
+    return node.source, node.model, node.rack, node.domain, node.tray, node.switches, node.cables
+
+
+def _first(values: Iterable[str | None]) -> str | None:
+    return next(filter(None, values), None)
+
+
+def _short(host: str) -> str:
+    return host if host.replace(".", "").isdigit() else host.partition(".")[0].lower()

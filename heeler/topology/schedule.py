@@ -1,0 +1,142 @@
+"""Which job held which node's GPUs, and when."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from heeler.events.facts import Job
+from heeler.topology import hostlist
+from heeler.topology.roster import Roster
+
+# A job's processes are still being torn down, and still logging, after the scheduler has ended it.
+_TEARDOWN = timedelta(minutes=2)
+_NEARBY = timedelta(hours=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    job: Job
+    nodes: tuple[str, ...]
+    seen: datetime  # when the scheduler last spoke of it
+
+    @cached_property
+    def holds(self) -> dict[str, tuple[int, ...]]:
+        """Its GPUs on each node, by index, where the scheduler says."""
+        return {node: gpus for nodes, gpus in self.job.holds.items() for node in hostlist.expand(nodes)}
+
+    @cached_property
+    def id(self) -> str:
+        return self.job.run
+
+
+class Schedule:
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+        self._runs: dict[str, dict[str, Run]] = {}  # by job, then by run
+        self._on: dict[str, list[tuple[str, str]]] = defaultdict(list)  # node -> job and run
+        self._checkpoints: dict[str, set[datetime]] = defaultdict(set)
+
+    def learn(self, job: Job, time: datetime) -> None:
+        runs = self._runs.setdefault(job.id, {})
+        before = runs.get(job.run)
+        if before and before.job.nodes == job.nodes:
+            runs[job.run] = Run(job, before.nodes, time)
+            return
+        run = runs[job.run] = Run(job, tuple(dict.fromkeys(hostlist.expand(job.nodes))), time)
+        self._roster.employ(run.nodes)
+        key = (job.id, run.id)
+        for node in run.nodes:
+            self._on[node].append(key)
+        if before:
+            self._vacate(before)
+
+    def forget(self, job: Job) -> None:
+        self._vacate(self._runs[job.id].pop(job.run))
+        if not self._runs[job.id]:
+            del self._runs[job.id]
+
+    def learn_checkpoint(self, job: str, time: datetime) -> None:
+        self._checkpoints[job].add(time)
+
+    def forget_checkpoint(self, job: str, time: datetime) -> None:
+        self._checkpoints[job].discard(time)
+        if not self._checkpoints[job]:
+            del self._checkpoints[job]
+
+    def running(self, at: datetime) -> list[Run]:
+        return [run for runs in self._runs.values() for run in runs.values() if self.is_running(run, at)]
+
+    def runs_on(self, node: str, at: datetime) -> tuple[Run, ...]:
+        """The runs that held a node's GPUs at a given time."""
+        runs = sorted(self._ever_on(node), key=lambda run: (run.seen, run.id), reverse=True)
+        machine = self._roster[node]
+        idle_at = machine.reported if machine.state == "idle" else None
+        held: list[Run] = []
+        for run in runs:
+            share = (run.job.gpus or 0) // len(run.nodes)
+            newer = sum((other.job.gpus or 0) // len(other.nodes) for other in held if other.seen > run.seen)
+            # A job can end between two reports without our hearing of it.
+            displaced = bool(machine.gpus and newer and newer + share > machine.gpus)
+            vacated = idle_at is not None and run.job.ended is None and run.seen < idle_at <= at
+            if self.is_running(run, at) and not displaced and not vacated:
+                held.append(run)
+        # A job that asked for no GPU may have the node to itself, or may be using just its CPUs.
+        return tuple([run for run in held if run.job.gpus] or held)
+
+    def runs_logging(self, node: str, at: datetime, from_a_process: bool) -> tuple[Run, ...]:
+        """The runs that something which a node logged belongs to. A process always belongs to some job."""
+        held = self.runs_on(node, at) or self.runs_on(node, at - _TEARDOWN)
+        if held or not from_a_process:
+            return held
+        runs = self._ever_on(node)
+        ended = [run for run in runs if run.job.ended and timedelta() <= at - run.job.ended <= _NEARBY]
+        return _latest(ended or _requeued(runs, at))
+
+    def runs_of(self, job: str, at: datetime) -> tuple[Run, ...]:
+        """The run that something which a job logged belongs to."""
+        runs = list(self._runs.get(job, {}).values())
+        return _latest([run for run in runs if run.job.started <= at] or _requeued(runs, at))
+
+    def is_running(self, run: Run, at: datetime) -> bool:
+        job = run.job
+        if at < job.started or (job.ended and at >= job.ended):
+            return False
+        if not job.ended and job.deadline and at > max(job.deadline, run.seen):
+            return False
+        return not any(job.started < other.job.started <= at for other in self._runs[job.id].values())
+
+    def hides_work(self, node: str) -> bool:
+        """Whether a node with no known job may be running one that no scheduler has named."""
+        machine = self._roster[node]
+        if machine.reported is None:
+            return self.last_heard(node) is None
+        # A job that ended after the node was last reported, or just before, explains why it was busy.
+        ends = (run.job.ended for run in self._ever_on(node) if run.job.ended)
+        return machine.state == "busy" and all(end < machine.reported - _TEARDOWN for end in ends)
+
+    def last_heard(self, node: str) -> datetime | None:
+        """When the scheduler last spoke of any job on a node."""
+        return max((run.seen for run in self._ever_on(node)), default=None)
+
+    def checkpoints(self, run: Run, until: datetime) -> list[datetime]:
+        return sorted(at for at in self._checkpoints.get(run.job.id, ()) if run.job.started <= at <= until)
+
+    def _ever_on(self, node: str) -> list[Run]:
+        return [self._runs[job][run] for job, run in self._on.get(node, ())]
+
+    def _vacate(self, run: Run) -> None:
+        for node in run.nodes:
+            self._on[node].remove((run.job.id, run.id))
+            if not self._on[node]:
+                del self._on[node]
+        self._roster.release(run.nodes)
+
+
+def _requeued(runs: list[Run], at: datetime) -> list[Run]:
+    """The scheduler shows only a requeued job's latest run, which then stands for the one before."""
+    return [run for run in runs if run.job.requeued and timedelta() < run.job.started - at <= _NEARBY]
+
+
+def _latest(runs: list[Run]) -> tuple[Run, ...]:
+    return tuple(sorted(runs, key=lambda run: (run.job.started, run.job.id))[-1:])
