@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo install test lint format kafka chaos schemas clean
+.PHONY: demo install test lint format kafka chaos bench schemas clean
 
 demo: $(READY)
 	@$(BIN)/heeler demo
@@ -28,6 +28,9 @@ kafka:
 chaos: $(READY)
 	$(PYTHON) tools/kafka.py --fetch
 	$(BIN)/python -m tests.kafka.chaos --incidents 2000 --kills 50
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.topology
 
 schemas: $(READY)
 	$(BIN)/python -m tools.schemas

@@ -45,6 +45,13 @@ def facts(reading):
     return [observation.fact for observation in reading.observations]
 
 
+def causes(incidents):
+    return sorted(
+        (i.cause.kind, i.cause.component.type, i.cause.component.node or i.cause.component.id)
+        for i in incidents
+    )
+
+
 class Scene:
     """Each method adds to a file and returns the scene. Times are seconds from T0."""
 

@@ -8,7 +8,7 @@ from heeler.agents.detection import Detection
 from heeler.agents.memory import Sighting
 from heeler.events.component import Component, switch_component
 from heeler.events.facts import Message
-from heeler.events.hardware import Hop, Hops, Lanes, Nics, Ports, Switch
+from heeler.events.hardware import Hop, Hops, Lanes, Nics, Ports, Switch, Wiring
 
 _SURVEYED = "surveyed"
 _MOST_PORTS = 1024
@@ -80,11 +80,10 @@ def judge_switch(detection: Detection, entry: str, time: datetime, switch: Switc
             if surveyed - (sighting.missed or surveyed) > detection.policy.correlation.rewired:
                 del sightings[port]
     now = max([time, surveyed or time, *(sighting.seen for sighting in sightings.values())])
-    cables = tuple(replace(one.cable, lost=one.missed is not None) for _, one in sorted(sightings.items()))
-    detection.tell(switch.model_copy(update={"cables": cables, "whole": True}), now)
+    detection.tell(_wiring(switch, [sightings[port] for port in sorted(sightings)]), now)
 
-    trunks = [cable for cable in cables if cable.switch]
-    lost = Counter(cable.switch for cable in trunks if cable.lost)
+    trunks = [one.cable for one in sightings.values() if one.cable.switch]
+    lost = Counter(one.cable.switch for one in sightings.values() if one.cable.switch and one.missed)
     fault = detection.policy.catalogue.classify("cables_lost", None, "")
     for peer in sorted(filter(None, before.union(cable.switch for cable in trunks))):
         text = f"{lost.total()} of its {len(trunks)} links to switches are gone, {lost[peer]} to {peer}"
@@ -93,6 +92,17 @@ def judge_switch(detection: Detection, entry: str, time: datetime, switch: Switc
             detection.holds(entry, now, message, fault, round(lost.total() / len(trunks), 3))
         elif detection.reading(fault, peer):
             detection.is_clear(now, message, fault)
+
+
+def _wiring(switch: Switch, sightings: list[Sighting]) -> Wiring:
+    hosts = [(one.cable, one.missed) for one in sightings if not one.cable.switch]
+    return Wiring(
+        guid=switch.guid,
+        name=switch.name,
+        peers=tuple(sorted({one.cable.switch for one in sightings if one.cable.switch})),
+        nics=tuple((cable.node, cable.nic, cable.guid) for cable, missed in hosts if not missed),
+        lost=tuple((cable.node, cable.nic, cable.guid) for cable, missed in hosts if missed),
+    )
 
 
 def _note_cables(sightings: dict[int, Sighting], switch: Switch, time: datetime) -> None:

@@ -174,7 +174,7 @@ class Owner:
 
     def _audit(self, direction: Literal["in", "out"], record: Record) -> AuditRecord:
         progress = self._progress
-        entry = AuditRecord(
+        entry = AuditRecord.model_construct(  # checking a record's own dump again would double the cost
             cluster=self.cluster,
             time=record.time,
             sequence=progress.sequence + 1,

@@ -20,7 +20,6 @@ class AuditRecord(Record):
 
     def sealed(self) -> "AuditRecord":
         """A copy whose hash covers every other field, as compact JSON with sorted keys."""
-        content = json.dumps(
-            self.model_dump(mode="json", exclude={"hash"}), sort_keys=True, separators=(",", ":")
-        )
+        fields = {**self.model_dump(mode="json", exclude={"hash", "record"}), "record": self.record}
+        content = json.dumps(fields, sort_keys=True, separators=(",", ":"))
         return self.model_copy(update={"hash": hashlib.sha256(content.encode()).hexdigest()})

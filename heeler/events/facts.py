@@ -20,6 +20,7 @@ from heeler.events.hardware import (
     Switch,
     Template,
     Versions,
+    Wiring,
 )
 from heeler.events.record import Model, Name, Time
 
@@ -117,6 +118,8 @@ class Job(Model):
         return f"{self.id}@{self.started.timestamp():.0f}"
 
 
-_Described = Node | Job | Checkpoint | Gpus | Versions | Template | Layout | Guest | Switch | Groups
-Fact = Annotated[Message | Boot | Scrape | Step | Hops | Ports | _Described, Field(discriminator="type")]
-FleetFact = Annotated[_Described | Nics | Status, Field(discriminator="type")]
+_Described = Node | Job | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups
+Fact = Annotated[
+    Message | Boot | Scrape | Step | Hops | Ports | Switch | _Described, Field(discriminator="type")
+]
+FleetFact = Annotated[_Described | Nics | Wiring | Status, Field(discriminator="type")]

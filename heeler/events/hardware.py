@@ -153,15 +153,27 @@ class Cable:
     node: Name | None = None
     nic: Name | None = None
     guid: Guid | None = None
-    lost: bool = False  # an earlier survey found it, and the latest did not
 
 
 class Switch(Model):
+    """A switch as one survey found it."""
+
     type: Literal["switch"] = "switch"
     guid: Guid
     name: Name
     cables: tuple[Cable, ...]
     whole: bool = True  # if not, the survey was cut short, and a cable that it lacks may still be there
+
+
+class Wiring(Model):
+    """All that a switch is, or lately was, cabled to."""
+
+    type: Literal["wiring"] = "wiring"
+    guid: Guid
+    name: Name
+    peers: tuple[Name, ...]  # other switches
+    nics: tuple[tuple[Name | None, Name | None, Guid | None], ...]  # node, name and GUID, as far as known
+    lost: tuple[tuple[Name | None, Name | None, Guid | None], ...] = ()  # those that the latest survey lacked
 
 
 class Group(Model):

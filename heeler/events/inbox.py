@@ -6,7 +6,7 @@ from pydantic import Field, JsonValue
 
 from heeler.events.component import Component
 from heeler.events.facts import Checkpoint, FleetFact, Job, Node
-from heeler.events.hardware import Gpus, Groups, Guest, Layout, Nics, Status, Switch, Template, Versions
+from heeler.events.hardware import Gpus, Groups, Guest, Layout, Nics, Status, Template, Versions, Wiring
 from heeler.events.record import Model, Record, Time, digest
 
 
@@ -78,7 +78,7 @@ class Dated(Model):
                 about = fact.name
             case Nics():
                 about = fact.node
-            case Switch():
+            case Wiring():
                 about = f"{fact.guid:x}"
             case Groups():
                 about = fact.kind

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import pairwise
 
-from heeler.events.hardware import Group, Nics, Switch
+from heeler.events.hardware import Group, Nics, Wiring
 from heeler.topology import hostlist
 from heeler.topology.roster import Conflict, Roster
 
@@ -20,7 +20,7 @@ class Cabling:
 
     def __init__(
         self,
-        surveyed: Iterable[tuple[datetime, Switch]],
+        surveyed: Iterable[tuple[datetime, Wiring]],
         nics: Iterable[Nics],
         tree: Iterable[Group],
         roster: Roster,
@@ -29,7 +29,7 @@ class Cabling:
         self.lost: set[tuple[str, str]] = set()  # the NICs that the latest survey did not find
         self.leaves: dict[str, set[str]] = defaultdict(set)  # of the nodes whose NICs are not known
         self.below: dict[str, set[str]] = defaultdict(set)  # switch -> the switches under it
-        self.peers: dict[str, frozenset[str]] = {}  # switch -> those that a survey found it cabled to
+        self.peers: dict[str, tuple[str, ...]] = {}  # switch -> those that a survey found it cabled to
         self.levels: dict[str, int] = {}  # a leaf is 1
         self.conflicts: list[Conflict] = []
         self._roster = roster
@@ -39,16 +39,19 @@ class Cabling:
         self._layer(switches)
         short = Counter(map(short_name, self.levels))
         self._names = {short_name(name): name for name in self.levels if short[short_name(name)] == 1}
+        self._joined = False
         self._take_lists()
         self._take_tree(tree)
-        self._level_the_listed()
+        if self._joined:
+            self._level_afresh()
+        self.levels |= dict.fromkeys(self.below.keys() - self.levels.keys(), 1)
         self.rails = self._find_rails()
 
     def switch(self, name: str) -> str:
         """People call a switch by its host name, which is only a part of its description."""
         return name if name in self.levels else self._names.get(name.lower(), name)
 
-    def _survey(self, switches: list[Switch], nics: Iterable[Nics]) -> None:
+    def _survey(self, switches: list[Wiring], nics: Iterable[Nics]) -> None:
         owners = {
             guid: (fact.node, nic)
             for fact in sorted(nics, key=lambda fact: fact.node)
@@ -56,10 +59,8 @@ class Cabling:
         }
         for lost in (False, True):
             for switch in switches:
-                for cable in switch.cables:
-                    if cable.switch or cable.lost != lost:
-                        continue
-                    host, nic = owners.get(cable.guid or -1) or (cable.node, cable.nic)
+                for host, nic, guid in switch.lost if lost else switch.nics:
+                    host, nic = owners.get(guid or 0) or (host, nic)
                     if not host or not nic:
                         continue
                     node = self._roster.name(host)
@@ -69,17 +70,12 @@ class Cabling:
                     if first != switch.name and not lost:
                         self._differ(node, f"{nic} of {node} was found on both {first} and {switch.name}")
 
-    def _layer(self, switches: list[Switch]) -> None:
+    def _layer(self, switches: list[Wiring]) -> None:
         """Count up from the leaves. A spine may have a management host or two, and is still a spine."""
-        peers: dict[str, set[str]] = defaultdict(set)
-        hosts: Counter[str] = Counter()
-        for switch in switches:
-            linked = [cable.switch for cable in switch.cables if cable.switch]
-            hosts[switch.name] = len(switch.cables) - len(linked)
-            peers[switch.name].update(linked)
-            for peer in linked:
-                peers[peer].add(switch.name)
-        self.peers = {name: frozenset(others) for name, others in peers.items()}
+        hosts = Counter({switch.name: len(switch.nics) + len(switch.lost) for switch in switches})
+        peers = self.peers = {switch.name: switch.peers for switch in reversed(switches)}
+        for name in sorted({peer for switch in switches for peer in switch.peers} - peers.keys()):
+            peers[name] = tuple(switch.name for switch in switches if name in switch.peers)
         layer = {
             name
             for name, others in peers.items()
@@ -88,11 +84,11 @@ class Cabling:
         level = 1
         while layer:
             self.levels |= dict.fromkeys(layer, level)
-            layer = {peer for name in layer for peer in peers[name] if peer not in self.levels}
+            layer = set().union(*(peers[name] for name in layer)) - self.levels.keys()
             level += 1
         for name, others in peers.items():
-            self.levels.setdefault(name, 1)
-            self.below[name] = {other for other in others if self.levels.get(other, 1) < self.levels[name]}
+            level = self.levels.setdefault(name, 1)
+            self.below[name] = {o for o in others if self.levels.get(o, 1) < level} if level > 1 else set()
 
     def _take_lists(self) -> None:
         for node in sorted(machine.name for machine in self._roster):
@@ -102,11 +98,10 @@ class Cabling:
                     self.below.setdefault(found, set())
                     if found != self.switch(listed):
                         self._differ(node, f"{nic} of {node} is listed on {listed}, and was found on {found}")
-                path = [self.switch(name) for name in account.switches]
-                for leaf in path[:1]:
-                    self._hang(node, leaf, f"the {account.source}")
-                for lower, upper in pairwise(path):
-                    self._join(upper, lower)
+                if path := [self.switch(name) for name in account.switches]:
+                    self._hang(node, path[0], f"the {account.source}")
+                    for lower, upper in pairwise(path):
+                        self._join(upper, lower)
 
     def _take_tree(self, tree: Iterable[Group]) -> None:
         for group in tree:
@@ -126,10 +121,11 @@ class Cabling:
             self.leaves[node].add(leaf)
 
     def _join(self, upper: str, lower: str) -> None:
+        self._joined = True
         self.below.setdefault(lower, set())
         self.below[upper].add(lower)
 
-    def _level_the_listed(self) -> None:
+    def _level_afresh(self) -> None:
         """Level by level, upwards. A switch that is listed as lying under itself loses that link."""
         above: dict[str, list[str]] = defaultdict(list)
         for upper, lowers in self.below.items():
@@ -155,16 +151,17 @@ class Cabling:
         places: dict[str, list[str]] = defaultdict(list)
         for cables in self.cables.values():
             for nic, leaf in cables.items():
-                places[leaf].append(_place(nic))
-        rails = {}
+                places[leaf].append(nic)
+        rails, strays = {}, set()
         for leaf, seen in places.items():
-            ((place, count),) = Counter(seen).most_common(1)
+            ((place, count),) = Counter(map(_place, seen)).most_common(1)
             if count * 3 > len(seen) * 2:
                 rails[leaf] = place
+                strays.update([leaf] if count < len(seen) else [])
         most = len(set(rails.values())) // 2 + 1  # a management host has a NIC or two, on any rail
-        for node, cables in self.cables.items():
+        for node, cables in self.cables.items() if strays else ():
             for nic, leaf in cables.items():
-                if len(cables) >= most and rails.get(leaf, _place(nic)) != _place(nic):
+                if leaf in strays and len(cables) >= most and rails[leaf] != _place(nic):
                     self._differ(
                         node, f"{nic} of {node} is cabled to {leaf}, which carries rail {rails[leaf]}"
                     )

@@ -1,8 +1,7 @@
 """The fleet graph above the nodes: switches, rails, racks and NVLink domains. An edge reads "serves"."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Iterable, Mapping
 
 import networkx as nx
 
@@ -25,9 +24,9 @@ class Fabric:
         self.graph: nx.DiGraph[Vertex] = nx.DiGraph()
         # Edges carry no data, and a dictionary for each would double the graph's size.
         vars(self.graph)["edge_attr_dict_factory"] = lambda: _NOTHING
-        vertex = cache(lambda *parts: parts)
-        self.graph.add_nodes_from(vertex("switch", name) for name in cabling.levels)
-        self.graph.add_edges_from((vertex(a, b), vertex(c, d)) for a, b, c, d in self._edges(roster))
+        switches = {name: ("switch", name) for name in cabling.levels}
+        self.graph.add_nodes_from(switches.values())
+        self.graph.add_edges_from(self._edges(switches, roster))
 
     def named(self, type: str) -> list[str]:
         return sorted(name for kind, name in self.graph if kind == type)
@@ -64,14 +63,17 @@ class Fabric:
             sorted(cabling.rails.get(leaf, "") for nic, leaf in cables if (node, nic) not in cabling.lost)
         )
 
-    def _edges(self, roster: Roster) -> Iterator[tuple[str, str, str, str]]:
+    def _edges(self, switches: dict[str, Vertex], roster: Roster) -> list[tuple[Vertex, Vertex]]:
         cabling = self.cabling
-        for upper, lowers in cabling.below.items():
-            yield from (("switch", upper, "switch", lower) for lower in lowers)
-        for node, cables in cabling.cables.items():
-            yield from (("switch", leaf, "node", node) for leaf in cables.values())
-        for node, leaves in cabling.leaves.items():
-            yield from (("switch", leaf, "node", node) for leaf in leaves)
-        yield from (("rail", rail, "switch", leaf) for leaf, rail in cabling.rails.items())
-        yield from (("nvlink_domain", domain, "node", node) for node, domain in self.domains.items())
-        yield from (("rack", machine.rack, "node", machine.name) for machine in roster if machine.rack)
+        edges = [
+            (switches[upper], switches[lower]) for upper, below in cabling.below.items() for lower in below
+        ]
+        edges += [(("rail", rail), switches[leaf]) for leaf, rail in cabling.rails.items()]
+        for name in {*cabling.cables, *cabling.leaves}:
+            leaves, node = (
+                (*cabling.cables.get(name, {}).values(), *cabling.leaves.get(name, ())),
+                ("node", name),
+            )
+            edges += [(switches[leaf], node) for leaf in leaves]
+        edges += [(("nvlink_domain", domain), ("node", name)) for name, domain in self.domains.items()]
+        return edges + [(("rack", m.rack), ("node", m.name)) for m in roster if m.rack]

@@ -14,9 +14,9 @@ from heeler.events.hardware import (
     Layout,
     Nics,
     Status,
-    Switch,
     Template,
     Versions,
+    Wiring,
 )
 from heeler.events.inbox import Dated
 from heeler.events.record import plain
@@ -41,7 +41,7 @@ class Fleet:
         self.nics: dict[str, Nics] = {}
         self._hosting: dict[str, set[str]] = defaultdict(set)
         self._statuses: dict[tuple[str, str], tuple[datetime, Status]] = {}
-        self._switches: dict[int, tuple[datetime, Switch]] = {}
+        self._switches: dict[int, tuple[datetime, Wiring]] = {}
         self._groups: dict[str, tuple[Group, ...]] = {}
         self._fabric: tuple[int, Fabric] | None = None  # at a revision of the roster
 
@@ -182,8 +182,8 @@ class Fleet:
         self.roster.hear_of(guest.node)
         self._hosting[guest.node].add(guest.name)
 
-    def _learn_fabric(self, fact: Switch | Groups | Nics, time: datetime) -> None:
-        if isinstance(fact, Switch):
+    def _learn_fabric(self, fact: Wiring | Groups | Nics, time: datetime) -> None:
+        if isinstance(fact, Wiring):
             self._switches[fact.guid] = time, fact
         elif isinstance(fact, Nics):
             self.nics[fact.node] = fact

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
@@ -18,8 +17,7 @@ class Conflict(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Machine:
+class Machine(NamedTuple):
     name: str
     state: str | None = None
     gpus: int | None = None
@@ -70,23 +68,19 @@ class Roster:
             self._long[short].add(node)
 
     def learn(self, node: Node, time: datetime) -> None:
-        before = self.accounts(node.name)
-        others = [account for account in before if account.source != node.source]
-        accounts = tuple(sorted([*others, node], key=lambda account: _TRUST.index(account.source)))
-        self.revision += list(map(_place, before)) != list(map(_place, accounts))
+        accounts = {account.source: account for account in self.accounts(node.name)}
+        before, accounts[node.source] = accounts.get(node.source), node
+        self.revision += before is None or _place(before) != _place(node)
         self.hear_of(node.name)
-        self._accounts[node.name] = accounts
-        counts = [account.gpus for account in accounts if account.gpus is not None]
-        self._machines[node.name] = Machine(
-            name=node.name,
-            state=_first(account.state for account in accounts),
-            gpus=next(filter(None, counts), 0) if counts else None,
-            spare=any(account.spare for account in accounts),
-            model=_first(account.model for account in accounts),
-            rack=_first(account.rack for account in accounts),
-            tray=any(account.tray for account in accounts),
-            reported=time if node.source == "scheduler" else self[node.name].reported,
-        )
+        self._accounts[node.name] = tuple([accounts[source] for source in _TRUST if source in accounts])
+        state = gpus = model = rack = None
+        spare = tray = False
+        for account in self._accounts[node.name]:
+            state, model, rack = state or account.state, model or account.model, rack or account.rack
+            gpus = gpus if gpus or account.gpus is None else account.gpus
+            spare, tray = spare or account.spare, tray or account.tray
+        reported = time if node.source == "scheduler" else self[node.name].reported
+        self._machines[node.name] = Machine(node.name, state, gpus, spare, model, rack, tray, reported)
 
     def employ(self, nodes: Iterable[str]) -> None:
         """A job names these nodes, which may be all that is known of them."""
@@ -113,11 +107,7 @@ class Roster:
 
 
 def _place(node: Node) -> tuple[object, ...]:
-    return node.source, node.model, node.rack, node.domain, node.tray, node.switches, node.cables
-
-
-def _first(values: Iterable[str | None]) -> str | None:
-    return next(filter(None, values), None)
+    return node.model, node.rack, node.domain, node.tray, node.switches, node.cables
 
 
 def _short(host: str) -> str:

@@ -3,14 +3,7 @@ import json
 import pytest
 
 from heeler.sim import render
-from tests.scene import DAY, HOUR, MINUTE, T0, Scene, address, at, cascade, nodes
-
-
-def causes(incidents):
-    return sorted(
-        (i.cause.kind, i.cause.component.type, i.cause.component.node or i.cause.component.id)
-        for i in incidents
-    )
+from tests.scene import DAY, HOUR, MINUTE, T0, Scene, address, at, cascade, causes, nodes
 
 
 def test_a_cascade_has_one_cause_and_takes_the_whole_job():
