@@ -145,14 +145,14 @@ def _follow_gpu(clue: Clue, fleet: Fleet) -> None:
         gpu = fleet.identities.find(node, id, clue.time)
         if gpu is None or (name := identity(gpu)) is None:
             continue
-        clue.identity = name
-        replaced = clue.replaced = fleet.identities.replaced(node, gpu, clue.finding.last)
-        if replaced and not (clue.cleared and clue.cleared < replaced):
-            goes = clue.fault.remedy in ("diagnose", "repair") and fleet.identities.whereabouts(name)
-            if goes and goes[0] > clue.finding.last and (seat := fleet.resolve(goes[1])) != clue.component:
-                clue.component, clue.replaced = seat, None
-            else:
-                clue.cleared = replaced
+        clue.identity, since = name, clue.finding.last
+        seen = fleet.identities.whereabouts(name) if clue.fault.remedy in ("diagnose", "repair") else None
+        if seen and seen[0] > since and not clue.cleared:
+            seat = fleet.resolve(Component(type="gpu", node=seen[1], id=seen[2].id), seen[0])
+            if seat != clue.component and (seat.has_address or seat.node != clue.node):
+                clue.component, (since, node, gpu) = seat, seen
+        clue.replaced = fleet.identities.replaced(node, gpu, since)
+        clue.cleared = min(filter(None, (clue.cleared, clue.replaced)), default=None)
         return
 
 
@@ -162,7 +162,8 @@ def _reclassify_used_ports(clues: list[Clue], fleet: Fleet, policy: Policy) -> N
     for alike in grouped(unused, lambda clue: clue.finding.source):
         seen: Counter[str | None] = Counter()
         up: Counter[tuple[str | None, str]] = Counter()
-        for status in fleet.statuses(alike[0].finding.source):
+        # A node with no port up shows nothing of which ones are in use.
+        for status in (status for status in fleet.statuses(alike[0].finding.source) if status.healthy):
             model = fleet.roster[fleet.roster.name(status.node)].model
             seen[model] += 1
             up.update((model, port) for port in status.healthy)

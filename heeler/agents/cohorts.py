@@ -60,7 +60,9 @@ class _Population:
     def census(self, struck: dict[str, datetime], at: datetime, among: set[str] | None) -> _Census:
         """What each node ran at the time, so that neither a rollout nor a rollback changes the verdict."""
         census = {node: versions for node, versions in self.now.items() if among is None or node in among}
-        for node in self.fleet.reported.changed_since(min(struck.values())) & census.keys():
+        first = min(struck.values())
+        changed = self.fleet.reported.changed_since(first) | self.fleet.formerly.changed_since(first)
+        for node in changed & census.keys():
             census[node] = self._versions(node, struck.get(node, at))
         return census
 
@@ -76,7 +78,7 @@ def _peers(clues: list[Clue], struck: Iterable[str], fleet: Fleet) -> set[str] |
         if len(racks := {fleet.roster[node].rack for node in struck}) == 1 and (rack := racks.pop()):
             return {machine.name for machine in fleet.roster if machine.rack == rack}
     if len(models := {fleet.roster[node].model for node in struck}) == 1 and (model := models.pop()):
-        return {machine.name for machine in fleet.roster if machine.model == model}
+        return {machine.name for machine in fleet.roster if machine.model in (model, None)}
     return None
 
 
@@ -105,7 +107,7 @@ def _blame(
         doubt = (
             f"The test counts all {counted:,} nodes whose versions are known, and takes silence for health."
         )
-        blame = Blame(cohort_component(shared), clues[0].name, doubt, cohort)
+        blame = Blame(_component(shared), clues[0].name, doubt, cohort)
         for clue in (clue for clue in clues if clue.node in members):
             clue.blame = blame
             if clue.fault.remedy == "repair":
@@ -113,7 +115,7 @@ def _blame(
         census = {node: versions for node, versions in census.items() if node not in members}
 
 
-def cohort_component(versions: dict[str, str]) -> Component:
+def _component(versions: dict[str, str]) -> Component:
     names = (f"{name.replace('_', ' ')} {value}" for name, value in versions.items())
     return Component(type="cohort", id=plain(", ".join(names), 253))
 

@@ -10,7 +10,7 @@ from heeler.agents.budget import Budget
 from heeler.agents.clues import Clue
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.doubts import doubts
-from heeler.agents.spares import Spares
+from heeler.agents.spares import Placement, Spares
 from heeler.agents.work import Load, load_on, slowdown
 from heeler.events.incidents import Decision, Option, PlanStep
 from heeler.policies.catalogue import EFFECTS, HANDS_ON, REMEDIES
@@ -29,6 +29,7 @@ class Plan:
     decision: Decision
     steps: tuple[PlanStep, ...]
     jobs: tuple[str, ...]
+    placement: Placement
     state: str | None  # None once there is nothing left to do
 
 
@@ -46,8 +47,11 @@ def decide(
         if _reserves(diagnosis, policy)
         for spare in held.get(incident, ())
     }
-    budget, spares = Budget(fleet, policy), Spares(fleet, sick, promised)
-    for share in _sharing(diagnoses):
+    budget, spares = Budget(fleet, policy), Spares(fleet, diagnoses.values(), promised)
+    # A plan whose reservation has lapsed has the spares that the others leave.
+    for share in sorted(
+        _sharing(diagnoses), key=lambda s: not any(_reserves(diagnoses[i], policy) for i in s.incidents)
+    ):
         group = [diagnoses[incident] for incident in share.incidents]
         standing = group[0].standing
         if share.nodes and _claims_nodes(group[0]):
@@ -57,7 +61,7 @@ def decide(
         plan = _plan(share, group, standing, budget, spares, fleet, policy)
         if any(_reserves(diagnosis, policy) for diagnosis in group):
             budget.take(plan.decision.nodes)
-            spares.take(plan.decision.spares)
+        spares.take(plan.decision.nodes, plan.placement)
         yield plan
 
 
@@ -139,13 +143,14 @@ def _plan(
     incidents, nodes = tuple(share.incidents), tuple(sorted(share.nodes))
     cries = [c for diagnosis in group for c in diagnosis.clues if c.leader and c.component.type == "job"]
     load = load_on(nodes, [*standing, *cries], as_of, fleet, policy)
-    spares = pool.choose(load.busy, incidents, as_of) if _claims_nodes(group[0]) else ()
-    situation = _situation(group[0], standing, nodes, load, bool(spares), fleet, policy)
+    placement = pool.choose(load.busy, incidents, as_of) if _claims_nodes(group[0]) else Placement()
+    situation = _situation(group[0], standing, nodes, load, placement.found, fleet, policy)
     menu = options(situation, policy)
     chosen = menu[0]
     taken = () if chosen.when == "never" else nodes
     moves = bool(load.work) and chosen.when in ("now", "at_checkpoint")
-    spares = spares if moves else ()
+    placement = placement if moves else Placement()
+    spares = placement.spares
     jobs = tuple(sorted(load.jobs if taken else {job for diagnosis in group for job in diagnosis.jobs}))
 
     over_budget = budget.out_with(taken)
@@ -160,13 +165,13 @@ def _plan(
         targets=nodes if not taken and chosen.remedy == situation.eased_by else (),
         needs_approval=reason is not None,
         approval_reason=reason,
-        summary=wording.summary(chosen, situation, group, nodes, spares, jobs, len(load.busy)),
+        summary=wording.summary(chosen, situation, group, nodes, placement, jobs),
         why=wording.why(menu, situation, group, standing, policy),
         assumptions=tuple(dict.fromkeys(assumptions))[:_MOST_ASSUMPTIONS],
         options=tuple(menu),
     )
     if situation.status != "open":
-        return Plan(incidents, decision, (), jobs, None)
+        return Plan(incidents, decision, (), jobs, placement, None)
     live = _is_live(standing)
     asks = reason is not None or policy.mode == "approve" or not live
     unasked = {"watch"}
@@ -174,7 +179,7 @@ def _plan(
         unasked.add("contain")  # closing a dead GPU's node to new work loses nothing
     kinds = [*(["hold_rollout"] if any(d.cohort for d in group) else []), *_steps(chosen, situation, moves)]
     steps = tuple(PlanStep(kind=kind, needs_approval=asks and kind not in unasked) for kind in kinds)
-    return Plan(incidents, decision, steps, jobs, _state(steps, live, policy))
+    return Plan(incidents, decision, steps, jobs, placement, _state(steps, live, policy))
 
 
 def _situation(

@@ -6,7 +6,7 @@ from heeler.agents import gauges, links
 from heeler.agents.detection import Detection
 from heeler.agents.memory import Memory
 from heeler.events.facts import Boot, Message, Scrape, Step
-from heeler.events.hardware import Gpus, Hops, Ports, Switch, Versions
+from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
 from heeler.events.inbox import Dated, InboxRecord
 from heeler.events.signals import Signal
 from heeler.policies.policy import Policy
@@ -48,6 +48,8 @@ def _judge(detection: Detection, index: int, time: datetime) -> None:
             detection.tell(fact, time, about=fact.gpus[0].id if len(fact.gpus) == 1 else "")
         case Versions():
             detection.tell(fact, time, about=",".join(fact.versions))
+        case Guest():
+            detection.tell(fact, time)
         case Step():
             pass
         case _:

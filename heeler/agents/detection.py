@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from heeler.agents.memory import Memory, Told, remember
 from heeler.events.facts import Boot, Message
-from heeler.events.hardware import Gpus, Nics, Status, Versions, Wiring
+from heeler.events.hardware import Gpus, Guest, Nics, Status, Versions, Wiring
 from heeler.events.inbox import Dated, Finding, InboxRecord, Recovery, Snapshot
 from heeler.events.record import digest
 from heeler.events.signals import Entry, Signal
@@ -60,7 +60,7 @@ class Detection:
                 del findings[key]
             self._recover(time, boot.node, source=self.signal.source if boot.guessed else "")
 
-    def tell(self, fact: Gpus | Versions | Nics | Wiring, time: datetime, about: str = "") -> None:
+    def tell(self, fact: Gpus | Versions | Guest | Nics | Wiring, time: datetime, about: str = "") -> None:
         """Pass a description on to the owner, unless it is the same as the last of its kind."""
         key, content = f"{fact.type}/{self.signal.source}/{about}", digest(fact.model_dump_json())
         told = self.memory.told.get(key)

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Literal
 
 from heeler.agents.clues import Clue, grouped
-from heeler.agents.cohorts import cohort_component
 from heeler.events.component import Component, job_component, node_component
 from heeler.events.incidents import Cause, Cohort, Symptom
 from heeler.events.record import UNKNOWN
@@ -144,9 +143,7 @@ def _component(roots: list[Clue], fleet: Fleet) -> Component:
         for type in (*roots[0].fault.wider, "rack"):
             if name := fleet.fabric.shared((("node", node) for node in nodes), type):
                 return Component(type=type, id=name)
-    running = [fleet.versions(node, roots[0].time) for node in nodes]
-    shared = {name: value for name, value in running[0].items() if all(v.get(name) == value for v in running)}
-    return cohort_component(dict(sorted(shared.items()))) if shared else Component(type="cohort", id=whole.id)
+    return whole
 
 
 def _confidence(root: Clue, roots: list[Clue], clues: list[Clue]) -> float:

@@ -10,9 +10,10 @@ from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.lemons import as_history, is_strike
 from heeler.agents.state import Known, State
 from heeler.events.facts import Checkpoint, Job
-from heeler.events.hardware import Gpus, Template, Versions
+from heeler.events.hardware import Gpus, Guest, Template, Versions
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
+from heeler.topology.history import subject
 
 _REPEATS = 8  # findings kept apart for one message on one part of one incident
 _RECOVERIES = 8  # for one node or sensor: enough to tell a lemon's strikes apart
@@ -56,8 +57,10 @@ def forget(
 def _close(state: State, diagnosis: Diagnosis) -> None:
     for clue in diagnosis.clues:
         del state.evidence[clue.finding.id]
-    if is_strike(root := diagnosis.root) or may_have_cohort(root):
-        state.strikes[root.finding.id] = as_history(root)
+    members = {clue.node: clue for clue in diagnosis.clues if clue.cohort}
+    root = diagnosis.root
+    for cause in members.values() or ([root] if is_strike(root) or may_have_cohort(root) else []):
+        state.strikes[cause.finding.id] = as_history(cause)
 
 
 def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:
@@ -114,8 +117,8 @@ def _forget_hardware(state: State, fleet: Fleet, horizon: datetime) -> None:
     used, done = fleet.interiors.in_use(), []
     for key, known in state.known.items():
         fact = known.dated.fact
-        if isinstance(fact, Gpus | Versions):
-            histories[fact.type, fact.node].append((known.dated.time, key))
+        if isinstance(fact, Gpus | Versions | Guest):
+            histories[fact.type, subject(fact)].append((known.dated.time, key))
         elif isinstance(fact, Template) and fact.id not in used and known.received < horizon:
             done.append(key)
     done += (key for history in histories.values() for _, key in sorted(history)[:-_HISTORY])

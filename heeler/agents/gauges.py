@@ -98,17 +98,19 @@ def _judge_bits(detection: Detection, entry: str, time: datetime, scrape: Scrape
 
 
 def _judge_links(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
-    """DCGM does not say what a slot can do, so a working GPU's link is held against most of the others'."""
-    busy, widths = dict(_column(scrape, _BUSY)), dict(_column(scrape, _WIDTH))
-    working = {
-        gpu: (generation, widths[gpu])
-        for gpu, generation in _column(scrape, _GENERATION)
-        if busy.get(gpu, 0) >= _WORKING and 0 < widths.get(gpu, 0) <= 32 and 0 < generation < 10
+    """DCGM does not say what a slot can do, so a GPU's link is held against most of the others'."""
+    busy = {gpu for gpu, percent in _column(scrape, _BUSY) if percent >= _WORKING}
+    widths = {gpu: lanes for gpu, lanes in _column(scrape, _WIDTH) if 0 < lanes <= 32}
+    generations = {
+        gpu: number for gpu, number in _column(scrape, _GENERATION) if gpu in busy and 0 < number < 10
     }
-    for usual, count in Counter(working.values()).most_common(1):
-        for gpu, link in working.items() if count * 2 > len(scrape.gpus) else ():
-            loss = 1 - 2 ** (link[0] - usual[0]) * link[1] / usual[1]  # each generation doubles the speed
-            text = "Under load it runs at Gen{:g} x{:g}, and the node's other GPUs at Gen{:g} x{:g}".format(
-                *link, *usual
-            )
-            links.judge_link(detection, entry, time, scrape.node, gpu.id, text, loss)
+    for name, values in (("x", widths), ("Gen", generations)):
+        for usual, count in Counter(values.values()).most_common(1):
+            for gpu, value in values.items() if count * 2 > len(scrape.gpus) else ():
+                share = (
+                    value / usual if name == "x" else 2 ** (value - usual)
+                )  # a generation doubles the speed
+                text = f"It runs at {name}{value:g}, and the node's other GPUs at {name}{usual:g}"
+                links.judge_link(
+                    detection, entry, time, links.pcie_link(scrape.node, gpu.id, name, text), 1 - share
+                )

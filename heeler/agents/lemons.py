@@ -19,9 +19,13 @@ def is_strike(clue: Clue) -> bool:
 
 def as_history(clue: Clue) -> Finding:
     """What is kept of a closed incident's cause."""
-    own = clue.part.type == "gpu"
+    part = clue.component if clue.cohort else clue.part
     return clue.finding.model_copy(
-        update={"component": clue.part, "fault": clue.kind, "identity": clue.identity if own else None}
+        update={
+            "component": part,
+            "fault": clue.kind,
+            "identity": clue.identity if part.type == "gpu" else None,
+        }
     )
 
 

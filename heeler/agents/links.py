@@ -21,7 +21,9 @@ def judge_hops(detection: Detection, entry: str, time: datetime, hops: Hops) -> 
         text = f"It runs at {hop.running}, and " + (
             f"both ends can do {best}" if hop.upper else f"the device can do {best}; its slot is not known"
         )
-        judge_link(detection, entry, time, hops.node, hop.address, text, 1 - _bandwidth(hop, best))
+        judge_link(
+            detection, entry, time, pcie_link(hops.node, hop.address, "hop", text), 1 - _bandwidth(hop, best)
+        )
 
 
 def _bandwidth(hop: Hop, best: Lanes) -> float:
@@ -30,14 +32,13 @@ def _bandwidth(hop: Hop, best: Lanes) -> float:
     return speed / best.speed * min(hop.running.width, best.width) / best.width
 
 
-def judge_link(
-    detection: Detection, entry: str, time: datetime, node: str, id: str, text: str, loss: float
-) -> None:
+def pcie_link(node: str, id: str, view: str, text: str) -> Message:
+    """Each view of a link takes back only its own finding, being blind to something that another sees."""
     component = Component(type="pcie_link", node=node, id=id)
-    # A source takes back only its own finding: each is blind to something that another sees.
-    message = Message(
-        kind="pcie_link", component=component, text=text, sensor=f"{detection.signal.source} {id}"
-    )
+    return Message(kind="pcie_link", component=component, text=text, sensor=f"{view} {id}")
+
+
+def judge_link(detection: Detection, entry: str, time: datetime, message: Message, loss: float) -> None:
     fault = detection.policy.catalogue.classify(message.kind, None, "")
     if loss > 0:
         detection.holds(entry, time, message, fault, min(round(loss, 3), 0.999))
@@ -59,7 +60,7 @@ def judge_ports(detection: Detection, entry: str, time: datetime, ports: Ports) 
             )
             if port.up:
                 detection.is_clear(time, message, fault)
-            elif was_up == (kind == "port_down"):
+            elif port.up is False and was_up == (kind == "port_down"):
                 detection.holds(entry, time, message, fault)
     detection.status(ports.node, (port.name for port in ports.ports if port.up), time)
     if guids := {port.name: port.guid for port in ports.ports if port.guid}:
@@ -96,10 +97,12 @@ def judge_switch(detection: Detection, entry: str, time: datetime, switch: Switc
 
 def _wiring(switch: Switch, sightings: list[Sighting]) -> Wiring:
     hosts = [(one.cable, one.missed) for one in sightings if not one.cable.switch]
+    peers = {one.cable.switch for one in sightings if one.cable.switch}
     return Wiring(
         guid=switch.guid,
         name=switch.name,
-        peers=tuple(sorted({one.cable.switch for one in sightings if one.cable.switch})),
+        peers=tuple(sorted(peers)),
+        gone=tuple(sorted(peers - {one.cable.switch for one in sightings if not one.missed})),
         nics=tuple((cable.node, cable.nic, cable.guid) for cable, missed in hosts if not missed),
         lost=tuple((cable.node, cable.nic, cable.guid) for cable, missed in hosts if missed),
     )

@@ -13,7 +13,9 @@ from heeler.agents.docket import Docket
 from heeler.agents.forgetting import forget
 from heeler.agents.state import Evidence, Known, Progress, State
 from heeler.events.audit import AuditRecord
-from heeler.events.inbox import Configuration, Finding, InboxRecord, Recovery, Snapshot, Tick
+from heeler.events.facts import Node
+from heeler.events.hardware import Versions
+from heeler.events.inbox import Configuration, Dated, Finding, InboxRecord, Recovery, Snapshot, Tick
 from heeler.events.incidents import Action, Incident
 from heeler.events.record import Record, digest
 from heeler.policies.policy import Policy, load_policy
@@ -108,8 +110,10 @@ class Owner:
             key = dated.key
             old = self.state.known.get(key)
             if old is None or (dated.time >= old.dated.time and dated != old.dated):
-                self.state.known[key] = Known(dated=dated, received=snapshot.received)
-                self.fleet.learn(dated)
+                former = _outdated_versions(old.dated, dated) if old else None
+                for fact in filter(None, [former, dated]):
+                    self.state.known[fact.key] = Known(dated=fact, received=snapshot.received)
+                    self.fleet.learn(fact)
                 self._settle_from(snapshot.received)
 
     def _configure(self, record: Configuration) -> None:
@@ -192,3 +196,14 @@ class Owner:
 
     def _advance(self, **changes: object) -> None:
         self.state.progress[_ONLY] = self._progress.model_copy(update=changes)
+
+
+def _outdated_versions(old: Dated, new: Dated) -> Dated | None:
+    """A fault is held against the versions that its node was listed with then, and not now."""
+    before, after = old.fact, new.fact
+    if not isinstance(before, Node) or not isinstance(after, Node) or old.time == new.time:
+        return None
+    if not before.versions or before.versions == after.versions:
+        return None
+    former = Versions(node=before.name, source=before.source, versions=dict(before.versions), ended=True)
+    return Dated(time=new.time, fact=former)

@@ -2,11 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from heeler.agents.diagnosis import Diagnosis
+from heeler.policies.catalogue import HANDS_ON
+from heeler.topology.blast import nodes_behind
 from heeler.topology.fleet import Fleet
 
 _Shelf = tuple[Hashable, ...]
@@ -18,30 +21,66 @@ class _Shape(NamedTuple):
     rails: tuple[str, ...]
 
 
+class Placement(NamedTuple):
+    spares: tuple[str, ...] = ()
+    moved: frozenset[str] = frozenset()  # nodes whose work goes, all together, to another NVLink domain
+    found: bool = False  # there is a place for all the work, if only by another plan's move
+
+
 class Spares:
-    def __init__(self, fleet: Fleet, sick: Collection[str], promised: Mapping[str, str]) -> None:
+    def __init__(self, fleet: Fleet, diagnoses: Iterable[Diagnosis], promised: Mapping[str, str]) -> None:
         """`promised` maps each spare that a published plan holds to one of that plan's incidents."""
         self.fleet, self.promised = fleet, promised
-        self.taken = set(sick)
+        self.taken: set[str] = set()
+        self.shunned: set[str] = set()  # a last resort: they run a bad version, or their leaf lacks uplinks
+        self._dead: set[str | None] = set()  # whose work has no place yet
+        self._moved: set[str] = set()
+        for diagnosis in (diagnosis for diagnosis in diagnoses if diagnosis.status == "open"):
+            self._avoid(diagnosis)
 
-    def choose(self, nodes: Collection[str], incidents: Collection[str], at: datetime) -> tuple[str, ...]:
+    def choose(self, nodes: Collection[str], incidents: Collection[str], at: datetime) -> Placement:
         """A place for all the work on these nodes, or none: a job that is short of one node cannot start."""
-        choice = _Choice(self, frozenset(incidents), at)
+        for shunned in (self.shunned, set[str]())[not self.shunned :] if nodes else ():
+            choice = _Choice(self, frozenset(incidents), at, shunned)
+            if (placement := self._place(set(nodes) - self._moved, choice)).found:
+                return placement
+        return Placement()
+
+    def take(self, nodes: Iterable[str], placement: Placement) -> None:
+        self.taken.update(placement.spares)
+        self._moved.update(placement.moved)
+        self._dead.difference_update(nodes if placement.found else ())
+
+    def _avoid(self, diagnosis: Diagnosis) -> None:
+        for clue in diagnosis.standing:
+            if clue.node and (clue.blame or clue.fault.remedy in ("watch", *HANDS_ON)):
+                self.taken.add(clue.node)
+            if clue.fault.effect in ("dead", "unsafe"):
+                self._dead.add(clue.node)
+        root = diagnosis.root
+        self.shunned.update(root.cohort.exposed if root.cohort else ())
+        for part, whole in {
+            (c.part, c.kind != c.name) for c in diagnosis.standing if c.blame and not c.cohort
+        }:
+            if part.type != "switch" or not self.fleet.fabric.cabling.below.get(part.id):  # not a spine
+                (self.taken if whole else self.shunned).update(nodes_behind(self.fleet, part))
+
+    def _place(self, nodes: set[str], choice: "_Choice") -> Placement:
+        domains, moved = self.fleet.fabric.domains, set[str]()
         bound: dict[str | None, list[str]] = defaultdict(list)
         for node in sorted(nodes):
-            bound[self.fleet.fabric.domains.get(node) if len(self._block([node], at)) > 1 else None].append(
-                node
-            )
+            bound[domains.get(node) if len(self._block([node], choice.at)) > 1 else None].append(node)
         loose = bound.pop(None, [])
         for domain, members in bound.items():
-            others = (other for other in choice.domains() if other != domain)
-            block = self._block(members, at)
-            if not choice.place(members, domain) and not any(choice.place(block, other) for other in others):
-                return ()
-        return tuple(choice.chosen) if choice.place(loose) else ()
-
-    def take(self, spares: Iterable[str]) -> None:
-        self.taken.update(spares)
+            block = self._block(members, choice.at)
+            # The job stays in its domain only if that has a spare for each of its dead nodes, not just ours.
+            needy = [node for node in block if node in members or node in self._dead]
+            stays = replace(choice, incidents=None, chosen={}).place(needy, domain)
+            if not stays and any(choice.place(block, other) for other in choice.domains() if other != domain):
+                moved.update(block)
+            elif not choice.place(members, domain):
+                return Placement()
+        return Placement(tuple(choice.chosen), frozenset(moved), True) if choice.place(loose) else Placement()
 
     def shape(self, node: str) -> _Shape:
         machine = self.fleet.roster[node]
@@ -83,14 +122,17 @@ class _Choice:
     """One plan's spares, so far."""
 
     spares: Spares
-    incidents: frozenset[str]
+    incidents: frozenset[str] | None  # None to count what there is, whoever has been promised it
     at: datetime
+    shunned: set[str]
     chosen: dict[str, None] = field(default_factory=dict)
 
     @cached_property
     def _own(self) -> list[str]:
         """A plan keeps the spares that it has been promised, while they still fit."""
-        ours = {spare for spare, incident in self.spares.promised.items() if incident in self.incidents}
+        ours = {
+            spare for spare, incident in self.spares.promised.items() if incident in (self.incidents or ())
+        }
         return [spare for spare in self.spares.shelves.get((), ()) if spare in ours] if ours else []
 
     def domains(self) -> list[str]:
@@ -129,7 +171,8 @@ class _Choice:
         spares = self.spares
         if spare in self.chosen or spare in spares.taken or spares.fleet.schedule.runs_on(spare, self.at):
             return False
-        if spare in spares.promised and spares.promised[spare] not in self.incidents:
+        holder = spares.promised.get(spare)
+        if spare in self.shunned or (holder and self.incidents is not None and holder not in self.incidents):
             return False
         model, gpus, rails = spares.shape(spare)
         same_model = not model or not wanted.model or model == wanted.model

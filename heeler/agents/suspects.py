@@ -2,55 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from heeler.agents.clues import Blame, Clue, grouped
-from heeler.events.component import Component, switch_component
+from heeler.events.component import Component
 from heeler.policies.catalogue import SHARED, Fault, Shared
 from heeler.policies.policy import Policy
-from heeler.topology import blast
 from heeler.topology.fleet import Fleet
 
 _ENOUGH = 3  # this many sick nodes need no word from the rest
-
-
-def blame_cables(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:
-    """Both ends report a lost cable, or one end does if the other is down."""
-    ends = [clue for clue in clues if clue.component.type == "switch"]
-    for episode in episodes(ends, policy.correlation.follow, policy):
-        answering = {clue.component.id for clue in episode}
-        culprits = _culprits(episode, answering, fleet)
-        for members in grouped(episode, culprits.__getitem__):
-            switch, first = switch_component(culprits[members[0]]), members[0]
-            if switch.id in answering:
-                kind, runs = first.name, blast.runs_crossing(fleet, switch.id, first.time)
-            else:
-                kind, runs = (
-                    first.fault.wider.get("switch", first.name),
-                    blast.runs_behind(fleet, switch, first.time),
-                )
-            _charge(members, Blame(switch, kind), policy)
-            for clue in members:
-                clue.runs = runs
-
-
-def _culprits(ends: list[Clue], answering: set[str], fleet: Fleet) -> dict[Clue, str]:
-    """A cable is put down to its lower switch, unless the upper has lost most of its peers."""
-    cabling = fleet.fabric.cabling
-    lost: dict[str, set[str]] = defaultdict(set)
-    for clue in ends:
-        lost[clue.component.id].add(clue.finding.sensor)
-        lost[clue.finding.sensor].add(clue.component.id)
-    share = {name: len(peers) / len(peers.union(cabling.peers.get(name, ()))) for name, peers in lost.items()}
-    culprits = {}
-    for clue in ends:
-        near, far = clue.component.id, clue.finding.sensor
-        lower, upper = sorted((near, far), key=lambda name: (cabling.levels.get(name, 1), name))
-        mostly_gone = len(lost[upper]) > 1 and share[upper] > max(share[lower], 0.5)
-        culprits[clue] = far if far not in answering else upper if mostly_gone else lower
-    return culprits
 
 
 def blame_shared_parts(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:
@@ -71,7 +33,7 @@ def blame_shared_parts(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:
                     evidence.on_pcie_switches(part) if scope == "pcie_switch" else evidence.on(scope, part)
                 )
                 for members, blame in list(found):
-                    _charge(members, blame, policy)
+                    charge(members, blame, policy)
 
 
 def episodes(clues: Iterable[Clue], window: timedelta, policy: Policy) -> Iterator[list[Clue]]:
@@ -101,7 +63,7 @@ def _shared(clue: Clue, scope: Shared, fleet: Fleet) -> str | None:
     return fleet.roster[node].rack if scope == "rack" else node
 
 
-def _charge(clues: list[Clue], blame: Blame, policy: Policy) -> None:
+def charge(clues: list[Clue], blame: Blame, policy: Policy) -> None:
     """The wider fault says what is to be done. The work is slowed as much as it was."""
     faults: dict[str, Fault] = {}
     for clue in clues:
@@ -114,6 +76,12 @@ def _charge(clues: list[Clue], blame: Blame, policy: Policy) -> None:
         clue.blame, clue.fault = blame, faults[clue.name]
 
 
+def _is_alone(clues: list[Clue], well: set[str]) -> bool:
+    """One hot GPU among cool ones says nothing against the rack."""
+    part, *others = {clue.component for clue in clues}
+    return not others and part.type != "node" and bool(well - {clues[0].finding.component.id})
+
+
 @dataclass
 class _Evidence:
     """For and against one episode's having a wider cause."""
@@ -124,40 +92,43 @@ class _Evidence:
     policy: Policy
 
     def on(self, scope: Shared, name: str) -> Iterator[tuple[list[Clue], Blame]]:
+        blame = self._verdict(scope, name)
+        if blame is None:
+            return
+        # A fault that is still seen well after most of the others have cleared is its own.
+        ends = sorted(clue.cleared for clue in self.clues if clue.cleared)
+        standing = [clue for clue in self.clues if not clue.cleared]
+        if ends and standing and not replace(self, clues=standing)._verdict(scope, name):
+            over = ends[len(ends) // 2] + self.policy.correlation.fold
+            yield [clue for clue in self.clues if clue.cleared or clue.finding.last < over], blame
+        else:
+            yield self.clues, blame
+
+    def _verdict(self, scope: Shared, name: str) -> Blame | None:
         """The sick must outnumber the healthy. Two are too few where most of the part is not seen."""
-        sources = {clue.finding.source for clue in self.clues}
+        fabric, part = self.fleet.fabric, Component(type=scope, id=name)
+        if scope == "switch" and name in fabric.cabling.down:
+            return Blame(part, self.kind)
         found = {clues[0].node: clues for clues in grouped(self.clues, lambda clue: clue.node)}
         if len(found) < 2:
-            return
-        members = [
-            node for node in self.fleet.fabric.nodes_under((scope, name)) if not self.fleet.roster[node].tray
-        ]
+            return None
+        members = [node for node in fabric.nodes_under((scope, name)) if not self.fleet.roster[node].tray]
+        sources = {clue.finding.source for clue in self.clues}
+        ports = {clue.component.id for clue in self.clues}
         sick = healthy = 0
         for node in members:
             well = set[str]().union(*(self._healthy(node, source) for source in sources))
             if scope == "switch":
-                well &= set(
-                    self.fleet.fabric.nics_on(name, node) or (clue.component.id for clue in self.clues)
-                )
-            parts = {clue.component for clue in found.get(node, ())}
-            # One hot GPU among cool ones says nothing against the rack.
-            alone = (
-                len(parts) == 1
-                and parts.pop().type != "node"
-                and well - {found[node][0].finding.component.id}
-            )
-            if node in found and not alone:
+                well &= set(fabric.nics_on(name, node)) or ports
+            if node in found and not _is_alone(found[node], well):
                 sick += 1
             elif well:
                 healthy += 1
-        if sick >= 2 and sick > healthy and (sick >= _ENOUGH or (sick + healthy) * 2 >= len(members)):
-            unseen = len(members) - sick - healthy
-            doubt = (
-                f"Nothing is known of {unseen:,} of the {len(members):,} nodes that share it."
-                if unseen
-                else ""
-            )
-            yield self.clues, Blame(Component(type=scope, id=name), self.kind, doubt)
+        unseen = len(members) - sick - healthy
+        if sick < 2 or sick <= healthy or (sick < _ENOUGH and unseen * 2 > len(members)):
+            return None
+        doubt = f"Nothing is known of {unseen:,} of the {len(members):,} nodes that share it."
+        return Blame(part, self.kind, doubt if unseen else "")
 
     def on_pcie_switches(self, node: str) -> Iterator[tuple[list[Clue], Blame]]:
         """Behind a switch, two devices and every GPU must be sick, and no NIC be well."""

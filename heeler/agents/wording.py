@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from heeler.agents.clues import Clue
 from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.spares import Placement
 from heeler.events.component import Component
 from heeler.events.incidents import Cohort, Option
 from heeler.events.record import UNKNOWN, plain
@@ -77,7 +78,7 @@ def named_part(component: Component) -> str:
     if component.type == "node":
         return node or component.id
     if component.type == "fleet":
-        return "much of the fleet"
+        return "the fleet"
     kind = _PARTS.get(component.type, component.type)
     name = component.id if component.id.startswith(kind) else f"{kind} {component.id}"
     return f"{node}, {name}" if node else name
@@ -88,17 +89,17 @@ def summary(
     situation: Situation,
     group: Sequence[Diagnosis],
     nodes: Sequence[str],
-    spares: Sequence[str],
+    placement: Placement,
     jobs: Sequence[str],
-    busy: int,
 ) -> str:
-    """What to do, as an order. `busy` is how many of the nodes hold work."""
+    """What to do, as an order."""
     part = group[0].cause.component
     shared = named_part(part) if part.node is None and part.type not in ("job", "cohort") else None
     cohorts = [diagnosis for diagnosis in group if diagnosis.cohort and diagnosis.status == "open"]
     hold = "".join(_hold(d.cause.component, d.cohort) for d in cohorts[:1] if d.cohort)
     if chosen.when != "never":
-        return hold + _move(chosen, situation, shared, nodes, spares, named_jobs(jobs), busy)
+        shared = shared if group[0].root.blame else None
+        return hold + _move(chosen, situation, shared, nodes, placement, named_jobs(jobs))
     if hold and not group[0].standing:
         return hold.strip()
     return hold + _leave(chosen, situation, shared, nodes, named_jobs(jobs))
@@ -130,9 +131,8 @@ def _move(
     situation: Situation,
     shared: str | None,
     nodes: Sequence[str],
-    spares: Sequence[str],
+    placement: Placement,
     work: str,
-    busy: int,
 ) -> str:
     where, several = named_nodes(nodes), len(nodes) > 1
     it = shared if shared and chosen.remedy == "repair" else "them" if several else "it"
@@ -143,7 +143,10 @@ def _move(
     drain = f"{cap}Drain {where}{_WHENS[chosen.when]} and {remedy}"
     if not situation.work:
         return f"{drain}."
-    if len(spares) > busy:
+    spares = placement.spares
+    if placement.found and not spares:
+        return f"{drain}; another plan moves {work} to another NVLink domain."
+    if placement.moved:
         return f"{drain}; restart {work} in another NVLink domain, on {named_nodes(spares)}."
     if spares:
         return f"{drain}; restart {work} with {named_nodes(spares)} in {'their' if several else 'its'} place."

@@ -68,7 +68,7 @@ def _fabric(seen: Overview) -> Figure:
     figure = Figure("Fabric")
     for switch in seen.switches:
         rail = f" (rail {switch.rail})" if switch.rail else ""
-        figure.add(f"switch {switch.name}", "switch", switch.name + rail)
+        figure.add(f"switch {switch.name}", "switch", switch.name + rail + ", DOWN" * switch.down)
         figure.graph.add_edges_from((f"switch {switch.name}", f"switch {lower}") for lower in switch.switches)
     alike: dict[tuple[str, ...], list[NodeView]] = defaultdict(list)
     for node in (node for node in seen.nodes if node.switches):

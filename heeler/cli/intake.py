@@ -13,6 +13,7 @@ from heeler.events.signals import Delivery
 from heeler.sources import files, times
 from heeler.sources.delivery import Stamping, captured_at
 from heeler.sources.document import MIB
+from heeler.sources.joining import join
 from heeler.sources.reading import Context, Reading
 
 _LARGE = 32 * MIB
@@ -42,6 +43,7 @@ def read(paths: Sequence[str], at_text: str | None, node: str | None, site: Site
     inputs = files.find(paths)
     with _progress(sum(input.size for input in inputs)) as advance:
         readings = [files.read(input, replace(context, now=at or now), advance) for input in inputs]
+    join(readings)
     moment = at or captured_at(readings, now)
     stamping = Stamping(
         site.cluster, at=moment, received=moment, imported=True, leaves_out_later=at is not None

@@ -51,6 +51,7 @@ class Versions(Model):
     node: Name
     source: Name
     versions: dict[Name, Name]
+    ended: bool = False  # it was listed so until this time, and not from it
 
 
 VERSIONS = ("driver", "vbios", "bios", "kernel", "power_limit")
@@ -124,7 +125,7 @@ class Hops(Model):
 class Port(Model):
     name: Name
     guid: Guid | None = None
-    up: bool
+    up: bool | None
     state: str
 
 
@@ -172,6 +173,7 @@ class Wiring(Model):
     guid: Guid
     name: Name
     peers: tuple[Name, ...]  # other switches
+    gone: tuple[Name, ...] = ()  # those of them to which the latest survey found no cable
     nics: tuple[tuple[Name | None, Name | None, Guid | None], ...]  # node, name and GUID, as far as known
     lost: tuple[tuple[Name | None, Name | None, Guid | None], ...] = ()  # those that the latest survey lacked
 

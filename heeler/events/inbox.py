@@ -66,7 +66,7 @@ class Dated(Model):
                 about = f"{fact.source}/{fact.name}"
             case Layout() | Status():
                 about = f"{fact.source}/{fact.node}"
-            case Gpus() | Versions():  # these make a history
+            case Gpus() | Versions() | Guest():  # these make a history
                 about = f"{fact.node}/{digest(self.time.timestamp(), fact.model_dump_json())}"
             case Checkpoint():
                 about = f"{fact.job}@{self.time.timestamp()}"
@@ -74,8 +74,6 @@ class Dated(Model):
                 about = fact.run
             case Template():
                 about = fact.id
-            case Guest():
-                about = fact.name
             case Nics():
                 about = fact.node
             case Wiring():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from heeler.events.facts import Boot, Checkpoint, Fact, Message, Scrape, Step
-from heeler.events.hardware import Gpus, Hops, Ports, Switch, Versions
+from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
 from heeler.events.record import MAX_RECORD_BYTES, batches, digest
 from heeler.events.signals import MOST_CONTENT, DeadLetter, Delivery, Entry, Signal
 from heeler.sources.reading import Observation, Reading
@@ -131,7 +131,7 @@ def _subject(fact: Fact) -> str:
             return f"node/{component.node}" if component.node else f"job/{component.id}"
         case Boot(node=node) | Scrape(node=node) | Hops(node=node) | Ports(node=node):
             return f"node/{node}"
-        case Gpus(node=node) | Versions(node=node):
+        case Gpus(node=node) | Versions(node=node) | Guest(name=node):
             return f"node/{node}"
         case Switch(guid=guid):
             return f"switch/{guid:x}"

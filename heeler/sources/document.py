@@ -29,6 +29,7 @@ class Limits(Section):
     request_bytes: Size = 16 * MIB
     nesting: Annotated[int, Field(ge=1, le=500)] = 64
     xml_elements: Size = 500_000
+    topology_names: Size = 300_000
     host_list: Size = 1_000_000
 
 

@@ -12,7 +12,8 @@ from heeler.sources.reading import Reading, lines
 
 _ADAPTER = re.compile(r"^[ \t]*CA '([^'\s]{1,64})'", re.MULTILINE)
 _PORT = re.compile(r"\s*Port (\d{1,3}):\s*")
-_STATES = {"down": False, "initializing": False, "init": False, "armed": False, "active": True}
+# A port that waits for the subnet manager, as each does at boot, has a link and cannot use it yet.
+_STATES = {"down": False, "initializing": None, "init": None, "armed": None, "active": True}
 
 
 def recognises(text: str) -> bool:

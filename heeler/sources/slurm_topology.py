@@ -22,7 +22,7 @@ def recognises(text: str) -> bool:
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:
     groups: dict[str, dict[str, Group]] = {key: {} for key in _KINDS}
-    most, names, carried = reading.context.limits.host_list, 0, ""
+    most, names, carried = reading.context.limits.topology_names, 0, ""
     for number, line in lines(blocks):
         line, carried = carried + line.partition("#")[0].strip(), ""
         if line.endswith("\\"):
@@ -38,7 +38,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
                 )
                 count = hostlist.count(group.nodes) + hostlist.count(group.switches)
                 if names + count > most:
-                    raise BadInput(f"the file's host lists pass {most:,} names (limits.host_list)")
+                    raise BadInput(f"the file's host lists pass {most:,} names (limits.topology_names)")
                 if groups[key].setdefault(group.name, group) != group:
                     raise BadInput(f"{group.name} is listed twice, differently: the first stands")
                 names += count

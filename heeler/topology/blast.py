@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from heeler.events.component import Component
+from heeler.events.component import Component, is_address
 from heeler.topology.fleet import Fleet
 from heeler.topology.schedule import Run
 
@@ -14,7 +14,7 @@ from heeler.topology.schedule import Run
 class Blast:
     gpus: int
     runs: frozenset[Run]
-    others: frozenset[str]  # nodes that hold none of those runs
+    others: frozenset[str]  # nodes with GPUs that none of those runs holds
 
     @property
     def jobs(self) -> tuple[str, ...]:
@@ -76,18 +76,23 @@ def runs_crossing(fleet: Fleet, switch: str, at: datetime) -> tuple[Run, ...]:
 
 def is_redundant(fleet: Fleet, part: Component) -> bool:
     """Whether each switch under it has another way up, so that its loss would only slow the jobs."""
-    lowers = fleet.fabric.cabling.below.get(part.id, ()) if part.type == "switch" else ()
-    return bool(lowers) and all(len(fleet.fabric.above(("switch", lower), "switch")) > 1 for lower in lowers)
+    fabric = fleet.fabric
+    lowers = fabric.cabling.below.get(part.id, ()) if part.type == "switch" else ()
+    return bool(lowers) and all(
+        any(
+            upper != part.id and frozenset((lower, upper)) not in fabric.cabling.severed
+            for upper in fabric.above(("switch", lower), "switch")
+        )
+        for lower in lowers
+    )
 
 
 def blast_of(fleet: Fleet, part: Component, at: datetime, assumed: int) -> Blast:
     """If a part stopped now: the jobs behind it, whole, and the idle GPUs."""
     runs = frozenset(runs_behind(fleet, part, at))
-    on = {node: fleet.schedule.runs_on(node, at) for node in nodes_behind(fleet, part)}
-    others = [node for node, held in on.items() if runs.isdisjoint(held) and (part.node or not held)]
-    gpus = sum(fleet.run_gpus(run, assumed) for run in runs)
-    gpus += sum(_idle_gpus(fleet, node, [part], at, assumed) for node in others)
-    return Blast(gpus, runs, frozenset(others))
+    idle = {node: _idle_gpus(fleet, node, part, at, assumed) for node in nodes_behind(fleet, part)}
+    gpus = sum(fleet.run_gpus(run, assumed) for run in runs) + sum(idle.values())
+    return Blast(gpus, runs, frozenset(node for node, count in idle.items() if count or node == part.node))
 
 
 def blast_so_far(
@@ -109,11 +114,24 @@ def blast_so_far(
         for node in nodes_behind(fleet, part) if part.node or not runs else ():
             if node not in shares:
                 outside[node].append(part)
-    gpus += sum(_idle_gpus(fleet, node, own, at, assumed) for node, own in outside.items())
+    gpus += sum(_gpus_of(fleet, node, own, at, assumed) for node, own in outside.items())
     return Blast(gpus, runs, frozenset(outside))
 
 
-def _idle_gpus(fleet: Fleet, node: str, parts: list[Component], at: datetime, assumed: int) -> int:
+def _idle_gpus(fleet: Fleet, node: str, part: Component, at: datetime, assumed: int) -> int:
+    runs = fleet.schedule.runs_on(node, at)
+    if not runs:
+        return _gpus_of(fleet, node, [part], at, assumed)
+    total = fleet.gpus(node, assumed)
+    free = total - sum(run.job.gpus // len(run.nodes) if run.job.gpus else total for run in runs)
+    gpus = gpus_behind(fleet, part) if free > 0 and part.node == node else None
+    if gpus is None:
+        return max(free, 0)
+    held = {index for run in runs for index in run.holds.get(node, range(total))}
+    return len({_index(fleet, node, gpu, at) for gpu in gpus} - held - {None})
+
+
+def _gpus_of(fleet: Fleet, node: str, parts: list[Component], at: datetime, assumed: int) -> int:
     """A node whose jobs are unknown is taken to run one of its own."""
     behind = [gpus_behind(fleet, part) if part.node == node else None for part in parts]
     if None in behind or (fleet.hides_work(node) and not fleet.schedule.runs_on(node, at)):
@@ -125,5 +143,7 @@ def _index(fleet: Fleet, node: str, gpu: str, at: datetime) -> int | None:
     known = fleet.identities.find(node, gpu, at)
     if known and known.index is not None:
         return known.index
-    interior = fleet.interiors.of(node)
+    interior = fleet.interiors.complete(node)
+    if not is_address(gpu):
+        return int(gpu[3:]) if gpu[:3] == "GPU" and gpu[3:].isdecimal() else None
     return interior.index(gpu) if interior else None

@@ -34,7 +34,10 @@ class Cabling:
         self.conflicts: list[Conflict] = []
         self._roster = roster
         # The newest first, so that a cable which has been moved is found where it now is.
-        switches = [s for _, s in sorted(surveyed, key=lambda entry: (entry[0], entry[1].guid), reverse=True)]
+        ordered = sorted(surveyed, key=lambda entry: (entry[0], entry[1].guid), reverse=True)
+        switches = [switch for _, switch in ordered]
+        self.severed = {frozenset((switch.name, peer)) for switch in switches for peer in switch.gone}
+        self.down = _down(ordered)
         self._survey(switches, nics)
         self._layer(switches)
         short = Counter(map(short_name, self.levels))
@@ -169,6 +172,19 @@ class Cabling:
 
     def _differ(self, about: str, text: str) -> None:
         self.conflicts.append(Conflict(about, text + "."))
+
+
+def _down(newest_first: list[tuple[datetime, Wiring]]) -> set[str]:
+    """A switch that was in the survey in which a peer lost it would have lost that peer too."""
+    latest = {entry[1].name: entry for entry in reversed(newest_first)}
+    return {
+        peer
+        for time, switch in latest.values()
+        for peer in switch.gone
+        if peer in latest
+        and latest[peer][0] < time
+        and switch.name in set(latest[peer][1].peers).difference(latest[peer][1].gone)
+    }
 
 
 def short_name(switch: str) -> str:

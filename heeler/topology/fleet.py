@@ -37,7 +37,8 @@ class Fleet:
         self.interiors = Interiors(self.roster)
         self.identities = Identities(self.roster)
         self.reported: History[Versions] = History(self.roster)
-        self.guests: dict[str, Guest] = {}
+        self.formerly: History[Versions] = History(self.roster)
+        self.guests: History[Guest] = History(self.roster)
         self.nics: dict[str, Nics] = {}
         self._hosting: dict[str, set[str]] = defaultdict(set)
         self._statuses: dict[tuple[str, str], tuple[datetime, Status]] = {}
@@ -57,11 +58,13 @@ class Fleet:
             case Gpus():
                 self.identities.learn(fact, dated.time)
             case Versions():
-                self.reported.learn(fact, dated.time)
+                (self.formerly if fact.ended else self.reported).learn(fact, dated.time)
             case Template() | Layout():
                 self.interiors.learn(fact)
             case Guest():
-                self._learn_guest(fact)
+                self.guests.learn(fact, dated.time)
+                self.roster.hear_of(fact.node)
+                self._hosting[fact.node].add(fact.name)
             case Status():
                 self.roster.hear_of(fact.node)
                 self._statuses[fact.node, fact.source] = dated.time, fact
@@ -77,7 +80,9 @@ class Fleet:
             case Gpus():
                 self.identities.forget(fact, dated.time)
             case Versions():
-                self.reported.forget(fact, dated.time)
+                (self.formerly if fact.ended else self.reported).forget(fact, dated.time)
+            case Guest():
+                self.guests.forget(fact, dated.time)
             case Template():
                 self.interiors.forget(fact)
 
@@ -96,7 +101,7 @@ class Fleet:
         if component.node is None:
             return component
         node, id = self.roster.name(component.node), component.id
-        guest = self.guest(node)
+        guest = self.guest(node, at)
         if component.type in ("gpu", "pcie_link") and not component.has_address:
             id = self._gpu_id(node, id, at)
         if guest:
@@ -107,12 +112,16 @@ class Fleet:
             return component
         return Component(type=component.type, node=node, id=id)
 
-    def guest(self, name: str) -> Guest | None:
+    def guest(self, name: str, at: datetime | None = None) -> Guest | None:
         """A virtual machine that the scheduler treats as a node is one, for that is what can be drained."""
-        return self.guests.get(name) if self.roster[name].reported is None else None
+        if not self._hosting or self.roster[name].reported:
+            return None
+        return next(iter(self.guests.nearest(name, at)), None)
 
     def hosts_guests(self, node: str) -> bool:
-        return any(self._hosting.get(name) for name in self.roster.spellings(node))
+        names = self.roster.spellings(node) if self._hosting else []
+        ever = (guest for name in names for guest in self._hosting.get(name, ()))
+        return any(self.guests.of(guest)[-1][1].node in names for guest in ever)
 
     def hides_work(self, node: str) -> bool:
         """Whether a node with no known job may be running one."""
@@ -131,8 +140,13 @@ class Fleet:
 
     def versions(self, node: str, at: datetime | None = None) -> dict[str, str]:
         """What a node ran at a given time, by its own word where it gave one."""
-        accounts = reversed(self.roster.accounts(node))
-        versions = {name: value for account in accounts for name, value in account.versions}
+        listed = {
+            str(account.source): dict(account.versions) for account in reversed(self.roster.accounts(node))
+        }
+        for until, former in reversed(self.formerly.of(node) if at else ()):
+            if at and at < until and former.source in listed:
+                listed[former.source] = former.versions
+        versions = {name: value for said in listed.values() for name, value in said.items()}
         for fact in reversed(self.reported.nearest(node, at)):
             versions |= fact.versions
         return versions
@@ -171,16 +185,9 @@ class Fleet:
     def _gpu_id(self, node: str, name: str, at: datetime | None) -> str:
         if gpu := self.identities.find(node, name, at):
             name = gpu.id
-        interior = None if self.guest(node) else self.interiors.of(node)
+        interior = None if self.guest(node) else self.interiors.complete(node)
         device = interior.find(name) if interior else None
         return device.id if device else name
-
-    def _learn_guest(self, guest: Guest) -> None:
-        if before := self.guests.get(guest.name):
-            self._hosting[before.node].discard(guest.name)
-        self.guests[guest.name] = guest
-        self.roster.hear_of(guest.node)
-        self._hosting[guest.node].add(guest.name)
 
     def _learn_fabric(self, fact: Wiring | Groups | Nics, time: datetime) -> None:
         if isinstance(fact, Wiring):

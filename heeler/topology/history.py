@@ -1,14 +1,18 @@
-"""What was said of each node over time."""
+"""What was said of each node, or guest, over time."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Generic, TypeVar
 
-from heeler.events.hardware import Gpus, Versions
+from heeler.events.hardware import Gpus, Guest, Versions
 from heeler.topology.roster import Roster
 
-F = TypeVar("F", Gpus, Versions)
+F = TypeVar("F", Gpus, Versions, Guest)
+
+
+def subject(fact: Gpus | Versions | Guest) -> str:
+    return fact.name if isinstance(fact, Guest) else fact.node
 
 
 class History(Generic[F]):
@@ -17,11 +21,11 @@ class History(Generic[F]):
         self._said: dict[str, list[tuple[datetime, F]]] = defaultdict(list)
 
     def learn(self, fact: F, time: datetime) -> None:
-        self._roster.hear_of(fact.node)
-        self._said[fact.node].append((time, fact))
+        self._roster.hear_of(subject(fact))
+        self._said[subject(fact)].append((time, fact))
 
     def forget(self, fact: F, time: datetime) -> None:
-        self._said[fact.node].remove((time, fact))
+        self._said[subject(fact)].remove((time, fact))
 
     def nodes(self) -> Iterable[str]:
         return {self._roster.name(node) for node in self._said}
@@ -30,6 +34,9 @@ class History(Generic[F]):
         return {
             self._roster.name(node) for node, said in self._said.items() if any(at > time for at, _ in said)
         }
+
+    def latest(self) -> list[F]:
+        return [self.of(name)[-1][1] for name in sorted(self.nodes())]
 
     def of(self, node: str) -> list[tuple[datetime, F]]:
         """Oldest first, in an order that owes nothing to that of arrival."""

@@ -5,13 +5,23 @@ from dataclasses import astuple
 from datetime import datetime
 from typing import Any
 
-from heeler.events.component import Component, gpu_by_index
+from heeler.events.component import gpu_by_index
 from heeler.events.hardware import Gpu, Gpus
 from heeler.topology.history import History
 from heeler.topology.roster import Conflict
 
 
 class Identities(History[Gpus]):
+    _seen: dict[str, tuple[datetime, str, Gpu]] | None = None  # built when it is next wanted
+
+    def learn(self, fact: Gpus, time: datetime) -> None:
+        self._seen = None
+        super().learn(fact, time)
+
+    def forget(self, fact: Gpus, time: datetime) -> None:
+        self._seen = None
+        super().forget(fact, time)
+
     def gpus(self, node: str, at: datetime | None = None) -> list[Gpu]:
         """Each source gives some of a GPU's names. Where two differ, the one nearest to `at` is believed."""
         facts = self.nearest(node, at)
@@ -36,19 +46,15 @@ class Identities(History[Gpus]):
                 return time
         return None
 
-    def whereabouts(self, name: str) -> tuple[datetime, Component] | None:
-        """Where and when a UUID or a serial number was last seen. It searches the whole fleet."""
-        seen = [
-            (time, self._roster.name(node), gpu.id)
-            for node, said in self._said.items()
-            for time, fact in said
-            for gpu in fact.gpus
-            if name == gpu.uuid or name == gpu.serial
-        ]
-        if not seen:
-            return None
-        time, node, id = max(seen)
-        return time, Component(type="gpu", node=node, id=id)
+    def whereabouts(self, name: str) -> tuple[datetime, str, Gpu] | None:
+        """When and in which node a UUID or a serial number was last seen."""
+        if self._seen is None:
+            self._seen = {}
+            said = ((time, fact) for node in sorted(self._said) for time, fact in self._said[node])
+            for time, fact in sorted(said, key=lambda entry: (entry[0], entry[1].node, entry[1].source)):
+                for gpu in fact.gpus:
+                    self._seen |= dict.fromkeys(filter(None, (gpu.uuid, gpu.serial)), (time, fact.node, gpu))
+        return self._seen.get(name)
 
     def conflicts(self, node: str) -> Iterator[Conflict]:
         """Two GPUs in one place at different times are a replacement. At one time, they are a mistake."""

@@ -50,6 +50,11 @@ class Interiors:
         interior = self._build(borrowed) if borrowed and not machine.tray else None
         return interior if interior and machine.gpus in (None, len(interior.gpus)) else None
 
+    def complete(self, node: str) -> Interior | None:
+        """None if it lacks one of the node's GPUs, since their order then does not give their indexes."""
+        interior = self.of(node)
+        return interior if interior and len(interior.gpus) >= (self._roster[node].gpus or 0) else None
+
     def _type(self, node: str) -> _Type:
         layouts = (self._layouts.get(name, {}) for name in self._roster.spellings(node))
         return tuple(

@@ -1,14 +1,16 @@
 """Find a part by any name that an operator may have for it."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
 from heeler.errors import HeelerError
-from heeler.events.component import Component, is_address, node_component, pci_address
+from heeler.events.component import Component, gpu_by_index, is_address, node_component, pci_address
 from heeler.topology.fleet import Fleet
 from heeler.topology.overview import known_nodes
 
 _ABOVE = ("switch", "rack", "nvlink_domain", "rail")
+_INDEX = re.compile(r"gpu([0-9]{1,4})", re.IGNORECASE)
 _TYPES = ("node", *_ABOVE)
 
 
@@ -20,7 +22,7 @@ def find(fleet: Fleet, name: str) -> Component:
     nodes = known_nodes(fleet)
     found = list(dict.fromkeys(_named(fleet, types, bare, nodes)))
     if not found and (seen := fleet.identities.whereabouts(name)):
-        found = [fleet.resolve(seen[1])]
+        found = [fleet.resolve(Component(type="gpu", node=seen[1], id=seen[2].id))]
     if not found:
         host, _, part = name.rpartition("/")
         hosts = [fleet.roster.name(host)] if host else nodes if len(nodes) == 1 else []
@@ -52,7 +54,8 @@ def _named(fleet: Fleet, types: tuple[str, ...], name: str, nodes: list[str]) ->
 def _inside(fleet: Fleet, node: str, name: str, is_known: bool) -> Component | None:
     if not name or len(name) > 253 or not (is_known or fleet.guest(node)):
         return None
-    spelled = pci_address(name) if is_address(name) else name.upper() if name[:3].upper() == "GPU" else name
+    index = _INDEX.fullmatch(name)
+    spelled = pci_address(name) if is_address(name) else gpu_by_index(int(index[1])) if index else name
     gpu = fleet.resolve(Component(type="gpu", node=node, id=spelled))
     host = gpu.node or node
     interior = fleet.interiors.of(host)
@@ -63,6 +66,6 @@ def _inside(fleet: Fleet, node: str, name: str, is_known: bool) -> Component | N
     nics = fleet.nics.get(node)
     if name in fleet.fabric.cabling.cables.get(host, ()) or (nics and name in nics.guids):
         return Component(type="nic", node=host, id=name)
-    by_index = gpu.id[:3] == "GPU" and gpu.id[3:].isdecimal() and int(gpu.id[3:]) < fleet.gpus(host, 0)
+    by_index = index and int(index[1]) < fleet.gpus(host, 0)
     passed = host != node and gpu.has_address
     return gpu if by_index or passed or fleet.identities.find(host, gpu.id) else None

@@ -36,6 +36,7 @@ class SwitchView(Model):
     name: str
     level: int
     rail: str | None
+    down: bool
     switches: tuple[str, ...]  # those under it
     nodes: tuple[str, ...]
 
@@ -63,7 +64,7 @@ def known_nodes(fleet: Fleet) -> list[str]:
         fleet.interiors.nodes(),
         fleet.identities.nodes(),
         fleet.reported.nodes(),
-        map(fleet.roster.name, (*fleet.nics, *(guest.node for guest in fleet.guests.values()))),
+        map(fleet.roster.name, (*fleet.nics, *(guest.node for guest in fleet.guests.latest()))),
     )
     names = {name for name in names if not fleet.guest(name)}
     nameless = fleet.interiors.of(UNKNOWN)
@@ -84,6 +85,7 @@ def overview(fleet: Fleet, at: datetime) -> Overview:
             name=name,
             level=fabric.cabling.levels[name],
             rail=fabric.cabling.rails.get(name),
+            down=name in fabric.cabling.down,
             switches=tuple(sorted(fabric.cabling.below[name])),
             nodes=tuple(sorted(node for kind, node in fabric.graph.succ["switch", name] if kind == "node")),
         )
@@ -117,8 +119,8 @@ def _type(number: int, interior: Interior, nodes: list[str]) -> MachineType:
 
 def _nodes(names: list[str], fleet: Fleet) -> Iterator[NodeView]:
     guests: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
-    for name, guest in sorted(fleet.guests.items()):
-        guests[fleet.roster.name(guest.node)][name] = guest.addresses
+    for guest in fleet.guests.latest():
+        guests[fleet.roster.name(guest.node)][guest.name] = guest.addresses
     for name in names:
         machine = fleet.roster[name]
         yield NodeView(

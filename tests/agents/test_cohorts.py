@@ -133,3 +133,9 @@ def test_failures_days_apart_still_add_up():
 def test_a_jobs_bug_is_not_its_nodes_drivers():
     scene = fleet(driver=lambda node: "580.1" if node in nodes(1, 6) else "570.2").job("7", nodes(1, 6))
     assert causes(struck(scene, nodes(1, 6), 31).incidents(DAY)) == [("page_fault", "job", "7")]
+
+
+def test_an_inventory_that_is_brought_up_to_date_does_not_dissolve_it():
+    live = Live().hear(fleet(), -1).hear(struck(Scene(), NEW[:4]), 4 * HOUR)
+    live.hear(fleet(driver=lambda node: "570.2"), 5 * HOUR).wait(6 * HOUR)
+    assert [(i.cause.component.id, i.cohort.exposed) for i in live.incidents] == [("driver 580.1", ())]

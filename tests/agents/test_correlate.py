@@ -106,7 +106,7 @@ def test_one_signature_on_five_nodes_in_two_minutes_is_one_incident(count, apart
     assert len(scene.incidents(HOUR)) == incidents
 
 
-@pytest.mark.parametrize(("code", "part"), [(79, ("rack", "R1")), (119, ("cohort", "driver 580.1"))])
+@pytest.mark.parametrize(("code", "part"), [(79, ("rack", "R1")), (119, ("fleet", "gsp_failure"))])
 def test_a_burst_is_named_for_what_its_nodes_share(code, part):
     scene = Scene().add(
         "inventory", "node,rack,driver\n" + "".join(f"{node},R1,580.1\n" for node in nodes(1, 6))

@@ -130,3 +130,22 @@ def test_the_neighbour_on_a_shared_node_is_priced_for_its_unsaved_work():
 
 def test_an_applications_fault_on_a_shared_node_is_its_own_jobs():
     assert causes(shared_node().xid("n1", 31, 6).incidents()) == [("page_fault", "job", "8")]
+
+
+def test_a_gpu_that_leaves_its_slot_empty_is_followed_until_it_is_replaced():
+    scene = seen(seen(Scene(), "n1", 0, OLD, 0).xid("n1", 64), "n2", 4, OLD, HOUR)
+    assert scene.incident(2 * HOUR).decision.nodes == ("n2",)
+    assert seen(scene, "n2", 4, NEW, 3 * HOUR).incident(4 * HOUR).status == "resolved"
+
+
+def test_a_fault_stays_on_its_host_when_the_guest_is_made_again_elsewhere():
+    elsewhere = Scene().add("nodes/other/vm.xml", guest().files["nodes/host/vm.xml"])
+    live = Live().hear(guest(), 0).hear(Scene().xid("vm", 64, when=100), 100).hear(elsewhere, HOUR)
+    assert [incident.decision.nodes for incident in live.wait(2 * HOUR).incidents] == [("host",)]
+
+
+def test_a_tree_that_lacks_a_gpu_does_not_shift_the_fault_to_the_next_job():
+    scene = shared_node()
+    del scene.files["nodes/n1/dcgm.prom"]
+    scene.files["nodes/n1/lspci"] = render.lspci().replace("1b:00.0 3D controller", "1b:00.0 Other")
+    assert "8" in scene.xid("n1", 48, 5).incident().blast_radius.jobs

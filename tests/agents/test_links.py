@@ -205,3 +205,23 @@ def test_a_survey_from_after_the_moment_gives_the_cabling_and_no_loss():
     assert site.scene().add("later", site.survey(DAY, one_uplink)).incidents() == []
     scene = site.poll(Scene().add("later", site.survey(DAY)), site.on("leaf-0-0"))
     assert causes(scene.incidents()) == [("switch_down", "switch", "leaf-0-0")]
+
+
+def test_moving_a_cable_to_another_spine_is_no_fault():
+    site, moved = Site(spines=3, trunk=1), Site(spines=3, trunk=1)
+    site.trunks = lambda: [cable for cable in Site.trunks(site) if cable != ("leaf-1-3", "spine-2", 0)]
+    moved.trunks = lambda: [cable for cable in Site.trunks(site) if cable != ("leaf-1-3", "spine-1", 0)]
+    assert site.scene().add("after", moved.survey(0)).incidents() == []
+
+
+def test_swapping_the_leaf_mends_its_cable():
+    site = Site()
+    live = Live().hear(site.scene(), -1).hear(Scene().add("after", site.survey(0, one_uplink)), 0)
+    live.hear(Scene().add("swapped", site.survey(HOUR).replace("b000", "c000")), HOUR)
+    assert [incident.status for incident in live.wait(HOUR + 10).incidents] == ["resolved"]
+
+
+def test_a_port_that_waits_for_the_subnet_manager_is_neither_sick_nor_well():
+    site = Site()
+    waiting = site.ibstat("n01").replace("Active", "Initializing")
+    assert site.scene().add("nodes/n01/ibstat", waiting).incidents() == []

@@ -46,7 +46,7 @@ def test_a_wider_cause_absorbs_incidents_and_withdraws_their_plans():
     for index, node in enumerate(nodes(1, 5)):
         live.hear(Scene().xid(node, 119, when=index * 20), index * 20)
     wide, *absorbed = live.wait(HOUR).incidents
-    assert (wide.cause.component.type, wide.decision.nodes) == ("cohort", tuple(nodes(1, 5)))
+    assert (wide.cause.component.type, wide.decision.nodes) == ("fleet", tuple(nodes(1, 5)))
     assert [(incident.status, incident.merged_into) for incident in absorbed] == [("merged", wide.id)] * 3
     assert [action.state for action in live.actions[4:]] == ["withdrawn"] * 3 + ["observed"]
 

@@ -1,4 +1,6 @@
-from tests.scene import Live, Scene, nodes
+import pytest
+
+from tests.scene import HOUR, Live, Scene, nodes
 from tests.site import Site
 
 BLOCKS = "BlockName=a Nodes=n[01-18]\nBlockName=b Nodes=n[19-36]\nBlockName=c Nodes=n[37-54]\n"
@@ -14,18 +16,20 @@ def spares(scene):
     return [incident.decision.spares for incident in scene.incidents()]
 
 
-def test_a_job_that_spans_a_domain_gets_that_domains_spares_and_then_a_whole_rack():
-    scene = racks().xid("n20", 79).xid("n21", 48, when=1).xid("n22", 62, when=2)
-    assert spares(scene) == [("n35",), ("n36",), tuple(nodes(37, 52))]
+def test_a_job_that_spans_a_domain_gets_that_domains_spares_and_then_one_whole_rack():
+    scene = racks().xid("n20", 79).xid("n21", 48, when=1)
+    assert spares(scene) == [("n35",), ("n36",)]
+    assert spares(scene.xid("n22", 62, when=2)) == [tuple(nodes(37, 52)), (), ()]
+    assert scene.incidents()[1].decision.summary.endswith(
+        "another plan moves job 8 to another NVLink domain."
+    )
 
 
 def test_a_rack_is_promised_once():
-    scene = racks()
-    for when, (node, code) in enumerate(
-        zip(["n01", "n02", "n03", "n20", "n21", "n22"], [79, 48, 62, 110, 143, 140], strict=True)
-    ):
-        scene.xid(node, code, when=when)
-    assert spares(scene) == [("n17",), ("n18",), tuple(nodes(37, 52)), ("n35",), ("n36",), ()]
+    scene, codes = racks(), [79, 48, 62, 110, 143, 140]
+    for when, node in enumerate([*nodes(1, 3), *nodes(20, 22)]):
+        scene.xid(node, codes[when], when=when)
+    assert spares(scene) == [tuple(nodes(37, 52)), (), (), ("n35",), ("n36",), ()]
 
 
 def test_a_job_on_one_node_of_a_domain_may_go_anywhere():
@@ -54,3 +58,23 @@ def test_a_plan_keeps_its_spare_when_a_better_one_comes_free():
     live = Live().hear(Site().scene().job("7", nodes(1, 3)).nodes(["n08"]).xid("n01", 79), 0)
     live.hear(Scene().nodes(["n04"]), 60).wait(70)
     assert [(i.decision.spares, i.revision) for i in live.incidents] == [(("n08",), 1)]
+
+
+def test_no_spare_comes_from_behind_a_dead_leaf():
+    site = Site(units=3)
+    scene = site.scene().job("7", nodes(1, 4)).nodes(nodes(5, 12)).xid("n01", 79)
+    assert spares(site.poll(scene, site.on("leaf-1-0"), nodes(6, 8))) == [("n09",), ()]
+
+
+@pytest.mark.parametrize(("idle", "chosen"), [(40, nodes(9, 12)), (8, nodes(5, 8))])
+def test_a_node_that_runs_the_bad_version_is_the_last_resort(idle, chosen):
+    inventory = Site(units=10).inventory(driver=lambda node: 580 if node in nodes(1, 8) else 570)
+    scene = Scene().add("inventory", inventory).job("7", nodes(1, 4)).nodes(nodes(5, idle))
+    for node in nodes(1, 4):
+        scene.xid(node, 119)
+    assert spares(scene) == [tuple(chosen)]
+
+
+def test_plans_whose_reservations_have_lapsed_still_do_not_share_a_spare():
+    scene = Scene().job("7", nodes(1, 2)).nodes(nodes(3, 4)).xid("n01", 79).xid("n02", 48, when=1)
+    assert [incident.decision.spares for incident in scene.incidents(2 * HOUR)] == [("n03",), ("n04",)]

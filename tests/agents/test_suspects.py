@@ -75,7 +75,7 @@ def test_five_leaves_at_once_are_their_rail():
 
 def test_a_node_whose_ports_are_all_down_is_the_cause():
     site = Site()
-    assert causes(site.poll(site.scene(), product(["n03"], range(4))).incidents()) == [
+    assert causes(site.poll(site.scene(), [("n03", rail) for rail in range(4)]).incidents()) == [
         ("port_down", "node", "n03")
     ]
 
@@ -218,3 +218,25 @@ def test_a_switch_trays_failure_explains_its_racks_links_and_takes_its_jobs():
     )
     incident = scene.sxid("sw1", 22003).xid("n04", 149, when=1, text="NETIR Fatal").incident()
     assert (incident.cause.component.node, incident.blast_radius.jobs) == ("sw1", ("7",))
+
+
+def test_a_cable_that_stays_down_when_its_leaf_is_back_is_its_own_again():
+    site = Site()
+    live = Live().hear(site.poll(site.scene()), -1).hear(site.poll(Scene(), site.on("leaf-0-1")), 0)
+    for minute in (10, 20):
+        live.hear(site.poll(Scene(), [("n03", 1)]), minute * MINUTE)
+    outcomes = {(i.cause.kind, i.status) for i in live.wait(HOUR).incidents}
+    assert outcomes == {("switch_down", "resolved"), ("port_down", "open")}
+
+
+def test_a_leaf_that_a_survey_has_lost_explains_even_one_port():
+    site = Site()
+    scene = site.scene().add("after", site.survey(0, lambda lower, upper, _: "leaf-0-1" in (lower, upper)))
+    assert causes(site.poll(scene, [("n01", 1)], ["n01"]).incidents()) == LEAF
+
+
+def test_topology_conf_is_enough_to_blame_a_switch():
+    site = Site()
+    scene = Scene().add("conf", "SwitchName=a Nodes=n[01-04]\nSwitchName=b Nodes=n[05-08]\n")
+    down = list(product(nodes(1, 4), range(4)))
+    assert causes(site.poll(scene, down).incidents()) == [("switch_down", "switch", "a")]

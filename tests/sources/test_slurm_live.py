@@ -118,4 +118,7 @@ def test_what_slurm_prints_gives_the_job_its_price_and_its_spare(slurm, heeler, 
     assert [(entry["problem"], entry["skipped"]) for entry in result["inputs"]] == [(None, 0)] * 3
     assert incident["blast_radius"] == {"gpus": 16, "nodes": ["gpu1", "gpu2"], "jobs": ["1"], "node_count": 2}
     assert (incident["decision"]["nodes"], incident["decision"]["spares"]) == (["gpu2"], ["gpu3"])
+    if jobs != "scontrol show job":  # only the details say which GPUs
+        (job,) = json.loads(heeler("topology", "show", "jobs", "--json").stdout)["jobs"]
+        assert job["holds"] == {"gpu[1-2]": list(range(8))}
     assert incident["decision"]["options"][0]["scheduler_usd"] == 16 * 3 * 0.5
