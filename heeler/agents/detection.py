@@ -149,7 +149,7 @@ class Detection:
                     "time": min(finding.time, time),
                     "last": max(finding.last, time),
                     "received": signal.received,
-                    "count": finding.count + 1,
+                    "count": finding.count + message.count,
                     "live": live,
                     "as_of": None if live else signal.as_of,
                 }
@@ -164,6 +164,7 @@ class Detection:
                 kind=message.kind,
                 code=message.code,
                 fault=fault,
+                count=message.count,
                 source=signal.source,
                 component=message.component,
                 sensor=message.sensor,

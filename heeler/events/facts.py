@@ -36,6 +36,7 @@ class Message(Model):
     component: Component
     text: str
     sensor: str = ""  # pairs a message with the one that takes it back
+    count: Annotated[int, Field(ge=1, le=10**12)] = 1  # more where a collector has folded a storm
     withdrawn: bool = False
     routine: bool = False  # its source does not call it a problem
 
