@@ -55,6 +55,11 @@ class Clue:
         return self.blame.cohort if self.blame else None
 
     @property
+    def is_measured(self) -> bool:
+        """Whether it gives the slowdown that a job has really seen."""
+        return self.fault.bottleneck == "measured"
+
+    @property
     def signature(self) -> tuple[str, int | None]:
         """Two codes that the catalogue does not know need not be one fault."""
         return self.kind, self.finding.code if self.fault.unlisted else None

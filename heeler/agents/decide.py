@@ -191,6 +191,8 @@ def _situation(
     fleet: Fleet,
     policy: Policy,
 ) -> Situation:
+    # A measured slowdown prices the job. What explains it says what the node needs.
+    standing = [clue for clue in standing if not (clue.is_measured and clue.leader)] or standing
     faults = [clue.fault for clue in standing]
     slowest = max(standing, key=lambda clue: slowdown(clue, policy.jobs.pcie_share), default=None)
     gravest, strongest = _need(standing)

@@ -1,17 +1,28 @@
 """Signals in, findings out: classify messages, fold repeats, notice changes. It needs no topology."""
 
+from collections.abc import Callable
 from datetime import datetime
+from typing import Any
 
-from heeler.agents import gauges, links
+from heeler.agents import counters, gauges, links, steps
 from heeler.agents.detection import Detection
 from heeler.agents.memory import Memory
-from heeler.events.facts import Boot, Message, Scrape, Step
+from heeler.events.facts import Benchmark, Boot, Counters, Fact, Message, Node, Scrape, Sensors, Step
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
 from heeler.events.inbox import Dated, InboxRecord
 from heeler.events.signals import Signal
 from heeler.policies.policy import Policy
 
 _MOST_SIGNALS = 1024
+_JUDGES: dict[type[Fact], Callable[[Detection, str, datetime, Any], None]] = {
+    Scrape: gauges.judge,
+    Hops: links.judge_hops,
+    Ports: links.judge_ports,
+    Switch: links.judge_switch,
+    Sensors: counters.judge_sensors,
+    Benchmark: counters.judge_benchmark,
+    Step: steps.judge_step,
+}
 
 
 def detect(memory: Memory, signal: Signal, policy: Policy) -> tuple[Memory, list[InboxRecord]]:
@@ -22,6 +33,10 @@ def detect(memory: Memory, signal: Signal, policy: Policy) -> tuple[Memory, list
     detection = Detection(after, signal, policy)
     for index, entry in enumerate(signal.entries):
         _judge(detection, index, min(entry.time, signal.received))
+    if nodes := [
+        entry.fact for entry in signal.entries if isinstance(entry.fact, Node) and entry.fact.usable
+    ]:
+        counters.judge_gpu_counts(detection, signal.id, min(signal.time, signal.received), nodes)
     records = detection.records()
     if not records and after == memory:
         return memory, []
@@ -36,21 +51,15 @@ def _judge(detection: Detection, index: int, time: datetime) -> None:
             detection.message(entry.id, time, fact)
         case Boot():
             detection.boot(entry.id, time, fact, detection.signal.entries[index + 1 :])
-        case Scrape():
-            gauges.judge(detection, entry.id, time, fact)
-        case Hops():
-            links.judge_hops(detection, entry.id, time, fact)
-        case Ports():
-            links.judge_ports(detection, entry.id, time, fact)
-        case Switch():
-            links.judge_switch(detection, entry.id, time, fact)
         case Gpus():
             detection.tell(fact, time, about=fact.gpus[0].id if len(fact.gpus) == 1 else "")
         case Versions():
             detection.tell(fact, time, about=",".join(fact.versions))
         case Guest():
             detection.tell(fact, time)
-        case Step():
-            pass
+        case Counters():
+            counters.judge_counters(detection, entry.id, time, fact.component, fact.values)
+        case Scrape() | Hops() | Ports() | Switch() | Sensors() | Benchmark() | Step():
+            _JUDGES[type(fact)](detection, entry.id, time, fact)
         case _:
             detection.facts.append(Dated(time=time, fact=fact))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from heeler.agents.memory import Memory, Told, remember
+from heeler.agents.rates import Bucket
 from heeler.events.facts import Boot, Message
 from heeler.events.hardware import Gpus, Guest, Nics, Status, Versions, Wiring
 from heeler.events.inbox import Dated, Finding, InboxRecord, Recovery, Snapshot
@@ -15,6 +16,7 @@ _MOST_SEEN = 4096  # several signals' worth, so that a log read again after it h
 _MOST_FINDINGS = 256
 _MOST_READINGS = 1024
 _MOST_TOLD = 64
+SUSPECTED = -1  # the reading of a fault that has been seen, and has yet to persist
 
 
 class Detection:
@@ -44,9 +46,20 @@ class Detection:
         if message.withdrawn:
             self.withdraw(time, message, fault)
         elif seen is None:
-            self.count(entry, time, message, fault, live)
+            if self._is_frequent(time, message, fault):
+                self.count(entry, time, message, fault, live)
         elif live and not seen:
             self._confirm(message, fault)
+
+    def _is_frequent(self, time: datetime, message: Message, fault: str) -> bool:
+        """Some messages matter only if they keep coming. An Xid has passed the driver's own threshold."""
+        rate, key = self.policy.catalogue[fault].rate, self._signature(message, fault)
+        if rate is None or message.code is not None:
+            return True
+        bucket = self.memory.buckets.get(key, Bucket(time)).at(time, rate)
+        bucket = bucket._replace(rises=bucket.rises + message.count - 1).plus(message.count, time, rate)
+        self.set_bucket(key, bucket)
+        return bucket.full
 
     def boot(self, entry: str, time: datetime, boot: Boot, later: Sequence[Entry]) -> None:
         """A log that is read again may date its boot anew, which must not clear the faults after it."""
@@ -90,12 +103,29 @@ class Detection:
     def set_reading(self, key: str, time: datetime, value: float) -> None:
         remember(self.memory.readings, key, (time, value), _MOST_READINGS)
 
+    def set_bucket(self, key: str, bucket: Bucket) -> None:
+        remember(self.memory.buckets, key, bucket, _MOST_READINGS)
+
+    def judge(self, entry: str, time: datetime, message: Message, fault: str, holds: bool) -> None:
+        """A fault that must persist to be raised must also stay away to be taken back."""
+        if holds:
+            self.holds(entry, time, message, fault)
+        else:
+            flickers = bool(self.policy.catalogue[fault].persists)
+            self.is_clear(time, message, fault, after=2 * self.policy.correlation.fold * flickers)
+
     def holds(
         self, entry: str, time: datetime, message: Message, fault: str, loss: float | None = None
     ) -> None:
         """A poll finds a fault, which began at some time before and goes on until a poll says otherwise."""
         key, value, timing = f"{fault}/{message.sensor}", loss or 1, self.policy.correlation
         read_at, before = self.memory.readings.get(key, (time, None))
+        persists = self.policy.catalogue[fault].persists
+        # A lone reading, as in a file, cannot show that a fault persists, and is taken at its word.
+        if persists and before == 0 and time >= read_at:
+            self.set_reading(key, time, SUSPECTED)
+        if persists and (before == 0 or (before == SUSPECTED and time - read_at < persists)):
+            return
         again = timing.fresh if self.policy.catalogue[fault].effect == "none" else timing.fold
         known = self.memory.findings.get(self._signature(message, fault))
         confirms = known is not None and self.is_live(time) and not known.live
@@ -109,9 +139,9 @@ class Detection:
         """A poll finds no fault. One that comes and goes is taken back only `after` it was last recorded."""
         key = f"{fault}/{message.sensor}"
         read_at, before = self.memory.readings.get(key, (time, None))
-        if before is None or (before and time >= read_at + after):
+        if before is None or (before and time >= read_at + (after / 4 if before == SUSPECTED else after)):
             self.set_reading(key, time, 0)
-            if before:
+            if before and before != SUSPECTED:
                 self.withdraw(time, message, fault)
 
     def prolong(self, time: datetime, message: Message, fault: str, loss: float | None = None) -> bool:

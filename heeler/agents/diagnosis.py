@@ -87,7 +87,7 @@ def diagnose(clues: list[Clue], fleet: Fleet, policy: Policy, now: datetime) -> 
     roots = _leading(clues)
     root = roots[0]
     # Being a symptom does not cancel a remedy: an Xid 95 that follows a 48 still needs its reset.
-    answerable = [clue for clue in clues if clue.leader is None or clue.fault.lasts]
+    answerable = [clue for clue in clues if clue.leader is None or clue.fault.lasts or clue.is_measured]
     standing = [clue for clue in answerable if clue.cleared is None]
     as_of, clock = _moment(answerable, fleet, now)
     quiet = clock - max(clue.finding.last for clue in clues) > policy.correlation.quiet

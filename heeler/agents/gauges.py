@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
+from functools import lru_cache
+from statistics import median_low
+from typing import NamedTuple
 
-from heeler.agents import links
-from heeler.agents.detection import Detection
-from heeler.events.component import Component
+from heeler.agents import counters, links
+from heeler.agents.detection import SUSPECTED, Detection
+from heeler.events.component import Component, node_component
 from heeler.events.facts import Message, Scrape
 from heeler.events.hardware import Gpu, Gpus
 from heeler.events.record import digest
@@ -16,16 +19,47 @@ _WIDTH, _GENERATION, _BUSY = (
     f"DCGM_FI_DEV_{name}" for name in ("PCIE_LINK_WIDTH", "PCIE_LINK_GEN", "GPU_UTIL")
 )
 _WORKING = 50  # percent; below this a GPU may slow its link to save power
+_LOADED = 90  # percent; above this it should be at its full clock
+_CLOCK, _NVLINKS = "DCGM_FI_DEV_SM_CLOCK", "NVIDIA_SMI_NVLINKS_UP"
+_REASONS = ("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", "DCGM_FI_DEV_CLOCKS_EVENT_REASONS")
+_THROTTLED = 0xEC  # by its power limit, by heat, or by the power brake
+
+
+class _Verdict(NamedTuple):
+    kind: str
+    fault: str
+    holds: bool
+    text: str
 
 
 def judge(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
+    if detection.signal.source == "dcgm":
+        _note_gpus(detection, entry, time, scrape)
+    _judge_values(detection, entry, time, scrape)
+    _judge_limits(detection, entry, time, scrape)
+    _judge_links(detection, entry, time, scrape)
+    _judge_against_peers(detection, entry, time, scrape)
+    for field in sorted(scrape.fields.keys() & detection.policy.catalogue.rising.keys()):
+        for gpu, total in _column(scrape, field):
+            counters.judge_counters(detection, entry, time, _part(scrape.node, gpu.id), {field: total})
+
+
+def _note_gpus(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
+    """A page that lacks most of a node's GPUs is a partial one, and says nothing of them."""
     known = detection.memory.gpus
     if any(known.get(gpu.index or 0) != gpu for gpu in scrape.gpus):
         known.update((gpu.index or 0, gpu) for gpu in scrape.gpus)
         detection.tell(Gpus(node=scrape.node, source="dcgm", gpus=tuple(known.values())), time)
-    _judge_values(detection, entry, time, scrape)
-    _judge_bits(detection, entry, time, scrape)
-    _judge_links(detection, entry, time, scrape)
+    if len(scrape.gpus) * 2 > len(known):
+        text = f"DCGM shows {len(scrape.gpus)} GPUs, and has shown {len(known)}"
+        message = Message(kind="gpu_missing", component=node_component(scrape.node), text=text, sensor="dcgm")
+        fault = detection.policy.catalogue.classify(message.kind, None, "")
+        detection.judge(entry, time, message, fault, len(scrape.gpus) < len(known))
+
+
+@lru_cache(maxsize=1024)
+def _part(node: str, id: str) -> Component:
+    return Component(type="gpu", node=node, id=id)
 
 
 def _column(scrape: Scrape, field: str) -> Iterator[tuple[Gpu, float]]:
@@ -37,13 +71,14 @@ def _judge_values(detection: Detection, entry: str, time: datetime, scrape: Scra
     catalogue, fold = detection.policy.catalogue, detection.policy.correlation.fold
     for field in (_XID, *catalogue.flags, *catalogue.counters):
         for gpu, value in _column(scrape, field):
-            key = f"{gpu.index}/{field}"
+            key = f"{detection.signal.source}/{gpu.id if gpu.index is None else gpu.index}/{field}"
             read_at, before = detection.memory.readings.get(key, (time, None))
             still_set = value and field in catalogue.flags and time - read_at >= fold
             if time >= read_at and (value != before or still_set):
                 detection.set_reading(key, time, value)
-                component = Component(type="gpu", node=scrape.node, id=gpu.id)
-                _judge_value(detection, digest(entry, key), time, component, field, before, value)
+                _judge_value(
+                    detection, digest(entry, key), time, _part(scrape.node, gpu.id), field, before, value
+                )
 
 
 def _judge_value(
@@ -75,26 +110,49 @@ def _judge_value(
         detection.count(entry, time, message, catalogue.counters[field], live)
 
 
-def _judge_bits(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
-    """A GPU at the edge of its limit throttles in one scrape and not in the next."""
-    faults = set()
-    for field, mask, fault in detection.policy.catalogue.bits:
+def _judge_limits(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
+    """Bits that must not be set, and values that must not be passed."""
+    catalogue = detection.policy.catalogue
+    for field, mask, fault in catalogue.bits:
         for gpu, value in _column(scrape, field):
-            faults.add(fault)
-            if not int(value) & mask and detection.reading(fault, gpu.id) == 0:
-                continue
-            component = Component(type="gpu", node=scrape.node, id=gpu.id)
-            message = Message(
-                kind="flag", component=component, text=f"{field} is {int(value):#x}", sensor=gpu.id
-            )
-            if int(value) & mask:
-                detection.holds(entry, time, message, fault)
-            else:
-                detection.is_clear(time, message, fault, after=2 * detection.policy.correlation.fold)
-    if faults:
-        gpus = (gpu.id for gpu in detection.memory.gpus.values())
-        healthy = (gpu for gpu in gpus if all(detection.reading(fault, gpu) == 0 for fault in faults))
+            verdict = _Verdict("flag", fault, bool(int(value) & mask), f"{field} is {int(value):#x}")
+            _record(detection, entry, time, _part(scrape.node, gpu.id), verdict)
+    for field, most, fault in catalogue.limits:
+        for gpu, value in _column(scrape, field):
+            verdict = _Verdict("flag", fault, value > most, f"{field} is {value:g}")
+            _record(detection, entry, time, _part(scrape.node, gpu.id), verdict)
+    if faults := {fault for field, _, fault in catalogue.bits if field in scrape.fields}:
+        gpus = detection.memory.gpus.values() if detection.signal.source == "dcgm" else scrape.gpus
+        healthy = (
+            g.id for g in gpus if all(detection.reading(fault, g.id) in (0, SUSPECTED) for fault in faults)
+        )
         detection.status(scrape.node, healthy, time)
+
+
+def _judge_against_peers(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
+    """A clock that is low for a reason which the GPU gives is not stuck."""
+    busy = {gpu for gpu, percent in _column(scrape, _BUSY) if percent >= _LOADED}
+    excused = {gpu for field in _REASONS for gpu, bits in _column(scrape, field) if int(bits) & _THROTTLED}
+    clocks = {gpu: clock for gpu, clock in _column(scrape, _CLOCK) if gpu in busy}
+    for kind, field, values, margin in (
+        ("clock_low", _CLOCK, clocks, detection.policy.detection.clock_below),
+        ("nvlinks_down", _NVLINKS, dict(_column(scrape, _NVLINKS)), 0),
+    ):
+        if len(values) < 3:
+            continue
+        usual, fault = median_low(values.values()), detection.policy.catalogue.classify(kind, None, "")
+        for gpu, value in values.items():
+            low = value < usual * (1 - margin) and not (kind == "clock_low" and gpu in excused)
+            verdict = _Verdict(
+                kind, fault, low, f"{field} is {value:g}, and {usual:g} on the node's other GPUs"
+            )
+            _record(detection, entry, time, _part(scrape.node, gpu.id), verdict)
+
+
+def _record(detection: Detection, entry: str, time: datetime, gpu: Component, verdict: _Verdict) -> None:
+    if verdict.holds or detection.reading(verdict.fault, gpu.id) != 0:
+        message = Message(kind=verdict.kind, component=gpu, text=verdict.text, sensor=gpu.id)
+        detection.judge(entry, time, message, verdict.fault, verdict.holds)
 
 
 def _judge_links(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:

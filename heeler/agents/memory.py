@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple, TypeVar
 
 from pydantic import Field
 
+from heeler.agents.pace import Pace
+from heeler.agents.rates import Bucket
 from heeler.events.hardware import Cable, Gpu
 from heeler.events.inbox import Finding
 from heeler.events.record import Model
@@ -33,6 +35,8 @@ class Memory(Model):
     readings: dict[str, tuple[datetime, float]] = Field(default_factory=dict)  # each value, and since when
     gpus: dict[int, Gpu] = Field(default_factory=dict)
     told: dict[str, Told] = Field(default_factory=dict)  # what the owner has heard, and need not hear again
+    buckets: dict[str, Bucket] = Field(default_factory=dict)
+    paces: dict[str, Pace] = Field(default_factory=dict)  # a job's, under its id
     cables: dict[int, Sighting] = Field(default_factory=dict)  # a switch's, by port
 
     def copy_to_change(self) -> "Memory":

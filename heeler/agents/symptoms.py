@@ -73,7 +73,10 @@ def _in_time(clue: Clue, causes: list[Clue], scope: Scope, policy: Policy) -> It
     window = timing.burst if scope == "domain" else timing.follow
     end = bisect_right(causes, clue.time + timing.lead, key=lambda cause: cause.time)
     # What a poll finds may have begun before its symptom, though the poll came after.
-    polled = [c for c in causes[end : end + _CANDIDATES] if c.finding.polled and c.time <= clue.time + window]
+    until = (clue.finding.last if clue.finding.polled else clue.time) + window
+    polled = [
+        cause for cause in causes[end : end + _CANDIDATES] if cause.finding.polled and cause.time <= until
+    ]
     for cause in (*causes[max(end - _CANDIDATES, 0) : end], *polled):
         mended = cause.cleared is not None and cause.cleared <= clue.time and cause.node == clue.node
         if clue.time <= cause.finding.last + window and not mended:

@@ -229,11 +229,12 @@ def _passive(situation: Situation, diagnosis: Diagnosis, policy: Policy) -> str:
         return "The job's own code raises this, and nothing points at the hardware."
     slowed = [(situation.slowdown if w.slowdown is None else w.slowdown, w.gpus) for w in situation.work]
     loss = policy.prices.gpu_hour * sum(share * gpus for share, gpus in slowed)
-    slows = "slows" if situation.eased_by == "restrict" else "is taken to slow"
+    measured = any(clue.is_measured for clue in diagnosis.standing)
+    slows = "slows" if measured or situation.eased_by == "restrict" else "is taken to slow"
     cost = f"It {slows} the work by {max(slowed)[0]:.0%}, which is {usd(loss)} an hour." if loss else ""
     if diagnosis.root.blame:
         return f"The nodes are not at fault, so draining them would mend nothing. {cost}".strip()
-    if situation.eased_by:
+    if situation.eased_by or (measured and situation.work):
         return cost or "It slows no work now, but would slow the work to come."
     if situation.least == "watch":
         return f"It still works, and is given a {situation.crash_chance:.0%} chance of crashing a job."

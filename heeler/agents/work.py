@@ -56,6 +56,8 @@ def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, fleet: Fleet,
 
 
 def slowdown(clue: Clue, pcie_share: float) -> float:
+    if clue.is_measured:
+        return clue.finding.loss or 0
     pcie = clue.fault.bottleneck == "pcie"
     return starved(clue.finding.loss or 0, pcie_share) if pcie else clue.fault.slowdown
 
@@ -63,6 +65,8 @@ def slowdown(clue: Clue, pcie_share: float) -> float:
 def _slowed(run: Run, clues: list[Clue], policy: Policy, assumptions: list[str]) -> float:
     """A job goes at the pace of its slowest part. One on a single node does not use the network."""
     felt = [clue for clue in clues if clue.fault.bottleneck != "network" or len(run.nodes) > 1]
+    if measured := [clue.finding.loss or 0 for clue in felt if clue.is_measured and run in clue.runs]:
+        return max(measured)
     given = run.job.hints.pcie_share
     share = policy.jobs.pcie_share if given is None else given
     if given is None and any(clue.fault.bottleneck == "pcie" for clue in felt):

@@ -10,7 +10,7 @@ from heeler.cli.settings import Site
 from heeler.errors import BadInput, HeelerError
 from heeler.events.record import plain
 from heeler.events.signals import Delivery
-from heeler.sources import files, times
+from heeler.sources import bundles, files, times
 from heeler.sources.delivery import Stamping, captured_at
 from heeler.sources.document import MIB
 from heeler.sources.joining import join
@@ -42,7 +42,9 @@ def read(paths: Sequence[str], at_text: str | None, node: str | None, site: Site
         raise HeelerError(f"--at: {error}") from None
     inputs = files.find(paths)
     with _progress(sum(input.size for input in inputs)) as advance:
-        readings = [files.read(input, replace(context, now=at or now), advance) for input in inputs]
+        readings = [
+            one for input in inputs for one in bundles.read(input, replace(context, now=at or now), advance)
+        ]
     join(readings)
     moment = at or captured_at(readings, now)
     stamping = Stamping(

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import AfterValidator, PlainSerializer, PlainValidator
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(d|h|m|s)(?:ays?|ours?|in(?:utes?|s)?|ec(?:onds?|s)?)?\s*")
@@ -27,4 +27,11 @@ def _write(duration: timedelta) -> str:
     return f"{duration.total_seconds():f}".rstrip("0").rstrip(".") + "s"
 
 
+def _above_zero(duration: timedelta) -> timedelta:
+    if not duration:
+        raise ValueError("must be longer than zero")
+    return duration
+
+
 Duration = Annotated[timedelta, PlainValidator(parse_duration), PlainSerializer(_write, return_type=str)]
+Period = Annotated[Duration, AfterValidator(_above_zero)]

@@ -56,12 +56,41 @@ class Scrape(Model):
     fields: dict[str, tuple[float | None, ...]]
 
 
+class Counters(Model):
+    """Totals that only rise, until they are reset."""
+
+    type: Literal["counters"] = "counters"
+    component: Component
+    values: dict[Name, float]
+
+
+class Sensor(Model):
+    kind: str
+    name: Name
+    ok: bool
+    text: str
+
+
+class Sensors(Model):
+    type: Literal["sensors"] = "sensors"
+    node: Name
+    sensors: tuple[Sensor, ...]
+
+
+class Benchmark(Model):
+    type: Literal["benchmark"] = "benchmark"
+    node: Name
+    test: Name  # results are alike only if this is
+    bandwidth: float
+
+
 class Step(Model):
     type: Literal["step"] = "step"
     job: Name
     step: int
     seconds: float
-    nodes: dict[str, float] = Field(default_factory=dict)
+    nodes: dict[Name, float] = Field(default_factory=dict)
+    stages: dict[Name, str] = Field(default_factory=dict)
 
 
 class Checkpoint(Model):
@@ -77,6 +106,8 @@ class Node(Model):
     name: Name
     state: Literal["idle", "busy", "out"] | None = None
     gpus: GpuCount | None = None
+    usable: GpuCount | None = None  # how many of them it offers to jobs
+    flavour: Name | None = None  # nodes of one flavour should offer as many
     spare: bool = False
     model: Name | None = None
     rack: Name | None = None
@@ -120,7 +151,6 @@ class Job(Model):
 
 
 _Described = Node | Job | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups
-Fact = Annotated[
-    Message | Boot | Scrape | Step | Hops | Ports | Switch | _Described, Field(discriminator="type")
-]
+_Measured = Scrape | Counters | Sensors | Benchmark | Step | Hops | Ports | Switch
+Fact = Annotated[Message | Boot | _Measured | _Described, Field(discriminator="type")]
 FleetFact = Annotated[_Described | Nics | Wiring | Status, Field(discriminator="type")]

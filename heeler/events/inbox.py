@@ -30,7 +30,7 @@ class Finding(Record):
     text: str
     live: bool  # a live source reported it while it was fresh
     dated: bool = True  # if not, it happened at some time before `time`
-    loss: float | None = None  # the share of its bandwidth that a link has lost
+    loss: float | None = None  # the share of its bandwidth, or of its pace, that was lost
     identity: str | None = None  # a GPU's UUID or serial number, filled in on the findings topic
     as_of: Time | None = None
     incident: str | None = None  # filled in on the findings topic

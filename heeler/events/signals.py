@@ -22,7 +22,9 @@ class Signal(Record):
 
     type: Literal["signal"] = "signal"
     id: Name
-    subject: Annotated[str, Field(max_length=300)]  # `node/NAME`, `switch/GUID`, `job/ID` or `fleet`
+    subject: Annotated[
+        str, Field(max_length=300)
+    ]  # `node/NAME`, `switch/GUID`, `job/ID`, `test/ID` or `fleet`
     source: Name
     origin: str
     received: Time

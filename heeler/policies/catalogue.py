@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Annotated, Literal, Self, get_args
 
 import networkx as nx
 from pydantic import ConfigDict, Field, model_validator
 
-from heeler.events.duration import Duration
+from heeler.events.duration import Duration, Period
 from heeler.events.record import Model, Name
 
 Origin = Literal["hardware", "firmware", "application", "configuration", "facility", "unknown"]
@@ -34,6 +35,12 @@ class Section(Model):
     model_config = ConfigDict(extra="forbid")
 
 
+class Rate(Section):
+    count: Annotated[float, Field(gt=0)]
+    within: Period
+    readings: Annotated[int, Field(ge=1)] = 3  # in which it must have risen
+
+
 class Fault(Section):
     title: Name
     origin: Origin
@@ -47,7 +54,7 @@ class Fault(Section):
     crash_chance: Chance = 0
     slowdown: Chance = 0
     fades: Duration | None = None
-    bottleneck: Literal["pcie", "network"] | None = None
+    bottleneck: Literal["pcie", "network", "measured"] | None = None
     eased_by: Literal["restrict", "power_cap"] | None = None
     capped_slowdown: Chance = 0
 
@@ -58,6 +65,11 @@ class Fault(Section):
     match: re.Pattern[str] | None = None
     dcgm_flag: tuple[str, ...] = ()
     dcgm_counter: tuple[str, ...] = ()
+    dcgm_above: dict[str, float] = Field(default_factory=dict)
+    sensors: tuple[str, ...] = ()
+    rising: tuple[str, ...] = ()
+    rate: Rate | None = None
+    persists: Duration = timedelta()
     dcgm_bits: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -68,6 +80,8 @@ class Fault(Section):
             )
         if self.origin == "application" and self.remedy in HANDS_ON:
             raise ValueError("an application's fault cannot be remedied on the hardware")
+        if self.rising and not self.rate:
+            raise ValueError("a counter that is listed under rising needs a rate")
         if self.remedy in ("restrict", "power_cap"):
             raise ValueError(f'{self.remedy} mends nothing: give it as eased_by, with the remedy "watch"')
         return self
@@ -100,6 +114,11 @@ class Catalogue:
         last_first = list(reversed([*faults.items()]))
         self.flags = {field: name for name, fault in last_first for field in fault.dcgm_flag}
         self.counters = {field: name for name, fault in last_first for field in fault.dcgm_counter}
+        self.rising = {counter: name for name, fault in last_first for counter in fault.rising}
+        self.sensors = {kind: name for name, fault in last_first for kind in fault.sensors}
+        self.limits = [
+            (field, most, name) for name, fault in last_first for field, most in fault.dcgm_above.items()
+        ]
         self.bits = [
             (field, mask, name) for name, fault in faults.items() for field, mask in fault.dcgm_bits.items()
         ]

@@ -7,20 +7,12 @@ from functools import cache, cached_property
 from importlib.resources import files
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from heeler.events.duration import Duration
+from heeler.events.duration import Duration, Period
 from heeler.policies.catalogue import Catalogue, Chance, Fault, Remedy, Section
 
-
-def _above_zero(duration: timedelta) -> timedelta:
-    if not duration:
-        raise ValueError("must be longer than zero")
-    return duration
-
-
 Dollars = Annotated[float, Field(ge=0, le=1e12)]
-Period = Annotated[Duration, AfterValidator(_above_zero)]
 
 
 class Approval(Section):
@@ -78,6 +70,16 @@ class Correlation(Section):
     memory: Period
 
 
+class Thresholds(Section):
+    slow_by: Chance
+    slow_steps: Annotated[int, Field(ge=1, le=1000)]
+    straggler_by: Chance
+    straggler_steps: Annotated[int, Field(ge=1)]
+    new_normal: Period
+    clock_below: Chance
+    bandwidth_below: Chance
+
+
 class Policy(Section):
     mode: Literal["observe", "approve", "auto"]
     approval: Approval
@@ -85,6 +87,7 @@ class Policy(Section):
     jobs: JobDefaults
     remedies: dict[Remedy, Effort]
     risk: Risk
+    detection: Thresholds
     correlation: Correlation
     faults: dict[str, Fault]
 

@@ -8,6 +8,7 @@ from heeler.events.facts import Boot, Message
 from heeler.events.record import plain
 from heeler.sources.reading import Observation
 
+ALARMING = re.compile(r"fail|error|fault|critical|lost|uncorrect|non-recoverable", re.IGNORECASE)
 _BOOT = re.compile(r"System Boot Initiated|OEM System boot event|OS Boot\b.*boot completed", re.IGNORECASE)
 
 

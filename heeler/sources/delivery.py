@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from heeler.events.facts import Boot, Checkpoint, Fact, Message, Scrape, Step
+from heeler.events.facts import Benchmark, Boot, Checkpoint, Counters, Fact, Message, Scrape, Sensors, Step
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
 from heeler.events.record import MAX_RECORD_BYTES, batches, digest
 from heeler.events.signals import MOST_CONTENT, DeadLetter, Delivery, Entry, Signal
@@ -127,12 +127,14 @@ class Stamping:
 
 def _subject(fact: Fact) -> str:
     match fact:
-        case Message(component=component):
+        case Message(component=component) | Counters(component=component):
             return f"node/{component.node}" if component.node else f"job/{component.id}"
         case Boot(node=node) | Scrape(node=node) | Hops(node=node) | Ports(node=node):
             return f"node/{node}"
-        case Gpus(node=node) | Versions(node=node) | Guest(name=node):
+        case Gpus(node=node) | Versions(node=node) | Guest(name=node) | Sensors(node=node):
             return f"node/{node}"
+        case Benchmark(test=test):
+            return f"test/{digest(test)}"
         case Switch(guid=guid):
             return f"switch/{guid:x}"
         case Step(job=job) | Checkpoint(job=job):

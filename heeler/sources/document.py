@@ -4,8 +4,10 @@ import codecs
 import io
 import json
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import IO, Annotated, Any
 
 from pydantic import Field
@@ -17,7 +19,13 @@ MIB = 1024 * 1024
 _CHUNK = MIB
 _TEXT_BYTES = bytes([7, 8, 9, 10, 12, 13, 27, *range(32, 127), *range(128, 256)])
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_PACKED = {b"\x1f\x8b": "gzip", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip or Excel"}
+_GZIP = b"\x1f\x8b"
+_PACKED = {
+    _GZIP: "doubly packed",
+    b"\xfd7zXZ": "xz",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"PK\x03\x04": "zip or Excel",
+}
 
 Size = Annotated[int, Field(ge=1)]
 
@@ -104,11 +112,38 @@ class Document:
                 lines[index] = ""
         return "\n".join(lines)
 
+    def _read(self) -> bytes:
+        raw = self._stream.read(_CHUNK)
+        self._progress(len(raw))
+        return raw
+
+    def _unpack(self) -> Iterator[bytes]:
+        """A chunk at a time, so that the limits hold for what a gzip file unpacks to."""
+        raw = self._read()
+        if not raw.startswith(_GZIP):
+            yield from chain([raw] if raw else [], iter(self._read, b""))
+            return
+        inflater, text = zlib.decompressobj(wbits=31), b""
+        while raw:
+            if inflater.eof:  # packed files can be joined end to end
+                inflater = zlib.decompressobj(wbits=31)
+            try:
+                text += inflater.decompress(raw, _CHUNK - len(text))
+            except zlib.error:
+                break
+            raw = inflater.unused_data.lstrip(b"\0") if inflater.eof else inflater.unconsumed_tail
+            raw = raw or self._read()
+            if len(text) == _CHUNK:
+                yield text
+                text = b""
+        yield from filter(None, [text + (b"" if raw else inflater.flush())])
+        if not inflater.eof:
+            raise BadInput("its gzip packing is cut short or damaged")
+
     def _decode(self) -> Iterator[str]:
         decoder = None
-        while raw := self._stream.read(_CHUNK):
+        for raw in self._unpack():
             self._size += len(raw)
-            self._progress(len(raw))
             if self._size > self.limits.file_bytes:
                 raise BadInput(_over("is too large", "file_bytes", self.limits))
             if decoder is None:

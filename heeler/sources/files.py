@@ -48,7 +48,7 @@ def read(input: Input, context: Context, progress: Callable[[int], None] = lambd
         reading = Reading(input.name, context)
         formats.read(sys.stdin.buffer, reading, progress)
         return reading
-    reading = Reading(input.name, _owned(input.path, context), problem=input.problem)
+    reading = Reading(input.name, owned(input.path, context), problem=input.problem)
     if input.size > context.limits.file_bytes:
         reading.problem = (
             f"it is too large: the limit is {context.limits.file_bytes:,} bytes (limits.file_bytes)"
@@ -99,7 +99,7 @@ def _input(name: str, path: Path, problem: str | None, walked: bool) -> Input:
     return Input(name, path, status.st_size, problem)
 
 
-def _owned(path: Path, context: Context) -> Context:
+def owned(path: Path, context: Context) -> Context:
     whole = Path(os.path.normpath(path.absolute()))
     folders = (whole if os.path.isdir(whole) else whole.parent).parts  # noqa: PTH112
     owners = {kind: plain(name, 253) for kind, name in pairwise(folders)}

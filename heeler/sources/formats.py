@@ -13,7 +13,11 @@ from heeler.errors import BadInput, explain
 from heeler.events.record import plain
 from heeler.events.signals import MOST_CONTENT
 from heeler.sources import (
+    alertmanager,
     dcgm,
+    dcgmi,
+    fabric_manager,
+    freeipmi,
     hwloc,
     ibnetdiscover,
     ibstat,
@@ -21,20 +25,28 @@ from heeler.sources import (
     ipmi,
     kernel,
     kubernetes,
+    kubernetes_pods,
     libvirt,
     logs,
     lspci,
     nccl,
+    nccl_tests,
     nccl_topology,
+    port_counters,
     redfish,
     redfish_gpus,
+    redfish_sensors,
     reports,
+    sacct,
     slurm_json,
+    slurm_log,
     slurm_text,
     slurm_topology,
     smi_matrix,
+    smi_nvlink,
     smi_query,
     sysfs,
+    vllm,
 )
 from heeler.sources.document import Block, Document, parse_json
 from heeler.sources.markup import parse_xml
@@ -64,8 +76,20 @@ TEXT: tuple[Format[str, Iterable[Block]], ...] = (
     Format("dcgm-exporter", "dcgm", dcgm.recognises, dcgm.read),
     Format("slurm", "scheduler", slurm_text.recognises, slurm_text.read),
     Format("ipmi-sel", "bmc", ipmi.recognises, ipmi.read),
+    Format("freeipmi-sel", "bmc", freeipmi.recognises, freeipmi.read),
+    Format("fabric-manager", "fabric-manager", fabric_manager.recognises, fabric_manager.read),
     Format("kernel", "kernel", kernel.recognises, logs.read),
+    Format("nccl-tests", "tenant", nccl_tests.recognises, nccl_tests.read),
+    Format("vllm", "tenant", vllm.recognises, vllm.read),
     Format("nccl", "tenant", nccl.recognises, logs.read),
+    Format("slurm-log", "scheduler", slurm_log.recognises, slurm_log.read),
+    Format("sacct", "scheduler", sacct.recognises, sacct.read, whole=True),
+    Format("dcgmi", "dcgmi", dcgmi.recognises, dcgmi.read, whole=True),
+    Format("nvidia-smi-nvlink", "nvlink", smi_nvlink.recognises, smi_nvlink.read, whole=True),
+    Format(
+        "perfquery", "perfquery", port_counters.recognises_perfquery, port_counters.read_perfquery, whole=True
+    ),
+    Format("sysfs-ports", "ibstat", port_counters.recognises_sysfs, port_counters.read_sysfs, whole=True),
     Format("nvidia-smi", "driver", smi_query.recognises, smi_query.read, whole=True),
     Format("nvidia-smi-topo", "pcie", smi_matrix.recognises, smi_matrix.read, whole=True),
     Format("ibnetdiscover", "fabric", ibnetdiscover.recognises, ibnetdiscover.read, whole=True),
@@ -77,8 +101,12 @@ TEXT: tuple[Format[str, Iterable[Block]], ...] = (
 )
 JSON: tuple[Format[Any, Any], ...] = (
     Format("slurm-json", "scheduler", slurm_json.recognises, slurm_json.read),
+    Format("sacct-json", "scheduler", sacct.recognises_json, sacct.read_json),
+    Format("alertmanager", "alertmanager", alertmanager.recognises, alertmanager.read),
     Format("redfish", "bmc", redfish.recognises, redfish.read),
     Format("redfish-processors", "bmc", redfish_gpus.recognises, redfish_gpus.read),
+    Format("redfish-sensors", "bmc", redfish_sensors.recognises, redfish_sensors.read),
+    Format("kubernetes-pods", "scheduler", kubernetes_pods.recognises, kubernetes_pods.read),
     Format("kubernetes-nodes", "scheduler", kubernetes.recognises, kubernetes.read),
     Format("tenant-reports", "tenant", reports.recognises_json, reports.read_json),
 )
@@ -136,7 +164,7 @@ def _read_json(document: Document, reading: Reading) -> None:
             raise
         _read_text(document, reading)
         return
-    known = "Redfish, Slurm's jobs or nodes, Kubernetes nodes, or tenant reports"
+    known = "Redfish, Slurm's, Kubernetes nodes or pods, Alertmanager's, or tenant reports"
     _read_value(value, JSON, f"it is JSON of no known format: not {known}", reading)
 
 

@@ -50,14 +50,18 @@ def port_name(adapter: str, port: int) -> str:
     return adapter if port <= 1 else f"{adapter}:{port}"
 
 
+def is_up(port: str, state: str) -> bool | None:
+    if state.lower() not in _STATES:
+        raise BadInput(f"the state of {port} is missing, cut short or unknown")
+    return _STATES[state.lower()]
+
+
 def _port(name: str, fields: dict[str, str]) -> Port:
     state, guid = fields.get("state", ""), fields.get("port guid", "")
-    if state.lower() not in _STATES:
-        raise BadInput(f"the state of {name} is missing, cut short or unknown")
     details = ", ".join(filter(None, (fields.get("physical state"), fields.get("link layer"))))
     return Port(
         name=name,
         guid=int(guid, 16) or None if re.fullmatch(r"0x[0-9a-fA-F]{16}", guid) else None,
-        up=_STATES[state.lower()],
+        up=is_up(name, state),
         state=f"{state} ({details})" if details else state,
     )

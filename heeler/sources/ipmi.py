@@ -16,7 +16,6 @@ _ANY_ROW = re.compile(r" *[0-9a-f]{1,4} *([|,])", re.IGNORECASE)
 _NO_ROWS = "SEL has no entries"
 _DATE = re.compile(r"(\d\d)/(\d\d)/(\d{4}|\d\d)")
 _CLOCK = re.compile(r"(\d\d?):(\d\d:\d\d)(?: ([AP]M))?(?: (\S+))?")
-_ALARMING = re.compile(r"fail|error|fault|critical|lost|uncorrect|non-recoverable", re.IGNORECASE)
 
 
 def recognises(text: str) -> bool:
@@ -35,7 +34,9 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
                 raise BadInput("it is cut short, or is not a row of id, date, time, sensor and event")
             _, date, clock, sensor, event, *rest = cells
             text = f"{sensor}: {event}"
-            fact = bmc.log_entry(node, text, sensor, "Deasserted" in rest, routine=not _ALARMING.search(text))
+            fact = bmc.log_entry(
+                node, text, sensor, "Deasserted" in rest, routine=not bmc.ALARMING.search(text)
+            )
             reading.observe(fact, _time(date, clock, reading.context)).stamp = clock
     bmc.date_by_neighbours(reading.observations)
 

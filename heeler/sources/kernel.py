@@ -7,12 +7,12 @@ from datetime import timedelta
 
 from heeler.events.facts import Boot, Fact
 from heeler.events.hardware import Versions
-from heeler.sources import driver_messages, kernel_line, reported
+from heeler.sources import driver_messages, host_messages, kernel_line, reported
 from heeler.sources.document import Block
 from heeler.sources.kernel_line import Line
 from heeler.sources.reading import Observation, Reading, marked_lines
 
-_MARKS = (*driver_messages.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --")
+_MARKS = (*driver_messages.MARKS, *host_messages.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --")
 _BOOT = re.compile(r"Linux version \d")
 _VERSION = re.compile(
     r"Linux version (?P<kernel>\d\S*) |DMI: .*, BIOS (?P<bios>\S+) "
@@ -29,6 +29,7 @@ def recognises(text: str) -> bool:
     return (
         "NVRM: " in text
         or "SXid (PCI" in text
+        or ": AER: " in text
         or sum(map(kernel_line.looks_like_one, sample)) * 2 > len(sample)
     )
 
@@ -93,8 +94,8 @@ class Log:
             versions := reported.versions({name: [value] for name, value in said.groupdict().items()})
         ):
             self._add(Versions(node=node, source="kernel", versions=versions), line)
-        if named := driver_messages.gpu_named(line.message, node):
-            self._add(named, line)
+        if fact := driver_messages.gpu_named(line.message, node) or host_messages.message(line.message, node):
+            self._add(fact, line)
         for message in driver_messages.messages(line.message, node, self._before(text, start, 600)):
             self._add(message, line)
 

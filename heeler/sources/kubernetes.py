@@ -24,53 +24,60 @@ _TIER = re.compile(r"fabric\.topograph\.run/tier-\d")
 _DRIVER = [f"nvidia.com/cuda.driver.{part}" for part in ("major", "minor", "rev")]
 
 
-class _Part(Model):
+class Part(Model):
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
 
 
-class _Metadata(_Part):
+class _Metadata(Part):
     name: str
     labels: dict[str, str] = Field(default_factory=dict)
 
 
-class _Spec(_Part):
+class _Spec(Part):
     unschedulable: bool = False
 
 
-class _Condition(_Part):
+class _Condition(Part):
     type: str
     status: str
 
 
-class _Status(_Part):
+class _Status(Part):
     capacity: dict[str, str] = Field(default_factory=dict)
+    allocatable: dict[str, str] = Field(default_factory=dict)
     conditions: tuple[_Condition, ...] = ()
     node_info: dict[str, Any] = Field(default_factory=dict)
 
 
-class _Node(_Part):
+class _Node(Part):
     metadata: _Metadata
     spec: _Spec = Field(default_factory=_Spec)
     status: _Status = Field(default_factory=_Status)
 
 
 def recognises(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    kinds = [item.get("kind") for item in _items(value) if isinstance(item, dict)]
-    return value.get("kind") == "NodeList" or "Node" in kinds
+    return holds(value, "Node")
 
 
 def read(value: Any, reading: Reading) -> None:
-    for number, item in enumerate(_items(value), 1):
-        if not isinstance(item, dict) or item.get("kind", "Node") == "Node":
-            with reading.record(f"node {number}", item):
-                reading.observe(_node(_Node.model_validate(item)))
+    for number, item in items(value, "Node"):
+        with reading.record(f"node {number}", item):
+            reading.observe(_node(_Node.model_validate(item)))
 
 
-def _items(value: dict[str, Any]) -> list[Any]:
-    items = value.get("items", [value])
-    return items if isinstance(items, list) else []
+def holds(value: Any, kind: str) -> bool:
+    return isinstance(value, dict) and (value.get("kind") == f"{kind}List" or bool(items(value, kind)))
+
+
+def items(value: dict[str, Any], kind: str) -> list[tuple[int, Any]]:
+    """Those of one kind, numbered. In a list of one kind, the items do not say theirs."""
+    listed, implied = value.get("items", [value]), str(value.get("kind")).removesuffix("List")
+    numbered = enumerate(listed if isinstance(listed, list) else [], 1)
+    return [
+        (n, item)
+        for n, item in numbered
+        if (item.get("kind", implied) if isinstance(item, dict) else implied) == kind
+    ]
 
 
 def _node(node: _Node) -> Node:
@@ -89,6 +96,8 @@ def _node(node: _Node) -> Node:
             "state": None if ready and not node.spec.unschedulable else "out",
             # The label counts whole GPUs; capacity counts the slices that they may be shared in.
             "gpus": labels.get("nvidia.com/gpu.count") or status.capacity.get("nvidia.com/gpu", 0),
+            "usable": status.allocatable.get("nvidia.com/gpu"),
+            "flavour": labels.get("node.kubernetes.io/instance-type") or None,
             "spare": labels.get("heeler/spare", "false").lower() not in ("false", "no", "0"),
             "model": labels.get("nvidia.com/gpu.product") or None,
             "domain": next(filter(None, map(labels.get, _DOMAIN)), None),

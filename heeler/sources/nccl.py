@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 
-from heeler.events.component import job_component, node_component
+from heeler.events.component import Component, job_component, node_component
 from heeler.events.facts import Message
 from heeler.events.record import UNKNOWN, plain
 from heeler.sources import times
@@ -33,11 +33,15 @@ def read(block: Block, reading: Reading) -> None:
         prefix = line[max(at - _PREFIX, 0) : at]
         with reading.record(number, line):
             host = _HOST.search(prefix)
-            node = context.host(host[1] if host else None)
-            by_job = context.job or node == UNKNOWN
-            component = job_component(context.job or UNKNOWN) if by_job else node_component(node)
+            component = writer(host[1] if host else None, context)
             message = Message(kind=kind, component=component, text=plain(prefix[-120:] + line[at:]))
             reading.observe(message, _time(prefix, context))
+
+
+def writer(host: str | None, context: Context) -> Component:
+    """Whose log it is: a job's if that is known, else a node's."""
+    node = context.host(host)
+    return job_component(context.job or UNKNOWN) if context.job or node == UNKNOWN else node_component(node)
 
 
 def _time(prefix: str, context: Context) -> datetime | None:

@@ -32,6 +32,7 @@ class Report(Model):
     step: int | None = None
     seconds: _Seconds | None = None
     nodes: dict[Name, _Seconds] | None = None
+    stages: dict[Name, Name] | None = None
     node: Name | None = None
     gpu: Annotated[int, Field(ge=0, lt=100)] | str | None = None
     detail: str | None = None
@@ -84,7 +85,10 @@ def _fact(report: Report, context: Context) -> Fact:
     if report.type == "step":
         if report.step is None or report.seconds is None:
             raise BadInput("a step report needs both step and seconds")
-        return Step(job=job, step=report.step, seconds=report.seconds, nodes=report.nodes or {})
+        nodes = {plain(node): seconds for node, seconds in (report.nodes or {}).items()}
+        return Step(
+            job=job, step=report.step, seconds=report.seconds, nodes=nodes, stages=report.stages or {}
+        )
     component = job_component(job)
     if report.type == "corruption" and (node := plain(report.node or context.node or "")):
         component = (

@@ -6,12 +6,10 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Literal
 
-from pydantic import ValidationError
-
-from heeler.errors import BadInput, explain
-from heeler.events.facts import Hints, Job, Node
+from heeler.errors import BadInput
+from heeler.events.facts import Job, Node
 from heeler.events.record import plain
-from heeler.sources import reported
+from heeler.sources import hints, reported
 from heeler.sources.reading import Reading
 from heeler.topology import hostlist
 
@@ -107,7 +105,7 @@ def job(
         ended=(end or start) if ended else None,
         deadline=None if ended else end,
         requeued=requeued,
-        hints=_hints(comment, reading, where),
+        hints=hints.checked(dict(_HINT.findall(comment.partition("heeler:")[2])), reading, where),
     )
     reading.saw(start)
     reading.observe(fact, max(start, fact.ended or start, seen or start) if seen or fact.ended else None)
@@ -128,14 +126,3 @@ def _holds(nodes: str, details: Sequence[tuple[str, str]] | Sequence[str]) -> di
         for indexes, names in alike.items()
         if indexes and hostlist.count(f"[{indexes}]") <= _MOST_GPUS
     }
-
-
-def _hints(comment: str, reading: Reading, where: int | str) -> Hints:
-    """A mistake in a comment costs that one hint, not the job."""
-    hints = {key.lower(): plain(value) for key, value in _HINT.findall(comment.partition("heeler:")[2])}
-    try:
-        return Hints.model_validate(hints)
-    except ValidationError as error:
-        reading.reject(where, f"a hint in the job's comment was ignored: {explain(error)}", comment)
-        bad = {problem["loc"][0] for problem in error.errors()}
-        return Hints.model_validate({key: value for key, value in hints.items() if key not in bad})

@@ -25,36 +25,36 @@ def _words(value: Any) -> Any:
     return value.split(",") if isinstance(value, str) else value or ()
 
 
-_Time = Annotated[datetime | None, BeforeValidator(_time)]
-_Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
-_Text = Annotated[str, BeforeValidator(lambda value: value or "")]
+Time = Annotated[datetime | None, BeforeValidator(_time)]
+Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
+Text = Annotated[str, BeforeValidator(lambda value: value or "")]
 
 
 class _Job(Model):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     job_id: str
-    job_state: _Words
-    nodes: _Text = ""
-    start_time: _Time = None
-    end_time: _Time = None
+    job_state: Words
+    nodes: Text = ""
+    start_time: Time = None
+    end_time: Time = None
     time_limit: Any = 0
     restart_cnt: int | None = 0
-    comment: _Text = ""
-    tres_alloc_str: _Text = ""
-    tres_per_node: _Text = ""
-    gres_detail: _Words = ()
+    comment: Text = ""
+    tres_alloc_str: Text = ""
+    tres_per_node: Text = ""
+    gres_detail: Words = ()
 
 
 class _Node(Model):
     name: str
-    state: _Words
-    state_flags: _Words = ()
-    gres: _Text = ""
-    tres: _Text = ""
-    features: _Words = ()
-    active_features: _Words = ()
-    operating_system: _Text = ""
+    state: Words
+    state_flags: Words = ()
+    gres: Text = ""
+    tres: Text = ""
+    features: Words = ()
+    active_features: Words = ()
+    operating_system: Text = ""
 
 
 def recognises(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""`nvidia-smi -q`, as text or XML: each GPU's names, its versions and its NVLink clique."""
+"""`nvidia-smi -q`, as text or XML: each GPU's names, versions, NVLink clique and health."""
 
 import re
 from collections.abc import Iterable
@@ -6,9 +6,9 @@ from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from heeler.events.component import pci_address
-from heeler.events.facts import Node
+from heeler.events.facts import Node, Scrape
 from heeler.events.hardware import Gpu, Gpus, Versions
-from heeler.sources import logs, reported, times
+from heeler.sources import logs, reported, smi_health, times
 from heeler.sources.document import Block
 from heeler.sources.reading import Reading, lines
 
@@ -16,7 +16,7 @@ _SIGN = re.compile(r"=NVSMI LOG=|^Attached GPUs +:", re.MULTILINE)
 _GPU = re.compile(r"\s*GPU ([0-9A-Fa-f]{4,8}:[0-9A-Fa-f:.]+)\s*")
 _SXM_SLOTS = [str(number) for number in range(1, 9)]
 
-_Fields = dict[str, str]  # the first value of each field, under its name in lower case and run together
+_Fields = dict[str, str]  # the first value of each field, by its name and by section/name
 
 
 def recognises(text: str) -> bool:
@@ -27,12 +27,16 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
     header: _Fields = {}
     gpus: dict[str, _Fields] = {}
     fields = header
+    sections: list[tuple[int, str]] = []  # those that the line lies in, with their indents
     for _, line in lines(logs.searched(blocks, reading)):
         if gpu := _GPU.fullmatch(line):
             fields = gpus.setdefault(gpu[1], {})
         else:
             name, _, value = line.partition(" : ")
-            fields.setdefault(_key(name), value.strip())
+            indent = len(name) - len(name.lstrip())
+            sections = [*(section for section in sections if section[0] < indent), (indent, _key(name))]
+            for key in (_key(name), "/".join(section for _, section in sections[-2:])):
+                fields.setdefault(key, value.strip())
     _observe(header, gpus, reading)
 
 
@@ -42,11 +46,16 @@ def recognises_xml(root: Element) -> bool:
 
 def read_xml(root: Element, reading: Reading) -> None:
     gpus = {gpu.get("id", ""): _fields(gpu.iter()) for gpu in root.iterfind("gpu")}
-    _observe(_fields(root), gpus, reading)
+    _observe(_fields([root]), gpus, reading)
 
 
-def _fields(elements: Iterable[Element]) -> _Fields:
-    return dict(reversed([(_key(element.tag), (element.text or "").strip()) for element in elements]))
+def _fields(sections: Iterable[Element]) -> _Fields:
+    fields: _Fields = {}
+    for parent in sections:
+        for element in parent:
+            for key in (_key(element.tag), f"{_key(parent.tag)}/{_key(element.tag)}"):
+                fields.setdefault(key, (element.text or "").strip())
+    return fields
 
 
 def _key(name: str) -> str:
@@ -58,7 +67,7 @@ def _observe(header: _Fields, pages: dict[str, _Fields], reading: Reading) -> No
     whole = header.get("attachedgpus") == str(len(pages))  # with -i, the order does not give the index
     # On an eight-GPU board the module id is the number of the SXM socket, which is how the BMC names a GPU.
     socketed = sorted(fields.get("moduleid", "") for fields in pages.values()) == _SXM_SLOTS
-    gpus = []
+    gpus, rows = [], []
     for index, (address, fields) in enumerate(pages.items()):
         with reading.record(f"GPU {index}", address):
             gpu = Gpu(
@@ -68,8 +77,11 @@ def _observe(header: _Fields, pages: dict[str, _Fields], reading: Reading) -> No
                 serial=reported.mark(fields.get("serial") or fields.get("serialnumber")),
             )
             gpus.append(replace(gpu, slot=f"GPU_SXM_{fields['moduleid']}") if socketed else gpu)
+            rows.append(smi_health.health(fields))
     if gpus:
         reading.observe(Gpus(node=node, source="nvidia-smi", gpus=reported.distinct(gpus)), time)
+        columns = {name: tuple(row.get(name) for row in rows) for name in sorted(set().union(*rows))}
+        reading.observe(Scrape(node=node, gpus=tuple(gpus), fields=columns), time)
     seen = {
         "driver": [header.get("driverversion")],
         "vbios": [fields.get("vbiosversion") for fields in pages.values()],

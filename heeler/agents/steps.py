@@ -1,0 +1,45 @@
+"""Turn a job's pace into findings: a straggler where a few nodes are to blame, and a slow job where not."""
+
+from datetime import datetime
+
+from heeler.agents.detection import Detection
+from heeler.agents.pace import Pace
+from heeler.events.component import job_component, node_component
+from heeler.events.facts import Message, Step
+
+_FEW = 0.25  # of a job's nodes: more that slow down together share a cause
+_MOST_STRAGGLERS = 64
+_STEADY = 0.2  # a loss that moves by less than this share of itself is not news
+
+
+def judge_step(detection: Detection, entry: str, time: datetime, step: Step) -> None:
+    before = detection.memory.paces.get(step.job, Pace())
+    pace = detection.memory.paces[step.job] = before.after(step, time, detection.policy.detection)
+    if pace is before:
+        return
+    few = len(pace.lagging) <= min(max(len(step.nodes) * _FEW, 1), _MOST_STRAGGLERS)
+    for node in sorted({*before.lagging, *pace.lagging} & step.nodes.keys()):
+        loss = pace.lagging.get(node, 0) if few else 0
+        text = f"It holds up each step of job {step.job} by {loss:.0%}"
+        message = Message(kind="straggler", component=node_component(node), text=text, sensor=node)
+        _judge(detection, entry, time, message, loss)
+    loss = 0 if pace.lagging and few else max([pace.loss, *pace.lagging.values()])
+    together = f", and {len(pace.lagging):,} of its nodes slowed together" * bool(pace.lagging)
+    text = f"Its throughput is down by {loss:.0%}{together}"
+    _judge(
+        detection,
+        entry,
+        time,
+        Message(kind="slow_job", component=job_component(step.job), text=text, sensor="steps"),
+        loss,
+    )
+
+
+def _judge(detection: Detection, entry: str, time: datetime, message: Message, loss: float) -> None:
+    fault = detection.policy.catalogue.classify(message.kind, None, "")
+    before = detection.reading(fault, message.sensor) or 0
+    if loss > 0:
+        steady = abs(loss - before) <= before * _STEADY
+        detection.holds(entry, time, message, fault, before if steady else round(loss, 3) or None)
+    elif before:
+        detection.is_clear(time, message, fault)

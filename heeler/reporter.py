@@ -1,0 +1,91 @@
+"""Report a training loop's steps, checkpoints and wrong results to Heeler.
+
+This file needs only the standard library, so it can be copied into a job. No call waits or raises: reports
+are sent from a thread, and are dropped, and counted in `dropped`, if they cannot be.
+"""
+
+import atexit
+import json
+import os
+import queue
+import threading
+import time
+import urllib.request
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+_WAITING = 1000  # reports
+_TIMEOUT = 5  # seconds
+_TRIES = 3
+
+
+class Reporter:
+    def __init__(self, url: str | None = None, job: str | None = None) -> None:
+        """`url` defaults to $HEELER_URL, and `job` to $HEELER_JOB or $SLURM_JOB_ID."""
+        self.dropped = 0
+        self._url = url or os.environ.get("HEELER_URL")
+        self._job = job or os.environ.get("HEELER_JOB") or os.environ.get("SLURM_JOB_ID")
+        self._lines: queue.Queue[str | None] = queue.Queue(_WAITING)
+        self._sender = threading.Thread(target=self._send_all, name="heeler-reporter", daemon=True)
+        if self._url:
+            with suppress(RuntimeError):  # no thread is to be had
+                self._sender.start()
+                atexit.register(self.close)
+
+    def step(
+        self,
+        step: int,
+        seconds: float,
+        nodes: Mapping[str, float] | None = None,
+        stages: Mapping[str, str | int] | None = None,
+    ) -> None:
+        """`nodes` has each node's compute time before the collective, and `stages` its pipeline stage."""
+        self._report("step", step=step, seconds=seconds, nodes=nodes, stages=stages)
+
+    def checkpoint(self) -> None:
+        self._report("checkpoint")
+
+    def corruption(self, detail: str, node: str | None = None, gpu: int | str | None = None) -> None:
+        self._report("corruption", detail=detail, node=node, gpu=gpu)
+
+    def close(self, seconds: float = 2) -> None:
+        """Give what is waiting a little time to be sent. It is called at exit."""
+        with suppress(Exception):
+            self._lines.put_nowait(None)
+            self._sender.join(seconds)
+
+    def _report(self, type: str, **fields: object) -> None:
+        if not self._url:
+            return
+        try:
+            report = {"type": type, "time": time.time(), "job": self._job, **fields}
+            self._lines.put_nowait(json.dumps(report, default=_plain, allow_nan=False) + "\n")
+        except Exception:
+            self.dropped += 1
+
+    def _send_all(self) -> None:
+        while True:
+            batch = [self._lines.get()]
+            while batch[-1] is not None and len(batch) < 8 and not self._lines.empty():
+                batch.append(self._lines.get())
+            lines = [line for line in batch if line]
+            if lines and not any(self._send(lines, attempt) for attempt in range(_TRIES)):
+                self.dropped += len(lines)
+            if batch[-1] is None:
+                return
+
+    def _send(self, lines: list[str], attempt: int) -> bool:
+        """Safe to repeat: a report that comes twice counts once."""
+        time.sleep(attempt * 0.2)
+        try:
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            opener.open(f"{str(self._url).rstrip('/')}/v1/ingest", "".join(lines).encode(), _TIMEOUT).close()
+        except Exception:
+            return False
+        return True
+
+
+def _plain(value: Any) -> object:
+    """A tensor or a NumPy number, or a mapping that is not a dict."""
+    return dict(value) if isinstance(value, Mapping) else value.item()
