@@ -21,7 +21,7 @@ POLICY = load_policy()
 
 
 def watch(reports: list[dict]) -> list[tuple[int, str, str]]:
-    """When, what and where: each finding that is raised and each that is taken back. A report's time is its number."""
+    """When, what and where, for each finding that is raised or taken back. A step's number is its time."""
     lines = (
         json.dumps({"type": "step", "job": "1", "time": at(r["step"]).isoformat(), **r}) for r in reports
     )
@@ -61,12 +61,12 @@ def mlperf(folder: Path) -> None:
     caught = [delay for delay in delays if delay]
     print(f"MLPerf: {alarms} of {len(runs)} healthy runs raise a slowdown")
     print(
-        f"MLPerf: {len(caught)} of {len(delays)} slowdowns are caught within 10 steps, after a median of {median(caught):g}"
+        f"MLPerf: {len(caught)} of {len(delays)} slowdowns caught within 10 steps; median {median(caught):g}"
     )
 
 
 def pai(folder: Path) -> None:
-    """Workers run at their own pace. A round ends when each has reported, and lasts as long as the slowest took."""
+    """Workers run at their own pace. A round ends when each has reported, and takes the slowest's time."""
     for path in sorted(folder.glob("job_*.csv")):
         samples = sorted(rows(path), key=lambda row: float(row["time"]))
         workers, latest, reports = {row["worker"] for row in samples}, {}, []
@@ -81,7 +81,7 @@ def pai(folder: Path) -> None:
 
 
 def bytedance(folder: Path) -> None:
-    """A worker is one pipeline stage of one replica, and its time is that of its forward and backward passes."""
+    """A worker is one pipeline stage of one replica, timed over its forward and backward passes."""
     from pyarrow import parquet
 
     for path in sorted(folder.glob("*.parquet")):

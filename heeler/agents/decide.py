@@ -155,7 +155,7 @@ def _plan(
 
     over_budget = budget.out_with(taken)
     reason = _approval_reason(chosen, over_budget, budget.nodes, policy)
-    unknown = [doubt for diagnosis in group[:2] for doubt in doubts(diagnosis, spares, fleet)]
+    unknown = [doubt for diagnosis in group[:2] for doubt in doubts(diagnosis, spares, fleet, policy)]
     assumptions = [*unknown, *wording.chance_of_failure(chosen, situation, policy), *load.assumptions]
     decision = Decision(
         when=chosen.when,

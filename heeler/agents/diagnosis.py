@@ -78,7 +78,9 @@ def job_at_fault(clue: Clue) -> str | None:
     """The job that a clue is about, if it is about a job and only one can be meant."""
     if clue.component.type == "job":
         return clue.component.id
-    about_work = clue.fault.origin == "application" or clue.finding.source == "tenant"
+    about_work = clue.fault.origin == "application" or (
+        clue.finding.source == "tenant" and clue.fault.remedy != "watch"
+    )
     passive = clue.fault.remedy not in HANDS_ON
     return clue.runs[0].job.id if about_work and passive and len(clue.runs) == 1 else None
 

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from heeler.agents.diagnosis import Diagnosis
+from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 
 _MOST_NODES = 64  # that are looked at
 _MOST_CONFLICTS = 2
+_POLLED = ("dcgm", "ibstat")
 
 
-def doubts(diagnosis: Diagnosis, spares: Sequence[str], fleet: Fleet) -> Iterator[str]:
+def doubts(diagnosis: Diagnosis, spares: Sequence[str], fleet: Fleet, policy: Policy) -> Iterator[str]:
     root, nodes = diagnosis.root, sorted(diagnosis.nodes)[:_MOST_NODES]
     if root.blame and root.blame.doubt:
         yield root.blame.doubt
@@ -24,6 +26,14 @@ def doubts(diagnosis: Diagnosis, spares: Sequence[str], fleet: Fleet) -> Iterato
         nodes
     ):
         yield f"The cabling of {unknown[0]} is not known, so it may lack a rail."
+    stale = diagnosis.as_of - policy.correlation.fresh
+    quiet = (
+        f"On {node}, {source} was last known to report at {status[0]:%Y-%m-%d %H:%M} UTC."
+        for node in (*nodes, *spares[:_MOST_NODES])
+        for source in _POLLED
+        if (status := fleet.status(node, source)) and status[0] < stale
+    )
+    yield from islice(quiet, 1)
     conflicts = (
         conflict.text for node in (*nodes, *spares[:_MOST_NODES]) for conflict in fleet.conflicts(node)
     )

@@ -7,7 +7,6 @@ from heeler.agents.pace import Pace
 from heeler.events.component import job_component, node_component
 from heeler.events.facts import Message, Step
 
-_FEW = 0.25  # of a job's nodes: more that slow down together share a cause
 _MOST_STRAGGLERS = 64
 _STEADY = 0.2  # a loss that moves by less than this share of itself is not news
 
@@ -17,14 +16,14 @@ def judge_step(detection: Detection, entry: str, time: datetime, step: Step) -> 
     pace = detection.memory.paces[step.job] = before.after(step, time, detection.policy.detection)
     if pace is before:
         return
-    few = len(pace.lagging) <= min(max(len(step.nodes) * _FEW, 1), _MOST_STRAGGLERS)
-    for node in sorted({*before.lagging, *pace.lagging} & step.nodes.keys()):
-        loss = pace.lagging.get(node, 0) if few else 0
+    few = not pace.lag.shared and len(pace.lag.lagging) <= _MOST_STRAGGLERS
+    for node in sorted({*before.lag.lagging, *pace.lag.lagging} & step.nodes.keys()):
+        loss = pace.lag.lagging.get(node, 0) if few else 0
         text = f"It holds up each step of job {step.job} by {loss:.0%}"
         message = Message(kind="straggler", component=node_component(node), text=text, sensor=node)
         _judge(detection, entry, time, message, loss)
-    loss = 0 if pace.lagging and few else max([pace.loss, *pace.lagging.values()])
-    together = f", and {len(pace.lagging):,} of its nodes slowed together" * bool(pace.lagging)
+    loss = 0 if pace.lag.lagging and few else max([pace.loss, *pace.lag.lagging.values()])
+    together = f", and {len(pace.lag.lagging):,} of its nodes slowed together" * bool(pace.lag.lagging)
     text = f"Its throughput is down by {loss:.0%}{together}"
     _judge(
         detection,

@@ -36,6 +36,9 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
                     )
                     gpus = re.findall(r"\d{1,3}", failed[1] or failed[2] or "")
                     _observe(kind, node, gpus, f"dcgmi diag, {test}: {result}", reading)
+                elif row[1] == "Error":
+                    gpus = re.findall(r"^GPU (\d{1,3}) ", result)
+                    _observe("diagnostic_notice", node, gpus, f"dcgmi diag: {result}", reading)
                 elif (watched := _WATCHED.fullmatch(row[1])) and result in ("Warning", "Failure"):
                     _observe("health_watch", node, [watched[1]], f"dcgmi health: {result}", reading)
 

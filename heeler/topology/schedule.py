@@ -104,7 +104,12 @@ class Schedule:
             return False
         if not job.ended and job.deadline and at > max(job.deadline, run.seen):
             return False
-        return not any(job.started < other.job.started <= at for other in self._runs[job.id].values())
+        for other in self._runs[job.id].values():
+            # The start of a job of pods moves as they come and go, so its end may be told of another run.
+            over = other.job.ended and job.started < other.job.ended <= at and other.seen > run.seen
+            if over or job.started < other.job.started <= at:
+                return False
+        return True
 
     def hides_work(self, node: str) -> bool:
         """Whether a node with no known job may be running one that no scheduler has named."""
