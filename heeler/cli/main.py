@@ -32,10 +32,14 @@ def heeler() -> None:
 
 
 @heeler.command()
-@_paths
+@click.argument("paths", metavar="PATH...", nargs=-1)
 @_as_json
 @_at
 @_node
+@click.option("--prometheus", metavar="URL", help="Also read DCGM's metrics from this Prometheus.")
+@click.option(
+    "--last", metavar="DURATION", default="1h", show_default=True, help="How far back to read them."
+)
 @_config
 def triage(**options: Any) -> None:
     """Read logs and say what broke and what to do.
@@ -43,6 +47,8 @@ def triage(**options: Any) -> None:
     Each PATH is a file, a folder, or - for standard input. Formats are recognised by their content. A file
     under nodes/NAME/ belongs to that node, and one under jobs/ID/ to that job. No action is taken.
     """
+    if not options["paths"] and not options["prometheus"]:
+        raise click.UsageError("Missing argument 'PATH...'.")
     from heeler.cli.triage import triage
 
     triage(**options)
@@ -119,6 +125,22 @@ def send(**options: Any) -> None:
     from heeler.cli.send import send
 
     send(**options)
+
+
+@heeler.command()
+@_config
+@click.option("--once", is_flag=True, help="Poll each source once, deliver, and exit 2 if any of it failed.")
+@click.option("--node", metavar="NAME", help="This node, as the scheduler knows it. [default: its host name]")
+@click.option("--url", metavar="URL", help="The service. [default: the configured broker or address]")
+@click.option("--spool-dir", type=_path, metavar="DIR", help="For what is unsent. [default: ./heeler-spool]")
+def collect(**options: Any) -> None:
+    """Follow the live sources and feed a running service.
+
+    The sources are named under [collect] in the settings.
+    """
+    from heeler.cli.collect import collect
+
+    collect(**options)
 
 
 @heeler.command()

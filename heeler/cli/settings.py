@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from heeler.errors import HeelerError, explain
 from heeler.policies.catalogue import Section
 from heeler.policies.policy import Policy, load_policy
+from heeler.sources.collectors.settings import CollectSettings
 from heeler.sources.document import Limits
 from heeler.streams.kafka.settings import KafkaSettings
 
@@ -40,6 +41,7 @@ class Site(Section):
     timezone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
     service: Service = Field(default_factory=Service)
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
+    collect: CollectSettings = Field(default_factory=CollectSettings)
     limits: Limits = Field(default_factory=Limits)
 
     @property

@@ -8,10 +8,23 @@ from heeler.streams.offline import conclude
 
 
 def triage(
-    paths: Sequence[str], as_json: bool, at: str | None, node: str | None, config: Path | None
+    paths: Sequence[str],
+    as_json: bool,
+    at: str | None,
+    node: str | None,
+    prometheus: str | None,
+    last: str,
+    config: Path | None,
 ) -> None:
     loaded = settings.load(config, mode="observe")
-    taken = intake.read(paths, at, node, loaded.site)
+    if prometheus:
+        from heeler.cli import history
+
+        with history.saved(prometheus, last, at, loaded.site) as samples:
+            taken = intake.read([*paths, str(samples)], at, node, loaded.site)
+        taken.readings[-1].path = prometheus
+    else:
+        taken = intake.read(paths, at, node, loaded.site)
     conclusions = conclude(taken.delivery.signals, loaded.site.cluster, loaded.policy, taken.at)
     if as_json:
         output.print_json(

@@ -1,0 +1,62 @@
+"""Carry the spool to the service. A parcel is removed only once it is acknowledged."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from typing import Protocol
+
+from pydantic import ValidationError
+
+from heeler.errors import HeelerError, explain
+from heeler.events.signals import Delivery
+from heeler.sources.collectors.spool import Parcel, Spool
+
+_log = logging.getLogger(__name__)
+
+
+class Refused(HeelerError):
+    """The service is there, and will not take this delivery however often it is sent."""
+
+
+class Outlet(Protocol):
+    name: str
+
+    async def deliver(self, delivery: Delivery) -> None:
+        """Returns once it is stored. Safe to repeat. Any HeelerError but `Refused` is worth another try."""
+
+    async def close(self) -> None: ...
+
+
+class Courier:
+    def __init__(self, spool: Spool, outlet: Outlet, most_bytes: int) -> None:
+        self._spool, self._outlet, self._most = spool, outlet, most_bytes
+        self.set_aside: set[int] = set()
+
+    async def drain(self) -> None:
+        while parcels := await asyncio.to_thread(self._spool.due, self._most, self.set_aside):
+            await self._carry(parcels)
+
+    async def _carry(self, parcels: Sequence[Parcel]) -> None:
+        try:
+            await self._outlet.deliver(await asyncio.to_thread(_joined, parcels))
+        except Refused as refusal:
+            if len(parcels) > 1:
+                await self._carry(parcels[: len(parcels) // 2])
+                await self._carry(parcels[len(parcels) // 2 :])
+                return
+            # A service that is older than its collector may take it after an upgrade.
+            _log.error("a delivery is set aside until the collector next starts: %s", refusal)
+            self.set_aside.add(parcels[0].id)
+        else:
+            await asyncio.to_thread(self._spool.remove, [parcel.id for parcel in parcels])
+
+
+def _joined(parcels: Sequence[Parcel]) -> Delivery:
+    try:
+        parts = [Delivery.model_validate_json(parcel.body) for parcel in parcels]
+    except ValidationError as error:
+        raise Refused(f"it is damaged, or from a later release: {explain(error)}") from None
+    return Delivery(
+        signals=tuple(signal for part in parts for signal in part.signals),
+        dead_letters=tuple(letter for part in parts for letter in part.dead_letters),
+    )

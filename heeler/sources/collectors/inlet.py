@@ -1,0 +1,104 @@
+"""What a target is, and its way in: bytes go through the readers and into the spool."""
+
+import asyncio
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Protocol, TypeVar
+
+from heeler.errors import HeelerError
+from heeler.events.record import Model, batches
+from heeler.events.signals import DeadLetter, Delivery, Signal
+from heeler.sources import formats
+from heeler.sources.collectors import storms
+from heeler.sources.collectors.spool import Spool
+from heeler.sources.delivery import Stamping
+from heeler.sources.document import MIB, Limits
+from heeler.sources.reading import Context, Reading
+
+Cursor = TypeVar("Cursor", bound=Model)
+
+_MOST_LETTERS = 10_000  # remembered, so that a bad record is not reported again at every poll
+
+
+class Target(Protocol):
+    name: str  # in the log, and the key of its cursor
+    every: timedelta
+
+    async def poll(self, inlet: "Inlet") -> None:
+        """Keep whatever is new. Raises HeelerError or OSError if the source cannot be read."""
+
+    async def close(self) -> None:
+        """Let go of whatever it holds between polls."""
+
+
+class Inlet:
+    def __init__(
+        self, target: str, cluster: str, context: Context, spool: Spool, on_kept: Callable[[], None]
+    ) -> None:
+        self._target, self._cluster, self._context = target, cluster, context
+        self._spool, self._on_kept = spool, on_kept
+        self._reported: set[str] = set()
+
+    @property
+    def limits(self) -> Limits:
+        return self._context.limits
+
+    async def cursor(self, shape: type[Cursor]) -> Cursor | None:
+        stored = await asyncio.to_thread(self._spool.cursor, self._target)
+        return None if stored is None else shape.model_validate_json(stored)
+
+    async def read(self, origin: str, body: bytes, node: str | None = None) -> Reading:
+        reading = Reading(origin, replace(self._context, now=datetime.now(UTC), node=node))
+        await asyncio.to_thread(formats.read, io.BytesIO(body), reading, keep_start=True)
+        return reading
+
+    async def read_answer(self, origin: str, body: bytes, node: str | None = None) -> Reading:
+        """An answer that cannot be read at all is an outage, and says nothing of the fleet."""
+        reading = await self.read(origin, body, node)
+        if reading.format is None:
+            raise HeelerError(f"{origin} gave nothing usable: {reading.problem}")
+        return reading
+
+    async def read_lines(self, origin: str, body: bytes, node: str | None) -> Reading:
+        """Most stretches of a log hold nothing that Heeler knows, and that is no fault of theirs."""
+        reading = await self.read(origin, body, node)
+        if reading.problem in ("it is empty", "it is text of no known format"):
+            reading.problem = None
+        return reading
+
+    async def keep_events(
+        self, readings: Sequence[Reading], cursor: Model | None = None, imported: bool = False
+    ) -> None:
+        """What is said only once. On return it is on disk, and so is the cursor."""
+        await asyncio.to_thread(self._keep, readings, cursor, events=True, imported=imported)
+        self._on_kept()
+
+    async def keep_telemetry(self, readings: Sequence[Reading], cursor: Model | None = None) -> None:
+        """What the next poll says again, and so is the first to go from a full spool."""
+        await asyncio.to_thread(self._keep, readings, cursor, events=False, imported=False)
+        self._on_kept()
+
+    def _keep(self, readings: Sequence[Reading], cursor: Model | None, events: bool, imported: bool) -> None:
+        records: list[Signal | DeadLetter] = []
+        for reading in readings:
+            reading.observations = storms.fold(reading.observations)
+            now = reading.context.now
+            delivery = Stamping(self._cluster, at=now, received=now, imported=imported).deliver([reading])
+            records += delivery.signals
+            records += (letter for letter in delivery.dead_letters if letter.id not in self._reported)
+        bodies = list(_bodies(records, min(MIB, self.limits.request_bytes // 2)))
+        self._spool.add(self._target, bodies, cursor.model_dump_json() if cursor else None, events)
+        if len(self._reported) > _MOST_LETTERS:
+            self._reported.clear()
+        self._reported.update(record.id for record in records if isinstance(record, DeadLetter))
+
+
+def _bodies(records: Sequence[Signal | DeadLetter], most_bytes: int) -> Iterator[bytes]:
+    for batch in batches(records, lambda record: len(record.model_dump_json().encode()), most_bytes):
+        delivery = Delivery(
+            signals=tuple(record for record in batch if isinstance(record, Signal)),
+            dead_letters=tuple(record for record in batch if isinstance(record, DeadLetter)),
+        )
+        yield delivery.model_dump_json().encode()

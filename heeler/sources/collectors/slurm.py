@@ -1,0 +1,82 @@
+"""Poll Slurm through its own commands. With the controller down they exit 0, and the reader tells."""
+
+import asyncio
+import os
+import re
+import shlex
+import signal
+import time
+from asyncio.subprocess import DEVNULL, PIPE
+from collections.abc import Sequence
+from contextlib import suppress
+
+from heeler.errors import HeelerError
+from heeler.events.record import digest, plain
+from heeler.sources.collectors.inlet import Inlet
+from heeler.sources.collectors.settings import SlurmSettings
+from heeler.sources.reading import Observation
+
+_SCONTROL_HAS_JSON = (23, 2)  # from the same release, sinfo's JSON describes partitions and not nodes
+
+
+class Slurm:
+    def __init__(self, settings: SlurmSettings) -> None:
+        self.name, self.every = "slurm", settings.every
+        self._settings = settings
+        self._sent: set[str] = set()
+        self._repeat_due = 0.0
+
+    async def poll(self, inlet: Inlet) -> None:
+        """Both answers or neither: busy nodes with no jobs would mislead."""
+        readings = []
+        for command in (
+            self._settings.nodes_command or await self._nodes_command(),
+            self._settings.jobs_command,
+        ):
+            readings.append(await inlet.read_answer(command[0], await self._output(command)))
+        # Whatever is sent stays in the audit trail, so what has not changed is repeated only now and then.
+        if time.monotonic() >= self._repeat_due:
+            self._sent, self._repeat_due = (
+                set(),
+                time.monotonic() + self._settings.repeat_every.total_seconds(),
+            )
+        standing = {_mark(observation) for reading in readings for observation in reading.observations}
+        for reading in readings:
+            reading.observations = [one for one in reading.observations if _mark(one) not in self._sent]
+        await inlet.keep_telemetry(readings)
+        self._sent = standing
+
+    async def close(self) -> None:
+        pass
+
+    async def _nodes_command(self) -> Sequence[str]:
+        release = re.search(rb"(\d+)\.(\d+)", await self._output(("sinfo", "--version")))
+        if release and (int(release[1]), int(release[2])) < _SCONTROL_HAS_JSON:
+            return "sinfo", "--all", "--json"
+        return "scontrol", "--all", "--json", "show", "nodes"
+
+    async def _output(self, command: Sequence[str]) -> bytes:
+        name, seconds = shlex.quote(command[0]), self._settings.timeout.total_seconds()
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True
+            )
+        except OSError as error:
+            raise HeelerError(f"cannot run {name}: {error.strerror}") from None
+        try:
+            output, complaint = await asyncio.wait_for(process.communicate(), seconds)
+        except TimeoutError:
+            raise HeelerError(f"{name} did not finish in {seconds:g} s") from None
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)  # a wrapper script's children too
+                await process.wait()
+        if process.returncode:
+            reason = plain(complaint.decode(errors="replace"), 200)
+            raise HeelerError(f"{name} exited with {process.returncode}: {reason}")
+        return output
+
+
+def _mark(observation: Observation) -> str:
+    return digest(observation.fact.model_dump_json())

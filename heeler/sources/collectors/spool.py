@@ -1,0 +1,141 @@
+"""What awaits delivery, and each target's cursor. One transaction stores the one and moves the other."""
+
+import fcntl
+import sqlite3
+import threading
+import zlib
+from collections.abc import Container, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from heeler.errors import HeelerError
+
+FORMAT = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE parcels (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, events INTEGER NOT NULL, size INTEGER NOT NULL, body BLOB NOT NULL
+);
+CREATE INDEX by_worth ON parcels (events, id, size);
+CREATE TABLE cursors (target TEXT PRIMARY KEY, cursor TEXT NOT NULL);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Parcel(NamedTuple):
+    id: int
+    body: bytes  # a delivery, as JSON
+
+
+class Spool:
+    """Telemetry gives way, oldest first, since the next poll repeats it. Events are never dropped."""
+
+    def __init__(self, directory: Path, most_bytes: int) -> None:
+        self.directory, self._most = directory, most_bytes
+        self.dropped = 0  # parcels of telemetry
+        self._turn = threading.Lock()
+        with ExitStack() as stack:
+            try:
+                directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+                fcntl.flock(
+                    stack.enter_context((directory / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB
+                )
+                self._db = sqlite3.connect(directory / "spool.sqlite", check_same_thread=False)
+                stack.callback(self._db.close)
+                self._prepare()
+            except BlockingIOError:
+                raise HeelerError(f"another collector is using {directory}") from None
+            except (OSError, sqlite3.Error) as error:
+                raise HeelerError(f"cannot open the spool in {directory}: {error}") from None
+            self._opened = stack.pop_all()
+
+    def close(self) -> None:
+        with self._turn:
+            self._opened.close()
+
+    def cursor(self, target: str) -> str | None:
+        with self._transaction():
+            row = self._db.execute("SELECT cursor FROM cursors WHERE target = ?", (target,)).fetchone()
+        return row[0] if row else None
+
+    def add(self, target: str, bodies: Sequence[bytes], cursor: str | None, events: bool) -> None:
+        """Raises if events do not fit. The cursor then stays, so they wait at their source."""
+        packed = [zlib.compress(body, 1) for body in bodies]
+        size = sum(map(len, packed))
+        with self._transaction():
+            if self._make_room(size):
+                rows = ((events, len(body), body) for body in packed)
+                self._db.executemany("INSERT INTO parcels (events, size, body) VALUES (?, ?, ?)", rows)
+                self._sizes[events] += size
+            elif events:
+                raise HeelerError("the spool is full of events (collect.spool_bytes), so these must wait")
+            else:
+                self.dropped += len(packed)
+            if cursor is not None:
+                self._db.execute("INSERT OR REPLACE INTO cursors VALUES (?, ?)", (target, cursor))
+
+    def due(self, most_bytes: int, but: Container[int] = ()) -> list[Parcel]:
+        """As many as fit, and at least one. Events go first, so that no backlog makes old news of them."""
+        parcels: list[Parcel] = []
+        with self._transaction():
+            for events in (True, False):
+                query = "SELECT id, body FROM parcels WHERE events = ? ORDER BY id"
+                with closing(self._db.execute(query, (events,))) as rows:
+                    for parcel in (Parcel(id, _unpacked(body)) for id, body in rows if id not in but):
+                        most_bytes -= len(parcel.body)
+                        if parcels and most_bytes < 0:
+                            return parcels
+                        parcels.append(parcel)
+        return parcels
+
+    def remove(self, ids: Sequence[int]) -> None:
+        with self._transaction():
+            for id in ids:
+                self._delete(id)
+
+    def _prepare(self) -> None:
+        (found,) = self._db.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            raise HeelerError(f"the spool in {self.directory} has format {found}, from a later release")
+        self._db.executescript(
+            "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            "PRAGMA journal_size_limit = 4194304;" + ("" if found else _SCHEMA)
+        )
+        sums = self._db.execute("SELECT events, sum(size) FROM parcels GROUP BY events")
+        self._sizes: dict[bool, int] = {False: 0, True: 0, **dict(sums)}
+
+    def _make_room(self, size: int) -> bool:
+        spare = self._most - self._sizes[True] - size
+        # What is larger than the whole spool is let in alone, or it could never be delivered.
+        if spare < 0 and size and self._sizes[True]:
+            return False
+        while self._sizes[False] > max(spare, 0):
+            self._delete(*self._db.execute("SELECT min(id) FROM parcels WHERE events = 0").fetchone())
+            self.dropped += 1
+        return True
+
+    def _delete(self, id: int) -> None:
+        if row := self._db.execute("SELECT events, size FROM parcels WHERE id = ?", (id,)).fetchone():
+            self._db.execute("DELETE FROM parcels WHERE id = ?", (id,))
+            self._sizes[row[0]] -= row[1]
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._turn:
+            before = dict(self._sizes), self.dropped
+            try:
+                with self._db:
+                    yield
+            except sqlite3.Error as error:
+                self._sizes, self.dropped = before
+                raise HeelerError(f"cannot use the spool in {self.directory}: {error}") from None
+
+
+def _unpacked(packed: bytes) -> bytes:
+    """A damaged parcel is passed on as it is, to be refused like any other that cannot be read."""
+    try:
+        return zlib.decompress(packed)
+    except zlib.error:
+        return packed
