@@ -1,0 +1,94 @@
+"""sysfs, exporters and Slurm."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from heeler.errors import HeelerError
+from tests.collect.rig import PAGE, Rig, serving
+from tests.sources.test_slurm_live import slurm  # noqa: F401 - a fixture
+
+
+def write(files):
+    for path, value in files.items():
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(f"{value}\n")
+
+
+def test_sysfs_gives_the_pci_tree_and_each_ports_counters():
+    gpu, port = "sys/bus/pci/devices/0000:1b:00.0", "class/infiniband/mlx5_0/ports/1"
+    counters = {"state": "4: ACTIVE", "counters/symbol_error": 3, "hw_counters/np_cnp_sent": 9}
+    write({f"{gpu}/class": "0x030200", f"{gpu}/vendor": "0x10de", f"sys/{port}/gids/0": "fe80"})
+    write({f"sys/{port}/{name}": value for name, value in counters.items()})
+    Path(f"sys/{port}/counters/unreadable").mkdir()
+    with Rig('sysfs = { path = "sys" }') as rig:
+        assert [layout.node for layout in rig.poll("layout")] == ["gpu1"]
+        assert rig.bodies[1].splitlines() == [
+            f"/sys/{port}/{name}:{value}" for name, value in counters.items()
+        ]
+
+
+def test_each_node_is_scraped_and_a_bad_line_is_reported_once():
+    def exporter(request):
+        return 200, PAGE.format(node="a-pod", xid=request.path[-1]) + "DCGM_FI_DEV_GPU_TEMP{gpu\n"
+
+    with serving(exporter) as url, Rig(f'dcgm = [{{ nodes = "gpu[1-2]", url = "{url}/{{node}}" }}]') as rig:
+        scrapes = [(scrape.node, scrape.fields["DCGM_FI_DEV_XID_ERRORS"]) for scrape in rig.poll("scrape")]
+        assert (scrapes, len(rig.letters)) == ([("gpu1", (1,)), ("gpu2", (2,))], 2)
+        assert (len(rig.poll("scrape")), rig.letters) == (2, [])
+
+
+def test_a_server_that_never_answers_is_given_up_on(silent_port):
+    with (
+        Rig(f'dcgm = [{{ url = "http://127.0.0.1:{silent_port}", timeout = "0.1s" }}]') as rig,
+        pytest.raises(HeelerError, match="did not answer in"),
+    ):
+        rig.poll()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ('["./no-such-squeue"]', "cannot run ./no-such-squeue"),
+        ('["sh", "-c", "echo denied >&2; exit 1"]', "exited with 1: denied"),
+        ('["sh", "-c", "sleep 600"]', "did not finish"),
+        ('["true"]', "it is empty"),
+    ],
+)
+def test_a_failing_command_says_nothing_of_the_queue(command, message):
+    Path("nodes").write_text("NodeName=gpu1 Arch=x86_64 Gres=gpu:8 State=ALLOCATED\n")
+    timeout = "1s" if "sleep" in command else "1m"
+    with Rig(
+        f'[slurm]\nnodes_command = ["cat", "nodes"]\njobs_command = {command}\ntimeout = "{timeout}"'
+    ) as rig:
+        with pytest.raises(HeelerError, match=re.escape(message)):
+            rig.poll()
+        assert rig.take("node") == []
+
+
+def test_only_what_has_changed_is_sent_until_a_repeat_falls_due():
+    line = "NodeName=gpu{} Arch=x86_64 Gres=gpu:8 State={}\n".format
+    Path("jobs").write_text('{"meta": {}, "jobs": []}')
+    commands = '[slurm]\nnodes_command = ["cat", "nodes"]\njobs_command = ["cat", "jobs"]\nrepeat_every = '
+    for repeat, expected in (('"1h"', ["gpu2"]), ('"0.000001s"', ["gpu1", "gpu2"])):
+        with Rig(commands + repeat) as rig:
+            for state in ("IDLE", "DOWN", "IDLE"):
+                Path("nodes").write_text(line(1, "IDLE") + line(2, state))
+                names = [node.name for node in rig.poll("node")]
+            assert names == expected
+
+
+@pytest.mark.slurm
+def test_a_real_slurm_gives_its_jobs_and_its_outage_is_no_empty_queue(slurm, monkeypatch, dead_port):  # noqa: F811
+    live = Path(slurm("printenv", "SLURM_CONF").strip())
+    monkeypatch.setenv("SLURM_CONF", str(live))
+    with Rig("[slurm]") as rig:
+        *nodes, job = sorted(rig.poll("node", "job"), key=lambda fact: fact.type == "job")
+        assert (len(nodes), job.nodes, job.gpus) == (3, "gpu[1-2]", 16)
+        away = re.sub(r"SlurmctldPort=\d+", f"SlurmctldPort={dead_port}\nMessageTimeout=1", live.read_text())
+        Path("away.conf").write_text(away)
+        monkeypatch.setenv("SLURM_CONF", str(Path("away.conf").absolute()))
+        with pytest.raises(HeelerError, match="an error, not with an empty list"):
+            rig.poll()
+        assert (rig.take("node", "job"), rig.letters) == ([], [])
