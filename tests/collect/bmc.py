@@ -69,7 +69,11 @@ class Bmc:
             "Chassis/1/ThermalSubsystem": {"LeakDetection": to("Chassis/1/Leaks")},
             "Chassis/1/Leaks": {"LeakDetectors": to("Chassis/1/Leaks/Detectors")},
             "Chassis/1/Leaks/Detectors": {"Members": [to("Chassis/1/Leaks/Detectors/1")]},
-            "Chassis/1/Leaks/Detectors/1": {"@odata.type": "#LeakDetector.v1_1_0.LeakDetector", "Id": "Leak"},
+            "Chassis/1/Leaks/Detectors/1": {
+                "@odata.type": "#LeakDetector.v1_1_0.LeakDetector",
+                "Id": "Leak",
+                "DetectorState": "Critical",
+            },
             "Chassis/1/Thermal": {"@odata.type": "#Thermal.v1_7_0.Thermal", "Id": "Thermal", "Fans": []},
             "Chassis/1/Sensors": {"Members": [to("Chassis/1/Sensors/Inlet")]},
             "Chassis/1/Sensors/Inlet": {"@odata.type": "#Sensor.v1_2_0.Sensor", "Id": "Inlet"},

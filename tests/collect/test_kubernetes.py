@@ -67,6 +67,7 @@ class Cluster:
 
     def add_pod(self, name):
         container = {"name": "train", "image": "x", "env": [{"name": "KEY", "value": "hunter2"}]}
+        container["resources"] = {"limits": {"nvidia.com/gpu": "8"}}
         spec = {"nodeName": "gpu1", "terminationGracePeriodSeconds": 0, "containers": [container]}
         self.create(PODS, {"metadata": {"name": name, "annotations": {"template": "hunter2"}}, "spec": spec})
 
@@ -139,7 +140,9 @@ def test_it_lists_then_watches_and_lists_again_when_its_place_is_gone(cluster, m
         cluster.server.kill()
         cluster.server.wait()
         cluster.start()  # which forgets the changes that came before
-        assert len(rig.poll("node")) == 3
+        facts = rig.poll("node", "job")
+        jobs = {fact.id: bool(fact.ended) for fact in facts if fact.type == "job"}
+        assert (len(facts), jobs, rig.letters) == (5, {"default/on-gpu1": False, "default/on-gpu3": True}, [])
         assert pods(rig) == {"on-gpu1": False, "on-gpu3": True}
 
 

@@ -23,7 +23,9 @@ def test_sysfs_gives_the_pci_tree_and_each_ports_counters():
     write({f"sys/{port}/{name}": value for name, value in counters.items()})
     Path(f"sys/{port}/counters/unreadable").mkdir()
     with Rig('sysfs = { path = "sys" }') as rig:
-        assert [layout.node for layout in rig.poll("layout")] == ["gpu1"]
+        facts = {fact.type: fact for fact in rig.poll("layout", "ports", "counters")}
+        assert (facts["layout"].node, facts["ports"].ports[0].up, rig.letters) == ("gpu1", True, [])
+        assert sorted(facts["counters"].values.values()) == [3, 9]
         assert rig.bodies[1].splitlines() == [
             f"/sys/{port}/{name}:{value}" for name, value in counters.items()
         ]

@@ -41,6 +41,12 @@ def test_every_page_is_read_and_each_entry_comes_once_across_restarts(bmc, moder
         assert texts(rig) == ["f"]
 
 
+def test_a_leak_detector_reaches_its_reader(bmc):
+    with Rig(bmc.settings) as rig:
+        (read,) = rig.poll("sensors")
+        assert ([(sensor.kind, sensor.ok) for sensor in read.sensors], rig.letters) == ([("leak", False)], [])
+
+
 def test_a_cleared_log_uses_its_ids_again_and_one_that_only_seemed_empty_is_not_news(bmc):
     bmc.log("old")
     with Rig(bmc.settings) as rig:
