@@ -1,8 +1,6 @@
 """`heeler run`."""
 
 import asyncio
-import logging
-import os
 from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
@@ -11,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from heeler.cli import settings
+from heeler.cli import logs, settings
 from heeler.cli.settings import Settings
 from heeler.console.loopback import parse_listen
 from heeler.console.server import serve
@@ -81,15 +79,5 @@ def _serve(runtime: Runtime, views: Views, loaded: Settings, address: tuple[str,
                 "This release publishes plans on the actions topic; it carries none of them out.", err=True
             )
 
-    _configure_logging()
+    logs.configure()
     asyncio.run(serve(Service(runtime, views), address, _context(loaded), announce))
-
-
-def _configure_logging() -> None:
-    """The libraries log a traceback for each dropped connection, so only Heeler's own lines are shown."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    if not os.environ.get("HEELER_DEBUG"):
-        handler.addFilter(logging.Filter("heeler"))
-    logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    logging.getLogger("heeler").setLevel(logging.INFO)

@@ -14,6 +14,7 @@ from heeler.events.record import plain
 from heeler.events.signals import MOST_CONTENT
 from heeler.sources import (
     alertmanager,
+    bug_report,
     dcgm,
     dcgmi,
     fabric_manager,
@@ -73,6 +74,7 @@ _REPORTS = Format("tenant-reports", "tenant", reports.recognises, reports.read)
 # The first that recognises an input takes it, so those with the surest signs come first.
 TEXT: tuple[Format[str, Iterable[Block]], ...] = (
     _REPORTS,
+    Format("nvidia-bug-report", "kernel", bug_report.recognises, bug_report.read),
     Format("dcgm-exporter", "dcgm", dcgm.recognises, dcgm.read),
     Format("slurm", "scheduler", slurm_text.recognises, slurm_text.read),
     Format("ipmi-sel", "bmc", ipmi.recognises, ipmi.read),
@@ -102,6 +104,7 @@ TEXT: tuple[Format[str, Iterable[Block]], ...] = (
 JSON: tuple[Format[Any, Any], ...] = (
     Format("slurm-json", "scheduler", slurm_json.recognises, slurm_json.read),
     Format("sacct-json", "scheduler", sacct.recognises_json, sacct.read_json),
+    Format("dcgmi-json", "dcgmi", dcgmi.recognises_json, dcgmi.read_json),
     Format("alertmanager", "alertmanager", alertmanager.recognises, alertmanager.read),
     Format("redfish", "bmc", redfish.recognises, redfish.read),
     Format("redfish-processors", "bmc", redfish_gpus.recognises, redfish_gpus.read),

@@ -82,6 +82,7 @@ SICK = [
     ("dcgmi", DIAG, "diagnostic_failed", "GPU3"),
     ("dcgmi", DIAG.replace("Hardware", "Deployment"), "health_notice", "GPU3"),
     ("dcgmi", "| Health Monitor Report |\n| Overall Health | Warning |\n| -> 2 | Warning |\n", "health_notice", "GPU2"),
+    ("dcgmi-json", json.dumps({"DCGM Diagnostic": {"test_categories": [{"category": "Hardware", "tests": [{"name": "memory", "results": [{"entity_id": 0, "status": "Pass"}, {"entity_id": 5, "status": "Fail"}]}]}]}}), "diagnostic_failed", "GPU5"),
     ("alertmanager", alert(), "critical_alert", "GPU0"),
     ("nccl-tests", benchmark("n1", 400, wrong="2 FAILED"), "silent_corruption", "n1"),
 ]  # fmt: skip
@@ -216,6 +217,22 @@ def test_gzip_is_read_whole_or_as_far_as_it_goes_and_within_the_limit():
     assert "limits.file_bytes" in read(gzip.compress(filler), limits=Limits(file_bytes=2**20)).problem
 
 
+def test_a_bug_report_is_read_section_by_section():
+    sections = [
+        "Start of NVIDIA bug report log file.\nuname: Linux gpu7 6.8.0 x86_64\n",
+        "/usr/bin/lspci -d '10de:*' -vvv\n" + samples.LSPCI,
+        "/usr/bin/lspci -nnDvvv\n" + render.lspci(widths={address(3): 8}),
+        "dmesg:\n[ 9.0] NVRM: Xid (PCI:0000:9d:00): 48, pid=1, bad\n",
+        "/usr/bin/nvidia-smi --query\n"
+        + smi("    Remapped Rows\n        Remapping Failure Occurred : Yes\n"),
+    ]
+    text = "".join(f"{'_' * 44}\n\n{section}\n" for section in sections)
+    assert (read(gzip.compress(text.encode())).format, read(text).skipped) == ("nvidia-bug-report", 0)
+    assert causes(Scene().add("report", text).incidents()) == [
+        ("double_bit_ecc", "gpu", "gpu7"), ("pcie_link_degraded", "pcie_link", "gpu7"), ("row_remap_failure", "gpu", "gpu7"),
+    ]  # fmt: skip
+
+
 def test_a_bundles_files_are_read_as_a_folders_are(heeler):
     with tarfile.open("night.tar.gz", "w:gz") as bundle:
         for name, content in (
@@ -284,7 +301,10 @@ def test_damaged_input_never_crashes_these_readers_or_their_judges(seed):
 
 def test_a_job_whose_pods_end_one_at_a_time_is_over_when_the_last_does():
     def listing(*phases):
-        pods = [pod(f"p{n}", f"n{n}", {"batch.kubernetes.io/job-name": "j"}, phase) for n, phase in enumerate(phases)]
+        pods = [
+            pod(f"p{n}", f"n{n}", {"batch.kubernetes.io/job-name": "j"}, phase)
+            for n, phase in enumerate(phases)
+        ]
         for n, one in enumerate(pods):
             ending = {"state": {"terminated": {"finishedAt": at(n * MINUTE).isoformat()}}}
             one["status"] |= {"startTime": at(n - 3600).isoformat(), "containerStatuses": [ending]}
