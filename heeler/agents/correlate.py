@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from networkx.utils import UnionFind
 
 from heeler.agents.cables import blame_cables
-from heeler.agents.clues import Clue, Recoveries, crowds, gather, grouped
+from heeler.agents.clues import Clue, Recoveries, crowds, grouped
 from heeler.agents.cohorts import blame_cohorts
 from heeler.agents.diagnosis import Diagnosis, diagnose, job_at_fault
+from heeler.agents.gathering import gather
 from heeler.agents.lemons import mark_lemons
 from heeler.agents.suspects import blame_shared_parts
 from heeler.agents.symptoms import attach_symptoms

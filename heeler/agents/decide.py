@@ -1,20 +1,21 @@
 """One priced decision, and one plan, for each set of incidents that share a node."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from operator import ge
 
-from heeler.agents import wording
+from heeler.agents import orders, reasons, wording
 from heeler.agents.budget import Budget
 from heeler.agents.clues import Clue
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.doubts import doubts
+from heeler.agents.sharing import Share, claims_nodes, need, sharing
+from heeler.agents.situations import situation_of
 from heeler.agents.spares import Placement, Spares
-from heeler.agents.work import Load, load_on, slowdown
+from heeler.agents.work import load_on
 from heeler.events.incidents import Decision, Option, PlanStep
-from heeler.policies.catalogue import EFFECTS, HANDS_ON, REMEDIES
-from heeler.policies.costs import caps_first, hours
+from heeler.policies.catalogue import HANDS_ON
+from heeler.policies.costs import caps_first
 from heeler.policies.options import options
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Situation
@@ -38,7 +39,7 @@ def decide(
 ) -> Iterator[Plan]:
     """`diagnoses` are by incident id, in the order in which they opened; `held` has their spares so far."""
     sick: dict[str, list[Clue]] = defaultdict(list)
-    for diagnosis in filter(_claims_nodes, diagnoses.values()):
+    for diagnosis in filter(claims_nodes, diagnoses.values()):
         for clue in diagnosis.standing:
             sick[clue.node or ""].append(clue)
     promised = {
@@ -50,11 +51,11 @@ def decide(
     budget, spares = Budget(fleet, policy), Spares(fleet, diagnoses.values(), promised)
     # A plan whose reservation has lapsed has the spares that the others leave.
     for share in sorted(
-        _sharing(diagnoses), key=lambda s: not any(_reserves(diagnoses[i], policy) for i in s.incidents)
+        sharing(diagnoses), key=lambda s: not any(_reserves(diagnoses[i], policy) for i in s.incidents)
     ):
         group = [diagnoses[incident] for incident in share.incidents]
         standing = group[0].standing
-        if share.nodes and _claims_nodes(group[0]):
+        if share.nodes and claims_nodes(group[0]):
             standing = [clue for node in sorted(share.nodes) for clue in sick[node]]
         elif any(clue.fault.eased_by for clue in standing):  # it must not cap a node that another plan holds
             share.nodes = share.nodes - sick.keys() or share.nodes
@@ -65,61 +66,10 @@ def decide(
         yield plan
 
 
-def _claims_nodes(diagnosis: Diagnosis) -> bool:
-    """Whether its plan could take a node out."""
-    remedies = {clue.fault.remedy for clue in diagnosis.standing}
-    return diagnosis.status == "open" and not remedies.isdisjoint({"watch", *HANDS_ON})
-
-
 def _reserves(diagnosis: Diagnosis, policy: Policy) -> bool:
     """An observed plan never runs, so it would otherwise hold its spares for good."""
     lapsed = policy.mode == "observe" and diagnosis.clock - diagnosis.opened_at > policy.approval.reservation
     return diagnosis.status == "open" and not lapsed
-
-
-@dataclass
-class _Share:
-    """The incidents that one plan answers, and the nodes that are that plan's alone."""
-
-    incidents: list[str]
-    nodes: set[str]
-
-
-def _sharing(diagnoses: Mapping[str, Diagnosis]) -> list[_Share]:
-    """Incidents on one node share a plan. But a graver node gets its own, lest it set the remedy for many."""
-    shares: list[_Share] = []
-    on: dict[str, _Share] = {}
-    for incident in sorted(diagnoses, key=lambda id: (-len(diagnoses[id].nodes), diagnoses[id].root.order)):
-        diagnosis = diagnoses[incident]
-        nodes = diagnosis.nodes if _claims_nodes(diagnosis) else frozenset()
-        wider = on.get(min(nodes)) if nodes else None
-        if wider and _covers(wider, diagnoses[wider.incidents[0]], diagnosis):
-            wider.incidents.append(incident)
-            continue
-        share = _Share([incident], set(diagnosis.nodes))
-        for node in sorted(nodes):
-            if other := on.get(node):
-                other.nodes.remove(node)
-                if not other.nodes:
-                    share.incidents += other.incidents
-                    other.incidents = []
-            on[node] = share
-        shares.append(share)
-    place = {incident: number for number, incident in enumerate(diagnoses)}
-    for share in shares:
-        share.incidents.sort(key=place.__getitem__)
-    return sorted((share for share in shares if share.incidents), key=lambda share: place[share.incidents[0]])
-
-
-def _covers(share: _Share, wide: Diagnosis, narrow: Diagnosis) -> bool:
-    milder = all(map(ge, _need(wide.standing), _need(narrow.standing)))
-    return narrow.nodes == share.nodes or (narrow.nodes < share.nodes and milder)
-
-
-def _need(clues: Iterable[Clue]) -> tuple[int, int]:
-    """The gravest effect and the strongest remedy among some clues, as places in EFFECTS and REMEDIES."""
-    severities = [(0, 0), *(clue.fault.severity for clue in clues)]
-    return max(effect for effect, _ in severities), max(remedy for _, remedy in severities)
 
 
 def _is_live(standing: list[Clue]) -> bool:
@@ -127,11 +77,11 @@ def _is_live(standing: list[Clue]) -> bool:
     on: dict[str | None, list[Clue]] = defaultdict(list)
     for clue in standing:
         on[clue.node].append(clue)
-    return all(_need(clue for clue in clues if clue.finding.live) == _need(clues) for clues in on.values())
+    return all(need(clue for clue in clues if clue.finding.live) == need(clues) for clues in on.values())
 
 
 def _plan(
-    share: _Share,
+    share: Share,
     group: list[Diagnosis],
     standing: list[Clue],
     budget: Budget,
@@ -143,8 +93,8 @@ def _plan(
     incidents, nodes = tuple(share.incidents), tuple(sorted(share.nodes))
     cries = [c for diagnosis in group for c in diagnosis.clues if c.leader and c.component.type == "job"]
     load = load_on(nodes, [*standing, *cries], as_of, fleet, policy)
-    placement = pool.choose(load.busy, incidents, as_of) if _claims_nodes(group[0]) else Placement()
-    situation = _situation(group[0], standing, nodes, load, placement.found, fleet, policy)
+    placement = pool.choose(load.busy, incidents, as_of) if claims_nodes(group[0]) else Placement()
+    situation = situation_of(group[0], standing, nodes, load, placement.found, fleet, policy)
     menu = options(situation, policy)
     chosen = menu[0]
     taken = () if chosen.when == "never" else nodes
@@ -156,7 +106,7 @@ def _plan(
     over_budget = budget.out_with(taken)
     reason = _approval_reason(chosen, over_budget, budget.nodes, policy)
     unknown = [doubt for diagnosis in group[:2] for doubt in doubts(diagnosis, spares, fleet, policy)]
-    assumptions = [*unknown, *wording.chance_of_failure(chosen, situation, policy), *load.assumptions]
+    assumptions = [*unknown, *reasons.chance_of_failure(chosen, situation, policy), *load.assumptions]
     decision = Decision(
         when=chosen.when,
         remedy=chosen.remedy,
@@ -165,8 +115,8 @@ def _plan(
         targets=nodes if not taken and chosen.remedy == situation.eased_by else (),
         needs_approval=reason is not None,
         approval_reason=reason,
-        summary=wording.summary(chosen, situation, group, nodes, placement, jobs),
-        why=wording.why(menu, situation, group, standing, policy),
+        summary=orders.summary(chosen, situation, group, nodes, placement, jobs),
+        why=reasons.why(menu, situation, group, standing, policy),
         assumptions=tuple(dict.fromkeys(assumptions))[:_MOST_ASSUMPTIONS],
         options=tuple(menu),
     )
@@ -180,53 +130,6 @@ def _plan(
     kinds = [*(["hold_rollout"] if any(d.cohort for d in group) else []), *_steps(chosen, situation, moves)]
     steps = tuple(PlanStep(kind=kind, needs_approval=asks and kind not in unasked) for kind in kinds)
     return Plan(incidents, decision, steps, jobs, placement, _state(steps, live, policy))
-
-
-def _situation(
-    diagnosis: Diagnosis,
-    standing: list[Clue],
-    nodes: tuple[str, ...],
-    load: Load,
-    spared: bool,
-    fleet: Fleet,
-    policy: Policy,
-) -> Situation:
-    # A measured slowdown prices the job. What explains it says what the node needs.
-    standing = [clue for clue in standing if not (clue.is_measured and clue.leader)] or standing
-    faults = [clue.fault for clue in standing]
-    slowest = max(standing, key=lambda clue: slowdown(clue, policy.jobs.pcie_share), default=None)
-    gravest, strongest = _need(standing)
-    effect, least = EFFECTS[gravest], REMEDIES[strongest]
-    if least in HANDS_ON and not nodes:  # a job's report that names no node: someone must find which
-        effect, least = "notice", "notify"
-    if diagnosis.cohort and diagnosis.status == "open" and not standing:
-        effect, least = "notice", "notify"
-    eased_by = slowest.fault.eased_by if slowest and least not in HANDS_ON else None
-    slowed = (
-        [slowdown(slowest, policy.jobs.pcie_share), *(w.slowdown or 0 for w in load.work)] if slowest else []
-    )
-    return Situation(
-        effect=effect,
-        least=least,
-        nodes=len(nodes),
-        gpus=sum(fleet.gpus(node, policy.jobs.gpus_per_node) for node in nodes),
-        work=tuple(load.work),
-        spared=spared,
-        crash_chance=max((fault.crash_chance for fault in faults), default=0),
-        slowdown=max(slowed, default=0),
-        fades=hours(slowest.fault.fades) if slowest and slowest.fault.fades else 0,
-        eased_by=eased_by,
-        eased=_eased(slowest, policy) if slowest else 0,
-        cohort=bool(standing) and all(clue.cohort for clue in standing),
-        application=bool(faults) and all(fault.origin == "application" for fault in faults),
-        lemon=any(clue.strikes for clue in standing),
-        status=diagnosis.status,
-    )
-
-
-def _eased(clue: Clue, policy: Policy) -> float:
-    capped = clue.fault.eased_by == "power_cap"
-    return clue.fault.capped_slowdown if capped else slowdown(clue, policy.jobs.tolerant_pcie_share)
 
 
 def _approval_reason(chosen: Option, over_budget: int | None, budget: int, policy: Policy) -> str | None:

@@ -71,6 +71,13 @@ class Detection:
                 key for key, finding in findings.items() if finding.time <= time and not finding.polled
             ]:
                 del findings[key]
+            buckets = self.memory.buckets  # each boot logs its links going down, and that is no flap
+            for key in [
+                key
+                for key in buckets
+                if key.startswith(f"{self.signal.source}/") and buckets[key].time <= time
+            ]:
+                del buckets[key]
             self._recover(time, boot.node, source=self.signal.source if boot.guessed else "")
 
     def tell(self, fact: Gpus | Versions | Guest | Nics | Wiring, time: datetime, about: str = "") -> None:

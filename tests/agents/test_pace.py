@@ -1,6 +1,7 @@
 """Slow jobs and stragglers, from step reports."""
 
 import json
+import re
 from random import Random
 
 import pytest
@@ -59,9 +60,7 @@ def test_a_job_that_slows_by_five_percent_is_told_and_no_node_is_drained():
 def test_one_node_that_holds_up_the_rest_is_moved_at_the_price_that_was_measured(onset):
     incident = steps(from_step(onset, 1.4, "n03")).incident()
     assert (causes([incident]), incident.decision.nodes) == ([("straggler", "node", "n03")], ("n03",))
-    assert (
-        "slows the work by 27%" in incident.decision.why or "slows the work by 28%" in incident.decision.why
-    )  # 20 s of 72
+    assert re.search("slows the work by 2[78]%", incident.decision.why)  # 20 s of 72
 
 
 def test_nodes_that_slow_together_share_a_cause():

@@ -106,7 +106,7 @@ LINK_DOWN = "mlx5_core 0000:1c:00.0 ibp28s0: Link down"
     [
         (logged(*[CORRECTED] * 150), [("pcie_errors", address(0))]),
         (logged(*[CORRECTED] * 150, apart=MINUTE), []),
-        (logged(LINK_DOWN), []),
+        (logged(*["Linux version 6.8.0", LINK_DOWN] * 4, apart=2 * MINUTE), []),
         (logged(*[LINK_DOWN] * 3, apart=5 * MINUTE), [("port_flapping", "0000:1c:00.0")]),
         (logged(*["EDAC MC0: 60 CE memory read error on DIMM A1"] * 2), [("host_memory_wearing", "n1")]),
         (logged("EDAC MC0: 1 UE memory read error on DIMM A1"), [("host_memory_failed", "n1")]),

@@ -103,13 +103,23 @@ class Session:
         self._tried, self._rest_until = password, 0
         login = {"UserName": self._username, "Password": password}
         answer = await self._endpoint.request("POST", _SESSIONS, json=login)
-        if answer.status in (401, 403):
+        refused = answer.status in (401, 403)
+        if refused and await self._may_have_sessions():
             raise self._refusal()
-        if answer.status not in _NOT_OFFERED and (token := answer.checked().headers.get("X-Auth-Token")):
+        if (
+            not refused
+            and answer.status not in _NOT_OFFERED
+            and (token := answer.checked().headers.get("X-Auth-Token"))
+        ):
             self._credentials, self._location = {"X-Auth-Token": token}, answer.headers.get("Location")
         else:
             pair = base64.b64encode(f"{self._username}:{password}".encode()).decode()
             self._credentials = {"Authorization": f"Basic {pair}"}
+
+    async def _may_have_sessions(self) -> bool:
+        """A service with none may refuse a login as it would any stranger. Its public root tells."""
+        root = await self._endpoint.request("GET", ROOT)
+        return root.status != 200 or b"Session" in root.body
 
     async def _log_out(self) -> None:
         credentials, self._credentials = self._credentials, {}

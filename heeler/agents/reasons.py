@@ -1,0 +1,119 @@
+"""Why a decision is as it is. None of this is a contract."""
+
+from collections.abc import Sequence
+
+from heeler.agents.clues import Clue
+from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.wording import WHENS, span, usd
+from heeler.events.incidents import Option
+from heeler.events.record import plain
+from heeler.policies.catalogue import HANDS_ON
+from heeler.policies.policy import Effort, Policy
+from heeler.policies.situation import Situation
+
+_REMEDIES = {
+    "none": "doing nothing",
+    "watch": "watching",
+    "notify": "telling someone",
+    "power_cap": "a power cap",
+    "reset_gpu": "a GPU reset",
+    "reboot": "a reboot",
+    "diagnose": "a diagnosis",
+    "repair": "a repair",
+}
+
+
+def why(
+    menu: Sequence[Option],
+    situation: Situation,
+    group: Sequence[Diagnosis],
+    standing: Sequence[Clue],
+    policy: Policy,
+) -> str:
+    """What forces our hand, then what the nearest rival would cost."""
+    chosen, *rivals = (option for option in menu if option.allowed)
+    reason = _constraint(situation, group, standing, policy)
+    rivals = [rival for rival in rivals if rival.when != "never" or chosen.when != "never"]
+    if rivals:
+        rival = next((other for other in rivals if other.when != chosen.when), rivals[0])
+        saving = rival.total_usd - chosen.total_usd
+        comparison = f"{usd(saving)} less than" if saving else "no more than"
+        reason += f" {_capital(_label(chosen))} costs {comparison} {_label(rival)}."
+    return plain(reason, 1000)
+
+
+def chance_of_failure(chosen: Option, situation: Situation, policy: Policy) -> list[str]:
+    """Why a remedy of minutes can cost hundreds of dollars."""
+    success = policy.remedies.get(situation.least, Effort()).success
+    if chosen.remedy != situation.least or not situation.escalates or success == 1:
+        return []
+    remedy = _capital(_REMEDIES[chosen.remedy])
+    return [f"{remedy} is enough {success:.0%} of the time; its price includes what follows if it is not."]
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def _label(option: Option) -> str:
+    if option.remedy == "restrict":
+        return "leaving the work there" if option.when == "never" else f"moving the work{WHENS[option.when]}"
+    return _REMEDIES[option.remedy] + WHENS[option.when]
+
+
+def _constraint(
+    situation: Situation, group: Sequence[Diagnosis], standing: Sequence[Clue], policy: Policy
+) -> str:
+    if situation.status == "resolved":
+        cleared = max(clue.cleared for clue in group[0].clues if clue.cleared)
+        root = group[0].root
+        how = "Its sensor cleared it or the node rebooted" if root.finding.sensor else "The node rebooted"
+        if root.finding.polled or root.cleared == root.replaced:
+            how = "It was seen to be well" if root.cleared != root.replaced else "The GPU was replaced"
+        return f"{how} at {cleared:%Y-%m-%d %H:%M} UTC, and the fault has not come back."
+    if situation.status == "expired":
+        return f"Nothing more has been reported for {span(policy.correlation.quiet)}."
+    if situation.lemon:
+        strikes = max(clue.strikes for clue in standing)
+        return (
+            f"It has failed this way {strikes} times in {span(policy.risk.lemon_window)}, so it is a lemon."
+        )
+    if cohort := group[0].cohort:
+        return (
+            f"It struck {cohort.affected:,} of the {cohort.members:,} nodes that share this version. "
+            f"The chance of that by accident is {cohort.chance:.0e}, so no part is sent for repair."
+        )
+    if situation.least not in HANDS_ON:
+        return _passive(situation, group[0], policy)
+    subject = f"{len(group)} incidents share this node. It" if len(group) > 1 else "It"
+    needs = f"needs at least {_REMEDIES[situation.least]}"
+    if situation.effect == "dead":
+        return f"{subject} cannot run work and {needs}."
+    if situation.effect == "unsafe":
+        return f"{subject} may give wrong results, so it cannot stay in service and {needs}."
+    return f"{subject} still works, but {needs}."
+
+
+def _passive(situation: Situation, diagnosis: Diagnosis, policy: Policy) -> str:
+    if situation.application:
+        return "The job's own code raises this, and nothing points at the hardware."
+    slowed = [(situation.slowdown if w.slowdown is None else w.slowdown, w.gpus) for w in situation.work]
+    loss = policy.prices.gpu_hour * sum(share * gpus for share, gpus in slowed)
+    measured = any(clue.is_measured for clue in diagnosis.standing)
+    slows = "slows" if measured or situation.eased_by == "restrict" else "is taken to slow"
+    cost = f"It {slows} the work by {max(slowed)[0]:.0%}, which is {usd(loss)} an hour." if loss else ""
+    if diagnosis.root.blame:
+        return f"The nodes are not at fault, so draining them would mend nothing. {cost}".strip()
+    if situation.eased_by or (measured and situation.work):
+        return cost or "It slows no work now, but would slow the work to come."
+    if situation.least == "watch":
+        return f"It still works, and is given a {situation.crash_chance:.0%} chance of crashing a job."
+    if measured and diagnosis.blast.gpus:
+        share = diagnosis.root.finding.loss or 0
+        hourly = usd(share * diagnosis.blast.gpus * policy.prices.gpu_hour)
+        return (
+            f"It has lost {share:.0%} of its pace, or {hourly} an hour, and no part is known to be at fault."
+        )
+    if diagnosis.cause.origin == "unknown":
+        return "Nothing points at any one part, so taking a node out would be a guess."
+    return "It has stopped no work, and a reset or a reboot would not mend it."

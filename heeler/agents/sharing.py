@@ -1,0 +1,60 @@
+"""Which incidents share a plan. A node is in at most one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from operator import ge
+
+from heeler.agents.clues import Clue
+from heeler.agents.diagnosis import Diagnosis
+from heeler.policies.catalogue import HANDS_ON
+
+
+def claims_nodes(diagnosis: Diagnosis) -> bool:
+    """Whether its plan could take a node out."""
+    remedies = {clue.fault.remedy for clue in diagnosis.standing}
+    return diagnosis.status == "open" and not remedies.isdisjoint({"watch", *HANDS_ON})
+
+
+@dataclass
+class Share:
+    """The incidents that one plan answers, and the nodes that are that plan's alone."""
+
+    incidents: list[str]
+    nodes: set[str]
+
+
+def sharing(diagnoses: Mapping[str, Diagnosis]) -> list[Share]:
+    """Incidents on one node share a plan. But a graver node gets its own, lest it set the remedy for many."""
+    shares: list[Share] = []
+    on: dict[str, Share] = {}
+    for incident in sorted(diagnoses, key=lambda id: (-len(diagnoses[id].nodes), diagnoses[id].root.order)):
+        diagnosis = diagnoses[incident]
+        nodes = diagnosis.nodes if claims_nodes(diagnosis) else frozenset()
+        wider = on.get(min(nodes)) if nodes else None
+        if wider and _covers(wider, diagnoses[wider.incidents[0]], diagnosis):
+            wider.incidents.append(incident)
+            continue
+        share = Share([incident], set(diagnosis.nodes))
+        for node in sorted(nodes):
+            if other := on.get(node):
+                other.nodes.remove(node)
+                if not other.nodes:
+                    share.incidents += other.incidents
+                    other.incidents = []
+            on[node] = share
+        shares.append(share)
+    place = {incident: number for number, incident in enumerate(diagnoses)}
+    for share in shares:
+        share.incidents.sort(key=place.__getitem__)
+    return sorted((share for share in shares if share.incidents), key=lambda share: place[share.incidents[0]])
+
+
+def _covers(share: Share, wide: Diagnosis, narrow: Diagnosis) -> bool:
+    milder = all(map(ge, need(wide.standing), need(narrow.standing)))
+    return narrow.nodes == share.nodes or (narrow.nodes < share.nodes and milder)
+
+
+def need(clues: Iterable[Clue]) -> tuple[int, int]:
+    """The gravest effect and the strongest remedy among some clues, as places in EFFECTS and REMEDIES."""
+    severities = [(0, 0), *(clue.fault.severity for clue in clues)]
+    return max(effect for effect, _ in severities), max(remedy for _, remedy in severities)
