@@ -41,7 +41,13 @@ def correlate(
     roots = [clue for clue in clues if clue.leader is None and clue.fault.effect != "none"]
     causes: UnionFind[Clue] = UnionFind(roots)
     bursts = list(_bursts(roots, policy))
-    for group in (*_ongoing(roots, bursts, policy), *_siblings(roots, policy), *bursts, *_blamed(clues)):
+    for group in (
+        *_ongoing(roots, bursts, policy),
+        *_siblings(roots, policy),
+        *bursts,
+        *_blamed(clues),
+        *_seen_twice(roots),
+    ):
         causes.union(*group)
 
     groups: dict[Clue, list[Clue]] = defaultdict(list)
@@ -88,6 +94,12 @@ def _bursts(roots: list[Clue], policy: Policy) -> Iterator[list[Clue]]:
     for clues in grouped((clue for clue in roots if clue.part.type != "job"), lambda clue: clue.signature):
         places: list[object] = [clue.node if clue.cohort else clue.part.node or clue.part for clue in clues]
         yield from crowds(clues, places, timing.burst_nodes, timing.burst)
+
+
+def _seen_twice(roots: list[Clue]) -> Iterable[list[Clue]]:
+    """The kernel puts a PCIe error on a link, and DCGM on the GPU at its end."""
+    standing = (clue for clue in roots if clue.component.has_address and not clue.cleared and clue.fault.rate)
+    return grouped(standing, lambda clue: (clue.node, clue.component.id, clue.name))
 
 
 def _blamed(clues: list[Clue]) -> Iterator[list[Clue]]:

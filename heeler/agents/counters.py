@@ -29,12 +29,7 @@ def judge_counters(
             or (before and (time < before.time or (total == before.total and not before.full)))
         ):
             continue
-        if before is None or total <= before.total:
-            after = (before.at(time, rate) if before else Bucket(time))._replace(total=total)
-        else:
-            # The errors of a long gap between two readings did not all come at its end.
-            share = min(rate.within / (time - before.time), 1) if time > before.time and before.level else 1
-            after = before.plus((total - before.total) * share, time, rate)._replace(total=total)
+        after = before.read(total, time, rate) if before else Bucket(time, total)
         detection.set_bucket(key, after)
         text = f"{name} is rising, and has reached {total:,.0f}"
         message = Message(kind="counter", component=part, text=text, sensor=key)
@@ -47,9 +42,9 @@ def judge_counters(
 def judge_sensors(detection: Detection, entry: str, time: datetime, sensors: Sensors) -> None:
     for sensor in sensors.sensors:
         fault = detection.policy.catalogue.sensors.get(sensor.kind)
-        if fault and (not sensor.ok or detection.reading(fault, sensor.name)):
+        if fault and (not sensor.ok or detection.reading(fault, sensor.id)):
             message = Message(
-                kind="sensor", component=node_component(sensors.node), text=sensor.text, sensor=sensor.name
+                kind="sensor", component=node_component(sensors.node), text=sensor.text, sensor=sensor.id
             )
             detection.judge(entry, time, message, fault, not sensor.ok)
 
@@ -87,7 +82,9 @@ def judge_gpu_counts(detection: Detection, entry: str, time: datetime, nodes: Se
         ):
             detection.set_reading(f"usual/{flavour}", time, gpus)
     for node in nodes:
-        expected = max(node.gpus or 0, detection.reading("usual", node.flavour or "") or 0)
+        usual = detection.reading("usual", node.flavour or "") or 0
+        # Peers that offer over twice as many are sharing theirs.
+        expected = max(node.gpus or 0, usual if usual <= 2 * (node.usable or 0) else 0)
         if node.usable and (node.usable < expected or detection.reading(fault, node.name)):
             text = f"It offers {node.usable} of {expected:g} GPUs"
             message = Message(

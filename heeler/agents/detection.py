@@ -16,7 +16,8 @@ _MOST_SEEN = 4096  # several signals' worth, so that a log read again after it h
 _MOST_FINDINGS = 256
 _MOST_READINGS = 1024
 _MOST_TOLD = 64
-SUSPECTED = -1  # the reading of a fault that has been seen, and has yet to persist
+_FORGIVEN = timedelta(minutes=30)  # a suspicion that nothing bears out for this long is dropped
+BOOTED = "booted"
 
 
 class Detection:
@@ -56,8 +57,7 @@ class Detection:
         rate, key = self.policy.catalogue[fault].rate, self._signature(message, fault)
         if rate is None or message.code is not None:
             return True
-        bucket = self.memory.buckets.get(key, Bucket(time)).at(time, rate)
-        bucket = bucket._replace(rises=bucket.rises + message.count - 1).plus(message.count, time, rate)
+        bucket = self.memory.buckets.get(key, Bucket(time)).plus(message.count, message.count, time, rate)
         self.set_bucket(key, bucket)
         return bucket.full
 
@@ -71,6 +71,7 @@ class Detection:
                 key for key, finding in findings.items() if finding.time <= time and not finding.polled
             ]:
                 del findings[key]
+            self.set_reading(BOOTED, max(time, self.memory.readings.get(BOOTED, (time, 0))[0]), 0)
             buckets = self.memory.buckets  # each boot logs its links going down, and that is no flap
             for key in [
                 key
@@ -114,24 +115,28 @@ class Detection:
         remember(self.memory.buckets, key, bucket, _MOST_READINGS)
 
     def judge(self, entry: str, time: datetime, message: Message, fault: str, holds: bool) -> None:
-        """A fault that must persist to be raised must also stay away to be taken back."""
+        """A sensor's fault, or one that must persist to be raised, must stay away to be taken back."""
         if holds:
             self.holds(entry, time, message, fault)
         else:
-            flickers = bool(self.policy.catalogue[fault].persists)
+            flickers = bool(self.policy.catalogue[fault].persists) or message.kind == "sensor"
             self.is_clear(time, message, fault, after=2 * self.policy.correlation.fold * flickers)
 
     def holds(
-        self, entry: str, time: datetime, message: Message, fault: str, loss: float | None = None
+        self,
+        entry: str,
+        time: datetime,
+        message: Message,
+        fault: str,
+        loss: float | None = None,
+        persists: timedelta | None = None,
     ) -> None:
         """A poll finds a fault, which began at some time before and goes on until a poll says otherwise."""
         key, value, timing = f"{fault}/{message.sensor}", loss or 1, self.policy.correlation
         read_at, before = self.memory.readings.get(key, (time, None))
-        persists = self.policy.catalogue[fault].persists
-        # A lone reading, as in a file, cannot show that a fault persists, and is taken at its word.
-        if persists and before == 0 and time >= read_at:
-            self.set_reading(key, time, SUSPECTED)
-        if persists and (before == 0 or (before == SUSPECTED and time - read_at < persists)):
+        if time >= read_at and not self._has_persisted(
+            key, time, persists or self.policy.catalogue[fault].persists
+        ):
             return
         again = timing.fresh if self.policy.catalogue[fault].effect == "none" else timing.fold
         known = self.memory.findings.get(self._signature(message, fault))
@@ -142,14 +147,31 @@ class Detection:
         if not self.prolong(time, message, fault, loss):
             self.count(digest(entry, key), time, message, fault, self.is_live(time), dated=False, loss=loss)
 
+    def _has_persisted(self, key: str, time: datetime, persists: timedelta) -> bool:
+        """While a fault is only suspected, its reading is minus the number of polls in its favour."""
+        since, before = self.memory.readings.get(key, (time, None))
+        # A file's first reading may be its only one, and is taken at its word.
+        if not persists or (before is None and self.signal.as_of) or (before or 0) > 0:
+            return True
+        if not before or time - since > persists + _FORGIVEN:
+            self.set_reading(key, time, -1)
+        elif time - since < persists:
+            self.set_reading(key, since, before - 1)
+        else:
+            return True
+        return False
+
     def is_clear(self, time: datetime, message: Message, fault: str, after: timedelta = timedelta()) -> None:
         """A poll finds no fault. One that comes and goes is taken back only `after` it was last recorded."""
         key = f"{fault}/{message.sensor}"
         read_at, before = self.memory.readings.get(key, (time, None))
-        if before is None or (before and time >= read_at + (after / 4 if before == SUSPECTED else after)):
+        if before is None:
             self.set_reading(key, time, 0)
-            if before and before != SUSPECTED:
-                self.withdraw(time, message, fault)
+        elif before < 0 and time >= read_at:
+            self.set_reading(key, read_at, before + 1)
+        elif before > 0 and time >= read_at + after:
+            self.set_reading(key, time, 0)
+            self.withdraw(time, message, fault)
 
     def prolong(self, time: datetime, message: Message, fault: str, loss: float | None = None) -> bool:
         """Say now and then that a fault still holds, or a boot in between would seem to have cleared it."""

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
+from math import inf
 from statistics import median_low
 from typing import NamedTuple
 
 from heeler.agents import counters, links
-from heeler.agents.detection import SUSPECTED, Detection
+from heeler.agents.detection import Detection
 from heeler.events.component import Component, node_component
 from heeler.events.facts import Message, Scrape
 from heeler.events.hardware import Gpu, Gpus
@@ -19,7 +20,9 @@ _WIDTH, _GENERATION, _BUSY = (
     f"DCGM_FI_DEV_{name}" for name in ("PCIE_LINK_WIDTH", "PCIE_LINK_GEN", "GPU_UTIL")
 )
 _WORKING = 50  # percent; below this a GPU may slow its link to save power
+_SETTLING = timedelta(minutes=1)  # a link changes speed as work starts
 _LOADED = 90  # percent; above this it should be at its full clock
+_POWER = "DCGM_FI_DEV_POWER_USAGE"
 _CLOCK, _NVLINKS = "DCGM_FI_DEV_SM_CLOCK", "NVIDIA_SMI_NVLINKS_UP"
 _REASONS = ("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", "DCGM_FI_DEV_CLOCKS_EVENT_REASONS")
 _THROTTLED = 0xEC  # by its power limit, by heat, or by the power brake
@@ -45,12 +48,12 @@ def judge(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> N
 
 
 def _note_gpus(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
-    """A page that lacks most of a node's GPUs is a partial one, and says nothing of them."""
+    """Where each sample has its own time stamp, a page has one GPU, and says nothing of the rest."""
     known = detection.memory.gpus
     if any(known.get(gpu.index or 0) != gpu for gpu in scrape.gpus):
         known.update((gpu.index or 0, gpu) for gpu in scrape.gpus)
         detection.tell(Gpus(node=scrape.node, source="dcgm", gpus=tuple(known.values())), time)
-    if len(scrape.gpus) * 2 > len(known):
+    if len(scrape.gpus) > 1:
         text = f"DCGM shows {len(scrape.gpus)} GPUs, and has shown {len(known)}"
         message = Message(kind="gpu_missing", component=node_component(scrape.node), text=text, sensor="dcgm")
         fault = detection.policy.catalogue.classify(message.kind, None, "")
@@ -123,16 +126,23 @@ def _judge_limits(detection: Detection, entry: str, time: datetime, scrape: Scra
             _record(detection, entry, time, _part(scrape.node, gpu.id), verdict)
     if faults := {fault for field, _, fault in catalogue.bits if field in scrape.fields}:
         gpus = detection.memory.gpus.values() if detection.signal.source == "dcgm" else scrape.gpus
-        healthy = (
-            g.id for g in gpus if all(detection.reading(fault, g.id) in (0, SUSPECTED) for fault in faults)
-        )
+        healthy = (g.id for g in gpus if all(_is_well(detection.reading(fault, g.id)) for fault in faults))
         detection.status(scrape.node, healthy, time)
 
 
+def _is_well(reading: float | None) -> bool:
+    """A fault that is only suspected does not yet count."""
+    return reading is not None and reading <= 0
+
+
 def _judge_against_peers(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
-    """A clock that is low for a reason which the GPU gives is not stuck."""
+    """A low clock is stuck if the GPU gives no reason or, where none is asked, draws no more power."""
     busy = {gpu for gpu, percent in _column(scrape, _BUSY) if percent >= _LOADED}
     excused = {gpu for field in _REASONS for gpu, bits in _column(scrape, field) if int(bits) & _THROTTLED}
+    if scrape.fields.keys().isdisjoint(_REASONS):
+        watts = dict(_column(scrape, _POWER))
+        usual_watts = median_low(watts.values() or [0])
+        excused = {gpu for gpu in busy if watts.get(gpu, inf) > usual_watts}
     clocks = {gpu: clock for gpu, clock in _column(scrape, _CLOCK) if gpu in busy}
     for kind, field, values, margin in (
         ("clock_low", _CLOCK, clocks, detection.policy.detection.clock_below),
@@ -169,6 +179,5 @@ def _judge_links(detection: Detection, entry: str, time: datetime, scrape: Scrap
                     value / usual if name == "x" else 2 ** (value - usual)
                 )  # a generation doubles the speed
                 text = f"It runs at {name}{value:g}, and the node's other GPUs at {name}{usual:g}"
-                links.judge_link(
-                    detection, entry, time, links.pcie_link(scrape.node, gpu.id, name, text), 1 - share
-                )
+                message = links.pcie_link(scrape.node, gpu.id, name, text)
+                links.judge_link(detection, entry, time, message, 1 - share, _SETTLING)

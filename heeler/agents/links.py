@@ -2,15 +2,16 @@
 
 from collections import Counter
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from heeler.agents.detection import Detection
+from heeler.agents.detection import BOOTED, Detection
 from heeler.agents.memory import Sighting
 from heeler.events.component import Component, switch_component
 from heeler.events.facts import Message
 from heeler.events.hardware import Hop, Hops, Lanes, Nics, Ports, Switch, Wiring
 
 _SURVEYED = "surveyed"
+_STARTING = timedelta(minutes=5)  # after a boot, while links train
 _MOST_PORTS = 1024
 
 
@@ -38,10 +39,17 @@ def pcie_link(node: str, id: str, view: str, text: str) -> Message:
     return Message(kind="pcie_link", component=component, text=text, sensor=f"{view} {id}")
 
 
-def judge_link(detection: Detection, entry: str, time: datetime, message: Message, loss: float) -> None:
+def judge_link(
+    detection: Detection,
+    entry: str,
+    time: datetime,
+    message: Message,
+    loss: float,
+    persists: timedelta | None = None,
+) -> None:
     fault = detection.policy.catalogue.classify(message.kind, None, "")
     if loss > 0:
-        detection.holds(entry, time, message, fault, min(round(loss, 3), 0.999))
+        detection.holds(entry, time, message, fault, min(round(loss, 3), 0.999), persists)
     else:
         detection.is_clear(time, message, fault)
 
@@ -51,6 +59,8 @@ def judge_ports(detection: Detection, entry: str, time: datetime, ports: Ports) 
     faults = {
         kind: detection.policy.catalogue.classify(kind, None, "") for kind in ("port_down", "port_unused")
     }
+    booted, _ = detection.memory.readings.get(BOOTED, (None, 0))
+    starting = booted is not None and timedelta() <= time - booted < _STARTING
     for port in ports.ports:
         component = Component(type="nic", node=ports.node, id=port.name)
         was_up = detection.reading(faults["port_down"], port.name) is not None
@@ -60,7 +70,7 @@ def judge_ports(detection: Detection, entry: str, time: datetime, ports: Ports) 
             )
             if port.up:
                 detection.is_clear(time, message, fault)
-            elif port.up is False and was_up == (kind == "port_down"):
+            elif port.up is False and not starting and was_up == (kind == "port_down"):
                 detection.holds(entry, time, message, fault)
     detection.status(ports.node, (port.name for port in ports.ports if port.up), time)
     if guids := {port.name: port.guid for port in ports.ports if port.guid}:

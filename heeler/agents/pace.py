@@ -11,6 +11,7 @@ from heeler.events.record import Model
 from heeler.policies.policy import Thresholds
 
 _WARM_UP = 3  # steps that compile, and fill caches
+_RESIZED = 50  # a job whose nodes change in number by over one in this many has a new pace
 _MOST = 64  # steps in a baseline
 
 
@@ -20,17 +21,23 @@ class Pace(Model):
     baseline: tuple[float, ...] = ()
     recent: tuple[float, ...] = ()
     slow_since: datetime | None = None
+    slow_steps: int = 0  # since then
+    patience: int = 0  # a job that has been slow and recovered, as for an evaluation, is given longer
+    nodes: int = 0
     lag: Lag = Field(default_factory=Lag)
 
     @property
     def loss(self) -> float:
         """The share of its throughput that the job has lost."""
-        return 1 - median(self.baseline) / median(self.recent) if self.slow_since else 0
+        return 1 - median(self.baseline) / median(self.recent) if self.slow_steps > self.patience else 0
 
     def after(self, step: Step, time: datetime, rules: Thresholds) -> "Pace":
         if step.seconds <= 0 or (self.latest and (time, step.step) <= self.latest):
             return self
-        pace = self.model_copy(update={"latest": (time, step.step), "steps": self.steps + 1})
+        resized = step.nodes and self.nodes and abs(len(step.nodes) - self.nodes) * _RESIZED > self.nodes
+        pace = Pace() if resized else self
+        news = {"latest": (time, step.step), "steps": pace.steps + 1, "nodes": len(step.nodes) or self.nodes}
+        pace = pace.model_copy(update=news)
         if pace.steps <= _WARM_UP:
             return pace
         lag = self.lag.after(step, rules)
@@ -51,4 +58,7 @@ class Pace(Model):
                 since = since or time
             elif median(recent) < usual + margin / 2:
                 since = None
-        return self.model_copy(update={"baseline": baseline, "recent": recent, "slow_since": since})
+        passed = self.slow_steps if not since and self.slow_steps <= _MOST else 0
+        slow = {"slow_since": since, "slow_steps": self.slow_steps + 1 if since else 0}
+        patience = max(self.patience, passed * 3 // 2)
+        return self.model_copy(update={"baseline": baseline, "recent": recent, "patience": patience, **slow})

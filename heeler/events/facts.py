@@ -66,7 +66,7 @@ class Counters(Model):
 
 class Sensor(Model):
     kind: str
-    name: Name
+    id: Name
     ok: bool
     text: str
 

@@ -35,7 +35,9 @@ def read(value: Any, reading: Reading) -> None:
             resolved = (alert.status or value["status"]) == "resolved"
             stamp = alert.ends_at if resolved else alert.starts_at
             time = times.iso(stamp, reading.context) if stamp and not stamp.startswith("0001") else None
-            reading.observe(_message(alert, resolved, reading.context), time)
+            reading.saw(time)
+            # It is dated on arrival: one that is sent again is still firing now.
+            reading.observe(_message(alert, resolved, reading.context))
 
 
 def _message(alert: _Alert, resolved: bool, context: Context) -> Message:

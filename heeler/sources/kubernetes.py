@@ -89,6 +89,11 @@ def _node(node: _Node) -> Node:
         filter(None, map(labels.get, _DRIVER))
     )
     versions = {"driver": [driver], "kernel": [str(status.node_info.get("kernelVersion") or "")]}
+    sliced = any(
+        name.startswith("nvidia.com/mig-") and count != "0" for name, count in status.allocatable.items()
+    )
+    sliced |= labels.get("nvidia.com/mig.config", "all-disabled") != "all-disabled"
+    sliced |= labels.get("nvidia.com/gpu.replicas", "1") not in ("0", "1")
     return Node.model_validate(
         {
             "source": "kubernetes",
@@ -96,7 +101,7 @@ def _node(node: _Node) -> Node:
             "state": None if ready and not node.spec.unschedulable else "out",
             # The label counts whole GPUs; capacity counts the slices that they may be shared in.
             "gpus": labels.get("nvidia.com/gpu.count") or status.capacity.get("nvidia.com/gpu", 0),
-            "usable": status.allocatable.get("nvidia.com/gpu"),
+            "usable": None if sliced else status.allocatable.get("nvidia.com/gpu"),
             "flavour": labels.get("node.kubernetes.io/instance-type") or None,
             "spare": labels.get("heeler/spare", "false").lower() not in ("false", "no", "0"),
             "model": labels.get("nvidia.com/gpu.product") or None,

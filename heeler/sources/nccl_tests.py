@@ -47,6 +47,6 @@ def _finish(line: str, ranks: list[tuple[str, str]], row: re.Match[str] | None, 
     elif row and ranks and not others and float(row[4]):
         size, type, operation, algorithm, bus = row.groups()
         # Older versions do not name the collective, but its ratio of the two bandwidths tells them apart.
-        ratio = float(bus) / float(algorithm)
+        ratio = round(float(bus) / float(algorithm) * 8) / 8
         test = f"{len(ranks)} x {ranks[0][1]}, {size} B of {type} {operation}, x{ratio:.2f}"
         reading.observe(Benchmark(node=node, test=plain(test, 200), bandwidth=float(bus)))

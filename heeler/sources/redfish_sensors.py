@@ -7,7 +7,7 @@ from typing import Any
 from heeler.events.component import Component
 from heeler.events.facts import Counters, Sensor, Sensors
 from heeler.events.hardware import Gpu, Gpus
-from heeler.events.record import plain
+from heeler.events.record import digest, plain
 from heeler.sources import redfish, reported
 from heeler.sources.reading import Reading
 
@@ -16,6 +16,7 @@ _LISTS = {"Fans": "fan", "Temperatures": "temperature", "PowerSupplies": "power_
 _ALONE = {"Fan": "fan", "PowerSupply": "power_supply", "LeakDetector": "leak", "PCIeDevice": "pcie_device"}
 _MEASURES = {"Temperature": "temperature", "Rotational": "fan"}
 _HEALTH = {"OK": True, "Warning": False, "Critical": False}
+_COLD = 15  # a sensor that complains below this has passed a lower threshold, which harms no GPU
 _INLET = re.compile(r"inlet|ambient", re.IGNORECASE)
 _GPU = re.compile(r"GPU_(?:SXM_)?\d{1,3}")
 _PCIE_ERRORS = {"CorrectableErrorCount": "pcie_correctable_errors", "ReplayCount": "pcie_replays"}
@@ -75,8 +76,14 @@ def _sensor(kind: str, part: dict[str, Any]) -> Sensor | None:
     if health not in _HEALTH or status.get("State") == "Absent" or not name:
         return None
     value = _text(part, "Reading", "ReadingCelsius")
+    degrees = part.get("ReadingCelsius", part.get("Reading"))
+    if kind == "temperature" and isinstance(degrees, int | float) and degrees < _COLD:
+        health = "OK"
     if kind == "temperature" and _INLET.search(name):
         kind = "inlet"
     return Sensor(
-        kind=kind, name=name, ok=_HEALTH[health], text=f"{name} is {health}" + f" at {value}" * bool(value)
+        kind=kind,
+        id=f"{name} {_text(part, 'MemberId', 'Id')} {digest(part.get('@odata.id'))[:6]}",
+        ok=_HEALTH[health],
+        text=f"{name} is {health}" + f" at {value}" * bool(value),
     )

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
-from heeler.events.component import Component, node_component
+from heeler.events.component import Component, is_address, node_component
 from heeler.events.facts import Checkpoint, Job, Node
 from heeler.events.hardware import (
     Gpus,
@@ -106,6 +106,8 @@ class Fleet:
             id = self._gpu_id(node, id, at)
         if guest:
             node, id = self.roster.name(guest.node), guest.addresses.get(id, plain(f"{guest.name}/{id}", 253))
+        if component.type == "nic" and is_address(id) and (interior := self.interiors.of(node)):
+            id = next(iter(device.names), id) if (device := interior.find(id)) else id
         if component.type == "node":
             return component if node == component.node else node_component(node)
         if (node, id) == (component.node, component.id):

@@ -225,3 +225,9 @@ def test_a_port_that_waits_for_the_subnet_manager_is_neither_sick_nor_well():
     site = Site()
     waiting = site.ibstat("n01").replace("Active", "Initializing")
     assert site.scene().add("nodes/n01/ibstat", waiting).incidents() == []
+
+
+def test_a_port_has_five_minutes_to_come_up_after_a_boot():
+    site = Site()
+    scene = site.poll(site.scene().boot("n01", 0), [("n01", 0)])
+    assert (len(scene.incidents(MINUTE)), len(scene.incidents(6 * MINUTE))) == (0, 1)

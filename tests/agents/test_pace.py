@@ -86,7 +86,12 @@ def test_a_stuck_clock_explains_its_straggler():
     for minute in range(-30, 0, 2):
         clocks = [1980, 1980, 1410 if minute > -20 else 1980] + [1980] * 5
         scene.add(
-            "page", render.dcgm_page(at(minute * MINUTE), "n03", {"GPU_UTIL": [99] * 8, "SM_CLOCK": clocks})
+            "page",
+            render.dcgm_page(
+                at(minute * MINUTE),
+                "n03",
+                {"GPU_UTIL": [99] * 8, "SM_CLOCK": clocks, "CLOCK_THROTTLE_REASONS": [0] * 8},
+            ),
         )
     incident = scene.incident()
     assert (causes([incident]), incident.decision.remedy) == ([("clock_stuck", "gpu", "n03")], "reset_gpu")
@@ -107,3 +112,12 @@ def test_the_memory_of_a_very_large_job_fits_in_a_record():
         memory, _ = detect(memory, signal, policy)
     assert memory.paces["7"].lag.usual
     assert len(memory.model_dump_json()) < 256 * 1024
+
+
+def test_a_job_that_restarts_on_fewer_nodes_has_a_new_pace():
+    scene = steps(lambda step, node: 1, every=HOUR)
+    assert steps(from_step(0, 2), 30, nodes(1, 4), scene=scene).incidents() == []
+
+
+def test_regular_evaluations_are_reported_once():
+    assert len(steps(lambda step, node: 1.5 if step % 50 >= 40 else 1, 320).incidents()) == 1

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from heeler.sim import render
-from tests.scene import HOUR, MINUTE, Scene, address, at, causes
+from tests.scene import HOUR, MINUTE, Live, Scene, address, at, causes
 from tests.topology import samples
 
 
@@ -27,6 +27,8 @@ def outcomes(scene):
         ([28421] * 9, []),  # old errors
         ([0, 0, 5000, 5000, 5000], []),  # one burst
         (list(range(0, 200, 5)), []),  # a trickle
+        ([0, 0, 5000, 5001, 5002, 5003], []),
+        ([28000, 28006, 28012, 0, 28012], []),  # a misreading
         ([9000, 9000, 0, 0, 3, 3], []),  # a reset
         ([0, 1, 9223372036854775794, 2, 0x7FFFFFF2, 3], []),  # blanks
         ([0, 40, 90, 200] + [200] * 6, [("single_bit_ecc", "open")]),
@@ -70,7 +72,7 @@ def test_a_clock_is_stuck_only_under_load_and_with_no_reason(busy, reasons, foun
     )
 
 
-@pytest.mark.parametrize(("left", "minutes", "found"), [(7, 15, True), (7, 5, False), (2, 15, False)])
+@pytest.mark.parametrize(("left", "minutes", "found"), [(7, 15, True), (7, 5, False), (1, 15, False)])
 def test_a_gpu_that_stays_off_the_page_is_missing(left, minutes, found):
     scene = Scene().scrape("n1", -HOUR, GPU_TEMP=50)
     for minute in range(-minutes, 0):
@@ -129,3 +131,37 @@ def test_a_source_that_has_gone_quiet_is_no_fault_and_is_named_when_it_matters()
         "On n1, dcgm was last known to report at 2026-03-01 07:00 UTC."
         in scene.xid("n1", 79).incident().decision.assumptions
     )
+
+
+@pytest.mark.parametrize(("readings", "raised"), [("100000", False), ("010001", False), ("111100", True)])
+def test_a_live_source_must_show_a_fault_again_before_it_counts(readings, raised):
+    live = Live()
+    for step, hot in enumerate(readings):
+        live.hear(Scene().scrape("n1", step * 30, CLOCK_THROTTLE_REASONS=0x20 * int(hot)), step * 30)
+    assert bool(live.wait(HOUR).incidents) == raised
+
+
+@pytest.mark.parametrize(
+    ("watts", "found"), [([699] + [130] * 7, False), ([300] + [650] * 7, True), (None, False)]
+)
+def test_with_no_reasons_on_the_page_a_low_clock_is_stuck_only_if_it_draws_less_power(watts, found):
+    fields = {"GPU_UTIL": [99] * 8, "SM_CLOCK": [1400] + [1980] * 7} | (
+        {"POWER_USAGE": watts} if watts else {}
+    )
+    assert bool(Scene().add("page", render.dcgm_page(at(0), "n1", fields)).incidents()) == found
+
+
+def test_a_node_that_is_sliced_is_missing_no_gpu():
+    nodes = json.loads(
+        samples.kubernetes(**{f"n{n}": {"node.kubernetes.io/instance-type": "big"} for n in range(5)})
+    )
+    for item in nodes["items"]:
+        item["status"] = {"allocatable": {"nvidia.com/gpu": "8"}}
+    nodes["items"][0]["status"]["allocatable"] = {"nvidia.com/gpu": "6", "nvidia.com/mig-1g.10gb": "14"}
+    assert Scene().add("nodes.json", json.dumps(nodes)).incidents() == []
+
+
+def test_pcie_errors_that_the_kernel_and_dcgm_both_see_are_one_incident():
+    scene = logged(*[CORRECTED] * 150)
+    scene.files |= series("PCIE_REPLAY_COUNTER", [0, 300, 600, 900], every=MINUTE).files
+    assert outcomes(scene) == [("pcie_errors", "open")]

@@ -176,7 +176,7 @@ def test_a_hot_gpu_under_a_large_job_is_capped_and_then_drained(left, when):
     scene = Site().heat(
         Scene().job("7", nodes(1, 32), TRAINING, left).nodes(["n40"]), [("n01", 0)], nodes=["n01"]
     )
-    (action,) = Live().hear(scene, 0).wait(10).actions
+    (action,) = Live().hear(scene, 0, imported=True).wait(10).actions
     assert (action.when, action.remedy, [step.kind for step in action.steps][:2]) == (
         when,
         "repair",
@@ -187,7 +187,7 @@ def test_a_hot_gpu_under_a_large_job_is_capped_and_then_drained(left, when):
 def test_throttling_that_comes_and_goes_is_one_incident_which_ends_after_ten_calm_minutes():
     site, live = Site(), Live()
     for minute in range(60):
-        hot = [("n01", 0)] * (minute < 30 and minute % 2 == 0)
+        hot = [("n01", 0)] * (minute < 30 and minute % 3 < 2)
         live.hear(site.heat(Scene(), hot, minute * MINUTE, ["n01"]), minute * MINUTE)
     assert [(i.status, i.revision) for i in live.wait(HOUR).incidents] == [("resolved", 2)]
 

@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
@@ -164,3 +165,14 @@ def test_records_that_find_the_spool_full_wait_and_are_not_lost():
             rig.poll()
         rig.take()
         assert rig.codes() == [1]
+
+
+def test_a_log_that_was_empty_when_the_collector_stopped_is_followed_through_a_rotation():
+    Path("kern.log").touch()
+    with Rig('[[logs]]\npath = "kern.log"') as rig:
+        assert rig.codes() == []
+    Path("kern.log.1").write_text("[ 1.0] NVRM: Xid (PCI:0000:1b:00): 79, gone\n")
+    os.utime("kern.log.1", (time.time() + 1,) * 2)  # a file's clock is coarser than ours
+    Path("kern.log").write_text("[ 2.0] NVRM: Xid (PCI:0000:1b:00): 48, bad\n")
+    with Rig('[[logs]]\npath = "kern.log"') as rig:
+        assert rig.codes() == [79, 48]

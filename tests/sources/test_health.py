@@ -76,6 +76,7 @@ SICK = [
     ("freeipmi-sel", FREEIPMI, "power_supply_fault", "n1"),
     ("redfish-sensors", thermal("Critical"), "fan_fault", "n1"),
     ("redfish-sensors", json.dumps({"@odata.type": "#LeakDetector.v1_1_0.LeakDetector", "Id": "1", "DetectorState": "Critical"}), "coolant_leak", "n1"),
+    ("redfish-sensors", json.dumps({"Members": [{"@odata.type": "#LeakDetector.v1_1_0.LeakDetector", "Id": id, "Name": "Leak", "DetectorState": id} for id in ("Critical", "OK")]}), "coolant_leak", "n1"),
     ("slurm-log", SLURMD, "unkillable_step", "n1"),
     ("slurm-log", "[2026-03-01T09:44:56.002] error: Nodes n2 not responding, setting DOWN\n", "node_not_responding", "n2"),
     ("vllm", VLLM, "engine_dead", "n1"),
@@ -109,7 +110,7 @@ def test_what_only_looks_like_a_fault_is_none(text):
     ids=["fan", "alert"],
 )
 def test_a_fault_clears_when_its_source_says_so(sick, well):
-    live = Live().hear(node(sick), 0).hear(node(well), MINUTE).wait(2 * MINUTE)
+    live = Live().hear(node(sick), 0).hear(node(well), 11 * MINUTE).wait(12 * MINUTE)
     assert [incident.status for incident in live.incidents] == ["resolved"]
 
 

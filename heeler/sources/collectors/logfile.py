@@ -8,6 +8,7 @@ import asyncio
 import glob
 import gzip
 import logging
+import time
 import zlib
 from io import BufferedIOBase
 from pathlib import Path
@@ -28,6 +29,7 @@ class _Place(Model):
     offset: int = 0
     head: str = ""  # a digest of the file's first bytes
     tail: str = ""  # and of those just before the offset
+    first_polled: float = 0  # until a line has been read, the file has no content to be known by
 
     @classmethod
     def at(cls, file: BufferedIOBase, offset: int) -> Self:
@@ -44,7 +46,10 @@ class LogFile:
         self.name, self.every = f"log {self._path}", settings.every
 
     async def poll(self, inlet: Inlet) -> None:
-        place = await inlet.cursor(_Place) or _Place()
+        place = await inlet.cursor(_Place)
+        if place is None:
+            place = _Place(first_polled=time.time())
+            await inlet.keep_events([], place)
         while found := await asyncio.to_thread(self._next, place):
             lines, place = found
             await inlet.keep_events([await inlet.read_lines(str(self._path), lines, self._node)], place)
@@ -53,6 +58,9 @@ class LogFile:
         pass
 
     def _next(self, place: _Place) -> tuple[bytes, _Place] | None:
+        if place.first_polled:
+            since = [path for path in reversed(self._rotated()) if path.stat().st_mtime > place.first_polled]
+            return _first_lines([*since, self._path])
         with _open(self._path) as file:
             if place.is_in(file):
                 return _lines(file, place.offset)
