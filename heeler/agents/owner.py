@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Literal
 
 from heeler import __version__
 from heeler.agents.clues import Clue
@@ -66,7 +65,7 @@ class Owner:
     def step(self, record: InboxRecord) -> list[Output]:
         """What a record gives rise to, and then the audit records of both."""
         outputs = self.apply(record)
-        return [*outputs, self._audit("in", record), *(self._audit("out", output) for output in outputs)]
+        return [*outputs, *self._audit(record, outputs)]
 
     def apply(self, record: InboxRecord) -> list[Conclusion]:
         """A step with no audit trail, for a run that keeps nothing."""
@@ -176,19 +175,23 @@ class Owner:
         if self.due is None or time < self.due:
             self._advance(due=time)
 
-    def _audit(self, direction: Literal["in", "out"], record: Record) -> AuditRecord:
+    def _audit(self, read: Record, written: list[Conclusion]) -> list[AuditRecord]:
         progress = self._progress
-        entry = AuditRecord.model_construct(  # checking a record's own dump again would double the cost
-            cluster=self.cluster,
-            time=record.time,
-            sequence=progress.sequence + 1,
-            segment=progress.segment,
-            direction=direction,
-            record=record.model_dump(mode="json"),
-            previous=progress.head,
-        ).sealed()
-        self._advance(sequence=entry.sequence, head=entry.hash)
-        return entry
+        entries, head = [], progress.head
+        for sequence, record in enumerate((read, *written), progress.sequence + 1):
+            entry = AuditRecord(
+                cluster=self.cluster,
+                time=record.time,
+                sequence=sequence,
+                segment=progress.segment,
+                direction="in" if record is read else "out",
+                record={},  # checking a record's own dump again would double the cost
+                previous=head,
+            ).sealed(record.model_dump(mode="json"))
+            entries.append(entry)
+            head = entry.hash
+        self._advance(sequence=sequence, head=head)
+        return entries
 
     @property
     def _progress(self) -> Progress:

@@ -18,8 +18,10 @@ class AuditRecord(Record):
     previous: str
     hash: str = ""
 
-    def sealed(self) -> "AuditRecord":
-        """A copy whose hash covers every other field, as compact JSON with sorted keys."""
-        fields = {**self.model_dump(mode="json", exclude={"hash", "record"}), "record": self.record}
+    def sealed(self, record: dict[str, JsonValue]) -> "AuditRecord":
+        """A copy with that record, whose hash covers every other field as compact JSON with sorted keys."""
+        fields = {**self.model_dump(mode="json", exclude={"hash"}), "record": record}
         content = json.dumps(fields, sort_keys=True, separators=(",", ":"))
-        return self.model_copy(update={"hash": hashlib.sha256(content.encode()).hexdigest()})
+        return self.model_copy(
+            update={"record": record, "hash": hashlib.sha256(content.encode()).hexdigest()}
+        )

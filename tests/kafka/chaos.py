@@ -190,7 +190,10 @@ class Chaos:
         assert [entry.sequence for entry in chain] == list(range(1, len(chain) + 1)), (
             "the audit chain has a gap"
         )
-        assert [entry.previous for entry in chain] == ["", *(entry.sealed().hash for entry in chain[:-1])]
+        assert [entry.previous for entry in chain] == [
+            "",
+            *(entry.sealed(entry.record).hash for entry in chain[:-1]),
+        ]
         published = {sequence for name, sequence in copies if name != "audit"}
         assert {entry.sequence for entry in chain if entry.direction == "out"} == published
         assert wire.consume(self._broker, "heeler.dead-letters") == []
