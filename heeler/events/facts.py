@@ -24,6 +24,7 @@ from heeler.events.hardware import (
 )
 from heeler.events.record import Model, Name, Time
 
+OUR_REASON = "heeler:"  # begins the reason of every drain and cordon that Heeler makes
 GpuCount = Annotated[int, Field(ge=0, le=100_000_000)]
 
 
@@ -108,6 +109,8 @@ class Node(Model):
     gpus: GpuCount | None = None
     usable: GpuCount | None = None  # how many of them it offers to jobs
     flavour: Name | None = None  # nodes of one flavour should offer as many
+    closed: str | None = None  # the reason for which the scheduler gives it no new work, if it is closed
+    marks: tuple[Name, ...] = ()  # `ignore`, `leased`, `commissioning` or `maintenance`
     spare: bool = False
     model: Name | None = None
     rack: Name | None = None
@@ -143,6 +146,7 @@ class Job(Model):
     ended: Time | None = None
     deadline: Time | None = None
     requeued: bool = False
+    tenant: Name | None = None  # its Slurm account or Kubernetes namespace
     hints: Hints = Field(default_factory=Hints)
 
     @property

@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
+from heeler.events.commands import Answer, Handback, Inspection, Memo, Opinion, Pause
 from heeler.events.component import Component
+from heeler.events.effects import Claim, Outcome
 from heeler.events.facts import Checkpoint, FleetFact, Job, Node
 from heeler.events.hardware import Gpus, Groups, Guest, Layout, Nics, Status, Template, Versions, Wiring
 from heeler.events.record import Model, Record, Time, digest
@@ -105,4 +107,8 @@ class Tick(Record):
     type: Literal["tick"] = "tick"
 
 
-InboxRecord = Annotated[Finding | Recovery | Snapshot | Configuration | Tick, Field(discriminator="type")]
+Order = Answer | Pause | Handback | Inspection | Opinion
+InboxRecord = Annotated[
+    Finding | Recovery | Snapshot | Configuration | Tick | Order | Claim | Outcome | Memo,
+    Field(discriminator="type"),
+]

@@ -14,6 +14,15 @@ class Cause(Model):
     component: Component
 
 
+class Location(Model):
+    """Where a technician finds the part."""
+
+    rack: str | None = None
+    slot: str | None = None
+    serial: str | None = None
+    uuid: str | None = None
+
+
 class Cohort(Model):
     """The nodes that share the versions to blame."""
 
@@ -66,10 +75,24 @@ class Decision(Model):
     targets: tuple[str, ...] = ()  # the nodes that are restricted or capped while their work stays on them
     needs_approval: bool
     approval_reason: str | None = None
+    waiting_usd_per_hour: float = 0
     summary: str
     why: str
     assumptions: tuple[str, ...] = ()
     options: tuple[Option, ...]
+
+
+class Approval(Model):
+    """The question that this revision of the plan puts to people, and their answer."""
+
+    about: str  # `budget`, `cost`, `mode`, `lease`, `tenant`, `person` or `old_news`
+    reason: str
+    asked_at: Time
+    overdue: bool = False  # it is time for a reminder
+    answer: str | None = None  # `approved`, `rejected`, or `expired` where a cheaper option ran in its place
+    by: str | None = None
+    via: str | None = None
+    answered_at: Time | None = None
 
 
 class Incident(Record):
@@ -83,12 +106,15 @@ class Incident(Record):
     revision: int
     merged_into: str | None = None
     cause: Cause
+    location: Location | None = None
     cohort: Cohort | None = None
     blast_radius: BlastRadius
     decision: Decision
     symptoms: tuple[Symptom, ...]
     action: str | None = None
     action_state: str | None = None
+    action_detail: str = ""  # the step that it has reached, or why it is held, cancelled or stuck
+    approval: Approval | None = None
 
 
 class PlanStep(Model):

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from datetime import timedelta
 from functools import cache, cached_property
 from importlib.resources import files
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from heeler.events.duration import Duration, Period
 from heeler.policies.catalogue import Catalogue, Chance, Fault, Remedy, Section
+from heeler.policies.conduct import Execution, Mode, ModeRule, OtherOwner, Pool, Window
 
 Dollars = Annotated[float, Field(ge=0, le=1e12)]
 
@@ -18,6 +19,10 @@ Dollars = Annotated[float, Field(ge=0, le=1e12)]
 class Approval(Section):
     threshold_usd: Dollars
     budget: Chance
+    drains_per_hour: Annotated[int, Field(ge=0)]
+    usd_per_hour: Dollars
+    remind_after: Period
+    give_up_after: Period
     reservation: Duration
     old_news: Duration
 
@@ -81,8 +86,13 @@ class Thresholds(Section):
 
 
 class Policy(Section):
-    mode: Literal["observe", "approve", "auto"]
+    mode: Mode
+    modes: tuple[ModeRule, ...] = ()
+    pools: dict[str, Pool] = Field(default_factory=dict)
+    maintenance: tuple[Window, ...] = ()
+    owners: dict[str, OtherOwner]
     approval: Approval
+    execution: Execution
     prices: Prices
     jobs: JobDefaults
     remedies: dict[Remedy, Effort]
@@ -95,9 +105,17 @@ class Policy(Section):
     def catalogue(self) -> Catalogue:
         return Catalogue(self.faults)
 
+    def owner_of(self, reason: str) -> str | None:
+        """The automation that closes nodes with such a reason. Any other is taken to be a person's."""
+        return next((name for name, owner in self.owners.items() if owner.match.search(reason)), None)
+
     @model_validator(mode="after")
-    def _check_catalogue(self) -> Self:
+    def _check_names(self) -> Self:
         _ = self.catalogue
+        for number, rule in enumerate(self.modes):
+            for key, name, known in (("pool", rule.pool, self.pools), ("fault", rule.fault, self.faults)):
+                if name and name not in known:
+                    raise ValueError(f"modes.{number}.{key}: there is no {key} {name!r}")
         return self
 
 

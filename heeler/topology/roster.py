@@ -26,6 +26,9 @@ class Machine(NamedTuple):
     rack: str | None = None
     tray: bool = False
     reported: datetime | None = None  # when the scheduler last spoke of it
+    closed: str | None = None
+    marks: frozenset[str] = frozenset()
+    seen: datetime | None = None  # when Slurm or Kubernetes last did
 
 
 class Roster:
@@ -80,7 +83,13 @@ class Roster:
             gpus = gpus if gpus or account.gpus is None else account.gpus
             spare, tray = spare or account.spare, tray or account.tray
         reported = time if node.source == "scheduler" else self[node.name].reported
-        self._machines[node.name] = Machine(node.name, state, gpus, spare, model, rack, tray, reported)
+        seen = self[node.name].seen
+        seen = max(time, seen or time) if node.source in ("scheduler", "kubernetes") else seen
+        closed = next((one.closed for one in self._accounts[node.name] if one.closed is not None), None)
+        marks = frozenset(mark for one in accounts.values() for mark in one.marks)
+        self._machines[node.name] = Machine(
+            node.name, state, gpus, spare, model, rack, tray, reported, closed, marks, seen
+        )
 
     def employ(self, nodes: Iterable[str]) -> None:
         """A job names these nodes, which may be all that is known of them."""

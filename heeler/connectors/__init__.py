@@ -1,0 +1,1 @@
+"""The ways out: schedulers, BMCs, commands, webhooks, Slack and Alertmanager."""

@@ -1,0 +1,28 @@
+"""What the service offers to a connector that tells people of incidents and takes their answers."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+from heeler.events.commands import Answer, Reply
+from heeler.events.incidents import Incident
+
+
+class Standing(NamedTuple):
+    incident: Incident
+    memos: Mapping[str, str]  # by keeper
+
+
+class Desk(Protocol):
+    """Any call may raise a HeelerError while the disk or the broker is away, and can then be made again."""
+
+    @property
+    def cluster(self) -> str: ...
+
+    async def incidents(self) -> list[Standing] | None:
+        """The open ones and those lately closed. None unless this worker is the cluster's owner."""
+
+    async def remember(self, incident: str, keeper: str, text: str) -> None:
+        """Once it returns, `incidents` gives the memo, here and on any later owner."""
+
+    async def answer(self, answer: Answer) -> Reply | None:
+        """It works on any worker. None if the answer is stored but the owner has not yet replied."""

@@ -1,0 +1,83 @@
+"""Where, when and how far Heeler may act, and who else acts on the same nodes."""
+
+import re
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from heeler.errors import BadInput
+from heeler.events.duration import Duration, Period
+from heeler.events.record import Name, Time
+from heeler.policies.catalogue import Chance, Remedy, Section
+from heeler.topology import hostlist
+from heeler.topology.roster import Machine
+
+Mode = Literal["observe", "approve", "auto"]  # most cautious first
+_MOST_NAMES = 1_000_000
+
+
+def _checked(nodes: str) -> str:
+    if not 0 < hostlist.count(nodes) <= _MOST_NAMES:
+        raise BadInput(f'it must be a host list such as "gpu[001-064]", of at most {_MOST_NAMES:,} names')
+    return nodes
+
+
+class Selection(Section):
+    """The nodes that have all that is given."""
+
+    nodes: Annotated[str, AfterValidator(_checked)] | None = None
+    model: Name | None = None
+    rack: Name | None = None
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(hostlist.expand(self.nodes or ""))
+
+    def holds(self, machine: Machine) -> bool:
+        named = self.nodes is None or machine.name in self._names
+        return named and self.model in (None, machine.model) and self.rack in (None, machine.rack)
+
+
+class Pool(Selection):
+    budget: Chance | None = None
+    marks: tuple[Literal["ignore", "leased", "commissioning"], ...] = ()
+
+
+class Window(Selection):
+    start: Time
+    end: Time
+
+    @model_validator(mode="after")
+    def _ends_later(self) -> Self:
+        if self.end <= self.start:
+            raise BadInput("it must end after it starts")
+        return self
+
+
+class ModeRule(Section):
+    pool: Name | None = None
+    fault: Name | None = None
+    remedy: Remedy | Literal["validate"] | None = None
+    mode: Mode
+
+
+class OtherOwner(Section):
+    """Automation that also closes nodes, known by the reason that it gives."""
+
+    match: re.Pattern[str]
+    stance: Literal["defer", "adopt"] = "defer"
+
+
+class Execution(Section):
+    claim: Period
+    attempts: Annotated[int, Field(ge=1, le=100)]
+    retry_after: Period
+    checkpoint_grace: Period
+    soak: Duration
+    probation: Duration
+    recheck: Period
+    validate_every: Duration
+    validate_at_once: Annotated[int, Field(ge=1)]
+    deadline: Period
+    deadlines: dict[Literal["move_job", "reset_gpu", "reboot", "diagnose", "validate"], Period]
