@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from heeler.agents import orders, reasons, wording
+from heeler.agents import orders, reasons
 from heeler.agents.budget import Budget
 from heeler.agents.clues import Clue
 from heeler.agents.diagnosis import Diagnosis
@@ -19,6 +19,7 @@ from heeler.policies.costs import caps_first
 from heeler.policies.options import options
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Situation
+from heeler.topology import wording
 from heeler.topology.fleet import Fleet
 
 _MOST_ASSUMPTIONS = 8

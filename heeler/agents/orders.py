@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.spares import Placement
-from heeler.agents.wording import WHENS, named_jobs, named_nodes, named_part
 from heeler.events.component import Component
 from heeler.events.incidents import Cohort, Option
 from heeler.policies.costs import caps_first
 from heeler.policies.situation import Situation
+from heeler.topology.wording import WHENS, named_jobs, named_nodes, named_part
 
 _ORDERS = {
     "restrict": "keep {it} for work that barely uses PCIe",

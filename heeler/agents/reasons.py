@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from heeler.agents.clues import Clue
 from heeler.agents.diagnosis import Diagnosis
-from heeler.agents.wording import WHENS, span, usd
 from heeler.events.incidents import Option
 from heeler.events.record import plain
 from heeler.policies.catalogue import HANDS_ON
 from heeler.policies.policy import Effort, Policy
 from heeler.policies.situation import Situation
+from heeler.topology.wording import WHENS, span, usd
 
 _REMEDIES = {
     "none": "doing nothing",

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from heeler.agents import wording
 from heeler.agents.clues import Clue
 from heeler.policies.costs import hours, starved
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Work
-from heeler.topology import blast
+from heeler.topology import blast, wording
 from heeler.topology.fleet import Fleet
 from heeler.topology.schedule import Run
 

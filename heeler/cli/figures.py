@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import networkx as nx
 
-from heeler.agents.wording import named_nodes, named_part
 from heeler.cli.report import counted
 from heeler.events.component import Component
 from heeler.topology.overview import MachineType, NodeView, Overview
+from heeler.topology.wording import named_nodes, named_part
 
 _COUNTED = {
     "nodes": "node",

@@ -11,11 +11,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from heeler.agents.wording import named_jobs, named_nodes, named_part, usd
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Decision, Incident, Option, Symptom
 from heeler.events.record import plain
 from heeler.sources.reading import Reading
+from heeler.topology.wording import named_jobs, named_nodes, named_part, usd
 
 _WIDTH = 110
 _IN_FULL = 10  # open incidents; the rest get a line each

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from heeler.agents.wording import named_nodes, named_part, usd
 from heeler.cli import intake, output, settings
 from heeler.cli.outline import print_outline
 from heeler.cli.picture import draw
@@ -14,6 +13,7 @@ from heeler.topology import blast as blasts
 from heeler.topology import lookup
 from heeler.topology.fleet import Fleet
 from heeler.topology.overview import overview
+from heeler.topology.wording import named_nodes, named_part, usd
 
 _MOST_JOBS = 20
 
