@@ -25,6 +25,7 @@ from heeler.events.hardware import (
 from heeler.events.record import Model, Name, Time
 
 OUR_REASON = "heeler:"  # begins the reason of every drain and cordon that Heeler makes
+MARKS = ("ignore", "leased", "commissioning")  # what a site may say of a node
 GpuCount = Annotated[int, Field(ge=0, le=100_000_000)]
 
 
@@ -110,7 +111,8 @@ class Node(Model):
     usable: GpuCount | None = None  # how many of them it offers to jobs
     flavour: Name | None = None  # nodes of one flavour should offer as many
     closed: str | None = None  # the reason for which the scheduler gives it no new work, if it is closed
-    marks: tuple[Name, ...] = ()  # `ignore`, `leased`, `commissioning` or `maintenance`
+    marks: tuple[Name, ...] = ()  # of MARKS, and `maintenance`
+    conditions: tuple[tuple[Name, str], ...] = ()  # each problem that Kubernetes shows, and its message
     spare: bool = False
     model: Name | None = None
     rack: Name | None = None

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from heeler.errors import BadInput
-from heeler.events.facts import Node
+from heeler.events.facts import MARKS, Node
 from heeler.events.hardware import VERSIONS
 from heeler.events.record import plain
 from heeler.sources import reported
@@ -30,8 +30,9 @@ _SPELLINGS = {
     "switch": ("switch", "leaf", "leafswitch"),
     "spare": ("spare",),
     "bmc": ("bmc", "bmcaddress", "oobip"),
+    **{mark: (mark,) for mark in MARKS},
 }
-_YES, _NO = {"1", "true", "yes", "y", "x", "spare"}, {"0", "false", "no", "n"}
+_YES, _NO = {"1", "true", "yes", "y", "x"}, {"0", "false", "no", "n"}
 _BLANK = {"", "-", "\N{EM DASH}", "n/a", "#n/a", "na", "null", "none"}
 _TRAY = re.compile(r"nv(?:link)?[ _-]?switch|switch[ _-]?tray", re.IGNORECASE)
 _CABLING = {"name", "nic", "switch"}
@@ -139,10 +140,15 @@ def _values(row: list[str], titles: list[str], header: _Header) -> dict[str, str
 
 
 def _node(values: dict[str, str]) -> Node:
-    spare = values.get("spare", "no")
-    if spare.lower() not in _YES | _NO:
-        raise BadInput(f"spare: {spare!r:.60} is neither yes nor no")
     versions = reported.versions({name: [values.get(name)] for name in VERSIONS})
     tray = _TRAY.search(values.get("role", "")) is not None
-    found = {"spare": spare.lower() in _YES, "tray": tray, "versions": list(versions.items())}
+    marks = [mark for mark in MARKS if _says(values, mark)]
+    found = {"spare": _says(values, "spare"), "marks": marks, "tray": tray, "versions": [*versions.items()]}
     return Node.model_validate({**values, **found, "source": "inventory"})
+
+
+def _says(values: dict[str, str], column: str) -> bool:
+    cell = values.get(column, "no")
+    if cell.lower() not in {column, *_YES, *_NO}:
+        raise BadInput(f"{column}: {cell!r:.60} is neither yes nor no")
+    return cell.lower() not in _NO

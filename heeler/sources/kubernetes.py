@@ -1,4 +1,4 @@
-"""Kubernetes nodes, as `kubectl get nodes -o json` prints them: their GPUs and their places."""
+"""Kubernetes nodes, as `kubectl get nodes -o json` prints them: their GPUs, places and troubles."""
 
 import re
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from heeler.events.facts import Node
+from heeler.events.facts import MARKS, Node
 from heeler.events.record import Model, plain
 from heeler.sources import reported
 from heeler.sources.reading import Reading
@@ -22,6 +22,13 @@ _SWITCHES = [
 ]
 _TIER = re.compile(r"fabric\.topograph\.run/tier-\d")
 _DRIVER = [f"nvidia.com/cuda.driver.{part}" for part in ("major", "minor", "rev")]
+# node-problem-detector's conditions are true when something is wrong, and a site names them as it likes.
+# These are the others: the kubelet's, those that are true when all is well, and those that only inform.
+_NO_PROBLEM = re.compile(
+    r".*(?:(?<!Not)(?:Ready|Healthy|Available)|Scheduled|Changed)|(?:Memory|Disk|PID)Pressure|NetworkUnavailable"
+    r"|EtcdIsVoter|(?:SlurmNodeState|Deprecated).*"
+)
+_MOST_CONDITIONS = 16
 
 
 class Part(Model):
@@ -31,15 +38,22 @@ class Part(Model):
 class _Metadata(Part):
     name: str
     labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+
+
+class _Taint(Part):
+    key: str
 
 
 class _Spec(Part):
     unschedulable: bool = False
+    taints: tuple[_Taint, ...] | None = None
 
 
 class _Condition(Part):
     type: str
     status: str
+    message: str = ""
 
 
 class _Status(Part):
@@ -53,6 +67,36 @@ class _Node(Part):
     metadata: _Metadata
     spec: _Spec = Field(default_factory=_Spec)
     status: _Status = Field(default_factory=_Status)
+
+    @property
+    def taints(self) -> list[str]:
+        return [taint.key for taint in self.spec.taints or ()]
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        """Those that are true, with their messages."""
+        return {one.type: one.message for one in self.status.conditions if one.status == "True"}
+
+    @property
+    def problems(self) -> list[tuple[str, str]]:
+        named = sorted((plain(name, 100), plain(text)) for name, text in self.conditions.items())
+        return [(name, text) for name, text in named if not _NO_PROBLEM.fullmatch(name)][:_MOST_CONDITIONS]
+
+    @property
+    def closed(self) -> str | None:
+        """A cordon has no reason of its own, so it is told from what came with it."""
+        if not self.spec.unschedulable:
+            return None
+        if reason := plain(self.metadata.annotations.get("heeler/reason", "")):
+            return reason
+        if problems := self.problems:
+            return f"condition {problems[0][0]}"
+        if "DrainScheduled" in self.conditions:
+            return "draino"
+        return "medik8s" if any("medik8s.io/" in taint for taint in self.taints) else "cordoned"
+
+    def is_marked(self, mark: str) -> bool:
+        return self.metadata.labels.get(f"heeler/{mark}", "false").lower() not in ("false", "no", "0")
 
 
 def recognises(value: Any) -> bool:
@@ -103,7 +147,10 @@ def _node(node: _Node) -> Node:
             "gpus": labels.get("nvidia.com/gpu.count") or status.capacity.get("nvidia.com/gpu", 0),
             "usable": None if sliced else status.allocatable.get("nvidia.com/gpu"),
             "flavour": labels.get("node.kubernetes.io/instance-type") or None,
-            "spare": labels.get("heeler/spare", "false").lower() not in ("false", "no", "0"),
+            "closed": node.closed,
+            "marks": list(filter(node.is_marked, MARKS)),
+            "conditions": node.problems,
+            "spare": node.is_marked("spare") or "heeler/spare" in node.taints,
             "model": labels.get("nvidia.com/gpu.product") or None,
             "domain": next(filter(None, map(labels.get, _DOMAIN)), None),
             "switches": list(dict.fromkeys(filter(None, map(labels.get, tiers)))),

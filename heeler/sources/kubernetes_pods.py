@@ -125,6 +125,7 @@ def read(value: Any, reading: Reading) -> None:
                 gpus=sum(pod.gpus for pod in pods),
                 started=min(pod.started for pod in pods),
                 ended=ended,
+                tenant=plain(pods[0].metadata.namespace, 253) or None,
                 hints=hints.checked(given, reading, f"job {id}"),
             )
             reading.observe(job)

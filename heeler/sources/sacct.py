@@ -47,6 +47,8 @@ class _Job(Model):
 
     job_id: str
     nodes: Text = ""
+    account: Text = ""
+    user: Text = ""
     state: _State
     time: _Times
     tres: _Resources = Field(default_factory=_Resources)
@@ -77,6 +79,7 @@ def read_json(value: Any, reading: Reading) -> None:
                 gpus,
                 span,
                 job.comment.job,
+                job.account or job.user,
             )
 
 
@@ -111,6 +114,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
                         gpus,
                         (start, end),
                         row.get("comment", ""),
+                        row.get("account") or row.get("user", ""),
                     )
 
 
@@ -127,6 +131,7 @@ def _observe(
     gpus: int | None,
     span: tuple[datetime | None, datetime | None],
     comment: str,
+    tenant: str,
 ) -> None:
     """It is dated at its start while it runs, so that it never replaces the controller's fuller account."""
     slurm.job(
@@ -141,4 +146,5 @@ def _observe(
         times=(*span, span[0]),
         requeued=False,
         comment=comment,
+        tenant=tenant,
     )

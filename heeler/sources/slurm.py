@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Literal
 
 from heeler.errors import BadInput
-from heeler.events.facts import Job, Node
+from heeler.events.facts import MARKS, Job, Node
 from heeler.events.record import plain
 from heeler.sources import hints, reported
 from heeler.sources.reading import Reading
@@ -29,6 +29,8 @@ _ENDED = {
 }  # fmt: skip
 _WAITING = re.compile(r"PENDING|REQUEUE|SPECIAL_EXIT|RESV_DEL_HOLD|REVOKED")
 _OUT = re.compile(r"DOWN|DRAIN|FAIL|MAINT|NOT_RESPONDING|REBOOT_ISSUED|INVALID_REG|\*")
+_CLOSED = {"DOWN", "DRAIN", "DRAINED", "DRAINING", "FAIL", "FAILING"}
+_REBOOT_ISSUED = " : reboot issued"  # Slurm adds it to the reason of whoever asked
 _TRES_GPUS = re.compile(r"gres/gpu=(\d+)")
 _GRES_GPUS = re.compile(r"(?<![\w:])(?:gres[:/])?gpu(?::(?!\d+(?:$|[,(]))([^:,()]+|\(null\)))?[:=](\d+)")
 _INDEXES = re.compile(r"(?<![\w:])gpu[^,()]*\(IDX:([\d,-]+)\)")
@@ -36,10 +38,17 @@ _MOST_GPUS = 1024
 _HINT = re.compile(r"\b([A-Za-z_]+)=([^\s,;]+)")
 
 
-def node(name: str, state: str, gres: str, tres: str, features: Iterable[str], system: str = "") -> Node:
+def node(
+    name: str, state: str, gres: str, tres: str, features: Iterable[str], system: str = "", reason: str = ""
+) -> Node:
     if not state:
         raise BadInput("the node has no state: the record may be cut short")
     flags = set(re.findall(r"[A-Z_]+", state.upper()))
+    features = {feature.strip().lower().replace("-", "_") for feature in features}
+    marks = [mark for mark in MARKS if f"heeler_{mark}" in features]
+    spare = "spare" in features
+    if spare:  # a reservation is how a site keeps other work off its spares
+        flags.discard("RESERVED")
     condition: Literal["idle", "busy", "out"] = "busy"
     if _OUT.search(state.upper()):
         condition = "out"
@@ -52,7 +61,9 @@ def node(name: str, state: str, gres: str, tres: str, features: Iterable[str], s
         state=condition,
         gpus=count_gpus(gres) or count_gpus(tres) or 0,
         model=plain("+".join(models), 253) or None,
-        spare="spare" in {feature.strip().lower() for feature in features},
+        closed=plain(" ".join(reason.replace(_REBOOT_ISSUED, "").split())) if flags & _CLOSED else None,
+        marks=(*marks, "maintenance") if flags & {"MAINT", "MAINTENANCE"} else tuple(marks),
+        spare=spare,
         versions=tuple(reported.versions({"kernel": re.findall(r"^Linux (\S+)", system)}).items()),
     )
 
@@ -78,6 +89,7 @@ def job(
     times: tuple[datetime | None, datetime | None, datetime | None],
     requeued: bool,
     comment: str,
+    tenant: str,
 ) -> None:
     """Observe a job, unless it is still waiting. `times` are its start, its end and when it was reported.
 
@@ -105,6 +117,7 @@ def job(
         ended=(end or start) if ended else None,
         deadline=None if ended else end,
         requeued=requeued,
+        tenant=plain(tenant, 253) or None,
         hints=hints.checked(dict(_HINT.findall(comment.partition("heeler:")[2])), reading, where),
     )
     reading.saw(start)

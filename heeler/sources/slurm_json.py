@@ -41,6 +41,8 @@ class _Job(Model):
     time_limit: Any = 0
     restart_cnt: int | None = 0
     comment: Text = ""
+    account: Text = ""
+    user_name: Text = ""
     tres_alloc_str: Text = ""
     tres_per_node: Text = ""
     gres_detail: Words = ()
@@ -55,6 +57,7 @@ class _Node(Model):
     features: Words = ()
     active_features: Words = ()
     operating_system: Text = ""
+    reason: Text = ""
 
 
 def recognises(value: Any) -> bool:
@@ -89,8 +92,9 @@ def read(value: Any, reading: Reading) -> None:
                     state,
                     node.gres,
                     node.tres,
-                    node.active_features or node.features,
+                    node.active_features + node.features,
                     node.operating_system,
+                    node.reason,
                 ),
                 reported,
             )
@@ -113,4 +117,5 @@ def read(value: Any, reading: Reading) -> None:
                 times=(job.start_time, None if no_limit and "RUNNING" in states else job.end_time, reported),
                 requeued=bool(job.restart_cnt),
                 comment=job.comment,
+                tenant=job.account or job.user_name,
             )

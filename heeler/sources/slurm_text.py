@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from heeler.errors import BadInput
+from heeler.events.facts import Node
 from heeler.sources import logs, slurm, times
 from heeler.sources.document import Block
 from heeler.sources.reading import Reading, lines
@@ -20,6 +21,9 @@ _NO_JOBS = "No jobs in the system"
 # The name is taken out; the rest follow the fields that matter, and the first of each field counts.
 _JOB_NAME = re.compile(r"JobName=.*(?=\n\s*UserId=)|JobName=.*?(?= UserId=)|JobName=.*")
 _COMMENT = re.compile(r"(?:^|\s)Comment=(.*?)(?=\s(?:StdErr|StdIn|Power|TresPer\w+)=|$)", re.MULTILINE)
+_REASON = re.compile(r"\sReason=(.*?)(?=\s(?:Extra|InstanceId|ReservationName)=|\Z)", re.DOTALL)
+_LATER_FIELD = re.compile(r"\n(?! {7})")  # the later lines of a reason are indented further
+_SIGNATURE = re.compile(r" \[[^\s@\[\]]+@[^\[\]\n]+\](?=\n| {7}| *\Z| \w+=)")  # ends its first line
 _DETAIL = re.compile(r"(?<=\s)Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)")
 _SYSTEM = re.compile(r"(?<=\s)OS=(\S+ \S+)")
 _ELAPSED = re.compile(r"(?:(\d{1,5})-)?(\d\d):(\d\d):(\d\d)")
@@ -41,14 +45,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
             if text.lstrip().startswith("JobId="):
                 _job(fields, text, reading, number)
             else:
-                features = fields.get("ActiveFeatures") or fields.get("AvailableFeatures", "")
-                system = _SYSTEM.search(text)
-                name, state, gres, tres = (
-                    fields.get(key, "") for key in ("NodeName", "State", "Gres", "CfgTRES")
-                )
-                reading.observe(
-                    slurm.node(name, state, gres, tres, features.split(","), system[1] if system else "")
-                )
+                reading.observe(_node(fields, text))
 
 
 def _records(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
@@ -64,6 +61,14 @@ def _records(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
             record.append(line)
     if record:
         yield first, "\n".join(record)
+
+
+def _node(fields: dict[str, str], text: str) -> Node:
+    name, state, gres, tres = (fields.get(key, "") for key in ("NodeName", "State", "Gres", "CfgTRES"))
+    features = ",".join(fields.get(key, "") for key in ("ActiveFeatures", "AvailableFeatures")).split(",")
+    system, given = _SYSTEM.search(text), _REASON.search(text.partition(" Comment=")[0])
+    reason = _SIGNATURE.sub("", _LATER_FIELD.split(given[1])[0], count=1) if given else ""
+    return slurm.node(name, state, gres, tres, features, system[1] if system else "", reason)
 
 
 def _job(fields: dict[str, str], text: str, reading: Reading, number: int) -> None:
@@ -97,4 +102,5 @@ def _job(fields: dict[str, str], text: str, reading: Reading, number: int) -> No
         times=(start, None if unlimited else time("EndTime"), reported),
         requeued=fields.get("Restarts", "0") != "0",
         comment=comment[1] if comment else "",
+        tenant=fields.get("Account") or fields.get("UserId", "").partition("(")[0],
     )

@@ -99,7 +99,7 @@ def test_gpus_are_counted_in_each_spelling(text, count):
     ],
 )
 def test_only_a_plainly_idle_node_is_idle(state, meaning):
-    assert slurm.node("g1", state, "gpu:8", "", ["spare"]).state == meaning
+    assert slurm.node("g1", state, "gpu:8", "", []).state == meaning
 
 
 @pytest.mark.parametrize("recent", [False, True])
