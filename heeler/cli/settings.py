@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, StringConstraints
 
+from heeler.connectors.settings import ActSettings
 from heeler.errors import HeelerError, explain
 from heeler.policies.catalogue import Section
 from heeler.policies.policy import Policy, load_policy
@@ -42,6 +43,7 @@ class Site(Section):
     service: Service = Field(default_factory=Service)
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
     collect: CollectSettings = Field(default_factory=CollectSettings)
+    act: ActSettings = Field(default_factory=ActSettings)
     limits: Limits = Field(default_factory=Limits)
 
     @property
