@@ -15,7 +15,7 @@ from heeler.events.inbox import Finding
 from heeler.events.incidents import Decision, Incident, Option, Symptom
 from heeler.events.record import plain
 from heeler.sources.reading import Reading
-from heeler.topology.wording import named_jobs, named_nodes, named_part, usd
+from heeler.topology.wording import named_blast, named_incident, named_part, usd
 
 _WIDTH = 110
 _IN_FULL = 10  # open incidents; the rest get a line each
@@ -49,13 +49,17 @@ class Report:
             outcome = (
                 incident.decision.summary if incident.status == "open" else f"{incident.status.capitalize()}."
             )
-            self.line(f"{incident.id}  {_moment(incident.opened_at)}  {_title(incident)}. {outcome}", "dim")
+            self.line(
+                f"{incident.id}  {_moment(incident.opened_at)}  {named_incident(incident)}. {outcome}", "dim"
+            )
 
     def incident(self, incident: Incident, in_full: bool = False) -> None:
         cause, decision = incident.cause, incident.decision
         colour = "red" if decision.when == "now" else "cyan" if decision.when == "never" else "yellow"
         self.line("")
-        self.show(Text("  ").join([_text(_title(incident), f"bold {colour}"), _text(incident.id, "dim")]))
+        self.show(
+            Text("  ").join([_text(named_incident(incident), f"bold {colour}"), _text(incident.id, "dim")])
+        )
         rows: list[tuple[str, RenderableType]] = []
         if incident.status != "open":
             rows.append(
@@ -75,7 +79,7 @@ class Report:
                 _text(f"{cause.origin}, {cause.confidence:.0%} sure, since {_moment(incident.opened_at)}"),
             ),
             ("Seen", _text(_some([_symptom(symptom) for symptom in incident.symptoms]))),
-            ("Blast", _text(_blast(incident))),
+            ("Blast", _text(named_blast(incident.blast_radius))),
             ("Why", _text(decision.why)),
             *(
                 ("" if index else "Assumes", _text(text, "dim"))
@@ -163,21 +167,6 @@ def _worth_seeing(options: Sequence[Option]) -> list[Option]:
 def _urgency(incident: Incident) -> tuple[bool, bool, int, datetime]:
     when = incident.decision.when
     return when != "now", when == "never", -incident.blast_radius.gpus, incident.opened_at
-
-
-def _title(incident: Incident) -> str:
-    return f"{named_part(incident.cause.component)}: {incident.cause.title}"
-
-
-def _blast(incident: Incident) -> str:
-    blast = incident.blast_radius
-    jobs = named_jobs(blast.jobs) if blast.jobs else "no known job"
-    if not blast.nodes:
-        return f"{jobs}, on nodes that are not known"
-    nodes = (
-        named_nodes(blast.nodes) if blast.node_count == len(blast.nodes) else f"{blast.node_count:,} nodes"
-    )
-    return f"{counted(blast.gpus, 'GPU')}, {jobs}, on {nodes}"
 
 
 def _label(seen: Symptom | Finding) -> str:

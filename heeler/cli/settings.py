@@ -9,7 +9,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, StringConstraints
 
+from heeler.connectors.alertmanager import AlertmanagerSettings
 from heeler.connectors.settings import ActSettings
+from heeler.connectors.slack.settings import SlackSettings
 from heeler.errors import HeelerError, explain
 from heeler.policies.catalogue import Section
 from heeler.policies.policy import Policy, load_policy
@@ -44,6 +46,8 @@ class Site(Section):
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
     collect: CollectSettings = Field(default_factory=CollectSettings)
     act: ActSettings = Field(default_factory=ActSettings)
+    slack: SlackSettings | None = None
+    alertmanager: AlertmanagerSettings | None = None
     limits: Limits = Field(default_factory=Limits)
 
     @property

@@ -11,6 +11,7 @@ from heeler.events.record import Model, digest, plain
 from heeler.sources import times
 from heeler.sources.reading import Context, Reading
 
+OWN_ALERT = "HeelerIncident"  # what Heeler pages with; as evidence it would feed the incident that it reports
 _HOST_LABELS = ("node", "kubernetes_node", "nodename", "hostname", "host")
 
 
@@ -32,6 +33,8 @@ def read(value: Any, reading: Reading) -> None:
     for number, raw in enumerate(value["alerts"], 1):
         with reading.record(f"alert {number}", raw):
             alert = _Alert.model_validate(raw)
+            if alert.labels.get("alertname") == OWN_ALERT:
+                continue
             resolved = (alert.status or value["status"]) == "resolved"
             stamp = alert.ends_at if resolved else alert.starts_at
             time = times.iso(stamp, reading.context) if stamp and not stamp.startswith("0001") else None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from heeler.events.component import Component
+from heeler.events.incidents import BlastRadius, Incident
 from heeler.events.record import UNKNOWN
 from heeler.topology import hostlist
 
@@ -57,3 +58,17 @@ def named_part(component: Component) -> str:
     kind = _PARTS.get(component.type, component.type)
     name = component.id if component.id.startswith(kind) else f"{kind} {component.id}"
     return f"{node}, {name}" if node else name
+
+
+def named_incident(incident: Incident) -> str:
+    return f"{named_part(incident.cause.component)}: {incident.cause.title}"
+
+
+def named_blast(blast: BlastRadius) -> str:
+    jobs = named_jobs(blast.jobs) if blast.jobs else "no known job"
+    if not blast.nodes:
+        return f"{jobs}, on nodes that are not known"
+    nodes = (
+        named_nodes(blast.nodes) if blast.node_count == len(blast.nodes) else f"{blast.node_count:,} nodes"
+    )
+    return f"{blast.gpus:,} GPU{'s' * (blast.gpus != 1)}, {jobs}, on {nodes}"

@@ -44,7 +44,7 @@ def _checked_nodes(nodes: str) -> str:
     return nodes
 
 
-def _is_loopback(host: str | None) -> bool:
+def is_loopback(host: str | None) -> bool:
     try:
         return ipaddress.ip_address(host or "").is_loopback
     except ValueError:
@@ -98,7 +98,7 @@ class Server(Section):
     def _keeps_secrets(self) -> Self:
         parts = urlsplit(self.url)
         has_secret = any(isinstance(value, Secret) for _, value in self)
-        if has_secret and parts.scheme == "http" and not _is_loopback(parts.hostname):
+        if has_secret and parts.scheme == "http" and not is_loopback(parts.hostname):
             raise BadInput("the url must be https, or the secret would be sent in the clear")
         return self
 
@@ -164,7 +164,7 @@ class RedfishEventSettings(Section):
 
     @model_validator(mode="after")
     def _keeps_secrets(self) -> Self:
-        if not self.cert_file and not _is_loopback(self.host):
+        if not self.cert_file and not is_loopback(self.host):
             raise BadInput("beyond loopback it needs a cert_file, or the token would be sent in the clear")
         return self
 

@@ -1,0 +1,1 @@
+"""Slack: one message an incident, and the answers that people give with its buttons."""

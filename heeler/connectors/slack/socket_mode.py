@@ -1,0 +1,72 @@
+"""Take clicks over a WebSocket that Heeler opens, so that nothing need reach it from outside."""
+
+import asyncio
+import time
+from urllib.parse import urlsplit
+
+from slack_sdk.socket_mode.aiohttp import SocketModeClient
+from slack_sdk.socket_mode.async_client import AsyncBaseSocketModeClient
+from slack_sdk.socket_mode.request import SocketModeRequest
+
+from heeler.connectors.notices import Trouble
+from heeler.connectors.slack.api import MUTED, Api, Throttled
+from heeler.connectors.slack.clicks import Clicks
+from heeler.errors import HeelerError
+from heeler.sources.collectors.settings import Secret, is_loopback
+
+_PING = 4  # paces; a socket that has been silent for four of these is taken to be dead
+_LONGEST_BACKOFF = 50  # paces
+
+
+class _Socket(SocketModeClient):
+    """One connection. The SDK's own reconnection keeps an old token and address, and hides its failures."""
+
+    def __init__(self, api: Api, address: str, clicks: Clicks, pace: float) -> None:
+        super().__init__("", logger=MUTED, web_client=api.client, ping_interval=_PING * pace)
+        self.wss_uri, self.proxy, self.lost, self._clicks = address, api.client.proxy, asyncio.Event(), clicks
+        self.socket_mode_request_listeners.append(self._receive)
+
+    async def connect_to_new_endpoint(self, force: bool = False) -> None:
+        self.lost.set()
+
+    async def _receive(self, _: AsyncBaseSocketModeClient, request: SocketModeRequest) -> None:
+        if request.type == "interactive":
+            self._clicks.take(request.payload)
+        await self.send_socket_mode_response({"envelope_id": request.envelope_id})
+
+
+async def address(api: Api, token: Secret) -> str:
+    """It holds a ticket, and so is a secret."""
+    found = str((await api.call("apps.connections.open", token)).get("url"))
+    parts = urlsplit(found)
+    if parts.scheme != "wss" and not (parts.scheme == "ws" and is_loopback(parts.hostname)):
+        raise HeelerError("Slack offered a socket that is not encrypted")
+    return found
+
+
+async def keep_open(api: Api, token: Secret, clicks: Clicks, pace: float) -> None:
+    trouble, wait = Trouble("slack's socket"), 0.0
+    while True:
+        began, asked = time.monotonic(), 0
+        with trouble.caught():
+            try:
+                await _listen(_Socket(api, await address(api, token), clicks, pace), trouble)
+            except Throttled as error:
+                asked = error.seconds
+                raise
+        # Slack renews a connection every few hours, and that should leave no gap.
+        lasted = time.monotonic() - began > _LONGEST_BACKOFF * pace
+        wait = 0 if lasted else min(2 * wait or pace, _LONGEST_BACKOFF * pace)
+        await asyncio.sleep(max(wait, asked))
+
+
+async def _listen(socket: _Socket, trouble: Trouble) -> None:
+    try:
+        async with asyncio.timeout(socket.web_client.timeout):
+            await socket.connect()  # type: ignore[no-untyped-call]
+        trouble.over()
+        await socket.lost.wait()
+    except TimeoutError:
+        raise HeelerError("Slack gave an address for the socket, but it cannot be opened") from None
+    finally:
+        await socket.close()  # type: ignore[no-untyped-call]
