@@ -1,9 +1,11 @@
 """A cluster's owner: the one step through which everything that bears on its decisions passes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from typing import Literal
 
 from heeler import __version__
+from heeler.agents import stocktaking
 from heeler.agents.clues import Clue
 from heeler.agents.correlate import correlate
 from heeler.agents.decide import decide
@@ -64,8 +66,12 @@ class Owner:
 
     def step(self, record: InboxRecord) -> list[Output]:
         """What a record gives rise to, and then the audit records of both."""
+        before = self._progress
         outputs = self.apply(record)
-        return [*outputs, *self._audit(record, outputs)]
+        trail = [*self._audit("in", [record]), *self._audit("out", outputs)]
+        if stocktaking.is_due(before, self._progress):
+            trail += self._audit("state", stocktaking.take_stock(self.state, self.cluster, record.time))
+        return [*outputs, *trail]
 
     def apply(self, record: InboxRecord) -> list[Conclusion]:
         """A step with no audit trail, for a run that keeps nothing."""
@@ -175,16 +181,20 @@ class Owner:
         if self.due is None or time < self.due:
             self._advance(due=time)
 
-    def _audit(self, read: Record, written: list[Conclusion]) -> list[AuditRecord]:
+    def _audit(
+        self, direction: Literal["in", "out", "state"], records: Sequence[Record]
+    ) -> list[AuditRecord]:
+        if not records:
+            return []
         progress = self._progress
         entries, head = [], progress.head
-        for sequence, record in enumerate((read, *written), progress.sequence + 1):
+        for sequence, record in enumerate(records, progress.sequence + 1):
             entry = AuditRecord(
                 cluster=self.cluster,
                 time=record.time,
                 sequence=sequence,
                 segment=progress.segment,
-                direction="in" if record is read else "out",
+                direction=direction,
                 record={},  # checking a record's own dump again would double the cost
                 previous=head,
             ).sealed(record.model_dump(mode="json"))

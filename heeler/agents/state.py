@@ -76,6 +76,9 @@ class Table(MutableMapping[str, M], Generic[M]):
     def rows(self) -> list[tuple[str, str]]:
         """All of it. Whoever stores a table whole has no use for its changes, so they are dropped."""
         self._changed.clear()
+        return self.look()
+
+    def look(self) -> list[tuple[str, str]]:
         return [(key, self._rows[key].model_dump_json()) for key in sorted(self._rows)]
 
     def take_changes(self) -> list[tuple[str, str | None]]:
@@ -100,6 +103,10 @@ class State:
 
     def rows(self) -> list[Row]:
         return [Row(name, *row) for name, table in self._tables.items() for row in table.rows()]
+
+    def look(self) -> list[Row]:
+        """The same rows, with the changes left for the runtime to take."""
+        return [Row(name, *row) for name, table in self._tables.items() for row in table.look()]
 
     def take_changes(self) -> list[Row]:
         return [Row(name, *change) for name, table in self._tables.items() for change in table.take_changes()]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import JsonValue
@@ -13,15 +14,31 @@ class AuditRecord(Record):
     type: Literal["audit"] = "audit"
     sequence: int
     segment: int  # rises with each release that the cluster has run
-    direction: Literal["in", "out"]
+    direction: Literal["in", "out", "state"]
     record: dict[str, JsonValue]
     previous: str
     hash: str = ""
 
     def sealed(self, record: dict[str, JsonValue]) -> "AuditRecord":
-        """A copy with that record, whose hash covers every other field as compact JSON with sorted keys."""
-        fields = {**self.model_dump(mode="json", exclude={"hash"}), "record": record}
-        content = json.dumps(fields, sort_keys=True, separators=(",", ":"))
-        return self.model_copy(
-            update={"record": record, "hash": hashlib.sha256(content.encode()).hexdigest()}
-        )
+        """A copy with that record, and its hash."""
+        fields = {**self.model_dump(mode="json"), "record": record}
+        return self.model_copy(update={"record": record, "hash": seal(fields)})
+
+    @property
+    def begins_state(self) -> bool:
+        return self.direction == "state" and self.record["part"] == 1
+
+
+class StatePart(Record):
+    """A piece of the owner's whole state, from which a trail that has lost its start can be read on."""
+
+    type: Literal["state"] = "state"
+    part: int
+    parts: int
+    text: str
+
+
+def seal(fields: Mapping[str, object]) -> str:
+    """The hash of every field but the hash, as compact JSON with sorted keys."""
+    covered = {name: value for name, value in fields.items() if name != "hash"}
+    return hashlib.sha256(json.dumps(covered, sort_keys=True, separators=(",", ":")).encode()).hexdigest()

@@ -148,7 +148,12 @@ def test_a_new_release_starts_a_new_segment():
     live = Live()
     live.configure(0, mode="auto")
     live.step(live.owner.configuration.model_copy(update={"release": "99"}))
-    assert [record.segment for record in live.said(AuditRecord)] == [1, 1, 2]
+    assert [(record.segment, record.direction) for record in live.said(AuditRecord)] == [
+        (1, "in"),
+        (1, "in"),
+        (2, "in"),
+        (2, "state"),
+    ]
 
 
 def test_no_record_passes_the_limit_however_many_nodes_fail():
