@@ -124,6 +124,7 @@ class Board:
         body = message.render(incident, asker, answerable=bool(self._api.settings.approvers))
         wanted = digest(body) != card.content if card.place else incident.status == "open"
         if wanted and card.place:
+            card.drawn, card.content = None, ""  # a call that fails may yet have arrived
             try:
                 await self._api.call("chat.update", channel=card.place.channel, ts=card.place.ts, **body)
             except Refused as error:

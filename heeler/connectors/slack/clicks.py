@@ -20,6 +20,7 @@ from heeler.events.commands import Answer, Reply
 from heeler.events.record import UNKNOWN, Model, digest, plain
 
 _MOST_A_MINUTE = 10  # requests that are audited though nothing in them can be trusted
+_MINUTE = 60
 _ATTEMPTS = 4
 
 _Id = Annotated[str, StringConstraints(pattern=r"^[A-Z0-9]{1,40}$")]
@@ -74,7 +75,7 @@ class Clicks:
 
     def turn_away(self, refusal: str) -> None:
         """Nothing of the request is kept, and a flood of them cannot fill the inbox."""
-        if len(self._audited) == _MOST_A_MINUTE and time.monotonic() < self._audited[0] + 60:
+        if len(self._audited) == _MOST_A_MINUTE and time.monotonic() < self._audited[0] + _MINUTE:
             self._unaudited += 1
             return
         self._audited.append(time.monotonic())
