@@ -14,6 +14,10 @@ class BadInput(HeelerError, ValueError):
     """A file, a record or a setting that cannot be used."""
 
 
+class Unanswered(HeelerError):
+    """A request or a command got no answer, and so may have taken effect."""
+
+
 def explain(error: ValueError, most: int = 3) -> str:
     """Say in one line what is wrong with some input, naming the key where pydantic knows it."""
     from pydantic import ValidationError  # here, so that `heeler --help` does not pay for it

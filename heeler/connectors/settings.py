@@ -1,9 +1,128 @@
 """The `[act]` table of heeler.toml. It names where each secret is, and holds none."""
 
+import re
+from datetime import timedelta
 from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+
+from heeler.errors import BadInput
+from heeler.events.duration import Duration, Period
 from heeler.policies.catalogue import Section
+from heeler.sources.collectors.settings import Command, Secret, Server, checked_nodes
+from heeler.sources.document import MIB, Size
+from heeler.topology import hostlist
+
+PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${NAME} is left for a shell at the far end of ssh
+Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
+Reset = Literal["GracefulRestart", "ForceRestart", "PowerCycle", "FullPowerCycle", "ForceOff"]
+
+
+class SlurmSettings(Section):
+    prefix: tuple[str, ...] = ()  # goes before scontrol, squeue and scancel
+    reservation: Word | None = None
+    timeout: Period = timedelta(seconds=20)
+
+
+class KubernetesSettings(Server):
+    token: Secret
+
+
+class RedfishSettings(Server):
+    username: str
+    password: Secret
+    nodes: Annotated[str, AfterValidator(checked_nodes)] | None = None
+    bmcs: tuple[str, ...] = ()  # networks, and patterns of host names
+    system: str | None = None
+    # A graceful restart waits for the driver, which may never let go of a dead GPU.
+    resets: Annotated[tuple[Reset, ...], Field(min_length=1)] = ("ForceRestart", "PowerCycle", "ForceOff")
+
+    @model_validator(mode="after")
+    def _bounds_the_password(self) -> Self:
+        """Names and addresses come from input, which must not choose who is sent the password."""
+        if "{bmc}" in self.url and not self.bmcs:
+            raise BadInput('with {bmc} in the url, say where BMCs may be: bmcs = ["10.1.0.0/16"]')
+        if not self.nodes and ("{node}" in self.url or "{bmc}" not in self.url):
+            raise BadInput('say whose BMC it is: nodes = "gpu[001-064]"')
+        apart = PLACEHOLDER.search(self.url) or "{node}" in (self.system or "")
+        if self.nodes and hostlist.count(self.nodes) > 1 and not apart:
+            raise BadInput("for several nodes, the url or the system must hold {node}")
+        return self
+
+
+class WebhookSettings(Server):
+    secret: Secret
+    token: Secret | None = None
+    kinds: frozenset[Literal["ticket", "notify", "hold_rollout"]] = frozenset(
+        ("ticket", "notify", "hold_rollout")
+    )
+
+
+class Program(Section):
+    run: Command
+    timeout: Period = timedelta(minutes=5)
+
+    @property
+    def placeholders(self) -> set[str]:
+        return {name for argument in self.run for name in PLACEHOLDER.findall(argument)}
+
+    @model_validator(mode="after")
+    def _can_be_filled(self) -> Self:
+        if unknown := self.placeholders - {"node", "gpu", "job", "signal"}:
+            raise BadInput(f"{{{min(unknown)}}} is not one of {{node}}, {{gpu}}, {{job}} and {{signal}}")
+        if PLACEHOLDER.search(self.run[0]):
+            raise BadInput("the name of the program may not hold a placeholder")
+        if any("{gpu}" in argument and len(argument.split()) > 1 for argument in self.run):
+            raise BadInput(
+                'give {gpu} an argument of its own, such as "--id={gpu}": it is left out for a whole node'
+            )
+        return self
+
+
+class Named(Program):
+    name: Word
+
+
+class CommandSettings(Section):
+    reset_gpu: Program | None = None
+    power_cap: Program | None = None
+    uncap: Program | None = None
+    reboot: Program | None = None
+    checkpoint: Program | None = None
+    diagnose: Program | None = None
+    evidence: tuple[Named, ...] = ()
+    ladder: tuple[Named, ...] = ()
+    output_bytes: Size = 16 * MIB
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.power_cap and not self.uncap:
+            raise BadInput("power_cap needs an uncap that undoes it")
+        if len({program.name for program in self.evidence}) < len(self.evidence):
+            raise BadInput("each evidence command needs a name of its own, which is that of its file")
+        return self
+
+
+def _listed(given: object) -> object:
+    return [given] if isinstance(given, dict) else given
 
 
 class ActSettings(Section):
     evidence_dir: Path = Path("heeler-evidence")
+    look_every: Period = timedelta(seconds=10)
+    # Slurm may take SlurmdTimeout, by default five minutes, to notice that a node has gone.
+    boot_wait: Period = timedelta(minutes=10)
+    stuck_after: Duration = timedelta(minutes=5)
+    slurm: SlurmSettings | None = None
+    kubernetes: KubernetesSettings | None = None
+    redfish: Annotated[tuple[RedfishSettings, ...], BeforeValidator(_listed)] = ()
+    webhook: WebhookSettings | None = None
+    commands: CommandSettings = Field(default_factory=CommandSettings)
+    connectors: dict[str, dict[str, Any]] = Field(default_factory=dict)  # a site's own, with their options
+
+    @model_validator(mode="after")
+    def _has_one_scheduler(self) -> Self:
+        if self.slurm and self.kubernetes:
+            raise BadInput("a cluster is one scheduler's nodes: give slurm or kubernetes, not both")
+        return self

@@ -63,7 +63,7 @@ class _Status(Part):
     node_info: dict[str, Any] = Field(default_factory=dict)
 
 
-class _Node(Part):
+class KubeNode(Part):
     metadata: _Metadata
     spec: _Spec = Field(default_factory=_Spec)
     status: _Status = Field(default_factory=_Status)
@@ -106,7 +106,7 @@ def recognises(value: Any) -> bool:
 def read(value: Any, reading: Reading) -> None:
     for number, item in items(value, "Node"):
         with reading.record(f"node {number}", item):
-            reading.observe(_node(_Node.model_validate(item)))
+            reading.observe(_node(KubeNode.model_validate(item)))
 
 
 def holds(value: Any, kind: str) -> bool:
@@ -124,7 +124,7 @@ def items(value: dict[str, Any], kind: str) -> list[tuple[int, Any]]:
     ]
 
 
-def _node(node: _Node) -> Node:
+def _node(node: KubeNode) -> Node:
     labels = {key: plain(value, 253) for key, value in node.metadata.labels.items()}
     status = node.status
     ready = all(condition.status == "True" for condition in status.conditions if condition.type == "Ready")

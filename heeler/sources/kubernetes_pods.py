@@ -70,7 +70,7 @@ class _Status(Part):
     container_statuses: tuple[_ContainerStatus, ...] = ()
 
 
-class _Pod(Part):
+class Pod(Part):
     metadata: _Metadata
     spec: _Spec
     status: _Status = Field(default_factory=_Status)
@@ -106,10 +106,10 @@ def recognises(value: Any) -> bool:
 
 
 def read(value: Any, reading: Reading) -> None:
-    jobs: dict[str, list[_Pod]] = defaultdict(list)
+    jobs: dict[str, list[Pod]] = defaultdict(list)
     for number, item in kubernetes.items(value, "Pod"):
         with reading.record(f"pod {number}", item):
-            pod = _Pod.model_validate(item)
+            pod = Pod.model_validate(item)
             if pod.gpus and pod.spec.node_name:
                 jobs[pod.job].append(pod)
     for id, pods in jobs.items():

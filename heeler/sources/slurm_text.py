@@ -36,16 +36,10 @@ def recognises(text: str) -> bool:
 def read(blocks: Iterable[Block], reading: Reading) -> None:
     for number, text in _records(logs.searched(blocks, reading)):
         with reading.record(number, text):
-            fields = dict(reversed(_FIELD.findall(_JOB_NAME.sub("", text, count=1))))
-            fields = {
-                key: value
-                for key, value in fields.items()
-                if value not in ("(null)", "Unknown", "None", "N/A")
-            }
             if text.lstrip().startswith("JobId="):
-                _job(fields, text, reading, number)
+                _job(fields_of(text), text, reading, number)
             else:
-                reading.observe(_node(fields, text))
+                reading.observe(node(text))
 
 
 def _records(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
@@ -63,7 +57,13 @@ def _records(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
         yield first, "\n".join(record)
 
 
-def _node(fields: dict[str, str], text: str) -> Node:
+def fields_of(record: str) -> dict[str, str]:
+    fields = dict(reversed(_FIELD.findall(_JOB_NAME.sub("", record, count=1))))
+    return {key: value for key, value in fields.items() if value not in ("(null)", "Unknown", "None", "N/A")}
+
+
+def node(text: str) -> Node:
+    fields = fields_of(text)
     name, state, gres, tres = (fields.get(key, "") for key in ("NodeName", "State", "Gres", "CfgTRES"))
     features = ",".join(fields.get(key, "") for key in ("ActiveFeatures", "AvailableFeatures")).split(",")
     system, given = _SYSTEM.search(text), _REASON.search(text.partition(" Comment=")[0])

@@ -55,6 +55,9 @@ class Session:
             self.problems.append(error)
             return {}
 
+    async def post(self, path: str, body: Resource) -> Answer:
+        return await self._ask(path, body)
+
     async def follow(self, resource: Resource, *names: str) -> Resource:
         for name in names:
             resource = await self.get(link(resource.get(name)))
@@ -83,13 +86,14 @@ class Session:
     async def _whole(self, member: Resource) -> Resource:
         return await self.get(link(member)) if member.keys() == {"@odata.id"} else member
 
-    async def _ask(self, path: str) -> Answer:
+    async def _ask(self, path: str, body: Resource | None = None) -> Answer:
+        method = "GET" if body is None else "POST"
         if self._credentials:
-            answer = await self._endpoint.request("GET", path, self._credentials)
+            answer = await self._endpoint.request(method, path, self._credentials, body)
             if answer.status != 401:
                 return answer
         await self._log_in()  # for the first time, or because the session has expired
-        answer = await self._endpoint.request("GET", path, self._credentials)
+        answer = await self._endpoint.request(method, path, self._credentials, body)
         if answer.status == 401:
             with suppress(HeelerError):
                 await self._log_out()

@@ -25,7 +25,7 @@ _HOST = re.compile(r"[\w.:-]+", re.ASCII)
 def checked_url(url: str) -> str:
     """No message repeats the URL, since someone may have put a password in it."""
     try:
-        parts = urlsplit(url.replace("{node}", "node"))
+        parts = urlsplit(re.sub(r"\{(node|bmc)\}", "host", url))
         usable = parts.scheme in ("http", "https") and parts.port != 0 and url.isprintable()
     except ValueError:
         usable = False
@@ -36,7 +36,7 @@ def checked_url(url: str) -> str:
     return url.rstrip("/")
 
 
-def _checked_nodes(nodes: str) -> str:
+def checked_nodes(nodes: str) -> str:
     if not 0 < hostlist.count(nodes) <= _MOST_TARGETS:
         raise BadInput(f"it must name from 1 to {_MOST_TARGETS:,} nodes")
     if not all(map(_HOST.fullmatch, hostlist.expand(nodes))):
@@ -106,7 +106,7 @@ class Server(Section):
 class Servers(Server):
     """One on each of some nodes, or on this node alone."""
 
-    nodes: Annotated[str, AfterValidator(_checked_nodes)] | None = None
+    nodes: Annotated[str, AfterValidator(checked_nodes)] | None = None
 
     def urls(self, this_node: str) -> dict[str, str]:
         return {node: self.url.replace("{node}", node) for node in hostlist.expand(self.nodes or this_node)}
@@ -183,7 +183,7 @@ class KubernetesSettings(Server):
 
 
 class CollectSettings(Section):
-    node: Annotated[Name, AfterValidator(_checked_nodes)] | None = None
+    node: Annotated[Name, AfterValidator(checked_nodes)] | None = None
     url: Url | None = None
     spool_dir: Path = Path("heeler-spool")
     spool_bytes: Annotated[int, Field(ge=MIB)] = 256 * MIB

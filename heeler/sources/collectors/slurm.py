@@ -1,17 +1,11 @@
 """Poll Slurm through its own commands. With the controller down they exit 0, and the reader tells."""
 
-import asyncio
-import os
 import re
-import shlex
-import signal
 import time
-from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Sequence
-from contextlib import suppress
 
-from heeler.errors import HeelerError
-from heeler.events.record import digest, plain
+from heeler.events.record import digest
+from heeler.sources.collectors import programs
 from heeler.sources.collectors.inlet import Inlet
 from heeler.sources.collectors.settings import SlurmSettings
 from heeler.sources.reading import Observation
@@ -56,26 +50,7 @@ class Slurm:
         return "scontrol", "--all", "--json", "show", "nodes"
 
     async def _output(self, command: Sequence[str]) -> bytes:
-        name, seconds = shlex.quote(command[0]), self._settings.timeout.total_seconds()
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True
-            )
-        except OSError as error:
-            raise HeelerError(f"cannot run {name}: {error.strerror}") from None
-        try:
-            output, complaint = await asyncio.wait_for(process.communicate(), seconds)
-        except TimeoutError:
-            raise HeelerError(f"{name} did not finish in {seconds:g} s") from None
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)  # a wrapper script's children too
-                await process.wait()
-        if process.returncode:
-            reason = plain(complaint.decode(errors="replace"), 200)
-            raise HeelerError(f"{name} exited with {process.returncode}: {reason}")
-        return output
+        return (await programs.run(command, self._settings.timeout)).checked()
 
 
 def _mark(observation: Observation) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import httpx
 
 from heeler import __version__
-from heeler.errors import BadInput, HeelerError
+from heeler.errors import BadInput, HeelerError, Unanswered
 from heeler.events.record import plain
 from heeler.sources.collectors.settings import Secret, Server
 from heeler.sources.document import Limits, parse_json
@@ -46,18 +46,26 @@ class Endpoint:
     ) -> None:
         self.url, self.limits, self._token = httpx.URL(url), limits, token
         self._seconds = server.timeout.total_seconds()
+        self._tls = tls
+        self._http = self._client()
+
+    def _client(self) -> httpx.AsyncClient:
         # A proxy in the environment is meant for the internet, and not for the fleet.
-        self._http = httpx.AsyncClient(
-            verify=tls, timeout=None, trust_env=False, headers={"User-Agent": f"heeler/{__version__}"}
+        return httpx.AsyncClient(
+            verify=self._tls, timeout=None, trust_env=False, headers={"User-Agent": f"heeler/{__version__}"}
         )
 
     async def close(self) -> None:
-        await self._http.aclose()
+        """Drop its connections. A later request makes new ones."""
+        used, self._http = self._http, self._client()
+        await used.aclose()
 
     async def get(self, path: str, query: Mapping[str, str], held: float = 0) -> Answer:
         """`path` lies below the URL. `held` is how long the server has been asked to keep the answer open."""
-        url = self.url.copy_with(path=self.url.path.rstrip("/") + path, params=query)
-        return await self.request("GET", str(url), held=held)
+        return await self.request("GET", self.below(path, query), held=held)
+
+    def below(self, path: str, query: Mapping[str, str]) -> str:
+        return str(self.url.copy_with(path=self.url.path.rstrip("/") + path, params=query))
 
     async def request(
         self,
@@ -67,6 +75,7 @@ class Endpoint:
         json: object = None,
         held: float = 0,
     ) -> Answer:
+        """`json` may be bytes, which are sent as they are."""
         headers = {**(headers or {})}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token.read()}"
@@ -78,12 +87,11 @@ class Endpoint:
                         break
                 return answer
         except TimeoutError:
-            raise HeelerError(f"{self.url} did not answer in {self._seconds:g} s") from None
+            raise Unanswered(f"{self.url} did not answer in {self._seconds:g} s") from None
         except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
             hint = "; name its authority in ca_file" if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
-            raise HeelerError(
-                f"cannot reach {self.url}: {str(error) or type(error).__name__}{hint}"
-            ) from None
+            kind = HeelerError if isinstance(error, httpx.ConnectError | httpx.InvalidURL) else Unanswered
+            raise kind(f"cannot reach {self.url}: {str(error) or type(error).__name__}{hint}") from None
 
     def _own(self, link: str) -> httpx.URL:
         url = self.url.join(link)
@@ -94,7 +102,8 @@ class Endpoint:
 
     async def _exchange(self, method: str, url: httpx.URL, headers: dict[str, str], json: object) -> Answer:
         body, most = bytearray(), self.limits.whole_file_bytes
-        async with self._http.stream(method, url, headers=headers, json=json) as response:
+        content, json = (json, None) if isinstance(json, bytes) else (None, json)
+        async with self._http.stream(method, url, headers=headers, content=content, json=json) as response:
             async for chunk in response.aiter_bytes():
                 body += chunk
                 if len(body) > most:

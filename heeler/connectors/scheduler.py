@@ -1,0 +1,100 @@
+"""What Slurm and Kubernetes have in common: a fresh look at a node, and whose it is."""
+
+import time
+from datetime import datetime, timedelta
+from typing import NamedTuple, Protocol
+
+from heeler.connectors import names
+from heeler.connectors.connector import Connector, Report
+from heeler.events.effects import Task
+from heeler.events.facts import OUR_REASON
+from heeler.events.record import plain
+
+KINDS = frozenset(("contain", "release", "mark", "unmark", "free_spare", "keep_spare", "move_job"))
+HANDS_ON = frozenset(("reset_gpu", "reboot", "diagnose", "validate"))
+ON_A_JOB = frozenset(("move_job", "checkpoint"))
+STOPPED = Report("blocked", "Heeler is paused, or its claim on this step has run out")
+RUN_IS_OVER = Report("needless", "that run of the job has ended")
+# Slurm works out BootTime from the uptime at each registration. No machine boots twice within this.
+_JITTER = timedelta(seconds=30)
+_MOST_NAMED = 5
+
+
+class Look(NamedTuple):
+    closed: str | None  # the reason, as the readers give it
+    responding: bool
+    boot: str | None
+    booted: datetime | None = None  # Slurm's boot is a time, and Kubernetes's is only an id
+
+    @property
+    def ours(self) -> bool:
+        return (self.closed or "").startswith(OUR_REASON)
+
+    def has_rebooted(self, task: Task) -> bool:
+        if self.booted is None:
+            return bool(self.boot and task.boot and self.boot != task.boot)
+        marks = [task.faulted.timestamp()] if task.faulted else []
+        marks += [int(task.boot)] if task.boot and task.boot.isdecimal() else []
+        return any((self.booted - _JITTER).timestamp() > mark for mark in marks)
+
+    def foreign(self, task: Task) -> Report | None:
+        """The answer to a contain or a release, if another has closed the node."""
+        if self.closed is None or self.ours:
+            return None
+        if self.closed == task.adopted:
+            return Report("needless", f"it is closed by another: {self.closed}", self.boot)
+        return Report("overruled", self.closed, self.boot)
+
+
+class Occupant(NamedTuple):
+    job: str
+    leaving: bool  # it has been told to end, and has had its time to do so
+
+
+class Scheduler(Connector, Protocol):
+    async def look(self, node: str) -> Look: ...
+
+    async def occupants(self, node: str) -> list[Occupant]: ...
+
+    async def is_running(self, task: Task) -> bool:
+        """Whether the run of the job that the task means still goes on."""
+
+
+def reason(task: Task) -> str:
+    """One line that reads back as it was written. Slurm drops a closing quote, and signs in brackets."""
+    words = plain(task.reason.removeprefix(OUR_REASON), 200).translate(str.maketrans('"[]=', "'():"))
+    return " ".join((OUR_REASON, *words.split()))
+
+
+class Guard:
+    """Asks the scheduler whether a task is still Heeler's to do, whichever connector will do it."""
+
+    def __init__(self, scheduler: Scheduler, stuck_after: timedelta) -> None:
+        self._scheduler, self._stuck_after = scheduler, stuck_after.total_seconds()
+        self._leaving: dict[str, tuple[set[Occupant], float]] = {}  # by node, with when they were first seen
+
+    async def objection(self, task: Task) -> Report | None:
+        if task.kind not in HANDS_ON | ON_A_JOB:
+            return None
+        node = names.node(task)
+        look = await self._scheduler.look(node)
+        if not look.ours and (look.closed is None or look.closed != task.adopted):
+            return Report("overruled", look.closed or "", look.boot)
+        if task.kind == "checkpoint" and not await self._scheduler.is_running(task):
+            return RUN_IS_OVER
+        if task.kind in ON_A_JOB or (task.kind == "reboot" and (task.unsettled or look.has_rebooted(task))):
+            return None
+        occupants = set(await self._scheduler.occupants(node))
+        if not occupants or (task.kind == "reboot" and self._are_stuck(node, occupants)):
+            return None
+        jobs = sorted({occupant.job for occupant in occupants})
+        more = f" and {len(jobs) - _MOST_NAMED} more" if len(jobs) > _MOST_NAMED else ""
+        return Report("blocked", f"{node} still runs {', '.join(jobs[:_MOST_NAMED])}{more}", look.boot)
+
+    def _are_stuck(self, node: str, occupants: set[Occupant]) -> bool:
+        """A process that waits on a dead GPU cannot be killed, and only the reboot will end it."""
+        if not all(occupant.leaving for occupant in occupants):
+            return False
+        if node not in self._leaving or not occupants <= self._leaving[node][0]:
+            self._leaving[node] = occupants, time.monotonic()
+        return time.monotonic() - self._leaving[node][1] >= self._stuck_after

@@ -1,0 +1,231 @@
+"""Act on Slurm through its own commands, one node or job a call.
+
+Slurm has no compare-and-set, and a second drain replaces the first one's reason. So each change follows a
+read, and is read back.
+"""
+
+import asyncio
+import os
+import re
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from heeler.connectors import names, scheduler
+from heeler.connectors.connector import MayAct, Report
+from heeler.connectors.scheduler import RUN_IS_OVER, STOPPED, Look, Occupant
+from heeler.connectors.settings import SlurmSettings
+from heeler.errors import HeelerError
+from heeler.events.effects import Task
+from heeler.sources import slurm_text
+from heeler.sources.collectors import programs
+from heeler.topology import hostlist
+
+_JOB = re.compile(r"[1-9][0-9]{0,9}(?:[_+][0-9]{1,10})?")
+_JOB_FIELDS = "JobID:|,JobArrayID:|,State:|,StartTime:|,Requeue:|,BatchFlag:|,RestartCnt:|,Reason:"
+_SILENT = re.compile(r"NOT_RESPONDING|REBOOT_ISSUED|POWERED_DOWN|POWERING|UNKNOWN|FUTURE|\*")
+_BEGIN_DELAY = 120  # seconds for which Slurm holds back a job that has been requeued
+
+
+class _Job(NamedTuple):
+    id: str
+    name: str  # with its place in an array, since an array's last task has the id of the whole
+    state: str
+    started: str
+    requeue: str
+    batch: str
+    restarts: str
+    reason: str
+
+    def is_run(self, task: Task) -> bool:
+        running = self.state in ("RUNNING", "SUSPENDED", "STOPPED", "CONFIGURING", "SIGNALING")
+        return running and task.started is not None and _time(self.started) == task.started
+
+
+class Slurm:
+    kinds = scheduler.KINDS | {"checkpoint"}
+
+    def __init__(self, settings: SlurmSettings) -> None:
+        self._settings = settings
+        self._editing = asyncio.Lock()  # a list of features or of nodes is read, and then written whole
+
+    async def perform(self, task: Task, may_act: MayAct) -> Report:
+        match task.kind:
+            case "contain":
+                return await self._contain(task, may_act)
+            case "release":
+                return await self._release(task, may_act)
+            case "move_job":
+                return await self._requeue(task, may_act)
+            case "checkpoint":
+                return await self._signal(task, may_act)
+        async with self._editing:
+            if task.kind in ("free_spare", "keep_spare"):
+                return await self._reserve(names.node(task), task.kind == "keep_spare", may_act)
+            feature = f"heeler_{names.mark(task)}"
+            return await self._feature(names.node(task), feature, task.kind == "mark", may_act)
+
+    async def check(self) -> str:
+        configuration = await self._run("scontrol", "show", "config")
+        said = dict(re.findall(r"^(\w+) += (\S+)", configuration, re.MULTILINE))
+        if self._settings.reservation:
+            await self._reserved()
+        return f"Slurm {said.get('SLURM_VERSION')} answers for {said.get('ClusterName')}"
+
+    async def close(self) -> None:
+        pass
+
+    async def look(self, node: str) -> Look:
+        record = await self._record(node)
+        fields = slurm_text.fields_of(record)
+        closed, booted = slurm_text.node(record).closed, _time(fields.get("BootTime", ""))
+        boot = f"{booted.timestamp():.0f}" if booted else None
+        return Look(closed, not _SILENT.search(fields["State"]), boot, booted)
+
+    async def occupants(self, node: str) -> list[Occupant]:
+        listed = await self._run("squeue", "--all", "--noheader", f"--nodelist={node}", "--format=%A %T")
+        jobs = (line.split() for line in listed.splitlines())
+        return [Occupant(f"job {id}", state == "COMPLETING") for id, state in jobs]
+
+    async def is_running(self, task: Task) -> bool:
+        job = await self._job(task)
+        return job is not None and job.is_run(task)
+
+    async def _contain(self, task: Task, may_act: MayAct) -> Report:
+        look = await self.look(node := names.node(task))
+        if look.closed is not None:
+            return look.foreign(task) or Report("needless", "Heeler has drained it already", look.boot)
+        if not await may_act():
+            return STOPPED
+        await self._update(f"nodename={node}", "state=drain", f"reason={scheduler.reason(task)}")
+        look = await self.look(node)
+        if look.closed is None:
+            return Report("overruled", "", look.boot)
+        return look.foreign(task) or Report("done", "drained", look.boot)
+
+    async def _release(self, task: Task, may_act: MayAct) -> Report:
+        look = await self.look(node := names.node(task))
+        if not look.ours:
+            return look.foreign(task) or Report("needless", "it is open already", look.boot)
+        if not await may_act():
+            return STOPPED
+        await self._update(f"nodename={node}", "state=resume")
+        if (look := await self.look(node)).ours:
+            raise HeelerError(f"{node} is still drained after it was resumed")
+        return Report("done", "resumed", look.boot)
+
+    async def _requeue(self, task: Task, may_act: MayAct) -> Report:
+        if not (job := await self._job(task)):
+            return RUN_IS_OVER
+        if not job.is_run(task):
+            if task.unsettled and job.restarts != "0" and await self._hasten(task, may_act):
+                return Report("done", "requeued")
+            return RUN_IS_OVER
+        if job.batch == "0" or job.requeue == "0":
+            why = "is interactive" if job.batch == "0" else "was submitted with --no-requeue"
+            return Report("failed", f"job {job.id} {why}, so Slurm cannot requeue it")
+        if not await may_act():
+            return STOPPED
+        # The parts of a heterogeneous job are requeued together, through the first.
+        await self._run("scontrol", "requeue", job.name.partition("+")[0])
+        with suppress(HeelerError):
+            if await self._hasten(task, may_act):
+                return Report("done", "requeued")
+        return Report("done", "requeued, to start when Slurm lets it")
+
+    async def _hasten(self, task: Task, may_act: MayAct) -> bool:
+        """Slurm sets the job's begin time once it has left its nodes, so it cannot be lifted sooner."""
+        end, pause = time.monotonic() + _BEGIN_DELAY, 0.25
+        while (job := await self._job(task)) and job.state == "COMPLETING" and time.monotonic() < end:
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, 5)
+        if not job or job.state != "PENDING" or "Held" in job.reason or not await may_act():
+            return False
+        await self._update(f"jobid={job.name}", "starttime=now")
+        return True
+
+    async def _signal(self, task: Task, may_act: MayAct) -> Report:
+        signal, to_shell = names.signal(task)
+        if not (job := await self._job(task)) or not job.is_run(task):
+            return RUN_IS_OVER
+        if not await may_act():
+            return STOPPED
+        await self._run("scancel", f"--signal={signal}", *["--batch"] * to_shell, job.name)
+        return Report("done", f"sent {signal}")
+
+    async def _feature(self, node: str, feature: str, wanted: bool, may_act: MayAct) -> Report:
+        fields, changes = slurm_text.fields_of(await self._record(node)), []
+        # An active feature must be an available one at every moment.
+        for key in ("AvailableFeatures", "ActiveFeatures")[:: 1 if wanted else -1]:
+            features = [one for one in fields.get(key, "").split(",") if one]
+            if (feature in features) != wanted:
+                others = [one for one in features if one != feature]
+                changes.append(f"{key}={','.join(others + [feature] * wanted)}")
+        for change in changes:
+            if not await may_act():
+                return STOPPED
+            await self._update(f"nodename={node}", change)
+        return Report(
+            "done" if changes else "needless", f"it has {'the' if wanted else 'no'} feature {feature}"
+        )
+
+    async def _reserve(self, node: str, wanted: bool, may_act: MayAct) -> Report:
+        """The feature `spare` goes with the reservation, since it is how the readers know a spare."""
+        if not (name := self._settings.reservation):
+            return Report("needless", "there is no reservation of spares (act.slurm.reservation)")
+        reserved = await self._reserved()
+        if node not in reserved and not wanted:
+            return Report("needless", f"it is not in the reservation {name}")
+        featured = await self._feature(node, "spare", wanted, may_act)
+        if featured is STOPPED or (node in reserved and wanted):
+            return featured
+        if not await may_act():
+            return STOPPED
+        nodes = hostlist.compress(reserved ^ {node})
+        await self._update(f"reservationname={name}", f"nodes={nodes}")
+        if (node in await self._reserved()) != wanted:
+            raise HeelerError(f"Slurm did not change the nodes of the reservation {name}")
+        return Report("done", f"it is {'in' if wanted else 'out of'} the reservation {name}")
+
+    async def _reserved(self) -> set[str]:
+        record = await self._run("scontrol", "show", "reservation", self._settings.reservation or "")
+        return set(hostlist.expand(slurm_text.fields_of(record).get("Nodes", "")))
+
+    async def _record(self, node: str) -> str:
+        """As text, which every release prints for one node alone."""
+        record = await self._run("scontrol", "--all", "show", "node", node)
+        if not record.startswith(f"NodeName={node} ") or "\nNodeName=" in record:
+            raise HeelerError(f"to Slurm, {node} is not the name of one node, so nothing was sent")
+        return record
+
+    async def _job(self, task: Task) -> _Job | None:
+        id = names.matched(_JOB, task.job, "the id of one Slurm job")[0]
+        try:
+            listed = await self._run(
+                "squeue", "--all", "--noheader", "--states=all", f"--jobs={id}", f"--Format={_JOB_FIELDS}"
+            )
+        except HeelerError as error:
+            if "Invalid job id" in str(error):  # it ended more than MinJobAge ago
+                return None
+            raise
+        jobs = (_Job(*line.split("|", len(_Job._fields) - 1)) for line in listed.splitlines())
+        return next((job for job in jobs if id in (job.id, job.name)), None)
+
+    async def _update(self, *arguments: str) -> None:
+        await self._run("scontrol", "update", *arguments)
+
+    async def _run(self, *command: str) -> str:
+        # A user's own defaults would hide jobs from squeue, and the node would be rebooted under them.
+        env = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SCANCEL_"))}
+        env["SLURM_TIME_FORMAT"] = "%s"
+        finished = await programs.run((*self._settings.prefix, *command), self._settings.timeout, env=env)
+        return finished.checked().decode(errors="replace")
+
+
+def _time(text: str) -> datetime | None:
+    """Seconds since 1970, or local time where a prefix such as sudo has dropped SLURM_TIME_FORMAT."""
+    with suppress(ValueError):
+        at = datetime.fromtimestamp(int(text), UTC) if text.isdecimal() else datetime.fromisoformat(text)
+        return at.astimezone(UTC)
+    return None
