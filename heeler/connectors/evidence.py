@@ -6,7 +6,7 @@ from pathlib import Path
 
 from heeler.connectors import commands, names
 from heeler.connectors.connector import MayAct, Report
-from heeler.connectors.notice import Notice
+from heeler.connectors.handoff import Handoff
 from heeler.connectors.scheduler import STOPPED
 from heeler.connectors.settings import ActSettings
 from heeler.errors import HeelerError
@@ -28,8 +28,8 @@ class Evidence:
         runs = [(program, commands.filled(program, task)) for program in self._commands.evidence]
         if not await may_act():
             return STOPPED
-        notice = Notice.of(task, self._cluster).model_dump_json(indent=2) + "\n"
-        await asyncio.to_thread(_write, folder / "dossier.json", notice.encode())
+        dossier = Handoff.of(task, self._cluster).model_dump_json(indent=2) + "\n"
+        await asyncio.to_thread(_write, folder / "dossier.json", dossier.encode())
         problems = []
         for program, each in runs:
             output = b""

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
 from heeler.connectors.connector import MayAct, Report
-from heeler.connectors.notice import Notice
+from heeler.connectors.handoff import Handoff
 from heeler.connectors.scheduler import STOPPED
 from heeler.connectors.settings import WebhookSettings
 from heeler.errors import HeelerError, Unanswered
@@ -34,7 +34,7 @@ class Webhook:
         self._endpoint = Endpoint(settings.url, settings, settings.tls(), limits, settings.token)
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
-        body = Notice.of(task, self._cluster).model_dump_json().encode()
+        body = Handoff.of(task, self._cluster).model_dump_json().encode()
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Unanswered),
             wait=_wait,

@@ -7,8 +7,8 @@ from heeler.events.effects import Dossier, Task
 from heeler.events.record import Record
 
 
-class Notice(Record):
-    type: Literal["notice"] = "notice"
+class Handoff(Record):
+    type: Literal["handoff"] = "handoff"
     id: str
     kind: str  # `ticket`, `notify`, `hold_rollout` or `save_evidence`
     action: str
