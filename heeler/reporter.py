@@ -21,11 +21,12 @@ _TRIES = 3
 
 
 class Reporter:
-    def __init__(self, url: str | None = None, job: str | None = None) -> None:
-        """`url` defaults to $HEELER_URL, and `job` to $HEELER_JOB or $SLURM_JOB_ID."""
+    def __init__(self, url: str | None = None, job: str | None = None, token: str | None = None) -> None:
+        """The defaults are $HEELER_URL, $HEELER_JOB or $SLURM_JOB_ID, and $HEELER_TOKEN."""
         self.dropped = 0
         self._url = url or os.environ.get("HEELER_URL")
         self._job = job or os.environ.get("HEELER_JOB") or os.environ.get("SLURM_JOB_ID")
+        self._token = token or os.environ.get("HEELER_TOKEN")
         self._lines: queue.Queue[str | None] = queue.Queue(_WAITING)
         self._sender = threading.Thread(target=self._send_all, name="heeler-reporter", daemon=True)
         if self._url:
@@ -79,8 +80,13 @@ class Reporter:
         """Safe to repeat: a report that comes twice counts once."""
         time.sleep(attempt * 0.2)
         try:
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            opener.open(f"{str(self._url).rstrip('/')}/v1/ingest", "".join(lines).encode(), _TIMEOUT).close()
+            route = "reports" if self._token else "ingest"
+            request = urllib.request.Request(
+                f"{str(self._url).rstrip('/')}/v1/{route}", "".join(lines).encode()
+            )
+            if self._token:
+                request.add_unredirected_header("Authorization", f"Bearer {self._token.strip()}")
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, None, _TIMEOUT).close()
         except Exception:
             return False
         return True

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from heeler.agents import counters, gauges, links, steps
+from heeler.agents import closures, counters, gauges, links, steps
 from heeler.agents.detection import Detection
 from heeler.agents.memory import Memory
 from heeler.events.facts import Benchmark, Boot, Counters, Fact, Message, Node, Scrape, Sensors, Step
@@ -33,15 +33,25 @@ def detect(memory: Memory, signal: Signal, policy: Policy) -> tuple[Memory, list
     detection = Detection(after, signal, policy)
     for index, entry in enumerate(signal.entries):
         _judge(detection, index, min(entry.time, signal.received))
-    if nodes := [
-        entry.fact for entry in signal.entries if isinstance(entry.fact, Node) and entry.fact.usable
-    ]:
-        counters.judge_gpu_counts(detection, signal.id, min(signal.time, signal.received), nodes)
+    _judge_nodes(detection)
     records = detection.records()
     if not records and after == memory:
         return memory, []
     signals = (*memory.signals[1 - _MOST_SIGNALS :], signal.id)
     return after.model_copy(update={"changes": memory.changes + 1, "signals": signals}), records
+
+
+def _judge_nodes(detection: Detection) -> None:
+    signal = detection.signal
+    nodes = [
+        (entry.id, min(entry.time, signal.received), entry.fact)
+        for entry in signal.entries
+        if isinstance(entry.fact, Node) and entry.fact.source in ("scheduler", "kubernetes")
+    ]
+    if offering := [node for _, _, node in nodes if node.usable]:
+        counters.judge_gpu_counts(detection, signal.id, min(signal.time, signal.received), offering)
+    if nodes:
+        closures.judge_closures(detection, nodes)
 
 
 def _judge(detection: Detection, index: int, time: datetime) -> None:

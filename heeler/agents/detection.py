@@ -232,6 +232,8 @@ class Detection:
                 dated=dated,
                 loss=loss,
                 as_of=signal.as_of,
+                tenant=signal.tenant,
+                job=signal.job,
             )
         self._keep(key, finding)
 

@@ -70,7 +70,7 @@ def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:
         finding = clue.finding
         if clue is not diagnosis.root and not clue.strikes:
             key = (finding.component, finding.source, finding.kind, finding.code, clue.name, finding.sensor)
-            alike[*key, clue.leader is None].append(clue)
+            alike[*key, finding.tenant, finding.job, clue.leader is None].append(clue)
     for clues in alike.values():
         if len(clues) <= _REPEATS:
             continue
@@ -87,24 +87,28 @@ def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:
 
 def _forget_recoveries(state: State, troubled: set[str | None], fleet: Fleet, horizon: datetime) -> None:
     later: dict[tuple[str, str, str], int] = defaultdict(int)
+    wanted = {(evidence.finding.fault, evidence.finding.sensor) for evidence in state.evidence.values()}
     for key, recovery in sorted(
         state.recoveries.items(), key=lambda row: (row[1].time, row[0]), reverse=True
     ):
         subject = (recovery.node, recovery.fault, recovery.sensor)
         later[subject] += 1
         stale = recovery.received < horizon and fleet.roster.name(recovery.node) not in troubled
-        if stale and later[subject] > _RECOVERIES:
+        spent = recovery.fault and (recovery.fault, recovery.sensor) not in wanted
+        if stale and (spent or later[subject] > _RECOVERIES):
             del state.recoveries[key]
 
 
 def _forget_jobs(state: State, involved: set[str], fleet: Fleet, horizon: datetime) -> None:
-    later: dict[str, int] = defaultdict(int)
+    later: dict[Checkpoint, int] = defaultdict(int)
     rows = [row for row in state.known.items() if isinstance(row[1].dated.fact, Job | Checkpoint)]
     for key, known in sorted(rows, key=lambda row: (row[1].dated.time, row[0]), reverse=True):
         fact = known.dated.fact
         if isinstance(fact, Checkpoint):
-            later[fact.job] += 1
-            done = later[fact.job] > _CHECKPOINTS or known.received < horizon - _LOST
+            later[fact] += 1
+            runs = fleet.schedule.runs_of(fact.job, known.dated.time)
+            heeded = not fact.tenant or any(run.job.tenant == fact.tenant for run in runs)
+            done = later[fact] > _CHECKPOINTS or known.received < horizon - _LOST * heeded
         else:
             done = isinstance(fact, Job) and fact.run not in involved and _is_over(fact, known, horizon)
         if done:

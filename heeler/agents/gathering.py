@@ -7,19 +7,29 @@ from datetime import timedelta
 from heeler.agents.clues import Clue, Recoveries, crowds, grouped
 from heeler.events.component import Component
 from heeler.events.inbox import Finding
-from heeler.policies.catalogue import HANDS_ON
+from heeler.policies.catalogue import HANDS_ON, Fault
 from heeler.policies.policy import Policy
 from heeler.topology import blast
 from heeler.topology.fleet import Fleet
 from heeler.topology.identity import identity
 from heeler.topology.schedule import Run
 
+# Not a row of the catalogue, so that no site's rule can make it a cause or a symptom.
+_DISREGARDED = "disregarded"
+_HARMLESS = Fault(
+    title="A tenant spoke of what is not its own", origin="unknown", effect="none", remedy="none"
+)
+
 
 def gather(findings: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, policy: Policy) -> list[Clue]:
     clues = []
     for finding in findings:
         component = fleet.resolve(finding.component, finding.time)
-        clues.append(Clue(finding, component, finding.fault, policy.catalogue[finding.fault], ()))
+        if finding.tenant and not _is_its_own(finding, component, fleet):
+            disregarded = finding.model_copy(update={"fault": _DISREGARDED})
+            clues.append(Clue(disregarded, component, _DISREGARDED, _HARMLESS, ()))
+        else:
+            clues.append(Clue(finding, component, finding.fault, policy.catalogue[finding.fault], ()))
     clues.sort(key=lambda clue: clue.order)
     _borrow_addresses(clues, recoveries, policy.correlation.quiet)
     _reclassify_used_ports(clues, fleet, policy)
@@ -33,7 +43,23 @@ def gather(findings: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, po
     return clues
 
 
+def _is_its_own(finding: Finding, part: Component, fleet: Fleet) -> bool:
+    """Once in an incident it stays there, since a job of pods forgets a node that it is moved off."""
+    return finding.incident is not None or bool(_tenants_runs(finding, part, fleet))
+
+
+def _tenants_runs(finding: Finding, part: Component, fleet: Fleet) -> tuple[Run, ...]:
+    """The run that a token spoke for, if it is that tenant's and was then on the node that it names."""
+    if part.node:
+        runs = fleet.schedule.runs_logging(part.node, finding.time, from_a_process=False)
+    else:
+        runs = fleet.schedule.runs_of(part.id, finding.time)
+    return tuple(run for run in runs if (run.job.tenant, run.job.id) == (finding.tenant, finding.job))
+
+
 def _runs(clue: Clue, fleet: Fleet) -> tuple[Run, ...]:
+    if clue.finding.tenant:
+        return _tenants_runs(clue.finding, clue.component, fleet)
     if clue.node is None:
         return fleet.schedule.runs_of(clue.component.id, clue.time) if clue.component.type == "job" else ()
     if fleet.roster[clue.node].tray:

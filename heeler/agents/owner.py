@@ -131,7 +131,7 @@ class Owner:
     def _tick(self, now: datetime) -> list[Conclusion]:
         state, fleet, policy = self.state, self.fleet, self.policy
         self._advance(now=now, due=None)
-        findings = (evidence.finding for evidence in state.evidence.values())
+        findings = (evidence.placed for evidence in state.evidence.values())
         diagnoses, loose = correlate(
             findings, state.recoveries.values(), state.strikes.values(), fleet, policy, now
         )

@@ -11,6 +11,7 @@ from heeler.agents.diagnosis import Diagnosis
 from heeler.policies.catalogue import HANDS_ON
 from heeler.topology.blast import nodes_behind
 from heeler.topology.fleet import Fleet
+from heeler.topology.roster import Machine
 
 _Shelf = tuple[Hashable, ...]
 
@@ -95,7 +96,7 @@ class Spares:
     def shelves(self) -> dict[_Shelf, list[str]]:
         shelves: dict[_Shelf, list[str]] = defaultdict(list)
         fleet = self.fleet
-        idle = (m for m in fleet.roster if m.state == "idle" or (m.state is None and m.spare))
+        idle = (machine for machine in fleet.roster if _may_be_idle(machine, fleet))
         for machine in sorted(
             idle, key=lambda m: (not m.spare, m.name not in fleet.fabric.cabling.cables, m.name)
         ):
@@ -115,6 +116,14 @@ class Spares:
                 node for node in members if self.fleet.hides_work(node) and not self.fleet.roster[node].spare
             ]
         return [node for node in members if runs.intersection(schedule.runs_on(node, at))]
+
+
+def _may_be_idle(machine: Machine, fleet: Fleet) -> bool:
+    if machine.state is not None:
+        return machine.state == "idle"
+    # Kubernetes gives a node that is open no state: its pods tell.
+    untroubled = not any(account.conditions for account in fleet.roster.accounts(machine.name))
+    return untroubled and (machine.spare or (machine.seen is not None and not fleet.hides_work(machine.name)))
 
 
 @dataclass

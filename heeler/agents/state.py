@@ -32,6 +32,12 @@ class Evidence(Model):
     incident: str | None = None
     published: bool = False
 
+    @property
+    def placed(self) -> Finding:
+        """A tenant's finding also says whether an incident has taken it."""
+        finding = self.finding
+        return finding.model_copy(update={"incident": self.incident}) if finding.tenant else finding
+
 
 class Known(Model):
     dated: Dated

@@ -35,6 +35,8 @@ def judge_step(detection: Detection, entry: str, time: datetime, step: Step) -> 
 
 
 def _judge(detection: Detection, entry: str, time: datetime, message: Message, loss: float) -> None:
+    if tenant := detection.signal.tenant:  # what one tenant takes back must leave another's word standing
+        message = message.model_copy(update={"sensor": f"{tenant}/{message.sensor}"})
     fault = detection.policy.catalogue.classify(message.kind, None, "")
     before = detection.reading(fault, message.sensor) or 0
     if loss > 0:

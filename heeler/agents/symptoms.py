@@ -77,9 +77,11 @@ def _in_time(clue: Clue, causes: list[Clue], scope: Scope, policy: Policy) -> It
     polled = [
         cause for cause in causes[end : end + _CANDIDATES] if cause.finding.polled and cause.time <= until
     ]
+    # It is not known when another tool first noticed, so a fault that lasts explains that at any age.
+    undated = clue.finding.polled and clue.fault.effect == "notice" and scope == "node"
     for cause in (*causes[max(end - _CANDIDATES, 0) : end], *polled):
         mended = cause.cleared is not None and cause.cleared <= clue.time and cause.node == clue.node
-        if clue.time <= cause.finding.last + window and not mended:
+        if (clue.time <= cause.finding.last + window or (undated and cause.fault.lasts)) and not mended:
             yield cause
 
 

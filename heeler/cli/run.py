@@ -14,6 +14,8 @@ from heeler.cli.settings import Settings
 from heeler.console.loopback import parse_listen
 from heeler.console.server import serve
 from heeler.console.service import Service
+from heeler.console.tenants import Reports
+from heeler.console.tokens import Tokens
 from heeler.errors import HeelerError
 from heeler.sources.reading import Context
 from heeler.streams.embedded import Embedded
@@ -80,4 +82,5 @@ def _serve(runtime: Runtime, views: Views, loaded: Settings, address: tuple[str,
             )
 
     logs.configure()
-    asyncio.run(serve(Service(runtime, views), address, _context(loaded), announce))
+    routes = Reports(Tokens(loaded.site.tenants), runtime, _context(loaded)).routes()
+    asyncio.run(serve(Service(runtime, views), address, _context(loaded), announce, routes))

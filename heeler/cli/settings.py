@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from heeler.connectors.alertmanager import AlertmanagerSettings
 from heeler.connectors.settings import ActSettings
 from heeler.connectors.slack.settings import SlackSettings
+from heeler.console.tokens import Tenant
 from heeler.errors import HeelerError, explain
 from heeler.policies.catalogue import Section
 from heeler.policies.policy import Policy, load_policy
@@ -48,6 +49,7 @@ class Site(Section):
     act: ActSettings = Field(default_factory=ActSettings)
     slack: SlackSettings | None = None
     alertmanager: AlertmanagerSettings | None = None
+    tenants: tuple[Tenant, ...] = ()
     limits: Limits = Field(default_factory=Limits)
 
     @property

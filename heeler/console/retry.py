@@ -41,7 +41,8 @@ async def retry(letter: DeadLetter, runtime: Runtime, context: Context) -> None:
 def _reread(letter: DeadLetter, cluster: str, context: Context) -> Delivery:
     if not letter.content or letter.cut:
         raise BadInput("its content was not kept whole: send the file again")
-    reading = Reading(letter.origin, replace(context, now=letter.time, node=letter.node, job=letter.job))
+    context = replace(context, now=letter.time, node=letter.node, job=letter.job, tenant=letter.tenant)
+    reading = Reading(letter.origin, context)
     formats.read(io.BytesIO(letter.content.encode()), reading)
     if reading.problem or reading.rejects:
         raise BadInput(reading.rejects[0].reason if reading.rejects else reading.problem)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 
 from aiohttp import web
@@ -15,14 +15,20 @@ from heeler.sources.reading import Context
 
 
 async def serve(
-    service: Service, address: tuple[str, int], context: Context, announce: Callable[[str], None]
+    service: Service,
+    address: tuple[str, int],
+    context: Context,
+    announce: Callable[[str], None],
+    routes: Iterable[web.RouteDef] = (),
 ) -> None:
     host, port = address
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     with closing(service):
-        runner = web.AppRunner(Api(service, context).application(), access_log=None, shutdown_timeout=10)
+        app = Api(service, context).application()
+        app.add_routes(routes)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=10)
         await runner.setup()
         try:
             await web.TCPSite(runner, host, port).start()

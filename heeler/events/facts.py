@@ -98,6 +98,7 @@ class Step(Model):
 class Checkpoint(Model):
     type: Literal["checkpoint"] = "checkpoint"
     job: Name
+    tenant: Name | None = None  # whose token reported it
 
 
 class Node(Model):

@@ -35,6 +35,8 @@ class Finding(Record):
     loss: float | None = None  # the share of its bandwidth, or of its pace, that was lost
     identity: str | None = None  # a GPU's UUID or serial number, filled in on the findings topic
     as_of: Time | None = None
+    tenant: str | None = None  # whose token reported it
+    job: str | None = None  # and the job that it spoke for
     incident: str | None = None  # filled in on the findings topic
 
     @property
@@ -71,7 +73,7 @@ class Dated(Model):
             case Gpus() | Versions() | Guest():  # these make a history
                 about = f"{fact.node}/{digest(self.time.timestamp(), fact.model_dump_json())}"
             case Checkpoint():
-                about = f"{fact.job}@{self.time.timestamp()}"
+                about = f"{fact.job}@{self.time.timestamp()}" + (f" by {fact.tenant}" if fact.tenant else "")
             case Job():
                 about = fact.run
             case Template():

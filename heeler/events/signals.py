@@ -22,13 +22,14 @@ class Signal(Record):
 
     type: Literal["signal"] = "signal"
     id: Name
-    subject: Annotated[
-        str, Field(max_length=300)
-    ]  # `node/NAME`, `switch/GUID`, `job/ID`, `test/ID` or `fleet`
+    # `node/NAME`, `switch/GUID`, `job/ID`, `test/ID` or `fleet`; after `tenant/ID/` if a token brought it
+    subject: Annotated[str, Field(max_length=300)]
     source: Name
     origin: str
     received: Time
     as_of: Time | None = None  # set on imported evidence: the moment that the import describes
+    tenant: Name | None = None  # whose token brought it
+    job: Name | None = None  # and the job that it spoke for
     entries: tuple[Entry, ...]
 
 
@@ -43,6 +44,7 @@ class DeadLetter(Record):
     cut: bool = False  # there was more content than this
     node: str | None = None  # whose input it was, where that was given
     job: str | None = None
+    tenant: str | None = None
     topic: str | None = None  # where the whole record lies, if it came from a topic
     partition: int | None = None
     offset: int | None = None

@@ -14,6 +14,7 @@ from heeler.sources.reading import Observation, Reading
 _BATCH_BYTES = 128 * 1024
 _ENTRY_BYTES = MAX_RECORD_BYTES - 32 * 1024  # leaves room for the records that wrap an entry
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_Stream = tuple[str, str, str | None]  # a subject, a source, and the job that a tenant spoke for
 
 
 def captured_at(readings: Sequence[Reading], now: datetime) -> datetime:
@@ -51,7 +52,7 @@ class Stamping:
         return Delivery(signals=tuple(signals), dead_letters=tuple(letters))
 
     def _signals(self, reading: Reading) -> Iterator[Signal]:
-        for (subject, source), sized in self._entries(reading).items():
+        for (subject, source, job), sized in self._entries(reading).items():
             sized.sort(key=lambda pair: pair[0].time)
             for batch in batches(sized, lambda pair: pair[1], _BATCH_BYTES):
                 entries = tuple(entry for entry, _ in batch)
@@ -64,12 +65,14 @@ class Stamping:
                     origin=reading.path,
                     received=self.received,
                     as_of=self.at if self.imported else None,
+                    tenant=reading.context.tenant,
+                    job=job,
                     entries=entries,
                 )
 
-    def _entries(self, reading: Reading) -> dict[tuple[str, str], list[tuple[Entry, int]]]:
-        """The entries for each subject and source, with their sizes."""
-        entries: dict[tuple[str, str], list[tuple[Entry, int]]] = defaultdict(list)
+    def _entries(self, reading: Reading) -> dict[_Stream, list[tuple[Entry, int]]]:
+        """The entries of each stream, with their sizes."""
+        entries: dict[_Stream, list[tuple[Entry, int]]] = defaultdict(list)
         occurrences: Counter[str] = Counter()
         for observation in reading.observations:
             fact, subject, time = observation.fact, _subject(observation.fact), self._time(observation)
@@ -85,6 +88,8 @@ class Stamping:
                 if self.leaves_out_later:
                     continue
                 time = self.at
+            if tenant := reading.context.tenant:  # so that its ids and its memory are no one else's
+                subject = f"tenant/{digest(tenant, observation.job)}/{subject}"
             content = fact.model_dump_json()
             if (size := len(content.encode()) + 100) > _ENTRY_BYTES:
                 reading.reject(subject, f"one fact takes {size:,} bytes, more than fits in a record", content)
@@ -95,7 +100,7 @@ class Stamping:
             )
             line = digest(subject, written, content)
             occurrences[line] += 1
-            entries[subject, observation.source].append(
+            entries[subject, observation.source, observation.job].append(
                 (Entry(id=digest(line, occurrences[line]), time=time, fact=fact), size)
             )
         return entries
@@ -122,6 +127,7 @@ class Stamping:
                 cut=len(content) > MOST_CONTENT,
                 node=reading.context.node,
                 job=reading.context.job,
+                tenant=reading.context.tenant,
             )
 
 

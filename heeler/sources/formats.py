@@ -70,6 +70,7 @@ class Format(Generic[Sample, Content]):
 
 
 _REPORTS = Format("tenant-reports", "tenant", reports.recognises, reports.read)
+_JSON_REPORTS = Format("tenant-reports", "tenant", reports.recognises_json, reports.read_json)
 
 # The first that recognises an input takes it, so those with the surest signs come first.
 TEXT: tuple[Format[str, Iterable[Block]], ...] = (
@@ -111,7 +112,7 @@ JSON: tuple[Format[Any, Any], ...] = (
     Format("redfish-sensors", "bmc", redfish_sensors.recognises, redfish_sensors.read),
     Format("kubernetes-pods", "scheduler", kubernetes_pods.recognises, kubernetes_pods.read),
     Format("kubernetes-nodes", "scheduler", kubernetes.recognises, kubernetes.read),
-    Format("tenant-reports", "tenant", reports.recognises_json, reports.read_json),
+    _JSON_REPORTS,
 )
 XML: tuple[Format[Element, Element], ...] = (
     Format("nccl-topology", "pcie", nccl_topology.recognises, nccl_topology.read),
@@ -137,7 +138,9 @@ def read(
         reading.start = document.head[: MOST_CONTENT + 1] if keep_start else ""
         too_long = f"the line is over {limits.line_bytes:,} bytes (limits.line_bytes)"
         document.on_long_line = lambda number, line: reading.reject(number, too_long, line)
-        if _JSON.match(document.head) and not _REPORTS.recognises(document.head):
+        if reading.context.tenant:
+            _read_reports(document, reading)
+        elif _JSON.match(document.head) and not _REPORTS.recognises(document.head):
             _read_json(document, reading)
         elif _XML.match(document.head):
             _read_xml(document, reading)
@@ -157,6 +160,18 @@ def read(
 
 def unreadable(error: OSError) -> str:
     return f"it cannot be read: {error.strerror or error}"
+
+
+def _read_reports(document: Document, reading: Reading) -> None:
+    """No other reader sees what a tenant sends, so it cannot pass for a kernel or a scheduler."""
+    refusal = "a tenant's token may send only tenant reports"
+    if _REPORTS.recognises(document.head):
+        reading.format, reading.source = _REPORTS.name, _REPORTS.source
+        _REPORTS.read(document.blocks(), reading)
+    elif _JSON.match(document.head):
+        _read_value(parse_json(document.text(), document.limits), [_JSON_REPORTS], refusal, reading)
+    else:
+        raise BadInput(refusal)
 
 
 def _read_json(document: Document, reading: Reading) -> None:

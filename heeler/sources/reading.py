@@ -25,6 +25,7 @@ class Context:
     node: str | None = None  # whose input it is, whatever the content says
     job: str | None = None
     fallback_node: str | None = None
+    tenant: str | None = None  # whose token brought it, in which case it may hold only reports
 
     def host(self, named: str | None = None) -> str:
         return self.node or plain(named or "", 253) or self.fallback_node or UNKNOWN
@@ -37,6 +38,7 @@ class Observation:
     time: datetime | None = None  # None: it was `age` seconds old when the input was captured
     age: float = 0
     stamp: str = ""  # with no `time`, what tells it from the same fact at another time
+    job: str | None = None  # the one that a tenant's token spoke for
 
 
 class Reject(NamedTuple):

@@ -67,7 +67,12 @@ def _observe(value: Any, reading: Reading) -> None:
         raise BadInput("a report must be a JSON object")
     fields = {key.lower(): item for key, item in value.items()}
     report = Report.model_validate({**fields, "type": str(fields.get("type")).strip().lower()})
-    reading.observe(_fact(report, reading.context), _time(report, reading.context))
+    context = reading.context
+    job = plain(report.job or context.job or "")
+    if not job:
+        raise BadInput("job: missing")
+    observation = reading.observe(_fact(report, job, context), _time(report, context))
+    observation.job = job if context.tenant else None
 
 
 def _time(report: Report, context: Context) -> datetime | None:
@@ -76,12 +81,9 @@ def _time(report: Report, context: Context) -> datetime | None:
     return None if report.time is None else times.iso(report.time, context)
 
 
-def _fact(report: Report, context: Context) -> Fact:
-    job = plain(report.job or context.job or "")
-    if not job:
-        raise BadInput("job: missing")
+def _fact(report: Report, job: str, context: Context) -> Fact:
     if report.type == "checkpoint":
-        return Checkpoint(job=job)
+        return Checkpoint(job=job, tenant=context.tenant)
     if report.type == "step":
         if report.step is None or report.seconds is None:
             raise BadInput("a step report needs both step and seconds")

@@ -54,7 +54,7 @@ class Fleet:
             case Job():
                 self.schedule.learn(fact, dated.time)
             case Checkpoint():
-                self.schedule.learn_checkpoint(fact.job, dated.time)
+                self.schedule.learn_checkpoint(fact, dated.time)
             case Gpus():
                 self.identities.learn(fact, dated.time)
             case Versions():
@@ -76,7 +76,7 @@ class Fleet:
             case Job():
                 self.schedule.forget(fact)
             case Checkpoint():
-                self.schedule.forget_checkpoint(fact.job, dated.time)
+                self.schedule.forget_checkpoint(fact, dated.time)
             case Gpus():
                 self.identities.forget(fact, dated.time)
             case Versions():

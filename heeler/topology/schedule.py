@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from heeler.events.facts import Job
+from heeler.events.facts import Checkpoint, Job
 from heeler.topology import hostlist
 from heeler.topology.roster import Roster
 
@@ -35,7 +35,7 @@ class Schedule:
         self._roster = roster
         self._runs: dict[str, dict[str, Run]] = {}  # by job, then by run
         self._on: dict[str, list[tuple[str, str]]] = defaultdict(list)  # node -> job and run
-        self._checkpoints: dict[str, set[datetime]] = defaultdict(set)
+        self._checkpoints: dict[tuple[str, str | None], set[datetime]] = defaultdict(set)  # by job, tenant
 
     def learn(self, job: Job, time: datetime) -> None:
         runs = self._runs.setdefault(job.id, {})
@@ -56,13 +56,14 @@ class Schedule:
         if not self._runs[job.id]:
             del self._runs[job.id]
 
-    def learn_checkpoint(self, job: str, time: datetime) -> None:
-        self._checkpoints[job].add(time)
+    def learn_checkpoint(self, checkpoint: Checkpoint, time: datetime) -> None:
+        self._checkpoints[checkpoint.job, checkpoint.tenant].add(time)
 
-    def forget_checkpoint(self, job: str, time: datetime) -> None:
-        self._checkpoints[job].discard(time)
-        if not self._checkpoints[job]:
-            del self._checkpoints[job]
+    def forget_checkpoint(self, checkpoint: Checkpoint, time: datetime) -> None:
+        key = checkpoint.job, checkpoint.tenant
+        self._checkpoints[key].discard(time)
+        if not self._checkpoints[key]:
+            del self._checkpoints[key]
 
     def running(self, at: datetime) -> list[Run]:
         return [run for runs in self._runs.values() for run in runs.values() if self.is_running(run, at)]
@@ -115,7 +116,8 @@ class Schedule:
         """Whether a node with no known job may be running one that no scheduler has named."""
         machine = self._roster[node]
         if machine.reported is None:
-            return self.last_heard(node) is None
+            # Kubernetes never calls a node idle. Once its pods are known, one that has none is.
+            return self.last_heard(node) is None and not (machine.seen and self._runs)
         # A job that ended after the node was last reported, or just before, explains why it was busy.
         ends = (run.job.ended for run in self._ever_on(node) if run.job.ended)
         return machine.state == "busy" and all(end < machine.reported - _TEARDOWN for end in ends)
@@ -125,7 +127,10 @@ class Schedule:
         return max((run.seen for run in self._ever_on(node)), default=None)
 
     def checkpoints(self, run: Run, until: datetime) -> list[datetime]:
-        return sorted(at for at in self._checkpoints.get(run.job.id, ()) if run.job.started <= at <= until)
+        """Those that the site reported, or the job's own tenant."""
+        job = run.job
+        times = {at for tenant in (None, job.tenant) for at in self._checkpoints.get((job.id, tenant), ())}
+        return sorted(at for at in times if job.started <= at <= until)
 
     def _ever_on(self, node: str) -> list[Run]:
         return [self._runs[job][run] for job, run in self._on.get(node, ())]

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.needs import need, until
+from tests.scene import facts, read
 from tools.kafka import free_ports
 
 pytestmark = pytest.mark.slurm
@@ -122,3 +123,16 @@ def test_what_slurm_prints_gives_the_job_its_price_and_its_spare(slurm, heeler, 
         (job,) = json.loads(heeler("topology", "show", "jobs", "--json").stdout)["jobs"]
         assert job["holds"] == {"gpu[1-2]": list(range(8))}
     assert incident["decision"]["options"][0]["scheduler_usd"] == 16 * 3 * 0.5
+
+
+def test_a_drains_reason_and_a_jobs_tenant_are_the_same_in_every_form(slurm):
+    slurm("scontrol", "update", "nodename=gpu1", "state=drain", "reason=NHC: [ib0] down\nState=IDLE")
+    slurm("scontrol", "update", "nodename=gpu1", "comment=Reason=no", "extra=x")
+    try:
+        for command in ("scontrol show node", "scontrol -o show node", "sinfo --json"):
+            closed = [node.closed for node in facts(read(slurm(*command.split())))]
+            assert closed == ["NHC: [ib0] down State=IDLE", None, None]
+    finally:
+        slurm("scontrol", "update", "nodename=gpu1", "state=resume")
+    for command in ("scontrol show job", "scontrol -o show job", "squeue --json"):
+        assert [job.tenant for job in facts(read(slurm(*command.split())))] == ["root"]

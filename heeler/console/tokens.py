@@ -1,0 +1,74 @@
+"""Who may call the API, and how a request shows that it is theirs."""
+
+import hashlib
+import hmac
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Annotated, Generic, TypeVar
+
+from pydantic import StringConstraints
+
+from heeler.errors import HeelerError
+from heeler.policies.catalogue import Section
+from heeler.sources.collectors.settings import Secret
+
+_log = logging.getLogger(__name__)
+_READ_EVERY = 10  # seconds, so that a token can be changed or revoked with no restart
+
+
+class Bearer(Section):
+    name: Annotated[str, StringConstraints(pattern=r"^[\w@.+-]+$", max_length=253)]
+    token: Secret
+
+
+class Tenant(Bearer):
+    """Its name is its Slurm account, or its Kubernetes namespace."""
+
+
+B = TypeVar("B", bound=Bearer)
+
+
+class Tokens(Generic[B]):
+    def __init__(self, bearers: Sequence[B], clock: Callable[[], float] = time.monotonic) -> None:
+        self._bearers, self._clock = bearers, clock
+        self._known, problems = self._read()
+        self._read_at, self._problems = clock(), problems
+        if problems:
+            raise HeelerError("; ".join(problems))
+
+    def bearer(self, authorization: str) -> B | None:
+        """Whose token an Authorization header holds. The time taken says nothing of any token."""
+        self._refresh()
+        scheme, _, token = authorization.partition(" ")
+        given = _hashed(token.strip())
+        found = [bearer for known, bearer in self._known.items() if hmac.compare_digest(known, given)]
+        return found[0] if found and scheme.lower() == "bearer" else None
+
+    def _refresh(self) -> None:
+        if self._clock() - self._read_at >= _READ_EVERY:
+            self._known, problems = self._read()
+            for problem in problems:
+                if problem not in self._problems:
+                    _log.warning("%s", problem)
+            self._read_at, self._problems = self._clock(), problems
+
+    def _read(self) -> tuple[dict[bytes, B], list[str]]:
+        """A token that cannot be read, or that two bearers share, admits no one."""
+        known: dict[bytes, B] = {}
+        shared, problems = set(), []
+        for bearer in self._bearers:
+            try:
+                token = _hashed(bearer.token.read())
+            except HeelerError as error:
+                problems.append(f"the token of {bearer.name}: {error}")
+                continue
+            if (first := known.setdefault(token, bearer)).name != bearer.name:
+                problems.append(f"{first.name} and {bearer.name} have the same token")
+                shared.add(token)
+        return {token: bearer for token, bearer in known.items() if token not in shared}, problems
+
+
+def _hashed(token: str) -> bytes:
+    """All are then of one length."""
+    return hashlib.sha256(token.encode(errors="replace")).digest()
