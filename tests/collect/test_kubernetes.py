@@ -136,6 +136,15 @@ def test_it_lists_then_watches_and_lists_again_when_its_place_is_gone(cluster, m
         assert [(node.name, node.state) for node in rig.poll("node")] == [("gpu2", "out")]
         assert pods(rig) == {"on-gpu1": False, "on-gpu2": True, "on-gpu3": False}
 
+        marked = {"labels": {"heeler/leased": "true"}, "annotations": {"heeler/reason": "heeler: Xid 79"}}
+        spare = {"taints": [{"key": "heeler/spare", "effect": "NoSchedule"}]}
+        sick = {"status": {"conditions": [{"type": "KernelDeadlock", "status": "True", "message": "hung"}]}}
+        cluster.http.patch("/api/v1/nodes/gpu2", json={"metadata": marked, "spec": spare}, headers=patch)
+        cluster.http.patch("/api/v1/nodes/gpu2/status", json=sick, headers=patch)
+        (node,) = rig.poll("node")
+        assert (node.closed, node.marks, node.spare) == ("heeler: Xid 79", ("leased",), True)
+        assert node.conditions == (("KernelDeadlock", "hung"),)
+
         cluster.http.delete(f"{PODS}/on-gpu3")
         cluster.server.kill()
         cluster.server.wait()
