@@ -1,7 +1,7 @@
 """Judge a scrape of DCGM's fields."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from functools import lru_cache
 from math import inf
@@ -14,6 +14,7 @@ from heeler.events.component import Component, node_component
 from heeler.events.facts import Message, Scrape
 from heeler.events.hardware import Gpu, Gpus
 from heeler.events.record import digest
+from heeler.policies.policy import Policy
 
 _XID = "DCGM_FI_DEV_XID_ERRORS"
 _WIDTH, _GENERATION, _BUSY = (
@@ -33,6 +34,33 @@ class _Verdict(NamedTuple):
     fault: str
     holds: bool
     text: str
+
+
+class Gap(NamedTuple):
+    detector: str
+    missing: tuple[str, ...]
+    blind: bool  # else it still has some of its fields
+
+
+def gaps(policy: Policy, exported: Collection[str]) -> Iterator[Gap]:
+    """What `judge` cannot see in an exporter that has only these fields."""
+
+    def lacks(field: str) -> bool:  # DCGM has renamed the throttle reasons, and either name will do
+        return not any(name in exported for name in (_REASONS if field in _REASONS else [field]))
+
+    for detector, needed in (
+        ("xid", [_XID]),
+        ("pcie_link_width", [_WIDTH]),
+        ("pcie_link_speed", [_GENERATION, _BUSY]),
+        (policy.catalogue.classify("clock_low", None, ""), [_CLOCK, _BUSY]),
+    ):
+        if missing := tuple(filter(lacks, needed)):
+            yield Gap(detector, missing, blind=True)
+    for name, fault in policy.faults.items():
+        listed = (*fault.dcgm_flag, *fault.dcgm_counter, *fault.dcgm_above, *fault.dcgm_bits, *fault.rising)
+        read = {_REASONS[0] if one in _REASONS else one for one in listed if one.startswith("DCGM_")}
+        if missing := tuple(sorted(filter(lacks, read))):
+            yield Gap(name, missing, blind=len(missing) == len(read))
 
 
 def judge(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:

@@ -182,6 +182,28 @@ def demo(**options: Any) -> None:
     demo(**options)
 
 
+@heeler.command()
+@click.option("--config", type=_path, metavar="FILE", help="The file to write. [default: ./heeler.toml]")
+def init(**options: Any) -> None:
+    """Write a commented heeler.toml. It never overwrites one."""
+    from heeler.cli.init import init
+
+    init(**options)
+
+
+@heeler.command()
+@_as_json
+@_config
+def doctor(**options: Any) -> None:
+    """Check the settings, and each source and connector.
+
+    It changes nothing, and is safe beside a running service or collector. It exits 2 if a check fails.
+    """
+    from heeler.cli.doctor import doctor
+
+    doctor(**options)
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # logs may hold what the terminal's encoding does not

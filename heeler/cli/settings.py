@@ -20,7 +20,7 @@ from heeler.sources.collectors.settings import CollectSettings
 from heeler.sources.document import Limits
 from heeler.streams.kafka.settings import KafkaSettings
 
-_DEFAULT_FILE = Path("heeler.toml")
+DEFAULT_FILE = Path("heeler.toml")
 _MOST_PROBLEMS = 10
 
 
@@ -65,12 +65,12 @@ class Settings:
 
 def load(path: Path | None, mode: str | None = None) -> Settings:
     """`mode` comes from the command line, and wins over the file's."""
-    table = _read(path or _DEFAULT_FILE) if path or _DEFAULT_FILE.exists() else {}
+    table = _read(path or DEFAULT_FILE) if path or DEFAULT_FILE.exists() else {}
     site_table = {key: table.pop(key) for key in Site.model_fields if key in table}
     try:
         site, policy = Site.model_validate(site_table), load_policy(table)
     except ValueError as error:
-        raise HeelerError(f"{path or _DEFAULT_FILE}: {explain(error, _MOST_PROBLEMS)}") from None
+        raise HeelerError(f"{path or DEFAULT_FILE}: {explain(error, _MOST_PROBLEMS)}") from None
     return Settings(site, policy.model_copy(update={"mode": mode}) if mode else policy)
 
 

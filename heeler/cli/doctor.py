@@ -1,0 +1,120 @@
+"""`heeler doctor`."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable
+from pathlib import Path
+from typing import get_args
+
+import click
+import httpx
+
+from heeler.cli import settings
+from heeler.cli.checks import Check, source_checks
+from heeler.cli.notifiers import notifiers
+from heeler.cli.output import print_json
+from heeler.cli.settings import DEFAULT_FILE, Settings, Site
+from heeler.connectors.hands import hands
+from heeler.console.loopback import parse_listen
+from heeler.errors import HeelerError
+from heeler.events.effects import Kind
+from heeler.events.record import plain
+from heeler.streams.kafka.clients import Broker
+from heeler.streams.kafka.layout import Layout
+from heeler.streams.topics import Topic
+
+_COLOURS = {"ok": "green", "warning": "yellow", "failure": "red"}
+_PATIENCE = 10  # seconds, for the service
+
+
+def doctor(config: Path | None, as_json: bool) -> None:
+    logging.getLogger().addHandler(logging.NullHandler())  # the checks say all that the libraries would
+    try:
+        loaded = settings.load(config)
+        parse_listen(loaded.site.service.listen)
+    except HeelerError as error:
+        checks = [Check("settings", "failure", str(error))]
+    else:
+        where = config or (DEFAULT_FILE if DEFAULT_FILE.exists() else "no file, so the defaults")
+        valid = Check("settings", "ok", f"{where}: cluster {loaded.site.cluster}, {loaded.policy.mode} mode")
+        checks = [valid, *asyncio.run(_examine(loaded))]
+    if as_json:
+        print_json(checks=checks)
+    else:
+        _show(checks)
+    if failed := sum(check.status == "failure" for check in checks):
+        raise HeelerError(f"{failed:,} of {len(checks):,} checks failed")
+
+
+def _show(checks: list[Check]) -> None:
+    width = min(max(len(check.name) for check in checks), 24)
+    for check in checks:
+        status = click.style(f"{check.status:7}", fg=_COLOURS[check.status])
+        click.echo(f"{status}  {plain(check.name):{width}}  {plain(check.detail, 4000)}")
+        for field in check.fields:
+            click.echo(f"{'':{width + 13}}{plain(field)}")
+
+
+async def _examine(loaded: Settings) -> list[Check]:
+    site = loaded.site
+    parts = [
+        *([_tried("broker", _broker(site))] if site.kafka.broker else []),
+        *([_service(site)] if site.collect.url or not site.kafka.broker else []),
+        source_checks(site, loaded.policy),
+        _connectors(site),
+        *(_tried(notifier.name, notifier.check()) for notifier in notifiers(site)),
+    ]
+    checks = [check for part in await asyncio.gather(*parts) for check in part]
+    acts = {loaded.policy.mode, *(rule.mode for rule in loaded.policy.modes)} != {"observe"}
+    if acts and not (site.slack or site.alertmanager):
+        advice = "nobody is told when a plan asks or fails: set up [slack] or [alertmanager]"
+        checks.append(Check("people", "warning", advice))
+    return checks
+
+
+async def _tried(name: str, check: Awaitable[str]) -> list[Check]:
+    try:
+        return [Check(name, "ok", await check)]
+    except HeelerError as error:
+        return [Check(name, "failure", str(error))]
+
+
+async def _service(site: Site) -> list[Check]:
+    """This machine's own may not have been started yet. One that a collector is pointed at must be there."""
+    url = site.collect.url or f"http://{site.service.listen}"
+    try:
+        async with httpx.AsyncClient(timeout=_PATIENCE, trust_env=False) as http:
+            answer = (await http.get(f"{url}/readyz")).json()
+        if answer.get("status") == "ready":
+            return [Check("service", "ok", f"{url} is ready")]
+        problem = f"{url} is not ready: {answer['error']}"
+    except httpx.HTTPError as error:
+        if isinstance(error, httpx.ConnectError) and not site.collect.url:
+            return [Check("service", "warning", f"nothing is at {url}: `heeler run` starts it")]
+        problem = f"cannot reach {url}: {str(error) or type(error).__name__}"
+    except (ValueError, KeyError, AttributeError):
+        problem = f"{url} answers, and not as Heeler would"
+    return [Check("service", "failure", problem)]
+
+
+async def _broker(site: Site) -> str:
+    kafka = site.kafka
+    signals = Layout(kafka.prefix, site.cluster, kafka.partitions).name(Topic.SIGNALS)
+    async with Broker(kafka).admin() as admin:
+        made = signals in await admin.list_topics()
+    return f"{kafka.broker} " + (f"has {signals}" if made else "answers; `heeler run` will create the topics")
+
+
+async def _connectors(site: Site) -> list[Check]:
+    try:
+        connectors = hands(site.act, site.limits, site.cluster)
+    except HeelerError as error:
+        return [Check("act", "failure", str(error))]
+    try:
+        results = await connectors.check()
+    finally:
+        await connectors.close()
+    checks = [Check(f"act.{name}", "ok" if works else "failure", text) for name, works, text in results]
+    if missing := [kind for kind in get_args(Kind) if kind not in connectors.kinds]:
+        checks.append(Check("steps", "warning", f"no connector under [act] does {', '.join(missing)}"))
+    return checks
