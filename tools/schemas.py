@@ -4,10 +4,12 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import TypeAdapter
 
 from heeler import __version__
 from heeler.events.audit import AuditRecord
+from heeler.events.commands import Reply
+from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Action, Incident
 from heeler.events.signals import DeadLetter
@@ -17,11 +19,12 @@ from heeler.streams.topics import Topic
 
 FOLDER = Path(__file__).parent.parent / "docs" / "schemas"
 _DRAFT = "http://json-schema.org/draft-07/schema#"  # the draft that AsyncAPI builds on
+_OUTCOME = Effect | Treatment | Reply
 
 
 class Output(NamedTuple):
     name: str
-    model: type[BaseModel]
+    model: object
     key: str
     headers: tuple[str, ...]
 
@@ -30,6 +33,7 @@ OUTPUTS = {
     Topic.FINDINGS: Output("finding", Finding, "CLUSTER/ID", ("sequence", "kind")),
     Topic.INCIDENTS: Output("incident", Incident, "CLUSTER/ID", ("sequence", "kind", "origin", "status")),
     Topic.ACTIONS: Output("action", Action, "CLUSTER/ID", ("sequence", "remedy", "state")),
+    Topic.OUTCOMES: Output("outcome", _OUTCOME, "CLUSTER/ID, or CLUSTER/NODE", ("sequence", "state")),
     Topic.AUDIT: Output("audit", AuditRecord, "CLUSTER", ("sequence", "direction")),
     Topic.DEAD_LETTERS: Output("dead-letter", DeadLetter, "CLUSTER", ("id",)),
 }
@@ -41,8 +45,8 @@ def files() -> dict[str, str]:
     return {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
 
 
-def _schema(model: type[BaseModel]) -> dict[str, Any]:
-    schema = model.model_json_schema(ref_template="#/definitions/{model}")
+def _schema(model: Any) -> dict[str, Any]:
+    schema = TypeAdapter(model).json_schema(ref_template="#/definitions/{model}")
     definitions = schema.pop("$defs", None)
     return {"$schema": _DRAFT, **schema, **({"definitions": definitions} if definitions else {})}
 

@@ -1,21 +1,72 @@
-"""The nodes that may be out of service, given out in the order in which plans ask."""
+"""What plans may take without asking, given out in the order in which they ask."""
 
 from collections.abc import Collection
+from datetime import timedelta
+from typing import NamedTuple
 
-from heeler.policies.policy import Policy
-from heeler.topology.fleet import Fleet
+from heeler.agents.conduct import Conduct
+from heeler.topology.wording import usd
+
+HOUR = timedelta(hours=1)
+
+
+class _Allowance(NamedTuple):
+    where: str
+    members: set[str] | None  # None for the whole cluster, which has nodes that no one has listed
+    most: int
+    out: set[str]
 
 
 class Budget:
-    def __init__(self, fleet: Fleet, policy: Policy) -> None:
-        machines = [machine for machine in fleet.roster if machine.gpus != 0 and not machine.tray]
-        self.nodes = max(1, int(len(machines) * policy.approval.budget + 1e-9))
-        self._out = {machine.name for machine in machines if machine.state == "out"}
+    def __init__(self, conduct: Conduct) -> None:
+        self._conduct, self._limits = conduct, conduct.policy.approval
+        state, counted = conduct.state, self._is_counted
+        machines = [m for m in conduct.fleet.roster if m.gpus != 0 and not m.tray and counted(m.name)]
+        self._ours = set(state.charts)
+        out = {*filter(counted, self._ours), *(m.name for m in machines if m.state == "out")}
+        self._allowances = [_Allowance("", None, _share(len(machines), self._limits.budget), out)]
+        for name, pool in conduct.policy.pools.items():
+            if pool.budget is not None:
+                members = {machine.name for machine in machines if pool.holds(machine)}
+                most = _share(len(members), pool.budget)
+                self._allowances.append(_Allowance(f" of the pool {name}", members, most, out & members))
+        recent = [spend for spend in state.spending.values() if conduct.now - spend.time < HOUR]
+        self._drains, self._usd = sum(one.nodes for one in recent), sum(one.usd for one in recent)
 
-    def out_with(self, nodes: Collection[str]) -> int | None:
-        """How many nodes would be out if these were taken too, where that passes the budget."""
-        more = sum(node not in self._out for node in nodes)
-        return len(self._out) + more if more and len(self._out) + more > self.nodes else None
+    def passed_by(self, nodes: Collection[str], own_usd: float) -> str | None:
+        """Which budget a plan would pass, as a sentence."""
+        nodes, limits = [node for node in nodes if self._is_counted(node)], self._limits
+        for where, members, most, out in self._allowances:
+            more = sum(node not in out and (members is None or node in members) for node in nodes)
+            if more and len(out) + more > most:
+                return (
+                    f"It would leave {len(out) + more} nodes{where} out of service, and the budget is {most}."
+                )
+        if (more := self.drains(nodes)) and self._drains + more > limits.drains_per_hour:
+            drains = self._drains + more
+            return f"It would make {drains} drains in an hour, and the budget is {limits.drains_per_hour}."
+        if 0 < own_usd <= limits.threshold_usd and self._usd + own_usd > limits.usd_per_hour:
+            spent, most_usd = usd(self._usd + own_usd), usd(limits.usd_per_hour)
+            return f"It would bring this hour's plans to {spent}, and the budget is {most_usd}."
+        return None
+
+    def drains(self, nodes: Collection[str]) -> int:
+        return sum(node not in self._ours and self._is_counted(node) for node in nodes)
 
     def take(self, nodes: Collection[str]) -> None:
-        self._out.update(nodes)
+        for allowance in self._allowances:
+            members = allowance.members
+            allowance.out.update(
+                n for n in nodes if self._is_counted(n) and (members is None or n in members)
+            )
+
+    def spend(self, drains: int, own_usd: float) -> None:
+        self._drains += drains
+        self._usd += own_usd
+
+    def _is_counted(self, node: str) -> bool:
+        return not self._conduct.is_commissioning(node)
+
+
+def _share(nodes: int, share: float) -> int:
+    return max(1, int(nodes * share + 1e-9))

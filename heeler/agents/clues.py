@@ -6,10 +6,11 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from heeler.agents.dealings import Attempt
 from heeler.events.component import Component
 from heeler.events.inbox import Finding, Recovery
 from heeler.events.incidents import Cohort
-from heeler.policies.catalogue import Fault
+from heeler.policies.catalogue import HANDS_ON, REMEDIES, Fault
 from heeler.topology.fleet import Fleet
 from heeler.topology.schedule import Run
 
@@ -37,6 +38,9 @@ class Clue:
     blame: Blame | None = None
     identity: str | None = None  # a GPU's
     replaced: datetime | None = None  # when another GPU took its place
+    well: bool = False  # its own source has taken it back, though a remedy under way keeps it standing
+    cure: Attempt | None = None
+    outlived: Attempt | None = None  # the strongest remedy that has failed on it
 
     @property
     def part(self) -> Component:
@@ -55,6 +59,11 @@ class Clue:
     def is_measured(self) -> bool:
         """Whether it gives the slowdown that a job has really seen."""
         return self.fault.bottleneck == "measured"
+
+    @property
+    def is_rechecked(self) -> bool:
+        """Whether its source will say when it has gone. A gauge of the last Xid stays as it is."""
+        return self.finding.polled and self.finding.kind != "xid" and self.finding.source != "tenant"
 
     @property
     def signature(self) -> tuple[str, int | None]:
@@ -80,11 +89,17 @@ class Clue:
 
 
 class Recoveries:
-    def __init__(self, recoveries: Iterable[Recovery], fleet: Fleet) -> None:
+    def __init__(self, recoveries: Iterable[Recovery], attempts: Iterable[Attempt], fleet: Fleet) -> None:
         self._name = fleet.roster.name
+        self._attempts: dict[str | None, list[Attempt]] = defaultdict(list)
+        for attempt in sorted(attempts, key=lambda one: (one.ended, one.remedied, one.action)):
+            self._attempts[attempt.node].append(attempt)
         self._times: dict[tuple[str | None, str, str, str], list[datetime]] = defaultdict(list)
         for one in sorted(recoveries, key=lambda recovery: recovery.time):
             self._times[self._name(one.node), one.fault, one.sensor, one.source].append(one.time)
+
+    def attempts_on(self, node: str | None) -> list[Attempt]:
+        return self._attempts.get(node, [])
 
     def boot_after(self, node: str | None, time: datetime, source: str = "kernel") -> datetime | None:
         lists = (self._times.get((node, "", "", only), []) for only in ("", source))
@@ -94,15 +109,35 @@ class Recoveries:
         boot = self.boot_after(node, min(one, other))
         return boot is not None and boot <= max(one, other)
 
-    def cleared(self, clue: Clue) -> datetime | None:
+    def clear(self, clue: Clue) -> None:
+        """Say when it ended, if it has. Once Heeler treats a node, only a remedy that works ends a fault."""
+        finding, attempts = clue.finding, self.attempts_on(clue.node)
+        ended = self._ended(clue, finding.last)
+        clue.well = bool(ended or clue.replaced)
+        clue.cure = next((one for one in attempts if _cures(one, clue)), None)
+        if tried := [one for one in attempts if finding.id in one.findings and one.result != "cured"]:
+            under_way = tried[-1].result == "under_way"
+            ended = None if under_way else self._ended(clue, max(finding.last, tried[-1].ended))
+        ends = (ended, clue.replaced, clue.cure.remedied if clue.cure else None)
+        clue.cleared = min(filter(None, ends), default=None)
+
+    def _ended(self, clue: Clue, since: datetime) -> datetime | None:
         finding = clue.finding
         # A sensor's clock is coarse: it can raise a fault and take it back within one second.
         sender = self._name(finding.component.node or finding.component.id)
         withdrawals = self._times.get((sender, finding.fault, finding.sensor, ""), [])
-        times = withdrawals[bisect_left(withdrawals, finding.last) :][:1]
-        if clue.fault.cleared_by_boot and (boot := self.boot_after(clue.node, finding.last, finding.source)):
+        times = withdrawals[bisect_left(withdrawals, since) :][:1]
+        if clue.fault.cleared_by_boot and (boot := self.boot_after(clue.node, since, finding.source)):
             times.append(boot)
         return min(times, default=None)
+
+
+def _cures(attempt: Attempt, clue: Clue) -> bool:
+    if attempt.result != "cured" or clue.finding.last > attempt.remedied:
+        return False
+    needs = clue.fault.remedy
+    answered = needs in ("watch", *HANDS_ON) and REMEDIES.index(needs) <= REMEDIES.index(attempt.remedy)
+    return clue.finding.id in attempt.findings or (answered and not clue.is_rechecked)
 
 
 def grouped(clues: Iterable[Clue], key: Callable[[Clue], Hashable]) -> Iterable[list[Clue]]:

@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 
 from networkx.utils import UnionFind
 
+from heeler.agents.attempts import escalate
 from heeler.agents.cables import blame_cables
 from heeler.agents.clues import Clue, Recoveries, crowds, grouped
 from heeler.agents.cohorts import blame_cohorts
+from heeler.agents.dealings import Attempt
 from heeler.agents.diagnosis import Diagnosis, diagnose, job_at_fault
 from heeler.agents.gathering import gather
 from heeler.agents.lemons import mark_lemons
@@ -24,19 +26,21 @@ _FOREVER = datetime.max.replace(tzinfo=UTC)
 def correlate(
     findings: Iterable[Finding],
     recoveries: Iterable[Recovery],
+    attempts: Iterable[Attempt],
     history: Collection[Finding],
     fleet: Fleet,
     policy: Policy,
     now: datetime,
 ) -> tuple[list[Diagnosis], list[Clue]]:
     """One diagnosis for each cause, and the clues that are harmless and that none of them explains."""
-    recovered = Recoveries(recoveries, fleet)
+    recovered = Recoveries(recoveries, attempts, fleet)
     clues = gather(findings, recovered, fleet, policy)
     blame_cables(clues, fleet, policy)
     attach_symptoms(clues, fleet, policy)
     blame_shared_parts(clues, fleet, policy)
     blame_cohorts(clues, history, fleet, policy)
     mark_lemons(clues, history, recovered, fleet, policy)
+    escalate(clues, recovered, policy)
 
     roots = [clue for clue in clues if clue.leader is None and clue.fault.effect != "none"]
     causes: UnionFind[Clue] = UnionFind(roots)

@@ -2,27 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 from heeler.agents import orders, reasons
 from heeler.agents.budget import Budget
 from heeler.agents.clues import Clue
+from heeler.agents.conduct import Conduct
+from heeler.agents.dealings import Begun, Mandate, Spend
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.doubts import doubts
-from heeler.agents.sharing import Share, claims_nodes, need, sharing
+from heeler.agents.gate import Gate, Ruling
+from heeler.agents.sharing import Share, claims_nodes, sharing
 from heeler.agents.situations import situation_of
 from heeler.agents.spares import Placement, Spares
-from heeler.agents.work import load_on
+from heeler.agents.work import Load, load_on
 from heeler.events.incidents import Decision, Option, PlanStep
-from heeler.policies.catalogue import HANDS_ON
-from heeler.policies.costs import caps_first
+from heeler.policies.catalogue import HANDS_ON, Remedy
+from heeler.policies.costs import caps_first, waiting
+from heeler.policies.guardrails import refusal
 from heeler.policies.options import options
-from heeler.policies.policy import Policy
-from heeler.policies.situation import Situation
-from heeler.topology import wording
-from heeler.topology.fleet import Fleet
+from heeler.policies.situation import Situation, When
 
 _MOST_ASSUMPTIONS = 8
+_GOING = ("ready", "observed", "paused")
 
 
 @dataclass(frozen=True)
@@ -31,116 +34,181 @@ class Plan:
     decision: Decision
     steps: tuple[PlanStep, ...]
     jobs: tuple[str, ...]
-    placement: Placement
     state: str | None  # None once there is nothing left to do
+    detail: str = ""
+    mandate: Mandate | None = None
+    nodes: frozenset[str] = frozenset()  # those that it may take now
+    spend: Spend | None = None  # what it takes without asking
+
+    @property
+    def id(self) -> str:
+        return self.incidents[0]
 
 
-def decide(
-    diagnoses: Mapping[str, Diagnosis], held: Mapping[str, tuple[str, ...]], fleet: Fleet, policy: Policy
-) -> Iterator[Plan]:
-    """`diagnoses` are by incident id, in the order in which they opened; `held` has their spares so far."""
+@dataclass(frozen=True)
+class _Brief:
+    """One plan's facts."""
+
+    incidents: tuple[str, ...]
+    group: list[Diagnosis]
+    nodes: tuple[str, ...]
+    standing: list[Clue]
+    load: Load
+    placement: Placement
+    situation: Situation
+
+
+def decide(diagnoses: Mapping[str, Diagnosis], conduct: Conduct, treated: frozenset[str]) -> Iterator[Plan]:
+    """`diagnoses` are by incident id, in the order in which they opened. `treated` nodes are mid-remedy."""
     sick: dict[str, list[Clue]] = defaultdict(list)
     for diagnosis in filter(claims_nodes, diagnoses.values()):
         for clue in diagnosis.standing:
             sick[clue.node or ""].append(clue)
+    reserving = {id for id, diagnosis in diagnoses.items() if _reserves(id, diagnosis, conduct)}
+    cases = conduct.state.cases
     promised = {
-        spare: incident
-        for incident, diagnosis in diagnoses.items()
-        if _reserves(diagnosis, policy)
-        for spare in held.get(incident, ())
+        spare: id
+        for id in diagnoses
+        if id in reserving and id in cases
+        for spare in cases[id].incident.decision.spares
     }
-    budget, spares = Budget(fleet, policy), Spares(fleet, diagnoses.values(), promised)
+    budget, spares = Budget(conduct), Spares(conduct, diagnoses.values(), promised)
     # A plan whose reservation has lapsed has the spares that the others leave.
-    for share in sorted(
-        sharing(diagnoses), key=lambda s: not any(_reserves(diagnoses[i], policy) for i in s.incidents)
-    ):
-        group = [diagnoses[incident] for incident in share.incidents]
-        standing = group[0].standing
-        if share.nodes and claims_nodes(group[0]):
-            standing = [clue for node in sorted(share.nodes) for clue in sick[node]]
-        elif any(clue.fault.eased_by for clue in standing):  # it must not cap a node that another plan holds
-            share.nodes = share.nodes - sick.keys() or share.nodes
-        plan = _plan(share, group, standing, budget, spares, fleet, policy)
-        if any(_reserves(diagnosis, policy) for diagnosis in group):
+    for share in sorted(sharing(diagnoses), key=lambda share: reserving.isdisjoint(share.incidents)):
+        brief = _brief(share, diagnoses, sick, spares, conduct)
+        plan, placement = _plan(brief, budget, conduct, treated)
+        if not reserving.isdisjoint(share.incidents) and plan.state not in ("rejected", "cancelled"):
             budget.take(plan.decision.nodes)
-        spares.take(plan.decision.nodes, plan.placement)
+            if plan.spend:
+                budget.spend(plan.spend.nodes, plan.spend.usd)
+        spares.take(plan.decision.nodes, placement)
         yield plan
 
 
-def _reserves(diagnosis: Diagnosis, policy: Policy) -> bool:
+def _reserves(id: str, diagnosis: Diagnosis, conduct: Conduct) -> bool:
     """An observed plan never runs, so it would otherwise hold its spares for good."""
-    lapsed = policy.mode == "observe" and diagnosis.clock - diagnosis.opened_at > policy.approval.reservation
+    case, policy = conduct.state.cases.get(id), conduct.policy
+    observed = case.incident.action_state == "observed" if case else policy.mode == "observe"
+    lapsed = observed and diagnosis.clock - diagnosis.opened_at > policy.approval.reservation
     return diagnosis.status == "open" and not lapsed
 
 
-def _is_live(standing: list[Clue]) -> bool:
-    """Whether live evidence alone would ask as much of every node."""
-    on: dict[str | None, list[Clue]] = defaultdict(list)
-    for clue in standing:
-        on[clue.node].append(clue)
-    return all(need(clue for clue in clues if clue.finding.live) == need(clues) for clues in on.values())
-
-
-def _plan(
+def _brief(
     share: Share,
-    group: list[Diagnosis],
-    standing: list[Clue],
-    budget: Budget,
-    pool: Spares,
-    fleet: Fleet,
-    policy: Policy,
-) -> Plan:
+    diagnoses: Mapping[str, Diagnosis],
+    sick: Mapping[str, list[Clue]],
+    spares: Spares,
+    conduct: Conduct,
+) -> _Brief:
+    fleet, policy, incidents = conduct.fleet, conduct.policy, tuple(share.incidents)
+    group = [diagnoses[incident] for incident in incidents]
+    standing, nodes = group[0].standing, tuple(sorted(share.nodes))
+    if nodes and claims_nodes(group[0]):
+        standing = [clue for node in nodes for clue in sick.get(node, ())]
+    elif any(clue.fault.eased_by for clue in standing):  # it must not cap a node that another plan holds
+        nodes = tuple(node for node in nodes if node not in sick) or nodes
     as_of = max(diagnosis.as_of for diagnosis in group)
-    incidents, nodes = tuple(share.incidents), tuple(sorted(share.nodes))
     cries = [c for diagnosis in group for c in diagnosis.clues if c.leader and c.component.type == "job"]
     load = load_on(nodes, [*standing, *cries], as_of, fleet, policy)
-    placement = pool.choose(load.busy, incidents, as_of) if claims_nodes(group[0]) else Placement()
+    placement = spares.choose(load.busy, incidents, as_of) if claims_nodes(group[0]) else Placement()
     situation = situation_of(group[0], standing, nodes, load, placement.found, fleet, policy)
-    menu = options(situation, policy)
-    chosen = menu[0]
-    taken = () if chosen.when == "never" else nodes
-    moves = bool(load.work) and chosen.when in ("now", "at_checkpoint")
-    placement = placement if moves else Placement()
-    spares = placement.spares
-    jobs = tuple(sorted(load.jobs if taken else {job for diagnosis in group for job in diagnosis.jobs}))
+    if (mandate := conduct.state.mandates.get(incidents[0])) and mandate.missed_checkpoint:
+        situation = replace(situation, missed_checkpoint=True)
+    return _Brief(incidents, group, nodes, standing, load, placement, situation)
 
-    over_budget = budget.out_with(taken)
-    reason = _approval_reason(chosen, over_budget, budget.nodes, policy)
-    unknown = [doubt for diagnosis in group[:2] for doubt in doubts(diagnosis, spares, fleet, policy)]
-    assumptions = [*unknown, *reasons.chance_of_failure(chosen, situation, policy), *load.assumptions]
-    decision = Decision(
+
+def _plan(brief: _Brief, budget: Budget, conduct: Conduct, treated: frozenset[str]) -> tuple[Plan, Placement]:
+    gate = Gate(brief.incidents[0], brief.nodes, brief.standing, budget, conduct)
+    if (begun := gate.mandate.begun) and _stands(begun, brief, gate, treated):
+        going = gate.going_on(begun.decision.options[0], gate.mandate)
+        plan = _ruled(brief, gate, going, begun.decision, begun.steps, begun.jobs)
+        return plan, Placement(begun.decision.spares, found=True)
+
+    situation, menu = brief.situation, options(brief.situation, conduct.policy)
+    ruling = gate.rule(menu, sorted(brief.load.jobs)) if situation.status == "open" else None
+    chosen = ruling.option if ruling else menu[0]
+    moves = bool(brief.load.work) and chosen.when in ("now", "at_checkpoint")
+    placement = brief.placement if moves else Placement()
+    hurt = brief.load.jobs if chosen.when != "never" else {job for d in brief.group for job in d.jobs}
+    jobs = tuple(sorted(hurt))
+    decision = _decision(brief, chosen, menu, placement, jobs, gate, conduct)
+    if ruling is None:
+        return Plan(brief.incidents, decision, (), jobs, None), placement
+    holds = ["hold_rollout"] if any(diagnosis.cohort for diagnosis in brief.group) else []
+    steps = (*holds, *_steps(chosen, situation, moves))
+    starts = ruling.state == "ready" and bool(decision.nodes)
+    begun = Begun(decision=decision, steps=steps, jobs=jobs) if starts else None
+    ruling = ruling._replace(mandate=ruling.mandate.model_copy(update={"begun": begun}))
+    plan = _ruled(brief, gate, ruling, decision, steps, jobs)
+    whole = ruling.state in _GOING and not decision.needs_approval and ruling.mandate.option is None
+    if whole or ruling.may_contain:
+        owed = chosen.own_usd if whole and not gate.is_paid(chosen) else 0
+        spend = Spend(time=conduct.now, action=plan.id, nodes=budget.drains(plan.nodes), usd=owed)
+        plan = replace(plan, spend=spend)
+    return plan, placement
+
+
+def _stands(begun: Begun, brief: _Brief, gate: Gate, treated: frozenset[str]) -> bool:
+    """Once work is leaving, a plan changes the facts that it was priced on. That must not undo it."""
+    situation, chosen = brief.situation, begun.decision.options[0]
+    if situation.status != "open" or not set(brief.nodes) <= set(begun.decision.nodes):
+        return False
+    if not set(begun.cured).isdisjoint(brief.nodes):
+        return False
+    if treated.issuperset(brief.nodes):  # a node that is rebooting shows faults that mean nothing
+        return True
+    waits = bool(brief.load.jobs) and not begun.committed
+    bar = gate.closed_to_us(gate.mandate)
+    if waits or (bar and bar.about) or not brief.load.jobs <= set(begun.jobs):
+        return False
+    when = cast(When, chosen.when) if brief.load.jobs else "now"
+    return refusal(situation, when, cast(Remedy, chosen.remedy)) is None
+
+
+def _ruled(
+    brief: _Brief,
+    gate: Gate,
+    ruling: Ruling,
+    decision: Decision,
+    kinds: tuple[str, ...],
+    jobs: tuple[str, ...],
+) -> Plan:
+    asks = ruling.state not in _GOING or (ruling.state == "observed" and decision.needs_approval)
+    free = {"watch", *(["contain"] if ruling.may_contain else [])}
+    steps = tuple(PlanStep(kind=kind, needs_approval=asks and kind not in free) for kind in kinds)
+    nodes = frozenset(brief.nodes if decision.nodes else ()).difference(gate.barred(ruling.mandate))
+    return Plan(brief.incidents, decision, steps, jobs, ruling.state, ruling.detail, ruling.mandate, nodes)
+
+
+def _decision(
+    brief: _Brief,
+    chosen: Option,
+    menu: list[Option],
+    placement: Placement,
+    jobs: tuple[str, ...],
+    gate: Gate,
+    conduct: Conduct,
+) -> Decision:
+    fleet, policy, group, situation = conduct.fleet, conduct.policy, brief.group, brief.situation
+    taken = () if chosen.when == "never" else brief.nodes
+    menu = [chosen, *(option for option in menu if option is not chosen)]
+    unknown = [doubt for one in group[:2] for doubt in doubts(one, placement.spares, fleet, policy)]
+    assumptions = [*unknown, *reasons.chance_of_failure(chosen, situation, policy), *brief.load.assumptions]
+    question = gate.doubt(chosen)
+    return Decision(
         when=chosen.when,
         remedy=chosen.remedy,
         nodes=taken,
-        spares=spares,
-        targets=nodes if not taken and chosen.remedy == situation.eased_by else (),
-        needs_approval=reason is not None,
-        approval_reason=reason,
-        summary=orders.summary(chosen, situation, group, nodes, placement, jobs),
-        why=reasons.why(menu, situation, group, standing, policy),
+        spares=placement.spares,
+        targets=brief.nodes if not taken and chosen.remedy == situation.eased_by else (),
+        needs_approval=question is not None,
+        approval_reason=question and question.reason,
+        waiting_usd_per_hour=round(waiting(situation, policy), 2),
+        summary=orders.summary(chosen, situation, group, brief.nodes, placement, jobs),
+        why=reasons.why(menu, situation, group, brief.standing, policy),
         assumptions=tuple(dict.fromkeys(assumptions))[:_MOST_ASSUMPTIONS],
         options=tuple(menu),
     )
-    if situation.status != "open":
-        return Plan(incidents, decision, (), jobs, placement, None)
-    live = _is_live(standing)
-    asks = reason is not None or policy.mode == "approve" or not live
-    unasked = {"watch"}
-    if situation.effect == "dead" and live and over_budget is None and policy.mode != "approve":
-        unasked.add("contain")  # closing a dead GPU's node to new work loses nothing
-    kinds = [*(["hold_rollout"] if any(d.cohort for d in group) else []), *_steps(chosen, situation, moves)]
-    steps = tuple(PlanStep(kind=kind, needs_approval=asks and kind not in unasked) for kind in kinds)
-    return Plan(incidents, decision, steps, jobs, placement, _state(steps, live, policy))
-
-
-def _approval_reason(chosen: Option, over_budget: int | None, budget: int, policy: Policy) -> str | None:
-    threshold = policy.approval.threshold_usd
-    if over_budget:
-        return f"It would leave {over_budget} nodes out of service, and the budget is {budget}."
-    if chosen.own_usd > threshold:
-        cost, limit = wording.usd(chosen.own_usd), wording.usd(threshold)
-        return f"The plan itself costs {cost}, and the threshold is {limit}."
-    return None
 
 
 def _steps(chosen: Option, situation: Situation, moves: bool) -> list[str]:
@@ -151,11 +219,3 @@ def _steps(chosen: Option, situation: Situation, moves: bool) -> list[str]:
     waits = {"after_job": ["await_job"], "at_checkpoint": ["await_checkpoint"]}.get(chosen.when, [])
     checks = ["validate"] if chosen.remedy in HANDS_ON else []
     return ["contain", *caps, *waits, *(["move_job"] if moves else []), chosen.remedy, *checks, "release"]
-
-
-def _state(steps: tuple[PlanStep, ...], live: bool, policy: Policy) -> str:
-    if policy.mode == "observe":
-        return "observed"
-    if not any(step.needs_approval for step in steps):
-        return "ready"
-    return "awaiting_approval" if live else "held"

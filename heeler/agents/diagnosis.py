@@ -53,11 +53,12 @@ class Diagnosis:
         nodes = frozenset(clue.node for clue in needy or self.standing or [self.root] if clue.node)
         return nodes if nodes or self.root.part.type != "switch" else frozenset(self.blast.nodes)
 
-    def symptoms(self) -> tuple[Symptom, ...]:
-        """The cause's own first, then the rest as they came."""
+    def symptoms(self, node: str | None = None) -> tuple[Symptom, ...]:
+        """The cause's own first, then the rest as they came. With `node`, only what that one showed."""
         groups: dict[tuple[str, int | None, str], list[Clue]] = defaultdict(list)
         for clue in (self.root, *(clue for clue in self.clues if clue is not self.root)):
-            groups[clue.finding.kind, clue.finding.code, clue.name].append(clue)
+            if node in (None, clue.node):
+                groups[clue.finding.kind, clue.finding.code, clue.name].append(clue)
         return tuple(
             Symptom(
                 kind=kind,

@@ -7,10 +7,12 @@ from itertools import count, zip_longest
 from heeler.agents.clues import Clue
 from heeler.agents.decide import Plan
 from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.execute.dossiers import locate
 from heeler.agents.state import Case, State
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Action, BlastRadius, Incident
-from heeler.events.record import batches, digest
+from heeler.events.record import batches, digest, plain
+from heeler.topology.fleet import Fleet
 
 _REPRICED = 0.10  # a price that moves by less than this share is not worth a record
 
@@ -62,8 +64,8 @@ class Docket:
                     update={"component": clue.component, "identity": clue.identity, "incident": incident}
                 )
 
-    def incidents(self, plan: Plan, diagnoses: Mapping[str, Diagnosis]) -> Iterator[Incident]:
-        decision = plan.decision
+    def incidents(self, plan: Plan, diagnoses: Mapping[str, Diagnosis], fleet: Fleet) -> Iterator[Incident]:
+        decision, mandate = plan.decision, self._state.mandates.get(plan.id)
         steps = [step.kind for step in plan.steps]
         signature = digest(
             plan.incidents[0],
@@ -91,6 +93,7 @@ class Docket:
                 opened_at=diagnosis.opened_at,
                 revision=case.incident.revision + (case.plan != signature) if case else 1,
                 cause=diagnosis.cause,
+                location=locate(diagnosis.cause.component, fleet),
                 cohort=cohort
                 and cohort.model_copy(update={"exposed": _fitted(cohort.exposed, _OTHERS_ROOM)}),
                 blast_radius=BlastRadius(
@@ -103,6 +106,8 @@ class Docket:
                 symptoms=diagnosis.symptoms(),
                 action=plan.incidents[0] if plan.state else None,
                 action_state=plan.state,
+                action_detail=plain(plan.detail),
+                approval=mandate and mandate.approval,
             )
             anchor = diagnosis.root.finding.id
             if case is None or _is_news(case.incident, incident):
@@ -121,7 +126,13 @@ class Docket:
             wider = evidence.incident if evidence else None
             status = "merged" if wider else "expired"  # expired: the policy no longer calls it a fault
             if case.incident.status != status or case.incident.action:
-                changes = {"status": status, "merged_into": wider, "action": None, "action_state": None}
+                changes = {
+                    "status": status,
+                    "merged_into": wider,
+                    "action": None,
+                    "action_state": None,
+                    "action_detail": "",
+                }
                 incident = case.incident.model_copy(
                     update={**changes, "time": self._now, "sequence": case.incident.sequence + 1}
                 )
@@ -133,7 +144,10 @@ class Docket:
         published = self._state.actions
         live = {plan.incidents[0]: plan for plan in plans if plan.state}
         for id in sorted(published.keys() - live.keys()):
-            yield published.pop(id).model_copy(update={"time": self._now, "state": "withdrawn"})
+            last = published.pop(id)
+            cured = any(one.action == id and one.result == "cured" for one in self._state.attempts.values())
+            if last.state != "done":
+                yield last.model_copy(update={"time": self._now, "state": "done" if cured else "withdrawn"})
         for id, plan in live.items():
             action = Action(
                 cluster=self._cluster,
@@ -151,8 +165,11 @@ class Docket:
 
 
 def _is_news(old: Incident, new: Incident) -> bool:
-    before, after = old.decision.options[0].total_usd, new.decision.options[0].total_usd
-    return _substance(old) != _substance(new) or abs(after - before) > _REPRICED * before
+    before, after = old.decision.options[0], new.decision.options[0]
+    prices = [(before.total_usd, after.total_usd)]
+    if new.approval and new.approval.answer is None:  # an approval is of the price that was shown
+        prices.append((before.own_usd, after.own_usd))
+    return _substance(old) != _substance(new) or any(abs(b - a) > _REPRICED * a for a, b in prices)
 
 
 def _substance(incident: Incident) -> tuple[object, ...]:
@@ -164,7 +181,10 @@ def _substance(incident: Incident) -> tuple[object, ...]:
         incident.cohort,
         incident.blast_radius,
         incident.symptoms,
+        incident.location,
         incident.action_state,
+        incident.action_detail,
+        incident.approval and incident.approval.model_copy(update={"reason": ""}),  # which quotes prices
         incident.decision.needs_approval,
     )
 

@@ -1,14 +1,14 @@
 """What keeps an owner's state bounded. The audit topic keeps all that is dropped here."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 
 from heeler.agents.clues import Clue
 from heeler.agents.cohorts import may_have_cohort
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.lemons import as_history, is_strike
-from heeler.agents.state import Known, State
+from heeler.agents.state import Known, M, State, Table
 from heeler.events.facts import Checkpoint, Job
 from heeler.events.hardware import Gpus, Guest, Template, Versions
 from heeler.policies.policy import Policy
@@ -18,7 +18,7 @@ from heeler.topology.history import subject
 _REPEATS = 8  # findings kept apart for one message on one part of one incident
 _RECOVERIES = 8  # for one node or sensor: enough to tell a lemon's strikes apart
 _CHECKPOINTS = 2  # for one job: enough to know its interval
-_HISTORY = 32  # accounts of one node's GPUs, or of its versions
+_HISTORY = 32  # accounts of one node's GPUs, of its versions, or of its remedies
 _LOST = timedelta(days=30)  # a running job that no one has mentioned for this long is gone
 
 
@@ -52,6 +52,7 @@ def forget(
     _forget_recoveries(state, troubled, fleet, horizon)
     _forget_jobs(state, {run.id for clue in clues for run in clue.runs}, fleet, horizon)
     _forget_hardware(state, fleet, horizon)
+    _forget_dealings(state, troubled, now - policy.risk.lemon_window, horizon)
 
 
 def _close(state: State, diagnosis: Diagnosis) -> None:
@@ -128,6 +129,24 @@ def _forget_hardware(state: State, fleet: Fleet, horizon: datetime) -> None:
     done += (key for history in histories.values() for _, key in sorted(history)[:-_HISTORY])
     for key in done:
         fleet.forget(state.known.pop(key).dated)
+
+
+def _forget_dealings(state: State, troubled: set[str | None], long_ago: datetime, horizon: datetime) -> None:
+    later: Counter[str] = Counter()
+    for key, attempt in sorted(state.attempts.items(), key=lambda row: (row[1].ended, row[0]), reverse=True):
+        later[attempt.node] += 1
+        if later[attempt.node] > _HISTORY or (attempt.ended < long_ago and attempt.node not in troubled):
+            del state.attempts[key]
+    _drop(state.overrules, lambda node, one: one.time < long_ago and node not in troubled)
+    _drop(state.mandates, lambda action, _: action not in state.cases)
+    _drop(state.spending, lambda _, spend: spend.time < horizon and spend.action not in state.cases)
+    _drop(state.replies, lambda _, reply: reply.time < horizon)
+    _drop(state.memos, lambda _, memo: memo.incident not in state.cases)
+
+
+def _drop(table: Table[M], is_spent: Callable[[str, M], bool]) -> None:
+    for key in [key for key, row in table.items() if is_spent(key, row)]:
+        del table[key]
 
 
 def _is_over(job: Job, known: Known, horizon: datetime) -> bool:

@@ -37,7 +37,7 @@ def gather(findings: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, po
         clue.runs = _runs(clue, fleet)
     _reclassify_widespread(clues, fleet, policy)
     for clue in clues:
-        clue.cleared = recoveries.cleared(clue)
+        recoveries.clear(clue)
         if clue.component.type == "gpu":
             _follow_gpu(clue, fleet)
     return clues

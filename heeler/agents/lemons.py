@@ -54,4 +54,4 @@ def mark_lemons(
             if clue and len(strikes) >= risk.lemon_strikes:
                 clue.strikes = len(strikes)
                 clue.fault = clue.fault.model_copy(update={"remedy": "repair"})
-                clue.cleared = clue.replaced or recoveries.cleared(clue)
+                recoveries.clear(clue)

@@ -5,27 +5,31 @@ from datetime import datetime
 from typing import Literal
 
 from heeler import __version__
-from heeler.agents import stocktaking
+from heeler.agents import answers, mandates, overruling, stocktaking
 from heeler.agents.clues import Clue
+from heeler.agents.conduct import Conduct
 from heeler.agents.correlate import correlate
 from heeler.agents.decide import decide
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.docket import Docket
+from heeler.agents.execute.board import Board
+from heeler.agents.execute.rounds import Rounds
+from heeler.agents.execute.ward import attempt, is_treated
 from heeler.agents.forgetting import forget
-from heeler.agents.state import Evidence, Known, Progress, State
+from heeler.agents.state import ONLY, Evidence, Known, Progress, State
 from heeler.events.audit import AuditRecord
+from heeler.events.commands import Memo, Reply
+from heeler.events.effects import Claim, Effect, Outcome, Treatment
 from heeler.events.facts import Node
 from heeler.events.hardware import Versions
-from heeler.events.inbox import Configuration, Dated, Finding, InboxRecord, Recovery, Snapshot, Tick
+from heeler.events.inbox import Configuration, Dated, Finding, InboxRecord, Order, Recovery, Snapshot, Tick
 from heeler.events.incidents import Action, Incident
 from heeler.events.record import Record, digest
 from heeler.policies.policy import Policy, load_policy
 from heeler.topology.fleet import Fleet
 
-Conclusion = Finding | Incident | Action
+Conclusion = Finding | Incident | Action | Effect | Treatment | Reply
 Output = Conclusion | AuditRecord
-
-_ONLY = ""  # the key in a table of one row
 
 
 def configuration(cluster: str, policy: Policy, time: datetime) -> Configuration:
@@ -47,7 +51,7 @@ class Owner:
 
     @property
     def configuration(self) -> Configuration | None:
-        return self.state.configuration.get(_ONLY)
+        return self.state.configuration.get(ONLY)
 
     @property
     def policy(self) -> Policy:
@@ -86,7 +90,27 @@ class Owner:
                 self._configure(record)
             case Tick():
                 return self._tick(max(record.time, self._progress.now or record.time))
+            case Memo():
+                self.state.memos[f"{record.incident}/{record.keeper}"] = record
+            case _:
+                return self._hear(record)
         return []
+
+    def _hear(self, record: Order | Claim | Outcome) -> list[Conclusion]:
+        """People and workers are answered at once. What follows from that is the next tick's business."""
+        now = max(record.time, self._progress.now or record.time)
+        board = Board(self.state, self.cluster, self.policy.execution, now)
+        replies: list[Reply] = []
+        if isinstance(record, Claim):
+            board.claim(record)
+        elif isinstance(record, Outcome):
+            if board.report(record):
+                self._wake_at(now)
+        else:
+            replies.append(answers.obey(record, Conduct(self.state, self.fleet, self.policy, now), board))
+            if replies[0].accepted:
+                self._wake_at(now)
+        return [*replies, *board.effects]
 
     def _note(self, finding: Finding) -> None:
         old = self.state.evidence.get(finding.id)
@@ -116,6 +140,8 @@ class Owner:
             old = self.state.known.get(key)
             if old is None or (dated.time >= old.dated.time and dated != old.dated):
                 former = _outdated_versions(old.dated, dated) if old else None
+                if old and isinstance(dated.fact, Node):
+                    overruling.notice(old.dated, dated, self.state, self.policy)
                 for fact in filter(None, [former, dated]):
                     self.state.known[fact.key] = Known(dated=fact, received=snapshot.received)
                     self.fleet.learn(fact)
@@ -124,35 +150,52 @@ class Owner:
     def _configure(self, record: Configuration) -> None:
         if self.configuration is None or self.configuration.release != record.release:
             self._advance(segment=self._progress.segment + 1)
-        self.state.configuration[_ONLY], self._policy = record, None
-        if self.state.evidence:
+        before = self.configuration and self.policy
+        self.state.configuration[ONLY], self._policy = record, None
+        if before and (before.mode, before.modes) != (self.policy.mode, self.policy.modes):
+            answers.start_afresh(self.state)
+        if self.state.evidence or self.state.charts or self.policy.execution.validate_every:
             self._settle_from(record.time)
 
     def _tick(self, now: datetime) -> list[Conclusion]:
         state, fleet, policy = self.state, self.fleet, self.policy
         self._advance(now=now, due=None)
-        findings = (evidence.placed for evidence in state.evidence.values())
+        treated = [chart for chart in state.charts.values() if is_treated(chart, state)]
         diagnoses, loose = correlate(
-            findings, state.recoveries.values(), state.strikes.values(), fleet, policy, now
+            (evidence.placed for evidence in state.evidence.values()),
+            state.recoveries.values(),
+            [*state.attempts.values(), *(attempt(chart, "under_way", now) for chart in treated)],
+            state.strikes.values(),
+            fleet,
+            policy,
+            now,
         )
         docket = Docket(state, self.cluster, now)
         published = [diagnosis for diagnosis in diagnoses if docket.is_published(diagnosis)]
         new = [diagnosis for diagnosis in diagnoses if not docket.is_published(diagnosis)]
         settled = docket.identify([*published, *self._settled(new, now)])
         loose = [clue for clue in loose if self._is_time(self._settles([clue]), now)]
-        held = {id: case.incident.decision.spares for id, case in state.cases.items()}
-        plans = list(decide(settled, held, fleet, policy))
+        conduct = Conduct(state, fleet, policy, now)
+        plans = list(decide(settled, conduct, frozenset(chart.node for chart in treated)))
+        turns = mandates.record(plans, conduct)
+        rounds = Rounds(self.cluster, conduct, diagnoses, plans)
+        plans, progress = rounds.make(settled)
 
         outputs: list[Conclusion] = list(docket.findings(loose, None))
         for id, diagnosis in settled.items():
             outputs += docket.findings(diagnosis.clues, id)
         for plan in plans:
-            outputs += docket.incidents(plan, settled)
+            outputs += docket.incidents(plan, settled, fleet)
         outputs += docket.absorbed(settled)
         outputs += docket.actions(plans)
+        outputs += progress
 
         forget(state, settled, loose, fleet, policy, now)
-        if state.evidence or state.cases:
+        for finding in rounds.findings:
+            self._note(finding)
+        for time in (*turns, *rounds.ward.wakes):
+            self._wake_at(time)
+        if state.evidence or state.cases or state.charts or state.tasks:
             self._wake_at(now + policy.correlation.review)
         return outputs
 
@@ -205,10 +248,10 @@ class Owner:
 
     @property
     def _progress(self) -> Progress:
-        return self.state.progress.get(_ONLY) or Progress()
+        return self.state.progress.get(ONLY) or Progress()
 
     def _advance(self, **changes: object) -> None:
-        self.state.progress[_ONLY] = self._progress.model_copy(update=changes)
+        self.state.progress[ONLY] = self._progress.model_copy(update=changes)
 
 
 def _outdated_versions(old: Dated, new: Dated) -> Dated | None:

@@ -34,7 +34,10 @@ def why(
     chosen, *rivals = (option for option in menu if option.allowed)
     reason = _constraint(situation, group, standing, policy)
     rivals = [rival for rival in rivals if rival.when != "never" or chosen.when != "never"]
-    if rivals:
+    if rivals and rivals[0].total_usd < chosen.total_usd:  # a person chose it, or no one answered
+        extra = usd(chosen.total_usd - rivals[0].total_usd)
+        reason += f" {_capital(_label(chosen))} costs {extra} more than {_label(rivals[0])}."
+    elif rivals:
         rival = next((other for other in rivals if other.when != chosen.when), rivals[0])
         saving = rival.total_usd - chosen.total_usd
         comparison = f"{usd(saving)} less than" if saving else "no more than"
@@ -67,6 +70,9 @@ def _constraint(
     if situation.status == "resolved":
         cleared = max(clue.cleared for clue in group[0].clues if clue.cleared)
         root = group[0].root
+        if cure := root.cure:
+            remedy = _REMEDIES.get(cure.remedy, "a remedy")
+            return f"It had {remedy} at {cure.remedied:%Y-%m-%d %H:%M} UTC, and the fault has not come back."
         how = "Its sensor cleared it or the node rebooted" if root.finding.sensor else "The node rebooted"
         if root.finding.polled or root.cleared == root.replaced:
             how = "It was seen to be well" if root.cleared != root.replaced else "The GPU was replaced"
@@ -78,6 +84,10 @@ def _constraint(
         return (
             f"It has failed this way {strikes} times in {span(policy.risk.lemon_window)}, so it is a lemon."
         )
+    if failed := next((clue.outlived for clue in standing if clue.outlived), None):
+        tried = _capital(_REMEDIES.get(failed.remedy, "a remedy"))
+        came_to = "could not be tried" if failed.result == "untried" else "did not cure it"
+        return f"{tried} {came_to}, so it needs {_REMEDIES[situation.least]}."
     if cohort := group[0].cohort:
         return (
             f"It struck {cohort.affected:,} of the {cohort.members:,} nodes that share this version. "

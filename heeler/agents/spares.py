@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from heeler.agents.conduct import Conduct
 from heeler.agents.diagnosis import Diagnosis
 from heeler.policies.catalogue import HANDS_ON
 from heeler.topology.blast import nodes_behind
@@ -29,11 +30,12 @@ class Placement(NamedTuple):
 
 
 class Spares:
-    def __init__(self, fleet: Fleet, diagnoses: Iterable[Diagnosis], promised: Mapping[str, str]) -> None:
+    def __init__(self, conduct: Conduct, diagnoses: Iterable[Diagnosis], promised: Mapping[str, str]) -> None:
         """`promised` maps each spare that a published plan holds to one of that plan's incidents."""
-        self.fleet, self.promised = fleet, promised
-        self.taken: set[str] = set()
-        self.shunned: set[str] = set()  # a last resort: they run a bad version, or their leaf lacks uplinks
+        self._conduct, self.fleet, self.promised = conduct, conduct.fleet, promised
+        self.taken = set(conduct.state.charts)
+        # A last resort: they are on probation or restricted, run a bad version, or their leaf lacks uplinks.
+        self.shunned = {mark.node for mark in conduct.state.marks.values()}
         self._dead: set[str | None] = set()  # whose work has no place yet
         self._moved: set[str] = set()
         for diagnosis in (diagnosis for diagnosis in diagnoses if diagnosis.status == "open"):
@@ -100,7 +102,7 @@ class Spares:
         for machine in sorted(
             idle, key=lambda m: (not m.spare, m.name not in fleet.fabric.cabling.cables, m.name)
         ):
-            if machine.gpus != 0 and not machine.tray and not fleet.hosts_guests(machine.name):
+            if machine.gpus != 0 and not machine.tray and self._conduct.may_lend(machine.name):
                 for shelf in (*self.places(machine.name), ("domain", fleet.fabric.domains.get(machine.name))):
                     if machine.spare or shelf[:1] != ("marked",):
                         shelves[shelf].append(machine.name)

@@ -4,11 +4,15 @@ from collections.abc import Iterable, Iterator, MutableMapping
 from datetime import datetime
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
+from heeler.agents.dealings import Assignment, Attempt, Chart, Mandate, Mark, Overrule, Spend, Stamp
+from heeler.events.commands import Memo, Pause, Reply
 from heeler.events.inbox import Configuration, Dated, Finding, Recovery
 from heeler.events.incidents import Action, Incident
 from heeler.events.record import Model
 
 M = TypeVar("M", bound=Model)
+
+ONLY = ""  # the key in a table of one row
 
 
 class Row(NamedTuple):
@@ -24,6 +28,7 @@ class Progress(Model):
     sequence: int = 0
     segment: int = 0
     head: str = ""  # the hash of the latest audit record
+    treatments: int = 0  # how many have been published
 
 
 class Evidence(Model):
@@ -70,6 +75,9 @@ class Table(MutableMapping[str, M], Generic[M]):
         del self._rows[key]
         self._changed.add(key)
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._rows
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._rows)
 
@@ -102,10 +110,31 @@ class State:
         self.strikes = Table(Finding)  # the causes of closed incidents, kept to recognise lemons and cohorts
         self.cases = Table(Case)
         self.actions = Table(Action)  # the live ones, without their lists of names
+        self.mandates = Table(Mandate)  # by action
+        self.spending = Table(Spend)
+        self.charts = Table(Chart)  # by node, as are the next two
+        self.overrules = Table(Overrule)
+        self.validated = Table(Stamp)
+        self.tasks = Table(Assignment)
+        self.attempts = Table(Attempt)
+        self.marks = Table(Mark)
+        self.replies = Table(Reply)  # to the commands that were accepted, so that a repeat is known
+        self.pauses = Table(Pause)
+        self.memos = Table(Memo)
         self._tables: dict[str, Table[Any]] = dict(vars(self))
         for table, key, value in rows:
             if value is not None:
                 self._tables[table].load(key, value)
+
+    @property
+    def pause(self) -> Pause | None:
+        return self.pauses.get(ONLY)
+
+    def count(self) -> int:
+        """The next treatment's `sequence`."""
+        progress = self.progress.get(ONLY) or Progress()
+        self.progress[ONLY] = progress.model_copy(update={"treatments": progress.treatments + 1})
+        return progress.treatments + 1
 
     def rows(self) -> list[Row]:
         return [Row(name, *row) for name, table in self._tables.items() for row in table.rows()]

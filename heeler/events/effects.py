@@ -110,7 +110,7 @@ class Treatment(Record):
     action: str
     remedy: str  # `validate` for a node that is only being checked
     step: str | None = None
-    state: str  # `running`, `waiting`, `stuck`, `probation`, `done`, `failed` or `cancelled`
+    state: str  # `running`, `waiting`, `stuck`, `done`, `failed` or `cancelled`
     detail: str = ""
     closed: bool = False  # by Heeler
     started: Time

@@ -1,6 +1,7 @@
 """Where, when and how far Heeler may act, and who else acts on the same nodes."""
 
 import re
+from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -80,4 +81,7 @@ class Execution(Section):
     validate_every: Duration
     validate_at_once: Annotated[int, Field(ge=1)]
     deadline: Period
-    deadlines: dict[Literal["move_job", "reset_gpu", "reboot", "diagnose", "validate"], Period]
+    deadlines: dict[Literal["await_job", "move_job", "reset_gpu", "reboot", "diagnose", "validate"], Period]
+
+    def deadline_of(self, step: str) -> timedelta:
+        return next((time for name, time in self.deadlines.items() if name == step), self.deadline)

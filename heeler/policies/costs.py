@@ -78,6 +78,17 @@ def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> C
     return Cost(rate * lost, rate * situation.gpus * (outage - wait) + parts, operator, own)
 
 
+def waiting(situation: Situation, policy: Policy) -> float:
+    """What the next hour costs if nothing is done in it."""
+    if situation.status != "open":
+        return 0
+    if situation.effect in ("dead", "unsafe"):
+        return policy.prices.gpu_hour * max(situation.gpus, sum(work.gpus for work in situation.work))
+    slowed = sum(work.gpus * _slowdown(situation, work) for work in situation.work) * _lasting(situation, 1)
+    crashes = sum(_crash(work, policy) for work in situation.work) * _crash_chance(situation, 1, policy)
+    return policy.prices.gpu_hour * (slowed + crashes)
+
+
 def caps_first(situation: Situation, when: str, remedy: str) -> bool:
     """Work that waits on a hot node to be moved is capped in the meantime."""
     waits = remedy in HANDS_ON and when in ("after_job", "at_checkpoint")

@@ -58,6 +58,10 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
             when == "at_checkpoint" and not any(w.interval and not w.stopped for w in s.work)
         ),
     ),
+    (
+        "The checkpoint that it waited for did not come.",
+        lambda s, when, remedy: when == "at_checkpoint" and s.missed_checkpoint,
+    ),
 )
 
 

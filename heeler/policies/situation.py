@@ -40,6 +40,7 @@ class Situation:
     cohort: bool = False  # the nodes' versions are to blame
     application: bool = False
     lemon: bool = False
+    missed_checkpoint: bool = False  # one that a plan waited for did not come
     status: Literal["open", "resolved", "expired"] = "open"
 
     @property

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from heeler.agents.owner import Output
 from heeler.events.audit import AuditRecord
+from heeler.events.commands import Reply
+from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Action, Incident
 from heeler.events.signals import Signal
@@ -41,5 +43,9 @@ def route(output: Output) -> tuple[Topic, str]:
             return Topic.INCIDENTS, f"{output.cluster}/{output.id}"
         case Action():
             return Topic.ACTIONS, f"{output.cluster}/{output.id}"
+        case Effect() | Reply():
+            return Topic.OUTCOMES, f"{output.cluster}/{output.id}"
+        case Treatment():
+            return Topic.OUTCOMES, f"{output.cluster}/{output.node}"
         case AuditRecord():
             return Topic.AUDIT, output.cluster

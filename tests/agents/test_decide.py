@@ -135,7 +135,7 @@ def test_a_live_source_confirms_an_import():
         Live(mode="auto")
         .hear(Scene().xid("n1", 79), 0, imported=True)
         .hear(Scene().xid("n1", 79), MINUTE)
-        .wait(HOUR)
+        .wait(5 * MINUTE)
     )
     assert [(action.state, action.revision) for action in live.actions] == [("held", 1), ("ready", 1)]
     assert live.incidents[0].symptoms[0].count == 1
@@ -144,7 +144,7 @@ def test_a_live_source_confirms_an_import():
 def test_changing_the_mode_decides_afresh():
     live = Live().hear(Scene().xid("n1", 79), 0).wait(MINUTE)
     live.configure(MINUTE, mode="auto")
-    assert [action.state for action in live.wait(HOUR).actions] == ["observed", "ready"]
+    assert [action.state for action in live.wait(5 * MINUTE).actions] == ["observed", "ready"]
 
 
 @pytest.mark.parametrize(("warning", "rest"), [(92, ("never", ())), (63, ("after_job", tuple(nodes(2, 6))))])

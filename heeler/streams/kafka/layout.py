@@ -9,6 +9,8 @@ from aiokafka.partitioner import murmur2
 
 from heeler.agents.owner import Output
 from heeler.events.audit import AuditRecord
+from heeler.events.commands import Reply
+from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Finding, InboxRecord
 from heeler.events.incidents import Action, Incident
 from heeler.events.record import Record
@@ -111,6 +113,10 @@ def _filters(output: Output) -> dict[str, str]:
             return {"kind": output.cause.kind, "origin": output.cause.origin, "status": output.status}
         case Action():
             return {"remedy": output.remedy, "state": output.state}
+        case Effect() | Treatment():
+            return {"state": output.state}
+        case Reply():
+            return {"state": "accepted" if output.accepted else "refused"}
         case AuditRecord():
             return {"direction": output.direction}
 

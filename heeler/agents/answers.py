@@ -1,0 +1,203 @@
+"""What a person's command changes, and the reply that it gets."""
+
+from heeler.agents.conduct import Conduct
+from heeler.agents.dealings import Attempt, Mandate
+from heeler.agents.execute import inspections
+from heeler.agents.execute.board import Board
+from heeler.agents.execute.ward import is_treated
+from heeler.agents.state import ONLY, State
+from heeler.errors import BadInput
+from heeler.events.commands import Answer, Handback, Inspection, Opinion, Pause, Reply
+from heeler.events.inbox import Order
+from heeler.events.incidents import Approval, Incident, Option
+from heeler.events.record import plain
+from heeler.topology import hostlist
+from heeler.topology.wording import named_nodes
+
+_MOST_INSPECTED = 10_000
+
+
+class _Refused(Exception):
+    pass
+
+
+def obey(command: Order, conduct: Conduct, board: Board) -> Reply:
+    replies = conduct.state.replies
+    try:
+        if command.id in replies:
+            raise _Refused("That has been heard already.")
+        accepted, text = True, _obey(command, conduct, board)
+    except _Refused as refusal:
+        accepted, text = False, str(refusal)
+    reply = Reply(
+        cluster=command.cluster,
+        time=command.time,
+        id=command.id,
+        command=command.type,
+        by=command.by,
+        via=command.via,
+        incident=command.incident if isinstance(command, Answer | Opinion) else None,
+        accepted=accepted,
+        text=plain(text, 1000),
+    )
+    if accepted:
+        replies[command.id] = reply
+    return reply
+
+
+def start_afresh(state: State) -> None:
+    """Nothing that was agreed before counts, but a remedy that has begun is seen through."""
+    begun = {chart.action for chart in state.charts.values() if is_treated(chart, state)}
+    for action in state.mandates.keys() - begun:
+        old = state.mandates[action]
+        if not (old.approval and old.approval.answer == "rejected"):
+            state.mandates[action] = Mandate(declined=old.declined)
+
+
+def _obey(command: Order, conduct: Conduct, board: Board) -> str:
+    match command:
+        case Answer():
+            return _answer(command, conduct.state)
+        case Pause():
+            return _pause(command, conduct.state)
+        case Handback():
+            return _hand_back(command, conduct, board)
+        case Inspection():
+            return _inspect(command, conduct)
+        case Opinion():
+            return f"Noted: Heeler was {'right' if command.right else 'wrong'} about {command.incident}."
+
+
+def _answer(answer: Answer, state: State) -> str:
+    incident, mandate = _questioned(answer, state)
+    asked = mandate.approval or Approval(about="person", reason="A person chose.", asked_at=answer.time)
+    given = {"by": answer.by, "via": answer.via, "answered_at": answer.time, "overdue": False}
+    if not answer.approve:
+        approval = asked.model_copy(update={**given, "answer": "rejected"})
+        changes: dict[str, object] = {"approval": approval, "declined": True, "option": None, "begun": None}
+        text = f"Rejected: {incident.decision.summary}"
+    else:
+        option = _option(answer, incident)
+        approval = asked.model_copy(update={**given, "answer": "approved"})
+        changes = {"approval": approval, "option": (option.when, option.remedy), "own_usd": option.own_usd}
+        same = option is incident.decision.options[0]
+        named = f"{option.remedy} ({option.when})".replace("_", " ")
+        text = f"Approved: {incident.decision.summary if same else named}"
+    state.mandates[incident.action or ""] = mandate.model_copy(update=changes)
+    return text
+
+
+def _questioned(answer: Answer, state: State) -> tuple[Incident, Mandate]:
+    if answer.refusal is not None:
+        raise _Refused(answer.refusal)
+    if (case := state.cases.get(answer.incident)) is None:
+        raise _Refused(f"There is no open incident {answer.incident}.")
+    incident = case.incident
+    if incident.action is None or (mandate := state.mandates.get(incident.action)) is None:
+        raise _Refused(f"{incident.id} is {incident.status}, and has no plan.")
+    if incident.revision != answer.revision:
+        raise _Refused(f"That was revision {answer.revision}, and the plan is now at {incident.revision}.")
+    if incident.action_state in ("observed", "paused"):
+        raise _Refused("Heeler is paused." if state.pause else "This plan is only observed, and cannot run.")
+    before = mandate.approval
+    if before is None and (answer.when is None or mandate.begun):
+        raise _Refused(f"The plan asks nothing. {incident.action_detail}")
+    # A rejection can be taken back, but not by whoever clicked a moment later.
+    retracts = answer.approve and answer.via != "slack"
+    if before and (before.answer == "approved" or (before.answer == "rejected" and not retracts)):
+        raise _Refused(f"{before.by} has {before.answer} it already.")
+    if (
+        before
+        and before.answer == "expired"
+        and (answer.when is None or (mandate.begun and mandate.begun.committed))
+    ):
+        raise _Refused("No one answered in time, and an option that needs no approval was taken.")
+    return incident, mandate
+
+
+def _option(answer: Answer, incident: Incident) -> Option:
+    options = incident.decision.options
+    if answer.when is None and answer.remedy is None:
+        return options[0]
+    option = next((one for one in options if (one.when, one.remedy) == (answer.when, answer.remedy)), None)
+    if option is None:
+        raise _Refused(f"{answer.remedy} ({answer.when}) is not among the options.")
+    if not option.allowed:
+        raise _Refused(f"That option is ruled out. {option.refusal}")
+    return option
+
+
+def _pause(command: Pause, state: State) -> str:
+    if command.paused == (state.pause is not None):
+        return "Heeler was paused already." if command.paused else "Heeler was not paused."
+    if command.paused:
+        state.pauses[ONLY] = command
+        return "Paused: no effect will begin until `heeler resume`."
+    del state.pauses[ONLY]
+    start_afresh(state)
+    return "Resumed: every open incident is decided afresh."
+
+
+def _hand_back(command: Handback, conduct: Conduct, board: Board) -> str:
+    state, node = conduct.state, conduct.fleet.roster.name(command.node)
+    chart = state.charts.get(node)
+    shown = chart.shown if chart else None
+    if chart and shown and shown.step and (shown.state == "stuck" or shown.step == "repair"):
+        if not command.done and shown.state != "stuck":
+            raise _Refused(f"{node} is not stuck. {shown.detail}")
+        for id in (id for id in chart.awaits if id in state.tasks):
+            if command.done:
+                board.finish(id, command.by)
+            else:
+                board.reopen(id)
+        by_hand = command.done and (not chart.awaits or shown.step == "repair")
+        changes = {"handed": command.time} if by_hand else {} if chart.awaits else {"since": command.time}
+        state.charts[node] = chart.model_copy(update={**changes, "awaits": ()})
+        step = shown.step.replace("_", " ")
+        return f"The step '{step}' on {node} {'counts as done' if command.done else 'will be tried again'}."
+    if not command.done or (chart and is_treated(chart, state)):
+        raise _Refused(f"{node} is not waiting for a person. {shown.detail if shown else ''}")
+    return _mended_by_hand(node, command, state)
+
+
+def _mended_by_hand(node: str, command: Handback, state: State) -> str:
+    """Someone has done what no plan of Heeler's did, as they always must in `observe`."""
+    open = (case.incident for case in state.cases.values() if case.incident.status == "open")
+    about = [i for i in open if node in (i.cause.component.node, *i.decision.nodes, *i.decision.targets)]
+    if not about:
+        raise _Refused(f"No open incident is about {node}.")
+    state.attempts[f"{node}/{command.id}"] = Attempt(
+        node=node,
+        action=about[0].id,
+        remedy="repair",
+        remedied=command.time,
+        ended=command.time,
+        result="cured",
+        detail=f"{command.by} did it.",
+    )
+    return f"{node} counts as repaired. A fault that a source keeps looking at stays until it is seen gone."
+
+
+def _inspect(command: Inspection, conduct: Conduct) -> str:
+    state, roster = conduct.state, conduct.fleet.roster
+    try:
+        if not 0 < hostlist.count(command.nodes) <= _MOST_INSPECTED:
+            raise BadInput(f"Name from 1 to {_MOST_INSPECTED:,} nodes.")
+    except BadInput as error:
+        raise _Refused(str(error)) from None
+    nodes = list(dict.fromkeys(map(roster.name, hostlist.expand(command.nodes))))
+    if state.pause:
+        raise _Refused("Heeler is paused.")
+    if unknown := [node for node in nodes if node not in roster]:
+        raise _Refused(f"No inventory or scheduler has named {named_nodes(unknown)}.")
+    if conduct.mode(nodes, (), "validate") == "observe":
+        raise _Refused('Heeler only observes. To allow this alone, add [[modes]] with remedy = "validate".')
+    if taken := [node for node in nodes if node in state.charts]:
+        raise _Refused(f"Heeler is already at work on {named_nodes(taken)}.")
+    if leased := [node for node in nodes if conduct.is_leased(node)]:
+        raise _Refused(f"A tenant holds {named_nodes(leased)}.")
+    if reason := next(filter(None, map(conduct.off_limits, nodes)), None):
+        raise _Refused(reason)
+    for node in nodes:
+        inspections.admit(node, command.id, conduct)
+    return f"Validating {named_nodes(nodes)}."

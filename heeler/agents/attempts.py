@@ -1,0 +1,33 @@
+"""What a failed remedy means for the evidence."""
+
+from collections.abc import Iterable
+
+from heeler.agents.clues import Clue, Recoveries
+from heeler.agents.dealings import Attempt
+from heeler.policies.catalogue import HANDS_ON, REMEDIES, Remedy
+from heeler.policies.policy import Policy
+
+_NEXT: dict[Remedy, Remedy] = {"reset_gpu": "reboot"}
+
+
+def escalate(clues: Iterable[Clue], recoveries: Recoveries, policy: Policy) -> None:
+    """A fault that has outlived a remedy needs a stronger one."""
+    for clue in clues:
+        failed = [one for one in recoveries.attempts_on(clue.node) if _outlived(clue, one, policy)]
+        if not failed:
+            continue
+        clue.outlived = last = max(failed, key=lambda one: (REMEDIES.index(one.remedy), one.ended))
+        stronger = _NEXT.get(last.remedy, "diagnose" if clue.cohort else "repair")
+        changes: dict[str, object] = {"remedy": max(stronger, clue.fault.remedy, key=REMEDIES.index)}
+        if last.result == "failed" and clue.fault.effect != "dead":
+            changes["effect"] = "unsafe"
+        clue.fault = clue.fault.model_copy(update=changes)
+        recoveries.clear(clue)
+
+
+def _outlived(clue: Clue, attempt: Attempt, policy: Policy) -> bool:
+    if attempt.result in ("failed", "untried"):
+        return clue.finding.id in attempt.findings
+    back = attempt.remedied < clue.finding.last and clue.time <= attempt.ended + policy.execution.probation
+    same = clue.kind in attempt.faults and clue.fault.remedy in HANDS_ON
+    return attempt.result == "cured" and back and same

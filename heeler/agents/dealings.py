@@ -1,0 +1,131 @@
+"""What an owner remembers of its plans: who allowed them, how far they have got, and what came of them."""
+
+from datetime import datetime
+from typing import Literal
+
+from heeler.events.effects import Result, Task, Treatment
+from heeler.events.incidents import Approval, Decision
+from heeler.events.record import Model
+from heeler.policies.catalogue import Remedy
+
+
+class Begun(Model):
+    decision: Decision
+    steps: tuple[str, ...]
+    jobs: tuple[str, ...]
+    committed: bool = False  # it has stopped waiting, and work is leaving or has left
+    cured: tuple[str, ...] = ()  # the nodes that it has finished with
+
+
+class Mandate(Model):
+    """What people, and the passing of time, have said of one plan."""
+
+    scope: str = ""  # a digest of the nodes, jobs and need for which an answer was given
+    approval: Approval | None = None
+    option: tuple[str, str] | None = None  # the `when` and `remedy` that were approved...
+    own_usd: float = 0  # ...and the price that the approver saw
+    declined: bool = False  # someone has rejected it, so no later revision runs unasked
+    waiting: bool = False  # for an answer, with the clock running
+    missed_checkpoint: bool = False
+    begun: Begun | None = None
+
+
+class Spend(Model):
+    """What a plan took without asking."""
+
+    time: datetime
+    action: str
+    nodes: int
+    usd: float
+
+
+class Overrule(Model):
+    """Someone else closed or opened a node that a plan was about."""
+
+    time: datetime
+    reason: str | None  # that of their drain; None if they opened it
+    by_person: bool
+
+
+class Attempt(Model):
+    """One remedy on one node."""
+
+    node: str
+    action: str
+    remedy: Remedy
+    findings: tuple[str, ...] = ()  # those that it was meant to answer
+    faults: tuple[str, ...] = ()
+    remedied: datetime  # a fault that shows after this has outlived it
+    ended: datetime
+    result: Literal["under_way", "cured", "failed", "untried"]
+    detail: str = ""
+
+
+class Assignment(Model):
+    """A task, and what has become of it."""
+
+    task: Task
+    wanted: bool = True
+    errand: bool = False  # no step waits for it, so it stays wanted until it is finished
+    patience: datetime  # how long it may be blocked
+    turn: int = 0  # the claims granted so far
+    claim: str | None = None
+    claimed: datetime | None = None
+    not_before: datetime | None = None
+    errors: int = 0
+    result: Result | Literal["timed_out"] | None = None
+    detail: str = ""
+    boot: str | None = None
+    changed: datetime
+
+    @property
+    def touched(self) -> bool:
+        """Whether the effect has happened or may have."""
+        return self.claim is not None or self.task.unsettled or self.result is not None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.result in ("done", "needless")
+
+
+class Chart(Model):
+    """A node in Heeler's care. It outlives its plan until the node is handed back."""
+
+    node: str
+    action: str
+    started: datetime
+    round: int = 0  # rises each time that it starts its steps again
+    when: str = "now"
+    remedy: Remedy | Literal["validate"] = "none"
+    steps: tuple[str, ...] = ()  # those that it may take
+    done: tuple[str, ...] = ()
+    since: datetime  # when the present step began
+    jobs: tuple[str, ...] = ()
+    spares: tuple[str, ...] = ()
+    findings: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    grave: bool = False  # it may not go back untested
+    closed: datetime | None = None
+    adopted: str | None = None
+    boot: str | None = None
+    remedied: datetime | None = None
+    took_spare: bool = False
+    scheduled: bool = False  # a routine check, which gives way to any job
+    handed: datetime | None = None  # when a person said that the present step was done
+    awaits: tuple[str, ...] = ()  # the tasks that a person would do or have tried again
+    shown: Treatment | None = None
+
+
+class Mark(Model):
+    """A label or a power cap that Heeler has put on a node, and must take off."""
+
+    node: str
+    kind: Literal["restricted", "probation", "power_cap"]
+    action: str
+    since: datetime
+    until: datetime | None = None  # None while a plan wants it
+    placed: bool = False
+
+
+class Stamp(Model):
+    time: datetime

@@ -1,0 +1,62 @@
+"""What a technician, a vendor or a tenant is told."""
+
+from collections.abc import Sequence
+
+from heeler.agents.clues import Clue
+from heeler.agents.conduct import Conduct
+from heeler.agents.diagnosis import Diagnosis
+from heeler.events.component import Component
+from heeler.events.effects import Dossier
+from heeler.events.incidents import Location
+from heeler.topology.fleet import Fleet
+
+_MOST_HISTORY = 20
+_MOST_JOBS = 100
+
+
+def locate(part: Component, fleet: Fleet) -> Location | None:
+    if part.node is None:
+        return Location(rack=part.id) if part.type == "rack" else None
+    gpu = fleet.identities.find(part.node, part.id) if part.type in ("gpu", "pcie_link") else None
+    rack = fleet.roster[part.node].rack
+    if gpu is None:
+        return Location(rack=rack) if rack else None
+    return Location(rack=rack, slot=gpu.slot or gpu.id, serial=gpu.serial, uuid=gpu.uuid)
+
+
+def dossier(
+    diagnosis: Diagnosis, summary: str, jobs: Sequence[str], conduct: Conduct, clue: Clue | None = None
+) -> Dossier:
+    """`clue` narrows it to one node of an incident that has many."""
+    cause = diagnosis.cause
+    part = clue.component if clue and cause.component.node != clue.node else cause.component
+    return Dossier(
+        cause=cause,
+        summary=summary,
+        location=locate(part, conduct.fleet),
+        symptoms=diagnosis.symptoms(clue.node if clue else None),
+        history=_history(part.node, conduct),
+        jobs=tuple(jobs[:_MOST_JOBS]),
+    )
+
+
+def _history(node: str | None, conduct: Conduct) -> tuple[str, ...]:
+    state = conduct.state
+    closed = (f for f in state.strikes.values() if f.component.node == node)
+    lately = (case.incident for case in state.cases.values() if case.incident.status == "resolved")
+    lines = {
+        *((one.time, f"{one.component.id}: {conduct.policy.catalogue[one.fault].title}") for one in closed),
+        *(
+            (i.opened_at, f"{i.cause.component.id}: {i.cause.title}")
+            for i in lately
+            if i.cause.component.node == node
+        ),
+        *(
+            (one.ended, f"{one.remedy.replace('_', ' ')}: {one.result}. {one.detail}".strip())
+            for one in state.attempts.values()
+            if one.node == node
+        ),
+    }
+    return tuple(
+        f"{time:%Y-%m-%d %H:%M} UTC, {text}" for time, text in sorted(lines)[-_MOST_HISTORY:] if node
+    )

@@ -1,0 +1,48 @@
+"""The steps that take no node out: notices, and marks on nodes that stay in service."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from heeler.agents.dealings import Assignment
+from heeler.agents.decide import Plan
+from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.execute.board import task_id, trouble
+from heeler.agents.execute.dossiers import dossier
+from heeler.agents.execute.marks import KINDS
+from heeler.agents.execute.ward import Ward
+from heeler.events.effects import Kind
+
+_NOTICES: dict[str, Kind] = {"notify": "notify", "hold_rollout": "hold_rollout"}
+
+
+def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], ward: Ward) -> Plan:
+    """The plan, with what has come of them."""
+    decision, conduct = plan.decision, ward.conduct
+    for node in (*decision.targets, *decision.nodes) if plan.state else ():
+        for kind in KINDS.values():
+            ward.marks.keep(node, kind)
+    if plan.state != "ready":
+        return plan
+    tasks: list[Assignment] = []
+    for step in plan.steps:
+        if notice := _NOTICES.get(step.kind):
+            diagnosis = diagnoses[plan.id]
+            id = task_id(notice, plan.id, diagnosis.cause.kind)
+            told = None if _is_set(id, ward) else dossier(diagnosis, decision.summary, plan.jobs, conduct)
+            tasks.append(
+                ward.board.want(id, notice, plan.id, node=diagnosis.cause.component.node, dossier=told)
+            )
+        elif step.kind in KINDS:
+            nodes = (node for node in decision.targets if not conduct.off_limits(node))
+            tasks += (ward.marks.want(node, KINDS[step.kind], plan.id) for node in nodes)
+    if failed := [one for one in tasks if one.result and not one.succeeded and one.result != "unsupported"]:
+        return replace(plan, state="stuck", detail=trouble(failed[0]))
+    if decision.nodes or not tasks or not all(one.result for one in tasks):
+        return plan
+    skipped = (trouble(one) for one in tasks if one.result == "unsupported")
+    return replace(plan, state="done", detail=next(skipped, ""))
+
+
+def _is_set(id: str, ward: Ward) -> bool:
+    assignment = ward.conduct.state.tasks.get(id)
+    return assignment is not None and assignment.wanted

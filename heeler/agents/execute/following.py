@@ -1,0 +1,129 @@
+"""Give each node the steps that its plan now allows, or those that hand it back once no plan wants it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from heeler.agents.dealings import Chart
+from heeler.agents.decide import Plan
+from heeler.agents.execute.steps import spelled_out
+from heeler.agents.execute.ward import Verdict, Ward, is_treated, node_task
+from heeler.agents.state import State
+from heeler.policies.catalogue import HANDS_ON, REMEDIES
+
+_MOST_FINDINGS = 64
+_IDLE = ("observed", "paused")
+
+
+def follow(plans: Iterable[Plan], ward: Ward) -> dict[str, Verdict]:
+    """Returns the nodes on which nothing may be done just now, and why."""
+    conduct, charts = ward.conduct, ward.conduct.state.charts
+    taking = {
+        node: plan for plan in plans for node in plan.decision.nodes if node in plan.nodes or node in charts
+    }
+    for node, plan in taking.items():
+        if node not in charts and node in plan.nodes and _allowed(plan):
+            charts[node] = Chart(node=node, action=plan.id, started=conduct.now, since=conduct.now)
+    halted = {}
+    for node, chart in sorted(charts.items()):
+        if not is_treated(chart, conduct.state) and not is_releasing(chart, conduct.state):
+            changes = _changes(chart, taking.get(node), ward)
+            if any(getattr(chart, key) != value for key, value in changes.items()):
+                chart = charts[node] = chart.model_copy(update=changes)
+        if verdict := _halt(chart, taking.get(node), ward):
+            halted[node] = verdict
+            charts[node] = chart.model_copy(update={"since": conduct.now})  # no deadline runs meanwhile
+    return halted
+
+
+def is_releasing(chart: Chart, state: State) -> bool:
+    assignment = state.tasks.get(node_task(chart, "release"))
+    return assignment is not None and assignment.touched
+
+
+def spend_mandate(chart: Chart, state: State) -> None:
+    """An approval is for one go at a node, whatever fault it shows next."""
+    if (mandate := state.mandates.get(chart.action)) and mandate.begun:
+        begun = mandate.begun.model_copy(update={"cured": (*mandate.begun.cured, chart.node)})
+        state.mandates[chart.action] = mandate.model_copy(update={"begun": begun, "scope": ""})
+
+
+def farewell(chart: Chart) -> str:
+    passed = "It passed validation" if "validate" in chart.done else "It needs nothing more"
+    if chart.adopted is not None:
+        return f"{passed}, and is left to whoever closed it."
+    return f"{passed}, and is back in service."
+
+
+def _allowed(plan: Plan) -> list[str]:
+    return [] if plan.state in _IDLE else [step.kind for step in plan.steps if not step.needs_approval]
+
+
+def _changes(chart: Chart, plan: Plan | None, ward: Ward) -> dict[str, Any]:
+    clues = ward.clues(chart.node)
+    grave = any(clue.fault.effect in ("dead", "unsafe") for clue in clues)
+    if plan and (plan.state != "rejected" or grave):
+        return _from_plan(chart, plan, grave, ward) if chart.node in plan.nodes else {"steps": ()}
+    if chart.remedy == "validate":
+        return {}
+    if plan is None and any(clue.fault.remedy in HANDS_ON for clue in clues):  # its plan is still settling
+        return {"steps": ()}
+    conduct = ward.conduct
+    busy = conduct.fleet.schedule.runs_on(chart.node, conduct.now)
+    tests = chart.grave and chart.closed is not None and not busy
+    return {"steps": (*(("uncap", "validate") if tests else ()), "release"), "remedy": "none", "findings": ()}
+
+
+def _from_plan(chart: Chart, plan: Plan, grave: bool, ward: Ward) -> dict[str, Any]:
+    conduct, decision = ward.conduct, plan.decision
+    clues = sorted(ward.clues(chart.node), key=lambda clue: clue.fault.severity, reverse=True)
+    steps = spelled_out(_allowed(plan), conduct.fleet.roster[chart.node].tray)
+    foreign = conduct.foreign(chart.node)
+    changes: dict[str, Any] = {
+        "action": plan.id,
+        "when": decision.when,
+        "remedy": decision.remedy,
+        "steps": steps,
+        "jobs": tuple(
+            run.job.id
+            for run in conduct.fleet.schedule.runs_on(chart.node, conduct.now)
+            if run.job.id in plan.jobs
+        ),
+        "spares": _spares(chart, plan),
+        "findings": tuple(clue.finding.id for clue in clues[:_MOST_FINDINGS]),
+        "faults": tuple(sorted({clue.kind for clue in clues})),
+        "grave": grave or chart.grave,
+        "adopted": chart.adopted if foreign is None else foreign,
+        "scheduled": False,
+    }
+    if steps != chart.steps or decision.when != chart.when:
+        # A test from before this plan proves nothing, and a job that is new to it has yet to be moved.
+        kept = tuple(step for step in chart.done if step in ("contain", "save_evidence"))
+        changes |= {"since": conduct.now, "done": kept, "round": chart.round + ("validate" in chart.done)}
+    elif not set(changes["jobs"]) <= set(chart.jobs):
+        changes["done"] = tuple(step for step in chart.done if step != "move_job")
+    return changes
+
+
+def _spares(chart: Chart, plan: Plan) -> tuple[str, ...]:
+    """A node frees them all, since its job can start only when it has them all."""
+    return plan.decision.spares if len(plan.decision.nodes) * len(plan.decision.spares) < 10_000 else ()
+
+
+def _halt(chart: Chart, plan: Plan | None, ward: Ward) -> Verdict | None:
+    conduct = ward.conduct
+    if pause := conduct.state.pause:
+        return Verdict("waiting", f"{pause.by} has paused Heeler.")
+    if reason := conduct.off_limits(chart.node):
+        return Verdict("waiting", reason)
+    outlived = [clue.outlived for clue in ward.clues(chart.node) if clue.outlived]
+    tried = max((REMEDIES.index(one.remedy) for one in outlived), default=-1)
+    # The mode of a plan that has ended is that of its last remedy.
+    remedy = chart.shown.remedy if chart.remedy == "none" and chart.shown else chart.remedy
+    if conduct.mode([chart.node], chart.faults, remedy) == "observe":
+        if outlived and plan:
+            return Verdict("stuck", "A remedy failed, and the next is only observed.")
+        return Verdict("waiting", "Heeler only observes.")
+    again = chart.remedy in HANDS_ON and chart.remedy != "repair" and REMEDIES.index(chart.remedy) <= tried
+    if again and not is_treated(chart, conduct.state):
+        return Verdict("stuck", "Every remedy that is allowed has failed.")
+    return None

@@ -1,0 +1,200 @@
+"""One tick's round of the nodes in Heeler's care: bring each chart into line with its plan, and go on."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any, Literal
+
+from heeler.agents.clues import Clue
+from heeler.agents.conduct import Conduct
+from heeler.agents.dealings import Chart, Overrule, Stamp
+from heeler.agents.decide import Plan
+from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.execute import errands, following, inspections
+from heeler.agents.execute.board import Board
+from heeler.agents.execute.dossiers import locate
+from heeler.agents.execute.marks import Marks
+from heeler.agents.execute.steps import STEPS
+from heeler.agents.execute.ward import Verdict, Ward, attempt, is_treated
+from heeler.events.component import node_component
+from heeler.events.effects import Effect, Treatment
+from heeler.events.facts import OUR_REASON
+from heeler.events.inbox import Finding
+from heeler.events.record import plain
+from heeler.policies.catalogue import HANDS_ON
+
+_POLL_TAKES = timedelta(minutes=2)  # a scheduler's answer can be this much older than its stamp
+_WORST_FIRST = ("stuck", "running", "waiting", "failed", "cancelled", "done")
+
+
+class Rounds:
+    def __init__(
+        self, cluster: str, conduct: Conduct, diagnoses: Iterable[Diagnosis], plans: list[Plan]
+    ) -> None:
+        self.findings: list[Finding] = []  # what validation has found by itself
+        self._cluster, self._conduct, self._plans = cluster, conduct, plans
+        self._state, self._now = conduct.state, conduct.now
+        sick: dict[str, list[tuple[Clue, Diagnosis]]] = defaultdict(list)
+        for diagnosis in (diagnosis for diagnosis in diagnoses if diagnosis.status == "open"):
+            for clue in diagnosis.standing:
+                if clue.node and clue.fault.remedy in ("watch", *HANDS_ON):
+                    sick[clue.node].append((clue, diagnosis))
+        board = Board(self._state, cluster, conduct.policy.execution, self._now)
+        summaries = {plan.id: plan.decision.summary for plan in plans}
+        self.ward = Ward(conduct, board, Marks(conduct, board), dict(sick), summaries)
+        self._treatments: list[Treatment] = []
+        self._shown: dict[str, list[Treatment]] = defaultdict(list)  # by action
+
+    def make(self, diagnoses: Mapping[str, Diagnosis]) -> tuple[list[Plan], list[Effect | Treatment]]:
+        """The plans, with how far they have got, and what is to be published of that."""
+        ward, charts = self.ward, self._state.charts
+        self._yield_to_others()
+        halted = following.follow(self._plans, ward)
+        inspections.schedule(ward)
+        # Every node is closed before any job moves, and tested before any is judged against its peers.
+        for node in sorted(charts.keys() - halted.keys()):
+            if charts[node].steps[:1] == ("contain",) and not charts[node].done:
+                if self._advance(charts[node], only=1).state == "running":
+                    ward.uncontained.update(charts[node].jobs)
+            elif inspections.is_testing(charts[node], ward):
+                ward.unvalidated.add(charts[node].action)
+        for node in sorted(charts):
+            self._conclude(node, halted.get(node) or self._advance(charts[node]))
+        plans = [self._informed(errands.run(plan, diagnoses, ward)) for plan in self._plans]
+        ward.wakes += ward.marks.sweep()
+        ward.wakes += filter(None, [ward.board.sweep(self._conduct.policy.correlation.memory)])
+        return plans, [*ward.board.effects, *self._treatments]
+
+    def _yield_to_others(self) -> None:
+        conduct = self._conduct
+        for node, chart in sorted(self._state.charts.items()):
+            machine, overrule = conduct.fleet.roster[node], self._state.overrules.get(node)
+            reason = machine.closed
+            seen = chart.closed and machine.seen and machine.seen > chart.closed + _POLL_TAKES
+            if overrule and overrule.time > chart.started and not conduct.adopts(overrule.reason or ""):
+                self._cancel(chart, overrule.reason)
+            elif seen and "contain" in chart.done and not following.is_releasing(chart, self._state):
+                ours = reason is not None and (reason.startswith(OUR_REASON) or reason == chart.adopted)
+                if not ours and not conduct.adopts(reason or ""):
+                    self._overrule(chart, reason)
+
+    def _advance(self, chart: Chart, only: int | None = None) -> Verdict:
+        verdict = Verdict("waiting", "It waits for a plan that may go on.")
+        for step in [step for step in chart.steps if step not in chart.done][:only]:
+            verdict = STEPS[step](chart, self.ward)
+            changes: dict[str, Any] = {**verdict.changes, "awaits": verdict.awaits}
+            if verdict.state == "done":
+                changes |= {"done": (*chart.done, step), "since": self._now, "handed": None}
+            chart = self._update(chart, **changes)
+            if verdict.state != "done":
+                return verdict
+        over = "release" in chart.done
+        return Verdict("done") if over else Verdict("waiting", "It waits for a plan that may go on.")
+
+    def _conclude(self, node: str, verdict: Verdict) -> None:
+        chart = self._state.charts[node]
+        match verdict.state:
+            case "done":
+                self._record(chart, "cured")
+                self._discharge(chart, "done", following.farewell(chart))
+            case "overruled":
+                closed = verdict.detail or ("" if "contain" not in chart.done else None)
+                self._overrule(chart, closed)
+            case "failed" | "untried":
+                self._record(chart, verdict.state, verdict.detail)
+                self._accuse(chart, verdict.detail)
+                self._start_again(chart, "failed", verdict.detail)
+            case "superseded":
+                self._record(chart, "cured")
+                self._start_again(chart, "waiting", verdict.detail)
+            case _:
+                self._show(chart, verdict.state, verdict.detail)
+
+    def _record(self, chart: Chart, result: Literal["cured", "failed", "untried"], detail: str = "") -> None:
+        state = self._state
+        if "validate" in chart.done:
+            state.validated[chart.node] = Stamp(time=self._now)
+        if not is_treated(chart, state):
+            return
+        state.attempts[f"{chart.node}/{chart.started.timestamp()}/{chart.round}"] = attempt(
+            chart, result, self._now, detail
+        )
+        self.ward.wakes.append(self._now)
+        if result == "cured":
+            following.spend_mandate(chart, state)
+
+    def _accuse(self, chart: Chart, detail: str) -> None:
+        """A node that fails its test must have a fault to its name, or no plan would take it."""
+        known = any(
+            clue.fault.remedy in HANDS_ON or clue.finding.id in chart.findings
+            for clue in self.ward.clues(chart.node)
+        )
+        if not known:
+            self.findings.append(inspections.failure(self._cluster, chart, detail, self._now))
+
+    def _start_again(self, chart: Chart, state: str, detail: str) -> None:
+        chart = self._show(chart, state, detail)
+        fresh = {"steps": (), "done": (), "remedied": None, "handed": None, "awaits": (), "remedy": "none"}
+        grave = state == "failed" or not chart.scheduled
+        self._update(chart, **fresh, round=chart.round + 1, since=self._now, grave=grave, scheduled=False)
+        self.ward.wakes.append(self._now)
+
+    def _overrule(self, chart: Chart, reason: str | None) -> None:
+        by_person = self._conduct.policy.owner_of((chart.adopted if reason is None else reason) or "") is None
+        self._state.overrules[chart.node] = Overrule(time=self._now, reason=reason, by_person=by_person)
+        self._cancel(chart, reason)
+        self.ward.wakes.append(self._now)
+
+    def _cancel(self, chart: Chart, reason: str | None) -> None:
+        what = "opened it" if reason is None else f'closed it ("{plain(reason, 120)}")'
+        if chart.closed and reason is None:  # an uncordon leaves Heeler's taint behind
+            self.ward.ask(chart.model_copy(update={"round": -1}), "release", errand=True)
+        self._discharge(chart, "cancelled", f"Someone else has {what}.")
+
+    def _discharge(self, chart: Chart, state: str, detail: str) -> None:
+        self._show(chart.model_copy(update={"closed": None, "steps": ()}), state, detail)
+        del self._state.charts[chart.node]
+
+    def _show(self, chart: Chart, state: str, detail: str) -> Chart:
+        before, clues = chart.shown, self.ward.clues(chart.node)
+        told = {
+            "action": chart.action,
+            "remedy": before.remedy if before and chart.remedy == "none" else chart.remedy,
+            "step": next((step for step in chart.steps if step not in chart.done), None),
+            "state": state,
+            "detail": plain(detail),
+            "closed": chart.closed is not None,
+        }
+        if before is None or any(getattr(before, key) != value for key, value in told.items()):
+            part = clues[0].component if clues else node_component(chart.node)
+            before = Treatment(
+                cluster=self._cluster,
+                time=self._now,
+                node=chart.node,
+                sequence=self._state.count(),
+                started=chart.started,
+                location=locate(part, self._conduct.fleet),
+                **told,
+            )
+            self._treatments.append(before)
+            chart = self._update(chart, shown=before)
+        self._shown[chart.action].append(before)
+        return chart
+
+    def _informed(self, plan: Plan) -> Plan:
+        shown = [one for incident in plan.incidents for one in self._shown.get(incident, ())]
+        if not shown or plan.state == "paused":
+            return plan
+        worst = min(shown, key=lambda one: _WORST_FIRST.index(one.state))
+        detail = f"{worst.node}: {worst.detail or f'{worst.step}.'.replace('_', ' ')}"
+        if worst.state in ("stuck", "cancelled") and (plan.state or worst.state == "stuck"):
+            return replace(plan, state=worst.state, detail=detail)
+        if plan.state == "ready" and (worst.closed or worst.step != "contain"):
+            return replace(plan, state="running", detail=detail)
+        return plan
+
+    def _update(self, chart: Chart, **changes: Any) -> Chart:
+        if any(getattr(chart, key) != value for key, value in changes.items()):
+            chart = self._state.charts[chart.node] = chart.model_copy(update=changes)
+        return chart

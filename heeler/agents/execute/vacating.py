@@ -1,0 +1,112 @@
+"""Get work off a node: when it ends, when it has saved itself, or at once."""
+
+from heeler.agents.dealings import Chart
+from heeler.agents.execute.board import task_id
+from heeler.agents.execute.dossiers import dossier
+from heeler.agents.execute.ward import Verdict, Ward
+from heeler.topology.schedule import Run
+from heeler.topology.wording import named_jobs, span
+
+_WORST_FIRST = ("overruled", "stuck", "running", "waiting", "done")
+
+
+def await_job(chart: Chart, ward: Ward) -> Verdict:
+    conduct = ward.conduct
+    runs = conduct.fleet.schedule.runs_on(chart.node, conduct.now)
+    if not runs or chart.handed:
+        return Verdict("done")
+    if chart.scheduled:
+        return Verdict("superseded", "A job got there first.")
+    jobs, patience = (
+        named_jobs(sorted(run.job.id for run in runs)),
+        conduct.policy.execution.deadline_of("await_job"),
+    )
+    if ward.has_come(chart.since + patience):
+        return Verdict("stuck", f"It has waited {span(patience)} for {jobs} to end.")
+    return Verdict("waiting", f"It waits for {jobs} to end.")
+
+
+def move_job(chart: Chart, ward: Ward) -> Verdict:
+    """Each job goes when it is ready. One that the plan has not priced stays, and holds up the remedy."""
+    runs = ward.conduct.fleet.schedule.runs_on(chart.node, ward.conduct.now)
+    verdicts = [_move(chart, run, ward) for run in runs if run.job.id in chart.jobs]
+    worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.state), default=Verdict("done"))
+    return worst._replace(changes={key: value for one in verdicts for key, value in one.changes.items()})
+
+
+def _move(chart: Chart, run: Run, ward: Ward) -> Verdict:
+    conduct, job = ward.conduct, run.job
+    id = task_id("move_job", run.id)
+    asked = conduct.state.tasks.get(id)
+    changes = {}
+    if not (asked and (asked.wanted or asked.touched)):
+        if job.id in ward.uncontained:  # or it could restart on another sick node
+            return Verdict("waiting", f"It waits for the other nodes of job {job.id} to be closed.")
+        if chart.when == "at_checkpoint" and (waiting := _unsaved(chart, run, ward)):
+            return waiting
+        freed = [
+            ward.board.want(
+                task_id("free_spare", chart.action, spare), "free_spare", chart.action, node=spare
+            )
+            for spare in chart.spares
+        ]
+        if not all(one.result for one in freed):
+            return Verdict("running")
+    if any(_was_freed(chart, spare, ward) for spare in chart.spares):
+        changes["took_spare"] = True
+    _commit(chart, ward)
+    moving = ward.board.want(
+        id, "move_job", chart.action, node=chart.node, adopted=chart.adopted, job=job.id, started=job.started
+    )
+    if moving.result == "done" and (sick := ward.sick.get(chart.node)):
+        told = dossier(sick[0][1], f"Job {job.id} was moved off {chart.node}.", [job.id], conduct, sick[0][0])
+        notice = task_id("notify", run.id)
+        ward.board.want(
+            notice, "notify", chart.action, errand=True, node=chart.node, job=job.id, dossier=told
+        )
+    verdict = ward.judge(chart, moving)
+    return verdict._replace(changes={**verdict.changes, **changes})
+
+
+def _was_freed(chart: Chart, spare: str, ward: Ward) -> bool:
+    assignment = ward.conduct.state.tasks.get(task_id("free_spare", chart.action, spare))
+    return assignment is not None and assignment.result == "done"
+
+
+def _unsaved(chart: Chart, run: Run, ward: Ward) -> Verdict | None:
+    """None once the job can be moved without losing work."""
+    conduct, job = ward.conduct, run.job
+    grace = conduct.policy.execution.checkpoint_grace
+    saved = conduct.fleet.schedule.checkpoints(run, conduct.now)
+    if job.hints.kind == "inference" or (saved and saved[-1] >= max(chart.since, conduct.now - grace)):
+        return None
+    if job.hints.checkpoint_signal:
+        asking = ward.board.want(
+            task_id("checkpoint", run.id, chart.action),
+            "checkpoint",
+            chart.action,
+            node=chart.node,
+            adopted=chart.adopted,
+            job=job.id,
+            started=job.started,
+            signal=job.hints.checkpoint_signal,
+        )
+        if asking.result == "overruled":
+            return ward.judge(chart, asking)
+        # A job that never reports its checkpoints is taken at its word.
+        if asking.result == "done" and not saved and ward.has_come(asking.changed + grace):
+            return None
+    reported = saved[-1] - saved[-2] if len(saved) > 1 else None
+    interval = job.hints.checkpoint_every or reported or conduct.policy.jobs.checkpoint_every
+    mandate = conduct.state.mandates.get(chart.action)
+    if ward.has_come(chart.since + interval + grace) and mandate and not mandate.missed_checkpoint:
+        conduct.state.mandates[chart.action] = mandate.model_copy(update={"missed_checkpoint": True})
+        ward.wakes.append(conduct.now)
+    return Verdict("waiting", f"It waits for job {job.id} to checkpoint.")
+
+
+def _commit(chart: Chart, ward: Ward) -> None:
+    mandates = ward.conduct.state.mandates
+    if (mandate := mandates.get(chart.action)) and mandate.begun and not mandate.begun.committed:
+        begun = mandate.begun.model_copy(update={"committed": True})
+        mandates[chart.action] = mandate.model_copy(update={"begun": begun})

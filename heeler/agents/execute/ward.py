@@ -1,0 +1,102 @@
+"""What all the steps of one tick share, and what a step can come to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from heeler.agents.clues import Clue
+from heeler.agents.conduct import Conduct
+from heeler.agents.dealings import Assignment, Attempt, Chart
+from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.execute.board import Board, task_id, trouble
+from heeler.agents.execute.marks import Marks
+from heeler.agents.state import State
+from heeler.events.effects import Kind
+from heeler.policies.catalogue import HANDS_ON
+
+
+class Verdict(NamedTuple):
+    state: Literal["done", "running", "waiting", "stuck", "failed", "untried", "superseded", "overruled"]
+    detail: str = ""
+    changes: Mapping[str, Any] = {}  # to the chart
+    awaits: tuple[str, ...] = ()  # the tasks that are stuck
+
+
+@dataclass
+class Ward:
+    conduct: Conduct
+    board: Board
+    marks: Marks
+    sick: Mapping[str, list[tuple[Clue, Diagnosis]]]  # the faults that stand on each node, settled or not
+    summaries: Mapping[str, str]  # by action
+    uncontained: set[str] = field(default_factory=set)  # jobs with a sick node that still takes work
+    unvalidated: set[str] = field(default_factory=set)  # actions with a node that is still being tested
+    wakes: list[datetime] = field(default_factory=list)
+
+    def has_come(self, time: datetime) -> bool:
+        """If it has not, ask for a tick when it does."""
+        if time > self.conduct.now:
+            self.wakes.append(time)
+        return time <= self.conduct.now
+
+    def clues(self, node: str) -> list[Clue]:
+        return [clue for clue, _ in self.sick.get(node, ())]
+
+    def ask(self, chart: Chart, kind: Kind, **fields: Any) -> Assignment:
+        """A task on the chart's node."""
+        id = node_task(chart, kind)
+        return self.board.want(id, kind, chart.action, node=chart.node, adopted=chart.adopted, **fields)
+
+    def judge(self, chart: Chart, assignment: Assignment, **changes: Any) -> Verdict:
+        """What a task that the plan cannot do without has come to."""
+        if assignment.succeeded:
+            return Verdict("done", changes=changes)
+        if assignment.result is None:
+            return Verdict("running", assignment.detail)
+        if assignment.result != "overruled":
+            return Verdict("stuck", trouble(assignment), awaits=(assignment.task.id,))
+        reason = assignment.detail
+        self.board.reopen(assignment.task.id)  # a job's task may yet be wanted for another node
+        asked_for = chart.remedy == "validate" and not chart.scheduled and not chart.done
+        if assignment.task.node != chart.node or (reason and (asked_for or self.conduct.adopts(reason))):
+            self.wakes.append(self.conduct.now + self.conduct.policy.execution.retry_after * (not reason))
+            return Verdict(
+                "running", changes={"adopted": reason} if assignment.task.node == chart.node else {}
+            )
+        return Verdict("overruled", reason)
+
+
+def node_task(chart: Chart, kind: str) -> str:
+    return task_id(kind, chart.node, chart.started.timestamp(), chart.round)
+
+
+def is_treated(chart: Chart, state: State) -> bool:
+    """Whether its remedy has begun, after which the node goes through with it whatever the plan says."""
+    if chart.remedy not in HANDS_ON:
+        return False
+    assignment = state.tasks.get(node_task(chart, "ticket" if chart.remedy == "repair" else chart.remedy))
+    return chart.remedy in chart.done or (assignment is not None and assignment.touched)
+
+
+def may_be_closed(chart: Chart, state: State) -> bool:
+    """By Heeler, and from the claim on, so that a plan which ends just then still opens it again."""
+    closing = state.tasks.get(node_task(chart, "contain"))
+    unsure = closing is not None and closing.touched and closing.result not in ("overruled", "unsupported")
+    return chart.closed is not None or (unsure and chart.adopted is None)
+
+
+def attempt(
+    chart: Chart, result: Literal["under_way", "cured", "failed", "untried"], now: datetime, detail: str = ""
+) -> Attempt:
+    return Attempt(
+        node=chart.node,
+        action=chart.action,
+        remedy="none" if chart.remedy == "validate" else chart.remedy,
+        findings=chart.findings,
+        faults=chart.faults,
+        remedied=chart.remedied or now,
+        ended=now,
+        result=result,
+        detail=detail,
+    )

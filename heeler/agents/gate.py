@@ -1,0 +1,191 @@
+"""Whether a plan may run: which option stands, who must be asked first, and what they have said."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from heeler.agents.budget import Budget
+from heeler.agents.clues import Clue
+from heeler.agents.conduct import Bar, Conduct
+from heeler.agents.dealings import Mandate
+from heeler.agents.sharing import need
+from heeler.events.incidents import Approval, Option
+from heeler.events.record import digest
+from heeler.policies.conduct import Mode
+from heeler.topology.wording import named_nodes, usd
+
+_LAPSES = 1.25  # an approval does not cover a plan whose own cost has risen by more
+_OLD_NEWS = "Its evidence was imported, or was old when it came."
+
+
+class Question(NamedTuple):
+    about: str
+    reason: str
+    state: str = "awaiting_approval"
+
+
+class Ruling(NamedTuple):
+    option: Option
+    mandate: Mandate
+    state: str
+    detail: str = ""
+    may_contain: bool = False  # though the rest must wait
+
+
+class Gate:
+    def __init__(
+        self, action: str, nodes: Sequence[str], standing: list[Clue], budget: Budget, conduct: Conduct
+    ) -> None:
+        self._action, self._nodes, self._standing = action, nodes, standing
+        self._budget, self._conduct, self._policy, self._now = budget, conduct, conduct.policy, conduct.now
+        self._on: dict[str | None, list[Clue]] = defaultdict(list)
+        for clue in standing:
+            self._on[clue.node].append(clue)
+        self.mandate = conduct.state.mandates.get(action) or Mandate()
+        self._bars = {
+            node: bar
+            for node in nodes
+            if (bar := conduct.bar(node, max((c.time for c in self._on.get(node, ())), default=self._now)))
+        }
+
+    def barred(self, mandate: Mandate) -> dict[str, Bar]:
+        """An approval lifts the bars that it was asked about, but none that came later."""
+        approval, overrules = mandate.approval, self._conduct.state.overrules
+        if not (approval and approval.answer == "approved" and (since := approval.answered_at)):
+            return self._bars
+        return {
+            node: bar
+            for node, bar in self._bars.items()
+            if bar.about != approval.about or (node in overrules and overrules[node].time > since)
+        }
+
+    def closed_to_us(self, mandate: Mandate) -> Bar | None:
+        bars = self.barred(mandate)
+        return next(iter(bars.values())) if bars and len(bars) == len(self._nodes) else None
+
+    def rule(self, menu: Sequence[Option], jobs: Sequence[str]) -> Ruling:
+        """`menu` has the allowed options first, and the cheapest of them first of all."""
+        mandate = self._renewed(digest(self._nodes, jobs, need(self._standing)))
+        allowed = [option for option in menu if option.allowed]
+        if approved := self._approved(allowed, mandate):
+            return self.going_on(approved, mandate)
+        # A node that was closed to wait for its job is not opened again because a price has drifted.
+        best = next((o for o in allowed if not mandate.begun or o.when != "never"), allowed[0])
+        before = mandate.approval if mandate.approval and mandate.approval.answer != "approved" else None
+        question = self._asked(best, mandate) if self._mode(best) != "observe" else None
+        if before and before.answer == "rejected" and question:
+            return self._halted(Ruling(best, mandate, "rejected", f"{before.by} rejected it."))
+        if question is None:
+            return self.going_on(best, mandate.model_copy(update={"approval": None, "option": None}))
+        approval = self._put(question, before)
+        if approval.overdue and self._now >= approval.asked_at + self._policy.approval.give_up_after:
+            unasked = (o for o in allowed if self._mode(o) == "auto" and not self._asked(o, mandate))
+            if self._mode(best) == "auto" and (cheaper := next(unasked, None)):
+                expired = approval.model_copy(update={"answer": "expired"})
+                return self.going_on(cheaper, mandate.model_copy(update={"approval": expired}))
+        mandate = mandate.model_copy(update={"approval": approval, "option": None})
+        ruling = Ruling(best, mandate, question.state, question.reason, self._may_contain(best, question))
+        return self._halted(ruling)
+
+    def going_on(self, option: Option, mandate: Mandate) -> Ruling:
+        return self._halted(Ruling(option, mandate, "ready"))
+
+    def doubt(self, option: Option) -> Question | None:
+        """What `auto` would ask, even of live evidence."""
+        taken = self._nodes if option.when != "never" else ()
+        disturbed = self._nodes if option.remedy == "power_cap" else taken
+        if leased := [node for node in disturbed if self._conduct.is_leased(node)]:
+            return Question("lease", f"A tenant holds {named_nodes(leased)}, whatever is known to run there.")
+        if taken and not self._stands_on(lambda clue: clue.finding.source != "tenant"):
+            return Question("tenant", "It rests on a tenant's word alone.")
+        if question := self._history(taken):
+            return question
+        if passed := self._budget.passed_by(taken, 0 if self.is_paid(option) else option.own_usd):
+            return Question("budget", passed)
+        if option.own_usd > (threshold := self._policy.approval.threshold_usd):
+            cost, limit = usd(option.own_usd), usd(threshold)
+            return Question("cost", f"The plan itself costs {cost}, and the threshold is {limit}.")
+        return None
+
+    def is_paid(self, option: Option) -> bool:
+        spend = self._conduct.state.spending.get(f"{self._action}/{option.remedy}")
+        return spend is not None and spend.usd > 0
+
+    def _history(self, nodes: Sequence[str]) -> Question | None:
+        """These keep any loop, with a person, a tool or itself, from turning unattended."""
+        state, lately = self._conduct.state, self._now - self._policy.correlation.quiet
+        if nodes and self.mandate.declined:
+            return Question("person", "An earlier plan for this was rejected.")
+        for node in nodes:
+            if (overrule := state.overrules.get(node)) and overrule.reason is None and overrule.time > lately:
+                return Question("person", f"{node} was lately put back in service by someone else.")
+        tried: dict[str, int] = defaultdict(int)
+        for attempt in state.attempts.values() if nodes else ():
+            tried[attempt.node] += attempt.ended > lately
+        if worn := [node for node in nodes if tried.get(node, 0) >= self._policy.execution.attempts]:
+            return Question("repeat", f"{worn[0]} has had {tried[worn[0]]} remedies already.")
+        return None
+
+    def _asked(self, option: Option, mandate: Mandate) -> Question | None:
+        if option.remedy in ("none", "watch"):
+            return None
+        bar = self.closed_to_us(mandate) if option.when != "never" else None
+        if bar and bar.about:
+            return Question(bar.about, bar.reason, bar.state)
+        if not self._stands_on(lambda clue: clue.finding.live):
+            return Question("old_news", _OLD_NEWS, "held")
+        if self._mode(option) == "approve":
+            return self.doubt(option) or Question("mode", "In this mode every plan asks.")
+        return self.doubt(option)
+
+    def _put(self, question: Question, before: Approval | None) -> Approval:
+        """The clock runs on through revisions, or a plan that kept changing would never be overdue."""
+        waits = question.state == "awaiting_approval"
+        asked_at = before.asked_at if before and self.mandate.waiting == waits else self._now
+        overdue = waits and self._now >= asked_at + self._policy.approval.remind_after
+        return Approval(about=question.about, reason=question.reason, asked_at=asked_at, overdue=overdue)
+
+    def _approved(self, allowed: Sequence[Option], mandate: Mandate) -> Option | None:
+        option = next((o for o in allowed if (o.when, o.remedy) == mandate.option), None)
+        if option is None or option.own_usd > mandate.own_usd * _LAPSES:
+            return None
+        bar = self.closed_to_us(mandate) if option.when != "never" else None
+        return None if bar and bar.about else option
+
+    def _may_contain(self, option: Option, question: Question) -> bool:
+        """Closing a dead GPU's node to new work loses nothing."""
+        dead = any(clue.fault.effect == "dead" for clue in self._standing)
+        only_money = question.about in ("cost", "budget") and not self._budget.passed_by(self._nodes, 0)
+        return dead and only_money and self._mode(option) == "auto"
+
+    def _halted(self, ruling: Ruling) -> Ruling:
+        """What stops a plan whatever anyone has approved."""
+        mandate = ruling.mandate.model_copy(update={"waiting": ruling.state == "awaiting_approval"})
+        unasked = mandate.model_copy(update={"approval": None, "waiting": False})
+        answered = mandate if mandate.approval and mandate.approval.answer else unasked
+        bar = self.closed_to_us(mandate) if ruling.option.when != "never" else None
+        if self._mode(ruling.option) == "observe":
+            return Ruling(ruling.option, answered, "observed")
+        if pause := self._conduct.state.pause:
+            return Ruling(ruling.option, answered, "paused", f"{pause.by} has paused Heeler.")
+        if bar and bar.about is None:
+            return Ruling(ruling.option, answered, bar.state, bar.reason)
+        return ruling._replace(mandate=mandate)
+
+    def _renewed(self, scope: str) -> Mandate:
+        """An answer was about certain nodes and jobs. An open question stays open."""
+        old = self.mandate
+        if old.scope == scope:
+            return old
+        open_question = old.approval and old.approval.answer in (None, "expired")
+        return old.model_copy(
+            update={"scope": scope, "option": None, "approval": old.approval if open_question else None}
+        )
+
+    def _mode(self, option: Option) -> Mode:
+        faults = {clue.kind for clue in self._standing}
+        return self._conduct.mode(self._nodes, faults, option.remedy)
+
+    def _stands_on(self, counts: Callable[[Clue], bool]) -> bool:
+        """Whether that part of the evidence alone would ask as much of every node."""
+        return all(need(filter(counts, clues)) == need(clues) for clues in self._on.values())

@@ -1,0 +1,27 @@
+"""Tell from two of a scheduler's accounts of a node that someone else has opened it or taken it over."""
+
+from heeler.agents.dealings import Overrule
+from heeler.agents.execute.following import is_releasing
+from heeler.agents.state import State
+from heeler.events.facts import OUR_REASON, Node
+from heeler.events.inbox import Dated
+from heeler.policies.policy import Policy
+
+
+def notice(old: Dated, new: Dated, state: State, policy: Policy) -> None:
+    before, after = old.fact, new.fact
+    if not isinstance(before, Node) or not isinstance(after, Node) or before.closed in (None, after.closed):
+        return
+    was, reason, chart = before.closed or "", after.closed, state.charts.get(after.name)
+    if was.startswith(OUR_REASON):
+        held = chart is not None and old.time >= chart.started and not is_releasing(chart, state)
+        if not held or (reason or "").startswith(OUR_REASON):
+            return
+    elif reason is not None or not (chart or _is_planned(after.name, state)):
+        return
+    by_person = policy.owner_of(was if reason is None else reason) is None
+    state.overrules[after.name] = Overrule(time=new.time, reason=reason, by_person=by_person)
+
+
+def _is_planned(node: str, state: State) -> bool:
+    return any(case.incident.action and node in case.incident.decision.nodes for case in state.cases.values())
