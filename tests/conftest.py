@@ -1,4 +1,5 @@
 import shutil
+import socket
 import subprocess
 import sys
 import uuid
@@ -6,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.collect.rig import certificate
 from tests.needs import need
+from tests.rigs import kubernetes, slurm
 from tools import kafka
 
 QUICK = '[correlation]\nsettle = "1s"\n[limits]\nrequest_bytes = 1000000\n'
@@ -67,3 +70,42 @@ def runtime(request):
     else:
         Path("heeler.toml").write_text(QUICK)
     return request.param
+
+
+@pytest.fixture
+def dead_port():
+    """One that is ours, and refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.fixture
+def silent_port():
+    """One that takes connections and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        yield held.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    need(shutil.which("openssl"), "needs openssl: apt-get install openssl")
+    return certificate(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture(scope="module")
+def slurm_daemons():
+    with slurm.started() as rig:
+        yield rig
+
+
+@pytest.fixture(scope="session")
+def kubernetes_daemons(tmp_path_factory, tls):
+    with kubernetes.started(tmp_path_factory.mktemp("kubernetes"), tls) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def kubernetes_cluster(kubernetes_daemons):
+    yield kubernetes_daemons
+    kubernetes_daemons.empty()

@@ -40,3 +40,7 @@ central:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 2Gi}
+
+# A service account, RELEASE-act, that may change nodes and evict pods. Run the service under it.
+act:
+  enabled: false

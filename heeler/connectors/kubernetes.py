@@ -57,7 +57,7 @@ class Kubernetes:
         lacking = [need for need in _NEEDED if not await self._api.may(*need)]
         if lacking:
             listed = ", ".join(f"{verb} {resource}/{part}".rstrip("/") for verb, resource, part in lacking)
-            raise HeelerError(f"its token may not {listed}: grant the role in deploy/act.yaml")
+            raise HeelerError(f"its token may not {listed}: see act.enabled in the Helm chart")
         return "its token may change nodes and evict pods"
 
     async def close(self) -> None:

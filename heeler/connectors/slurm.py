@@ -142,7 +142,8 @@ class Slurm:
             pause = min(pause * 1.5, 5)
         if not job or job.state != "PENDING" or "Held" in job.reason or not await may_act():
             return False
-        await self._update(f"jobid={job.name}", "starttime=now")
+        # Not at once: runs, and the credentials that launch them, are told apart by their second.
+        await self._update(f"jobid={job.name}", "starttime=now+2")
         return True
 
     async def _signal(self, task: Task, may_act: MayAct) -> Report:

@@ -1,98 +1,23 @@
 """The chart is installed on a real kube-apiserver, and the collector has just the access that it grants."""
 
 import json
-import shutil
-import ssl
-import subprocess
-from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import httpx
 import pytest
 
 from heeler.cli import settings
 from heeler.errors import HeelerError
 from heeler.sources.collectors import kubernetes
-from tests.collect.rig import Rig, running
-from tests.needs import need, until
-from tools.kafka import free_ports
+from tests.collect.rig import Rig
+from tests.rigs.kubernetes import CHART, PODS, VALUES
 
-CHART = Path(__file__).parents[2] / "deploy/helm"
-VALUES = ["--set=image=heeler.invalid/heeler,broker=kafka://broker.invalid:9092"]
-PODS = "/api/v1/namespaces/default/pods"
+pytestmark = pytest.mark.kubernetes
 
 
-class Cluster:
-    def __init__(self, home, tls, stack):
-        self.home, (self.cert, self.key), self._stack = home, tls, stack
-        client, peer, self._port = free_ports(3)
-        self._etcd, peers = f"http://127.0.0.1:{client}", f"http://127.0.0.1:{peer}"
-        self.url = f"https://127.0.0.1:{self._port}"
-        flags = (
-            f"--data-dir={home}/etcd --listen-client-urls={self._etcd} --advertise-client-urls={self._etcd} "
-            f"--listen-peer-urls={peers} --initial-advertise-peer-urls={peers} --initial-cluster=default={peers}"
-        )
-        stack.enter_context(running("etcd", *flags.split(), log=home / "etcd.log"))
-        (home / "tokens").write_text("admin-token,admin,1,system:masters\n")
-        verify, admin = ssl.create_default_context(cafile=self.cert), {"Authorization": "Bearer admin-token"}
-        self.http = stack.enter_context(
-            httpx.Client(base_url=self.url, verify=verify, headers=admin, trust_env=False, timeout=60)
-        )
-        self.start()
-
-    def start(self):
-        flags = (
-            f"--etcd-servers={self._etcd} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 "
-            f"--secure-port={self._port} --endpoint-reconciler-type=none --tls-cert-file={self.cert} "
-            f"--tls-private-key-file={self.key} --token-auth-file={self.home}/tokens --authorization-mode=RBAC "
-            f"--anonymous-auth=false --service-account-key-file={self.key} --allow-privileged=true "
-            f"--service-account-signing-key-file={self.key} --service-account-issuer={self.url} "
-            "--service-cluster-ip-range=10.96.0.0/24 --disable-admission-plugins=ServiceAccount"
-        )
-        self.server = self._stack.enter_context(
-            running("kube-apiserver", *flags.split(), log=self.home / "api.log")
-        )
-        until(self._is_ready)
-
-    def _is_ready(self):
-        assert self.server.poll() is None, (self.home / "api.log").read_text()
-        with suppress(httpx.TransportError):
-            return (
-                self.http.get("/readyz").is_success and self.http.get("/api/v1/namespaces/default").is_success
-            )
-        return False
-
-    def create(self, path, body):
-        return self.http.post(path, json=body).raise_for_status().json()
-
-    def add_pod(self, name):
-        container = {"name": "train", "image": "x", "env": [{"name": "KEY", "value": "hunter2"}]}
-        container["resources"] = {"limits": {"nvidia.com/gpu": "8"}}
-        spec = {"nodeName": "gpu1", "terminationGracePeriodSeconds": 0, "containers": [container]}
-        self.create(PODS, {"metadata": {"name": name, "annotations": {"template": "hunter2"}}, "spec": spec})
-
-    def helm(self, *arguments):
-        server = [f"--kube-apiserver={self.url}", f"--kube-ca-file={self.cert}", "--kube-token=admin-token"]
-        environment = {"HOME": str(self.home), "KUBECONFIG": str(self.home / "none")}
-        subprocess.run([shutil.which("helm"), *arguments, *server], env=environment, check=True, timeout=120)
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory, tls):
-    need(
-        all(map(shutil.which, ("etcd", "kube-apiserver", "helm"))),
-        "needs etcd, kube-apiserver and helm on PATH: conda-forge's etcd, kubernetes-server and kubernetes-helm",
-    )
-    with ExitStack() as stack:
-        cluster = Cluster(tmp_path_factory.mktemp("kubernetes"), tls, stack)
-        cluster.helm("install", "heeler", CHART, *VALUES)
-        token = cluster.create("/api/v1/namespaces/default/serviceaccounts/heeler/token", {"spec": {}})
-        (cluster.home / "token").write_text(token["status"]["token"])
-        cluster.settings = (
-            f'[kubernetes]\nurl = "{cluster.url}"\nca_file = "{cluster.cert}"\nevery = "1s"\n'
-            f'token.file = "{cluster.home}/token"'
-        )
-        yield cluster
+@pytest.fixture
+def cluster(kubernetes_cluster):
+    kubernetes_cluster.settings = f'[kubernetes]\nevery = "1s"\n{kubernetes_cluster.access("heeler")}'
+    return kubernetes_cluster
 
 
 def pods(rig):
@@ -120,9 +45,7 @@ def test_the_chart_lints_and_gives_each_collector_valid_settings(cluster):
 def test_it_lists_then_watches_and_lists_again_when_its_place_is_gone(cluster, monkeypatch):
     monkeypatch.setattr(kubernetes, "_PAGE", "2")
     for name in ("gpu1", "gpu2", "gpu3"):
-        cluster.create(
-            "/api/v1/nodes", {"metadata": {"name": name}, "status": {"capacity": {"nvidia.com/gpu": "8"}}}
-        )
+        cluster.add_node(name)
         cluster.add_pod(f"on-{name}")
     with Rig(cluster.settings) as rig:
         assert [node.gpus for node in rig.poll("node")] == [8] * 3
@@ -157,7 +80,7 @@ def test_it_lists_then_watches_and_lists_again_when_its_place_is_gone(cluster, m
 
 def test_a_refusal_is_no_empty_cluster(cluster):
     Path("token").write_text("expired")
-    with Rig(cluster.settings.replace(f"{cluster.home}/token", "token")) as rig:
+    with Rig(cluster.settings.replace(f"{cluster.home}/heeler", "token")) as rig:
         with pytest.raises(HeelerError, match="401 Unauthorized"):
             rig.poll()
         assert rig.bodies == []

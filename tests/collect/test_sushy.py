@@ -1,42 +1,16 @@
 """OpenStack's Redfish emulator, for what it has: TLS, Basic authentication and Thermal, but no logs or sessions."""
 
-import shutil
-import socket
-import subprocess
-from pathlib import Path
-
 import pytest
 
 from heeler.errors import HeelerError
-from tests.collect.rig import Rig, running
-from tests.needs import need, until
-from tools.kafka import free_ports
-
-PASSWORD = "rig-password"
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+from tests.collect.rig import Rig
+from tests.rigs.sushy import PASSWORD, started
 
 
 @pytest.fixture
 def settings(tls, tmp_path):
-    emulator = shutil.which("sushy-emulator")
-    need(emulator, "needs sushy-emulator on the PATH: pip install sushy-tools, in an environment of its own")
-    hashing = f"import bcrypt; print('admin:' + bcrypt.hashpw(b'{PASSWORD}', bcrypt.gensalt(4)).decode())"
-    Path("users").write_bytes(
-        subprocess.check_output([Path(emulator).resolve().with_name("python"), "-c", hashing])
-    )
-    Path("sushy.conf").write_text(
-        f"SUSHY_EMULATOR_STATE_DIR = '{tmp_path / 'state'}'\nSUSHY_EMULATOR_AUTH_FILE = '{tmp_path / 'users'}'\n"
-    )
-    (port,) = free_ports(1)
-    command = [emulator, "--fake", "--config", tmp_path / "sushy.conf", "-i", "127.0.0.1", "-p", str(port)]
-    command += ["--ssl-certificate", tls[0], "--ssl-key", tls[1]]
-    with running(*command):
-        until(lambda: listens(port))
-        yield f'[[redfish]]\nurl = "https://127.0.0.1:{port}"\nca_file = "{tls[0]}"\nusername = "admin"\npassword.env = "BMC_PASSWORD"\n'
+    with started(tmp_path, tls, ["gpu1"]) as sushy:
+        yield f'[[redfish]]\n{sushy.access}password.env = "BMC_PASSWORD"\n'
 
 
 def test_a_wrong_password_is_named_and_the_right_one_gives_the_sensors(settings, monkeypatch):

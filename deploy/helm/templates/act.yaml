@@ -1,0 +1,38 @@
+{{- if .Values.act.enabled }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .Release.Name }}-act
+  labels: {{- include "heeler.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Namespace }}-{{ .Release.Name }}-act
+  labels: {{- include "heeler.labels" . | nindent 4 }}
+# It may evict pods, which respects their disruption budgets, and may not delete them.
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ .Release.Namespace }}-{{ .Release.Name }}-act
+  labels: {{- include "heeler.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ .Release.Namespace }}-{{ .Release.Name }}-act
+subjects:
+  - kind: ServiceAccount
+    name: {{ .Release.Name }}-act
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,54 @@
+"""Hands built from settings, and tasks given to them as the service would."""
+
+import asyncio
+import tomllib
+from datetime import UTC, datetime, timedelta
+
+from heeler.connectors.hands import hands
+from heeler.connectors.settings import ActSettings
+from heeler.events.effects import Task
+from heeler.sources.document import Limits
+
+QUICK = '[act]\nlook_every = "0.05s"\nboot_wait = "0.3s"\nstuck_after = "0.2s"\n'
+REASON = "heeler: GPU fell off the bus"
+
+
+def task(kind, node="gpu1", seconds=60, **fields):
+    deadline = datetime.now(UTC) + timedelta(seconds=seconds)
+    return Task(
+        **{"id": f"{node}/{kind}", "action": "a1", "reason": REASON} | fields,
+        kind=kind,
+        node=node,
+        deadline=deadline,
+    )
+
+
+def built(settings):
+    return hands(ActSettings.model_validate(tomllib.loads(QUICK + settings)["act"]), Limits(), "east")
+
+
+async def always():
+    return True
+
+
+class Bench:
+    def __init__(self, settings):
+        self.hands, self._runner = built(settings), asyncio.Runner()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._runner.run(self.hands.close())
+        self._runner.close()
+
+    def __call__(self, kind, node="gpu1", may=lambda: True, **fields):
+        """`may` is called just before each change, and so can also play someone who gets in between."""
+
+        async def may_act():
+            return bool(may())
+
+        return self._runner.run(self.hands.perform(task(kind, node, **fields), may_act))
+
+    def check(self):
+        return {name: (ok, said) for name, ok, said in self._runner.run(self.hands.check())}

@@ -1,0 +1,146 @@
+"""A real kube-apiserver and etcd on loopback, with the chart installed. Tests play the kubelets."""
+
+import shutil
+import ssl
+import subprocess
+import uuid
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from tests.collect.rig import running
+from tests.needs import need, until
+from tools.kafka import free_ports
+
+CHART = Path(__file__).parents[2] / "deploy/helm"
+VALUES = ["--set=image=heeler.invalid/heeler,broker=kafka://broker.invalid:9092"]
+PODS = "/api/v1/namespaces/default/pods"
+NODES = "/api/v1/nodes"
+BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+JOB = "batch.kubernetes.io/job-name"
+
+
+class Cluster:
+    def __init__(self, home, tls, stack):
+        self.home, (self.cert, self.key), self._stack = home, tls, stack
+        client, peer, self._port = free_ports(3)
+        self._etcd, peers = f"http://127.0.0.1:{client}", f"http://127.0.0.1:{peer}"
+        self.url = f"https://127.0.0.1:{self._port}"
+        flags = (
+            f"--data-dir={home}/etcd --listen-client-urls={self._etcd} --advertise-client-urls={self._etcd} "
+            f"--listen-peer-urls={peers} --initial-advertise-peer-urls={peers} --initial-cluster=default={peers}"
+        )
+        stack.enter_context(running("etcd", *flags.split(), log=home / "etcd.log"))
+        (home / "tokens").write_text("admin-token,admin,1,system:masters\n")
+        verify, admin = ssl.create_default_context(cafile=self.cert), {"Authorization": "Bearer admin-token"}
+        self.http = stack.enter_context(
+            httpx.Client(base_url=self.url, verify=verify, headers=admin, trust_env=False, timeout=60)
+        )
+        self.start()
+
+    def start(self):
+        flags = (
+            f"--etcd-servers={self._etcd} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 "
+            f"--secure-port={self._port} --endpoint-reconciler-type=none --tls-cert-file={self.cert} "
+            f"--tls-private-key-file={self.key} --token-auth-file={self.home}/tokens --authorization-mode=RBAC "
+            f"--anonymous-auth=false --service-account-key-file={self.key} --allow-privileged=true "
+            f"--service-account-signing-key-file={self.key} --service-account-issuer={self.url} "
+            "--service-cluster-ip-range=10.96.0.0/24 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
+        )
+        self.server = self._stack.enter_context(
+            running("kube-apiserver", *flags.split(), log=self.home / "api.log")
+        )
+        until(self._is_ready)
+
+    def _is_ready(self):
+        assert self.server.poll() is None, (self.home / "api.log").read_text()
+        with suppress(httpx.TransportError):
+            return (
+                self.http.get("/readyz").is_success and self.http.get("/api/v1/namespaces/default").is_success
+            )
+        return False
+
+    def create(self, path, body):
+        return self.http.post(path, json=body).raise_for_status().json()
+
+    def patch(self, path, body, manager="kubectl"):
+        headers, query = {"Content-Type": "application/merge-patch+json"}, {"fieldManager": manager}
+        return self.http.patch(path, json=body, headers=headers, params=query).raise_for_status().json()
+
+    def node(self, name):
+        return self.http.get(f"{NODES}/{name}").json()
+
+    def add_node(self, name, labels=None, taints=()):
+        status = {"capacity": {"nvidia.com/gpu": "8"}, "nodeInfo": {"bootID": "first"}}
+        status["conditions"] = [{"type": "Ready", "status": "True"}]
+        # The server notes who sets each field only on an object that had some from the start, as a real node has.
+        spec = {"providerID": f"rig://{name}", "taints": taints}
+        self.create(NODES, {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status})
+
+    def boot(self, name, ready=True, id=None):
+        conditions = [{"type": "Ready", "status": "True" if ready else "Unknown"}]
+        status = {"nodeInfo": {"bootID": id or str(uuid.uuid4())}, "conditions": conditions}
+        self.patch(f"{NODES}/{name}/status", {"status": status})
+
+    def add_pod(self, name, node="gpu1", job=None, started=None, grace=0, resource="nvidia.com/gpu"):
+        """There is no kubelet, so a pod runs once its status says so, and goes at once only with no grace."""
+        container = {"name": "train", "image": "x", "env": [{"name": "KEY", "value": "hunter2"}]}
+        container["resources"] = {"limits": {resource: "8"}}
+        spec = {"nodeName": node, "terminationGracePeriodSeconds": grace, "containers": [container]}
+        labels = {JOB: job} if job else {}
+        self.create(
+            PODS,
+            {
+                "metadata": {"name": name, "labels": labels, "annotations": {"template": "hunter2"}},
+                "spec": spec,
+            },
+        )
+        if started:
+            status = {"phase": "Running", "startTime": f"{started:%Y-%m-%dT%H:%M:%SZ}"}
+            self.patch(
+                f"{PODS}/{name}/status",
+                {"status": {**status, "conditions": [{"type": "Ready", "status": "True"}]}},
+            )
+
+    def pods(self):
+        return [pod["metadata"]["name"] for pod in self.http.get(PODS).json()["items"]]
+
+    def budget(self, job, allowed):
+        """Make or change the job's disruption budget, and play the controller that keeps its status."""
+        spec = {"minAvailable": 1, "selector": {"matchLabels": {JOB: job}}}
+        self.http.post(BUDGETS, json={"metadata": {"name": f"keep-{job}"}, "spec": spec})
+        status = {
+            "observedGeneration": 1,
+            "disruptionsAllowed": allowed,
+            "currentHealthy": 2,
+            "expectedPods": 2,
+        }
+        self.patch(f"{BUDGETS}/keep-{job}/status", {"status": {**status, "desiredHealthy": 2 - allowed}})
+
+    def empty(self):
+        for path in (BUDGETS, PODS, NODES):
+            self.http.delete(path, params={"gracePeriodSeconds": 0}).raise_for_status()
+
+    def access(self, account):
+        """The keys that let Heeler in as that service account."""
+        token = self.create(f"/api/v1/namespaces/default/serviceaccounts/{account}/token", {"spec": {}})
+        (self.home / account).write_text(token["status"]["token"])
+        return f'url = "{self.url}"\nca_file = "{self.cert}"\ntoken.file = "{self.home}/{account}"\n'
+
+    def helm(self, *arguments):
+        server = [f"--kube-apiserver={self.url}", f"--kube-ca-file={self.cert}", "--kube-token=admin-token"]
+        environment = {"HOME": str(self.home), "KUBECONFIG": str(self.home / "none")}
+        subprocess.run([shutil.which("helm"), *arguments, *server], env=environment, check=True, timeout=120)
+
+
+@contextmanager
+def started(home, tls):
+    need(
+        all(map(shutil.which, ("etcd", "kube-apiserver", "helm"))),
+        "needs etcd, kube-apiserver and helm on PATH: conda-forge's etcd, kubernetes-server and kubernetes-helm",
+    )
+    with ExitStack() as stack:
+        cluster = Cluster(home, tls, stack)
+        cluster.helm("install", "heeler", CHART, *VALUES, "--set=act.enabled=true")
+        yield cluster
