@@ -67,6 +67,9 @@ class Client:
     def ingest(self, text: str, node: str | None, job: str | None) -> None:
         self._request("POST", f"/v1/ingest?{urlencode({'node': node or '', 'job': job or ''})}", text)
 
+    def get(self, path: str) -> Any:
+        return self._request("GET", path)
+
     def _pages(self, path: str, name: str) -> Iterator[Any]:
         start = 0
         while start is not None:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from heeler import __version__
+from heeler.cli import afterwards
 from heeler.errors import HeelerError
 
 _path = click.Path(path_type=Path, readable=False)
@@ -202,6 +203,10 @@ def doctor(**options: Any) -> None:
     from heeler.cli.doctor import doctor
 
     doctor(**options)
+
+
+heeler.add_command(afterwards.audit)
+heeler.add_command(afterwards.replay)
 
 
 def main() -> None:

@@ -61,6 +61,7 @@ class Site(Section):
 class Settings:
     site: Site
     policy: Policy
+    names_mode: bool = False
 
 
 def load(path: Path | None, mode: str | None = None) -> Settings:
@@ -71,7 +72,7 @@ def load(path: Path | None, mode: str | None = None) -> Settings:
         site, policy = Site.model_validate(site_table), load_policy(table)
     except ValueError as error:
         raise HeelerError(f"{path or DEFAULT_FILE}: {explain(error, _MOST_PROBLEMS)}") from None
-    return Settings(site, policy.model_copy(update={"mode": mode}) if mode else policy)
+    return Settings(site, policy.model_copy(update={"mode": mode}) if mode else policy, "mode" in table)
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Literal
 
 from pydantic import JsonValue
@@ -36,6 +37,14 @@ class StatePart(Record):
     part: int
     parts: int
     text: str
+
+
+def heard_at(entry: AuditRecord) -> datetime | None:
+    """When an inbox record reached Heeler. Unlike `time`, this rises along a trail."""
+    if entry.direction != "in":
+        return None
+    received = entry.record.get("received")
+    return datetime.fromisoformat(received) if isinstance(received, str) else entry.time
 
 
 def seal(fields: Mapping[str, object]) -> str:

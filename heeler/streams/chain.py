@@ -40,6 +40,10 @@ class Chain:
     def count(self) -> int:
         return len(self._seen)
 
+    @property
+    def last(self) -> int:
+        return (self.first or 1) + self.count - 1
+
     def __iter__(self) -> Iterator[AuditRecord]:
         for where, fields in self._links:
             entry = self._intact(where, fields)
@@ -59,7 +63,7 @@ class Chain:
 
     @property
     def _next(self) -> int:
-        return (self.first or 1) + self.count
+        return self.last + 1
 
     def _intact(self, where: str, fields: Any) -> AuditRecord:
         if not isinstance(fields, dict) or fields.get("hash") != seal(fields):

@@ -18,7 +18,7 @@ from heeler.streams.topics import Topic, route, signal_key
 
 _log = logging.getLogger(__name__)
 
-_DETECT, _OWNER, _MEMORY = "detect", "owner", "memory"
+_DETECT, OWNER, _MEMORY = "detect", "owner", "memory"
 _SIGNALS_A_STEP = 64
 _INBOX_A_COMMIT = 500
 
@@ -30,7 +30,7 @@ class Embedded:
         self.log, self.cluster, self.policy = log, cluster, policy
         self.meters = Meters()
         self._loaded: Owner | None = None
-        if others := set(log.clusters(_OWNER)) - {cluster}:
+        if others := set(log.clusters(OWNER)) - {cluster}:
             raise HeelerError(f"{log.directory} belongs to the cluster {min(others)!r}, not to {cluster!r}")
         self._run_owner(now)
         if not self._owner.is_configured_as(wanted := configuration(cluster, policy, now)):
@@ -106,7 +106,7 @@ class Embedded:
                 with self.log.transaction():
                     for stored in batch:
                         self._own(stored, now)
-                    self.log.store(_OWNER, self.cluster, self._owner.state.take_changes())
+                    self.log.store(OWNER, self.cluster, self._owner.state.take_changes())
                     self.log.advance(Topic.INBOX, batch[-1].offset + 1)
             except BaseException:
                 self._loaded = None  # it has moved on from what is stored
@@ -125,7 +125,7 @@ class Embedded:
     @property
     def _owner(self) -> Owner:
         if self._loaded is None:
-            self._loaded = Owner(self.cluster, State(self.log.rows(_OWNER, self.cluster)))
+            self._loaded = Owner(self.cluster, State(self.log.rows(OWNER, self.cluster)))
         return self._loaded
 
     def _oldest_waiting(self) -> datetime | None:

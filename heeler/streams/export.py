@@ -56,7 +56,7 @@ class Export:
             header = self._header(next(links, None))
             self.chain = Chain(self._body(links), header["first"], header["previous"])
             yield from self.chain
-        last = header["first"] + self.chain.count - 1
+        last = self.chain.last
         if self._trailer is None:
             raise Damaged(f"{self._path} is cut short: it ends after record {last}, with no trailer")
         if (self._trailer.get("count"), self._trailer.get("head")) != (self.chain.count, self.chain.head):
@@ -88,10 +88,9 @@ class Export:
         elif held and isinstance(held.fields, dict) and "sequence" in held.fields:
             yield held
         elif held:
-            last = (self.chain.first or 1) + self.chain.count - 1
             raise Damaged(
                 f"{self._path} is cut short, or its trailer is damaged: "
-                f"record {last + 1} or the trailer should be at {held.where}"
+                f"record {self.chain.last + 1} or the trailer should be at {held.where}"
             )
 
     @contextmanager

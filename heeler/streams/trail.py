@@ -1,41 +1,65 @@
-"""Read a data directory's audit trail, and find the places in a trail from which it can be read on."""
+"""Read an audit topic a page at a time, wherever it is kept, and find places from which to read on."""
 
-import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import chain
-from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any, NamedTuple
 
-from heeler.errors import HeelerError
-from heeler.events.audit import AuditRecord
+from heeler.events.audit import AuditRecord, heard_at
 from heeler.streams.chain import Link, parsed
 from heeler.streams.export import as_line
-from heeler.streams.log import FORMAT
-from heeler.streams.topics import Topic
+from heeler.streams.runtime import Page
 
-# Short reads, since a long one would keep a running service from folding its journal back.
-_PAGE = """
-SELECT offset, CAST(value AS BLOB) FROM records WHERE topic = ? AND offset >= ? ORDER BY offset LIMIT 200
-"""
+_PAGE, _GLANCE = 500, 8  # records
 
 
-def stored(directory: Path) -> Iterator[Link]:
-    """It takes no lock and changes no record, so the service may be running."""
-    path = directory / "log.sqlite"
-    if not path.is_file():
-        raise HeelerError(f"{directory} is not a data directory: it has no {path.name}")
-    try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
-            if db.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
-                raise HeelerError(f"{directory} is from a later Heeler")
-            start = 0
-            while page := db.execute(_PAGE, (Topic.AUDIT, start)).fetchall():
-                yield from (Link(f"offset {offset}", parsed(value)) for offset, value in page)
-                start = page[-1][0] + 1
-    except sqlite3.Error as error:
-        raise HeelerError(f"cannot read {path}: {error}") from None
+class Leaf(NamedTuple):
+    records: list[tuple[int, Any]]  # each with its offset; there are none only at the end
+    next: int
+
+
+Pager = Callable[[int, int], Leaf]  # from an offset, at most so many
+
+
+def leaf(page: Page) -> Leaf:
+    return Leaf([(stored.offset, parsed(stored.value)) for stored in page.records], page.next)
+
+
+def links(pager: Pager, start: int = 0, size: int = _PAGE) -> Iterator[Link]:
+    while (found := pager(start, size)).records:
+        yield from (Link(f"offset {offset}", fields) for offset, fields in found.records)
+        start = found.next
+
+
+def seek(pager: Pager, time: datetime) -> int:
+    """The offset from which the owner heard nothing earlier than `time`. It takes a few dozen small reads."""
+    return _first(lambda offset: (_clock(pager, offset) or time) >= time)
+
+
+def newest(pager: Pager) -> datetime | None:
+    """When the owner last heard anything."""
+    return _clock(pager, max(_first(lambda offset: _clock(pager, offset) is None) - 1, 0))
+
+
+def _clock(pager: Pager, offset: int) -> datetime | None:
+    for link in links(pager, offset, _GLANCE):
+        try:
+            if time := heard_at(AuditRecord.model_validate(link.fields)):
+                return time
+        except ValueError:
+            continue  # the chain will name it, if it lies in what is then read
+    return None
+
+
+def _first(holds: Callable[[int], bool]) -> int:
+    low, high = 0, 1024
+    while not holds(high):
+        low, high = high + 1, high * 4
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if holds(middle) else (middle + 1, high)
+    return low
 
 
 def from_snapshot(records: Iterable[AuditRecord], since: datetime | None = None) -> Iterator[AuditRecord]:

@@ -1,0 +1,93 @@
+"""The commands that read the audit trail. Like the others, each imports what it needs when it runs."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+_path = click.Path(path_type=Path, readable=False)
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_config = click.option(
+    "--config", type=_path, metavar="FILE", help="Settings. [default: ./heeler.toml, if there]"
+)
+_output = click.option("-o", "--output", type=_path, metavar="FILE", help="[default: standard output]")
+_WHERE = (
+    "It reads EXPORT, a file from `heeler audit export`, or the place that an option names. With neither it "
+    "asks the configured service or, if that is not running, reads its broker or data directory."
+)
+
+
+def _reads_a_trail(command: Callable[..., None]) -> Callable[..., None]:
+    @click.argument("export", type=_path, required=False)
+    @click.option("--data-dir", type=_path, metavar="DIR", help="Read this data directory.")
+    @click.option("--broker", metavar="kafka://HOST:PORT", help="Read this broker.")
+    @click.option("--url", metavar="URL", help="Ask this running service.")
+    @wraps(command)
+    def placed(**options: Any) -> None:
+        from heeler.cli.trails import Place
+
+        place = Place(*map(options.pop, ("export", "data_dir", "broker", "url")))
+        command(place=place, **options)
+
+    return placed
+
+
+@click.group()
+def audit() -> None:
+    """Verify, export or restore the audit trail."""
+
+
+@audit.command(epilog=_WHERE)
+@_reads_a_trail
+@_as_json
+@_config
+def verify(**options: Any) -> None:
+    """Check that no record has been edited, lost or moved.
+
+    If one has, it names the first and exits 2.
+    """
+    from heeler.cli.audit import verify
+
+    verify(**options)
+
+
+@audit.command(epilog=_WHERE)
+@_reads_a_trail
+@_output
+@click.option("--format", type=click.Choice(["jsonl", "csv"]), help="[default: by FILE's name, else jsonl]")
+@click.option("--since", metavar="TIME", help="Begin with the last snapshot before this time.")
+@_config
+def export(**options: Any) -> None:
+    """Write the trail as JSON Lines, or as CSV for a spreadsheet.
+
+    JSON Lines is also the backup. A FILE whose name ends in .gz is compressed.
+    """
+    from heeler.cli.audit import export
+
+    export(**options)
+
+
+@audit.command()
+@click.argument("export", type=_path)
+@click.option("--data-dir", type=_path, metavar="DIR", required=True, help="It must be new or empty.")
+def restore(**options: Any) -> None:
+    """Make a data directory from an export, for `heeler run` to go on from."""
+    from heeler.cli.audit import restore
+
+    restore(**options)
+
+
+@click.command(epilog=_WHERE)
+@_reads_a_trail
+@click.option("--config", type=_path, metavar="FILE", help="Decide by the policy in this file instead.")
+@_as_json
+def replay(**options: Any) -> None:
+    """Make every decision again, and show any that differs.
+
+    Nothing is carried out. With the recorded policy, a difference is an error and it exits 2.
+    """
+    from heeler.cli.replay import replay
+
+    replay(**options)
