@@ -33,7 +33,9 @@ OUTPUTS = {
     Topic.FINDINGS: Output("finding", Finding, "CLUSTER/ID", ("sequence", "kind")),
     Topic.INCIDENTS: Output("incident", Incident, "CLUSTER/ID", ("sequence", "kind", "origin", "status")),
     Topic.ACTIONS: Output("action", Action, "CLUSTER/ID", ("sequence", "remedy", "state")),
-    Topic.OUTCOMES: Output("outcome", _OUTCOME, "CLUSTER/ID, or CLUSTER/NODE", ("sequence", "state")),
+    Topic.OUTCOMES: Output(
+        "outcome", _OUTCOME, "CLUSTER/TYPE/ID, or CLUSTER/treatment/NODE", ("sequence", "state")
+    ),
     Topic.AUDIT: Output("audit", AuditRecord, "CLUSTER", ("sequence", "direction")),
     Topic.DEAD_LETTERS: Output("dead-letter", DeadLetter, "CLUSTER", ("id",)),
 }

@@ -32,10 +32,7 @@ class Embedded:
         self._loaded: Owner | None = None
         if others := set(log.clusters(OWNER)) - {cluster}:
             raise HeelerError(f"{log.directory} belongs to the cluster {min(others)!r}, not to {cluster!r}")
-        self._run_owner(now)
-        if not self._owner.is_configured_as(wanted := configuration(cluster, policy, now)):
-            self.tell_owner(wanted)
-            self._run_owner(now)
+        self.configure(policy, now)
 
     @property
     def due(self) -> datetime | None:
@@ -58,6 +55,17 @@ class Embedded:
     def tell_owner(self, record: InboxRecord) -> None:
         with self.log.transaction():
             self.log.append(Topic.INBOX, self.cluster, record)
+
+    def configure(self, policy: Policy, now: datetime) -> None:
+        if not self.owner_at(now).is_configured_as(wanted := configuration(self.cluster, policy, now)):
+            self.tell_owner(wanted)
+            self._run_owner(now)
+        self.policy = policy
+
+    def owner_at(self, now: datetime) -> Owner:
+        """Once it has read its whole inbox."""
+        self._run_owner(now)
+        return self._owner
 
     def step(self, now: datetime) -> bool:
         """Do a bounded amount of work. False if there was none."""

@@ -8,8 +8,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TypeVar
 
+from heeler.agents.owner import Owner
 from heeler.events.inbox import InboxRecord
 from heeler.events.signals import DeadLetter, Delivery, Receipt
+from heeler.policies.policy import Policy
 from heeler.streams.embedded import Embedded
 from heeler.streams.runtime import Offsets, Page, Unavailable
 from heeler.streams.topics import PUBLIC, Topic
@@ -54,6 +56,13 @@ class Pump:
 
     async def tell_owner(self, record: InboxRecord) -> None:
         await self._call(lambda: self._embedded.tell_owner(record))
+        self._arrived.set()
+
+    async def consult(self, question: Callable[[Owner], T], up_to_date: bool = False) -> T | None:
+        return await self._call(lambda: question(self._embedded.owner_at(datetime.now(UTC))))
+
+    async def configure(self, policy: Policy) -> None:
+        await self._call(lambda: self._embedded.configure(policy, datetime.now(UTC)))
         self._arrived.set()
 
     async def read(self, topic: Topic, start: int, most: int) -> Page:

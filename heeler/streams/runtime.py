@@ -1,15 +1,19 @@
 """What the service needs of a runtime. One contract suite holds both of them to it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
+from heeler.agents.owner import Owner
 from heeler.errors import HeelerError
 from heeler.events.inbox import InboxRecord
 from heeler.events.signals import DeadLetter, Delivery, Receipt
+from heeler.policies.policy import Policy
 from heeler.streams.topics import Topic
+
+T = TypeVar("T")
 
 _LATENCIES = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
@@ -73,6 +77,14 @@ class Runtime(Protocol):
         """Returns only once the delivery is stored."""
 
     async def tell_owner(self, record: InboxRecord) -> None: ...
+
+    async def consult(self, question: Callable[[Owner], T], up_to_date: bool = False) -> T | None:
+        """Look at the owner between two of its steps, and change nothing. None if this worker is not it.
+
+        With `up_to_date`, it has first read all that the inbox held when this was called.
+        """
+
+    async def configure(self, policy: Policy) -> None: ...
 
     async def read(self, topic: Topic, start: int, most: int) -> Page:
         """This cluster's records on an output topic."""

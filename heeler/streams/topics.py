@@ -35,6 +35,10 @@ def signal_key(signal: Signal) -> str:
     return f"{signal.cluster}/{signal.subject}"
 
 
+def outcome_key(cluster: str, type: str, id: str) -> str:
+    return f"{cluster}/{type}/{id}"
+
+
 def route(output: Output) -> tuple[Topic, str]:
     match output:
         case Finding():
@@ -44,8 +48,8 @@ def route(output: Output) -> tuple[Topic, str]:
         case Action():
             return Topic.ACTIONS, f"{output.cluster}/{output.id}"
         case Effect() | Reply():
-            return Topic.OUTCOMES, f"{output.cluster}/{output.id}"
+            return Topic.OUTCOMES, outcome_key(output.cluster, output.type, output.id)
         case Treatment():
-            return Topic.OUTCOMES, f"{output.cluster}/{output.node}"
+            return Topic.OUTCOMES, outcome_key(output.cluster, output.type, output.node)
         case AuditRecord():
             return Topic.AUDIT, output.cluster

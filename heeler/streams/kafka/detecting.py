@@ -59,7 +59,7 @@ class Detecting:
         meters: Meters,
     ) -> None:
         self._broker, self._layout, self._meters = broker, layout, meters
-        self._policy, self._context = policy, context
+        self.policy, self._context = policy, context
         self._reader, self._writer, self._positions = reader, writer, positions
         self._topics = {layout.name(topic): topic for topic in INPUTS}
         self._assigned: set[TopicPartition] | None = None
@@ -197,7 +197,7 @@ class Detecting:
             return [], []
         key = signal_key(signal)
         before = cursor.memories.get(key) or Memory()
-        memory, records = detect(before, signal, self._policy)
+        memory, records = detect(before, signal, self.policy)
         results = layout.inbox(records)
         self._meters.took("detect", signal)
         if memory is before:

@@ -6,10 +6,12 @@ so two that run at once write the same bytes, and a reader drops the repeats by 
 
 import asyncio
 import logging
+import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 
@@ -25,6 +27,8 @@ from heeler.streams.kafka.groups import until_stranded
 from heeler.streams.kafka.layout import Layout, Message
 from heeler.streams.runtime import Meters, Unavailable
 from heeler.streams.topics import Topic
+
+T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
@@ -48,7 +52,7 @@ class _Election(ConsumerRebalanceListener):  # type: ignore[misc]
 
 class Owning:
     def __init__(self, broker: Broker, layout: Layout, policy: Policy, meters: Meters) -> None:
-        self._broker, self._layout, self._policy, self._meters = broker, layout, policy, meters
+        self._broker, self._layout, self.policy, self._meters = broker, layout, policy, meters
         self._election = _Election(layout.place(Topic.INBOX))
         self._term: _Term | None = None
 
@@ -59,6 +63,14 @@ class Owning:
     @property
     def ready(self) -> bool:
         return self._election.won is False or self.owns
+
+    async def consult(self, question: Callable[[Owner], T], offset: int) -> T | None:
+        """Once the owner has read the inbox up to an offset."""
+        while (term := self._term) and term.recovered:
+            if term.has_read(offset):
+                return await term.consult(question)
+            await asyncio.sleep(0.01)
+        return None
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -90,13 +102,12 @@ class Owning:
                 positions = await stack.enter_async_context(broker.positions(layout.group("decided"), places))
                 reader = await stack.enter_async_context(broker.reader(wait_ms=100))
                 writer = await stack.enter_async_context(broker.writer())
-                self._term = term = _Term(
-                    broker, layout, reader, writer, positions, self._policy, self._meters
-                )
+                self._term = term = _Term(broker, layout, reader, writer, positions, self._meters)
                 try:
-                    await term.recover()
+                    await term.recover(self.policy)
                     _log.info("this worker now owns the cluster %s", layout.cluster)
                     while self._election.won:
+                        await term.configure(self.policy)
                         await term.advance()
                     _log.info("another worker now owns the cluster %s", layout.cluster)
                 except asyncio.CancelledError:
@@ -118,13 +129,14 @@ class _Term:
         reader: Reader,
         writer: Writer,
         positions: Positions,
-        policy: Policy,
         meters: Meters,
     ) -> None:
         self.recovered = False
         self._persist, self._layout = broker.persist, layout
         self._reader, self._writer, self._positions = reader, writer, positions
-        self._policy, self._meters = policy, meters
+        self._meters = meters
+        self._policy: Policy | None = None
+        self._turn = threading.Lock()  # at the owner, which works in other threads
         self._inbox, self._shelf = layout.place(Topic.INBOX), layout.place(Topic.SNAPSHOTS)
         self._owner = Owner(layout.cluster, State())
         self._next = self._published = self._saved = 0  # inbox offsets
@@ -133,7 +145,7 @@ class _Term:
         self._saved_at, self._unsaved_work, self._saving_takes = time.monotonic(), 0.0, 0.0
         self._shelved: set[str] = set()
 
-    async def recover(self) -> None:
+    async def recover(self, policy: Policy) -> None:
         self._published = await self._persist(lambda: self._positions.get(self._inbox))
         hint = await self._persist(lambda: self._positions.get(self._shelf))
         snapshot = await self._newest_snapshot(hint) or await self._newest_snapshot(0)
@@ -151,10 +163,25 @@ class _Term:
         end = (await self._persist(lambda: self._reader.ends([self._inbox])))[self._inbox]
         while self._next < end:
             await self._take(_LONGEST_WAIT)
-        wanted = configuration(self._layout.cluster, self._policy, datetime.now(UTC))
+        await self.configure(policy)
+        self.recovered = True
+
+    async def configure(self, policy: Policy) -> None:
+        """No task is claimed under a policy that this worker has replaced."""
+        if policy is self._policy:
+            return
+        wanted = configuration(self._layout.cluster, policy, datetime.now(UTC))
         if not self._owner.is_configured_as(wanted):
             (self._asked,) = await self._writer.persist(self._layout.inbox([wanted]))
-        self.recovered = True
+            while not self.has_read(self._asked + 1):
+                await self._take(_LONGEST_WAIT)
+        self._policy = policy
+
+    def has_read(self, offset: int) -> bool:
+        return self._next >= offset
+
+    async def consult(self, question: Callable[[Owner], T]) -> T:
+        return await self._in_turn(lambda: question(self._owner))
 
     async def advance(self) -> None:
         due, now, patience = self._owner.due, datetime.now(UTC), _LONGEST_WAIT
@@ -180,7 +207,7 @@ class _Term:
         )
         if records:
             self._stepping = True
-            await self._writer.persist(await asyncio.to_thread(self._step, records))
+            await self._writer.persist(await self._in_turn(lambda: self._step(records)))
         self._next, self._stepping = following, False
         if following > self._published:
             self._published = following
@@ -212,7 +239,7 @@ class _Term:
     async def _save(self) -> None:
         """All outputs so far have been acknowledged, so a successor may start from here."""
         layout, offset, started = self._layout, self._next, time.monotonic()
-        parts = await asyncio.to_thread(
+        parts = await self._in_turn(
             lambda: snapshots.encode(layout.cluster, offset, self._owner.state.rows())
         )
         *chunks, manifest = (layout.message(self._shelf, key, value) for key, value in parts)
@@ -224,6 +251,13 @@ class _Term:
         self._shelved = (self._shelved - stale) | {key for key, _ in parts}
         self._saved, self._saved_at, self._unsaved_work = offset, time.monotonic(), 0
         self._saving_takes = self._saved_at - started
+
+    async def _in_turn(self, work: Callable[[], T]) -> T:
+        def alone() -> T:
+            with self._turn:
+                return work()
+
+        return await asyncio.to_thread(alone)
 
     async def _newest_snapshot(self, start: int) -> snapshots.Snapshot | None:
         shelf = snapshots.Shelf()

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from aiokafka import TopicPartition
 
+from heeler.agents.owner import Owner
 from heeler.events.inbox import InboxRecord
 from heeler.events.signals import DeadLetter, Delivery, Receipt
 from heeler.policies.policy import Policy
@@ -21,6 +23,8 @@ from heeler.streams.kafka.provision import provision
 from heeler.streams.kafka.settings import KafkaSettings
 from heeler.streams.runtime import Meters, Offsets, Page, Stored, Unavailable
 from heeler.streams.topics import Topic
+
+T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 _PROBE_EVERY, _PROBE_DEADLINE = 1, 4  # seconds
@@ -91,6 +95,19 @@ class Worker:
 
     async def tell_owner(self, record: InboxRecord) -> None:
         await self._connected().writer.write(self._layout.inbox([record]))
+
+    async def consult(self, question: Callable[[Owner], T], up_to_date: bool = False) -> T | None:
+        if self._owning is None or not self.owns:
+            return None
+        inbox, reader = self._layout.place(Topic.INBOX), self._connected().reader
+        return await self._owning.consult(question, (await reader.ends([inbox]))[inbox] if up_to_date else 0)
+
+    async def configure(self, policy: Policy) -> None:
+        self._policy = policy
+        if self._detecting:
+            self._detecting.policy = policy
+        if self._owning:
+            self._owning.policy = policy
 
     async def read(self, topic: Topic, start: int, most: int) -> Page:
         reader = self._connected().reader
