@@ -1,4 +1,4 @@
-"""Write the JSON Schemas and the AsyncAPI file in docs/schemas from the models."""
+"""Write the JSON Schemas and the AsyncAPI and OpenAPI files in docs/schemas from the models."""
 
 import json
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 
 from heeler import __version__
+from heeler.console import openapi
 from heeler.events.audit import AuditRecord
 from heeler.events.commands import Reply
 from heeler.events.effects import Effect, Treatment
@@ -43,7 +44,11 @@ OUTPUTS = {
 
 def files() -> dict[str, str]:
     documents = {f"{output.name}.json": _schema(output.model) for output in OUTPUTS.values()}
-    documents |= {"report.json": _schema(Report), "asyncapi.json": _asyncapi()}
+    documents |= {
+        "report.json": _schema(Report),
+        "asyncapi.json": _asyncapi(),
+        "openapi.json": openapi.document(),
+    }
     return {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()}
 
 

@@ -101,6 +101,7 @@ class Docket:
                     nodes=_fitted(nodes, _NODES_ROOM),
                     jobs=_fitted(diagnosis.jobs, _OTHERS_ROOM),
                     node_count=len(nodes),
+                    tenants=diagnosis.blast.shares,
                 ),
                 decision=decision.model_copy(update=shown),
                 symptoms=diagnosis.symptoms(),

@@ -8,6 +8,7 @@ import httpx
 import tenacity
 from tenacity import retry_if_exception_type, stop_after_delay, wait_exponential
 
+from heeler.cli.reach import Reach, distrusted, trouble
 from heeler.cli.settings import Site
 from heeler.errors import HeelerError
 from heeler.events.incidents import Incident
@@ -28,15 +29,8 @@ class _Refused(HeelerError):
 
 class Client:
     def __init__(self, url: str | None, site: Site) -> None:
-        url = url or site.service.listen
-        self.url = url if "://" in url else f"http://{url}"
-        try:
-            # The service is on loopback, so a proxy in the environment is not meant for it.
-            self._http = httpx.Client(base_url=self.url, timeout=_TIMEOUT, trust_env=False)
-        except httpx.InvalidURL as error:
-            raise HeelerError(f"--url: {error}") from None
-        if self._http.base_url.scheme not in ("http", "https") or not self._http.base_url.host:
-            raise HeelerError(f"--url: {url!r} is not a URL such as http://127.0.0.1:8470")
+        reach = Reach(url, site)
+        self.url, self._http = reach.url, httpx.Client(timeout=_TIMEOUT, **reach.options)
 
     def close(self) -> None:
         self._http.close()
@@ -87,6 +81,8 @@ class Client:
         try:
             response = self._http.request(method, path, content=content)
         except httpx.TransportError as error:
+            if distrusted(error):
+                raise HeelerError(f"cannot reach {self.url}: {trouble(error)}") from None
             raise _Unavailable(f"cannot reach {self.url}: {error}. Is `heeler run` running?") from None
         try:
             answer = response.json()
@@ -97,4 +93,6 @@ class Client:
             raise HeelerError(
                 f"{self.url} answered {response.status_code}, and not as Heeler would"
             ) from None
+        if response.status_code == 401:
+            raise HeelerError(f"{problem}. Set HEELER_TOKEN, or client.token in the settings.")
         raise (_Unavailable if response.status_code == 503 else _Refused)(str(problem))

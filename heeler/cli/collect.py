@@ -10,13 +10,13 @@ from pathlib import Path
 
 from heeler.cli import logs, settings
 from heeler.cli.outlets import HttpOutlet, KafkaOutlet
+from heeler.cli.reach import Reach
 from heeler.cli.settings import Site
-from heeler.errors import BadInput, HeelerError
+from heeler.errors import HeelerError
 from heeler.events.record import plain
 from heeler.sources.collectors import targets
 from heeler.sources.collectors.courier import Outlet
 from heeler.sources.collectors.loop import Collector
-from heeler.sources.collectors.settings import checked_url
 from heeler.sources.collectors.spool import Spool
 from heeler.sources.reading import Context
 
@@ -45,11 +45,7 @@ def _outlet(url: str | None, site: Site) -> Outlet:
     url = url or site.collect.url
     if not url and site.kafka.broker:
         return KafkaOutlet(site.kafka, site.cluster)
-    url = url or site.service.listen
-    try:
-        return HttpOutlet(checked_url(url if "://" in url else f"http://{url}"))
-    except BadInput as error:
-        raise HeelerError(f"--url: {error}") from None
+    return HttpOutlet(Reach(url, site))
 
 
 async def _until_stopped(collector: Collector, once: bool) -> list[str]:

@@ -13,7 +13,6 @@ from heeler.cli.client import Client
 from heeler.cli.report import Report
 from heeler.cli.run import keep_running
 from heeler.cli.settings import Settings, Site
-from heeler.console.loopback import parse_listen
 from heeler.errors import HeelerError
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Incident
@@ -39,7 +38,7 @@ def demo(
             raise HeelerError("--url sends the demo to a running service, so it goes only with --seed")
         _send(seed, Client(url, site))
         return
-    address = parse_listen(listen or site.service.listen)
+    address = site.address(listen)
     end = datetime.now(UTC).replace(microsecond=0) if serve else _END
     start = end - night.LENGTH
     with ExitStack() as stack:

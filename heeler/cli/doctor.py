@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 import click
 import httpx
@@ -13,9 +13,9 @@ from heeler.cli import settings
 from heeler.cli.checks import Check, source_checks
 from heeler.cli.notifiers import notifiers
 from heeler.cli.output import print_json
+from heeler.cli.reach import Reach, distrusted, trouble
 from heeler.cli.settings import DEFAULT_FILE, Settings, Site
 from heeler.connectors.hands import hands
-from heeler.console.loopback import parse_listen
 from heeler.errors import HeelerError
 from heeler.events.effects import Kind
 from heeler.events.record import plain
@@ -31,7 +31,7 @@ def doctor(config: Path | None, as_json: bool) -> None:
     logging.getLogger().addHandler(logging.NullHandler())  # the checks say all that the libraries would
     try:
         loaded = settings.load(config)
-        parse_listen(loaded.site.service.listen)
+        loaded.site.address()
     except HeelerError as error:
         checks = [Check("settings", "failure", str(error))]
     else:
@@ -81,17 +81,24 @@ async def _tried(name: str, check: Awaitable[str]) -> list[Check]:
 
 async def _service(site: Site) -> list[Check]:
     """This machine's own may not have been started yet. One that a collector is pointed at must be there."""
-    url = site.collect.url or f"http://{site.service.listen}"
+    elsewhere = site.collect.url or site.client.url
     try:
-        async with httpx.AsyncClient(timeout=_PATIENCE, trust_env=False) as http:
-            answer = (await http.get(f"{url}/readyz")).json()
-        if answer.get("status") == "ready":
-            return [Check("service", "ok", f"{url} is ready")]
-        problem = f"{url} is not ready: {answer['error']}"
+        reach = Reach(elsewhere, site)
+        url = reach.url
+        async with httpx.AsyncClient(timeout=_PATIENCE, **reach.options) as http:
+            answer = (await http.get("/readyz")).json()
+            if answer.get("status") != "ready":
+                raise HeelerError(f"{url} is not ready: {answer['error']}")
+            if "error" in (session := (await http.get("/v1/session")).json()):
+                status: Literal["failure", "warning"] = "failure" if elsewhere else "warning"
+                return [Check("service", status, f"{url} is ready, but {session['error']}: see client.token")]
+        return [Check("service", "ok", f"{url} is ready" + f" ({session['role']})" * bool(session["role"]))]
+    except HeelerError as error:
+        problem = str(error)
     except httpx.HTTPError as error:
-        if isinstance(error, httpx.ConnectError) and not site.collect.url:
+        if isinstance(error, httpx.ConnectError) and not elsewhere and not distrusted(error):
             return [Check("service", "warning", f"nothing is at {url}: `heeler run` starts it")]
-        problem = f"cannot reach {url}: {str(error) or type(error).__name__}"
+        problem = f"cannot reach {url}: {trouble(error)}"
     except (ValueError, KeyError, AttributeError):
         problem = f"{url} answers, and not as Heeler would"
     return [Check("service", "failure", problem)]

@@ -23,7 +23,7 @@ _config = click.option(
     "--config", type=_path, metavar="FILE", help="Settings. [default: ./heeler.toml, if there]"
 )
 _url = click.option("--url", metavar="URL", help="The service. [default: the configured address]")
-_listen = click.option("--listen", metavar="HOST:PORT", help="A loopback address. [default: 127.0.0.1:8470]")
+_listen = click.option("--listen", metavar="HOST:PORT", help="The address. [default: 127.0.0.1:8470]")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import httpx
 
+from heeler.cli.reach import Reach, trouble
 from heeler.errors import BadInput, HeelerError
 from heeler.events.record import plain
 from heeler.events.signals import Delivery
@@ -18,15 +19,15 @@ _TIMEOUT = httpx.Timeout(60, connect=5)
 
 
 class HttpOutlet:
-    def __init__(self, url: str) -> None:
-        self.name = f"delivery to {url}"
-        self._http = httpx.AsyncClient(base_url=url, timeout=_TIMEOUT, trust_env=False)
+    def __init__(self, reach: Reach) -> None:
+        self.name = f"delivery to {reach.url}"
+        self._http = httpx.AsyncClient(timeout=_TIMEOUT, **reach.options)
 
     async def deliver(self, delivery: Delivery) -> None:
         try:
             response = await self._http.post("/private/deliveries", content=delivery.model_dump_json())
         except httpx.HTTPError as error:
-            raise HeelerError(f"cannot reach it: {str(error) or type(error).__name__}") from None
+            raise HeelerError(f"cannot reach it: {trouble(error)}") from None
         if response.status_code != 202:  # a 200 comes from some other program, which has stored nothing
             problem = f"it answered {response.status_code}: {plain(response.text, 300)}"
             raise (Refused if response.status_code in (400, 413) else HeelerError)(problem)

@@ -97,7 +97,8 @@ class Report:
         for row in rows:
             grid.add_row(*row)
         self.show(Padding(grid, (0, 0, 0, 2), expand=False))
-        self.show(Padding(_options(decision, in_full), (0, 0, 0, 2), expand=False))
+        if decision.options:  # a tenant is shown none
+            self.show(Padding(_options(decision, in_full), (0, 0, 0, 2), expand=False))
 
     def unexplained(self, findings: Sequence[Finding]) -> None:
         counts: Counter[str] = Counter()

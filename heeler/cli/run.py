@@ -8,13 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
+from aiohttp import web
 
 from heeler.cli import logs, settings
 from heeler.cli.settings import Settings
-from heeler.console.loopback import parse_listen
+from heeler.console.access import Door
 from heeler.console.server import serve
 from heeler.console.service import Service
-from heeler.console.tenants import Reports
 from heeler.console.tokens import Tokens
 from heeler.errors import HeelerError
 from heeler.sources.reading import Context
@@ -38,7 +38,7 @@ def run(
 ) -> None:
     loaded = settings.load(config, mode)
     site = loaded.site
-    address = parse_listen(listen or site.service.listen)
+    address = site.address(listen)
     if broker or site.kafka.broker:
         _on_kafka(loaded, broker or site.kafka.broker, roles or _ALL_ROLES, address)
         return
@@ -82,5 +82,7 @@ def _serve(runtime: Runtime, views: Views, loaded: Settings, address: tuple[str,
             )
 
     logs.configure()
-    routes = Reports(Tokens(loaded.site.tenants), runtime, _context(loaded)).routes()
-    asyncio.run(serve(Service(runtime, views), address, _context(loaded), announce, routes))
+    site, service = loaded.site, Service(runtime, views)
+    door = Door(site.service, Tokens([*site.tokens, *site.tenants]))
+    routes: list[web.RouteDef] = []
+    asyncio.run(serve(service, address, door, _context(loaded), announce, routes))

@@ -12,11 +12,12 @@ from pydantic import AfterValidator, Field, StringConstraints
 from heeler.connectors.alertmanager import AlertmanagerSettings
 from heeler.connectors.settings import ActSettings
 from heeler.connectors.slack.settings import SlackSettings
-from heeler.console.tokens import Tenant
+from heeler.console.settings import ServiceSettings
+from heeler.console.tokens import Staff, Tenant
 from heeler.errors import HeelerError, explain
 from heeler.policies.catalogue import Section
 from heeler.policies.policy import Policy, load_policy
-from heeler.sources.collectors.settings import CollectSettings
+from heeler.sources.collectors.settings import CollectSettings, Secret, Url
 from heeler.sources.document import Limits
 from heeler.streams.kafka.settings import KafkaSettings
 
@@ -32,9 +33,12 @@ def _known_zone(name: str) -> str:
     return name
 
 
-class Service(Section):
-    listen: str = "127.0.0.1:8470"
-    data_dir: Path = Path("heeler-data")
+class ClientSettings(Section):
+    """How the commands and the collector reach a service."""
+
+    url: Url | None = None
+    token: Secret | None = None
+    ca_file: Path | None = None
 
 
 class Site(Section):
@@ -43,18 +47,24 @@ class Site(Section):
     version: Literal[1] = 1
     cluster: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")] = "default"
     timezone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
-    service: Service = Field(default_factory=Service)
+    service: ServiceSettings = Field(default_factory=ServiceSettings)
+    client: ClientSettings = Field(default_factory=ClientSettings)
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
     collect: CollectSettings = Field(default_factory=CollectSettings)
     act: ActSettings = Field(default_factory=ActSettings)
     slack: SlackSettings | None = None
     alertmanager: AlertmanagerSettings | None = None
+    tokens: tuple[Staff, ...] = ()
     tenants: tuple[Tenant, ...] = ()
     limits: Limits = Field(default_factory=Limits)
 
     @property
     def zone(self) -> tzinfo:
         return ZoneInfo(self.timezone)
+
+    def address(self, listen: str | None = None) -> tuple[str, int]:
+        """Where to listen, if it is safe to. `listen` comes from the command line."""
+        return self.service.address(listen, has_tokens=bool(self.tokens))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import hmac
 import logging
 import time
 from collections.abc import Callable, Sequence
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import StringConstraints
 
@@ -22,22 +22,31 @@ class Bearer(Section):
     token: Secret
 
 
+class Staff(Bearer):
+    """One of the site's own people or programs. An operator's name goes on its answers."""
+
+    role: Literal["viewer", "operator", "collector"]
+
+
 class Tenant(Bearer):
     """Its name is its Slurm account, or its Kubernetes namespace."""
 
+    role: ClassVar[Literal["tenant"]] = "tenant"
 
-B = TypeVar("B", bound=Bearer)
+
+Holder = Staff | Tenant
 
 
-class Tokens(Generic[B]):
-    def __init__(self, bearers: Sequence[B], clock: Callable[[], float] = time.monotonic) -> None:
+class Tokens:
+    def __init__(self, bearers: Sequence[Holder], clock: Callable[[], float] = time.monotonic) -> None:
         self._bearers, self._clock = bearers, clock
+        self.required = any(isinstance(bearer, Staff) for bearer in bearers)
         self._known, problems = self._read()
         self._read_at, self._problems = clock(), problems
         if problems:
             raise HeelerError("; ".join(problems))
 
-    def bearer(self, authorization: str) -> B | None:
+    def bearer(self, authorization: str) -> Holder | None:
         """Whose token an Authorization header holds. The time taken says nothing of any token."""
         self._refresh()
         scheme, _, token = authorization.partition(" ")
@@ -53,9 +62,9 @@ class Tokens(Generic[B]):
                     _log.warning("%s", problem)
             self._read_at, self._problems = self._clock(), problems
 
-    def _read(self) -> tuple[dict[bytes, B], list[str]]:
+    def _read(self) -> tuple[dict[bytes, Holder], list[str]]:
         """A token that cannot be read, or that two bearers share, admits no one."""
-        known: dict[bytes, B] = {}
+        known: dict[bytes, Holder] = {}
         shared, problems = set(), []
         for bearer in self._bearers:
             try:
@@ -63,7 +72,8 @@ class Tokens(Generic[B]):
             except HeelerError as error:
                 problems.append(f"the token of {bearer.name}: {error}")
                 continue
-            if (first := known.setdefault(token, bearer)).name != bearer.name:
+            first = known.setdefault(token, bearer)
+            if (first.name, first.role) != (bearer.name, bearer.role):
                 problems.append(f"{first.name} and {bearer.name} have the same token")
                 shared.add(token)
         return {token: bearer for token, bearer in known.items() if token not in shared}, problems

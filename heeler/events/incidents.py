@@ -34,11 +34,21 @@ class Cohort(Model):
     exposed_count: int  # exceeds len(exposed) where the names would not fit in a record
 
 
+class Share(Model):
+    """One tenant's part of a blast radius."""
+
+    tenant: str
+    gpus: int  # of the jobs for which the scheduler says
+    node_count: int
+    jobs: tuple[str, ...]
+
+
 class BlastRadius(Model):
     gpus: int
     nodes: tuple[str, ...]
     jobs: tuple[str, ...]
     node_count: int  # exceeds len(nodes) where the names would not fit in a record
+    tenants: tuple[Share, ...] = ()
 
 
 class Symptom(Model):

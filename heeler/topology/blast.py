@@ -4,10 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import starmap
 
 from heeler.events.component import Component, is_address
+from heeler.events.incidents import Share
+from heeler.events.record import batches
 from heeler.topology.fleet import Fleet
 from heeler.topology.schedule import Run
+
+_SHARES_ROOM = 12 * 1024  # bytes
+_JOBS_A_SHARE = 25
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,25 @@ class Blast:
     def nodes(self) -> tuple[str, ...]:
         """Listed on demand: a job may have tens of thousands."""
         return tuple(sorted(self.others.union(*(run.nodes for run in self.runs))))
+
+    @property
+    def shares(self) -> tuple[Share, ...]:
+        """By tenant, the largest first, and as many as an incident has room for."""
+        owned: dict[str, list[Run]] = defaultdict(list)
+        for run in self.runs:
+            if run.job.tenant:
+                owned[run.job.tenant].append(run)
+        shares = sorted(starmap(_share, owned.items()), key=lambda share: (-share.node_count, share.tenant))
+        return next(batches(shares, lambda share: len(share.model_dump_json().encode()), _SHARES_ROOM), ())
+
+
+def _share(tenant: str, runs: list[Run]) -> Share:
+    return Share(
+        tenant=tenant,
+        gpus=sum(run.job.gpus or 0 for run in runs),
+        node_count=len({node for run in runs for node in run.nodes}),
+        jobs=tuple(sorted({run.job.id for run in runs})[:_JOBS_A_SHARE]),
+    )
 
 
 def nodes_behind(fleet: Fleet, part: Component) -> list[str]:

@@ -66,7 +66,7 @@ def named_incident(incident: Incident) -> str:
 
 def named_blast(blast: BlastRadius) -> str:
     jobs = named_jobs(blast.jobs) if blast.jobs else "no known job"
-    if not blast.nodes:
+    if not blast.node_count:
         return f"{jobs}, on nodes that are not known"
     nodes = (
         named_nodes(blast.nodes) if blast.node_count == len(blast.nodes) else f"{blast.node_count:,} nodes"

@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from heeler.events.incidents import Incident
 from heeler.events.signals import DeadLetter
+from heeler.views import register, timeline
 
-FORMAT = 1
+FORMAT = 2
 INCIDENTS, DEAD_LETTERS = "incidents", "dead-letters"
 
 _log = logging.getLogger(__name__)
@@ -21,15 +22,14 @@ CREATE TABLE latest (
     topic TEXT, id TEXT, first INTEGER, sequence INTEGER, status TEXT, value TEXT, PRIMARY KEY (topic, id)
 );
 CREATE INDEX in_order ON latest (topic, first);
+CREATE INDEX by_status ON latest (topic, status);
 """
 _UPSERT = """
 INSERT INTO latest VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (topic, id) DO UPDATE
 SET sequence = excluded.sequence, status = excluded.status, value = excluded.value
-WHERE excluded.sequence > sequence
+WHERE excluded.sequence > sequence RETURNING first
 """
-_PAGE = (
-    "SELECT first, value FROM latest WHERE topic = ? AND first >= ? AND status != 'merged' ORDER BY 1 LIMIT ?"
-)
+_PAGE = "SELECT first, value FROM latest WHERE topic = ? AND first >= ? ORDER BY 1 LIMIT ?"
 
 
 class Views:
@@ -41,10 +41,12 @@ class Views:
             for suffix in ("", "-wal", "-shm"):
                 path.with_name(path.name + suffix).unlink(missing_ok=True)
             self._db = _open(path)
-            self._db.executescript(f"PRAGMA journal_mode = WAL; {_SCHEMA} PRAGMA user_version = {FORMAT};")
+            schema = _SCHEMA + register.SCHEMA + timeline.SCHEMA
+            self._db.executescript(f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {FORMAT};")
             with self._db:
                 self._db.execute("INSERT INTO source VALUES (?)", (log,))
         self._db.execute("PRAGMA synchronous = NORMAL")
+        self.register, self.timeline = register.Register(self._db), timeline.Timeline(self._db)
 
     def position(self, topic: str) -> int:
         """The offset to read next."""
@@ -56,11 +58,9 @@ class Views:
         with self._db:
             for offset, value in records:
                 try:
-                    id, sequence, status = _summary(topic, value)
+                    (self._note_letter if topic == DEAD_LETTERS else self._note_incident)(offset, value)
                 except ValidationError:
                     _log.warning("the views leave out offset %d of %s, which they cannot read", offset, topic)
-                    continue
-                self._db.execute(_UPSERT, (topic, id, offset, sequence, status, value))
             self._db.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", (topic, following))
 
     def get(self, topic: str, id: str) -> str | None:
@@ -68,7 +68,7 @@ class Views:
         return None if row is None else str(row[0])
 
     def page(self, topic: str, start: int, most: int) -> list[tuple[int, str]]:
-        """All but absorbed incidents, by the offset of their first record, on which every worker agrees."""
+        """By the offset of their first record, on which every worker agrees."""
         return self._db.execute(_PAGE, (topic, start, most)).fetchall()
 
     def counts(self, topic: str) -> dict[str, int]:
@@ -79,6 +79,18 @@ class Views:
     def close(self) -> None:
         self._db.close()
 
+    def _note_letter(self, offset: int, value: str) -> None:
+        id = DeadLetter.model_validate_json(value).id
+        self._db.execute(_UPSERT, (DEAD_LETTERS, id, offset, 0, "", value)).fetchall()
+
+    def _note_incident(self, offset: int, value: str) -> None:
+        incident = Incident.model_validate_json(value)
+        before = self.get(INCIDENTS, incident.id)
+        row = (INCIDENTS, incident.id, offset, incident.sequence, incident.status, value)
+        for (first,) in self._db.execute(_UPSERT, row).fetchall():  # none if it is a repeat
+            self.register.enter(first, incident)
+            self.timeline.extend(Incident.model_validate_json(before) if before else None, incident)
+
     def _follows(self, log: str, incidents_end: int) -> bool:
         try:
             (format,) = self._db.execute("PRAGMA user_version").fetchone()
@@ -86,13 +98,6 @@ class Views:
             return bool(format == FORMAT and source == (log,) and self.position(INCIDENTS) <= incidents_end)
         except sqlite3.DatabaseError:
             return False
-
-
-def _summary(topic: str, value: str) -> tuple[str, int, str]:
-    if topic == DEAD_LETTERS:
-        return DeadLetter.model_validate_json(value).id, 0, ""
-    incident = Incident.model_validate_json(value)
-    return incident.id, incident.sequence, incident.status
 
 
 def _open(path: Path) -> sqlite3.Connection:

@@ -1,0 +1,55 @@
+"""Where the service is, and with what token and trust a command or a collector calls it."""
+
+import os
+import ssl
+from collections.abc import Generator
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from heeler.cli.settings import Site
+from heeler.errors import BadInput, HeelerError
+from heeler.sources.collectors.settings import Secret, checked_url, is_loopback
+
+_VARIABLE = "HEELER_TOKEN"
+
+
+class Reach:
+    def __init__(self, url: str | None, site: Site) -> None:
+        url = url or site.client.url or site.service.own_url
+        try:
+            self.url = checked_url(url if "://" in url else f"http://{url}")
+        except BadInput as error:
+            raise HeelerError(f"--url: {error}") from None
+        token = Secret(env=_VARIABLE) if os.environ.get(_VARIABLE) else site.client.token
+        parts = urlsplit(self.url)
+        if token and parts.scheme == "http" and not is_loopback(parts.hostname):
+            raise HeelerError(f"{self.url} must be https, or the token would be sent in the clear")
+        try:
+            trust = parts.scheme == "http" or ssl.create_default_context(cafile=site.client.ca_file)
+        except OSError as error:
+            raise HeelerError(f"cannot use client.ca_file {site.client.ca_file}: {error.strerror}") from None
+        self.options: dict[str, Any] = {
+            "base_url": self.url,
+            "auth": token and _Bearing(token),
+            "verify": trust,
+            "trust_env": False,  # a proxy in the environment is meant for the internet
+        }
+
+
+class _Bearing(httpx.Auth):
+    def __init__(self, token: Secret) -> None:
+        self._token = token
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        request.headers["Authorization"] = f"Bearer {self._token.read()}"
+        yield request
+
+
+def distrusted(error: httpx.HTTPError) -> bool:
+    return "CERTIFICATE_VERIFY_FAILED" in str(error)
+
+
+def trouble(error: httpx.HTTPError) -> str:
+    return (str(error) or type(error).__name__) + "; name its authority in client.ca_file" * distrusted(error)

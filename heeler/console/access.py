@@ -1,0 +1,118 @@
+"""Who gets in. Every request passes here, and a route that `operations` does not list is closed."""
+
+import ipaddress
+from typing import NamedTuple
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from heeler.console.operations import ANYONE, Operation, operation
+from heeler.console.refusals import refusal
+from heeler.console.settings import ServiceSettings
+from heeler.console.tokens import Tokens
+from heeler.sources.collectors.settings import is_loopback
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class Caller(NamedTuple):
+    name: str
+    role: str | None  # None where the service has no tokens, and trusts whoever is on its machine
+
+    @property
+    def tenant(self) -> str | None:
+        return self.name if self.role == "tenant" else None
+
+    def may(self, wanted: Operation) -> bool:
+        return self.role in wanted.roles if self.role else wanted.roles != {"tenant"}
+
+
+_LOCAL = Caller("local", None)
+_CALLER = web.RequestKey("caller", Caller)
+
+
+def caller(request: web.Request) -> Caller:
+    """There is none on a route that is open to anyone."""
+    return request[_CALLER]
+
+
+class Door:
+    def __init__(self, settings: ServiceSettings, tokens: Tokens) -> None:
+        self.settings, self._tokens = settings, tokens
+
+    @web.middleware
+    async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not self._is_our_name(request):
+            more = ", an address or one of service.hosts" * self._tokens.required
+            return refusal(403, f"Host: it must be a loopback name{more}")
+        if request.match_info.http_exception:
+            raise request.match_info.http_exception
+        resource = request.match_info.route.resource
+        wanted = operation(request.method, resource.canonical if resource else "")
+        if wanted is None:
+            return refusal(403, "no role may use this route")
+        if _is_from_another_site(request, wanted):
+            return refusal(403, "Origin: a request may not come from another site's page")
+        if wanted.roles is not ANYONE:
+            who = self._identify(request.headers.get("Authorization"))
+            if who is None or not who.may(wanted):
+                return _turned_away(who, wanted, "Authorization" in request.headers)
+            request[_CALLER] = who
+        return await handler(request)
+
+    async def harden(self, _: web.Request, response: web.StreamResponse) -> None:
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        response.headers["Server"] = "heeler"
+
+    def _identify(self, authorization: str | None) -> Caller | None:
+        if authorization is None:
+            return None if self._tokens.required else _LOCAL
+        bearer = self._tokens.bearer(authorization)
+        return Caller(bearer.name, bearer.role) if bearer else None
+
+    def _is_our_name(self, request: web.Request) -> bool:
+        """Another site can point a name of its own at this service. It cannot do that with an address."""
+        try:
+            host = (request.url.host or "").lower().removesuffix(".")
+            if is_loopback(host) or host in self.settings.hosts:
+                return True
+            ipaddress.ip_address(host)
+        except ValueError:
+            return False
+        return self._tokens.required
+
+
+def _is_from_another_site(request: web.Request, wanted: Operation) -> bool:
+    """A link to the console may be followed from anywhere, since its pages hold no data."""
+    headers = request.headers
+    if wanted.roles is ANYONE and request.method == "GET" and headers.get("Sec-Fetch-Mode") == "navigate":
+        return False
+    ours = (None, f"http://{request.host}", f"https://{request.host}")
+    site = headers.get("Sec-Fetch-Site", "none")
+    return headers.get("Origin") not in ours or site not in ("same-origin", "none")
+
+
+def _turned_away(who: Caller | None, wanted: Operation, offered: bool) -> web.Response:
+    roles = " or ".join(sorted(wanted.roles))
+    if who and who.role:
+        return refusal(403, f"{who.name} has the role {who.role}, and this needs {roles}")
+    response = refusal(
+        401,
+        "the token is not known"
+        if offered
+        else f"it needs a token ({roles}), as Authorization: Bearer TOKEN",
+    )
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response

@@ -1,0 +1,74 @@
+"""What routes answer, where that is not simply a record."""
+
+import json
+from collections.abc import Iterable
+
+from aiohttp import web
+from pydantic import JsonValue
+
+from heeler.events.incidents import Incident
+from heeler.events.record import Model
+from heeler.events.signals import DeadLetter, Receipt
+from heeler.views.register import Summary
+from heeler.views.timeline import Moment
+
+
+class Problem(Model):
+    error: str
+
+
+class Health(Model):
+    status: str
+
+
+class Session(Model):
+    cluster: str
+    release: str
+    name: str
+    role: str | None  # None where the service has no tokens
+
+
+class Ingested(Receipt):
+    format: str
+    records: int
+    skipped: int
+
+
+class Paged(Model):
+    next: int | None  # the `from` of the next page, or None on the last
+
+
+class Incidents(Paged):
+    incidents: list[Incident]
+
+
+class Summaries(Paged):
+    summaries: list[Summary]
+
+
+class Moments(Paged):
+    moments: list[Moment]
+
+
+class DeadLetters(Paged):
+    dead_letters: list[DeadLetter]
+
+
+class Entry(Model):
+    offset: int
+    key: str
+    value: JsonValue
+
+
+class Entries(Model):
+    records: list[Entry]
+    next: int
+
+
+def answer(body: Model, status: int = 200) -> web.Response:
+    return web.json_response(text=body.model_dump_json(), status=status)
+
+
+def listing(name: str, values: Iterable[str], following: int | None) -> web.Response:
+    """Records are stored as JSON, and are passed on byte for byte."""
+    return web.json_response(text=f'{{"{name}":[{",".join(values)}],"next":{json.dumps(following)}}}')

@@ -1,0 +1,87 @@
+"""The routes that take input, and those for the input that could not be used."""
+
+import asyncio
+import io
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from aiohttp import web
+
+from heeler.console.access import caller
+from heeler.console.bodies import Ingested, answer, listing
+from heeler.console.queries import Paging, Whose, parse
+from heeler.console.refusals import refusal
+from heeler.console.retry import retry
+from heeler.console.service import Service
+from heeler.errors import explain
+from heeler.events.record import plain
+from heeler.events.signals import DeadLetter, Delivery
+from heeler.sources import formats
+from heeler.sources.delivery import Stamping
+from heeler.sources.reading import Context, Reading
+from heeler.streams.topics import Topic
+
+
+class Intake:
+    def __init__(self, service: Service, context: Context) -> None:
+        self._service, self._runtime, self._context = service, service.runtime, context
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/v1/ingest", self._ingest),
+            web.post("/v1/reports", self._reports),
+            web.post("/private/deliveries", self._delivery),
+            web.get("/v1/dead-letters", self._dead_letters),
+            web.post("/v1/dead-letters/{id}/retry", self._retry),
+        ]
+
+    async def _ingest(self, request: web.Request) -> web.Response:
+        whose = parse(request, Whose)
+        node, job = (plain(name or "", 253) or None for name in (whose.node, whose.job))
+        context = replace(self._context, node=node, job=job)
+        return await self._take(await request.read(), f"POST {plain(request.path_qs, 300)}", context)
+
+    async def _reports(self, request: web.Request) -> web.Response:
+        """The API knows no jobs, so it says whose word each report is, and the owner weighs it."""
+        tenant, limits = caller(request).name, self._context.limits
+        # A small body that is gzipped may not unpack to more than a large one.
+        limits = limits.model_copy(update={"file_bytes": min(limits.request_bytes, limits.file_bytes)})
+        context = replace(self._context, tenant=tenant, limits=limits)
+        return await self._take(await request.read(), f"POST /v1/reports by {tenant}", context)
+
+    async def _take(self, body: bytes, origin: str, context: Context) -> web.Response:
+        now = datetime.now(UTC)
+        reading = Reading(origin, replace(context, now=now))
+
+        def read() -> Delivery:
+            formats.read(io.BytesIO(body), reading, keep_start=True)
+            return Stamping(self._runtime.cluster, at=now, received=now, imported=False).deliver([reading])
+
+        receipt = await self._runtime.accept(await asyncio.to_thread(read))
+        if reading.format is None:
+            return refusal(422, f"the body was not read: {reading.problem}")
+        counts = {"records": reading.records, "skipped": reading.skipped, **receipt.model_dump()}
+        return answer(Ingested(format=reading.format, **counts), 202)
+
+    async def _delivery(self, request: web.Request) -> web.Response:
+        """What `heeler send` or a collector has already read. Its format is private."""
+        delivery = await asyncio.to_thread(Delivery.model_validate_json, await request.read())
+        return answer(await self._runtime.accept(delivery), 202)
+
+    async def _dead_letters(self, request: web.Request) -> web.Response:
+        paging = parse(request, Paging)
+        start, most = paging.start or 0, paging.limit
+        page = await self._service.ask(lambda views: views.page(Topic.DEAD_LETTERS, start, most + 1))
+        following = page[most][0] if len(page) > most else None
+        return listing("dead_letters", (value for _, value in page[:most]), following)
+
+    async def _retry(self, request: web.Request) -> web.Response:
+        id = plain(request.match_info["id"], 100)
+        value = await self._service.ask(lambda views: views.get(Topic.DEAD_LETTERS, id))
+        if value is None:
+            return refusal(404, f"there is no dead letter {id!r}")
+        try:
+            await retry(DeadLetter.model_validate_json(value), self._runtime, self._context)
+        except ValueError as error:
+            return refusal(422, explain(error))
+        return web.json_response({"id": id}, status=202)

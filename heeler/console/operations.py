@@ -1,0 +1,58 @@
+"""Every route: who may use it, what it takes and what it gives. The door and OpenAPI both read this table."""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from heeler.console import bodies, queries
+from heeler.events.incidents import Incident
+
+ANYONE: frozenset[str] = frozenset()  # no token is asked for
+OPERATORS = frozenset({"operator"})
+VIEWERS = OPERATORS | {"viewer"}
+FEEDERS = OPERATORS | {"collector"}
+TENANTS = frozenset({"tenant"})
+
+
+class Operation(NamedTuple):
+    route: str
+    roles: frozenset[str]
+    summary: str | None  # None leaves it out of the public API
+    answer: type[BaseModel] | None = None
+    query: type[BaseModel] | None = None
+    body: type[BaseModel] | str | None = None  # a model, or a media type
+
+
+# A route that admits tenants must itself keep each to what is theirs: see `caller(request).tenant`.
+# fmt: off
+OPERATIONS = (
+    Operation("GET /healthz", ANYONE, "Whether it runs", bodies.Health),
+    Operation("GET /readyz", ANYONE, "Whether it is ready; if not, 503 with the reason", bodies.Health),
+    Operation("GET /openapi.json", ANYONE, "This description"),
+    Operation("GET /metrics", VIEWERS, "Metrics, for Prometheus"),
+    Operation("GET /v1/session", VIEWERS | FEEDERS | TENANTS, "Whose token this is", bodies.Session),
+
+    Operation("POST /v1/ingest", FEEDERS, "Store live input, in any format that triage reads",
+              bodies.Ingested, queries.Whose, "text/plain"),
+    Operation("POST /v1/reports", TENANTS, "Store a tenant's reports on its own jobs",
+              bodies.Ingested, body="application/jsonl"),
+    Operation("POST /private/deliveries", FEEDERS, None),
+    Operation("GET /v1/dead-letters", VIEWERS, "Input that could not be used",
+              bodies.DeadLetters, queries.Paging),
+    Operation("POST /v1/dead-letters/{id}/retry", OPERATORS, "Send a dead letter through again"),
+    Operation("GET /v1/topics/{topic}", VIEWERS, "An output topic's records", bodies.Entries, queries.Paging),
+
+    Operation("GET /v1/incidents", VIEWERS | TENANTS, "Incidents", bodies.Incidents, queries.Search),
+    Operation("GET /v1/summaries", VIEWERS | TENANTS, "The same incidents, in a line each",
+              bodies.Summaries, queries.Search),
+    Operation("GET /v1/incidents/{id}", VIEWERS | TENANTS, "An incident, even if it was absorbed", Incident),
+    Operation("GET /v1/incidents/{id}/timeline", VIEWERS, "How an incident has changed",
+              bodies.Moments, queries.Paging),
+)
+# fmt: on
+
+_BY_ROUTE = {one.route: one for one in OPERATIONS}
+
+
+def operation(method: str, path: str) -> Operation | None:
+    return _BY_ROUTE.get(f"{'GET' if method == 'HEAD' else method} {path}")

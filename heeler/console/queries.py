@@ -1,0 +1,55 @@
+"""The parameters that routes take. One model both checks them and describes them."""
+
+from typing import Annotated, Literal, TypeVar
+
+from aiohttp import web
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from heeler.errors import BadInput
+from heeler.events.record import Model
+
+Q = TypeVar("Q", bound=Model)
+
+
+def _within(least: int, most: int) -> BeforeValidator:
+    def checked(text: str) -> int:
+        if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
+            raise BadInput(f"{text!r:.60} is not a whole number from {least} to {most}")
+        return int(text)
+
+    return BeforeValidator(checked)
+
+
+_Text = Annotated[str, Field(max_length=253)]
+_Cursor = Annotated[int, Field(ge=0), _within(0, 2**62 - 1)]
+_Limit = Annotated[int, Field(ge=1, le=1000), _within(1, 1000)]
+
+
+class Query(Model):
+    """A filter that is spelled wrongly must not pass for no filter."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Paging(Query):
+    start: _Cursor | None = Field(None, alias="from", description="The `next` of the page before.")
+    limit: _Limit = 100
+
+
+class Search(Paging):
+    order: Literal["oldest", "newest"] = Field("oldest", description="By first publication.")
+    status: _Text | None = Field(None, description="By default, all but `merged`.")
+    origin: _Text | None = None
+    node: _Text | None = Field(None, description="A node at fault, in a plan, or used as a spare.")
+    asking: bool = Field(False, description="Only those whose plan waits for an answer.")
+    q: _Text | None = Field(None, description="Words to find in its id, cause, nodes, jobs or tenants.")
+
+
+class Whose(Query):
+    node: _Text | None = Field(None, description="The node that the input is from.")
+    job: _Text | None = Field(None, description="The job that the input is from.")
+
+
+def parse(request: web.Request, model: type[Q]) -> Q:
+    """Raises ValueError, which names the parameter."""
+    return model.model_validate(dict(request.query))

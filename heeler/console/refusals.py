@@ -1,0 +1,35 @@
+"""Whatever goes wrong with a request, the answer is a status and one sentence in JSON."""
+
+import logging
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from heeler.errors import explain
+from heeler.events.record import plain
+from heeler.streams.runtime import Unavailable
+
+_log = logging.getLogger(__name__)
+
+
+def refusal(status: int, message: str) -> web.Response:
+    return web.json_response({"error": message}, status=status)
+
+
+@web.middleware
+async def in_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPRequestEntityTooLarge:
+        return refusal(413, f"the request is over {request.client_max_size:,} bytes (limits.request_bytes)")
+    except web.HTTPException as error:
+        return refusal(error.status, f"{error.reason}: {request.method} {plain(request.path, 100)}")
+    except (web.RequestPayloadError, ConnectionError):
+        return refusal(400, "the request's body is cut short or wrongly encoded")
+    except ValueError as error:
+        return refusal(400, explain(error))
+    except Unavailable as error:
+        return refusal(503, f"{error}; try again")
+    except Exception as error:
+        _log.error("%s %s failed: %r", request.method, plain(request.path), error)
+        return refusal(500, "Heeler failed on this request; its log has the reason")

@@ -1,0 +1,70 @@
+"""The `[service]` table of heeler.toml."""
+
+import ssl
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import StringConstraints, model_validator
+
+from heeler.errors import BadInput, HeelerError
+from heeler.policies.catalogue import Section
+from heeler.sources.collectors.settings import is_loopback
+
+_Host = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]+$", max_length=253, to_lower=True)]
+
+
+class ServiceSettings(Section):
+    listen: str = "127.0.0.1:8470"
+    data_dir: Path = Path("heeler-data")
+    hosts: tuple[_Host, ...] = ()  # the names by which it is reached
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    tls_proxy: bool = False  # something in front of it does the TLS
+
+    @model_validator(mode="after")
+    def _key_has_a_certificate(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise BadInput("a key_file needs its cert_file")
+        return self
+
+    def address(self, listen: str | None, has_tokens: bool) -> tuple[str, int]:
+        host, port = _split(listen or self.listen)
+        if not has_tokens and not is_loopback(host):
+            raise HeelerError(f"listen: refusing {host}: beyond loopback the service needs [[tokens]]")
+        if not has_tokens and (self.hosts or self.tls_proxy):
+            raise HeelerError("service.hosts and service.tls_proxy let others in, so they need [[tokens]]")
+        if not is_loopback(host) and not (self.cert_file or self.tls_proxy):
+            raise HeelerError(
+                f"listen: refusing {host}: tokens would cross the network in the clear. "
+                "Set service.cert_file, or service.tls_proxy if a proxy or a mesh does the TLS"
+            )
+        return host, port
+
+    @property
+    def own_url(self) -> str:
+        """Where a command on the same machine finds it."""
+        host, port = _split(self.listen)
+        return self.url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
+
+    def url(self, host: str, port: int) -> str:
+        return f"{'https' if self.cert_file else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+    def tls(self) -> ssl.SSLContext | None:
+        if self.cert_file is None:
+            return None
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        try:
+            context.load_cert_chain(self.cert_file, self.key_file, password="")  # never ask at a terminal
+        except OSError as error:
+            unread = "they must be a certificate and its key, in PEM, with no password"
+            reason = unread if isinstance(error, ssl.SSLError) else error.strerror
+            raise HeelerError(f"cannot use service.cert_file and service.key_file: {reason}") from None
+        return context
+
+
+def _split(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    host = host.strip("[]").lower()
+    if not host or not port.isascii() or not port.isdigit() or len(port) > 5 or int(port) > 65535:
+        raise HeelerError(f"listen: {text!r} is not an address such as 127.0.0.1:8470")
+    return "127.0.0.1" if host == "localhost" else host, int(port)

@@ -1,0 +1,87 @@
+"""What changed from each record of an incident to the next, in words."""
+
+import sqlite3
+from collections.abc import Iterator
+
+from heeler.events.incidents import Incident, Symptom
+from heeler.events.record import Model, Time
+from heeler.topology.wording import named_blast, named_incident, named_part
+
+SCHEMA = """
+CREATE TABLE moments (incident TEXT, value TEXT);
+CREATE INDEX moments_by_incident ON moments (incident);
+"""
+_SOURCES = {"xid": "Xid", "sxid": "SXid"}
+_STATES = {
+    "observed": "Published only: Heeler is observing",
+    "awaiting_approval": "Asked for approval",
+    "ready": "Cleared to run",
+}
+
+
+class Moment(Model):
+    time: Time
+    kind: str  # `symptom`, `cause`, `blast`, `plan`, `answer`, `action` or `status`
+    text: str
+    detail: str = ""
+
+
+class Timeline:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def extend(self, before: Incident | None, after: Incident) -> None:
+        moments = (*_evidence(before, after), *_conduct(before, after))
+        self._db.executemany(
+            "INSERT INTO moments VALUES (?, ?)", ((after.id, moment.model_dump_json()) for moment in moments)
+        )
+
+    def of(self, incident: str, skipped: int, most: int) -> list[Moment]:
+        """In the order in which they were learned."""
+        rows = self._db.execute(
+            "SELECT value FROM moments WHERE incident = ? ORDER BY rowid LIMIT ? OFFSET ?",
+            (incident, most, skipped),
+        )
+        return [Moment.model_validate_json(value) for (value,) in rows]
+
+
+def _evidence(before: Incident | None, after: Incident) -> Iterator[Moment]:
+    known = set(map(_label, before.symptoms if before else ()))
+    for symptom in sorted(after.symptoms, key=lambda symptom: symptom.time):
+        if _label(symptom) not in known:
+            more = f" and {symptom.nodes - 1:,} more" * (symptom.nodes > 1)
+            text = f"{_label(symptom)} on {named_part(symptom.component)}{more}"
+            yield Moment(time=symptom.time, kind="symptom", text=text, detail=symptom.text)
+    blast = named_blast(after.blast_radius)
+    if before is None or named_incident(before) != named_incident(after):
+        text = f"{'Cause revised to' if before else 'Traced to'} {named_incident(after)}"
+        yield Moment(time=after.time, kind="cause", text=text, detail=blast)
+    elif before.blast_radius.gpus != after.blast_radius.gpus and after.status == "open":
+        yield Moment(time=after.time, kind="blast", text="The blast radius changed", detail=blast)
+
+
+def _conduct(before: Incident | None, after: Incident) -> Iterator[Moment]:
+    time, decision, approval = after.time, after.decision, after.approval
+    if after.status == "open" and (before is None or before.revision != after.revision):
+        text = f"Plan revised ({after.revision})" if before else "Planned"
+        yield Moment(time=time, kind="plan", text=text, detail=decision.summary)
+    if approval and approval.answer and (before is None or before.approval != approval):
+        text = approval.answer.capitalize() + f" by {approval.by}" * bool(approval.by)
+        text = "Nobody answered in time" if approval.answer == "expired" else text
+        yield Moment(time=approval.answered_at or time, kind="answer", text=text)
+    state = after.action_state
+    if state and (
+        before is None or (before.action_state, before.action_detail) != (state, after.action_detail)
+    ):
+        text = _STATES.get(state, state.replace("_", " ").capitalize())
+        yield Moment(time=time, kind="action", text=text, detail=after.action_detail)
+    if after.status != (before.status if before else "open"):
+        text = "Reopened" if after.status == "open" else after.status.capitalize()
+        detail = f"It is part of {after.merged_into}." if after.merged_into else decision.why
+        yield Moment(time=time, kind="status", text=text, detail=detail)
+
+
+def _label(symptom: Symptom) -> str:
+    if symptom.code is None:
+        return symptom.fault.replace("_", " ").capitalize()
+    return f"{_SOURCES.get(symptom.kind, symptom.kind)} {symptom.code}"
