@@ -18,7 +18,7 @@ def fresh_xid(node, code=79):
 
 
 class Service:
-    def __init__(self, *arguments, command="run", ready=True):
+    def __init__(self, *arguments, command="run", ready=True, **client):
         self._command = [
             sys.executable,
             "-m",
@@ -28,12 +28,12 @@ class Service:
             "127.0.0.1:0",
             *map(str, arguments),
         ]
-        self._waits = ready
+        self._waits, self._client = ready, client
 
     def __enter__(self):
         self._stderr = tempfile.NamedTemporaryFile()
         self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL, stderr=self._stderr)
-        self.http = httpx.Client(trust_env=False, timeout=60)
+        self.http = httpx.Client(trust_env=False, timeout=60, **self._client)
         try:
             self.url = self.http.base_url = self._until(lambda: re.search(r"Listening on (\S+)", self.log))[1]
             if self._waits:

@@ -1,0 +1,60 @@
+import shutil
+import ssl
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.collect.rig import certificate
+from tests.needs import need
+from tests.service.process import Service, fresh_xid
+
+ROLES = {"vi": "viewer", "olga": "operator", "cole": "collector"}
+
+
+def bearing(name):
+    return {"Authorization": f"Bearer secret-of-{name}"} if name else {}
+
+
+def settings(folder, service=""):
+    """A token for each role, and for the tenants `vision` and `speech`."""
+    text = f'[correlation]\nsettle = "1s"\n[service]\ndata_dir = "{folder}/data"\n{service}\n'
+    for name in (*ROLES, "vision", "speech"):
+        Path(folder, name).write_text(f"secret-of-{name}\n")
+        table = f'[[tokens]]\nrole = "{ROLES[name]}"' if name in ROLES else "[[tenants]]"
+        text += f'{table}\nname = "{name}"\ntoken = {{ file = "{folder}/{name}" }}\n'
+    Path(folder, "service.toml").write_text(text)
+    return Path(folder, "service.toml")
+
+
+def job(id, account, nodes):
+    return {
+        "job_id": id,
+        "account": account,
+        "nodes": nodes,
+        "job_state": "RUNNING",
+        "start_time": time.time() - 600,
+    }
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    need(shutil.which("openssl"), "needs openssl: apt-get install openssl")
+    return certificate(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory, tls):
+    """Tokens and TLS. Both tenants have a job on `shared`, and `speech` has one on `alone`. Both nodes fail."""
+    config = settings(
+        tmp_path_factory.mktemp("guarded"),
+        f'cert_file = "{tls[0]}"\nkey_file = "{tls[1]}"\nhosts = ["Heeler.example"]',
+    )
+    trust = ssl.create_default_context(cafile=tls[0])
+    with Service("--config", config, verify=trust, headers=bearing("olga")) as service:
+        jobs = [job(7001, "vision", "shared"), job(9002, "speech", "shared"), job(9003, "speech", "alone")]
+        service.http.post("/v1/ingest", json={"meta": {}, "jobs": jobs})
+        service.http.post("/v1/ingest", content=fresh_xid("shared") + fresh_xid("alone", 48))
+        assert len(service.settled()) == 2
+        del service.http.headers["Authorization"]
+        yield service
