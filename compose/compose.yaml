@@ -1,6 +1,6 @@
 # Kafka, two Heeler workers and the demo fleet: docker compose -f compose/compose.yaml up --build
 #
-# Neither Heeler's API nor this broker has authentication, so everything listens on the host's loopback.
+# No tokens are set here, for Heeler or for the broker, so everything listens on the host's loopback.
 name: heeler
 
 x-heeler: &heeler

@@ -2,6 +2,7 @@
 
 import ipaddress
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -85,7 +86,7 @@ class Door:
     def _is_our_name(self, request: web.Request) -> bool:
         """Another site can point a name of its own at this service. It cannot do that with an address."""
         try:
-            host = (request.url.host or "").lower().removesuffix(".")
+            host = (urlsplit(f"//{request.host}").hostname or "").removesuffix(".")
             if is_loopback(host) or host in self.settings.hosts:
                 return True
             ipaddress.ip_address(host)
