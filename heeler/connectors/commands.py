@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from heeler.connectors import names
 from heeler.connectors.connector import MayAct, Report
-from heeler.connectors.scheduler import STOPPED
+from heeler.connectors.scheduler import ONCE_ONLY, STOPPED
 from heeler.connectors.settings import PLACEHOLDER, CommandSettings, Program
 from heeler.errors import HeelerError, Unanswered
 from heeler.events.effects import Task
@@ -50,16 +50,16 @@ class Commands:
     async def _run(
         self, task: Task, name: str, program: Program, command: list[str]
     ) -> tuple[Report | None, bytes]:
-        # A reboot that works cuts off the ssh that asked for it.
-        rebooting = task.kind == "reboot"
         try:
             finished = await programs.run(command, program.timeout, self._most)
-        except Unanswered as error:
-            return Report("unknown" if rebooting else "failed", f"{name}: {error}"), b""
+        except Unanswered as error:  # a reboot that works cuts off the ssh that asked for it
+            return Report("unknown" if task.kind == "reboot" else "failed", f"{name}: {error}"), b""
         except HeelerError as error:
             return Report("error", f"{name}: {error}"), b""
-        if finished.status == _SSH_FAILED:
-            return Report("unknown" if rebooting else "error", f"{name}: {finished.problem}"), b""
+        if finished.status == _SSH_FAILED:  # before the far end ran the command, or after
+            return Report(
+                "unknown" if task.kind in ONCE_ONLY else "error", f"{name}: {finished.problem}"
+            ), b""
         return Report("failed", f"{name}: {finished.problem}") if finished.status else None, finished.output
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
 
+from heeler.errors import HeelerError
 from heeler.events.effects import Result, Task
 
-__all__ = ["Connector", "MayAct", "Report", "Task"]
+__all__ = ["Connector", "HeelerError", "MayAct", "Report", "Task"]
 
 MayAct = Callable[[], Awaitable[bool]]
 

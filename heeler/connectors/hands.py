@@ -19,12 +19,12 @@ from heeler.connectors.kubernetes import Kubernetes
 from heeler.connectors.kubernetes_api import Api
 from heeler.connectors.reboot import Reboot
 from heeler.connectors.redfish import Redfish
-from heeler.connectors.scheduler import STOPPED, Guard, Scheduler
+from heeler.connectors.scheduler import ONCE_ONLY, STOPPED, Guard, Scheduler
 from heeler.connectors.settings import ActSettings
 from heeler.connectors.slurm import Slurm
 from heeler.connectors.webhook import Webhook
 from heeler.errors import HeelerError
-from heeler.events.effects import Kind, Task
+from heeler.events.effects import Kind, Result, Task
 from heeler.events.record import plain
 from heeler.sources.collectors.web import Endpoint
 from heeler.sources.document import Limits
@@ -33,7 +33,6 @@ __all__ = ["Hands", "Report", "hands"]
 
 _log = logging.getLogger(__name__)
 _GROUP = "heeler.connectors"
-_ONCE_ONLY = ("reboot", "reset_gpu")
 _CHECK_SECONDS = 60
 _MOST_DETAIL = 1000
 _REPORT = TypeAdapter(Report)
@@ -76,16 +75,17 @@ class Hands:
         if task.unsettled and task.kind == "checkpoint":
             return Report("needless", "the job may have had the signal, and a second could end it")
         limit = asyncio.timeout((task.deadline - datetime.now(UTC)).total_seconds())
+        # To the owner, an error on an unsettled task means that the effect never happened.
+        in_vain: Result = "blocked" if task.unsettled else "error"
         try:
             async with limit:
                 report = _REPORT.validate_python(await self._guarded(connector, task, permit))
         except HeelerError as error:
-            # To the owner, an error on an unsettled task means that the effect never happened.
-            return Report("blocked" if task.unsettled else "error", str(error))
+            return Report(in_vain, str(error))
         except (Exception, SystemExit) as error:
             detail = f"{name} had not finished by the deadline" if limit.expired() else _broke(name, error)
-            doubtful = task.kind in _ONCE_ONLY and (permit.given or task.unsettled)
-            return Report("unknown" if doubtful else "error", detail)
+            doubtful = task.kind in ONCE_ONLY and (permit.given or task.unsettled)
+            return Report("unknown" if doubtful else in_vain, detail)
         return (permit.objection or report) if report.result == "blocked" else report
 
     async def _guarded(self, connector: Connector, task: Task, permit: "_Permit") -> Report:

@@ -25,7 +25,7 @@ class Reboot:
         self._task, self._node, self._switch, self._scheduler = task, names.node(task), switch, scheduler
         self._bmc = switch if isinstance(switch, Redfish) else None
         self._pause, self._wait = settings.look_every.total_seconds(), settings.boot_wait.total_seconds()
-        self._seen = "nothing has been seen of it"
+        self._seen, self._outage = "nothing has been seen of it", ""
 
     async def carry_out(self, may_act: MayAct) -> Report:
         task = self._task
@@ -52,6 +52,8 @@ class Reboot:
                     return await self._wait_blind(asked, may_act)
                 return await self._watch(may_act, doubtful=asked.result == "unknown")
         except TimeoutError:
+            if self._outage:  # that says nothing against the node
+                return Report("unknown", f"the scheduler cannot say whether it is back: {self._outage}")
             return Report("failed", f"{self._node} did not come back in time: {self._seen}")
 
     async def _watch(self, may_act: MayAct, doubtful: bool) -> Report:
@@ -88,8 +90,9 @@ class Reboot:
         try:
             look = await self._scheduler.look(self._node) if self._scheduler else None
         except HeelerError as error:
-            self._seen = str(error)
+            self._outage = str(error)
             return None
+        self._outage = ""
         self._seen = "it still shows the same boot" if look and look.responding else "it does not respond"
         return look
 

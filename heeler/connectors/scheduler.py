@@ -12,6 +12,7 @@ from heeler.events.record import plain
 
 KINDS = frozenset(("contain", "release", "mark", "unmark", "free_spare", "keep_spare", "move_job"))
 HANDS_ON = frozenset(("reset_gpu", "reboot", "diagnose", "validate"))
+ONCE_ONLY = frozenset(("reset_gpu", "reboot"))
 ON_A_JOB = frozenset(("move_job", "checkpoint"))
 STOPPED = Report("blocked", "Heeler is paused, or its claim on this step has run out")
 RUN_IS_OVER = Report("needless", "that run of the job has ended")

@@ -1,15 +1,25 @@
+import logging
 from contextlib import ExitStack
 
 import pytest
 
-from tests.connectors.bench import Bench
+from tests.collect import bmc
+from tests.connectors.bench import SECRET, Bench
 from tests.rigs import sushy as emulator
 
 
 @pytest.fixture
-def bench():
+def bench(caplog, monkeypatch):
+    """Whatever a test puts the connectors through, no report and no log holds a secret."""
+    caplog.set_level(logging.DEBUG, "heeler")
+    caplog.set_level(logging.DEBUG, "httpx")
+    monkeypatch.setenv("SECRET", SECRET)
+    made = []
     with ExitStack() as stack:
-        yield lambda settings: stack.enter_context(Bench(settings))
+        yield lambda settings: made.append(stack.enter_context(Bench(settings))) or made[-1]
+    said = repr([one.said for one in made]) + "".join(map(caplog.handler.format, caplog.get_records("call")))
+    # A Kubernetes token is a JWT, and so begins with the same letters each time.
+    assert [word for word in (SECRET, emulator.PASSWORD, bmc.PASSWORD, "eyJhbGci") if word in said] == []
 
 
 @pytest.fixture

@@ -177,6 +177,13 @@ def test_a_node_is_rebooted_through_its_bmc_once(slurm, sushy, bench):
     slurm.submit("-w", "gpu1")
 
 
+def test_a_controller_that_goes_away_during_a_reboot_is_no_failure_of_the_node(slurm, bench):
+    wrapper = f'test -e rebooted && exit 1; SLURM_CONF={slurm.home}/slurm.conf exec "$@"'
+    do = bench(f"[act.slurm]\nprefix = {json.dumps(['sh', '-c', wrapper, 'sh'])}\n{REMEDIES}")
+    result, detail, *_ = do("reboot", boot=do("contain").boot, seconds=3)
+    assert (result, detail.startswith("the scheduler cannot say whether it is back")) == ("unknown", True)
+
+
 def test_a_controller_that_is_away_is_no_empty_node(slurm, bench, dead_port):
     configuration = (slurm.home / "slurm.conf").read_text()
     Path("away.conf").write_text(f"{configuration}\nSlurmctldPort={dead_port}\nMessageTimeout=1\n")
