@@ -1,1 +1,1 @@
-"""A made-up fleet, for the demo."""
+"""A made-up fleet that keeps its own accounts: for the demo, and to try Heeler beside other policies."""

@@ -1,0 +1,121 @@
+"""All that a policy can do or look up, which is only what it could on a real fleet."""
+
+from typing import Literal
+
+from simpy import Environment
+
+from heeler.sim.accounts import Accounts
+from heeler.sim.hardware import Hardware, Process
+from heeler.sim.luck import Luck
+from heeler.sim.news import Run
+from heeler.sim.scheduler import Scheduler
+from heeler.sim.workshop import Workshop
+from heeler.sim.worlds import MINUTE
+
+When = Literal["now", "at_checkpoint", "after_job"]
+Remedy = Literal["reset", "reboot", "diagnose", "validate", "repair"]
+
+_ANSWERING = 10 * MINUTE
+
+
+class Controls:
+    def __init__(
+        self,
+        env: Environment,
+        luck: Luck,
+        scheduler: Scheduler,
+        hardware: Hardware,
+        workshop: Workshop,
+        accounts: Accounts,
+    ) -> None:
+        self.env = env
+        self._luck, self._scheduler, self._pool = luck, scheduler, scheduler.pool
+        self._hardware, self._workshop, self._accounts = hardware, workshop, accounts
+
+    @property
+    def nodes(self) -> list[str]:
+        return list(self._pool.nodes)
+
+    def closed(self, node: str) -> str | None:
+        return self._pool.nodes[node].closed
+
+    def run_on(self, node: str) -> Run | None:
+        job = self._pool.nodes[node].job
+        return job.run if job else None
+
+    def stepping(self, job: str) -> Run | None:
+        """A job's run, while it is taking steps."""
+        found = self._scheduler.jobs.get(job)
+        return found.run if found and found.phase == "running" else None
+
+    def is_loaded(self, node: str) -> bool:
+        return self._pool.nodes[node].job is not None or node in self._hardware.testing
+
+    def checkpoints(self, job: str) -> tuple[float, ...]:
+        """When it wrote its last two."""
+        if found := self._scheduler.jobs.get(job):
+            found.book(self.env.now, self._accounts)
+        return found.written if found else ()
+
+    def close(self, node: str, reason: str, by: str = "policy") -> bool:
+        """False if someone has closed it already."""
+        if self.closed(node) is not None:
+            return False
+        self._pool.close(self._pool.nodes[node], reason, by)
+        self._hardware.blame(node)
+        self._scheduler.place()
+        return True
+
+    def open(self, node: str) -> None:
+        self._pool.open(self._pool.nodes[node])
+        self._scheduler.place()
+
+    def mark(self, node: str, mark: str, wanted: bool) -> None:
+        marks = self._pool.nodes[node].marks
+        marks.add(mark) if wanted else marks.discard(mark)
+        self._pool.shelve(self._pool.nodes[node])
+        self._scheduler.place()
+
+    def cap(self, node: str, wanted: bool) -> None:
+        self._hardware.capped.add(node) if wanted else self._hardware.capped.discard(node)
+        self._hardware.changed(node)
+
+    def requeue(self, node: str) -> None:
+        if job := self._pool.nodes[node].job:
+            self._scheduler.requeue(job, self._hardware.cause(node))
+
+    def ask_to_checkpoint(self, node: str) -> None:
+        if job := self._pool.nodes[node].job:
+            self._scheduler.checkpoint(job, self._hardware.cause(node))
+
+    def await_checkpoint(self, node: str) -> Process:
+        """Until the run on a node has nothing unsaved, or is over."""
+        job = self._pool.nodes[node].job
+        over = job.over if job else None
+        while job and over and job.over is over and job.order.interval and job.phase != "hung":
+            phase, origin, now = job.phase, job.origin, self.env.now
+            due = job.last_checkpoint(now) + job.cycle if phase == "running" else now + MINUTE / 4
+            yield over | self.env.timeout(due - now)
+            if job.phase == "running" and (phase == "saving" or (phase, origin) == ("running", job.origin)):
+                return
+
+    def vacate(self, node: str, when: When) -> Process:
+        """Get work off a node that is closed."""
+        if (run := self.run_on(node)) and when == "at_checkpoint":
+            if run.habits and run.habits.on_request:
+                self.ask_to_checkpoint(node)
+            yield from self.await_checkpoint(node)
+        if when != "after_job":
+            self.requeue(node)
+        while job := self._pool.nodes[node].job:
+            yield job.over or self.env.timeout(1)
+
+    def treat(self, node: str, remedy: Remedy) -> Process:
+        """Gives back whether the node then looks well."""
+        if self.closed(node) is None or self.run_on(node):
+            raise RuntimeError(f"a policy tried to {remedy} {node}, which is in service")
+        return (yield from getattr(self._workshop, remedy)(node))
+
+    def ask_a_person(self, node: str | None, about: str) -> Process:
+        yield self.env.timeout(self._luck.delay(self._luck.world.approver, 1, "answer", node, about))
+        self._accounts.labour(_ANSWERING, self._hardware.cause(node or ""))

@@ -1,0 +1,87 @@
+"""The nodes as the scheduler sees them: which are free, which are spares, and which are closed."""
+
+from dataclasses import dataclass, field
+
+from simpy import Environment
+
+from heeler.sim.accounts import NO_FAULT, Accounts, Outage
+from heeler.sim.jobs import Job
+from heeler.sim.luck import Order
+from heeler.sim.news import Listener, Listing
+
+_TOLERANT = 0.01  # a job that spends no more of its time than this on PCIe may have a restricted node
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    job: Job | None = None
+    closed: str | None = None
+    outage: Outage | None = None
+    marks: set[str] = field(default_factory=set)
+    since: float = 0
+
+    def suits(self, order: Order) -> bool:
+        return self.closed is None and ("restricted" not in self.marks or order.pcie_share <= _TOLERANT)
+
+
+class Pool:
+    def __init__(self, env: Environment, accounts: Accounts, tell: Listener) -> None:
+        world = accounts.world
+        self._env, self._accounts, self._tell = env, accounts, tell
+        names = [f"gpu{number:0{max(len(str(world.nodes)), 3)}}" for number in range(1, world.nodes + 1)]
+        self.nodes = {name: Node(name) for name in names}
+        self._reserve = round(world.spares * world.nodes)
+        self.free = {name: self.nodes[name] for name in names[: world.nodes - self._reserve]}
+        self.spares = {name: self.nodes[name] for name in names[world.nodes - self._reserve :]}
+
+    def find(self, order: Order, most: int, spares: bool) -> list[Node]:
+        """A job of several nodes gets one that is on probation only if there is no other."""
+        offered = (*self.free.values(), *(self.spares.values() if spares else ()))
+        fit = [node for node in offered if node.suits(order)]
+        if order.nodes > 1:
+            fit.sort(key=lambda node: "probation" in node.marks)
+        return fit[:most]
+
+    def assign(self, node: Node, job: Job | None) -> None:
+        self.book(node)
+        node.job = job
+        self.shelve(node)
+
+    def close(self, node: Node, reason: str, by: str) -> None:
+        self.book(node)
+        node.closed, node.outage = reason, Outage(node.name, self._env.now, by)
+        self._accounts.outages.append(node.outage)
+        self.shelve(node)
+
+    def open(self, node: Node) -> None:
+        self.book(node)
+        if node.outage:
+            node.outage.end = self._env.now
+        node.closed = node.outage = None
+        self.shelve(node)
+
+    def restock(self) -> None:
+        """Free nodes make up the reserve before any new job has them."""
+        if short := self._reserve - len(self.spares):
+            for node in [node for node in self.free.values() if not node.marks][:short]:
+                self.spares[node.name] = self.free.pop(node.name)
+                self.announce(node)
+
+    def shelve(self, node: Node) -> None:
+        self.free.pop(node.name, None)
+        self.spares.pop(node.name, None)
+        if node.job is None and node.closed is None:
+            self.free[node.name] = node
+        self.announce(node)
+
+    def announce(self, node: Node) -> None:
+        self._tell(Listing(node.name, node.job is not None, node.closed, node.name in self.spares))
+
+    def book(self, node: Node) -> None:
+        """A job accounts for its own nodes."""
+        elapsed, node.since = self._env.now - node.since, self._env.now
+        if node.job is None and elapsed:
+            self._accounts.use(
+                "out" if node.closed else "idle", elapsed, node.outage.cause if node.outage else NO_FAULT
+            )

@@ -1,0 +1,222 @@
+"""The simulated scheduler. A job that has stopped keeps its good nodes, and is first in line for more."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Protocol
+
+from simpy import Environment
+
+from heeler.sim.accounts import Accounts
+from heeler.sim.jobs import Job, Phase
+from heeler.sim.luck import Order
+from heeler.sim.news import Habits, Listener, Pace, Run, TimedOut
+from heeler.sim.pool import Node, Pool
+from heeler.sim.worlds import HOUR
+
+_QUEUE = 16  # how far down the backlog it looks for a job that suits a restricted node
+
+
+class Health(Protocol):
+    """What the nodes do to the jobs on them."""
+
+    def passes_prolog(self, node: str) -> bool: ...
+
+    def slowdowns(self, job: Job) -> dict[str, tuple[float, str]]:
+        """By node: how much of the job's pace it takes, and why."""
+
+    def load_changed(self, nodes: Sequence[str]) -> None: ...
+
+
+class Scheduler:
+    health: Health
+
+    def __init__(
+        self,
+        env: Environment,
+        accounts: Accounts,
+        tell: Listener,
+        teams: Sequence[Iterator[Order]],
+        backlog: Iterator[Order],
+    ) -> None:
+        self._env, self._accounts, self._tell = env, accounts, tell
+        self._teams, self._backlog = teams, backlog
+        self.pool = Pool(env, accounts, tell)
+        self.jobs: dict[str, Job] = {}
+        self._short = [job for team in range(len(teams)) if (job := self._next_of(team))]
+        self._queue: list[Order] = []
+        self._placing = False
+
+    def place(self) -> None:
+        """Start whatever can start, once all that is happening at this moment has happened."""
+        if not self._placing:
+            self._placing = True
+            self._env.timeout(0).callbacks.append(lambda _: self._place())
+
+    def crash(self, job: Job, cause: str, hang: float) -> None:
+        if job.phase in ("starting", "running", "saving"):
+            self._enter(job, "hung")
+            job.roll_back(self._accounts, cause)
+            self._accounts.interruptions += 1
+            self._after(hang, job, self._time_out)
+
+    def requeue(self, job: Job, cause: str) -> None:
+        if job.phase in ("waiting", "done"):
+            return
+        healthy = job.phase != "hung"
+        self._enter(job, "waiting")
+        if healthy:
+            job.roll_back(self._accounts, cause)
+            self._accounts.moves += 1
+        self._end_run(job)
+        self._short.append(job)
+        self.place()
+
+    def checkpoint(self, job: Job, cause: str) -> None:
+        if job.phase == "running" and job.order.on_request:
+            self._enter(job, "saving")
+            job.cause = cause
+            self._after(job.write, job, self._saved)
+
+    def repace(self, job: Job) -> None:
+        """A job goes at the pace of its slowest node."""
+        if job.phase != "running":
+            return
+        self._enter(job, "running")
+        slow = self.health.slowdowns(job)
+        worst, drag = max(slow.values(), default=(0, "")), max(job.drags.values(), default=(0, ""))
+        job.slowdown, job.slowed_by = 1 - (1 - worst[0]) * (1 - drag[0]), max(worst, drag)[1]
+        pace = drag[0], {node: share for node, (share, _) in slow.items()}
+        if job.run and job.order.reporting and pace != job.shown:
+            job.shown = pace
+            self._tell(Pace(job.run, *pace))
+        assert job.run
+        if (until_limit := job.run.deadline - self._env.now) < job.left:
+            self._after(max(until_limit - 1, 0), job, self._extend)
+        else:
+            self._after(job.left, job, self._finish)
+
+    def close_books(self) -> None:
+        for job in self.jobs.values():
+            job.book(self._env.now, self._accounts)
+            job.save(self._accounts)
+        for node in self.pool.nodes.values():
+            self.pool.book(node)
+
+    def _place(self) -> None:
+        self._placing = False
+        for job in self._short:
+            self._shed(job)
+        self._short = [job for job in self._short if not self._fill(job)]
+        self.pool.restock()
+        while self.pool.free and (new := self._admit()):
+            if not self._fill(new):
+                self._short.append(new)
+
+    def _admit(self) -> Job | None:
+        """The backlog goes in order, but for a job that can use a node which the first cannot."""
+        self._queue += islice(self._backlog, _QUEUE - len(self._queue))
+        for place, order in enumerate(self._queue):
+            found = self.pool.find(order, order.nodes, spares=False)
+            if len(found) == order.nodes and not (place and any(not node.marks for node in found)):
+                return self._submit(self._queue.pop(place), None)
+        return None
+
+    def _shed(self, job: Job) -> None:
+        job.book(self._env.now, self._accounts)
+        for node in self._nodes(job):
+            if not (self.health.passes_prolog(node.name) and node.suits(job.order)):
+                job.nodes.remove(node.name)
+                self.pool.assign(node, None)
+                self.health.load_changed([node.name])
+
+    def _fill(self, job: Job) -> bool:
+        spares = job.team is not None or job.cause is not None
+        while (lacks := job.order.nodes - len(job.nodes)) and (
+            found := self.pool.find(job.order, lacks, spares)
+        ):
+            for node in found:
+                if self.health.passes_prolog(node.name):
+                    job.nodes.append(node.name)
+                    self.pool.assign(node, job)
+        if not lacks:
+            self._start(job)
+        return not lacks
+
+    def _start(self, job: Job) -> None:
+        order, now = job.order, self._env.now
+        habits = Habits(order.interval, order.restart, order.pcie_share, order.on_request)
+        limit = now + order.restart + (order.work - job.saved) * order.slack + HOUR
+        requeued, said = job.cause is not None, habits if order.hinted else None
+        job.run = Run(order.id, tuple(sorted(job.nodes)), now, limit, requeued, said, order.reporting)
+        job.over = self._env.event()
+        self._enter(job, "starting")
+        self._tell(job.run)
+        self.health.load_changed(job.nodes)
+        self._after(order.restart, job, self._resume)
+
+    def _saved(self, job: Job) -> None:
+        job.save(self._accounts)
+        job.note_checkpoints(self._env.now, self._env.now)
+        self._resume(job)
+
+    def _resume(self, job: Job) -> None:
+        self._enter(job, "running")
+        job.origin = self._env.now
+        self.repace(job)
+
+    def _extend(self, job: Job) -> None:
+        """Staff raise a time limit rather than see a job lost."""
+        assert job.run
+        job.run = replace(job.run, deadline=job.run.deadline + 12 * HOUR)
+        self._tell(job.run)
+        self.repace(job)
+
+    def _time_out(self, job: Job) -> None:
+        if job.run and len(job.nodes) > 1:
+            self._tell(TimedOut(job.run))
+        self.requeue(job, "")
+
+    def _finish(self, job: Job) -> None:
+        self._enter(job, "done")
+        job.save(self._accounts)
+        self._end_run(job)
+        del self.jobs[job.order.id]
+        heir = None if job.team is None else self._next_of(job.team)
+        if heir:
+            heir.nodes = job.nodes
+            self._short.append(heir)
+        for node in self._nodes(job):
+            if heir:
+                node.job = heir
+            else:
+                self.pool.assign(node, None)
+        self.health.load_changed(job.nodes)
+        self.place()
+
+    def _end_run(self, job: Job) -> None:
+        assert job.run
+        assert job.over
+        self._tell(replace(job.run, ended=self._env.now))
+        self.place()  # before those who wait for its end hear of it
+        job.over.succeed()
+        job.run = job.over = None
+
+    def _next_of(self, team: int) -> Job | None:
+        order = next(self._teams[team], None)
+        return self._submit(order, team) if order else None
+
+    def _submit(self, order: Order, team: int | None) -> Job:
+        job = self.jobs[order.id] = Job(order, self._accounts.world.write, self._env.now, team)
+        return job
+
+    def _nodes(self, job: Job) -> list[Node]:
+        return [self.pool.nodes[name] for name in job.nodes]
+
+    def _enter(self, job: Job, phase: Phase) -> None:
+        job.book(self._env.now, self._accounts)
+        job.phase, job.turn = phase, job.turn + 1
+
+    def _after(self, delay: float, job: Job, then: Callable[[Job], None]) -> None:
+        turn = job.turn
+        self._env.timeout(delay).callbacks.append(lambda _: then(job) if job.turn == turn else None)
