@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 
 from heeler import __version__
+from heeler.connectors.handoff import Handoff
 from heeler.console import openapi
 from heeler.events.audit import AuditRecord
 from heeler.events.commands import Reply
@@ -46,6 +47,7 @@ def files() -> dict[str, str]:
     documents = {f"{output.name}.json": _schema(output.model) for output in OUTPUTS.values()}
     documents |= {
         "report.json": _schema(Report),
+        "handoff.json": _schema(Handoff),
         "asyncapi.json": _asyncapi(),
         "openapi.json": openapi.document(),
     }

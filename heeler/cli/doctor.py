@@ -15,7 +15,9 @@ from heeler.cli.notifiers import notifiers
 from heeler.cli.output import print_json
 from heeler.cli.reach import Reach, distrusted, trouble
 from heeler.cli.settings import DEFAULT_FILE, Settings, Site
+from heeler.connectors.evidence import Evidence
 from heeler.connectors.hands import hands
+from heeler.console.tokens import Tokens
 from heeler.errors import HeelerError
 from heeler.events.effects import Kind
 from heeler.events.record import plain
@@ -60,6 +62,7 @@ async def _examine(loaded: Settings) -> list[Check]:
     parts = [
         *([_tried("broker", _broker(site))] if site.kafka.broker else []),
         *([_service(site)] if site.collect.url or not site.kafka.broker else []),
+        *([_tried("access", _access(site))] if site.tokens or site.tenants or site.service.cert_file else []),
         source_checks(site, loaded.policy),
         _connectors(site),
         *(_tried(notifier.name, notifier.check()) for notifier in notifiers(site)),
@@ -104,6 +107,13 @@ async def _service(site: Site) -> list[Check]:
     return [Check("service", "failure", problem)]
 
 
+async def _access(site: Site) -> str:
+    """What `heeler run` would refuse to start without."""
+    Tokens([*site.tokens, *site.tenants])
+    certificate = "; so can the certificate" * bool(site.service.tls())
+    return f"the tokens can be read (staff: {len(site.tokens)}, tenants: {len(site.tenants)}){certificate}"
+
+
 async def _broker(site: Site) -> str:
     kafka = site.kafka
     signals = Layout(kafka.prefix, site.cluster, kafka.partitions).name(Topic.SIGNALS)
@@ -121,6 +131,8 @@ async def _connectors(site: Site) -> list[Check]:
         results = await connectors.check()
     finally:
         await connectors.close()
+    if connectors.kinds == Evidence.kinds:
+        return [Check("act", "warning", "no connector is named under [act], so no plan can be carried out")]
     checks = [Check(f"act.{name}", "ok" if works else "failure", text) for name, works, text in results]
     if missing := [kind for kind in get_args(Kind) if kind not in connectors.kinds]:
         checks.append(Check("steps", "warning", f"no connector under [act] does {', '.join(missing)}"))

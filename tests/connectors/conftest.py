@@ -1,5 +1,6 @@
 import logging
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -40,3 +41,18 @@ def cluster(kubernetes_cluster):
 def sushy(tmp_path, tls):
     with emulator.started(tmp_path, tls) as started:
         yield started
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Put a module where Python finds it, as a package with that entry point."""
+
+    def write(entry_point, source):
+        module = entry_point.split()[-1].partition(":")[0]
+        Path(f"{module}.py").write_text(source)
+        (info := Path(f"{module}-1.dist-info")).mkdir()
+        (info / "METADATA").write_text(f"Name: {module}\nVersion: 1\n")
+        (info / "entry_points.txt").write_text(f"[heeler.connectors]\n{entry_point}\n")
+        monkeypatch.syspath_prepend(tmp_path)
+
+    return write

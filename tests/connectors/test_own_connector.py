@@ -1,6 +1,5 @@
 """A site's own connector, found as an installed package's would be."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -37,14 +36,8 @@ COMMAND = '[act.commands]\nreset_gpu.run = ["touch", "reset"]\n'
 
 
 @pytest.fixture(autouse=True)
-def _installed(tmp_path, monkeypatch):
-    Path("site_hands.py").write_text(SOURCE)
-    (info := Path("site_hands-1.dist-info")).mkdir()
-    (info / "METADATA").write_text("Name: site-hands\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[heeler.connectors]\nsite = site_hands:Site\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    yield
-    sys.modules.pop("site_hands", None)
+def _installed(install):
+    install("site = site_hands:Site", SOURCE)
 
 
 def site(way="", kinds='"reset_gpu", "ticket"'):

@@ -25,7 +25,7 @@ _USUAL_WAIT, _LONGEST_WAIT = 30, 3600  # seconds, after a 429
 _HINTS = {
     "not_in_channel": "invite the app to the channel",
     "channel_not_found": "check slack.channel, and invite the app to it",
-    "missing_scope": "give the app the scopes in deploy/slack-manifest.yaml",
+    "missing_scope": "give the app the scopes in deploy/slack-manifest.json",
     "invalid_auth": "check the token",
     "not_allowed_token_type": "bot_token starts with xoxb-, and app_token with xapp-",
 }

@@ -1,0 +1,34 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from heeler.cli import settings
+
+SETTING = re.compile(r"^#(?=\S)", re.MULTILINE)
+
+
+def test_it_writes_the_defaults_and_never_overwrites(heeler):
+    defaults = settings.load(None)
+    assert "heeler doctor" in heeler("init").stdout
+    written = settings.load(None)
+    assert (written.site, written.policy.model_dump()) == (defaults.site, defaults.policy.model_dump())
+    Path("heeler.toml").write_text("mine")
+    again = heeler("init")
+    assert (again.returncode, "already there" in again.stderr) == (2, True)
+    assert Path("heeler.toml").read_text() == "mine"
+    assert "cannot write none/a.toml" in heeler("init", "--config", "none/a.toml").stderr
+
+
+@pytest.mark.parametrize("other", ["slurm", "kubernetes"])
+def test_all_that_it_offers_can_be_uncommented_and_its_defaults_are_the_real_ones(heeler, other):
+    defaults = settings.load(None)
+    heeler("init")
+    paragraphs = Path("heeler.toml").read_text().split("\n\n")
+    text = SETTING.sub("", "\n\n".join(one for one in paragraphs if f"[act.{other}]" not in one))
+    Path("heeler.toml").write_text(text)
+    loaded = settings.load(None)
+    assert set(settings.Site.model_fields) - set(tomllib.loads(text)) == {"limits"}
+    assert loaded.site.service == defaults.site.service
+    assert loaded.policy.model_dump(exclude={"modes"}) == defaults.policy.model_dump(exclude={"modes"})
