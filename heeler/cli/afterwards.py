@@ -34,6 +34,20 @@ def _reads_a_trail(command: Callable[..., None]) -> Callable[..., None]:
     return placed
 
 
+def _writes_up(command: Callable[..., None]) -> Callable[..., None]:
+    @_output
+    @click.option(
+        "--format", type=click.Choice(["markdown", "html", "json"]), help="[default: by FILE's name]"
+    )
+    @_as_json
+    @_config
+    @wraps(command)
+    def formatted(as_json: bool, format: str | None, **options: Any) -> None:
+        command(format="json" if as_json else format, **options)
+
+    return formatted
+
+
 @click.group()
 def audit() -> None:
     """Verify, export or restore the audit trail."""
@@ -91,3 +105,37 @@ def replay(**options: Any) -> None:
     from heeler.cli.replay import replay
 
     replay(**options)
+
+
+@click.command(epilog=_WHERE)
+@click.argument("id")
+@_reads_a_trail
+@_writes_up
+def review(**options: Any) -> None:
+    """Write up one incident, in Markdown or as one HTML file."""
+    from heeler.cli.hindsight import review
+
+    review(**options)
+
+
+@click.command(epilog=_WHERE)
+@_reads_a_trail
+@click.option("--month", metavar="YYYY-MM", help="In UTC. [default: the latest in the trail]")
+@click.option("--tenant", metavar="NAME", help="Write this Slurm account's or namespace's own report.")
+@_writes_up
+def report(**options: Any) -> None:
+    """Report a month's GPU-hours and losses, for the CFO or for one tenant."""
+    from heeler.cli.hindsight import report
+
+    report(**options)
+
+
+@click.command(epilog=_WHERE)
+@_reads_a_trail
+@click.option("--month", metavar="YYYY-MM", help="In UTC. [default: the whole trail]")
+@_writes_up
+def shadow(**options: Any) -> None:
+    """Set the plans that Heeler only observed beside what others did."""
+    from heeler.cli.hindsight import shadow
+
+    shadow(**options)

@@ -207,6 +207,9 @@ def doctor(**options: Any) -> None:
 
 heeler.add_command(afterwards.audit)
 heeler.add_command(afterwards.replay)
+heeler.add_command(afterwards.review)
+heeler.add_command(afterwards.report)
+heeler.add_command(afterwards.shadow)
 
 
 def main() -> None:

@@ -8,11 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
-from aiohttp import web
 
 from heeler.cli import logs, settings
 from heeler.cli.settings import Settings
 from heeler.console.access import Door
+from heeler.console.hindsight import Hindsight
 from heeler.console.server import serve
 from heeler.console.service import Service
 from heeler.console.tokens import Tokens
@@ -84,5 +84,5 @@ def _serve(runtime: Runtime, views: Views, loaded: Settings, address: tuple[str,
     logs.configure()
     site, service = loaded.site, Service(runtime, views)
     door = Door(site.service, Tokens([*site.tokens, *site.tenants]))
-    routes: list[web.RouteDef] = []
+    routes = Hindsight(service).routes()
     asyncio.run(serve(service, address, door, _context(loaded), announce, routes))

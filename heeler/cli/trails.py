@@ -45,7 +45,7 @@ class Trail:
             self.chain = self.export.chain
             return
         assert self.pager
-        start = trail.seek(self.pager, since) if since else 0
+        start = trail.seek_state(self.pager, since) if since else 0
         self.chain = Chain(trail.links(self.pager, start))
         yield from self.chain
         if self.stored and not start:
@@ -79,10 +79,11 @@ def opened(place: Place, site: Site) -> Iterator[Trail]:
 
 def _usual(site: Site) -> Place:
     """The service if it is running, and else where it would keep its trail."""
-    listen = site.service.listen
+    listen = site.client.url or site.service.own_url
     with suppress(OSError, ValueError):
-        address = urlsplit(f"//{listen}")
-        socket.create_connection((address.hostname, address.port or 80), timeout=2).close()
+        address = urlsplit(listen)
+        if not site.client.url:  # one that is named so is elsewhere, and its trail with it
+            socket.create_connection((address.hostname, address.port or 0), timeout=2).close()
         return Place()
     if site.kafka.broker:
         return Place(broker=site.kafka.broker)

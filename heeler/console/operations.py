@@ -6,6 +6,10 @@ from pydantic import BaseModel
 
 from heeler.console import bodies, queries
 from heeler.events.incidents import Incident
+from heeler.views.monthly import FleetReport
+from heeler.views.review import Review
+from heeler.views.shadow import Shadow
+from heeler.views.statement import TenantReport
 
 ANYONE: frozenset[str] = frozenset()  # no token is asked for
 OPERATORS = frozenset({"operator"})
@@ -48,6 +52,14 @@ OPERATIONS = (
     Operation("GET /v1/incidents/{id}", VIEWERS | TENANTS, "An incident, even if it was absorbed", Incident),
     Operation("GET /v1/incidents/{id}/timeline", VIEWERS, "How an incident has changed",
               bodies.Moments, queries.Paging),
+
+    Operation("GET /v1/incidents/{id}/review", VIEWERS, "An incident's review", Review, queries.Written),
+    Operation("GET /v1/report", VIEWERS, "A month's GPU-hours and losses; by default, the latest month's",
+              FleetReport, queries.Monthly),
+    Operation("GET /v1/report/tenants/{tenant}", VIEWERS | TENANTS, "One tenant's month",
+              TenantReport, queries.Monthly),
+    Operation("GET /v1/shadow", VIEWERS, "Observed plans beside what others did; by default, all of them",
+              Shadow, queries.Monthly),
 )
 # fmt: on
 

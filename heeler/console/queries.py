@@ -50,6 +50,16 @@ class Whose(Query):
     job: _Text | None = Field(None, description="The job that the input is from.")
 
 
+class Written(Query):
+    format: Literal["json", "markdown", "html", "paper"] = Field(
+        "json", description="`paper` is for the console, and is not stable."
+    )
+
+
+class Monthly(Written):
+    month: _Text | None = Field(None, description="Such as `2026-03`, in UTC.")
+
+
 def parse(request: web.Request, model: type[Q]) -> Q:
     """Raises ValueError, which names the parameter."""
     return model.model_validate(dict(request.query))

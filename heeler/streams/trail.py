@@ -37,6 +37,13 @@ def seek(pager: Pager, time: datetime) -> int:
     return _first(lambda offset: (_clock(pager, offset) or time) >= time)
 
 
+def seek_state(pager: Pager, time: datetime) -> int:
+    """An offset soon after which the owner wrote down its state, for the last time before `time`."""
+    offset = seek(pager, time)
+    before = _clock(pager, offset - 1) if offset else None
+    return seek(pager, before.replace(hour=0, minute=0, second=0, microsecond=0)) if before else 0
+
+
 def newest(pager: Pager) -> datetime | None:
     """When the owner last heard anything."""
     return _clock(pager, max(_first(lambda offset: _clock(pager, offset) is None) - 1, 0))

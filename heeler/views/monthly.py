@@ -1,0 +1,160 @@
+"""A month of the whole fleet, for whoever pays for it. What is measured stays apart from the modelled."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from heeler.events.incidents import Option
+from heeler.events.record import Model, Time
+from heeler.topology.wording import named_incident
+from heeler.views.past.history import History
+from heeler.views.past.losses import Accounts, Ledgers, Loss, ledgers
+from heeler.views.past.spans import Span
+from heeler.views.past.story import Story
+
+_COSTLIEST = 10
+_BASELINES: dict[str, Callable[[Option], bool]] = {
+    "draining at once for every fault": lambda option: option.when == "now" and option.remedy != "restrict",
+    "leaving every fault alone that safely can be": lambda option: option.remedy == "none",
+}
+
+
+class Hours(Model):
+    """GPU-hours. The other four add up to `installed`."""
+
+    installed: float
+    productive: float
+    lost_by_jobs: float
+    out_of_service: float
+    idle: float
+
+
+class Saving(Model):
+    """Expected costs at the time of each decision: the baseline's option less the one that was taken."""
+
+    baseline: str
+    incidents: int  # on which the baseline would have chosen otherwise
+    usd: float
+
+
+class Costly(Model):
+    id: str
+    opened_at: Time
+    title: str
+    usd: float
+
+
+class FleetReport(Model):
+    cluster: str
+    month: str
+    start: Time  # as much of the month as the trail covers
+    end: Time
+    modes: tuple[str, ...]
+    incidents: int
+    gpu_hours: Hours
+    productive_share: float | None  # None if no job is known
+    losses: Ledgers
+    assumed_usd: float  # the part of them that rests on jobs' hints or the policy
+    by_cause: tuple[Ledgers, ...]
+    by_model: tuple[Ledgers, ...]
+    by_kind: tuple[Ledgers, ...]
+    costliest: tuple[Costly, ...]
+    savings: tuple[Saving, ...]
+
+
+def fleet_report(history: History, month: str | None = None) -> FleetReport:
+    month, period = history.month(month)
+    losses = [part for loss in Accounts(history).losses if (part := loss.within(period))]
+    stories = [one for one in history.stories.values() if not one.latest.merged_into]
+    modes = [
+        history.policy(period.start).mode,
+        *(p.mode for time, _, p in history.policies if period.holds(time)),
+    ]
+    hours = _hours(history, losses, period)
+    known = hours.installed and history.usage.stints
+    costs = _grouped(
+        [loss for loss in losses if loss.story], lambda loss: loss.story.id if loss.story else ""
+    )
+    return FleetReport(
+        cluster=history.cluster,
+        month=month,
+        start=period.start,
+        end=period.end,
+        modes=tuple(dict.fromkeys(modes)),
+        incidents=sum(period.holds(story.published) for story in stories),
+        gpu_hours=hours,
+        productive_share=round(hours.productive / hours.installed, 4) if known else None,
+        losses=ledgers("all", losses),
+        assumed_usd=round(sum(loss.usd for loss in losses if loss.assumed), 2),
+        by_cause=_grouped(losses, _cause),
+        by_model=_grouped(losses, lambda loss: loss.model),
+        by_kind=_grouped(losses, lambda loss: loss.kind),
+        costliest=tuple(_costly(history.stories[one.name], one.total_usd) for one in costs[:_COSTLIEST]),
+        savings=tuple(_savings([one for one in stories if period.holds(one.decided.time)], history)),
+    )
+
+
+def _hours(history: History, losses: list[Loss], period: Span) -> Hours:
+    usage = history.usage
+    stints = [stint for some in usage.stints.values() for stint in some]
+    since = dict(usage.installed)
+    for node, busy in usage.busy.items():
+        since[node] = min(since.get(node, period.end), busy[0].start if busy else period.end)
+    installed = sum(
+        usage.gpus(node) * Span(start, period.end).within(period).hours for node, start in since.items()
+    )
+    held = sum(stint.gpus * stint.span.within(period).hours for stint in stints)
+    lost = sum(loss.gpu_hours for loss in losses if loss.ledger == "scheduler")
+    out = sum(loss.gpu_hours for loss in losses if loss.ledger == "cfo")
+    waited = sum(loss.gpu_hours for loss in losses if loss.kind == "waiting")
+    # Jobs can seem to hold more than there is, if they share GPUs or their ends were never reported.
+    productive = max(min(held + waited, installed - out) - lost, 0)
+    return Hours(
+        installed=round(installed, 2),
+        productive=round(productive, 2),
+        lost_by_jobs=round(lost, 2),
+        out_of_service=round(out, 2),
+        idle=round(max(installed - productive - lost - out, 0), 2),
+    )
+
+
+def _grouped(losses: list[Loss], name: Callable[[Loss], str]) -> tuple[Ledgers, ...]:
+    groups: dict[str, list[Loss]] = defaultdict(list)
+    for loss in losses:
+        groups[name(loss)].append(loss)
+    return tuple(
+        sorted((ledgers(*group) for group in groups.items()), key=lambda one: (-one.total_usd, one.name))
+    )
+
+
+def _cause(loss: Loss) -> str:
+    if loss.story:
+        return loss.story.latest.cause.title
+    if loss.kind == "maintenance":
+        return "Planned maintenance"
+    return "Closed with no incident" if loss.ledger == "cfo" else "Requeued with no incident"
+
+
+def _costly(story: Story, usd: float) -> Costly:
+    return Costly(id=story.id, opened_at=story.latest.opened_at, title=named_incident(story.latest), usd=usd)
+
+
+def _savings(stories: list[Story], history: History) -> Iterator[Saving]:
+    """Only a choice that took effect counts, and incidents that share a plan count once."""
+    decided = {
+        story.decided.action or story.id: story.decided for story in stories if _took_effect(story, history)
+    }
+    for baseline, would_take in _BASELINES.items():
+        savings = []
+        for options in (incident.decision.options for incident in decided.values()):
+            rivals = [option for option in options if option.allowed and would_take(option)]
+            if rivals and options[0] not in rivals:
+                savings.append(min(rival.total_usd for rival in rivals) - options[0].total_usd)
+        yield Saving(baseline=baseline, incidents=len(savings), usd=round(sum(savings), 2))
+
+
+def _took_effect(story: Story, history: History) -> bool:
+    decided = story.decided
+    if decided.decision.remedy in ("none", "watch"):
+        return decided.status == "open" and history.policy(decided.time).mode != "observe"
+    rejected = any(turn.action_state == "rejected" for turn in story.turns[-2:])
+    return story.acted and not rejected

@@ -1,0 +1,188 @@
+"""One pass over an audit trail, keeping what reviews and reports are made from."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+from heeler.agents.stocktaking import state_after
+from heeler.errors import BadInput, explain
+from heeler.events.audit import AuditRecord, heard_at
+from heeler.events.commands import Opinion, Reply
+from heeler.events.effects import Effect, Treatment
+from heeler.events.inbox import Configuration, Dated, Finding, Recovery
+from heeler.events.incidents import Incident
+from heeler.policies.catalogue import Fault
+from heeler.policies.policy import Policy, Prices, load_policy
+from heeler.views.past import usage
+from heeler.views.past.spans import EVER, Span, month_span
+from heeler.views.past.story import Story
+
+AFTERMATH = timedelta(days=1)  # how far past its subject a trail is read, for the restarts that follow
+
+
+class History:
+    def __init__(
+        self, records: Iterable[AuditRecord], until: datetime = EVER, about: str | None = None
+    ) -> None:
+        """It reads to the aftermath of `until`, or of the close of the incident that it is `about`."""
+        self.cluster = ""
+        self.span = Span(EVER, EVER)  # in which the owner heard these records
+        self.stories: dict[str, Story] = {}
+        self.usage = usage.Usage()
+        self.policies: list[tuple[datetime, str, Policy]] = []  # each with its release
+        self.replies: list[tuple[Reply, str]] = []  # each with its command's note
+        self.recoveries: dict[tuple[str, str], list[datetime]] = defaultdict(list)  # by fault and sensor
+        self.boots: dict[str, list[datetime]] = defaultdict(list)
+        self.opinions: dict[str, Opinion] = {}
+        self._findings: dict[str, Finding] = {}
+        self._effects: dict[str, list[Effect]] = defaultdict(list)
+        self._treatments: dict[str, list[Treatment]] = defaultdict(list)
+        self._heard: dict[str, Any] = {}
+        self._parts: list[AuditRecord] | None = []  # of a snapshot; None once no snapshot is needed
+        self._defaults = load_policy()
+        for entry in records:
+            if (time := heard_at(entry)) and time - AFTERMATH > min(until, self._quiet_since(about)):
+                self.span = Span(min(self.span.start, time), time)
+                break
+            self._take(entry, time)
+        self._bind()
+
+    def policy(self, at: datetime) -> Policy:
+        index = bisect_right(self.policies, at, key=lambda entry: entry[0])
+        return self.policies[max(index - 1, 0)][2] if self.policies else self._defaults
+
+    def fault(self, finding: Finding) -> Fault | None:
+        return self.policy(finding.received).faults.get(finding.fault)
+
+    def heir(self, id: str) -> Story | None:
+        """An incident, or the one that absorbed it."""
+        story, passed = self.stories.get(id), {id}
+        while story and (wider := story.latest.merged_into) in self.stories and wider not in passed:
+            story = self.stories[wider]
+            passed.add(wider)
+        return story
+
+    def month(self, month: str | None) -> tuple[str, Span]:
+        """A month, by default the latest, and as much of it as the trail covers."""
+        month = month or f"{self.span.end:%Y-%m}"
+        period = month_span(month).within(self.span)
+        if not period.hours:
+            raise BadInput(f"the audit trail has nothing from {month}")
+        return month, period
+
+    def _quiet_since(self, id: str | None) -> datetime:
+        story = self.heir(id) if id else None
+        if story is None or story.latest.status == "open":
+            return EVER
+        nodes = {one.node: one for action in story.actions for one in self._treatments[action]}
+        return EVER if any(one.closed for one in nodes.values()) else story.latest.time
+
+    def _take(self, entry: AuditRecord, heard: datetime | None) -> None:
+        self.cluster = entry.cluster
+        if entry.sequence == 1:
+            self._parts = None
+        try:
+            if heard:
+                start, end = self.span
+                self.span = Span(heard, heard) if start == EVER else Span(start, max(end, heard))
+                self._hear(entry.record)
+            elif entry.direction == "out":
+                self._conclude(entry.record, entry.sequence)
+            elif self._parts is not None:
+                self._catch_up(entry, self._parts)
+        except ValueError as error:
+            raise BadInput(f"this release cannot read record {entry.sequence}: {explain(error)}") from None
+
+    def _hear(self, record: dict[str, Any]) -> None:
+        self._heard = record
+        match record["type"]:
+            case "configuration":
+                self._configure(Configuration.model_validate(record))
+            case "snapshot":
+                for dated in (one for one in record["facts"] if one["fact"]["type"] in usage.FACTS):
+                    self.usage.learn(Dated.model_validate(dated), self.policy(EVER))
+            case "recovery":
+                self._recover(Recovery.model_validate(record))
+
+    def _conclude(self, record: dict[str, Any], sequence: int) -> None:
+        match record["type"]:
+            case "finding":
+                self._findings.pop(record["id"], None)
+                if record["incident"]:
+                    self._findings[record["id"]] = Finding.model_validate(record)
+            case "incident":
+                self._publish(Incident.model_validate(record), sequence)
+            case "effect":
+                self._effects[record["action"]].append(effect := Effect.model_validate(record))
+                if (effect.kind, effect.state) == ("move_job", "done") and effect.job:
+                    self.usage.learn_move(effect.job, self._asked(effect))
+            case "treatment":
+                self._treatments[record["action"]].append(Treatment.model_validate(record))
+            case "reply":
+                self.replies.append((Reply.model_validate(record), self._heard.get("note", "")))
+                if record["accepted"] and self._heard.get("type") == "opinion":
+                    self.opinions[record["incident"]] = Opinion.model_validate(self._heard)
+
+    def _asked(self, effect: Effect) -> datetime:
+        """When an effect was claimed. The job's next run can begin before the outcome is in."""
+        claims = (one for one in reversed(self._effects[effect.action]) if one.state == "claimed")
+        return next((one.time for one in claims if one.id == effect.id), effect.time)
+
+    def _configure(self, record: Configuration) -> None:
+        try:
+            policy = load_policy(record.policy)
+        except ValueError:  # another release's: what accounts need most is still there
+            given: Any = record.policy.get("prices", {})
+            prices = {key: given[key] for key in Prices.model_fields if key in given}
+            policy = load_policy({"mode": record.policy.get("mode"), "prices": prices})
+        self.policies.append((record.time, record.release, policy))
+        self.policies.sort(key=lambda entry: entry[0])
+
+    def _recover(self, recovery: Recovery) -> None:
+        if recovery.fault:
+            self.recoveries[recovery.fault, recovery.sensor].append(recovery.time)
+        elif not recovery.source:
+            self.boots[self.usage.roster.name(recovery.node)].append(recovery.time)
+
+    def _publish(self, incident: Incident, sequence: int) -> None:
+        self.stories.setdefault(incident.id, Story(incident, [], sequence)).add(incident)
+
+    def _catch_up(self, entry: AuditRecord, parts: list[AuditRecord]) -> None:
+        """A trail that has lost its start, or is read from its middle, has the rest in its first snapshot."""
+        parts[:] = [entry] if entry.begins_state else [*parts, entry]
+        if len(parts) != entry.record["parts"] or not parts[0].begins_state:
+            return
+        with suppress(ValueError, KeyError):  # it is another release's, and the next may do
+            state, self._parts = state_after(parts), None
+            for configuration in state.configuration.values():
+                self._configure(configuration)
+            for known in sorted(state.known.values(), key=lambda known: known.dated.time):
+                self.usage.learn(known.dated, self.policy(EVER))
+            for recovery in state.recoveries.values():
+                self._recover(recovery)
+            for id, evidence in state.evidence.items():
+                self._findings.setdefault(
+                    id, evidence.finding.model_copy(update={"incident": evidence.incident})
+                )
+            for case in (case for id, case in state.cases.items() if id not in self.stories):
+                self._publish(case.incident, entry.sequence)
+            for chart in (chart for chart in state.charts.values() if chart.action not in self._treatments):
+                self._treatments[chart.action] += filter(None, [chart.shown])
+
+    def _bind(self) -> None:
+        for finding in sorted(self._findings.values(), key=lambda finding: (finding.time, finding.id)):
+            if story := self.stories.get(finding.incident or ""):
+                story.findings.append(finding)
+        for story in self.stories.values():
+            if (heir := self.heir(story.id)) and heir is not story:
+                heir.actions |= story.actions
+                heir.jobs |= story.jobs
+                heir.nodes |= story.nodes
+        for story in self.stories.values():
+            actions = sorted(story.actions)
+            story.effects = sorted((e for id in actions for e in self._effects[id]), key=lambda e: e.time)
+            treatments = (one for id in actions for one in self._treatments[id])
+            story.treatments = sorted(treatments, key=lambda one: one.sequence)

@@ -1,0 +1,70 @@
+"""All that a trail says of one incident."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from heeler.events.effects import Effect, Treatment
+from heeler.events.inbox import Finding
+from heeler.events.incidents import Incident
+from heeler.views.past.spans import EVER, Span
+
+
+@dataclass(eq=False)
+class Story:
+    latest: Incident
+    turns: list[Incident]  # each record that told more than a new price or count
+    sequence: int  # of the audit record that first told of it
+    nodes: set[str] = field(default_factory=set)  # those that it was ever about
+    jobs: set[str] = field(default_factory=set)  # those that it ever reached
+    actions: set[str] = field(default_factory=set)
+    findings: list[Finding] = field(default_factory=list)  # in time order
+    effects: list[Effect] = field(default_factory=list)
+    treatments: list[Treatment] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return self.latest.id
+
+    @property
+    def published(self) -> datetime:
+        return self.turns[0].time
+
+    @property
+    def span(self) -> Span:
+        """From its first sign until it last closed."""
+        closed = EVER
+        for turn in self.turns:
+            closed = EVER if turn.status == "open" else min(closed, turn.time)
+        return Span(self.latest.opened_at, closed)
+
+    @property
+    def acted(self) -> bool:
+        return any(effect.state == "done" for effect in self.effects)
+
+    @property
+    def decided(self) -> Incident:
+        """The record that first made the choice which was carried out or, if none was, which stood last."""
+        begun = (one.time for one in self.effects if one.kind != "contain" and one.state == "claimed")
+        until = min(begun, default=EVER)
+        *earlier, chosen = [t for t in self.turns if t.status == "open" and t.time <= until] or self.turns[:1]
+        while earlier and _choice(earlier[-1]) == _choice(chosen):
+            chosen = earlier.pop()
+        return chosen
+
+    def add(self, incident: Incident) -> None:
+        if not self.turns or _gist(incident) != _gist(self.turns[-1]):
+            self.turns.append(incident)
+        self.latest, decision = incident, incident.decision
+        self.nodes.update(decision.nodes, decision.targets, filter(None, [incident.cause.component.node]))
+        self.jobs.update(incident.blast_radius.jobs)
+        self.actions.update(filter(None, [incident.action]))
+
+
+def _choice(incident: Incident) -> tuple[str, str]:
+    return incident.decision.when, incident.decision.remedy
+
+
+def _gist(incident: Incident) -> tuple[object, ...]:
+    cause, blast = incident.cause, incident.blast_radius
+    plan = incident.revision, _choice(incident), incident.action_state, incident.approval
+    return incident.status, cause.kind, cause.component, blast.jobs, plan

@@ -1,0 +1,146 @@
+"""Which nodes there were, what ran on them, and when each was closed or unheard of."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import zip_longest
+from typing import NamedTuple
+
+from heeler.events.facts import Checkpoint, Job, Node
+from heeler.events.hardware import Status
+from heeler.events.inbox import Dated
+from heeler.policies.policy import Policy
+from heeler.topology import hostlist
+from heeler.topology.roster import Roster
+from heeler.views.past.spans import EVER, Span, joined
+
+FACTS = ("node", "job", "checkpoint", "status")  # the types that it learns from
+
+
+class Closure(NamedTuple):
+    """A time in which the scheduler gave a node no new work."""
+
+    span: Span
+    reason: str | None  # None if it was not drained or cordoned, but reserved or the like
+    planned: bool
+
+
+@dataclass(eq=False)
+class Stint:
+    """One run of a job."""
+
+    job: Job
+    span: Span
+    nodes: tuple[str, ...]
+    gpus: int
+    saved: list[datetime]  # the checkpoints of all the job's runs
+    before: "Stint | None" = None
+    after: "Stint | None" = None
+
+
+class Usage:
+    """Learn everything first: what is worked out from it is worked out once."""
+
+    def __init__(self) -> None:
+        self.roster = Roster()
+        self.installed: dict[str, datetime] = {}  # since when each node has been known
+        self.covered: dict[str, list[Span]] = defaultdict(list)  # when some source could show its faults
+        self.gpus_a_node = 0
+        self._states: dict[tuple[str, str], list[tuple[datetime, bool, str | None, bool]]] = defaultdict(list)
+        self._heard: dict[tuple[str, str], datetime] = {}
+        self._jobs: dict[str, dict[str, tuple[datetime, Job]]] = defaultdict(dict)
+        self._saved: dict[tuple[str, str | None], set[datetime]] = defaultdict(set)
+        self._moved: dict[str, list[datetime]] = defaultdict(list)
+
+    def learn(self, dated: Dated, policy: Policy) -> None:
+        self.gpus_a_node = policy.jobs.gpus_per_node
+        match fact := dated.fact:
+            case Node():
+                self._learn_node(fact, dated.time)
+            case Job():
+                runs = self._jobs[fact.id]
+                if fact.run not in runs or dated.time >= runs[fact.run][0]:
+                    runs[fact.run] = dated.time, fact
+            case Checkpoint():
+                self._saved[fact.job, fact.tenant].add(dated.time)
+            case Status():
+                self._cover(self.roster.name(fact.node), dated.time, policy.correlation.fresh)
+
+    def learn_move(self, job: str, time: datetime) -> None:
+        """Slurm shows only a requeued job's latest run, so this may be all that ends the one before."""
+        self._moved[job].append(time)
+
+    def gpus(self, node: str) -> int:
+        machine = self.roster[node]
+        return 0 if machine.tray else self.gpus_a_node if machine.gpus is None else machine.gpus
+
+    @cached_property
+    def stints(self) -> dict[str, list[Stint]]:
+        """By job, in order."""
+        return {id: self._stints(runs.values()) for id, runs in self._jobs.items()}
+
+    @cached_property
+    def held(self) -> dict[str, list[Stint]]:
+        """By node."""
+        held = defaultdict(list)
+        for stint in (stint for stints in self.stints.values() for stint in stints if stint.gpus):
+            for node in stint.nodes:
+                held[node].append(stint)
+        return dict(held)
+
+    @cached_property
+    def busy(self) -> dict[str, list[Span]]:
+        return {node: joined(stint.span for stint in stints) for node, stints in self.held.items()}
+
+    @cached_property
+    def closures(self) -> dict[str, list[Closure]]:
+        closures = defaultdict(list)
+        for (node, _), states in self._states.items():
+            for (start, out, reason, planned), following in zip_longest(states, states[1:]):
+                if out:
+                    closures[node].append(
+                        Closure(Span(start, following[0] if following else EVER), reason, planned)
+                    )
+        return dict(closures)
+
+    def _learn_node(self, node: Node, time: datetime) -> None:
+        key = node.name, node.source
+        if time < self._heard.get(key, time):
+            return
+        self._heard[key] = time
+        self.roster.learn(node, time)
+        self.installed.setdefault(node.name, time)
+        state = node.state == "out" or node.closed is not None, node.closed, "maintenance" in node.marks
+        if not self._states[key] or self._states[key][-1][1:] != state:
+            self._states[key].append((time, *state))
+
+    def _cover(self, node: str, time: datetime, fresh: timedelta) -> None:
+        spans = self.covered[node]
+        if spans and spans[-1].holds(time):
+            spans[-1] = Span(spans[-1].start, max(spans[-1].end, time + fresh))
+        else:
+            spans.append(Span(time, time + fresh))
+
+    def _stints(self, runs: Iterable[tuple[datetime, Job]]) -> list[Stint]:
+        ordered = sorted(runs, key=lambda run: run[1].started)
+        last = ordered[-1][1]
+        saved = sorted(
+            {time for tenant in (None, last.tenant) for time in self._saved.get((last.id, tenant), ())}
+        )
+        moves = sorted(self._moved.get(last.id, ()))
+        stints: list[Stint] = []
+        for (seen, job), following in zip_longest(ordered, ordered[1:]):
+            moved = moves[bisect_right(moves, job.started) :][:1]
+            end = job.ended or min([*moved, max(job.deadline, seen) if job.deadline else EVER])
+            span = Span(job.started, min(end, following[1].started if following else EVER))
+            nodes = tuple(dict.fromkeys(map(self.roster.name, hostlist.expand(job.nodes))))
+            gpus = sum(map(self.gpus, nodes)) if job.gpus is None else job.gpus
+            stint = Stint(job, span, nodes, gpus, saved)
+            # The start of a job of pods moves as they come and go, and that is no restart.
+            if stints and (job.requeued or stints[-1].span.end < job.started):
+                stint.before, stints[-1].after = stints[-1], stint
+            stints.append(stint)
+        return stints

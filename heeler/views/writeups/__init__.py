@@ -1,0 +1,22 @@
+"""Reviews and reports, in words. None of the wording is a contract."""
+
+from heeler.views.monthly import FleetReport
+from heeler.views.paper import Paper
+from heeler.views.review import Review
+from heeler.views.shadow import Shadow
+from heeler.views.statement import TenantReport
+from heeler.views.writeups import incident, month, observing
+
+Subject = Review | FleetReport | TenantReport | Shadow
+
+
+def write_up(subject: Subject) -> Paper:
+    match subject:
+        case Review():
+            return incident.paper(subject)
+        case FleetReport():
+            return month.for_the_cfo(subject)
+        case TenantReport():
+            return month.for_a_tenant(subject)
+        case Shadow():
+            return observing.paper(subject)

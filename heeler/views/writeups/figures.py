@@ -1,0 +1,45 @@
+"""Times and amounts, as every write-up gives them."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from heeler.topology.wording import span, usd
+from heeler.views.paper import Table, table
+from heeler.views.past.losses import Ledgers
+
+KINDS = {
+    "rolled_back": "Work since the last checkpoint",
+    "hung": "Jobs hung",
+    "waiting": "GPUs idle while a job waited",
+    "restarting": "Jobs restarting",
+    "slowed": "Jobs slowed",
+    "out_of_service": "Nodes out of service",
+    "maintenance": "Planned maintenance",
+    "labour": "Labour",
+    "parts": "Parts",
+}
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M}"
+
+
+def period(start: datetime, end: datetime) -> str:
+    return f"{moment(start)} to {moment(end)} UTC"
+
+
+def took(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 120 else span(timedelta(seconds=seconds))
+
+
+def amount(hours: float) -> str:
+    return f"{hours:,.1f}" if 0 < hours < 100 else f"{hours:,.0f}"
+
+
+def dollars(one: Ledgers) -> list[str]:
+    return [usd(one.scheduler_usd), usd(one.cfo_usd), usd(one.operator_usd), usd(one.total_usd)]
+
+
+def by_ledger(what: str, rows: Iterable[tuple[str, Ledgers]]) -> Table:
+    columns = f"{what} | >GPU-hours | >Scheduler | >CFO | >Operator | >Total"
+    return table(columns, ([name, amount(one.gpu_hours), *dollars(one)] for name, one in rows))
