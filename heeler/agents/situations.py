@@ -4,8 +4,9 @@ from heeler.agents.clues import Clue
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.sharing import need
 from heeler.agents.work import Load, slowdown
+from heeler.events.duration import hours
 from heeler.policies.catalogue import EFFECTS, HANDS_ON, REMEDIES
-from heeler.policies.costs import hours
+from heeler.policies.odds import still_passing
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Situation
 from heeler.topology.fleet import Fleet
@@ -34,6 +35,9 @@ def situation_of(
     slowed = (
         [slowdown(slowest, policy.jobs.pcie_share), *(w.slowdown or 0 for w in load.work)] if slowest else []
     )
+    fades = hours(slowest.fault.fades) if slowest and slowest.fault.fades else 0
+    age = hours(diagnosis.clock - slowest.time) if slowest else 0
+    models = {fleet.roster[node].model for node in nodes or diagnosis.blast.nodes[:1]}
     return Situation(
         effect=effect,
         least=least,
@@ -43,13 +47,15 @@ def situation_of(
         spared=spared,
         crash_chance=max((fault.crash_chance for fault in faults), default=0),
         slowdown=max(slowed, default=0),
-        fades=hours(slowest.fault.fades) if slowest and slowest.fault.fades else 0,
+        fades=fades,
+        passes=still_passing(slowest.fault.passes, fades, age) if slowest and fades else 1,
         eased_by=eased_by,
         eased=_eased(slowest, policy) if slowest else 0,
         cohort=bool(standing) and all(clue.cohort for clue in standing),
         application=bool(faults) and all(fault.origin == "application" for fault in faults),
         lemon=any(clue.strikes for clue in standing),
         status=diagnosis.status,
+        gpu_hour=max(map(policy.prices.of, models), default=None),
     )
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from heeler.agents.clues import Clue
-from heeler.policies.costs import hours, starved
+from heeler.events.duration import hours
+from heeler.policies.losses import starved, unserved
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Work
 from heeler.topology import blast, wording
@@ -120,6 +121,10 @@ def _known(
         until = interval - unsaved if unsaved < interval else interval / 2
         if not saved and not stopped:
             assumed.append(f"has {wording.span(unsaved)} of unsaved work")
+    share = 1.0
+    if hints.kind == "inference" and hints.replicas and hints.load:
+        share = unserved(hints.replicas, hints.load)
+        assumed.append(f"leaves {share:.0%} of its requests unserved while it is down")
     if assumed:
         assumptions.append(f"Job {job.id} {wording.listed(assumed)}.")
     return Work(
@@ -131,4 +136,6 @@ def _known(
         until_checkpoint=hours(until),
         saves_on_request=hints.checkpoint_signal is not None,
         stopped=stopped,
+        snapshot=None if hints.snapshot is None else hours(hints.snapshot),
+        unserved=share,
     )

@@ -35,3 +35,7 @@ def _above_zero(duration: timedelta) -> timedelta:
 
 Duration = Annotated[timedelta, PlainValidator(parse_duration), PlainSerializer(_write, return_type=str)]
 Period = Annotated[Duration, AfterValidator(_above_zero)]
+
+
+def hours(duration: timedelta) -> float:
+    return duration.total_seconds() / 3600

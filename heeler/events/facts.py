@@ -132,6 +132,9 @@ class Hints(Model):
     checkpoint_every: Duration | None = None
     checkpoint_signal: Name | None = None
     restart: Duration | None = None
+    snapshot: Duration | None = None  # what a move takes if the job is alive to be snapshotted and restored
+    replicas: Annotated[int, Field(ge=1, le=1_000_000)] | None = None  # of its service, itself included
+    load: Annotated[float, Field(gt=0, le=1)] | None = None  # the share of their capacity that is in use
     pcie_share: Annotated[float, Field(ge=0, le=1)] | None = None
 
 

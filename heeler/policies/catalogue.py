@@ -54,6 +54,7 @@ class Fault(Section):
     crash_chance: Chance = 0
     slowdown: Chance = 0
     fades: Duration | None = None
+    passes: Chance = 1
     bottleneck: Literal["pcie", "network", "measured"] | None = None
     eased_by: Literal["restrict", "power_cap"] | None = None
     capped_slowdown: Chance = 0

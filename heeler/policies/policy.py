@@ -10,10 +10,13 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from heeler.events.duration import Duration, Period
+from heeler.events.record import Name
 from heeler.policies.catalogue import Catalogue, Chance, Fault, Remedy, Section
 from heeler.policies.conduct import Execution, Mode, ModeRule, OtherOwner, Pool, Window
+from heeler.policies.hazard import Hazard
 
 Dollars = Annotated[float, Field(ge=0, le=1e12)]
+Weight = Annotated[float, Field(ge=0, le=1000)]
 
 
 class Approval(Section):
@@ -30,6 +33,22 @@ class Approval(Section):
 class Prices(Section):
     gpu_hour: Dollars
     labour_hour: Dollars
+    models: dict[Name, Dollars] = Field(default_factory=dict)
+
+    def of(self, model: str | None) -> float:
+        """A GPU-hour's. Sources spell a model in many ways, so the longest key that is part of it counts."""
+        keys = [key for key in self.models if key.lower() in (model or "").lower()]
+        return self.models[max(sorted(keys), key=len)] if keys else self.gpu_hour
+
+
+class Weights(Section):
+    scheduler: Weight
+    cfo: Weight
+    operator: Weight
+
+
+class Repairs(Section):
+    hours_a_week: Annotated[float, Field(ge=1, le=1e6)]
 
 
 class JobDefaults(Section):
@@ -41,6 +60,7 @@ class JobDefaults(Section):
     time_left: Duration
     replacement_wait: Duration
     look_ahead: Duration
+    lull: Duration
     pcie_share: Chance
     tolerant_pcie_share: Chance
 
@@ -54,7 +74,12 @@ class Effort(Section):
 
 class Risk(Section):
     crash_after: Period
+    repeat_odds: Annotated[float, Field(ge=1, le=1e6)]
+    diagnosis_finds: Chance
+    validation_finds: Chance
+    prior_trials: Annotated[float, Field(gt=0, le=1e12)]
     lemon_strikes: Annotated[int, Field(ge=2)]
+    lemon_jobs: Annotated[int, Field(ge=2)]
     lemon_window: Duration
     strike_gap: Duration
 
@@ -94,9 +119,12 @@ class Policy(Section):
     approval: Approval
     execution: Execution
     prices: Prices
+    weights: Weights
     jobs: JobDefaults
     remedies: dict[Remedy, Effort]
+    repairs: Repairs
     risk: Risk
+    hazard: Hazard
     detection: Thresholds
     correlation: Correlation
     faults: dict[str, Fault]

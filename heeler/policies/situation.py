@@ -1,9 +1,11 @@
 """All that pricing and the guardrails know about an incident. Times are in hours."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from heeler.policies.catalogue import Effect, Remedy
+from heeler.policies.policy import Prices
 
 When = Literal["never", "after_job", "at_checkpoint", "now"]
 WHENS: tuple[When, ...] = get_args(When)
@@ -22,6 +24,19 @@ class Work:
     saves_on_request: bool = False
     stopped: bool = False  # the fault has already killed or hung it
     slowdown: float | None = None  # where it is not the situation's
+    snapshot: float | None = None  # the time to restore it elsewhere, if it is moved alive
+    unserved: float = 1  # the share of its work that no other replica takes up while it is down
+
+
+@dataclass(frozen=True)
+class Market:
+    """The rest of the fleet, as far as it bears on the price of these nodes."""
+
+    queued: bool = True  # work is waiting for any node that comes free
+    next_job: Work | None = None  # what a node can expect to run next
+    spares_left: int | None = None  # once this plan has had its own
+    busy_nodes: int = 0
+    repairs_ahead: int = 0
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,7 @@ class Situation:
     crash_chance: float = 0
     slowdown: float = 0  # of the work to come
     fades: float = 0  # the mean life of the slowdown; zero if it stays
+    passes: float = 1  # the chance that it is of the kind that fades
     eased_by: Remedy | None = None  # what lessens the slowdown, and leaves the node in service
     eased: float = 0  # the slowdown after that
     cohort: bool = False  # the nodes' versions are to blame
@@ -42,8 +58,17 @@ class Situation:
     lemon: bool = False
     missed_checkpoint: bool = False  # one that a plan waited for did not come
     status: Literal["open", "resolved", "expired"] = "open"
+    gpu_hour: float | None = None  # where it is not the policy's
+    earlier: tuple[float, ...] = ()  # the time since each earlier fault of these nodes ended
+    repeats: tuple[float, ...] = ()  # the same, for this fault on this part
+    success: Mapping[Remedy, float] = field(default_factory=dict)  # where the site has taught otherwise
+    market: Market = Market()
 
     @property
     def escalates(self) -> bool:
         """A part that still works may never need more, and if it does, every option pays for it alike."""
         return self.effect in ("dead", "unsafe")
+
+    def rate(self, prices: Prices) -> float:
+        """What an hour of one of these GPUs is worth."""
+        return prices.gpu_hour if self.gpu_hour is None else self.gpu_hour

@@ -16,7 +16,9 @@ def test_a_dead_gpu_is_swapped_for_a_marked_spare_before_an_idle_node():
         ("n07",),
         ("n66",),
     )
-    assert (decision.options[0].scheduler_usd, decision.needs_approval) == (384, False)
+    restart, relapse = 384, 0.225 * 0.5 * 1408
+    assert decision.options[0].scheduler_usd == pytest.approx(restart + relapse, rel=0.05)
+    assert not decision.needs_approval
 
 
 def test_no_spare_is_promised_twice_or_is_itself_sick_or_of_another_model():

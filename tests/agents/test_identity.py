@@ -124,7 +124,8 @@ def test_a_fault_stops_only_the_job_that_holds_the_gpu(gpu, jobs, gpus):
 
 
 def test_the_neighbour_on_a_shared_node_is_priced_for_its_unsaved_work():
-    option = shared_node().nodes(["n2"]).xid("n1", 48, 4).incident().decision.options[0]
+    scene = shared_node().nodes(["n2"]).xid("n1", 48, 4)
+    option = scene.incident(risk={"validation_finds": 1}).decision.options[0]
     assert option.scheduler_usd == 3 * 3 * (0.25 + 0.25 + 0.5)  # both restart, and one loses half an hour
 
 

@@ -57,7 +57,7 @@ def test_a_slowdown_that_fades_is_waited_out():
 
 
 def test_a_likely_crash_is_pre_empted_and_an_unlikely_one_is_watched():
-    assert scheduler(situation(crash_chance=0.2), "after_job") == 553
+    assert scheduler(situation(crash_chance=0.2), "after_job", "repair") == 553
     assert chosen(situation(crash_chance=0.2)) == ("never", "watch")
     assert chosen(situation(crash_chance=0.86)) == ("at_checkpoint", "diagnose")
 
@@ -65,7 +65,8 @@ def test_a_likely_crash_is_pre_empted_and_an_unlikely_one_is_watched():
 def test_a_dead_jobs_unsaved_work_is_sunk_and_its_restart_is_not_the_plans_doing():
     dead = situation(replace(LARGE, stopped=True), effect="dead", least="reboot")
     cost = price(dead, "now", "reboot", POLICY)
-    assert (cost.scheduler, cost.own) == (768, 24 * 0.75)
+    relapse = 0.225 * 0.5 * 2816  # the reboot fails, validation misses that, and another job crashes
+    assert (cost.scheduler, cost.own) == pytest.approx((768 + relapse, 24 * 0.75))
     assert (cost.cfo, cost.operator) == pytest.approx((24 * (0.75 + 0.225 * 189), 0.225 * 300))
 
 
