@@ -10,7 +10,7 @@ from heeler.agents.attempts import escalate
 from heeler.agents.cables import blame_cables
 from heeler.agents.clues import Clue, Recoveries, crowds, grouped
 from heeler.agents.cohorts import blame_cohorts
-from heeler.agents.dealings import Attempt
+from heeler.agents.dealings import Attempt, Strike
 from heeler.agents.diagnosis import Diagnosis, diagnose, job_at_fault
 from heeler.agents.gathering import gather
 from heeler.agents.lemons import mark_lemons
@@ -27,7 +27,7 @@ def correlate(
     findings: Iterable[Finding],
     recoveries: Iterable[Recovery],
     attempts: Iterable[Attempt],
-    history: Collection[Finding],
+    history: Collection[Strike],
     fleet: Fleet,
     policy: Policy,
     now: datetime,

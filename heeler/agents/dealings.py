@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from heeler.events.effects import Result, Task, Treatment
+from heeler.events.inbox import Finding
 from heeler.events.incidents import Approval, Decision
 from heeler.events.record import Model
 from heeler.policies.catalogue import Remedy
@@ -59,6 +60,20 @@ class Attempt(Model):
     ended: datetime
     result: Literal["under_way", "cured", "failed", "untried"]
     detail: str = ""
+    held: bool | None = None  # whether it is tallied as a cure; None until it is tallied
+
+
+class Strike(Finding):
+    """The cause of an incident that has closed."""
+
+    ended: datetime  # when the part was next fit for work
+    offence: bool  # it counts toward the node's hazard
+    under: str | None = None  # for an application's fault: whose code it was
+
+
+class Tally(Model):
+    hits: float = 0
+    trials: float = 0
 
 
 class Assignment(Model):

@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 from heeler.agents import orders, reasons
+from heeler.agents.assumptions import assumptions
 from heeler.agents.budget import Budget
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Conduct
-from heeler.agents.dealings import Begun, Mandate, Spend
+from heeler.agents.dealings import Begun, Mandate, Spend, Tally
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.doubts import doubts
 from heeler.agents.gate import Gate, Ruling
+from heeler.agents.outlook import Outlook
 from heeler.agents.sharing import Share, claims_nodes, sharing
 from heeler.agents.situations import situation_of
 from heeler.agents.spares import Placement, Spares
@@ -24,7 +26,7 @@ from heeler.policies.guardrails import refusal
 from heeler.policies.options import options
 from heeler.policies.situation import Situation, When
 
-_MOST_ASSUMPTIONS = 8
+_MOST_ASSUMPTIONS = 8  # of the evidence and the jobs
 _GOING = ("ready", "observed", "paused")
 
 
@@ -56,6 +58,7 @@ class _Brief:
     load: Load
     placement: Placement
     situation: Situation
+    tallies: Mapping[str, Tally] = field(default_factory=dict)
 
 
 def decide(diagnoses: Mapping[str, Diagnosis], conduct: Conduct, treated: frozenset[str]) -> Iterator[Plan]:
@@ -73,12 +76,14 @@ def decide(diagnoses: Mapping[str, Diagnosis], conduct: Conduct, treated: frozen
         for spare in cases[id].incident.decision.spares
     }
     budget, spares = Budget(conduct), Spares(conduct, diagnoses.values(), promised)
+    outlook = Outlook(conduct, diagnoses.values(), spares)
     # A plan whose reservation has lapsed has the spares that the others leave.
     for share in sorted(sharing(diagnoses), key=lambda share: reserving.isdisjoint(share.incidents)):
         brief = _brief(share, diagnoses, sick, spares, conduct)
-        plan, placement = _plan(brief, budget, conduct, treated)
+        plan, placement = _plan(brief, budget, outlook, conduct, treated)
         if not reserving.isdisjoint(share.incidents) and plan.state not in ("rejected", "cancelled"):
             budget.take(plan.decision.nodes)
+            outlook.take(plan.decision.nodes, plan.decision.remedy)
             if plan.spend:
                 budget.spend(plan.spend.nodes, plan.spend.usd)
         spares.take(plan.decision.nodes, placement)
@@ -117,14 +122,19 @@ def _brief(
     return _Brief(incidents, group, nodes, standing, load, placement, situation)
 
 
-def _plan(brief: _Brief, budget: Budget, conduct: Conduct, treated: frozenset[str]) -> tuple[Plan, Placement]:
+def _plan(
+    brief: _Brief, budget: Budget, outlook: Outlook, conduct: Conduct, treated: frozenset[str]
+) -> tuple[Plan, Placement]:
     gate = Gate(brief.incidents[0], brief.nodes, brief.standing, budget, conduct)
     if (begun := gate.mandate.begun) and _stands(begun, brief, gate, treated):
         going = gate.going_on(begun.decision.options[0], gate.mandate)
         plan = _ruled(brief, gate, going, begun.decision, begun.steps, begun.jobs)
         return plan, Placement(begun.decision.spares, found=True)
 
-    situation, menu = brief.situation, options(brief.situation, conduct.policy)
+    situation, tallies = outlook.of(
+        brief.situation, brief.group, brief.nodes, brief.standing, brief.placement
+    )
+    brief, menu = replace(brief, situation=situation, tallies=tallies), options(situation, conduct.policy)
     ruling = gate.rule(menu, sorted(brief.load.jobs)) if situation.status == "open" else None
     chosen = ruling.option if ruling else menu[0]
     moves = bool(brief.load.work) and chosen.when in ("now", "at_checkpoint")
@@ -193,7 +203,7 @@ def _decision(
     taken = () if chosen.when == "never" else brief.nodes
     menu = [chosen, *(option for option in menu if option is not chosen)]
     unknown = [doubt for one in group[:2] for doubt in doubts(one, placement.spares, fleet, policy)]
-    assumptions = [*unknown, *reasons.chance_of_failure(chosen, situation, policy), *brief.load.assumptions]
+    assumed = list(dict.fromkeys([*unknown, *brief.load.assumptions]))[:_MOST_ASSUMPTIONS]
     question = gate.doubt(chosen)
     return Decision(
         when=chosen.when,
@@ -206,7 +216,7 @@ def _decision(
         waiting_usd_per_hour=round(waiting(situation, policy), 2),
         summary=orders.summary(chosen, situation, group, brief.nodes, placement, jobs),
         why=reasons.why(menu, situation, group, brief.standing, policy),
-        assumptions=tuple(dict.fromkeys(assumptions))[:_MOST_ASSUMPTIONS],
+        assumptions=(*assumed, *assumptions(chosen, situation, brief.tallies, policy)),
         options=tuple(menu),
     )
 

@@ -39,6 +39,11 @@ class Diagnosis:
         return self.clues[0].time
 
     @property
+    def minute(self) -> datetime:
+        """The clock for chances that drift, so that the second at which a tick falls moves no price."""
+        return self.clock.replace(second=0, microsecond=0)
+
+    @property
     def cohort(self) -> Cohort | None:
         return self.root.cohort
 

@@ -7,7 +7,9 @@ from datetime import datetime, timedelta
 from heeler.agents.clues import Clue
 from heeler.agents.cohorts import may_have_cohort
 from heeler.agents.diagnosis import Diagnosis
-from heeler.agents.lemons import as_history, is_strike
+from heeler.agents.learning import learn_from_warnings
+from heeler.agents.lemons import as_history, is_strike, lone_crashes
+from heeler.agents.offences import Offences, worst_on_each_node
 from heeler.agents.state import Known, M, State, Table
 from heeler.events.facts import Checkpoint, Job
 from heeler.events.hardware import Gpus, Guest, Template, Versions
@@ -19,6 +21,7 @@ _REPEATS = 8  # findings kept apart for one message on one part of one incident
 _RECOVERIES = 8  # for one node or sensor: enough to tell a lemon's strikes apart
 _CHECKPOINTS = 2  # for one job: enough to know its interval
 _HISTORY = 32  # accounts of one node's GPUs, of its versions, or of its remedies
+_FADED = 4  # mean lives, after which a fault adds under 2% of what it did to the hazard
 _LOST = timedelta(days=30)  # a running job that no one has mentioned for this long is gone
 
 
@@ -34,9 +37,10 @@ def forget(
     for clue in loose:
         if clue.finding.received < horizon:
             del state.evidence[clue.finding.id]
-    kept = []
+    kept, offences = [], Offences(list(state.strikes.values()), diagnoses.values(), fleet)
     for id, diagnosis in diagnoses.items():
         if diagnosis.status != "open" and state.cases[id].incident.time < horizon:
+            learn_from_warnings(state, diagnosis, offences, policy, now)
             _close(state, diagnosis)
         else:
             _fold_repeats(state, diagnosis)
@@ -46,9 +50,7 @@ def forget(
             del state.cases[id]
     clues = [clue for diagnosis in kept for clue in diagnosis.clues]
     troubled = {clue.node for clue in clues}
-    for id, strike in list(state.strikes.items()):
-        if strike.received < now - policy.risk.lemon_window and strike.component.node not in troubled:
-            del state.strikes[id]
+    _forget_strikes(state, troubled, policy, now)
     _forget_recoveries(state, troubled, fleet, horizon)
     _forget_jobs(state, {run.id for clue in clues for run in clue.runs}, fleet, horizon)
     _forget_hardware(state, fleet, horizon)
@@ -60,8 +62,21 @@ def _close(state: State, diagnosis: Diagnosis) -> None:
         del state.evidence[clue.finding.id]
     members = {clue.node: clue for clue in diagnosis.clues if clue.cohort}
     root = diagnosis.root
-    for cause in members.values() or ([root] if is_strike(root) or may_have_cohort(root) else []):
+    causes = members.values() or ([root] if is_strike(root) or may_have_cohort(root) else [])
+    for cause in (*causes, *worst_on_each_node(diagnosis), *lone_crashes(diagnosis.clues)):
         state.strikes[cause.finding.id] = as_history(cause)
+
+
+def _forget_strikes(state: State, troubled: set[str | None], policy: Policy, now: datetime) -> None:
+    window, faded = now - policy.risk.lemon_window, now - _FADED * policy.hazard.later.fades
+    _drop(
+        state.strikes,
+        lambda _, strike: (
+            strike.received < window
+            and strike.component.node not in troubled
+            and not (strike.offence and strike.ended > faded)
+        ),
+    )
 
 
 def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:

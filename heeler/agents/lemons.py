@@ -1,15 +1,19 @@
 """A part that keeps failing in one way is a lemon, and needs a repair whatever the catalogue says."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
-from heeler.agents.clues import Clue, Recoveries
+from heeler.agents.clues import Clue, Recoveries, grouped
+from heeler.agents.dealings import Strike
 from heeler.events.component import Component
-from heeler.events.inbox import Finding
+from heeler.policies.odds import more_than
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 from heeler.topology.identity import identity
+
+_Name = Component | str  # a GPU's identity where it is known, and else its place
+_Entry = tuple[Strike, Clue | None]  # the clue, while its incident is still held
 
 
 def is_strike(clue: Clue) -> bool:
@@ -17,41 +21,117 @@ def is_strike(clue: Clue) -> bool:
     return own and clue.fault.origin == "hardware" and clue.fault.effect == "dead"
 
 
-def as_history(clue: Clue) -> Finding:
+def is_offence(clue: Clue) -> bool:
+    """Whether a node's own part stopped work, or spoiled it."""
+    own = clue.leader is None and clue.node is not None and clue.part.node == clue.node
+    grave = clue.fault.effect in ("crash", "unsafe", "dead") and clue.fault.lasts
+    return own and grave and clue.cohort is None
+
+
+def lone_crashes(clues: Iterable[Clue]) -> Iterator[Clue]:
+    """The first application fault of each job that had them on just one GPU. A bug strikes where it likes."""
+    crashes = (
+        clue
+        for clue in clues
+        if (clue.fault.origin, clue.fault.effect, clue.component.type) == ("application", "crash", "gpu")
+        and clue.leader is None
+        and len(clue.runs) == 1
+    )
+    for alike in grouped(crashes, lambda clue: clue.runs[0].id):
+        if len({clue.component for clue in alike}) == 1 and alike[0].finding.dated:
+            yield alike[0]
+
+
+def as_history(clue: Clue) -> Strike:
     """What is kept of a closed incident's cause."""
     part = clue.component if clue.cohort else clue.part
-    return clue.finding.model_copy(
-        update={
-            "component": part,
-            "fault": clue.kind,
-            "identity": clue.identity if part.type == "gpu" else None,
-        }
-    )
+    job = clue.runs[0].job if clue.fault.origin == "application" and clue.runs else None
+    changes = {
+        "component": part,
+        "fault": clue.kind,
+        "identity": clue.identity if part.type == "gpu" else None,
+        "offence": is_offence(clue),
+        "ended": max(clue.cleared or clue.finding.last, clue.cure.ended if clue.cure else clue.time),
+        "under": job and (f"tenant {job.tenant}" if job.tenant else f"job {job.id}"),
+    }
+    return Strike.model_construct(**{**dict(clue.finding), **changes})
 
 
 def mark_lemons(
-    clues: list[Clue], history: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, policy: Policy
+    clues: list[Clue], history: Collection[Strike], recoveries: Recoveries, fleet: Fleet, policy: Policy
 ) -> None:
     """`history` holds one finding for each earlier incident. A GPU's record goes where it goes."""
-    records: dict[tuple[Component | str, str], list[tuple[Finding, Clue | None]]] = defaultdict(list)
-    for finding in (finding for finding in history if finding.dated):
-        part = finding.component
-        gpu = fleet.identities.find(part.node or "", part.id, finding.time) if part.type == "gpu" else None
-        records[finding.identity or (gpu and identity(gpu)) or part, finding.fault].append((finding, None))
-    for suspect in filter(is_strike, clues):
-        name = suspect.part if suspect.blame else suspect.identity or suspect.part
-        records[name, suspect.kind].append((suspect.finding, suspect))
-    risk = policy.risk
-    for record in records.values():
-        strikes: list[datetime] = []
-        last, place = None, None
-        for finding, clue in sorted(record, key=lambda pair: (pair[0].time, pair[0].id)):
-            time, node = finding.time, (clue.part if clue else finding.component).node
-            apart = not last or time - last > risk.strike_gap or recoveries.booted_between(node, last, time)
-            if apart or node != place:
-                strikes = [*(strike for strike in strikes if time - strike <= risk.lemon_window), time]
-            last, place = max(finding.last, last or time), node
-            if clue and len(strikes) >= risk.lemon_strikes:
-                clue.strikes = len(strikes)
-                clue.fault = clue.fault.model_copy(update={"remedy": "repair"})
-                recoveries.clear(clue)
+    for clue, strikes in (
+        *_failing(clues, history, recoveries, fleet, policy),
+        *_misblamed(clues, history, recoveries, fleet, policy),
+    ):
+        clue.strikes = strikes
+        clue.fault = clue.fault.model_copy(update={"remedy": "repair", "origin": "hardware"})
+        recoveries.clear(clue)
+
+
+def _failing(
+    clues: list[Clue], history: Iterable[Strike], recoveries: Recoveries, fleet: Fleet, policy: Policy
+) -> Iterator[tuple[Clue, int]]:
+    suspects, risk = list(filter(is_strike, clues)), policy.risk
+    for kind in sorted({suspect.kind for suspect in suspects}):
+        alike = (strike for strike in history if strike.fault == kind)
+        for name, record in _records([s for s in suspects if s.kind == kind], alike, fleet).items():
+            strikes: list[datetime] = []
+            last, place = None, None
+            for strike, clue in record:
+                time, node = strike.time, strike.component.node
+                apart = (
+                    not last or time - last > risk.strike_gap or recoveries.booted_between(node, last, time)
+                )
+                if apart or node != place:
+                    since = _clean_slate(name, strike, recoveries, policy)
+                    strikes = [*(earlier for earlier in strikes if earlier >= since), time]
+                last, place = max(strike.last, last or time), node
+                if clue and len(strikes) >= risk.lemon_strikes:
+                    yield clue, len(strikes)
+
+
+def _misblamed(
+    clues: list[Clue], history: Iterable[Strike], recoveries: Recoveries, fleet: Fleet, policy: Policy
+) -> Iterator[tuple[Clue, int]]:
+    """One tenant's jobs may share a bug. And where many jobs crash, some GPU is bound to be under a few."""
+    if not (suspects := list(lone_crashes(clues))):
+        return
+    earlier = [strike for strike in history if strike.under]
+    times = [*(strike.time for strike in earlier), *(clue.time for clue in suspects)]
+    for name, record in _records(suspects, earlier, fleet).items():
+        for strike, clue in record:
+            since = _clean_slate(name, strike, recoveries, policy)
+            own = [other.under for other, _ in record if since <= other.time <= strike.time]
+            if clue and len(set(own)) >= policy.risk.lemon_jobs:
+                gpus = max(sum(fleet.gpus(m.name, policy.jobs.gpus_per_node) for m in fleet.roster), 1)
+                elsewhere = sum(since <= time <= strike.time for time in times) - len(own)
+                if gpus * more_than(len(set(own)) - 1, elsewhere / gpus) < policy.correlation.cohort_chance:
+                    yield clue, len(set(own))
+
+
+def _records(suspects: list[Clue], history: Iterable[Strike], fleet: Fleet) -> dict[_Name, list[_Entry]]:
+    """Each suspect part's, in order of time."""
+    records: dict[_Name, list[_Entry]] = defaultdict(list)
+    for clue in suspects:
+        records[clue.part if clue.blame else clue.identity or clue.part].append((as_history(clue), clue))
+    for strike in history:
+        if strike.dated and (name := name_of(strike, fleet)) in records:
+            records[name].append((strike, None))
+    return {name: sorted(record, key=lambda e: (e[0].time, e[0].id)) for name, record in records.items()}
+
+
+def name_of(strike: Strike, fleet: Fleet) -> _Name:
+    part = strike.component
+    if strike.identity or part.type != "gpu":
+        return strike.identity or part
+    gpu = fleet.identities.find(part.node or "", part.id, strike.time)
+    return (gpu and identity(gpu)) or part
+
+
+def _clean_slate(name: _Name, strike: Strike, recoveries: Recoveries, policy: Policy) -> datetime:
+    """Earlier strikes do not count. A part known only by its place is taken to be new after a repair."""
+    attempts = recoveries.attempts_on(strike.component.node) if isinstance(name, Component) else []
+    repairs = [one.remedied for one in attempts if (one.remedy, one.result) == ("repair", "cured")]
+    return max([strike.time - policy.risk.lemon_window, *(time for time in repairs if time < strike.time)])

@@ -16,6 +16,7 @@ from heeler.agents.execute.board import Board
 from heeler.agents.execute.rounds import Rounds
 from heeler.agents.execute.ward import attempt, is_treated
 from heeler.agents.forgetting import forget
+from heeler.agents.learning import learn_from_remedies
 from heeler.agents.state import ONLY, Evidence, Known, Progress, State
 from heeler.events.audit import AuditRecord
 from heeler.events.commands import Memo, Reply
@@ -175,6 +176,7 @@ class Owner:
         new = [diagnosis for diagnosis in diagnoses if not docket.is_published(diagnosis)]
         settled = docket.identify([*published, *self._settled(new, now)])
         loose = [clue for clue in loose if self._is_time(self._settles([clue]), now)]
+        learn_from_remedies(state, diagnoses, policy)
         conduct = Conduct(state, fleet, policy, now)
         plans = list(decide(settled, conduct, frozenset(chart.node for chart in treated)))
         turns = mandates.record(plans, conduct)

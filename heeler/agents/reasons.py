@@ -7,11 +7,11 @@ from heeler.agents.diagnosis import Diagnosis
 from heeler.events.incidents import Option
 from heeler.events.record import plain
 from heeler.policies.catalogue import HANDS_ON
-from heeler.policies.policy import Effort, Policy
+from heeler.policies.policy import Policy
 from heeler.policies.situation import Situation
 from heeler.topology.wording import WHENS, span, usd
 
-_REMEDIES = {
+REMEDY_NAMES = {
     "none": "doing nothing",
     "watch": "watching",
     "notify": "telling someone",
@@ -36,32 +36,23 @@ def why(
     rivals = [rival for rival in rivals if rival.when != "never" or chosen.when != "never"]
     if rivals and rivals[0].total_usd < chosen.total_usd:  # a person chose it, or no one answered
         extra = usd(chosen.total_usd - rivals[0].total_usd)
-        reason += f" {_capital(_label(chosen))} costs {extra} more than {_label(rivals[0])}."
+        reason += f" {capital(_label(chosen))} costs {extra} more than {_label(rivals[0])}."
     elif rivals:
         rival = next((other for other in rivals if other.when != chosen.when), rivals[0])
         saving = rival.total_usd - chosen.total_usd
         comparison = f"{usd(saving)} less than" if saving else "no more than"
-        reason += f" {_capital(_label(chosen))} costs {comparison} {_label(rival)}."
+        reason += f" {capital(_label(chosen))} costs {comparison} {_label(rival)}."
     return plain(reason, 1000)
 
 
-def chance_of_failure(chosen: Option, situation: Situation, policy: Policy) -> list[str]:
-    """Why a remedy of minutes can cost hundreds of dollars."""
-    success = policy.remedies.get(situation.least, Effort()).success
-    if chosen.remedy != situation.least or not situation.escalates or success == 1:
-        return []
-    remedy = _capital(_REMEDIES[chosen.remedy])
-    return [f"{remedy} is enough {success:.0%} of the time; its price includes what follows if it is not."]
-
-
-def _capital(text: str) -> str:
+def capital(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
 def _label(option: Option) -> str:
     if option.remedy == "restrict":
         return "leaving the work there" if option.when == "never" else f"moving the work{WHENS[option.when]}"
-    return _REMEDIES[option.remedy] + WHENS[option.when]
+    return REMEDY_NAMES[option.remedy] + WHENS[option.when]
 
 
 def _constraint(
@@ -71,7 +62,7 @@ def _constraint(
         cleared = max(clue.cleared for clue in group[0].clues if clue.cleared)
         root = group[0].root
         if cure := root.cure:
-            remedy = _REMEDIES.get(cure.remedy, "a remedy")
+            remedy = REMEDY_NAMES.get(cure.remedy, "a remedy")
             return f"It had {remedy} at {cure.remedied:%Y-%m-%d %H:%M} UTC, and the fault has not come back."
         how = "Its sensor cleared it or the node rebooted" if root.finding.sensor else "The node rebooted"
         if root.finding.polled or root.cleared == root.replaced:
@@ -80,14 +71,17 @@ def _constraint(
     if situation.status == "expired":
         return f"Nothing more has been reported for {span(policy.correlation.quiet)}."
     if situation.lemon:
-        strikes = max(clue.strikes for clue in standing)
+        worst = max(standing, key=lambda clue: clue.strikes)
+        strikes = worst.strikes
+        if worst.fault.effect != "dead":
+            return f"{strikes} unrelated jobs have crashed on this one GPU, so it is a lemon."
         return (
             f"It has failed this way {strikes} times in {span(policy.risk.lemon_window)}, so it is a lemon."
         )
     if failed := next((clue.outlived for clue in standing if clue.outlived), None):
-        tried = _capital(_REMEDIES.get(failed.remedy, "a remedy"))
+        tried = capital(REMEDY_NAMES.get(failed.remedy, "a remedy"))
         came_to = "could not be tried" if failed.result == "untried" else "did not cure it"
-        return f"{tried} {came_to}, so it needs {_REMEDIES[situation.least]}."
+        return f"{tried} {came_to}, so it needs {REMEDY_NAMES[situation.least]}."
     if cohort := group[0].cohort:
         return (
             f"It struck {cohort.affected:,} of the {cohort.members:,} nodes that share this version. "
@@ -96,7 +90,7 @@ def _constraint(
     if situation.least not in HANDS_ON:
         return _passive(situation, group[0], policy)
     subject = f"{len(group)} incidents share this node. It" if len(group) > 1 else "It"
-    needs = f"needs at least {_REMEDIES[situation.least]}"
+    needs = f"needs at least {REMEDY_NAMES[situation.least]}"
     if situation.effect == "dead":
         return f"{subject} cannot run work and {needs}."
     if situation.effect == "unsafe":

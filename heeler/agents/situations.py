@@ -36,7 +36,7 @@ def situation_of(
         [slowdown(slowest, policy.jobs.pcie_share), *(w.slowdown or 0 for w in load.work)] if slowest else []
     )
     fades = hours(slowest.fault.fades) if slowest and slowest.fault.fades else 0
-    age = hours(diagnosis.clock - slowest.time) if slowest else 0
+    age = hours(diagnosis.minute - slowest.time) if slowest else 0
     models = {fleet.roster[node].model for node in nodes or diagnosis.blast.nodes[:1]}
     return Situation(
         effect=effect,

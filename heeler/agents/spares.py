@@ -54,6 +54,16 @@ class Spares:
         self._moved.update(placement.moved)
         self._dead.difference_update(nodes if placement.found else ())
 
+    def free(self, like: str) -> list[str]:
+        """The idle nodes of a node's model that no plan has taken."""
+        roster = self.fleet.roster
+        idle = (node for node in self.shelves.get((), ()) if node not in self.taken)
+        return [
+            node
+            for node in idle
+            if not roster[like].model or roster[node].model in (None, roster[like].model)
+        ]
+
     def _avoid(self, diagnosis: Diagnosis) -> None:
         for clue in diagnosis.standing:
             if clue.node and (clue.blame or clue.fault.remedy in ("watch", *HANDS_ON)):

@@ -4,7 +4,18 @@ from collections.abc import Iterable, Iterator, MutableMapping
 from datetime import datetime
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-from heeler.agents.dealings import Assignment, Attempt, Chart, Mandate, Mark, Overrule, Spend, Stamp
+from heeler.agents.dealings import (
+    Assignment,
+    Attempt,
+    Chart,
+    Mandate,
+    Mark,
+    Overrule,
+    Spend,
+    Stamp,
+    Strike,
+    Tally,
+)
 from heeler.events.commands import Memo, Pause, Reply
 from heeler.events.inbox import Configuration, Dated, Finding, Recovery
 from heeler.events.incidents import Action, Incident
@@ -107,7 +118,8 @@ class State:
         self.known = Table(Known)
         self.evidence = Table(Evidence)
         self.recoveries = Table(Recovery)
-        self.strikes = Table(Finding)  # the causes of closed incidents, kept to recognise lemons and cohorts
+        self.strikes = Table(Strike)  # kept for the hazard, and to recognise lemons and cohorts
+        self.tallies = Table(Tally)  # by fault, and remedy or warning
         self.cases = Table(Case)
         self.actions = Table(Action)  # the live ones, without their lists of names
         self.mandates = Table(Mandate)  # by action

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from heeler.events.duration import hours
 from heeler.policies import losses
 from heeler.policies.catalogue import HANDS_ON, REMEDIES, Remedy
+from heeler.policies.odds import more_than
 from heeler.policies.policy import Effort, Policy
 from heeler.policies.situation import Situation
 
@@ -86,7 +87,7 @@ def shortage(situation: Situation, rungs: list[Rung], policy: Policy) -> float:
     held, wait = outage(usual, hours(policy.jobs.replacement_wait))
     rate = policy.hazard.usual * market.busy_nodes
     # Others bring their spares back too, so no more are out at once than fail within a usual outage.
-    chance = sum(r.chance * _more_than(market.spares_left, rate * min(r.takes, held)) for r in rungs)
+    chance = sum(r.chance * more_than(market.spares_left, rate * min(r.takes, held)) for r in rungs)
     return min(chance, 1) * wait * losses.next_job(situation, policy).gpus
 
 
@@ -115,14 +116,3 @@ def _is_worth_trying(situation: Situation, remedy: Remedy, policy: Policy) -> bo
         for rung in (_rung(situation, one, 1, policy) for one in (remedy, "repair"))
     )
     return this <= success(situation, remedy, policy) * last
-
-
-def _more_than(count: int, mean: float) -> float:
-    """Poisson's tail."""
-    term = below = exp(-mean)
-    if not term:
-        return float(mean > count)
-    for k in range(1, min(count, int(3 * mean) + 20) + 1):
-        term *= mean / k
-        below += term
-    return max(1 - below, 0)

@@ -21,3 +21,14 @@ def still_passing(chance: float, mean_life: float, age: float) -> float:
     It serves for a slowdown that may fade, and for a warning that may end in a crash.
     """
     return given(chance, exp(-max(age, 0) / mean_life))
+
+
+def more_than(count: int, mean: float) -> float:
+    """The chance of more than so many events that come at random."""
+    term = below = exp(-mean)
+    if not term:
+        return float(mean > count)
+    for events in range(1, min(count, int(3 * mean) + 20) + 1):
+        term *= mean / events
+        below += term
+    return max(1 - below, 0)

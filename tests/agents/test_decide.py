@@ -16,8 +16,8 @@ def test_a_dead_gpu_is_swapped_for_a_marked_spare_before_an_idle_node():
         ("n07",),
         ("n66",),
     )
-    restart, relapse = 384, 0.225 * 0.5 * 1408
-    assert decision.options[0].scheduler_usd == pytest.approx(restart + relapse, rel=0.05)
+    restart, relapse, shortage = 384, 0.225 * 0.5 * 1408, 41
+    assert decision.options[0].scheduler_usd == pytest.approx(restart + relapse + shortage, abs=1)
     assert not decision.needs_approval
 
 
@@ -53,7 +53,7 @@ def test_an_inference_job_has_no_checkpoint_to_wait_for():
         .sxid("n01", 11004, text="Non-fatal")
     )
     decision = scene.incident().decision
-    assert (decision.when, decision.options[0].scheduler_usd) == ("now", 16)
+    assert (decision.when, round(decision.options[0].scheduler_usd)) == ("now", 16)
     assert not any(option.allowed for option in decision.options if option.when == "at_checkpoint")
 
 
@@ -62,7 +62,11 @@ def test_what_was_not_given_is_listed_as_assumed():
         Scene().job("7", nodes(1, 2), hints="").checkpoint("7", -45 * MINUTE).checkpoint("7", -15 * MINUTE)
     )
     assumptions = scene.xid("n01", 63).incident().decision.assumptions
-    assert assumptions == ("Job 7 restarts in 15 min and checkpoints every 30 min, as it last did.",)
+    assert assumptions == (
+        "Job 7 restarts in 15 min and checkpoints every 30 min, as it last did.",
+        "It has a 2% chance of crashing a job, after a mean of 12 h.",
+        "A GPU-hour is worth $3.00, and an hour of labour $150.",
+    )
 
 
 def test_incidents_that_share_a_node_share_the_stronger_plan():

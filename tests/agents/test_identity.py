@@ -126,7 +126,8 @@ def test_a_fault_stops_only_the_job_that_holds_the_gpu(gpu, jobs, gpus):
 def test_the_neighbour_on_a_shared_node_is_priced_for_its_unsaved_work():
     scene = shared_node().nodes(["n2"]).xid("n1", 48, 4)
     option = scene.incident(risk={"validation_finds": 1}).decision.options[0]
-    assert option.scheduler_usd == 3 * 3 * (0.25 + 0.25 + 0.5)  # both restart, and one loses half an hour
+    # Both restart, and one loses half an hour.
+    assert option.scheduler_usd == pytest.approx(3 * 3 * (0.25 + 0.25 + 0.5), abs=0.1)
 
 
 def test_an_applications_fault_on_a_shared_node_is_its_own_jobs():

@@ -1,0 +1,99 @@
+"""Add to a situation what the rest of the fleet, and its past, mean for the prices."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from heeler.agents import learning
+from heeler.agents.clues import Clue
+from heeler.agents.conduct import Conduct
+from heeler.agents.dealings import Tally
+from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.offences import Offences, ages
+from heeler.agents.spares import Placement, Spares
+from heeler.events.duration import hours
+from heeler.policies.catalogue import HANDS_ON, Remedy
+from heeler.policies.odds import still_passing
+from heeler.policies.situation import Market, Situation, Work
+
+
+class Outlook:
+    """One tick's. What takes a look at the whole fleet is worked out once, and only if it is wanted."""
+
+    def __init__(self, conduct: Conduct, diagnoses: Collection[Diagnosis], spares: Spares) -> None:
+        self._conduct, self._spares = conduct, spares
+        self._state, self._policy = conduct.state, conduct.policy
+        self._offences = Offences(conduct.state.strikes.values(), diagnoses, conduct.fleet)
+        self._running: dict[datetime, tuple[Work | None, int]] = {}
+        self._repairs = {node for node, chart in conduct.state.charts.items() if chart.remedy == "repair"}
+
+    def of(
+        self,
+        situation: Situation,
+        group: Sequence[Diagnosis],
+        nodes: Sequence[str],
+        standing: Sequence[Clue],
+        placement: Placement,
+    ) -> tuple[Situation, dict[str, Tally]]:
+        """The situation, and the outcomes at this site that it rests on, by remedy or as `warning`."""
+        if situation.status != "open" or not nodes or situation.least not in ("watch", *HANDS_ON):
+            return situation, {}
+        clock = max(diagnosis.minute for diagnosis in group)
+        tallies: dict[str, Tally] = {}
+        gravest = max(standing, key=lambda clue: clue.fault.severity)
+        success: dict[Remedy, float] = {}
+        for remedy in HANDS_ON:
+            prior = self._policy.remedies[remedy].success
+            success[remedy], tallies[remedy] = learning.chance(
+                self._state, gravest.kind, remedy, prior, self._policy
+            )
+        crash_chance, tallies["warning"] = self._crash_chance(standing, clock)
+        earlier = self._offences.before(nodes, group)
+        return replace(
+            situation,
+            crash_chance=crash_chance,
+            success=success,
+            earlier=ages(earlier, clock),
+            repeats=ages(self._offences.repeated_by(gravest, earlier) if len(nodes) == 1 else (), clock),
+            market=self._market(nodes, placement, max(diagnosis.as_of for diagnosis in group)),
+        ), tallies
+
+    def take(self, nodes: Collection[str], remedy: str) -> None:
+        """Plans join the queue for technicians in the order in which they open."""
+        self._repairs.update(nodes if remedy == "repair" else ())
+
+    def _crash_chance(self, standing: Sequence[Clue], clock: datetime) -> tuple[float, Tally]:
+        """A warning means more if it is repeated, and less the longer that nothing has come of it."""
+        known = [clue.fault.crash_chance for clue in standing if clue.fault.remedy != "watch"]
+        chances = [(max(known, default=0), Tally())]
+        for clue, repeated in learning.warnings(standing, self._policy):
+            chance, tally = learning.crash_chance(self._state, clue, repeated, self._policy)
+            age = hours(clock - clue.time)
+            chances.append((still_passing(chance, hours(self._policy.risk.crash_after), age), tally))
+        return max(chances, key=lambda pair: pair[0])
+
+    def _market(self, nodes: Sequence[str], placement: Placement, at: datetime) -> Market:
+        if at not in self._running:
+            self._running[at] = self._typical(at)
+        next_job, busy = self._running[at]
+        free = [spare for spare in self._spares.free(nodes[0]) if spare not in placement.spares]
+        return Market(
+            # A scheduler leaves no node idle that queued work could use, but for those that it is told to.
+            queued=all(self._conduct.fleet.roster[spare].spare for spare in free),
+            next_job=next_job,
+            spares_left=len(free) if placement.spares else None,
+            busy_nodes=busy,
+            repairs_ahead=len(self._repairs.difference(nodes)),
+        )
+
+    def _typical(self, at: datetime) -> tuple[Work | None, int]:
+        """The job that a busy node is in, on average, and how many nodes are busy."""
+        fleet, defaults = self._conduct.fleet, self._policy.jobs
+        nodes = gpus = restart = interval = 0.0
+        for run in sorted(fleet.schedule.running(at), key=lambda run: run.id):
+            hints, size = run.job.hints, len(run.nodes) * fleet.run_gpus(run, defaults.gpus_per_node)
+            every = hints.checkpoint_every or defaults.checkpoint_every
+            nodes, gpus = nodes + len(run.nodes), gpus + size
+            restart += size * hours(defaults.restart if hints.restart is None else hints.restart)
+            interval += size * hours(every) * (hints.kind != "inference")
+        return Work(round(gpus / nodes), 0, restart / gpus, interval / gpus) if gpus else None, int(nodes)
