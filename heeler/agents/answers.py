@@ -80,6 +80,7 @@ def _answer(answer: Answer, state: State) -> str:
         option = _option(answer, incident)
         approval = asked.model_copy(update={**given, "answer": "approved"})
         changes = {"approval": approval, "option": (option.when, option.remedy), "own_usd": option.own_usd}
+        changes["begun"] = None
         same = option is incident.decision.options[0]
         named = f"{option.remedy} ({option.when})".replace("_", " ")
         text = f"Approved: {incident.decision.summary if same else named}"
@@ -100,19 +101,23 @@ def _questioned(answer: Answer, state: State) -> tuple[Incident, Mandate]:
     if incident.action_state in ("observed", "paused"):
         raise _Refused("Heeler is paused." if state.pause else "This plan is only observed, and cannot run.")
     before = mandate.approval
-    if before is None and (answer.when is None or mandate.begun):
+    changes = answer.when is not None if answer.approve else bool(incident.decision.nodes)
+    if before is None and not changes:
         raise _Refused(f"The plan asks nothing. {incident.action_detail}")
+    if (before is None or before.answer == "expired") and _is_under_way(incident.action, mandate, state):
+        raise _Refused("It has gone too far to be changed. `heeler pause` stops it.")
     # A rejection can be taken back, but not by whoever clicked a moment later.
     retracts = answer.approve and answer.via != "slack"
     if before and (before.answer == "approved" or (before.answer == "rejected" and not retracts)):
         raise _Refused(f"{before.by} has {before.answer} it already.")
-    if (
-        before
-        and before.answer == "expired"
-        and (answer.when is None or (mandate.begun and mandate.begun.committed))
-    ):
+    if before and before.answer == "expired" and not changes:
         raise _Refused("No one answered in time, and an option that needs no approval was taken.")
     return incident, mandate
+
+
+def _is_under_way(action: str, mandate: Mandate, state: State) -> bool:
+    treated = any(chart.action == action and is_treated(chart, state) for chart in state.charts.values())
+    return treated or (mandate.begun is not None and mandate.begun.committed)
 
 
 def _option(answer: Answer, incident: Incident) -> Option:

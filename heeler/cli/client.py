@@ -1,5 +1,6 @@
 """Talk to a running service."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -60,6 +61,9 @@ class Client:
 
     def ingest(self, text: str, node: str | None, job: str | None) -> None:
         self._request("POST", f"/v1/ingest?{urlencode({'node': node or '', 'job': job or ''})}", text)
+
+    def post(self, path: str, body: dict[str, Any]) -> Any:
+        return self._request("POST", path, json.dumps(body))
 
     def get(self, path: str) -> Any:
         return self._request("GET", path)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from heeler import __version__
-from heeler.cli import afterwards
+from heeler.cli import afterwards, operating
 from heeler.errors import HeelerError
 
 _path = click.Path(path_type=Path, readable=False)
@@ -210,6 +210,10 @@ heeler.add_command(afterwards.replay)
 heeler.add_command(afterwards.review)
 heeler.add_command(afterwards.report)
 heeler.add_command(afterwards.shadow)
+
+
+for command in operating.COMMANDS:
+    heeler.add_command(command)
 
 
 def main() -> None:

@@ -22,10 +22,6 @@ _IN_FULL = 10  # open incidents; the rest get a line each
 _ROWS = 4
 _LISTED = 6
 _KINDS = {"xid": "Xid", "sxid": "SXid"}
-_STATES = {
-    "awaiting_approval": "The plan waits for approval.",
-    "held": "The plan is held: its evidence was imported, or was old when it came.",
-}
 
 
 class Report:
@@ -69,10 +65,10 @@ class Report:
                 )
             )
         rows.append(("Do", _text(decision.summary, "bold")))
-        if approval := " ".join(
-            filter(None, [decision.approval_reason, _STATES.get(incident.action_state or "")])
-        ):
+        if approval := _approval(incident):
             rows.append(("Approval", _text(approval, "magenta")))
+        if progress := _progress(incident):
+            rows.append(("Plan", _text(progress)))
         rows += [
             (
                 "Cause",
@@ -130,6 +126,31 @@ class Report:
         click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()), color=True)
 
 
+def _approval(incident: Incident) -> str | None:
+    approval = incident.approval
+    if approval is None:
+        return incident.decision.approval_reason
+    if approval.answer == "expired":
+        return "No one answered in time, so an option that needs no approval was taken."
+    if approval.answer:
+        return f"{approval.answer.capitalize()} by {approval.by}."
+    hourly = incident.decision.waiting_usd_per_hour
+    return approval.reason + f" Waiting costs {usd(hourly)} an hour." * bool(hourly)
+
+
+def _progress(incident: Incident) -> str | None:
+    state, approval = incident.action_state, incident.approval
+    if state is None or state == "observed":
+        return None
+    asks = approval is not None and approval.answer is None
+    detail = (
+        f"`heeler approve {incident.id}` lets it run."
+        if asks and state != "stuck"
+        else incident.action_detail
+    )
+    return f"{state.replace('_', ' ').capitalize()}, revision {incident.revision}. {detail}"
+
+
 def _options(decision: Decision, in_full: bool) -> Table:
     table = Table(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim", collapse_padding=True
@@ -143,8 +164,9 @@ def _options(decision: Decision, in_full: bool) -> Table:
     for index, option in enumerate(decision.options if in_full else _worth_seeing(decision.options)):
         amounts = map(usd, (option.scheduler_usd, option.cfo_usd, option.operator_usd, option.total_usd))
         note = "" if option.allowed else option.refusal if in_full and option.refusal else "ruled out"
+        mark = "" if index else ">"
         cells = (
-            "" if index else ">",
+            f"{index + 1}{mark}" if in_full else mark,
             option.when.replace("_", " "),
             option.remedy.replace("_gpu", " GPU").replace("_", " "),
             *amounts,

@@ -1,7 +1,7 @@
 """`heeler run`."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,15 +9,21 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from heeler.cli import logs, settings
+from heeler.cli import logs
+from heeler.cli.notifiers import notifiers
+from heeler.cli.reloading import Reloader
 from heeler.cli.settings import Settings
+from heeler.connectors.hands import hands
 from heeler.console.access import Door
+from heeler.console.desk import FrontDesk
 from heeler.console.hindsight import Hindsight
+from heeler.console.operating import Operating
 from heeler.console.server import serve
 from heeler.console.service import Service
 from heeler.console.tokens import Tokens
 from heeler.errors import HeelerError
 from heeler.sources.reading import Context
+from heeler.streams.effector import Effector
 from heeler.streams.embedded import Embedded
 from heeler.streams.log import Log
 from heeler.streams.pump import Pump
@@ -26,6 +32,8 @@ from heeler.streams.topics import Topic
 from heeler.views.database import Views
 
 _ALL_ROLES = ("detect", "decide")
+
+Beside = Callable[[Runtime], Sequence[Awaitable[None]]]  # what runs for as long as the service does
 
 
 def run(
@@ -36,26 +44,39 @@ def run(
     listen: str | None,
     mode: str | None,
 ) -> None:
-    loaded = settings.load(config, mode)
-    site = loaded.site
-    address = site.address(listen)
+    reloader = Reloader(config, mode)
+    loaded, site = reloader.loaded, reloader.loaded.site
+    address, connectors, tellers = (
+        site.address(listen),
+        hands(site.act, site.limits, site.cluster),
+        notifiers(site),
+    )
+
+    def beside(runtime: Runtime) -> list[Awaitable[None]]:
+        telling = [teller.run(FrontDesk(runtime)) for teller in tellers]
+        return [reloader.run(runtime), Effector(runtime, connectors, _context(loaded)).run(), *telling]
+
     if broker or site.kafka.broker:
-        _on_kafka(loaded, broker or site.kafka.broker, roles or _ALL_ROLES, address)
+        _on_kafka(loaded, broker or site.kafka.broker, roles or _ALL_ROLES, address, beside)
         return
     if roles:
         raise HeelerError("--role needs a broker: with none, one process does everything")
     with closing(Log(data_dir or site.service.data_dir)) as log:
-        keep_running(Embedded(log, site.cluster, loaded.policy, datetime.now(UTC)), loaded, address)
+        keep_running(Embedded(log, site.cluster, loaded.policy, datetime.now(UTC)), loaded, address, beside)
 
 
-def keep_running(embedded: Embedded, loaded: Settings, address: tuple[str, int]) -> None:
+def keep_running(
+    embedded: Embedded, loaded: Settings, address: tuple[str, int], beside: Beside = lambda _: ()
+) -> None:
     log = embedded.log
     views = Views(log.directory / "views.sqlite", log.id, log.end(Topic.INCIDENTS))
     with closing(views), closing(Pump(embedded)) as pump:
-        _serve(pump, views, loaded, address, f"data in {log.directory}")
+        _serve(pump, views, loaded, address, beside, f"data in {log.directory}")
 
 
-def _on_kafka(loaded: Settings, broker: str | None, roles: Sequence[str], address: tuple[str, int]) -> None:
+def _on_kafka(
+    loaded: Settings, broker: str | None, roles: Sequence[str], address: tuple[str, int], beside: Beside
+) -> None:
     from heeler.streams.kafka.worker import Worker
 
     site = loaded.site
@@ -65,24 +86,22 @@ def _on_kafka(loaded: Settings, broker: str | None, roles: Sequence[str], addres
         TemporaryDirectory(prefix="heeler-") as scratch,
         closing(Views(Path(scratch, "views.sqlite"))) as views,
     ):
-        _serve(worker, views, loaded, address, f"{' and '.join(dict.fromkeys(roles))} on {broker}")
+        _serve(worker, views, loaded, address, beside, f"{' and '.join(dict.fromkeys(roles))} on {broker}")
 
 
 def _context(loaded: Settings) -> Context:
     return Context(datetime.now(UTC), loaded.site.zone, loaded.site.limits)
 
 
-def _serve(runtime: Runtime, views: Views, loaded: Settings, address: tuple[str, int], where: str) -> None:
+def _serve(
+    runtime: Runtime, views: Views, loaded: Settings, address: tuple[str, int], beside: Beside, where: str
+) -> None:
     def announce(url: str) -> None:
         mode = loaded.policy.mode
         click.echo(f"Listening on {url} (cluster {runtime.cluster}, {mode} mode, {where})", err=True)
-        if mode != "observe":
-            click.echo(
-                "This release publishes plans on the actions topic; it carries none of them out.", err=True
-            )
 
     logs.configure()
     site, service = loaded.site, Service(runtime, views)
     door = Door(site.service, Tokens([*site.tokens, *site.tenants]))
-    routes = Hindsight(service).routes()
-    asyncio.run(serve(service, address, door, _context(loaded), announce, routes))
+    routes = [*Operating(FrontDesk(runtime)).routes(), *Hindsight(service).routes()]
+    asyncio.run(serve(service, address, door, _context(loaded), announce, routes, lambda: beside(runtime)))

@@ -20,17 +20,18 @@ class FrontDesk:
     def __init__(self, runtime: Runtime) -> None:
         self.cluster, self._runtime = runtime.cluster, runtime
 
-    async def order(self, command: Order) -> Reply | None:
-        """It works on any worker. None if the command is stored, but the owner has not yet replied."""
+    async def order(self, command: Order) -> tuple[Reply | None, int]:
+        """The reply, if one came in time, and where the outcomes stood before. It works on any worker."""
         start = (await self._runtime.read(Topic.OUTCOMES, _BEYOND, 1)).end
         await self._runtime.tell_owner(command)
         with suppress(TimeoutError, Unavailable):
             async with asyncio.timeout(_PATIENCE):
-                return await self._reply(outcome_key(self.cluster, "reply", command.id), start)
-        return None
+                return await self._reply(outcome_key(self.cluster, "reply", command.id), start), start
+        return None, start
 
     async def answer(self, answer: Answer) -> Reply | None:
-        return await self.order(answer)
+        reply, _ = await self.order(answer)
+        return reply
 
     async def incidents(self) -> list[Standing] | None:
         return await self._runtime.consult(_standing)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from heeler.console import bodies, queries
+from heeler.console import bodies, commands, queries
 from heeler.events.incidents import Incident
 from heeler.views.monthly import FleetReport
 from heeler.views.review import Review
@@ -60,6 +60,18 @@ OPERATIONS = (
               TenantReport, queries.Monthly),
     Operation("GET /v1/shadow", VIEWERS, "Observed plans beside what others did; by default, all of them",
               Shadow, queries.Monthly),
+    Operation("POST /v1/incidents/{id}/approve", OPERATORS, "Let a revision of a plan run, or another option",
+              commands.Heard, body=commands.Consent),
+    Operation("POST /v1/incidents/{id}/reject", OPERATORS, "Keep a revision of a plan from running",
+              commands.Heard, body=commands.Rejection),
+    Operation("POST /v1/pause", OPERATORS, "Stop all effects", commands.Heard, body=commands.Request),
+    Operation("POST /v1/resume", OPERATORS, "End a pause", commands.Heard, body=commands.Request),
+    Operation("POST /v1/nodes/{node}/done", OPERATORS, "Say that a repair, or a stuck step, is done",
+              commands.Heard, body=commands.Request),
+    Operation("POST /v1/nodes/{node}/retry", OPERATORS, "Try a stuck step again",
+              commands.Heard, body=commands.Request),
+    Operation("POST /v1/validations", OPERATORS, "Run the validation ladder on some nodes",
+              commands.Heard, body=commands.Validation),
 )
 # fmt: on
 

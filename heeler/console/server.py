@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import closing
 
 from aiohttp import web
@@ -41,6 +41,7 @@ async def serve(
     context: Context,
     announce: Callable[[str], None],
     routes: Iterable[web.RouteDef] = (),
+    beside: Callable[[], Iterable[Awaitable[None]]] = tuple,
 ) -> None:
     host, port = address
     stop = asyncio.Event()
@@ -58,7 +59,8 @@ async def serve(
             raise HeelerError(f"cannot listen on {host}:{port}: {reason}") from None
         announce(door.settings.url(host, runner.addresses[0][1]))
         tasks = [
-            asyncio.ensure_future(work) for work in (service.runtime.run(), service.follow(), stop.wait())
+            asyncio.ensure_future(work)
+            for work in (service.runtime.run(), service.follow(), stop.wait(), *beside())
         ]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         await runner.cleanup()  # the requests in hand are answered while the runtime is still there

@@ -164,6 +164,8 @@ class Effector:
         readings = [Reading(f"{task.kind} on {task.node}", context) for _ in outputs]
         for output, reading in zip(outputs, readings, strict=True):
             formats.read(io.BytesIO(output), reading)
+            for observation in reading.observations:
+                observation.source = "validation"  # from anyone else, nccl-tests is a tenant's word
         stamping = Stamping(self._runtime.cluster, at=now, received=now, imported=False)
         return stamping.deliver(reading for reading in readings if reading.format)
 

@@ -55,8 +55,10 @@ class Rounds:
         # Every node is closed before any job moves, and tested before any is judged against its peers.
         for node in sorted(charts.keys() - halted.keys()):
             if charts[node].steps[:1] == ("contain",) and not charts[node].done:
-                if self._advance(charts[node], only=1).state == "running":
-                    ward.uncontained.update(charts[node].jobs)
+                verdict = self._advance(charts[node], only=1)
+                if not charts[node].done:
+                    halted[node] = verdict
+                    ward.uncontained.update(charts[node].jobs if verdict.state == "running" else ())
             elif inspections.is_testing(charts[node], ward):
                 ward.unvalidated.add(charts[node].action)
         for node in sorted(charts):
