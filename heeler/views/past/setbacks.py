@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from heeler.events.inbox import Finding
 from heeler.policies.catalogue import Fault
-from heeler.policies.costs import starved
+from heeler.policies.losses import starved
 from heeler.views.past.history import History
 from heeler.views.past.spans import EVER, Span
 from heeler.views.past.story import Story
