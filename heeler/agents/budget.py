@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from heeler.agents.conduct import Conduct
+from heeler.events.record import Model
 from heeler.topology.wording import usd
 
 HOUR = timedelta(hours=1)
@@ -15,6 +16,17 @@ class _Allowance(NamedTuple):
     members: set[str] | None  # None for the whole cluster, which has nodes that no one has listed
     most: int
     out: set[str]
+
+
+class Use(Model):
+    """How much of each of the cluster's budgets is taken. Drains and dollars are those of the last hour."""
+
+    out: int
+    most_out: int
+    drains: int
+    most_drains: int
+    usd: float
+    most_usd: float
 
 
 class Budget:
@@ -32,6 +44,18 @@ class Budget:
                 self._allowances.append(_Allowance(f" of the pool {name}", members, most, out & members))
         recent = [spend for spend in state.spending.values() if conduct.now - spend.time < HOUR]
         self._drains, self._usd = sum(one.nodes for one in recent), sum(one.usd for one in recent)
+
+    @property
+    def use(self) -> Use:
+        whole, limits = self._allowances[0], self._limits
+        return Use(
+            out=len(whole.out),
+            most_out=whole.most,
+            drains=self._drains,
+            most_drains=limits.drains_per_hour,
+            usd=self._usd,
+            most_usd=limits.usd_per_hour,
+        )
 
     def passed_by(self, nodes: Collection[str], own_usd: float) -> str | None:
         """Which budget a plan would pass, as a sentence."""

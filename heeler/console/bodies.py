@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from aiohttp import web
 from pydantic import JsonValue
 
+from heeler.console.fleet.survey import Standing
 from heeler.events.incidents import Incident
 from heeler.events.record import Model
 from heeler.events.signals import DeadLetter, Receipt
@@ -52,6 +53,25 @@ class Moments(Paged):
 
 class DeadLetters(Paged):
     dead_letters: list[DeadLetter]
+
+
+class Glance(Model):
+    open: int  # incidents
+    asking: int  # plans that wait for an answer
+    stuck: int  # plans that wait for a person's hands
+    usd_per_hour: float  # what the open incidents cost while nothing is done
+    standing: Standing | None  # None on a worker that does not own the cluster
+
+
+class Rack(Model):
+    name: str
+    health: str  # that of its worst node
+    counts: dict[str, int]  # of nodes, by health
+    nodes: dict[str, str] | None
+
+
+class Racks(Paged):
+    racks: list[Rack]
 
 
 class Entry(Model):

@@ -1,12 +1,13 @@
-"""The service's own health, for Prometheus."""
+"""The service's own health and the fleet's, for Prometheus."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from heeler.console.fleet.survey import Standing
 from heeler.console.service import Service
 from heeler.streams.runtime import Unavailable
 from heeler.streams.topics import Topic
@@ -29,6 +30,8 @@ async def page(service: Service) -> bytes:
     ]
     with suppress(Unavailable):  # an outage is when the rest matters most
         metrics += await _of_the_topics(service)
+        if survey := await service.surveyor.latest():
+            metrics += _of_the_fleet(survey.standing)
     return generate_latest(_Ready(metrics))
 
 
@@ -41,8 +44,39 @@ async def _of_the_topics(service: Service) -> list[Metric]:
     lag = GaugeMetricFamily("heeler_lag_records", "Records that await their agent.", labels=["topic"])
     for topic, waiting in offsets.lags.items():
         lag.add_metric([topic.value], waiting)
-    incidents = GaugeMetricFamily("heeler_incidents", "Incidents by status.", labels=["status"])
-    for status, count in {"open": 0, **statuses}.items():
-        incidents.add_metric([status], count)
+    incidents = _by("status", "heeler_incidents", "Incidents by status.", {"open": 0, **statuses})
     dead = CounterMetricFamily("heeler_dead_letters", "Input that could not be used.", sum(letters.values()))
-    return [records, lag, incidents, dead]
+    totals = await service.ask(lambda views: views.register.totals())
+    plans = {"asking": totals.asking, "stuck": totals.stuck}
+    return [
+        records,
+        lag,
+        incidents,
+        dead,
+        _by("state", "heeler_plans_waiting", "Plans that wait for a person.", plans),
+        GaugeMetricFamily("heeler_fault_usd_per_hour", "What open incidents cost.", totals.usd_per_hour),
+    ]
+
+
+def _of_the_fleet(standing: Standing) -> list[Metric]:
+    use, sources = standing.budget, standing.sources
+    used = {"nodes": use.out, "drains": use.drains, "usd": use.usd}
+    limits = {"nodes": use.most_out, "drains": use.most_drains, "usd": use.most_usd}
+    idle = "What the other nodes that are out of service cost."
+    return [
+        GaugeMetricFamily("heeler_paused", "Whether someone has paused it.", standing.paused_by is not None),
+        GaugeMetricFamily("heeler_idle_usd_per_hour", idle, standing.idle_usd_per_hour),
+        _by("health", "heeler_nodes", "Nodes by health.", standing.health),
+        _by("state", "heeler_spares", "Nodes marked as spares.", standing.spares.model_dump()),
+        _by("budget", "heeler_budget_used", "What is taken of each budget.", used),
+        _by("budget", "heeler_budget_limit", "What plans may take without asking.", limits),
+        _by("source", "heeler_source_nodes", "Nodes it has covered.", {s.name: s.nodes for s in sources}),
+        _by("source", "heeler_source_quiet_nodes", "Those gone quiet.", {s.name: s.quiet for s in sources}),
+    ]
+
+
+def _by(label: str, name: str, about: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(name, about, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

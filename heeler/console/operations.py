@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from heeler.console import bodies, queries
+from heeler.console.fleet.profile import Profile
+from heeler.console.fleet.radius import Radius
 from heeler.console import bodies, commands, queries
 from heeler.events.incidents import Incident
 from heeler.views.monthly import FleetReport
@@ -30,6 +33,8 @@ class Operation(NamedTuple):
 # A route that admits tenants must itself keep each to what is theirs: see `caller(request).tenant`.
 # fmt: off
 OPERATIONS = (
+    Operation("GET /", ANYONE, None),
+    Operation("GET /static/{name}", ANYONE, None),
     Operation("GET /healthz", ANYONE, "Whether it runs", bodies.Health),
     Operation("GET /readyz", ANYONE, "Whether it is ready; if not, 503 with the reason", bodies.Health),
     Operation("GET /openapi.json", ANYONE, "This description"),
@@ -52,6 +57,10 @@ OPERATIONS = (
     Operation("GET /v1/incidents/{id}", VIEWERS | TENANTS, "An incident, even if it was absorbed", Incident),
     Operation("GET /v1/incidents/{id}/timeline", VIEWERS, "How an incident has changed",
               bodies.Moments, queries.Paging),
+    Operation("GET /v1/incidents/{id}/radius", VIEWERS, "Its blast radius, on today's topology", Radius),
+    Operation("GET /v1/fleet", VIEWERS, "The fleet at a glance", bodies.Glance),
+    Operation("GET /v1/racks", VIEWERS, "Racks and their health", bodies.Racks, queries.RackSearch),
+    Operation("GET /v1/nodes/{node}", VIEWERS, "A node", Profile),
 
     Operation("GET /v1/incidents/{id}/review", VIEWERS, "An incident's review", Review, queries.Written),
     Operation("GET /v1/report", VIEWERS, "A month's GPU-hours and losses; by default, the latest month's",

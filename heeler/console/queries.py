@@ -45,6 +45,11 @@ class Search(Paging):
     q: _Text | None = Field(None, description="Words to find in its id, cause, nodes, jobs or tenants.")
 
 
+class RackSearch(Paging):
+    name: _Text | None = Field(None, description="Only this rack.")
+    nodes: bool = Field(True, description="Whether to list each rack's nodes.")
+
+
 class Whose(Query):
     node: _Text | None = Field(None, description="The node that the input is from.")
     job: _Text | None = Field(None, description="The job that the input is from.")

@@ -9,9 +9,11 @@ from contextlib import closing
 
 from aiohttp import web
 
+from heeler.console import pages
 from heeler.console.access import Door
 from heeler.console.api import Api
 from heeler.console.browsing import Browsing
+from heeler.console.fleet.routes import Inspecting
 from heeler.console.intake import Intake
 from heeler.console.operations import operation
 from heeler.console.refusals import in_json
@@ -25,9 +27,9 @@ def application(
 ) -> web.Application:
     app = web.Application(middlewares=[in_json, door.admit], client_max_size=context.limits.request_bytes)
     app.on_response_prepare.append(door.harden)
-    for part in (Api(service), Intake(service, context), Browsing(service)):
+    for part in (Api(service), Intake(service, context), Browsing(service), Inspecting(service)):
         app.add_routes(part.routes())
-    app.add_routes(routes)
+    app.add_routes([*pages.routes(), *routes])
     for route in app.router.routes():
         if route.resource and operation(route.method, route.resource.canonical) is None:
             raise LookupError(f"{route.method} {route.resource.canonical} has no row in OPERATIONS")

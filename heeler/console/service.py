@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from heeler.console.fleet.surveyor import Surveyor
 from heeler.streams.runtime import Runtime, Unavailable
 from heeler.streams.topics import Topic
 from heeler.views.database import Views
@@ -20,6 +21,7 @@ _FOLLOW_EVERY = 1  # seconds; it keeps short what a question has to catch up on
 class Service:
     def __init__(self, runtime: Runtime, views: Views) -> None:
         self.runtime = runtime
+        self.surveyor = Surveyor(runtime)
         self._views = views
         self._thread = ThreadPoolExecutor(1, "views")
         self._turn = asyncio.Lock()

@@ -166,6 +166,17 @@ class Fleet:
     def statuses(self, source: str) -> Iterator[Status]:
         return (status for _, status in self._statuses.values() if status.source == source)
 
+    def heard(self, only: str | None = None) -> dict[tuple[str, str], datetime]:
+        """When each source last spoke of each node, or of one, by node and source."""
+        spellings = set(self.roster.spellings(only)) if only else None
+        machines = [self.roster[only]] if only else self.roster
+        heard = {(machine.name, "scheduler"): machine.seen for machine in machines if machine.seen}
+        for (node, source), (time, _) in self._statuses.items():
+            if spellings is None or node in spellings:
+                key = self.roster.name(node), source
+                heard[key] = max(time, heard.get(key, time))
+        return heard
+
     def conflicts(self, node: str) -> Iterator[Conflict]:
         yield from self.fabric.conflicts.get(node, ())
         yield from self.identities.conflicts(node)

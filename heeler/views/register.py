@@ -9,11 +9,12 @@ from heeler.topology.wording import named_part
 
 SCHEMA = """
 CREATE TABLE register (
-    first INTEGER PRIMARY KEY, id TEXT, status TEXT, origin TEXT, asking INTEGER, action TEXT, hourly REAL,
-    words TEXT
+    first INTEGER PRIMARY KEY, id TEXT, status TEXT, origin TEXT, asking INTEGER, action TEXT, stuck INTEGER,
+    hourly REAL, words TEXT
 );
 CREATE INDEX register_by_status ON register (status);
 CREATE INDEX register_of_questions ON register (asking) WHERE asking = 1;
+CREATE INDEX register_of_troubles ON register (stuck) WHERE stuck = 1;
 CREATE TABLE involved (node TEXT, first INTEGER, PRIMARY KEY (node, first)) WITHOUT ROWID;
 CREATE TABLE tenancy (tenant TEXT, first INTEGER, words TEXT, PRIMARY KEY (tenant, first)) WITHOUT ROWID;
 CREATE INDEX tenancy_by_incident ON tenancy (first);
@@ -57,7 +58,8 @@ class Found(NamedTuple):
 
 class Totals(NamedTuple):
     open: int
-    asking: int  # plans
+    asking: int  # plans, as are the next
+    stuck: int
     usd_per_hour: float
 
 
@@ -99,8 +101,15 @@ class Register:
         words = _joined([*common, *names, *(share.tenant for share in blast.tenants)])
         facts = (incident.status, cause.origin, is_asking(incident), incident.action or incident.id)
         self._db.execute(
-            "INSERT OR REPLACE INTO register VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (first, incident.id, *facts, decision.waiting_usd_per_hour, words),
+            "INSERT OR REPLACE INTO register VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                first,
+                incident.id,
+                *facts,
+                incident.action_state == "stuck",
+                decision.waiting_usd_per_hour,
+                words,
+            ),
         )
         self._db.executemany("INSERT OR IGNORE INTO involved VALUES (?, ?)", ((n, first) for n in nodes))
         self._db.execute("DELETE FROM tenancy WHERE first = ?", (first,))
@@ -148,10 +157,13 @@ class Register:
             "SELECT count(*) AS n, max(hourly) AS hourly FROM register WHERE status = 'open' GROUP BY action"
         )
         open, hourly = self._db.execute(f"SELECT total(n), total(hourly) FROM ({plans})").fetchone()
-        (asking,) = self._db.execute(
-            "SELECT count(DISTINCT action) FROM register WHERE asking = 1"
+        return Totals(int(open), self._plans("asking"), self._plans("stuck"), round(hourly, 2))
+
+    def _plans(self, flag: str) -> int:
+        (count,) = self._db.execute(
+            f"SELECT count(DISTINCT action) FROM register WHERE {flag} = 1"
         ).fetchone()
-        return Totals(int(open), asking, round(hourly, 2))
+        return int(count)
 
 
 def _joined(words: list[str]) -> str:

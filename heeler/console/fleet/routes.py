@@ -1,0 +1,72 @@
+"""The routes that show the fleet."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from itertools import islice
+
+from aiohttp import web
+
+from heeler.console.bodies import Glance, Rack, Racks, answer
+from heeler.console.browsing import incident_id, no_such_incident
+from heeler.console.fleet.profile import profile
+from heeler.console.fleet.radius import radius
+from heeler.console.fleet.survey import HEALTHS, Survey
+from heeler.console.queries import RackSearch, parse
+from heeler.console.refusals import refusal
+from heeler.console.service import Service
+from heeler.events.incidents import Incident
+from heeler.events.record import plain
+from heeler.streams.topics import Topic
+
+_NOT_THE_OWNER = "only the worker that owns the cluster knows its nodes, and this one does not own it"
+
+
+class Inspecting:
+    def __init__(self, service: Service) -> None:
+        self._service, self._runtime = service, service.runtime
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/v1/fleet", self._fleet),
+            web.get("/v1/racks", self._racks),
+            web.get("/v1/nodes/{node}", self._node),
+            web.get("/v1/incidents/{id}/radius", self._radius),
+        ]
+
+    async def _fleet(self, _: web.Request) -> web.Response:
+        totals = await self._service.ask(lambda views: views.register.totals())
+        survey = await self._service.surveyor.latest()
+        return answer(Glance(**totals._asdict(), standing=survey.standing if survey else None))
+
+    async def _racks(self, request: web.Request) -> web.Response:
+        search = parse(request, RackSearch)
+        if (survey := await self._service.surveyor.latest()) is None:
+            return refusal(409, _NOT_THE_OWNER)
+        names = [name for name in survey.racks if search.name in (None, name)]
+        start = search.start or 0
+        end = start + search.limit
+        racks = [_rack(name, survey, search.nodes) for name in islice(names, start, end)]
+        return answer(Racks(racks=racks, next=end if end < len(names) else None))
+
+    async def _node(self, request: web.Request) -> web.Response:
+        node, survey = plain(request.match_info["node"], 253), await self._service.surveyor.latest()
+        if survey and node not in survey.health:
+            return refusal(404, f"nothing is known of a node {node!r}")
+        health, now = survey.health[node] if survey else "unknown", datetime.now(UTC)
+        found = await self._runtime.consult(lambda owner: profile(owner, node, health, now))
+        return answer(found) if found else refusal(409, _NOT_THE_OWNER)
+
+    async def _radius(self, request: web.Request) -> web.Response:
+        id = incident_id(request)
+        if (value := await self._service.ask(lambda views: views.get(Topic.INCIDENTS, id))) is None:
+            return no_such_incident(id)
+        incident = Incident.model_validate_json(value)
+        drawn = await self._runtime.consult(lambda owner: radius(incident, owner.fleet))
+        return answer(drawn or radius(incident, None))
+
+
+def _rack(name: str, survey: Survey, with_nodes: bool) -> Rack:
+    nodes = {node: survey.health[node] for node in survey.racks[name]}
+    counts = Counter(nodes.values())
+    worst = min(counts, key=HEALTHS.index)
+    return Rack(name=name, health=worst, counts=dict(counts.items()), nodes=nodes if with_nodes else None)

@@ -1,0 +1,32 @@
+"""Keeps the latest survey, so that many open consoles cost the owner no more than one."""
+
+import asyncio
+import time
+from datetime import UTC, datetime
+
+from heeler.agents.owner import Owner
+from heeler.console.fleet.survey import Survey, survey
+from heeler.streams.runtime import Runtime
+
+_LEAST_AGE = 1.0  # seconds
+_SHARE = 0.02  # of the owner's time that surveys may take
+
+
+class Surveyor:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._turn = runtime, asyncio.Lock()
+        self._latest: Survey | None = None
+        self._stale_at = 0.0
+
+    async def latest(self) -> Survey | None:
+        """None on a worker that is not the cluster's owner."""
+        async with self._turn:
+            if time.monotonic() >= self._stale_at:
+                self._latest = await self._runtime.consult(self._take)
+            return self._latest
+
+    def _take(self, owner: Owner) -> Survey:
+        began = time.thread_time()
+        taken = survey(owner, datetime.now(UTC))
+        self._stale_at = time.monotonic() + max(_LEAST_AGE, (time.thread_time() - began) / _SHARE)
+        return taken

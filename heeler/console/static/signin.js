@@ -1,0 +1,18 @@
+import { keepToken } from "./api.js";
+import { h } from "./dom.js";
+import { capital } from "./words.js";
+
+export function signIn(problem, then) {
+  function onsubmit(event) {
+    event.preventDefault();
+    keepToken(event.target.elements.token.value.trim());
+    then();
+  }
+  const field = { name: "token", type: "password", required: true, pattern: "[ -~]+", autocomplete: "current-password" };
+  return h("form.card.signin", { onsubmit },
+    h("h1", "Sign in"),
+    h("label", "Your token", h("input", field)),
+    problem && h("p.problem", { role: "alert" }, `${capital(problem)}.`),
+    h("button.primary", "Sign in"),
+    h("p.note", "It is kept until this tab is closed."));
+}
