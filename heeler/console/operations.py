@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from heeler.console import bodies, queries
+from heeler.console import bodies, commands, queries
 from heeler.console.fleet.profile import Profile
 from heeler.console.fleet.radius import Radius
-from heeler.console import bodies, commands, queries
 from heeler.events.incidents import Incident
 from heeler.views.monthly import FleetReport
 from heeler.views.review import Review

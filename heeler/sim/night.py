@@ -10,7 +10,7 @@ from heeler.sim.render import GPUS
 
 LENGTH = timedelta(minutes=30)
 NODES = [f"gpu{number:03}" for number in range(1, 129)]
-_NODES_A_RACK = 4
+_NODES_A_RACK, _NODES_A_LEAF = 4, 32
 _TRAINING = "kind=training checkpoint_every=60m restart=15m"
 
 
@@ -25,17 +25,18 @@ class Emission:
 @dataclass(frozen=True)
 class _Job:
     id: str
+    tenant: str
     nodes: list[str]
     hours_run: int
     hours_left: int
     hints: str = _TRAINING
 
 
-_PRETRAINING = _Job("4711", NODES[:64], 31, 41)
-_LONG_RUN = _Job("4725", NODES[64:112], 9, 60)
-_EXPERIMENT = _Job("4760", NODES[112:117], 1, 5)
-_FINE_TUNING = _Job("4771", NODES[117:118], 3, 20, f"{_TRAINING} pcie_share=0.01")
-_SERVING = _Job("4702", NODES[118:120], 50, 100, "kind=inference restart=20m pcie_share=0.6")
+_PRETRAINING = _Job("4711", "language", NODES[:64], 31, 41)
+_LONG_RUN = _Job("4725", "vision", NODES[64:112], 9, 60)
+_EXPERIMENT = _Job("4760", "robotics", NODES[112:117], 1, 5)
+_FINE_TUNING = _Job("4771", "vision", NODES[117:118], 3, 20, f"{_TRAINING} pcie_share=0.01")
+_SERVING = _Job("4702", "search", NODES[118:120], 50, 100, "kind=inference restart=20m pcie_share=0.6")
 _JOBS = (_PRETRAINING, _LONG_RUN, _EXPERIMENT, _FINE_TUNING, _SERVING)
 _IDLE, _SPARES = NODES[120:124], NODES[124:]
 
@@ -69,6 +70,7 @@ class Night:
         start = self._start
         rows = (f"{node},R{index // _NODES_A_RACK + 1:02},{GPUS}\n" for index, node in enumerate(NODES))
         yield Emission(start, "node,rack,gpus\n" + "".join(rows))
+        yield Emission(start, render.topology_conf(NODES, _NODES_A_LEAF))
         states = {**dict.fromkeys(NODES, "ALLOCATED"), **dict.fromkeys(_IDLE + _SPARES, "IDLE")}
         yield Emission(
             start,
@@ -77,7 +79,8 @@ class Night:
         yield Emission(
             start,
             "".join(
-                render.slurm_job(start, j.id, j.nodes, j.hours_run, j.hours_left, j.hints) for j in _JOBS
+                render.slurm_job(start, j.id, j.nodes, j.hours_run, j.hours_left, j.hints, j.tenant)
+                for j in _JOBS
             ),
         )
         for node in NODES:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import groupby
 
+from heeler.events.signals import Delivery
 from heeler.sim.night import Emission
 from heeler.sources import formats
 from heeler.sources.delivery import Stamping
@@ -16,8 +17,8 @@ def play(emissions: Iterable[Emission], runtime: Embedded, until: datetime) -> l
     readings: list[Reading] = []
     for now, together in groupby(emissions, lambda emission: emission.time):
         _run_until(runtime, now)
-        arrived = [_read(emission) for emission in together]
-        runtime.accept(Stamping(runtime.cluster, at=now, received=now, imported=False).deliver(arrived), now)
+        arrived = [read(emission) for emission in together]
+        runtime.accept(delivery(runtime.cluster, arrived, now), now)
         while runtime.step(now):
             pass
         readings += arrived
@@ -25,10 +26,14 @@ def play(emissions: Iterable[Emission], runtime: Embedded, until: datetime) -> l
     return readings
 
 
-def _read(emission: Emission) -> Reading:
+def read(emission: Emission) -> Reading:
     reading = Reading("demo", Context(emission.time, node=emission.node, job=emission.job))
     formats.read(io.BytesIO(emission.text.encode()), reading)
     return reading
+
+
+def delivery(cluster: str, readings: list[Reading], now: datetime) -> Delivery:
+    return Stamping(cluster, at=now, received=now, imported=False).deliver(readings)
 
 
 def _run_until(runtime: Embedded, time: datetime) -> None:

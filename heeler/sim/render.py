@@ -64,11 +64,13 @@ def checkpoint(time: datetime, job: str) -> str:
     return json.dumps({"type": "checkpoint", "time": time.isoformat(), "job": job}) + "\n"
 
 
-def slurm_job(now: datetime, id: str, nodes: list[str], ran: int, left: int, hints: str) -> str:
+def slurm_job(
+    now: datetime, id: str, nodes: list[str], ran: int, left: int, hints: str, user: str | None = None
+) -> str:
     """`ran` and `left` are in hours."""
     start, end = now - timedelta(hours=ran), now + timedelta(hours=left)
     return (
-        f"JobId={id} JobName=job-{id}\n   UserId=tenant(2001) GroupId=tenant(2001)\n"
+        f"JobId={id} JobName=job-{id}\n   UserId={user or 'tenant'}(2001) GroupId=tenant(2001)\n"
         "   JobState=RUNNING Reason=None\n"
         f"   RunTime={ran // 24}-{ran % 24:02}:00:00\n"
         f"   StartTime={start:%Y-%m-%dT%H:%M:%S} EndTime={end:%Y-%m-%dT%H:%M:%S}\n"
@@ -80,6 +82,13 @@ def slurm_job(now: datetime, id: str, nodes: list[str], ran: int, left: int, hin
 
 def slurm_node(name: str, state: str, features: str) -> str:
     return f"NodeName={name} Arch=x86_64 ActiveFeatures={features} Gres=gpu:h100:{GPUS} State={state}\n"
+
+
+def topology_conf(nodes: list[str], a_leaf: int) -> str:
+    """Two spines, each above every leaf."""
+    units = [nodes[first : first + a_leaf] for first in range(0, len(nodes), a_leaf)]
+    leaves = (f"SwitchName=leaf{n} Nodes={hostlist.compress(unit)}\n" for n, unit in enumerate(units, 1))
+    return "".join((*leaves, *(f"SwitchName=spine{n} Switches=leaf[1-{len(units)}]\n" for n in (1, 2))))
 
 
 def upstream_port(gpu: int, gpus_a_switch: int = 1) -> str:

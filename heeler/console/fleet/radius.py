@@ -1,6 +1,7 @@
 """An incident's blast radius, laid out on the fabric, the racks and the inside of the node at fault."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Literal
 
 from heeler.console.fleet.racks import counting, in_racks
@@ -43,10 +44,11 @@ class Radius(Model):
     placed: bool  # False where the topology is not at hand, and nodes are only listed
 
 
-def radius(incident: Incident, fleet: Fleet | None) -> Radius:
+def radius(incident: Incident, fleet: Fleet | None, racks: Mapping[str, list[str]]) -> Radius:
     known, culprit = fleet or Fleet(), incident.cause.component
     parts = _parts(incident)
-    racks = in_racks([*known.roster, *(Machine(node) for node in parts if node not in known.roster)])
+    strays = parts.keys() - {node for nodes in racks.values() for node in nodes}
+    racks = {**racks, **in_racks(map(Machine, strays))}
     ranks = {name: min(_RANK.index(parts.get(n, "clear")) for n in nodes) for name, nodes in racks.items()}
     touched = sorted((name for name in racks if _RANK[ranks[name]] != "clear"), key=ranks.__getitem__)
     shown = set(racks if len(racks) <= _RACKS else touched[:_RACKS])

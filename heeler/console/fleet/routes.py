@@ -60,9 +60,10 @@ class Inspecting:
         id = incident_id(request)
         if (value := await self._service.ask(lambda views: views.get(Topic.INCIDENTS, id))) is None:
             return no_such_incident(id)
-        incident = Incident.model_validate_json(value)
-        drawn = await self._runtime.consult(lambda owner: radius(incident, owner.fleet))
-        return answer(drawn or radius(incident, None))
+        incident, survey = Incident.model_validate_json(value), await self._service.surveyor.latest()
+        racks = survey.racks if survey else {}
+        drawn = await self._runtime.consult(lambda owner: radius(incident, owner.fleet, racks))
+        return answer(drawn or radius(incident, None, {}))
 
 
 def _rack(name: str, survey: Survey, with_nodes: bool) -> Rack:
