@@ -1,5 +1,6 @@
 """`heeler demo`."""
 
+from collections.abc import Awaitable
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,15 +14,19 @@ from heeler.cli.client import Client
 from heeler.cli.report import Report
 from heeler.cli.run import keep_running
 from heeler.cli.settings import Settings, Site
+from heeler.connectors.hands import Hands
 from heeler.errors import HeelerError
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Incident
 from heeler.policies.policy import load_policy
-from heeler.sim import night
+from heeler.sim import live, night
 from heeler.sim.play import play
 from heeler.sim.render import GPUS
+from heeler.sources.reading import Context
+from heeler.streams.effector import Effector
 from heeler.streams.embedded import Embedded
 from heeler.streams.log import Log
+from heeler.streams.runtime import Runtime
 from heeler.streams.topics import Topic
 
 R = TypeVar("R", Finding, Incident)
@@ -62,7 +67,22 @@ def demo(
             report.unexplained(findings)
             report.inputs(readings)
         if serve:
-            keep_running(runtime, Settings(site, runtime.policy), address)
+            _serve(log, site, seed, address)
+
+
+def _serve(log: Log, site: Site, seed: int, address: tuple[str, int]) -> None:
+    def beside(runtime: Runtime) -> list[Awaitable[None]]:
+        fleet = live.LiveFleet(runtime, seed)
+        hands = Hands({"demo": fleet}, None, site.act)
+        return [fleet.run(), Effector(runtime, hands, Context(datetime.now(UTC))).run()]
+
+    click.echo(
+        "\nOpen the address below. One more GPU is about to fail, and every plan waits for you.", err=True
+    )
+    policy = load_policy(live.POLICY)
+    keep_running(
+        Embedded(log, site.cluster, policy, datetime.now(UTC)), Settings(site, policy), address, beside
+    )
 
 
 def _send(seed: int, client: Client) -> None:

@@ -170,7 +170,7 @@ def dead_letters(**options: Any) -> None:
 
 
 @heeler.command()
-@click.option("--serve", is_flag=True, help="Then run the service on the result.")
+@click.option("--serve", is_flag=True, help="Then serve the console, with the fleet still live.")
 @_as_json
 @click.option("--seed", type=int, default=1, show_default=True, help="Chooses where the faults strike.")
 @click.option("--data-dir", type=_path, metavar="DIR", help="Keep the log here; it must be new or empty.")

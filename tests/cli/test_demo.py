@@ -34,5 +34,5 @@ def test_a_seed_fixes_the_whole_output(heeler):
 
 def test_it_can_serve_its_result_but_never_writes_into_another_log(heeler):
     with Service("--serve", "--data-dir", "kept", command="demo") as service:
-        assert story(service.http.get("/v1/incidents").json()["incidents"]) == STORY
+        assert set(story(service.incidents())) >= set(STORY)  # one more fault is on its way
     assert "already holds a log" in heeler("demo", "--data-dir", "kept").stderr
