@@ -9,6 +9,7 @@ from heeler.agents import answers, mandates, overruling, stocktaking
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Conduct
 from heeler.agents.correlate import correlate
+from heeler.agents.dealings import Chart
 from heeler.agents.decide import decide
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.docket import Docket
@@ -68,6 +69,19 @@ class Owner:
     def is_configured_as(self, wanted: Configuration) -> bool:
         current = self.configuration
         return current is not None and (current.release, current.policy) == (wanted.release, wanted.policy)
+
+    def diagnose(self, now: datetime) -> tuple[list[Diagnosis], list[Clue]]:
+        """What the evidence comes to, settled or not, and the clues left over. It changes nothing."""
+        state = self.state
+        return correlate(
+            (evidence.placed for evidence in state.evidence.values()),
+            state.recoveries.values(),
+            [*state.attempts.values(), *(attempt(chart, "under_way", now) for chart in self._treated())],
+            state.strikes.values(),
+            self.fleet,
+            self.policy,
+            now,
+        )
 
     def step(self, record: InboxRecord) -> list[Output]:
         """What a record gives rise to, and then the audit records of both."""
@@ -161,16 +175,7 @@ class Owner:
     def _tick(self, now: datetime) -> list[Conclusion]:
         state, fleet, policy = self.state, self.fleet, self.policy
         self._advance(now=now, due=None)
-        treated = [chart for chart in state.charts.values() if is_treated(chart, state)]
-        diagnoses, loose = correlate(
-            (evidence.placed for evidence in state.evidence.values()),
-            state.recoveries.values(),
-            [*state.attempts.values(), *(attempt(chart, "under_way", now) for chart in treated)],
-            state.strikes.values(),
-            fleet,
-            policy,
-            now,
-        )
+        diagnoses, loose = self.diagnose(now)
         docket = Docket(state, self.cluster, now)
         published = [diagnosis for diagnosis in diagnoses if docket.is_published(diagnosis)]
         new = [diagnosis for diagnosis in diagnoses if not docket.is_published(diagnosis)]
@@ -178,7 +183,7 @@ class Owner:
         loose = [clue for clue in loose if self._is_time(self._settles([clue]), now)]
         learn_from_remedies(state, diagnoses, policy)
         conduct = Conduct(state, fleet, policy, now)
-        plans = list(decide(settled, conduct, frozenset(chart.node for chart in treated)))
+        plans = list(decide(settled, conduct, frozenset(chart.node for chart in self._treated())))
         turns = mandates.record(plans, conduct)
         rounds = Rounds(self.cluster, conduct, diagnoses, plans)
         plans, progress = rounds.make(settled)
@@ -200,6 +205,9 @@ class Owner:
         if state.evidence or state.cases or state.charts or state.tasks:
             self._wake_at(now + policy.correlation.review)
         return outputs
+
+    def _treated(self) -> list[Chart]:
+        return [chart for chart in self.state.charts.values() if is_treated(chart, self.state)]
 
     def _settled(self, new: list[Diagnosis], now: datetime) -> Iterator[Diagnosis]:
         """Faults that arrive together wait for each other, so that their order does not decide the spares."""

@@ -156,6 +156,30 @@ def incidents(**options: Any) -> None:
     incidents(**options)
 
 
+@heeler.command()
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option("--export", type=_path, metavar="FILE", help="Read this export of the audit trail.")
+@click.option("--data-dir", type=_path, metavar="DIR", help="Read this data directory.")
+@click.option("--broker", metavar="kafka://HOST:PORT", help="Read this broker.")
+@_url
+@click.option("--top", type=click.IntRange(1), default=20, show_default=True, help="Rows in each table.")
+@_as_json
+@_at
+@_node
+@_config
+def lemons(**options: Any) -> None:
+    """Rank the nodes and GPUs that are likeliest to fail again.
+
+    Each PATH is read as by triage. With none it asks the configured service or, if that is not running, reads
+    its broker or data directory.
+    """
+    from heeler.cli.lemons import lemons
+    from heeler.cli.trails import Place
+
+    place = Place(*map(options.pop, ("export", "data_dir", "broker", "url")))
+    lemons(place=place, **options)
+
+
 @heeler.command("dead-letters")
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--retry", is_flag=True, help="Send them through again.")

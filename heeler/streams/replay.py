@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_json
@@ -58,6 +59,26 @@ def steps(records: Iterable[AuditRecord]) -> Iterator[Step]:
     step.last = True
     if step.read or step.written:
         yield step
+
+
+def last_owner(records: Iterable[AuditRecord]) -> tuple[Owner, datetime] | None:
+    """The owner as the trail leaves it, and when that is. It is rebuilt from the last snapshot."""
+    start: tuple[AuditRecord, State] | None = None
+    since: list[Step] = []
+    for step in steps(records):
+        if step.read and step.read.sequence == 1:
+            start = step.read, State()
+        if state := step.state():
+            start, since = (step.written[-1], state), []
+        elif start:
+            since.append(Step(step.read))
+    if start is None:
+        return None
+    owner, inbox = Owner(start[0].cluster, start[1]), [step.record() for step in since]
+    for record in inbox:
+        owner.apply(record)
+    heard = (getattr(record, "received", record.time) for record in inbox)
+    return owner, max([start[0].time, *heard])
 
 
 class Difference(Model):

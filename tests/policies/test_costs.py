@@ -2,19 +2,23 @@
 
 from dataclasses import replace
 from itertools import product
+from math import exp
 
 import pytest
 
 from heeler.policies.catalogue import EFFECTS, HANDS_ON, REMEDIES
 from heeler.policies.costs import price
+from heeler.policies.ladder import ladder, success
+from heeler.policies.losses import unserved
 from heeler.policies.options import options
 from heeler.policies.policy import load_policy
-from heeler.policies.situation import Situation, Work
+from heeler.policies.situation import Market, Situation, Work
 
 POLICY = load_policy()
 LARGE = Work(
     gpus=1024, left=48, restart=0.25, interval=1, unsaved=0.5, until_checkpoint=0.5
 )  # $3,072 an hour
+STOPPED, SMALL = replace(LARGE, stopped=True), replace(LARGE, gpus=8)
 
 
 def situation(work=LARGE, **changes):
@@ -25,41 +29,14 @@ def scheduler(of, when, remedy="diagnose"):
     return round(price(of, when, remedy, POLICY).scheduler)
 
 
-def chosen(of):
-    best = options(of, POLICY)[0]
+def total(of, when, remedy, **settings):
+    cost = price(of, when, remedy, load_policy(settings))
+    return round(cost.scheduler + cost.cfo + cost.operator)
+
+
+def chosen(of, **settings):
+    best = options(of, load_policy(settings))[0]
     return best.when, best.remedy
-
-
-@pytest.mark.parametrize(
-    ("minutes", "now", "checkpoint", "winner"), [(5, 1024, 1135, "now"), (55, 3584, 801, "at_checkpoint")]
-)
-def test_a_slow_node_goes_now_only_just_after_a_checkpoint(minutes, now, checkpoint, winner):
-    slow = situation(
-        replace(LARGE, unsaved=minutes / 60, until_checkpoint=1 - minutes / 60), slowdown=1 - 1 / 1.15
-    )
-    assert [scheduler(slow, when) for when in ("now", "at_checkpoint", "after_job")] == [
-        now,
-        checkpoint,
-        19233,
-    ]
-    assert chosen(slow)[0] == winner
-
-
-def test_a_job_that_can_checkpoint_on_request_is_asked_to():
-    work = replace(LARGE, unsaved=5 / 60, until_checkpoint=55 / 60, saves_on_request=True)
-    slow = situation(work, slowdown=1 - 1 / 1.15)
-    assert (scheduler(slow, "at_checkpoint"), chosen(slow)[0]) == (819, "at_checkpoint")
-
-
-def test_a_slowdown_that_fades_is_waited_out():
-    passing = situation(slowdown=1 - 1 / 1.15, fades=24 / 60)
-    assert (scheduler(passing, "never", "watch"), chosen(passing)) == (160, ("never", "watch"))
-
-
-def test_a_likely_crash_is_pre_empted_and_an_unlikely_one_is_watched():
-    assert scheduler(situation(crash_chance=0.2), "after_job", "repair") == 553
-    assert chosen(situation(crash_chance=0.2)) == ("never", "watch")
-    assert chosen(situation(crash_chance=0.86)) == ("at_checkpoint", "diagnose")
 
 
 def test_a_dead_jobs_unsaved_work_is_sunk_and_its_restart_is_not_the_plans_doing():
@@ -84,10 +61,117 @@ def test_a_gpu_hour_spent_waiting_is_on_one_ledger():
     assert waiting.scheduler == spared.scheduler + 18
 
 
-def test_a_reset_is_tried_before_a_reboot_unless_it_seldom_works():
-    hung = situation(replace(LARGE, stopped=True), effect="dead", least="reset_gpu", spared=False)
-    assert chosen(hung) == ("now", "reset_gpu")
-    assert options(hung, load_policy({"remedies": {"reset_gpu": {"success": 0.05}}}))[0].remedy == "reboot"
+def test_a_reboot_that_seldom_works_is_skipped_on_the_way_to_a_repair():
+    hung = situation(STOPPED, effect="dead", least="reset_gpu")
+
+    def remedies(success):
+        return [
+            rung.remedy for rung in ladder(replace(hung, success={"reboot": success}), "reset_gpu", POLICY)
+        ]
+
+    assert remedies(0.004) == ["reset_gpu", "reboot", "repair"]  # $18 a try against $4,836
+    assert remedies(0.003) == ["reset_gpu", "repair"]
+
+
+def test_a_repair_that_often_fails_is_paid_for_as_often_as_it_takes():
+    broken = Situation("dead", "repair", 1, 8, success={"repair": 0.5})
+    assert total(broken, "now", "repair") == 2 * 4836
+
+
+def test_a_repair_waits_for_the_technicians():
+    behind = Situation("dead", "repair", 1, 8, market=Market(repairs_ahead=10))
+    assert total(behind, "now", "repair") == 4836 + 24 * 42  # twenty hours' labour, at eighty a week
+    assert total(behind, "now", "repair", repairs={"hours_a_week": 168}) == 4836 + 24 * 20
+
+
+def test_hardware_that_no_work_is_queued_for_costs_nothing_until_some_is():
+    idle = Situation("dead", "repair", 1, 8, market=Market(queued=False))
+    assert total(idle, "now", "repair") == 4836 - 24 * 4
+    assert total(idle, "now", "repair", jobs={"lull": "0s"}) == 4836
+    assert total(idle, "now", "repair", jobs={"lull": "3650d"}) == pytest.approx(300, abs=5)
+
+
+def test_a_spare_costs_more_the_fewer_are_left():
+    def cost(left):
+        market = Market(next_job=LARGE, spares_left=left, busy_nodes=512)
+        return scheduler(situation(SMALL, effect="dead", least="repair", market=market), "now", "repair")
+
+    move, others_wait = 18, 3072 * (0.75 + 0.225 * 3.25)
+    assert move + others_wait > cost(0) > 0.9 * others_wait > cost(2) > cost(6) > cost(30) == move
+
+
+def test_a_diagnosis_is_bought_when_what_it_may_find_is_worth_more():
+    def on_an_idle_node(gpus, **settings):
+        market = Market(next_job=replace(LARGE, gpus=gpus))
+        return chosen(Situation("risk", "watch", 1, 8, crash_chance=0.2, market=market), **settings)
+
+    # It finds 70% of a 20% chance of a crash at $2.75 a GPU, and its $117 is wasted 80% of the time.
+    assert (on_an_idle_node(240), on_an_idle_node(248)) == (("never", "watch"), ("now", "diagnose"))
+    assert on_an_idle_node(1024, risk={"diagnosis_finds": 0.1}) == ("never", "watch")
+
+
+def test_a_nodes_record_adds_to_a_warning_and_fades():
+    def staying(*earlier):
+        return scheduler(situation(crash_chance=0.2, earlier=earlier), "after_job", "repair")
+
+    assert staying(0.1) > staying(24, 48) > staying(24) > staying(24 * 30) >= staying() == 553
+
+
+def test_a_part_that_has_failed_this_way_before_is_less_likely_to_be_cured():
+    dead = situation(STOPPED, effect="dead", least="reboot")
+    assert success(dead, "reboot", POLICY) == 0.775
+    assert success(replace(dead, repeats=(72,)), "reboot", POLICY) == pytest.approx(0.685, abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("passes", "choice"), [(0.8, ("never", "watch")), (0.1, ("at_checkpoint", "diagnose"))]
+)
+def test_a_slowdown_is_waited_out_while_it_may_well_pass(passes, choice):
+    slow = situation(replace(LARGE, saves_on_request=True), slowdown=0.13, fades=0.4, passes=passes)
+    assert chosen(slow) == choice
+
+
+def test_watching_costs_a_wait_and_then_a_move_and_not_the_whole_job():
+    slow = situation(replace(LARGE, saves_on_request=True), slowdown=0.13, fades=0.4, passes=0.8)
+    wait, still = 400 * (0.8 * 0.4 * (1 - exp(-2.5)) + 0.2), 0.2 + 0.8 * exp(-2.5)  # for an hour
+    assert options(slow, POLICY)[0].total_usd == pytest.approx(wait + still * (819 + 117), rel=0.01)
+
+
+def test_a_live_replica_is_restored_from_its_snapshot_and_any_other_starts_cold():
+    replica = Work(gpus=8, left=720, restart=1 / 3, snapshot=1 / 60)
+    assert price(situation(replica), "now", "repair", POLICY).scheduler == pytest.approx(0.4)
+    for harmed in (
+        situation(replace(replica, stopped=True), effect="dead", least="repair"),
+        situation(replica, effect="unsafe", least="repair"),
+    ):
+        assert scheduler(harmed, "now", "repair") == 8
+
+
+@pytest.mark.parametrize(("replicas", "load", "share"), [(1, 0.3, 1), (4, 1, 1), (4, 0.8, 0.25), (4, 0.7, 0)])
+def test_surviving_replicas_take_what_they_have_room_for(replicas, load, share):
+    assert unserved(replicas, load) == pytest.approx(share)
+
+
+def test_a_weight_scales_its_ledger_and_can_change_the_choice_but_not_what_is_approved():
+    suspect = Situation("risk", "watch", 1, 8, crash_chance=0.2, market=Market(next_job=LARGE))
+    plain, weighted = (
+        next(
+            o
+            for o in options(suspect, load_policy({"weights": {"operator": weight}}))
+            if o.remedy == "diagnose"
+        )
+        for weight in (1, 10)
+    )
+    assert (weighted.operator_usd, weighted.own_usd) == (10 * plain.operator_usd, plain.own_usd)
+    assert (chosen(suspect), chosen(suspect, weights={"operator": 10})) == (
+        ("now", "diagnose"),
+        ("never", "watch"),
+    )
+
+
+def test_the_longest_key_in_a_models_name_gives_its_price():
+    prices = load_policy({"prices": {"models": {"B200": 6, "gb200": 7}}}).prices
+    assert [prices.of(model) for model in ("NVIDIA-B200", "NVIDIA GB200", "h100", None)] == [6, 7, 3, 3]
 
 
 def test_every_situation_leaves_an_option_and_no_price_overrides_a_guardrail():
