@@ -22,7 +22,7 @@ def test_the_readme_shows_what_the_demo_prints(heeler):
     assert example in heeler("demo").stdout
 
 
-@pytest.mark.parametrize("page", ["docs/configuration.md", "docs/faults.md"])
+@pytest.mark.parametrize("page", ["docs/configuration.md", "docs/decisions.md", "docs/faults.md"])
 def test_the_example_settings_are_valid_and_change_the_policy(page):
     defaults = settings.load(None).policy.model_dump()
     Path("heeler.toml").write_text(*blocks(page, "toml"))
