@@ -2,17 +2,13 @@
 
 from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import Any
 
 import click
 
-_path = click.Path(path_type=Path, readable=False)
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_config = click.option(
-    "--config", type=_path, metavar="FILE", help="Settings. [default: ./heeler.toml, if there]"
-)
-_output = click.option("-o", "--output", type=_path, metavar="FILE", help="[default: standard output]")
+from heeler.cli.options import as_json, config, path, url
+
+_output = click.option("-o", "--output", type=path, metavar="FILE", help="[default: standard output]")
 _WHERE = (
     "It reads EXPORT, a file from `heeler audit export`, or the place that an option names. With neither it "
     "asks the configured service or, if that is not running, reads its broker or data directory."
@@ -20,8 +16,8 @@ _WHERE = (
 
 
 def _reads_a_trail(command: Callable[..., None]) -> Callable[..., None]:
-    @click.argument("export", type=_path, required=False)
-    @click.option("--data-dir", type=_path, metavar="DIR", help="Read this data directory.")
+    @click.argument("export", type=path, required=False)
+    @click.option("--data-dir", type=path, metavar="DIR", help="Read this data directory.")
     @click.option("--broker", metavar="kafka://HOST:PORT", help="Read this broker.")
     @click.option("--url", metavar="URL", help="Ask this running service.")
     @wraps(command)
@@ -39,8 +35,8 @@ def _writes_up(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--format", type=click.Choice(["markdown", "html", "json"]), help="[default: by FILE's name]"
     )
-    @_as_json
-    @_config
+    @as_json
+    @config
     @wraps(command)
     def formatted(as_json: bool, format: str | None, **options: Any) -> None:
         command(format="json" if as_json else format, **options)
@@ -55,8 +51,8 @@ def audit() -> None:
 
 @audit.command(epilog=_WHERE)
 @_reads_a_trail
-@_as_json
-@_config
+@as_json
+@config
 def verify(**options: Any) -> None:
     """Check that no record has been edited, lost or moved.
 
@@ -72,7 +68,7 @@ def verify(**options: Any) -> None:
 @_output
 @click.option("--format", type=click.Choice(["jsonl", "csv"]), help="[default: by FILE's name, else jsonl]")
 @click.option("--since", metavar="TIME", help="Begin with the last snapshot before this time.")
-@_config
+@config
 def export(**options: Any) -> None:
     """Write the trail as JSON Lines, or as CSV for a spreadsheet.
 
@@ -84,8 +80,8 @@ def export(**options: Any) -> None:
 
 
 @audit.command()
-@click.argument("export", type=_path)
-@click.option("--data-dir", type=_path, metavar="DIR", required=True, help="It must be new or empty.")
+@click.argument("export", type=path)
+@click.option("--data-dir", type=path, metavar="DIR", required=True, help="It must be new or empty.")
 def restore(**options: Any) -> None:
     """Make a data directory from an export, for `heeler run` to go on from."""
     from heeler.cli.audit import restore
@@ -95,8 +91,8 @@ def restore(**options: Any) -> None:
 
 @click.command(epilog=_WHERE)
 @_reads_a_trail
-@click.option("--config", type=_path, metavar="FILE", help="Decide by the policy in this file instead.")
-@_as_json
+@click.option("--config", type=path, metavar="FILE", help="Decide by the policy in this file instead.")
+@as_json
 def replay(**options: Any) -> None:
     """Make every decision again, and show any that differs.
 
@@ -139,3 +135,22 @@ def shadow(**options: Any) -> None:
     from heeler.cli.hindsight import shadow
 
     shadow(**options)
+
+
+@click.command()
+@click.argument("id")
+@click.argument("mark", type=click.Choice(["right", "wrong"]))
+@click.option("--note", default="", metavar="TEXT", help="For the audit trail.")
+@url
+@config
+def verdict(**options: Any) -> None:
+    """Say whether Heeler was right about an incident's cause.
+
+    The latest mark stands, and `heeler shadow` makes a precision of them for each kind of fault.
+    """
+    from heeler.cli.orders import verdict
+
+    verdict(**options)
+
+
+COMMANDS = (audit, replay, review, report, shadow, verdict)

@@ -229,14 +229,7 @@ def doctor(**options: Any) -> None:
     doctor(**options)
 
 
-heeler.add_command(afterwards.audit)
-heeler.add_command(afterwards.replay)
-heeler.add_command(afterwards.review)
-heeler.add_command(afterwards.report)
-heeler.add_command(afterwards.shadow)
-
-
-for command in operating.COMMANDS:
+for command in (*operating.COMMANDS, *afterwards.COMMANDS):
     heeler.add_command(command)
 
 

@@ -1,4 +1,4 @@
-"""`heeler approve`, `reject`, `pause`, `resume`, `done` and `retry`."""
+"""`heeler approve`, `reject`, `pause`, `resume`, `done`, `retry` and `verdict`."""
 
 import getpass
 import uuid
@@ -44,6 +44,11 @@ def pause(verb: str, note: str, url: str | None, config: Path | None) -> None:
 def hand_back(verb: str, node: str, note: str, url: str | None, config: Path | None) -> None:
     with closing(Client(url, settings.load(config).site)) as client:
         give(client, f"/v1/nodes/{quote(node, safe='')}/{verb}", note=note)
+
+
+def verdict(id: str, mark: str, note: str, url: str | None, config: Path | None) -> None:
+    with closing(Client(url, settings.load(config).site)) as client:
+        give(client, f"/v1/incidents/{quote(plain(id), safe='')}/verdict", right=mark == "right", note=note)
 
 
 def give(client: Client, path: str, **fields: Any) -> Heard:

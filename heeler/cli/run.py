@@ -103,5 +103,6 @@ def _serve(
     logs.configure()
     site, service = loaded.site, Service(runtime, views)
     door = Door(site.service, Tokens([*site.tokens, *site.tenants]))
-    routes = [*Operating(FrontDesk(runtime)).routes(), *Hindsight(service).routes()]
+    operating = Operating(FrontDesk(runtime))
+    routes = [*operating.routes(), *Hindsight(service, operating).routes()]
     asyncio.run(serve(service, address, door, _context(loaded), announce, routes, lambda: beside(runtime)))

@@ -30,6 +30,10 @@ class Validation(Request):
     nodes: Annotated[str, Field(min_length=1, max_length=100_000, description="A host list.")]
 
 
+class Verdict(Request):
+    right: bool = Field(description="Whether Heeler was right about the cause.")
+
+
 class Heard(Model):
     """The command is stored, whatever the owner made of it."""
 

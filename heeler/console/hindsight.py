@@ -13,8 +13,11 @@ from aiohttp import web
 from heeler.console import queries
 from heeler.console.access import caller
 from heeler.console.bodies import answer
+from heeler.console.commands import Verdict
+from heeler.console.operating import Operating
 from heeler.console.refusals import refusal
 from heeler.console.service import Service
+from heeler.events.commands import Opinion
 from heeler.events.incidents import Incident
 from heeler.events.record import plain
 from heeler.streams import trail
@@ -38,8 +41,8 @@ _PATIENCE = 60  # seconds for one page
 
 
 class Hindsight:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, operating: Operating) -> None:
+        self._service, self._operating = service, operating
         # Apart, so that a review does not wait for a month.
         self._incidents, self._months = _Reader(service.runtime), _Reader(service.runtime)
 
@@ -49,6 +52,7 @@ class Hindsight:
             web.get("/v1/report", self._report),
             web.get("/v1/report/tenants/{tenant}", self._statement),
             web.get("/v1/shadow", self._shadow),
+            web.post("/v1/incidents/{id}/verdict", self._verdict),
         ]
 
     async def _review(self, request: web.Request) -> web.Response:
@@ -76,6 +80,13 @@ class Hindsight:
             return await self._monthly(request, shadow)
         whole = await self._months.ask("whole", lambda pager: History(_from(pager, None)), shadow)
         return _written(whole, asked.format)
+
+    async def _verdict(self, request: web.Request) -> web.Response:
+        """The owner cannot check the id, since it has forgotten all but the latest incidents."""
+        id = plain(request.match_info["id"], 100)
+        if await self._opened(id) is None:
+            return refusal(404, f"there is no incident {id!r}")
+        return await self._operating.give(request, Verdict, Opinion, incident=id)
 
     async def _monthly(
         self, request: web.Request, make: Callable[[History, str | None], Subject]

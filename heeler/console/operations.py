@@ -68,6 +68,8 @@ OPERATIONS = (
               TenantReport, queries.Monthly),
     Operation("GET /v1/shadow", VIEWERS, "Observed plans beside what others did; by default, all of them",
               Shadow, queries.Monthly),
+    Operation("POST /v1/incidents/{id}/verdict", OPERATORS, "Mark an incident's cause right or wrong",
+              commands.Heard, body=commands.Verdict),
     Operation("POST /v1/incidents/{id}/approve", OPERATORS, "Let a revision of a plan run, or another option",
               commands.Heard, body=commands.Consent),
     Operation("POST /v1/incidents/{id}/reject", OPERATORS, "Keep a revision of a plan from running",

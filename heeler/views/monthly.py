@@ -7,7 +7,7 @@ from heeler.events.incidents import Option
 from heeler.events.record import Model, Time
 from heeler.topology.wording import named_incident
 from heeler.views.past.history import History
-from heeler.views.past.losses import Accounts, Ledgers, Loss, ledgers
+from heeler.views.past.losses import Accounts, Ledgers, Loss, ledgers, unweighted
 from heeler.views.past.spans import Span
 from heeler.views.past.story import Story
 
@@ -145,10 +145,12 @@ def _savings(stories: list[Story], history: History) -> Iterator[Saving]:
     }
     for baseline, would_take in _BASELINES.items():
         savings = []
-        for options in (incident.decision.options for incident in decided.values()):
+        for incident in decided.values():
+            options, weights = incident.decision.options, history.policy(incident.time).weights
             rivals = [option for option in options if option.allowed and would_take(option)]
             if rivals and options[0] not in rivals:
-                savings.append(min(rival.total_usd for rival in rivals) - options[0].total_usd)
+                taken, *others = (unweighted(option, weights).total_usd for option in (options[0], *rivals))
+                savings.append(min(others) - taken)
         yield Saving(baseline=baseline, incidents=len(savings), usd=round(sum(savings), 2))
 
 

@@ -13,7 +13,7 @@ from heeler.events.record import Model, Time, plain
 from heeler.topology import hostlist
 from heeler.views.past.chronicle import Event, chronicle
 from heeler.views.past.history import History
-from heeler.views.past.losses import Accounts, Ledgers, Loss, ledgers
+from heeler.views.past.losses import Accounts, Ledgers, Loss, ledgers, unweighted
 from heeler.views.past.spans import EVER, Span
 from heeler.views.past.story import Story
 
@@ -110,7 +110,7 @@ def review(history: History, id: str) -> Review:
         approval=next((turn.approval for turn in reversed(story.turns) if turn.approval), None),
         carried_out=story.acted,
         durations=_durations(story, losses, closed, history.span.end),
-        predicted=Ledgers(name="predicted", **decided.decision.options[0].model_dump()),
+        predicted=unweighted(decided.decision.options[0], history.policy(decided.time).weights),
         actual=ledgers("actual", after),
         sunk=ledgers("sunk", before),
         by_kind=tuple(

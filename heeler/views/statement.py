@@ -7,8 +7,9 @@ from heeler.errors import BadInput
 from heeler.events.inbox import Finding
 from heeler.events.record import Model, Time, plain
 from heeler.topology import hostlist
+from heeler.views.past.harm import SLOW, Setback
 from heeler.views.past.history import History
-from heeler.views.past.setbacks import Setback, setbacks
+from heeler.views.past.setbacks import setbacks
 from heeler.views.past.spans import Span, joined
 from heeler.views.past.story import Story
 from heeler.views.past.usage import Stint
@@ -151,10 +152,10 @@ def _episode(about: Story | str, suffered: list[Setback], jobs: set[str], witnes
 
 
 def _downtime(side: str, suffered: list[Setback]) -> Downtime:
-    slow = [one for one in suffered if one.kind == "slowed"]
+    slow = [one for one in suffered if one.kind in SLOW]
     return Downtime(
         side=side,
-        down_gpu_hours=round(sum(one.gpu_hours for one in suffered if one.kind != "slowed"), 2),
+        down_gpu_hours=round(sum(one.gpu_hours for one in suffered if one.kind not in SLOW), 2),
         degraded_gpu_hours=round(sum(one.stint.gpus * one.span.hours for one in slow), 2),
         slowed_gpu_hours=round(sum(one.gpu_hours for one in slow), 2),
         assumed_gpu_hours=round(sum(one.gpu_hours for one in suffered if one.assumed), 2),

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from heeler.events.audit import AuditRecord
+from heeler.events.inbox import Tick
 from heeler.streams.export import lines
-from tests.scene import DAY, Live, Scene, nodes
+from heeler.views.past.history import History
+from tests.scene import DAY, Live, Scene, at, nodes
 
 
 def four_days(**settings):
@@ -28,3 +30,10 @@ def resealed(records, change):
         entry = entry.model_copy(update={"previous": head}).sealed(change(entry.record))
         head = entry.hash
         yield entry
+
+
+def history(live):
+    """All that an owner has written, up to the present if it runs a floor."""
+    if now := getattr(live, "now", None):
+        live.step(Tick(cluster="default", time=at(now)))
+    return History(live.said(AuditRecord))

@@ -34,9 +34,9 @@ class History:
         self.usage = usage.Usage()
         self.policies: list[tuple[datetime, str, Policy]] = []  # each with its release
         self.replies: list[tuple[Reply, str]] = []  # each with its command's note
-        self.recoveries: dict[tuple[str, str], list[datetime]] = defaultdict(list)  # by fault and sensor
         self.boots: dict[str, list[datetime]] = defaultdict(list)
         self.opinions: dict[str, Opinion] = {}
+        self._recoveries: dict[tuple[str, str, str], list[datetime]] = defaultdict(list)
         self._findings: dict[str, Finding] = {}
         self._effects: dict[str, list[Effect]] = defaultdict(list)
         self._treatments: dict[str, list[Treatment]] = defaultdict(list)
@@ -56,6 +56,12 @@ class History:
 
     def fault(self, finding: Finding) -> Fault | None:
         return self.policy(finding.received).faults.get(finding.fault)
+
+    def recovery(self, finding: Finding) -> datetime:
+        """When its source took it back."""
+        subject = finding.component.node or finding.component.id
+        times = self._recoveries.get((subject, finding.fault, finding.sensor), ())
+        return min((time for time in times if time > finding.time), default=EVER)
 
     def heir(self, id: str) -> Story | None:
         """An incident, or the one that absorbed it."""
@@ -142,10 +148,11 @@ class History:
         self.policies.sort(key=lambda entry: entry[0])
 
     def _recover(self, recovery: Recovery) -> None:
+        node = self.usage.roster.name(recovery.node)
         if recovery.fault:
-            self.recoveries[recovery.fault, recovery.sensor].append(recovery.time)
+            self._recoveries[node, recovery.fault, recovery.sensor].append(recovery.time)
         elif not recovery.source:
-            self.boots[self.usage.roster.name(recovery.node)].append(recovery.time)
+            self.boots[node].append(recovery.time)
 
     def _publish(self, incident: Incident, sequence: int) -> None:
         self.stories.setdefault(incident.id, Story(incident, [], sequence)).add(incident)

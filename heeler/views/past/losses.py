@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from heeler.events.incidents import Option
 from heeler.events.record import UNKNOWN, Model
 from heeler.policies.catalogue import Remedy
+from heeler.policies.policy import Weights
+from heeler.views.past.harm import Setback
 from heeler.views.past.history import History
-from heeler.views.past.setbacks import Setback, setbacks
+from heeler.views.past.setbacks import setbacks
 from heeler.views.past.spans import EVER, Span, joined
 from heeler.views.past.story import Story
 
@@ -65,6 +68,15 @@ def ledgers(name: str, losses: Iterable[Loss]) -> Ledgers:
     return Ledgers(
         name=name, gpu_hours=round(gpu_hours, 2), **amounts, total_usd=round(sum(amounts.values()), 2)
     )
+
+
+def unweighted(option: Option, weights: Weights) -> Ledgers:
+    """An option's price in plain dollars. That of a ledger with no weight was never recorded."""
+    usd = {
+        f"{ledger}_usd": round(getattr(option, f"{ledger}_usd") / weight, 2) if weight else 0
+        for ledger, weight in weights
+    }
+    return Ledgers(name="predicted", **usd, total_usd=round(sum(usd.values()), 2))
 
 
 class Accounts:
@@ -172,7 +184,7 @@ class Accounts:
     def _priced(
         self, kind: str, ledger: str, story: Story | None, model: str, span: Span, gpus: float
     ) -> Loss:
-        price = self._history.policy(span.start).prices.gpu_hour
+        price = self._history.policy(span.start).prices.of(model)
         return Loss(kind, ledger, story, model, span, gpus * span.hours, gpus * span.hours * price)
 
     def _model(self, node: str | None) -> str:

@@ -13,6 +13,7 @@ KINDS = {
     "waiting": "GPUs idle while a job waited",
     "restarting": "Jobs restarting",
     "slowed": "Jobs slowed",
+    "stayed_slow": "Jobs still slow when their incident closed",
     "out_of_service": "Nodes out of service",
     "maintenance": "Planned maintenance",
     "labour": "Labour",
