@@ -61,7 +61,7 @@ class TenantReport(Model):
     held_gpu_hours: float
     downtime: tuple[Downtime, ...]
     episodes: tuple[Episode, ...]
-    unwatched_gpu_hours: float  # in which no source reported on the node, so a fault could have gone unseen
+    unwatched_gpu_hours: float  # in which no source is known to have watched the node
     gaps: tuple[Gap, ...]  # the largest
 
 

@@ -119,7 +119,7 @@ def shared():
     run(floor, "7003", ["n09"], "vision", gpus=4, hints=serving)
     run(floor, "9009", ["n09"], "speech", gpus=4, hints=serving)
     for _ in range(4):
-        floor.see(Scene().scrape("n01", floor.now, GPU_TEMP=60, XID_ERRORS=0)).run(30 * MINUTE)
+        floor.see(Scene().scrape("n01", floor.now, CLOCK_THROTTLE_REASONS=0)).run(30 * MINUTE)
     floor.checkpoint("7001").checkpoint("7002").run(30 * MINUTE)
     floor.xid("n02", 79, text="GPU has fallen off the bus.").xid("n05", 31, text="pid=7, name=mine")
     floor.xid("n09", 48, text="pid=1, name=secret-model").run(15 * MINUTE)

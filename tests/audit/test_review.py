@@ -99,7 +99,7 @@ def test_the_timeline_tells_it_in_order(mended):
     told = iter(event.text for event in review(history(mended), mended.incident.id).timeline)
     for words in ("Xid 79", "Incident opened", "Asked for approval", "go ahead", "Move job 900: done"):
         assert any(words in text for text in told), words
-    for words in ("started again, with n17", "n03 booted", "Validate on n03: done", "Release on n03: done"):
+    for words in ("started again, with n17", "n03 booted", "Validate n03: done", "n03 to service: done"):
         assert any(words in text for text in told), words
 
 

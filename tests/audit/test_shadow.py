@@ -4,6 +4,7 @@ import pytest
 
 from heeler.events.commands import Opinion
 from heeler.views.shadow import shadow
+from tests.agents.test_closures import slurm
 from tests.audit.trails import history
 from tests.console.conftest import bearing, job, settings
 from tests.floor import Floor
@@ -40,8 +41,7 @@ def test_a_node_that_others_close_with_no_incident_is_missed_once_however_its_re
 
 
 def test_an_incident_that_only_repeats_anothers_drain_is_no_credit():
-    floor = observing()
-    floor.see(Scene().add("nodes.txt", "NodeName=n07 Gres=gpu:8 State=IDLE+DRAIN\n   Reason=NHC: bad disk\n"))
+    floor = observing().run(MINUTE).see(slurm({"n07": "NHC: bad disk"}))
     assert floor.run(HOUR).incidents
     assert verdicts(floor) == [("missed", "n07")]
 

@@ -25,6 +25,27 @@ _STATES = {
     "cancelled": "The plan is cancelled.",
 }
 
+_STEPS = {
+    "contain": "Close {nodes} to new work",
+    "release": "Return {nodes} to service",
+    "mark": "Label {nodes}",
+    "unmark": "Take a label off {nodes}",
+    "free_spare": "Offer {nodes} as a spare",
+    "keep_spare": "Keep {nodes} as a spare",
+    "checkpoint": "Ask job {job} to checkpoint",
+    "move_job": "Move job {job}",
+    "save_evidence": "Save the evidence on {nodes}",
+    "power_cap": "Cap the power of {nodes}",
+    "uncap": "Lift the cap on {nodes}",
+    "reset_gpu": "Reset the GPU on {nodes}",
+    "reboot": "Reboot {nodes}",
+    "diagnose": "Diagnose {nodes}",
+    "validate": "Validate {nodes}",
+    "ticket": "Open a ticket for {nodes}",
+    "notify": "Send a notice",
+    "hold_rollout": "Hold the rollout",
+}
+
 _Told = tuple[datetime, str, str]
 
 
@@ -123,9 +144,10 @@ def _done(effects: list[Effect]) -> Iterator[_Told]:
             alike[effect.kind, effect.state, effect.job, effect.detail, minute].append(effect)
     for first, *rest in alike.values():
         nodes = sorted({one.node for one in (first, *rest) if one.node})
-        target = f" job {first.job}" if first.job else f" on {named_nodes(nodes)}" * bool(nodes)
-        step = first.kind.removesuffix("_job").replace("_", " ").capitalize()
-        yield first.time, "done", f"{step}{target}: {first.state.replace('_', ' ')}. {first.detail}".strip()
+        step = _STEPS.get(first.kind, "{kind}").format(
+            kind=first.kind, job=first.job, nodes=named_nodes(nodes)
+        )
+        yield first.time, "done", f"{step}: {first.state.replace('_', ' ')}. {first.detail}".strip()
 
 
 def _jobs(story: Story, history: History, accounts: Accounts) -> Iterator[_Told]:

@@ -189,6 +189,7 @@ class History:
                 heir.jobs |= story.jobs
                 heir.nodes |= story.nodes
         for story in self.stories.values():
+            story.nodes = story.nodes or set(filter(None, (one.component.node for one in story.findings)))
             actions = sorted(story.actions)
             story.effects = sorted((e for id in actions for e in self._effects[id]), key=lambda e: e.time)
             treatments = (one for id in actions for one in self._treatments[id])

@@ -134,8 +134,8 @@ def _gaps(report: TenantReport) -> Iterator[Block]:
         yield Text(text="None: some source reported on each of your nodes throughout.")
         return
     yield Text(
-        text=f"For {amount(report.unwatched_gpu_hours)} of your GPU-hours no source reported on the node, "
-        "so a fault could have gone unseen. The largest gaps:"
+        text=f"For {amount(report.unwatched_gpu_hours)} of your GPU-hours no source is known to have "
+        "watched the node, so a fault could have gone unseen. The largest gaps:"
     )
     rows = (
         (gap.job, gap.nodes, moment(gap.start), moment(gap.end), amount(gap.gpu_hours)) for gap in report.gaps
