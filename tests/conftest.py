@@ -1,3 +1,4 @@
+import os
 import shutil
 import socket
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 
 from tests.collect.rig import certificate
 from tests.needs import need
-from tests.rigs import kubernetes, slurm
+from tests.rigs import kubernetes, slurm, sushy
 from tools import kafka
 
 QUICK = '[correlation]\nsettle = "1s"\n[limits]\nrequest_bytes = 1000000\n'
@@ -99,6 +100,18 @@ def slurm_daemons():
         yield rig
 
 
+@pytest.fixture(name="slurm")
+def idle_slurm(slurm_daemons):
+    yield slurm_daemons
+    slurm_daemons.restore()
+
+
+@pytest.fixture(name="sushy")
+def emulated_bmcs(tmp_path, tls):
+    with sushy.started(tmp_path, tls) as emulator:
+        yield emulator
+
+
 @pytest.fixture(scope="session")
 def kubernetes_daemons(tmp_path_factory, tls):
     with kubernetes.started(tmp_path_factory.mktemp("kubernetes"), tls) as cluster:
@@ -109,3 +122,19 @@ def kubernetes_daemons(tmp_path_factory, tls):
 def kubernetes_cluster(kubernetes_daemons):
     yield kubernetes_daemons
     kubernetes_daemons.empty()
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Put a module where this process and its children find it, as a package with that entry point."""
+
+    def write(entry_point, source):
+        module = entry_point.split()[-1].partition(":")[0]
+        Path(f"{module}.py").write_text(source)
+        (info := Path(f"{module}-1.dist-info")).mkdir()
+        (info / "METADATA").write_text(f"Name: {module}\nVersion: 1\n")
+        (info / "entry_points.txt").write_text(f"[heeler.connectors]\n{entry_point}\n")
+        monkeypatch.syspath_prepend(tmp_path)
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+
+    return write

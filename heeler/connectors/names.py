@@ -17,6 +17,10 @@ def node(task: Task) -> str:
     return matched(_NODE, task.node, "the name of one node")[0]
 
 
+def replaced(task: Task) -> str:
+    return matched(_NODE, task.replaces, "the name of a node to take the spare's place")[0]
+
+
 def job(task: Task) -> str:
     return matched(_JOB, task.job, "the id of one job")[0]
 

@@ -80,7 +80,9 @@ class Reboot:
         await asyncio.sleep(self._wait)
         if await self._is_off():
             return Report("failed", f"{self._node} is powered off")
-        return Report("done", f"{asked.detail}; there is no scheduler to confirm the boot")
+        return Report(
+            "done", f"{asked.detail or 'it was asked for'}; there is no scheduler to confirm the boot"
+        )
 
     def _is_new(self, look: Look) -> bool:
         return look.has_rebooted(self._task) or (self._task.boot is None and look.boot is not None)

@@ -62,7 +62,7 @@ class Slurm:
                 return await self._signal(task, may_act)
         async with self._editing:
             if task.kind in ("free_spare", "keep_spare"):
-                return await self._reserve(names.node(task), task.kind == "keep_spare", may_act)
+                return await self._reserve(task, may_act)
             feature = f"heeler_{names.mark(task)}"
             return await self._feature(names.node(task), feature, task.kind == "mark", may_act)
 
@@ -171,20 +171,25 @@ class Slurm:
             "done" if changes else "needless", f"it has {'the' if wanted else 'no'} feature {feature}"
         )
 
-    async def _reserve(self, node: str, wanted: bool, may_act: MayAct) -> Report:
+    async def _reserve(self, task: Task, may_act: MayAct) -> Report:
         """The feature `spare` goes with the reservation, since it is how the readers know a spare."""
+        node, wanted = names.node(task), task.kind == "keep_spare"
         if not (name := self._settings.reservation):
             return Report("needless", "there is no reservation of spares (act.slurm.reservation)")
         reserved = await self._reserved()
         if node not in reserved and not wanted:
-            return Report("needless", f"it is not in the reservation {name}")
+            swapped = task.unsettled and task.replaces in reserved
+            return Report("done" if swapped else "needless", f"it is not in the reservation {name}")
+        changes = [f"nodes={hostlist.compress(reserved ^ {node})}"]
+        if reserved == {node} and not wanted:
+            # Slurm fills an empty reservation with any node, so the sick one holds the place, job and all.
+            changes = [f"nodes={names.replaced(task)}", "flags+=ignore_jobs"]
         featured = await self._feature(node, "spare", wanted, may_act)
         if featured is STOPPED or (node in reserved and wanted):
             return featured
         if not await may_act():
             return STOPPED
-        nodes = hostlist.compress(reserved ^ {node})
-        await self._update(f"reservationname={name}", f"nodes={nodes}")
+        await self._update(f"reservationname={name}", *changes)
         if (node in await self._reserved()) != wanted:
             raise HeelerError(f"Slurm did not change the nodes of the reservation {name}")
         return Report("done", f"it is {'in' if wanted else 'out of'} the reservation {name}")

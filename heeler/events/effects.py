@@ -60,6 +60,7 @@ class Task(Model):
     faulted: Time | None = None  # the latest sign of the fault
     adopted: str | None = None  # the reason of another's drain under which Heeler may work
     gpus: tuple[str, ...] = ()  # the sick ones, by PCI address or as GPU3; none means the whole node
+    replaces: Name | None = None  # the closed node that a spare is freed for
     mark: str | None = None
     signal: str | None = None
     bmc: str | None = None

@@ -155,11 +155,17 @@ def test_the_last_spare_leaves_the_reservation_and_another_takes_its_place(slurm
     reservation = "reservationname=spares nodes=gpu3 starttime=now duration=infinite users=nobody"
     slurm("scontrol", "create", "reservation", *reservation.split())
     assert do("free_spare", "gpu1").result == "needless"
-    assert do("free_spare", "gpu3")[:2] == ("done", "it is out of the reservation spares")
+    slurm.submit("-w", "gpu1")
+    assert (do("free_spare", "gpu3", replaces="ALL").result, slurm.show("gpu3", "%b")) == ("error", "spare")
+    assert do("free_spare", "gpu3", replaces="gpu1")[:2] == ("done", "it is out of the reservation spares")
+    assert " Nodes=gpu1 " in slurm("scontrol", "show", "reservation")
+    assert do("free_spare", "gpu3", replaces="gpu1", unsettled=True).result == "done"
     slurm.submit("-w", "gpu3")
     assert [do("keep_spare", "gpu1").result for _ in range(2)] == ["done", "needless"]
     assert " Nodes=gpu1 " in slurm("scontrol", "show", "reservation")
     assert ["spare" in slurm.show(node, "%b") for node in ("gpu1", "gpu3")] == [True, False]
+    assert [do(kind, "gpu2").result for kind in ("keep_spare", "free_spare")] == ["done", "done"]
+    assert " Nodes=gpu1 " in slurm("scontrol", "show", "reservation")
 
 
 def test_a_node_is_rebooted_through_its_bmc_once(slurm, sushy, bench):

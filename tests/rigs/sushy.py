@@ -17,13 +17,14 @@ SYSTEMS = {f"gpu{number}": f"00000000-0000-0000-0000-00000000000{number}" for nu
 
 class Sushy:
     def __init__(self, home, port, cert):
-        self._log = home / "sushy.log"
+        self.log = home / "sushy.log"
         self.access = f'url = "https://127.0.0.1:{port}"\nca_file = "{cert}"\nusername = "admin"\n'
         self.settings = f'[act.redfish]\n{self.access}password.file = "{home}/password"\nnodes = "gpu[1-3]"\nsystem = "{{node}}"\n'
 
-    def resets(self):
-        """The nodes for which it has been asked one, in order."""
-        asked = [line for line in self._log.read_text().splitlines() if "/ComputerSystem.Reset HTTP" in line]
+    def resets(self, copy=None):
+        """The nodes for which it has been asked one, in order, by its log or a copy of it."""
+        lines = (copy or self.log).read_text().splitlines()
+        asked = [line for line in lines if "/ComputerSystem.Reset HTTP" in line]
         return [node for line in asked for node, uuid in SYSTEMS.items() if uuid in line]
 
     @contextmanager

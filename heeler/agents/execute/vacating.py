@@ -46,7 +46,11 @@ def _move(chart: Chart, run: Run, ward: Ward) -> Verdict:
             return waiting
         freed = [
             ward.board.want(
-                task_id("free_spare", chart.action, spare), "free_spare", chart.action, node=spare
+                task_id("free_spare", chart.action, spare),
+                "free_spare",
+                chart.action,
+                node=spare,
+                replaces=chart.node,
             )
             for spare in chart.spares
         ]

@@ -1,0 +1,59 @@
+"""The same on a real kube-apiserver, with a disruption budget in the way. The test plays the controllers."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from tests.needs import until
+from tests.plans.site import acting, witnesses
+
+pytestmark = pytest.mark.kubernetes
+
+THEIRS = {"key": "example.com/theirs", "effect": "PreferNoSchedule"}
+SPARE = {"key": "heeler/spare", "effect": "NoSchedule"}
+
+
+def test_nothing_is_evicted_or_rebooted_until_the_budget_allows_and_then_the_plan_runs_to_its_end(
+    kubernetes_cluster, sushy
+):
+    cluster = kubernetes_cluster
+    for name, taints in (("gpu1", [THEIRS]), ("gpu2", []), ("gpu3", [SPARE])):
+        cluster.add_node(name, taints=taints)
+    for node in ("gpu1", "gpu2"):
+        cluster.add_pod(f"train-{node}", node, "train", datetime.now(UTC) - timedelta(hours=1))
+    cluster.budget("train", 0)
+
+    def open_nodes():
+        specs = {name: cluster.node(name)["spec"] for name in ("gpu1", "gpu2", "gpu3")}
+        return [
+            name
+            for name, spec in specs.items()
+            if not spec.get("unschedulable") and all(one == THEIRS for one in spec.get("taints", ()))
+        ]
+
+    settings = f'[collect.kubernetes]\nevery = "1s"\n{cluster.access("heeler")}'
+    settings += f"[act.kubernetes]\n{cluster.access('heeler-act')}{sushy.settings}{witnesses(sushy.log)}"
+    with sushy.wired_to(cluster.boot), acting(settings) as site:
+        site.has_heard_of("default/train")
+        site.logs_xid("gpu1", 79)
+        until(lambda: site.effects("blocked").count(("move_job", "gpu1")) >= 2)
+        assert "disruption budget keep-train" in site.incident(status="open")["action_detail"]
+        assert (len(cluster.pods()), sushy.resets(), open_nodes()) == (2, [], ["gpu2", "gpu3"])
+
+        cluster.budget("train", 2)
+        until(lambda: not cluster.pods())
+        for node in ("gpu2", "gpu3"):
+            cluster.add_pod(f"again-{node}", node, "train", datetime.now(UTC))
+        site.incident(status="resolved")
+        done = [kind for kind, _ in site.effects("done")]
+
+    assert (
+        " ".join(done) == "contain free_spare move_job save_evidence reboot validate keep_spare mark release"
+    )
+    assert (cluster.pods(), sushy.resets()) == (["again-gpu2", "again-gpu3"], ["gpu1"])
+    assert sushy.resets(Path("validated-gpu1")) == ["gpu1"]
+    node = cluster.node("gpu1")
+    assert (node["spec"].get("unschedulable"), node["spec"]["taints"]) == (None, [THEIRS, SPARE])
+    assert node["metadata"]["labels"] == {"heeler/spare": "true", "heeler/probation": "true"}
+    assert "annotations" not in node["metadata"]

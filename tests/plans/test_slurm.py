@@ -1,0 +1,56 @@
+"""An Xid 79 under a running job, from the kernel's line to the node's return, on real Slurm."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.needs import until
+from tests.plans.site import acting, witnesses
+from tests.rigs.sushy import PASSWORD
+
+pytestmark = pytest.mark.slurm
+
+
+def test_the_job_restarts_on_the_spare_and_the_node_is_rebooted_validated_and_resumed(
+    slurm, sushy, runtime, monkeypatch
+):
+    spares = "reservationname=spares nodes=gpu3 starttime=now duration=infinite users=nobody"
+    slurm("scontrol", "create", "reservation", *spares.split())
+    job, _ = slurm.submit("-N2", script="srun sleep 600")
+    assert slurm.job(job, "NodeList") == "gpu[1-2]"
+    monkeypatch.setenv("SLURM_CONF", slurm.environment["SLURM_CONF"])
+    settings = '[collect.slurm]\nevery = "0.5s"\n[act.slurm]\nreservation = "spares"\n'
+    at_boot = []
+
+    def boot(node):
+        at_boot.append((slurm.show(node, "%T %E"), slurm("squeue", "-h", "-w", node)))
+        slurm.boot(node)
+
+    with sushy.wired_to(boot), acting(settings + sushy.settings + witnesses(sushy.log)) as site:
+        site.has_heard_of(job)
+        site.logs_xid("gpu1", 79)
+        incident = site.incident(status="resolved")
+        done, trail = site.effects("done"), json.dumps(site.service.topic("audit")) + site.service.log
+
+    assert [step for step in done if step[0] != "save_evidence"] == [
+        ("contain", "gpu1"),
+        ("free_spare", "gpu3"),
+        ("move_job", "gpu1"),
+        ("reboot", "gpu1"),
+        ("validate", "gpu1"),
+        ("keep_spare", "gpu1"),
+        ("mark", "gpu1"),
+        ("release", "gpu1"),
+    ]
+    until(lambda: slurm.job(job, "State RestartCnt NodeList") == "RUNNING 1 gpu[2-3]")
+    assert at_boot == [(f"drained heeler: {incident['id']} GPU fell off the bus", "")]
+    assert (sushy.resets(), PASSWORD in trail) == (["gpu1"], False)
+    (evidence,) = Path("heeler-evidence/gpu1").iterdir()
+    assert json.loads((evidence / "dossier.json").read_text())["dossier"]["cause"]["kind"] == "gpu_off_bus"
+    assert [sushy.resets(path) for path in (evidence / "bmc.out", Path("validated-gpu1"))] == [[], ["gpu1"]]
+    assert (slurm.show("gpu1", "%E"), set(slurm.show("gpu1", "%b").split(","))) == (
+        "none",
+        {"spare", "heeler_probation"},
+    )
+    assert " Nodes=gpu1 " in slurm("scontrol", "show", "reservation")
