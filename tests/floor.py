@@ -29,6 +29,7 @@ class Floor(Live):
         self.names, self.marks = nodes(1, size), marks or {}
         self.closed, self.jobs, self.labels = {}, {}, defaultdict(set)
         self.script, self.did, self.tasks = defaultdict(list), [], []
+        self.disruptions = []  # the ids of the tasks that must not be done twice
         self._agenda, self._busy, self._numbers = [], set(), count()
         self._tell(*map(self._node, self.names))
 
@@ -106,7 +107,7 @@ class Floor(Live):
     def run(self, seconds, until=None):
         """With `until`, it stops as soon as a task of that kind has been claimed."""
         end, seen = self.now + seconds, len(self.tasks)
-        for _ in range(20_000):
+        for _ in range(5000):
             self._claim()
             if any(task.kind == until for task in self.tasks[seen:]):
                 return self
@@ -155,8 +156,12 @@ class Floor(Live):
             return "overruled", reason or ""
         if (kind == "contain" and reason is not None) or (kind == "release" and not ours):
             return "needless", ""
-        assert kind not in DISRUPTIVE or not self._working(node), f"{kind} under a job on {node}"
+        if kind in DISRUPTIVE and self._working(node):
+            return "blocked", f"{node} still runs a job"
+        if kind == "move_job" and getattr(self.jobs.get(task.job), "started", None) != task.started:
+            return "needless", ""
         self.did.append((kind, task.job or node))
+        self.disruptions += [task.id] * (kind in ("move_job", "reset_gpu", "reboot"))
         if kind == "contain":
             self.close(node, task.reason)
         elif kind == "release":

@@ -69,6 +69,7 @@ class Broker:
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
             **(settings or {}),
         }
         self._file.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))

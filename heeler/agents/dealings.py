@@ -9,6 +9,9 @@ from heeler.events.incidents import Approval, Decision
 from heeler.events.record import Model
 from heeler.policies.catalogue import Remedy
 
+# `released`: the node was closed and opened again, and had no remedy in between.
+Ending = Literal["under_way", "cured", "failed", "untried", "released"]
+
 
 class Begun(Model):
     decision: Decision
@@ -58,7 +61,7 @@ class Attempt(Model):
     faults: tuple[str, ...] = ()
     remedied: datetime  # a fault that shows after this has outlived it
     ended: datetime
-    result: Literal["under_way", "cured", "failed", "untried"]
+    result: Ending
     detail: str = ""
     held: bool | None = None  # whether it is tallied as a cure; None until it is tallied
 
@@ -125,6 +128,7 @@ class Chart(Model):
     boot: str | None = None
     remedied: datetime | None = None
     took_spare: bool = False
+    moved: tuple[str, ...] = ()  # the jobs that were taken off it
     scheduled: bool = False  # a routine check, which gives way to any job
     handed: datetime | None = None  # when a person said that the present step was done
     awaits: tuple[str, ...] = ()  # the tasks that a person would do or have tried again

@@ -70,7 +70,8 @@ class Gate:
         if approved := self._approved(allowed, mandate):
             return self.going_on(approved, mandate)
         # A node that was closed to wait for its job is not opened again because a price has drifted.
-        best = next((o for o in allowed if not mandate.begun or o.when != "never"), allowed[0])
+        closed = mandate.begun is not None and not mandate.begun.cured
+        best = next((o for o in allowed if not closed or o.when != "never"), allowed[0])
         before = mandate.approval if mandate.approval and mandate.approval.answer != "approved" else None
         question = self._asked(best, mandate) if self._mode(best) != "observe" else None
         if before and before.answer == "rejected" and question:
@@ -123,7 +124,7 @@ class Gate:
         for attempt in state.attempts.values() if nodes else ():
             tried[attempt.node] += attempt.ended > lately
         if worn := [node for node in nodes if tried.get(node, 0) >= self._policy.execution.attempts]:
-            return Question("repeat", f"{worn[0]} has had {tried[worn[0]]} remedies already.")
+            return Question("repeat", f"Heeler has lately taken {worn[0]} out {tried[worn[0]]} times.")
         return None
 
     def _asked(self, option: Option, mandate: Mandate) -> Question | None:

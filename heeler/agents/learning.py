@@ -78,7 +78,11 @@ def learn_from_warnings(
 
 
 def _first_attempt(state: State, clue: Clue, until: datetime) -> Attempt | None:
-    tried = (one for one in state.attempts.values() if one.node == clue.node and one.result != "untried")
+    tried = (
+        one
+        for one in state.attempts.values()
+        if one.node == clue.node and one.result not in ("untried", "released")
+    )
     since = (one for one in tried if clue.time <= one.remedied <= until)
     return min(since, key=lambda one: (one.remedied, one.ended, one.action), default=None)
 

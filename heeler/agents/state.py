@@ -1,6 +1,6 @@
 """An owner's state, as tables that know which rows have changed, so that a runtime can store just those."""
 
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import ItemsView, Iterable, Iterator, MutableMapping, ValuesView
 from datetime import datetime
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -70,15 +70,19 @@ class Case(Model):
 
 
 class Table(MutableMapping[str, M], Generic[M]):
+    """It is read in the order of its keys, so that an owner acts alike whether or not it was restored."""
+
     def __init__(self, model: type[M]) -> None:
         self._model = model
         self._rows: dict[str, M] = {}
         self._changed: set[str] = set()
+        self._grown = False
 
     def __getitem__(self, key: str) -> M:
         return self._rows[key]
 
     def __setitem__(self, key: str, value: M) -> None:
+        self._grown |= key not in self._rows
         self._rows[key] = value
         self._changed.add(key)
 
@@ -90,13 +94,19 @@ class Table(MutableMapping[str, M], Generic[M]):
         return key in self._rows
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
+        return iter(self._in_order())
+
+    def values(self) -> ValuesView[M]:
+        return self._in_order().values()
+
+    def items(self) -> ItemsView[str, M]:
+        return self._in_order().items()
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def load(self, key: str, value: str) -> None:
-        self._rows[key] = self._model.model_validate_json(value)
+        self._rows[key], self._grown = self._model.model_validate_json(value), True
 
     def rows(self) -> list[tuple[str, str]]:
         """All of it. Whoever stores a table whole has no use for its changes, so they are dropped."""
@@ -104,11 +114,16 @@ class Table(MutableMapping[str, M], Generic[M]):
         return self.look()
 
     def look(self) -> list[tuple[str, str]]:
-        return [(key, self._rows[key].model_dump_json()) for key in sorted(self._rows)]
+        return [(key, row.model_dump_json()) for key, row in self.items()]
 
     def take_changes(self) -> list[tuple[str, str | None]]:
         changed, self._changed = sorted(self._changed), set()
         return [(key, self._rows[key].model_dump_json() if key in self._rows else None) for key in changed]
+
+    def _in_order(self) -> dict[str, M]:
+        if self._grown:
+            self._rows, self._grown = {key: self._rows[key] for key in sorted(self._rows)}, False
+        return self._rows
 
 
 class State:

@@ -140,9 +140,13 @@ def test_a_pool_has_a_budget_of_its_own():
     assert floor.done("contain") == [("contain", "n01"), ("contain", "n30")]
 
 
-@pytest.mark.parametrize("limit", [{"drains_per_hour": 1}, {"usd_per_hour": 30}])
+@pytest.mark.parametrize("limit", ["drains_per_hour", "usd_per_hour"])
 def test_an_hourly_budget_holds_the_second_plan_until_the_hour_is_over(limit):
-    floor = Floor(approval=limit).xid("n01").run(30 * MINUTE).xid("n02").run(20 * MINUTE)
+    one = {
+        "drains_per_hour": 1,
+        "usd_per_hour": Floor().xid("n01").run(6).incident.decision.options[0].own_usd,
+    }
+    floor = Floor(approval={limit: one[limit]}).xid("n01").run(30 * MINUTE).xid("n02").run(20 * MINUTE)
     assert floor.done("reboot") == [("reboot", "n01")]
     assert floor.incidents[-1].approval.about == "budget"
     assert floor.run(HOUR).done("reboot") == [("reboot", "n01"), ("reboot", "n02")]

@@ -226,6 +226,20 @@ def test_a_restriction_is_put_on_the_node_and_comes_off_with_the_fault():
     assert floor.see(narrow(16)).run(HOUR).labels["n03"] == set()
 
 
+def test_a_job_is_moved_off_a_narrow_link_once_and_starts_elsewhere():
+    floor = Floor(mode="approve").job("900", SMALL, HUNGRY).see(narrow()).run(MINUTE)
+    floor.answer(when="now", remedy="restrict")
+    assert floor.run(DAY).done(*MAIN) == [("contain", "n03"), ("move_job", "900"), ("release", "n03")]
+    assert (floor.jobs["900"].nodes, floor.labels["n03"]) == ("n[01-02,04-05]", {"restricted"})
+
+
+def test_a_fault_that_comes_and_goes_closes_its_node_only_so_often():
+    floor = Floor().job("900", SMALL, HUNGRY)
+    for _ in range(8):
+        floor.see(narrow()).run(MINUTE).see(narrow(16)).run(MINUTE)
+    assert len(floor.done("contain")) == 3
+
+
 def at_the_checkpoint(hints):
     floor = Floor().job("900", SMALL, hints).checkpoint("900").run(30 * MINUTE)
     floor.xid("n03", ROW_REMAP_PENDING).run(10)

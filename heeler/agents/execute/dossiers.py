@@ -54,7 +54,7 @@ def _history(node: str | None, conduct: Conduct) -> tuple[str, ...]:
         *(
             (one.ended, f"{one.remedy.replace('_', ' ')}: {one.result}. {one.detail}".strip())
             for one in state.attempts.values()
-            if one.node == node
+            if one.node == node and one.result != "released"
         ),
     }
     return tuple(

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any
 
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Conduct
-from heeler.agents.dealings import Chart, Overrule, Stamp
+from heeler.agents.dealings import Chart, Ending, Overrule, Stamp
 from heeler.agents.decide import Plan
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.execute import errands, following, inspections
@@ -113,17 +113,19 @@ class Rounds:
             case _:
                 self._show(chart, verdict.state, verdict.detail)
 
-    def _record(self, chart: Chart, result: Literal["cured", "failed", "untried"], detail: str = "") -> None:
+    def _record(self, chart: Chart, result: Ending, detail: str = "") -> None:
         state = self._state
         if "validate" in chart.done:
             state.validated[chart.node] = Stamp(time=self._now)
         if not is_treated(chart, state):
-            return
+            if chart.remedy == "validate" or "release" not in chart.done:
+                return
+            result = "released"
         state.attempts[f"{chart.node}/{chart.started.timestamp()}/{chart.round}"] = attempt(
             chart, result, self._now, detail
         )
         self.ward.wakes.append(self._now)
-        if result == "cured":
+        if result in ("cured", "released"):
             following.spend_mandate(chart, state)
 
     def _accuse(self, chart: Chart, detail: str) -> None:

@@ -77,10 +77,10 @@ def _release(chart: Chart, ward: Ward) -> Verdict:
         return verdict
     if chart.took_spare and not ward.ask(chart, "keep_spare").result:
         return _RUNNING
-    if is_treated(chart, state) and (probation := ward.conduct.policy.execution.probation):
-        marking = ward.marks.want(chart.node, "probation", chart.action, until=chart.since + probation)
-        if not marking.result:
-            return _RUNNING
+    until = chart.since + ward.conduct.policy.execution.probation
+    on_probation = is_treated(chart, state) and until > ward.conduct.now
+    if on_probation and not ward.marks.want(chart.node, "probation", chart.action, until).result:
+        return _RUNNING
     return ward.judge(chart, ward.ask(chart, "release")) if may_be_closed(chart, state) else _DONE
 
 
@@ -108,6 +108,7 @@ STEPS: dict[str, Callable[[Chart, Ward], Verdict]] = {
     "power_cap": partial(_mark, "power_cap"),
     "await_job": vacating.await_job,
     "move_job": vacating.move_job,
+    "await_restart": vacating.await_restart,
     "restrict": partial(_mark, "restrict"),
     "save_evidence": _save_evidence,
     "reset_gpu": partial(_remedy, "reset_gpu"),
@@ -121,6 +122,7 @@ STEPS: dict[str, Callable[[Chart, Ward], Verdict]] = {
 _SPELLED_OUT = {
     "hold_rollout": (),
     "await_checkpoint": (),  # each job waits for its own, as a part of being moved
+    "restrict": ("restrict", "await_restart"),
     "reboot": ("save_evidence", "reboot"),
     "repair": ("save_evidence", "repair"),
     "validate": ("uncap", "validate"),

@@ -31,14 +31,25 @@ def move_job(chart: Chart, ward: Ward) -> Verdict:
     runs = ward.conduct.fleet.schedule.runs_on(chart.node, ward.conduct.now)
     verdicts = [_move(chart, run, ward) for run in runs if run.job.id in chart.jobs]
     worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.state), default=Verdict("done"))
-    return worst._replace(changes={key: value for one in verdicts for key, value in one.changes.items()})
+    changes = {key: value for one in verdicts for key, value in one.changes.items()}
+    return worst._replace(changes={**changes, "moved": tuple(sorted({*chart.moved, *chart.jobs}))})
+
+
+def await_restart(chart: Chart, ward: Ward) -> Verdict:
+    """A node that has not been mended stays closed for a while, or its job would start there again."""
+    conduct = ward.conduct
+    runs = {job: conduct.fleet.schedule.runs_of(job, conduct.now) for job in chart.moved}
+    waiting = [job for job in runs if not any(run.job.started > chart.started for run in runs[job])]
+    if not waiting or ward.has_come(chart.since + conduct.policy.execution.deadline_of("move_job")):
+        return Verdict("done")
+    return Verdict("waiting", f"It waits for {named_jobs(waiting)} to start elsewhere.")
 
 
 def _move(chart: Chart, run: Run, ward: Ward) -> Verdict:
     conduct, job = ward.conduct, run.job
     id = task_id("move_job", run.id)
     asked = conduct.state.tasks.get(id)
-    changes = {}
+    changes: dict[str, object] = {}
     if not (asked and (asked.wanted or asked.touched)):
         if job.id in ward.uncontained:  # or it could restart on another sick node
             return Verdict("waiting", f"It waits for the other nodes of job {job.id} to be closed.")

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Conduct
-from heeler.agents.dealings import Assignment, Attempt, Chart
+from heeler.agents.dealings import Assignment, Attempt, Chart, Ending
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.execute.board import Board, task_id, trouble
 from heeler.agents.execute.marks import Marks
@@ -86,14 +86,12 @@ def may_be_closed(chart: Chart, state: State) -> bool:
     return chart.closed is not None or (unsure and chart.adopted is None)
 
 
-def attempt(
-    chart: Chart, result: Literal["under_way", "cured", "failed", "untried"], now: datetime, detail: str = ""
-) -> Attempt:
+def attempt(chart: Chart, result: Ending, now: datetime, detail: str = "") -> Attempt:
     return Attempt(
         node=chart.node,
         action=chart.action,
         remedy="none" if chart.remedy == "validate" else chart.remedy,
-        findings=chart.findings,
+        findings=() if result == "released" else chart.findings,
         faults=chart.faults,
         remedied=chart.remedied or now,
         ended=now,
