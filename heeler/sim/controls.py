@@ -1,5 +1,6 @@
 """All that a policy can do or look up, which is only what it could on a real fleet."""
 
+from collections import Counter
 from typing import Literal
 
 from simpy import Environment
@@ -15,7 +16,7 @@ from heeler.sim.worlds import MINUTE
 When = Literal["now", "at_checkpoint", "after_job"]
 Remedy = Literal["reset", "reboot", "diagnose", "validate", "repair"]
 
-_ANSWERING = 10 * MINUTE
+_LABOUR = {"approve": 10 * MINUTE, "unstick": 30 * MINUTE}
 
 
 class Controls:
@@ -31,6 +32,7 @@ class Controls:
         self.env = env
         self._luck, self._scheduler, self._pool = luck, scheduler, scheduler.pool
         self._hardware, self._workshop, self._accounts = hardware, workshop, accounts
+        self._asked: Counter[str] = Counter()
 
     @property
     def nodes(self) -> list[str]:
@@ -47,6 +49,9 @@ class Controls:
         """A job's run, while it is taking steps."""
         found = self._scheduler.jobs.get(job)
         return found.run if found and found.phase == "running" else None
+
+    def has_ended(self, job: str) -> bool:
+        return job not in self._scheduler.jobs or self._scheduler.jobs[job].phase == "done"
 
     def is_loaded(self, node: str) -> bool:
         return self._pool.nodes[node].job is not None or node in self._hardware.testing
@@ -116,6 +121,8 @@ class Controls:
             raise RuntimeError(f"a policy tried to {remedy} {node}, which is in service")
         return (yield from getattr(self._workshop, remedy)(node))
 
-    def ask_a_person(self, node: str | None, about: str) -> Process:
-        yield self.env.timeout(self._luck.delay(self._luck.world.approver, 1, "answer", node, about))
-        self._accounts.labour(_ANSWERING, self._hardware.cause(node or ""))
+    def ask_a_person(self, node: str, to: Literal["approve", "unstick"]) -> Process:
+        world, self._asked[node] = self._luck.world, self._asked[node] + 1
+        median = world.approver if to == "approve" else world.on_call
+        self._accounts.labour(_LABOUR[to], self._hardware.cause(node))
+        yield self.env.timeout(self._luck.delay(median, 1, node, "asked", self._asked[node]))

@@ -1,0 +1,92 @@
+"""News of nodes, jobs and checkpoints. What bears on no open incident waits for the owner's next tick."""
+
+from collections.abc import Collection
+
+from heeler.events.facts import Checkpoint
+from heeler.sim.controls import Controls
+from heeler.sim.hardware import Process
+from heeler.sim.news import Listing, News, Run, Sign
+from heeler.sim.seat import facts
+from heeler.sim.seat.sensors import Send, Timed
+
+_MOST = 256  # facts in a signal
+
+
+class Listings:
+    def __init__(self, controls: Controls, send: Send) -> None:
+        self._controls, self._env, self._send = controls, controls.env, send
+        self._waiting: dict[object, tuple[float, Listing | Run]] = {}
+        self._listed: dict[str, Listing] = {}
+        self._large: set[str] = set()  # the jobs of several nodes
+        self._saved: dict[str, float] = {}  # each job's last checkpoint that has been reported
+        self._watched: Collection[str] = ()
+        self._followed: dict[str, str] = {}  # a watched node of each job that has one
+        self._hurried = False
+        self._post([(0, node) for node in facts.inventory(controls.nodes)], "inventory")
+
+    def hear(self, news: News) -> None:
+        match news:
+            case Listing():
+                self._waiting[news.node] = self._env.now, news
+                before = self._listed.get(news.node)
+                if news.node in self._watched or before is None or before.closed != news.closed:
+                    self._hurry()
+            case Run():
+                self._waiting[news.job, news.started] = self._env.now, news
+                self._note(news)
+            case Sign() if run := self._controls.run_on(news.node):
+                self._report(run.job)
+
+    def watch(self, nodes: Collection[str]) -> None:
+        self._watched = nodes
+        for node in sorted(nodes):
+            if (run := self._controls.run_on(node)) and run.job not in self._followed:
+                self._followed[run.job] = node
+                self._env.process(self._follow(run, node))
+
+    def flush(self) -> None:
+        waiting, self._waiting, self._hurried = self._waiting, {}, False
+        said: list[Timed] = []
+        for time, news in waiting.values():
+            if isinstance(news, Run):
+                said.append((time, facts.job(news)))
+            elif news != self._listed.get(news.node):
+                self._listed[news.node] = news
+                said.append((time, facts.node(news)))
+        self._post(sorted(said, key=lambda timed: timed[0]), "scheduler")
+        for job in sorted(self._large):
+            self._report(job)
+
+    def _note(self, run: Run) -> None:
+        if run.ended is not None:
+            self._large.discard(run.job)
+            if not self._controls.has_ended(run.job):
+                self._report(run.job)
+        elif len(run.nodes) > 1:
+            self._large.add(run.job)
+        if len(self._waiting) >= _MOST or any(node in self._watched for node in run.nodes):
+            self._hurry()
+
+    def _hurry(self) -> None:
+        if not self._hurried:
+            self._hurried = True
+            self._env.timeout(1).callbacks.append(lambda _: self.flush())
+
+    def _follow(self, run: Run, node: str) -> Process:
+        while node in self._watched and self._controls.run_on(node) == run:
+            self._report(run.job)
+            yield from self._controls.await_checkpoint(node)
+            if not self._report(run.job):
+                break
+        del self._followed[run.job]
+
+    def _report(self, job: str) -> bool:
+        new = [time for time in self._controls.checkpoints(job) if time > self._saved.get(job, 0)]
+        if new:
+            self._saved[job] = new[-1]
+            self._send(f"job/{job}", "tenant", [(time, Checkpoint(job=job)) for time in new])
+        return bool(new)
+
+    def _post(self, said: list[Timed], source: str) -> None:
+        for start in range(0, len(said), _MOST):
+            self._send("fleet", source, said[start : start + _MOST])
