@@ -32,8 +32,8 @@ class Use(Model):
 class Budget:
     def __init__(self, conduct: Conduct) -> None:
         self._conduct, self._limits = conduct, conduct.policy.approval
-        state, counted = conduct.state, self._is_counted
-        machines = [m for m in conduct.fleet.roster if m.gpus != 0 and not m.tray and counted(m.name)]
+        state, counted, apart = conduct.state, self._is_counted, conduct.commissioning()
+        machines = [m for m in conduct.fleet.roster if m.gpus != 0 and not m.tray and m.name not in apart]
         self._ours = set(state.charts)
         out = {*filter(counted, self._ours), *(m.name for m in machines if m.state == "out")}
         self._allowances = [_Allowance("", None, _share(len(machines), self._limits.budget), out)]

@@ -37,6 +37,11 @@ class Conduct:
         chart = self.state.charts.get(node)
         return "commissioning" in self.marks(node) or (chart is not None and chart.remedy == "validate")
 
+    def commissioning(self) -> set[str]:
+        """All such nodes, without a close look at each of the rest."""
+        marked = (machine.name for machine in self.fleet.roster if machine.marks or self._marked)
+        return set(filter(self.is_commissioning, {*marked, *self.state.charts}))
+
     def may_lend(self, node: str) -> bool:
         """Whether it may be given out as a spare."""
         return not (self.is_leased(node) or self.is_commissioning(node) or self.off_limits(node))

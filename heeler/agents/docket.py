@@ -1,6 +1,6 @@
 """Give diagnoses ids that last, and publish what has changed."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import count, zip_longest
 
@@ -198,7 +198,9 @@ def _in_parts(action: Action, plan: Plan) -> Iterator[Action]:
         yield action.model_copy(update={**names, "part": number, "parts": len(parts)})
 
 
-def _fitted(names: Iterable[str], room: int) -> tuple[str, ...]:
+def _fitted(names: Collection[str], room: int) -> tuple[str, ...]:
+    if _size("".join(names)) + 3 * len(names) <= room:
+        return tuple(names)
     return next(batches(names, _size, room), ())
 
 

@@ -32,6 +32,7 @@ def forget(
     fleet: Fleet,
     policy: Policy,
     now: datetime,
+    last_tick: datetime | None,
 ) -> None:
     horizon = now - policy.correlation.memory
     for clue in loose:
@@ -52,8 +53,10 @@ def forget(
     troubled = {clue.node for clue in clues}
     _forget_strikes(state, troubled, policy, now)
     _forget_recoveries(state, troubled, fleet, horizon)
-    _forget_jobs(state, {run.id for clue in clues for run in clue.runs}, fleet, horizon)
-    _forget_hardware(state, fleet, horizon)
+    # These go through all that is known of the fleet, so only the first tick of each hour does them.
+    if last_tick is None or last_tick < now.replace(minute=0, second=0, microsecond=0):
+        _forget_jobs(state, {run.id for clue in clues for run in clue.runs}, fleet, horizon)
+        _forget_hardware(state, fleet, horizon)
     _forget_dealings(state, troubled, now - policy.risk.lemon_window, horizon)
 
 

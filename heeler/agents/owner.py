@@ -173,7 +173,7 @@ class Owner:
             self._settle_from(record.time)
 
     def _tick(self, now: datetime) -> list[Conclusion]:
-        state, fleet, policy = self.state, self.fleet, self.policy
+        state, fleet, policy, last_tick = self.state, self.fleet, self.policy, self._progress.now
         self._advance(now=now, due=None)
         diagnoses, loose = self.diagnose(now)
         docket = Docket(state, self.cluster, now)
@@ -197,7 +197,7 @@ class Owner:
         outputs += docket.actions(plans)
         outputs += progress
 
-        forget(state, settled, loose, fleet, policy, now)
+        forget(state, settled, loose, fleet, policy, now, last_tick)
         for finding in rounds.findings:
             self._note(finding)
         for time in (*turns, *rounds.ward.wakes):

@@ -132,7 +132,10 @@ def blast_so_far(
             shares[node].append(share)
     # Jobs that followed one another on a node used the same GPUs.
     gpus = round(
-        sum(min(sum(held), max([fleet.gpus(node, assumed), *held])) for node, held in shares.items())
+        sum(
+            held[0] if len(held) == 1 else min(sum(held), max([fleet.gpus(node, assumed), *held]))
+            for node, held in shares.items()
+        )
     )
     outside: dict[str, list[Component]] = defaultdict(list)
     for part in set(parts):

@@ -1,11 +1,14 @@
-"""News of nodes, jobs and checkpoints. What bears on no open incident waits for the owner's next tick."""
+"""News of nodes, jobs and checkpoints. What bears on no open incident waits for the owner's next tick.
+
+The owner keeps only a job's last two checkpoints, so they are sent only when that job is in trouble.
+"""
 
 from collections.abc import Collection
 
 from heeler.events.facts import Checkpoint
 from heeler.sim.controls import Controls
 from heeler.sim.hardware import Process
-from heeler.sim.news import Listing, News, Run, Sign
+from heeler.sim.news import Listing, News, Pace, Run, Sign
 from heeler.sim.seat import facts
 from heeler.sim.seat.sensors import Send, Timed
 
@@ -17,7 +20,6 @@ class Listings:
         self._controls, self._env, self._send = controls, controls.env, send
         self._waiting: dict[object, tuple[float, Listing | Run]] = {}
         self._listed: dict[str, Listing] = {}
-        self._large: set[str] = set()  # the jobs of several nodes
         self._saved: dict[str, float] = {}  # each job's last checkpoint that has been reported
         self._watched: Collection[str] = ()
         self._followed: dict[str, str] = {}  # a watched node of each job that has one
@@ -36,6 +38,8 @@ class Listings:
                 self._note(news)
             case Sign() if run := self._controls.run_on(news.node):
                 self._report(run.job)
+            case Pace():
+                self._report(news.run.job)
 
     def watch(self, nodes: Collection[str]) -> None:
         self._watched = nodes
@@ -54,16 +58,10 @@ class Listings:
                 self._listed[news.node] = news
                 said.append((time, facts.node(news)))
         self._post(sorted(said, key=lambda timed: timed[0]), "scheduler")
-        for job in sorted(self._large):
-            self._report(job)
 
     def _note(self, run: Run) -> None:
-        if run.ended is not None:
-            self._large.discard(run.job)
-            if not self._controls.has_ended(run.job):
-                self._report(run.job)
-        elif len(run.nodes) > 1:
-            self._large.add(run.job)
+        if run.ended is not None and not self._controls.has_ended(run.job):
+            self._report(run.job)
         if len(self._waiting) >= _MOST or any(node in self._watched for node in run.nodes):
             self._hurry()
 

@@ -26,7 +26,7 @@ class Seat:
     def __init__(
         self, controls: Controls, policy: Policy, witness: Callable[[Output], None] | None = None
     ) -> None:
-        """A `witness` sees all that the owner publishes. Only then is an audit trail written, which is slower."""
+        """A `witness` sees all that the owner publishes. Only then is there an audit trail."""
         self._env, self._witness = controls.env, witness
         self._policy = policy.model_copy(update={"mode": "auto"})
         self.owner = Owner(CLUSTER, State())
