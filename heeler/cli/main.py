@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from heeler import __version__
-from heeler.cli import afterwards, operating
+from heeler.cli import afterwards, operating, planning
 from heeler.errors import HeelerError
 
 _path = click.Path(path_type=Path, readable=False)
@@ -230,6 +230,14 @@ def doctor(**options: Any) -> None:
 
 
 for command in (*operating.COMMANDS, *afterwards.COMMANDS):
+heeler.add_command(afterwards.audit)
+heeler.add_command(afterwards.replay)
+heeler.add_command(afterwards.review)
+heeler.add_command(afterwards.report)
+heeler.add_command(afterwards.shadow)
+heeler.add_command(planning.backtest)
+heeler.add_command(planning.spares)
+for command in operating.COMMANDS:
     heeler.add_command(command)
 
 

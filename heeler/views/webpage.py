@@ -1,6 +1,6 @@
 """A paper as one HTML file, which runs nothing and fetches nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from html import escape
 
 from heeler.views.paper import Block, Facts, Heading, Lines, Paper, Table
@@ -30,9 +30,11 @@ pre { white-space: pre-wrap; overflow-wrap: anywhere }
 _SHORT = 20  # characters, such as a time or an id, that read badly on two lines
 
 
-def webpage(paper: Paper) -> str:
-    title = escape(paper.title)
-    body = "\n".join(map(_block, paper.blocks))
+def webpage(paper: Paper, figures: Mapping[str, str] | None = None) -> str:
+    """`figures` are Heeler's own markup, each by the heading that it goes under."""
+    title, under = escape(paper.title), figures or {}
+    blocks = (_block(b) + (under.get(b.text, "") if isinstance(b, Heading) else "") for b in paper.blocks)
+    body = "\n".join(blocks)
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'

@@ -21,17 +21,17 @@ _WARNINGS = frozenset(("xid92", "pcie_errors", "port_flaps"))
 class Settings:
     """As `python -m benchmarks.runbook` found them, on the tuning seeds of every world."""
 
-    reset_first: bool = True
-    validate: bool = True
-    strikes: int = 2  # this many failures of a node in two weeks send it for repair
-    probation: float = 6 * HOUR
-    warnings: float = 2  # this many on a node in a day drain it
+    reset_first: bool = False
+    validate: bool = False
+    strikes: int = 3  # this many failures of a node in two weeks send it for repair
+    probation: float = 7 * DAY
+    warnings: float = 3  # this many on a node in a day drain it
     warned_when: When = "at_checkpoint"
-    warned_remedy: Remedy = "diagnose"
-    large: int = 8  # a job of fewer nodes is left to finish, unless its node is dead
-    slow_by: float = 0.05
+    warned_remedy: Remedy = "reboot"
+    large: int = 16  # a job of fewer nodes is left to finish, unless its node is dead
+    slow_by: float = 0.03
     slow_for: float = HOUR
-    cap: bool = False  # a node that is throttling
+    cap: bool = True  # a node that is throttling
     narrow: str = "restrict"  # or `repair`, or `leave`
 
 

@@ -1,0 +1,76 @@
+"""The standings, for a person: a table for each world, and plots to go with them on a page."""
+
+from collections.abc import Iterator
+
+from heeler.sim import plots
+from heeler.sim.standings import Estimate, Standing, Standings
+from heeler.sim.worlds import TEST_SEEDS
+from heeler.topology.wording import usd
+from heeler.views.paper import Block, Heading, Paper, Text, note, table
+from heeler.views.webpage import webpage
+
+_COLUMNS = (
+    "Policy | >Lost | >Scheduler | >CFO | >Operator | >Goodput | >Needless drains | >Heeler saves (95%)"
+)
+
+
+def paper(standings: Standings) -> Paper:
+    seeds = standings.seeds
+    kind = "test" if seeds[0] in TEST_SEEDS else "tuning"
+    runs = f"the mean of {len(seeds)} {kind} seeds" if len(seeds) > 1 else f"one {kind} seed"
+    blocks: list[Block] = [Text(text=f"{standings.gpus:,} GPUs for {standings.days:.3g} days; {runs}.")]
+    for standing in _shown(standings):
+        blocks += [Heading(text=_heading(standing)), table(_COLUMNS, _rows(standing))]
+    caveat = (
+        "The fleet is simulated. Each policy meets the same faults, so intervals are paired by seed; they "
+        "cover chance, and not the simulator's assumptions. The two models follow their projects' documented "
+        "policies, and are not those programs. The clairvoyant knows the future."
+    )
+    return Paper(title="Backtest", blocks=(*blocks, note(caveat)))
+
+
+def page(standings: Standings) -> str:
+    return webpage(paper(standings), {_heading(one): "\n".join(_plots(one)) for one in _shown(standings)})
+
+
+def _shown(standings: Standings) -> list[Standing]:
+    return [*standings.worlds, *[standings.overall] * (len(standings.worlds) > 1)]
+
+
+def _heading(standing: Standing) -> str:
+    return f"{standing.name}: {standing.about}"
+
+
+def _rows(standing: Standing) -> Iterator[list[str]]:
+    for name, showing in standing.policies.items():
+        dollars = map(usd, [showing.loss_usd.mean, *showing.by_ledger.values()])
+        saved = _share(standing.saving[name].share) if name in standing.saving else ""
+        yield [name, *dollars, f"{showing.goodput.mean:.2%}", f"{showing.needless_drains.mean:.1f}", saved]
+
+
+def _share(share: Estimate) -> str:
+    if share.low is None or share.high is None:
+        return f"{share.mean:.1%}"
+    return f"{share.mean:.1%} ({100 * share.low:.1f} to {100 * share.high:.1f})"
+
+
+def _plots(standing: Standing) -> Iterator[str]:
+    ledgers = {name: showing.by_ledger for name, showing in standing.policies.items()}
+    yield plots.stacks("Dollars lost, by ledger", ledgers, _thousands)
+    if saving := standing.saving:
+        shares = {name: one.share for name, one in saving.items()}
+        yield plots.intervals("Heeler's saving on each", shares, lambda x: f"{100 * x:g}%")
+        gains = {name: one.goodput for name, one in saving.items()}
+        yield plots.intervals("Heeler's gain in goodput, in points", gains, lambda x: f"{100 * x:g}")
+        drains = {name: one.needless_drains for name, one in saving.items()}
+        yield plots.intervals("Needless drains that Heeler avoids", drains, lambda x: f"{x:g}")
+
+
+def _thousands(dollars: float) -> str:
+    return (
+        f"${dollars / 1e6:g}M"
+        if dollars >= 1e6
+        else f"${dollars / 1e3:g}k"
+        if dollars >= 1e3
+        else usd(dollars)
+    )
