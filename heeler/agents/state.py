@@ -105,12 +105,6 @@ class Table(MutableMapping[str, M], Generic[M]):
     def __len__(self) -> int:
         return len(self._rows)
 
-    def items(self) -> ItemsView[str, M]:
-        return self._rows.items()
-
-    def values(self) -> ValuesView[M]:
-        return self._rows.values()
-
     def load(self, key: str, value: str) -> None:
         self._rows[key], self._grown = self._model.model_validate_json(value), True
 

@@ -229,15 +229,7 @@ def doctor(**options: Any) -> None:
     doctor(**options)
 
 
-for command in (*operating.COMMANDS, *afterwards.COMMANDS):
-heeler.add_command(afterwards.audit)
-heeler.add_command(afterwards.replay)
-heeler.add_command(afterwards.review)
-heeler.add_command(afterwards.report)
-heeler.add_command(afterwards.shadow)
-heeler.add_command(planning.backtest)
-heeler.add_command(planning.spares)
-for command in operating.COMMANDS:
+for command in (*operating.COMMANDS, *afterwards.COMMANDS, planning.backtest, planning.spares):
     heeler.add_command(command)
 
 
