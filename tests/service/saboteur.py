@@ -1,0 +1,45 @@
+"""Runs a connector's command, and kills the service that asked for it just before and just after, once each."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+EFFECTS = {
+    "state=drain": "drain",
+    "requeue": "requeue",
+    "starttime=now+2": "hasten",
+    "evidence": "evidence",
+    "reboot": "reboot",
+    "validate": "validate",
+    "AvailableFeatures=heeler_probation": "probation",
+    "state=resume": "resume",
+}
+
+
+def strike(point):
+    if not (struck := Path(f"struck-{point}")).exists():
+        struck.touch()
+        os.kill(os.getppid(), signal.SIGKILL)
+        sys.exit(1)
+
+
+def main(command):
+    effect = next((EFFECTS[word] for word in command if word in EFFECTS), None)
+    if effect is None:
+        os.execvp(command[0], command)
+    strike(f"before-{effect}")
+    status = subprocess.call(command)
+    with Path("effects").open("a") as effects:
+        effects.write(f"{effect}\n")
+    deadline = time.monotonic() + 60
+    while effect == "reboot" and not Path("booted").exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    strike(f"after-{effect}")
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
