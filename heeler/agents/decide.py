@@ -128,7 +128,9 @@ def _plan(
     gate = Gate(brief.incidents[0], brief.nodes, brief.standing, budget, conduct)
     if (begun := gate.mandate.begun) and _stands(begun, brief, gate, treated):
         going = gate.going_on(begun.decision.options[0], gate.mandate)
-        plan = _ruled(brief, gate, going, begun.decision, begun.steps, begun.jobs)
+        hourly = round(waiting(brief.situation, conduct.policy), 2)  # it falls once the work has left
+        decision = begun.decision.model_copy(update={"waiting_usd_per_hour": hourly})
+        plan = _ruled(brief, gate, going, decision, begun.steps, begun.jobs)
         return plan, Placement(begun.decision.spares, found=True)
 
     situation, tallies = outlook.of(

@@ -170,6 +170,8 @@ def _is_news(old: Incident, new: Incident) -> bool:
     prices = [(before.total_usd, after.total_usd)]
     if new.approval and new.approval.answer is None:  # an approval is of the price that was shown
         prices.append((before.own_usd, after.own_usd))
+    if new.action_state == "running":  # its options keep the prices that it began with
+        prices.append((old.decision.waiting_usd_per_hour, new.decision.waiting_usd_per_hour))
     return _substance(old) != _substance(new) or any(abs(b - a) > _REPRICED * a for a, b in prices)
 
 

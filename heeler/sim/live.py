@@ -18,7 +18,7 @@ from heeler.topology.schedule import Run
 POLICY: dict[str, Any] = {"mode": "approve", "execution": {"soak": "2s"}}
 
 # In seconds.
-_FAULT_AFTER = 8
+_FAULT_AFTER = 12
 _REPORT_EVERY = 600
 _STEP_TAKES = 0.5
 
@@ -42,11 +42,12 @@ class LiveFleet:
 
     async def run(self) -> None:
         await self._runtime.consult(self._take_over)
+        await self._emit(self._routine)
         await asyncio.sleep(_FAULT_AFTER)
         await self._emit(self._fault)
         while True:
             await asyncio.sleep(_REPORT_EVERY)
-            await self._emit(lambda now: [*self._listing(now), *(_scrape(now, n) for n in self._nodes)])
+            await self._emit(self._routine)
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
         await asyncio.sleep(_STEP_TAKES)
@@ -68,6 +69,11 @@ class LiveFleet:
         self._runs = {run.job.id: run for run in owner.fleet.schedule.running(datetime.now(UTC))}
         self._held = {job: list(run.nodes) for job, run in self._runs.items()}
         self._sick = {case.incident.cause.component.node for case in owner.state.cases.values()}
+
+    def _routine(self, now: datetime) -> list[Emission]:
+        """What the scheduler and the exporters say when nothing is new."""
+        fields = {"GPU_TEMP": [60] * render.GPUS, "CLOCKS_EVENT_REASONS": [0] * render.GPUS}
+        return [*self._listing(now), *(Emission(now, render.dcgm_page(now, n, fields)) for n in self._nodes)]
 
     def _fault(self, now: datetime) -> list[Emission]:
         """It strikes the second largest job, since the largest has had its share."""
@@ -126,8 +132,3 @@ class LiveFleet:
     async def _emit(self, happening: Callable[[datetime], list[Emission]]) -> None:
         now = datetime.now(UTC)
         await self._runtime.accept(delivery(self._runtime.cluster, list(map(read, happening(now))), now))
-
-
-def _scrape(now: datetime, node: str) -> Emission:
-    fields = {"GPU_TEMP": [60] * render.GPUS, "XID_ERRORS": [0] * render.GPUS}
-    return Emission(now, render.dcgm_page(now, node, fields))

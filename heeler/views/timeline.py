@@ -21,7 +21,7 @@ _STATES = {
 
 class Moment(Model):
     time: Time
-    kind: str  # `symptom`, `cause`, `blast`, `plan`, `answer`, `action` or `status`
+    kind: str  # `symptom`, `cause`, `blast`, `plan`, `answer`, `action`, `step` or `status`
     text: str
     detail: str = ""
 
@@ -74,7 +74,10 @@ def _conduct(before: Incident | None, after: Incident) -> Iterator[Moment]:
         before is None or (before.action_state, before.action_detail) != (state, after.action_detail)
     ):
         text = _STATES.get(state, state.replace("_", " ").capitalize())
-        yield Moment(time=time, kind="action", text=text, detail=after.action_detail)
+        if state == "running":
+            yield Moment(time=time, kind="step", text=after.action_detail)
+        else:
+            yield Moment(time=time, kind="action", text=text, detail=after.action_detail)
     if after.status != (before.status if before else "open"):
         text = "Reopened" if after.status == "open" else after.status.capitalize()
         detail = f"It is part of {after.merged_into}." if after.merged_into else decision.why

@@ -15,6 +15,8 @@ from heeler.topology.roster import Machine
 Health = Literal["treating", "faulty", "suspect", "out", "affected", "quiet", "unknown", "spare", "well"]
 HEALTHS: tuple[Health, ...] = get_args(Health)  # the first that fits a node is the one shown
 
+_FELT = 0.03  # of a blast radius's worth; what costs less is only a risk, and leaves its nodes well
+
 
 class Source(Model):
     name: str
@@ -49,7 +51,7 @@ class Survey(NamedTuple):
 def survey(owner: Owner, now: datetime) -> Survey:
     fleet, policy, state = owner.fleet, owner.policy, owner.state
     incidents = [case.incident for case in state.cases.values() if case.incident.status == "open"]
-    troubled = _troubled(incidents)
+    troubled = _troubled(incidents, policy.prices.gpu_hour)
     sick = {node for node, health in troubled.items() if health != "affected"}
     troubled |= {node: "treating" for node, chart in state.charts.items() if chart.closed}
     sources, fresh = _coverage(owner, now)
@@ -57,7 +59,7 @@ def survey(owner: Owner, now: datetime) -> Survey:
     machines += [Machine(node) for node in {*troubled, *fresh} if node not in fleet.roster]
     health = {m.name: _health(m, troubled.get(m.name), fresh.get(m.name)) for m in machines}
     gpus = {node: fleet.gpus(node, policy.jobs.gpus_per_node) for node in health}
-    idle = sum(gpus[node] for node in health.keys() - sick if health[node] in ("out", "treating"))
+    idle = [m for m in machines if m.name not in sick and health[m.name] in ("out", "treating")]
     promised = {spare for incident in incidents for spare in incident.decision.spares}
     spares = {m.name for m in machines if _is_spare(m) and health[m.name] in ("spare", "quiet", "unknown")}
     standing = Standing(
@@ -66,7 +68,7 @@ def survey(owner: Owner, now: datetime) -> Survey:
         nodes=len(machines),
         gpus=sum(gpus.values()),
         health=dict.fromkeys(HEALTHS, 0) | Counter(health.values()),
-        idle_usd_per_hour=round(idle * policy.prices.gpu_hour, 2),
+        idle_usd_per_hour=round(sum(gpus[m.name] * policy.prices.of(m.model) for m in idle), 2),
         budget=Budget(Conduct(state, fleet, policy, now)).use,
         spares=Spares(free=len(spares - promised), promised=len(spares & promised)),
         sources=sources,
@@ -74,10 +76,11 @@ def survey(owner: Owner, now: datetime) -> Survey:
     return Survey(standing, in_racks(machines), health)
 
 
-def _troubled(incidents: list[Incident]) -> dict[str, Health]:
+def _troubled(incidents: list[Incident], gpu_hour: float) -> dict[str, Health]:
     troubled: dict[str, Health] = {}
     for incident in incidents:
-        troubled |= dict.fromkeys(incident.blast_radius.nodes, "affected")
+        if incident.decision.waiting_usd_per_hour > _FELT * incident.blast_radius.gpus * gpu_hour:
+            troubled |= dict.fromkeys(incident.blast_radius.nodes, "affected")
     for incident in incidents:
         at_fault = filter(None, [incident.cause.component.node, *incident.decision.targets])
         troubled |= dict.fromkeys(at_fault, "suspect")

@@ -26,7 +26,7 @@ export function query(parameters) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-export const get = (route, parameters = {}) => call(route + query(parameters), { method: "GET" });
+export const get = (route, parameters = {}, patience) => call(route + query(parameters), {}, patience);
 export const post = (route, body) => call(route, { method: "POST", body: JSON.stringify(body) });
 
 /** Every page of a list, or as many as hold `most`. */
@@ -49,11 +49,11 @@ export function optional(promise) {
   });
 }
 
-async function call(url, request) {
+async function call(url, request, patience = PATIENCE_MS) {
   const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {};
   let response, body;
   try {
-    response = await fetch(url, { ...request, headers, signal: AbortSignal.timeout(PATIENCE_MS) });
+    response = await fetch(url, { ...request, headers, signal: AbortSignal.timeout(patience) });
     body = await response.json();
   } catch {
     throw new Lost("Heeler does not answer");

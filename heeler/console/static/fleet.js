@@ -10,7 +10,7 @@ export const HEALTHS = {
   faulty: "Faulty",
   treating: "Being treated",
   suspect: "Suspect",
-  affected: "In a blast radius",
+  affected: "Stopped or slowed by another",
   out: "Out of service",
   quiet: "Gone quiet",
   unknown: "Never heard from",
@@ -61,7 +61,7 @@ function fleetFigures({ spares, sources }) {
   const quiet = sources.filter((source) => source.quiet).map((source) => source.name);
   return [
     figure("Spares free", number(spares.free), `${number(spares.promised)} more promised to plans`),
-    figure("Quiet sources", number(quiet.length), quiet.join(", ") || `of ${number(sources.length)}`, { tone: quiet.length > 0 && "ask" }),
+    figure("Quiet sources", number(quiet.length), quiet.join(", ") || `of the ${number(sources.length)} that poll`, { tone: quiet.length > 0 && "ask" }),
   ];
 }
 

@@ -60,13 +60,16 @@ function figures({ status, cause, blast_radius: blast, decision, opened_at }, te
 function plan(incident, visit) {
   const { decision, action_detail, status } = incident;
   return [
-    h("p.lead", decision.summary),
+    status === "open" && !isAsking(incident) && h("p.lead", decision.summary),
     h("p", decision.why),
     action_detail && !isAsking(incident) && h("p.progress", { "data-key": "progress" }, standing(incident), action_detail),
-    status === "open" && options(incident, visit),
-    decision.assumptions.length > 0 &&
-      h("details", { "data-key": "assumptions" }, h("summary", counted(decision.assumptions.length, "assumption")), h("ul", decision.assumptions.map((text) => h("li", text)))),
+    status === "open" && [options(incident, visit), assumptions(decision.assumptions)],
   ];
+}
+
+function assumptions(made) {
+  const list = h("ul", made.map((text) => h("li", text)));
+  return made.length > 0 && h("details", { "data-key": "assumptions" }, h("summary", counted(made.length, "assumption")), list);
 }
 
 function timeline(moments) {
@@ -87,7 +90,7 @@ function evidence(symptoms) {
       h("td.what", h("b", capital(spaced(one.fault))), h("code", one.text)),
       h("td", one.sources.join(", ")),
       h("td.number", number(one.count)),
-      h("td.number", number(one.nodes)));
+      h("td.number", one.nodes > 0 && number(one.nodes)));
   return table(["Symptom, and its first line", "Seen by", ">Times", ">Nodes"], symptoms.map(row));
 }
 

@@ -12,11 +12,12 @@ import * as incidents from "./incidents.js";
 import { shortcuts } from "./keys.js";
 import * as node from "./node.js";
 import { report, review } from "./papers.js";
-import { heading, refusal } from "./parts.js";
+import { empty, heading, refusal } from "./parts.js";
 import { signIn } from "./signin.js";
 import { capital, clock } from "./words.js";
 
 const EVERY_MS = 2000;
+const SLOW_MS = 300;
 const ROUTES = [
   [/^(?:racks\/(.+))?$/, fleet, ""],
   [/^incidents$/, incidents, "incidents"],
@@ -84,7 +85,7 @@ function show(elements) {
 }
 
 function showLink(error) {
-  const age = freshAt ? ` This is how things stood at ${clock(freshAt)} UTC.` : "";
+  const age = memory.shown && freshAt ? ` This is how things stood at ${clock(freshAt)} UTC.` : "";
   patch(link, error && h("p", h("b", `${error.message}.`), `${age} Trying again.`));
   document.body.classList.toggle("stale", Boolean(error));
 }
@@ -122,7 +123,9 @@ function signOut() {
 }
 
 function arrive() {
-  memory = {};
+  const mine = (memory = {});
+  // The page before must not pass for this one, however long this one takes.
+  setTimeout(() => mine === memory && !mine.shown && main.replaceChildren(empty("Loading…")), SLOW_MS);
   refresh();
 }
 
@@ -138,4 +141,4 @@ addEventListener("hashchange", arrive);
 addEventListener("keydown", shortcuts);
 // Someone who has gone to fetch a token comes back to the form as they left it.
 addEventListener("visibilitychange", () => document.hidden || main.querySelector(".signin") || refresh());
-refresh();
+arrive();

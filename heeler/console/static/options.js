@@ -7,6 +7,7 @@ import { counted, option as named, usd } from "./words.js";
 
 const LEDGERS = { scheduler: "Job progress lost", cfo: "Idle hardware and parts", operator: "Labour" };
 const IN_SIGHT = 5;
+const WIDEST = 50; // times the plan's own bar; a dearer one runs off the scale, or it would flatten the rest
 
 export function options(incident, visit) {
   const every = incident.decision.options;
@@ -15,7 +16,8 @@ export function options(incident, visit) {
   const leaders = allowed.filter((option) => option === allowed.find(({ when }) => when === option.when));
   const picked = new Set([...new Set([...leaders, ...allowed])].slice(0, IN_SIGHT));
   const [first, rest] = [true, false].map((wanted) => every.filter((option) => picked.has(option) === wanted));
-  const scale = Math.max(...first.map((option) => option.total_usd), 1);
+  const totals = first.map((option) => option.total_usd);
+  const scale = Math.max(...totals.filter((total) => total <= WIDEST * (totals[0] || Infinity)), 1);
   const choose = visit.mayAnswer && isAsking(incident) && ((option) => ask(incident, true, visit, option));
   const bars = (some) => h("ol.options", some.map((option) => bar(option, option === every[0], scale, choose)));
   return h(".choices", { "data-key": "options" },

@@ -1,23 +1,28 @@
 // An incident's review and the month's report. The service writes them as blocks of plain text.
 
-import { get, path, query } from "./api.js";
+import { get, optional, path, query, Refused } from "./api.js";
 import { h } from "./dom.js";
-import { facts, heading, incidentLink, table } from "./parts.js";
+import { facts, figure, heading, incidentLink, refusal, table } from "./parts.js";
 
 const MONTHS = 12;
 const REPORT_KEEPS_MS = 60_000; // the service reads a month of its trail to write one
+const WRITING_MS = 600_000;
 const INCIDENT_ID = /^inc-\w+$/;
+const SHARE = /^(100|\d?\d)(\.\d+)?%$/;
+
+const written = (route, month) => get(route, { month, format: "paper" }, WRITING_MS);
 
 export const review = {
   async load({ name, memory }) {
     const route = path`v1/incidents/${name}`;
     const { sequence } = await get(route);
-    if (memory.sequence !== sequence) memory.paper = await get(`${route}/review`, { format: "paper" });
+    if (memory.sequence !== sequence) memory.paper = await written(`${route}/review`);
     memory.sequence = sequence;
     return memory.paper;
   },
   view: (paper, { name }) => [
-    heading(paper.title, h("a.button.last", { href: path`#/incidents/${name}` }, "Back to the incident")),
+    heading("Review", h("a.button.last", { href: path`#/incidents/${name}` }, "Back to the incident")),
+    h("p.subtitle", paper.title),
     sections(paper),
   ],
 };
@@ -25,12 +30,21 @@ export const review = {
 export const report = {
   async load({ tenant, session, parameters: { month }, memory }) {
     if (!memory.paper || Date.now() - memory.at > REPORT_KEEPS_MS) {
-      memory.paper = await get(tenant ? path`v1/report/tenants/${session.name}` : "v1/report", { month, format: "paper" });
+      memory.paper = await optional(written(tenant ? path`v1/report/tenants/${session.name}` : "v1/report", month));
       memory.at = Date.now();
     }
     return memory.paper;
   },
-  view: (paper, { parameters }) => [heading(paper.title, months(parameters.month)), sections(paper)],
+  view(paper, { parameters }) {
+    if (paper instanceof Refused) return [heading("Report", months(parameters.month)), h("section.card", refusal(paper))];
+    const { title, blocks } = paper;
+    const headline = blocks[0]?.type === "facts" ? blocks[0].rows : [];
+    return [
+      heading(title, months(parameters.month)),
+      h(".figures.paper", headline.map(([label, value]) => figure(label, value))),
+      sections({ blocks: blocks.slice(headline.length ? 1 : 0) }),
+    ];
+  },
 };
 
 function months(chosen) {
@@ -56,8 +70,7 @@ function sections({ blocks }) {
 }
 
 function block({ type, text, rows, columns, numeric, lines }) {
-  const linked = (value) => (INCIDENT_ID.test(value) ? incidentLink(value) : value);
-  const row = (cells) => h("tr", cells.map((value, place) => h("td", { class: numeric[place] && "number" }, linked(value))));
+  const row = (cells) => h("tr", cells.map((value, place) => h("td", { class: numeric[place] && "number" }, entry(value))));
   switch (type) {
     case "heading": return h("h2", text);
     case "note": return h("p.note", text);
@@ -66,4 +79,9 @@ function block({ type, text, rows, columns, numeric, lines }) {
     case "table": return table(columns.map((name, place) => (numeric[place] ? ">" : "") + name), rows.map(row));
     default: return h("p", text);
   }
+}
+
+function entry(value) {
+  if (SHARE.test(value)) return [h(".track.share", h(".fill", { style: { width: value } })), h("span", value)];
+  return INCIDENT_ID.test(value) ? incidentLink(value) : value;
 }

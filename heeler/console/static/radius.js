@@ -32,7 +32,7 @@ export function radius({ spines, pods, racks_left_out, gpus, nics, placed }, { c
 }
 
 function pod({ leaves, racks }) {
-  return h(".pod", { class: leaves.length > 0 && "cabled" }, row("Leaves", leaves), h(".racks", racks.map(cabinet)));
+  return h(".pod", { class: leaves.length > 0 && "cabled" }, row(leaves.length > 1 ? "Leaves" : "Leaf", leaves), h(".racks", racks.map(cabinet)));
 }
 
 function cabinet({ name, part, nodes }) {

@@ -1,0 +1,135 @@
+"""Time the console on a large fleet with a long past; docs/console.md gives the method and the figures."""
+
+import argparse
+import statistics
+import tempfile
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from random import Random
+from time import process_time
+
+from heeler.events.incidents import Incident
+from heeler.policies.policy import load_policy
+from heeler.sim import render
+from heeler.sim.night import Emission
+from heeler.sim.play import play
+from heeler.streams.embedded import Embedded
+from heeler.streams.log import Log
+from heeler.streams.topics import Topic
+from heeler.views.database import Views
+from tests.console.browser import chromium
+from tests.needs import until
+from tests.service.process import Service
+
+JOB = 64  # nodes, but for one job that has half of the fleet
+FAULTS = 40
+REPEATS = 21
+# From a change of address until the frame after the one that shows the page.
+SHOWN = """
+const [address, sign, done] = arguments, began = performance.now();
+location.hash = address;
+const look = () => document.querySelector(sign)
+  ? requestAnimationFrame(() => done(performance.now() - began)) : requestAnimationFrame(look);
+look();
+"""
+
+
+def fleet(nodes: list[str], start: datetime) -> list[Emission]:
+    half, random = len(nodes) // 2, Random(0)
+    jobs = [nodes[:half], *(nodes[first : first + JOB] for first in range(half, len(nodes) - JOB, JOB))]
+    busy = {node for job in jobs for node in job}
+    texts = [
+        "node,rack\n" + "".join(f"{node},R{number // 4}\n" for number, node in enumerate(nodes)),
+        render.topology_conf(nodes, 32),
+        "".join(
+            render.slurm_node(n, *(("ALLOCATED", "h100") if n in busy else ("IDLE", "spare"))) for n in nodes
+        ),
+        "".join(render.slurm_job(start, str(n), on, 5, 50, "", f"t{n % 20}") for n, on in enumerate(jobs, 1)),
+        *(render.dcgm_page(start, node, {"CLOCKS_EVENT_REASONS": [0] * render.GPUS}) for node in nodes),
+    ]
+    sick = [nodes[7], *random.sample(nodes[half:], FAULTS - 1)]
+    times = (start + timedelta(seconds=40 * number) for number in range(1, FAULTS + 1))
+    faults = (Emission(at, render.xid(at, node, 0, 79, "gone")) for at, node in zip(times, sick, strict=True))
+    return [*(Emission(start, text) for text in texts), *faults]
+
+
+def build(folder: Path, nodes: list[str], incidents: int) -> None:
+    """The open incidents come through the pipeline. The past ones are copies of one, each on its own node."""
+    now = datetime.now(UTC)
+    start = now - timedelta(minutes=28)
+    with closing(Log(folder)) as log:
+        play(fleet(nodes, start), Embedded(log, "default", load_policy({"mode": "approve"}), start), now)
+        model = Incident.model_validate_json(
+            log.read(Topic.INCIDENTS, log.end(Topic.INCIDENTS) - 1, 1)[0].value
+        )
+        assert model.blast_radius.node_count == JOB
+        past = model.model_copy(update={"status": "resolved", "action": None, "approval": None})
+        text, node = past.model_dump_json(), past.cause.component.node
+        with log.transaction():
+            for number in range(incidents - FAULTS):
+                copy = text.replace(past.id, f"inc-{number:010x}").replace(node, nodes[number % len(nodes)])
+                log.append(Topic.INCIDENTS, str(number), Incident.model_validate_json(copy))
+        began, position = process_time(), 0
+        with closing(Views(folder / "views.sqlite", log.id)) as views:
+            while batch := log.read(Topic.INCIDENTS, position, 500):
+                position = batch[-1].offset + 1
+                views.fold(Topic.INCIDENTS, [(one.offset, one.value) for one in batch], position)
+        size = (folder / "views.sqlite").stat().st_size / 2**20
+        print(f"views built in {process_time() - began:.0f} s of CPU; {size:.0f} MiB")
+
+
+def show(what: str, milliseconds: list[float]) -> None:
+    print(f"{what:58} median {statistics.median(milliseconds):6.0f} ms, slowest {max(milliseconds):6.0f} ms")
+
+
+def measure(service: Service, node: str) -> None:
+    print(until(lambda: (glance := service.http.get("/v1/fleet").json())["asking"] and glance))
+    asking = service.http.get("/v1/summaries?asking=true").json()["summaries"]
+    widest = max(asking, key=lambda one: one["gpus"])["id"]
+    for path in (
+        "/v1/fleet",
+        "/v1/racks?limit=1000&nodes=false",
+        "/v1/summaries?order=newest&limit=50",
+        "/v1/summaries?order=newest&limit=50&from=50000",
+        "/v1/summaries?order=newest&limit=50&status=open",
+        "/v1/summaries?order=newest&limit=50&q=no-such-word",
+        f"/v1/summaries?order=newest&node={node}",
+        f"/v1/nodes/{node}",
+        f"/v1/incidents/{widest}/radius",
+        "/metrics",
+    ):
+        answers = [service.http.get(path).raise_for_status() for _ in range(REPEATS)]
+        show(path, [answer.elapsed.total_seconds() * 1000 for answer in answers])
+    pages = {
+        "#/": ".tiles, .racks",
+        "#/incidents": "tbody",
+        "#/incidents?q=no-such-word": "[role=search]",
+        f"#/incidents/{widest}": ".fabric",
+        f"#/nodes/{node}": ".facts",
+        "#/approvals": ".approval",
+    }
+    with chromium() as browser:
+        browser.open(service.url)
+        for address, sign in pages.items():
+            times = []
+            for _ in range(REPEATS // 3):
+                browser.run("location.hash = '#/nowhere'")
+                browser.sees("no such page")
+                times.append(browser.driver.execute_async_script(SHOWN, address, sign))
+            show(f"page {address}", times)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=16_384)
+    parser.add_argument("--incidents", type=int, default=100_000)
+    parser.add_argument("--data-dir", type=Path, help="keep the fleet here, and use it again if it is there")
+    arguments = parser.parse_args()
+    names = [f"gpu{number:05}" for number in range(1, arguments.nodes + 1)]
+    with tempfile.TemporaryDirectory() as scratch:
+        data = arguments.data_dir or Path(scratch)
+        if not (data / "log.sqlite").exists():
+            build(data, names, arguments.incidents)
+        with Service("--data-dir", data, "--mode", "approve") as running:
+            measure(running, names[7])
