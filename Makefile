@@ -31,6 +31,7 @@ chaos: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.topology
+	$(BIN)/python -m benchmarks.console
 
 schemas: $(READY)
 	$(BIN)/python -m tools.schemas
