@@ -7,8 +7,7 @@ import click
 
 from heeler.events.audit import AuditRecord
 from heeler.policies.policy import load_policy
-from heeler.sim.seat.seat import Seat
-from heeler.sim.simulation import Simulation
+from heeler.sim.trials import simulate
 from heeler.sim.worlds import WORLDS, World
 from heeler.views.monthly import fleet_report
 from heeler.views.past.history import History
@@ -35,9 +34,8 @@ class Pair(NamedTuple):
 
 def compare(world: World, seed: int) -> dict[str, Pair]:
     """In dollars, by kind and in `all`. The simulator's charge for outages after the month is left out."""
-    simulation, outputs = Simulation(world, seed), []
-    simulation.listeners.append(Seat(simulation.controls, load_policy(), outputs.append).hear)
-    accounts = simulation.run()
+    outputs = []
+    accounts = simulate(world, seed, "heeler", load_policy(), witness=outputs.append)
     report = fleet_report(History(one for one in outputs if isinstance(one, AuditRecord)))
     usd = {one.name: one.total_usd for one in report.by_kind}
     pairs = {
@@ -61,7 +59,10 @@ def main(world: str, nodes: int, reporting: float | None, seeds: tuple[int, ...]
     for seed in seeds:
         months.append(compare(chosen, seed))
         _show(f"seed {seed}", months[-1])
-    _show("in all", {kind: Pair(*map(sum, zip(*(one[kind] for one in months), strict=True))) for kind in months[0]})
+    _show(
+        "in all",
+        {kind: Pair(*map(sum, zip(*(one[kind] for one in months), strict=True))) for kind in months[0]},
+    )
 
 
 def _show(name: str, pairs: dict[str, Pair]) -> None:
