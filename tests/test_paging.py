@@ -14,8 +14,10 @@ from heeler.connectors.alertmanager import AlertmanagerSettings, Pager
 from heeler.errors import HeelerError
 from heeler.sources.document import Limits
 from tests.collect.rig import running, serving
+from tests.conftest import QUICK
 from tests.desk import Desk, asking, in_background, incident
 from tests.needs import need, until
+from tests.plans.site import acting
 from tests.scene import at, read
 from tools.kafka import free_ports
 
@@ -141,6 +143,15 @@ def test_its_own_alerts_are_no_evidence_when_they_are_routed_back(alertmanager):
         [],
     )
     assert read(body.replace(b"HeelerIncident", b"GpuHot")).observations
+
+
+def test_the_service_pages_for_a_question_that_has_no_answer_until_the_incident_closes(alertmanager, heeler):
+    settings = f'[approval]\nremind_after = "1s"\n[alertmanager]\nurl = "http://{alertmanager.address}"\n'
+    with acting(QUICK + settings, mode="approve") as site:
+        site.logs_xid("gpu1", 79)
+        alertmanager.holds(f"{site.incident(action_state='awaiting_approval')['id']} critical")
+        assert heeler("done", "gpu1", "--url", site.service.url).returncode == 0
+        alertmanager.holds()
 
 
 def test_a_check_tells_alertmanager_from_another_server(alertmanager):

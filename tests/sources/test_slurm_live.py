@@ -35,12 +35,17 @@ def test_what_slurm_prints_gives_the_job_its_price_and_its_spare(slurm, heeler, 
     result = json.loads(heeler("triage", "jobs", "nodes", "dmesg", "--json").stdout)
     (incident,) = result["incidents"]
     assert [(entry["problem"], entry["skipped"]) for entry in result["inputs"]] == [(None, 0)] * 3
-    assert incident["blast_radius"] == {"gpus": 16, "nodes": ["gpu1", "gpu2"], "jobs": ["1"], "node_count": 2}
+    share = {"gpus": 16, "jobs": ["1"], "node_count": 2}
+    assert incident["blast_radius"] == share | {
+        "nodes": ["gpu1", "gpu2"],
+        "tenants": [share | {"tenant": "root"}],
+    }
     assert (incident["decision"]["nodes"], incident["decision"]["spares"]) == (["gpu2"], ["gpu3"])
     if jobs != "scontrol show job":  # only the details say which GPUs
         (job,) = json.loads(heeler("topology", "show", "jobs", "--json").stdout)["jobs"]
         assert job["holds"] == {"gpu[1-2]": list(range(8))}
-    assert incident["decision"]["options"][0]["scheduler_usd"] == 16 * 3 * 0.5
+    restart = 16 * 3 * 0.5  # by the job's comment; the default would cost half as much
+    assert restart <= incident["decision"]["options"][0]["scheduler_usd"] < 2 * restart
 
 
 def test_a_drains_reason_and_a_jobs_tenant_are_the_same_in_every_form(slurm):

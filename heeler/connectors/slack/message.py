@@ -29,7 +29,9 @@ def render(incident: Incident, asker: str | None, answerable: bool) -> dict[str,
     """`asker` is the incident whose message asks about this one's plan, where that awaits an answer."""
     title, decision = named_incident(incident), incident.decision
     asks, state = asker == incident.id, _state(incident)
-    blocks = [{"type": "header", "text": _text(title, _HEADER)}, _section(decision.summary, state)]
+    # Once it is resolved there is nothing to do, and what is worth reading is how it ended.
+    gist = (decision.why if incident.status == "resolved" else "") or decision.summary
+    blocks = [{"type": "header", "text": _text(title, _HEADER)}, _section(gist, state)]
     if incident.status == "open":
         blocks += _case(incident)
     else:
@@ -42,7 +44,7 @@ def render(incident: Incident, asker: str | None, answerable: bool) -> dict[str,
             blocks.append(_buttons(incident, approval) if answerable else _section(f"Answer with: {command}"))
     footer = f"{incident.id}, revision {incident.revision}, cluster {incident.cluster}"
     blocks.append(_context(f"{footer}, since {incident.opened_at:%Y-%m-%d %H:%M} UTC"))
-    return {"text": escaped(f"{title}. {state} {decision.summary}", 1000), "blocks": blocks, "parse": "none"}
+    return {"text": escaped(f"{title}. {state} {gist}", 1000), "blocks": blocks, "parse": "none"}
 
 
 def reminder(incident: Incident, approvers: Sequence[str]) -> str:
