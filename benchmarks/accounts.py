@@ -1,5 +1,6 @@
 """Set the month's report beside the simulator's own accounts: python -m benchmarks.accounts --help."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,8 +43,9 @@ def compare(world: World, seed: int) -> dict[str, Pair]:
         use: Pair(sum(usd.get(kind, 0) for kind in kinds), accounts.gpu_hours[use] * world.gpu_hour)
         for use, kinds in KINDS.items()
     }
+    pairs["GPUs"] = _total(pairs.values())
     pairs["labour"] = Pair(report.losses.operator_usd, accounts.by_ledger["operator"])
-    return {**pairs, "all": Pair(report.losses.total_usd, sum(pair.true for pair in pairs.values()))}
+    return {**pairs, "all": Pair(report.losses.total_usd, pairs["GPUs"].true + pairs["labour"].true)}
 
 
 @click.command()
@@ -61,13 +63,19 @@ def main(world: str, nodes: int, reporting: float | None, seeds: tuple[int, ...]
         _show(f"seed {seed}", months[-1])
     _show(
         "in all",
-        {kind: Pair(*map(sum, zip(*(one[kind] for one in months), strict=True))) for kind in months[0]},
+        {kind: _total(one[kind] for one in months) for kind in months[0]},
     )
+
+
+def _total(pairs: Iterable[Pair]) -> Pair:
+    return Pair(*map(sum, zip(*pairs, strict=True)))
 
 
 def _show(name: str, pairs: dict[str, Pair]) -> None:
     cells = (f"{kind} {pair.reported:,.0f}/{pair.true:,.0f}" for kind, pair in pairs.items())
-    click.echo(f"{name}: {pairs['all'].error:+.1%}  {'  '.join(cells)}")
+    click.echo(
+        f"{name}: {pairs['GPUs'].error:+.1%}, or {pairs['all'].error:+.1%} with labour  {'  '.join(cells)}"
+    )
 
 
 if __name__ == "__main__":

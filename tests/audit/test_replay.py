@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from heeler.agents.state import State
 from heeler.errors import HeelerError
 from heeler.events.audit import AuditRecord
 from heeler.policies.policy import load_policy
-from heeler.streams.embedded import Embedded
+from heeler.streams.embedded import OWNER, Embedded
 from heeler.streams.export import Export
 from heeler.streams.log import Log
 from heeler.streams.replay import replay
@@ -16,6 +17,7 @@ from heeler.streams.topics import Topic
 from heeler.streams.trail import from_snapshot
 from heeler.streams.what_if import what_if
 from tests.audit.trails import exported, resealed
+from tests.floor import Floor
 from tests.scene import DAY, Live, Scene, at, cascade, nodes
 from tests.service.process import Service
 
@@ -142,3 +144,18 @@ def test_a_backup_is_restored_and_served_but_never_over_a_log(heeler, demo):
         served = {incident["id"] for incident in service.incidents()}
     assert served == {incident["id"] for incident in json.loads(heeler("demo", "--json").stdout)["incidents"]}
     assert heeler("replay", "new").stdout.startswith("No difference")
+
+
+def test_a_plan_that_was_carried_out_replays_and_is_restored_in_its_middle():
+    floor = Floor(mode="approve").job("900", nodes(1, 16)).xid("n03").run(60)
+    floor.answer()
+    midway = list(floor.run(600, until="reboot").said(AuditRecord))
+    tasks = dict(floor.owner.state.tasks)
+    assert not replay(floor.run(DAY).said(AuditRecord)).differing
+    with closing(Log(Path("data"))) as log:
+        restore(midway, log)
+        assert dict(State(log.rows(OWNER, "default")).tasks) == tasks
+        assert (
+            json.loads(log.read(Topic.OUTCOMES, log.end(Topic.OUTCOMES) - 1, 1)[0].value)["state"]
+            == "claimed"
+        )

@@ -1,14 +1,19 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
+from benchmarks.accounts import compare
 from heeler.errors import BadInput
 from heeler.events.audit import AuditRecord
 from heeler.events.facts import Hints
+from heeler.sim.worlds import WORLDS
 from heeler.views.markdown import markdown
 from heeler.views.monthly import fleet_report
 from heeler.views.past.history import History
+from heeler.views.review import review
+from heeler.views.shadow import shadow
 from heeler.views.statement import tenant_report
 from heeler.views.writeups import write_up
 from tests.audit.trails import exported, history, resealed
@@ -155,3 +160,24 @@ def test_a_tenant_sees_no_price_and_nothing_of_another(heeler, shared, format):
 def test_an_unknown_tenant_is_not_told_the_others(shared):
     with pytest.raises(BadInput, match=r"^no job of the tenant 'visoin' ran in 2026-03$"):
         tenant_report(history(shared), "visoin")
+
+
+def test_a_month_is_reported_from_whatever_is_left_of_a_trail(days):
+    for start in range(0, len(days) - 10, 4):
+        past = History(days[start:])
+        report = fleet_report(past)
+        assert report.start >= at(-1)
+        told = [entry.record for entry in days[start:] if entry.record["type"] == "incident"]
+        assert report.incidents <= len({record["id"] for record in told}) <= len(past.stories)
+        if any(entry.begins_state for entry in days[start:]):
+            assert report.gpu_hours.installed > 0
+        for subject in (report, shadow(past), *(review(past, id) for id in past.stories)):
+            assert markdown(write_up(subject)).startswith("# ")
+
+
+def test_a_simulated_months_losses_agree_with_the_worlds_own_accounts():
+    """Every team reports its steps: a slowdown that no source shows is in no trail."""
+    pairs = compare(replace(WORLDS["typical"], nodes=64, reporting=1), seed=1)
+    assert pairs["GPUs"].true > 1000
+    for kind in ("GPUs", "restart", "out"):
+        assert pairs[kind].reported == pytest.approx(pairs[kind].true, rel=0.05), kind

@@ -30,9 +30,7 @@ class Setback(NamedTuple):
 
 def felt(stint: Stint, story: Story, history: History) -> Iterator[tuple[Finding, Fault]]:
     """The incident's findings that are about the job, its nodes, or something that they share."""
-    nodes = set(stint.nodes)
-    for finding in story.findings:
+    for finding in (one for node in (None, *stint.nodes) for one in story.findings_on.get(node, ())):
         part = finding.component
-        ours = part.node in nodes if part.node else part.type != "job" or part.id == stint.job.id
-        if ours and (fault := history.fault(finding)):
+        if (part.type != "job" or part.id == stint.job.id) and (fault := history.fault(finding)):
             yield finding, fault

@@ -48,6 +48,8 @@ class History:
                 self.span = Span(min(self.span.start, time), time)
                 break
             self._take(entry, time)
+        if self.span.start == EVER:
+            raise BadInput("the audit trail has no records")
         self._bind()
 
     def policy(self, at: datetime) -> Policy:

@@ -75,7 +75,7 @@ def _blows(stint: Stint, story: Story, history: History) -> Iterator[datetime]:
 
 def _did(story: Story, kind: str, stint: Stint) -> bool:
     """Whether Heeler did this to the run."""
-    own = [effect for effect in story.effects if (effect.kind, effect.job) == (kind, stint.job.id)]
+    own = [effect for effect in story.effects_on.get(stint.job.id, ()) if effect.kind == kind]
     ran = Span(
         stint.span.start, min(stint.span.end + _TEARDOWN, stint.after.span.start if stint.after else EVER)
     )

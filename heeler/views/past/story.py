@@ -1,7 +1,9 @@
 """All that a trail says of one incident."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
 from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Finding
@@ -11,6 +13,8 @@ from heeler.views.past.spans import EVER, Span
 
 @dataclass(eq=False)
 class Story:
+    """What is worked out from it is worked out once, so ask only when it has been told whole."""
+
     latest: Incident
     turns: list[Incident]  # each record that told more than a new price or count
     sequence: int  # of the audit record that first told of it
@@ -29,7 +33,7 @@ class Story:
     def published(self) -> datetime:
         return self.turns[0].time
 
-    @property
+    @cached_property
     def span(self) -> Span:
         """From its first sign until it last closed."""
         closed = EVER
@@ -37,11 +41,11 @@ class Story:
             closed = EVER if turn.status == "open" else min(closed, turn.time)
         return Span(self.latest.opened_at, closed)
 
-    @property
+    @cached_property
     def acted(self) -> bool:
         return any(effect.state == "done" for effect in self.effects)
 
-    @property
+    @cached_property
     def decided(self) -> Incident:
         """The record that first made the choice which was carried out or, if none was, which stood last."""
         begun = (one.time for one in self.effects if one.kind != "contain" and one.state == "claimed")
@@ -50,6 +54,21 @@ class Story:
         while earlier and _choice(earlier[-1]) == _choice(chosen):
             chosen = earlier.pop()
         return chosen
+
+    @cached_property
+    def findings_on(self) -> dict[str | None, list[Finding]]:
+        found = defaultdict(list)
+        for finding in self.findings:
+            found[finding.component.node].append(finding)
+        return dict(found)
+
+    @cached_property
+    def effects_on(self) -> dict[str | None, list[Effect]]:
+        """By job."""
+        found = defaultdict(list)
+        for effect in self.effects:
+            found[effect.job].append(effect)
+        return dict(found)
 
     def add(self, incident: Incident) -> None:
         if not self.turns or _gist(incident) != _gist(self.turns[-1]):
