@@ -45,20 +45,21 @@ class Eviction:
         for pod in pods:
             if refusal := await self._api.evict(pod, rehearsal=True):
                 return Report("blocked", refusal)
-        if not noted and not await self._write_note(" ".join(map(_uid, pods))):
+        # The last leave covers them all: the owner withdraws the task once the sick node's pods have gone.
+        if not await self._may_act():
             return STOPPED
+        if not noted:
+            await self._write_note(" ".join(map(_uid, pods)))
         for gone, pod in enumerate(pods):
-            if not await self._may_act():
-                return STOPPED
             if refusal := await self._api.evict(pod, rehearsal=False):
                 return Report("blocked", f"{refusal} ({gone} of {len(pods)} pods have been evicted)")
         with suppress(HeelerError):  # the release takes off what is left
             await self._write_note(None)
         return Report("done", "evicted")
 
-    async def _write_note(self, text: str | None) -> bool:
-        patch = {"metadata": {"annotations": {self._note: text}}}
-        return await self._may_act() and await self._api.patch_node(self._node, patch)
+    async def _write_note(self, text: str | None) -> None:
+        if not await self._api.patch_node(self._node, {"metadata": {"annotations": {self._note: text}}}):
+            raise HeelerError(f"{self._node} could not be given the list of pods to evict")
 
 
 def _uid(pod: Item) -> str:

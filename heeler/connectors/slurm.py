@@ -119,7 +119,7 @@ class Slurm:
         if not (job := await self._job(task)):
             return RUN_IS_OVER
         if not job.is_run(task):
-            if task.unsettled and job.restarts != "0" and await self._hasten(task, may_act):
+            if task.unsettled and job.restarts != "0" and await may_act() and await self._hasten(task):
                 return Report("done", "requeued")
             return RUN_IS_OVER
         if job.batch == "0" or job.requeue == "0":
@@ -129,18 +129,19 @@ class Slurm:
             return STOPPED
         # The parts of a heterogeneous job are requeued together, through the first.
         await self._run("scontrol", "requeue", job.name.partition("+")[0])
+        # Leave is not asked again: the owner withdraws the task as soon as it hears that the run has ended.
         with suppress(HeelerError):
-            if await self._hasten(task, may_act):
+            if await self._hasten(task):
                 return Report("done", "requeued")
         return Report("done", "requeued, to start when Slurm lets it")
 
-    async def _hasten(self, task: Task, may_act: MayAct) -> bool:
+    async def _hasten(self, task: Task) -> bool:
         """Slurm sets the job's begin time once it has left its nodes, so it cannot be lifted sooner."""
         end, pause = time.monotonic() + _BEGIN_DELAY, 0.25
         while (job := await self._job(task)) and job.state == "COMPLETING" and time.monotonic() < end:
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 5)
-        if not job or job.state != "PENDING" or "Held" in job.reason or not await may_act():
+        if not job or job.state != "PENDING" or "Held" in job.reason:
             return False
         # Not at once: runs, and the credentials that launch them, are told apart by their second.
         await self._update(f"jobid={job.name}", "starttime=now+2")

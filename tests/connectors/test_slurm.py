@@ -94,7 +94,9 @@ def test_a_run_is_requeued_once_and_restarts_at_once_elsewhere(slurm, do, monkey
     monkeypatch.setenv("SQUEUE_USERS", "nobody")
     assert do("reset_gpu")[:2] == ("blocked", f"gpu1 still runs job {job}")
     assert do("move_job", job=job, started=started - timedelta(hours=1)).result == "needless"
-    assert do("move_job", job=job, started=started)[:2] == ("done", "requeued")
+    # As the owner does, withdraw the task as soon as the run is seen to have ended.
+    moved = do("move_job", job=job, started=started, may=lambda: slurm.job(job, "State") == "RUNNING")
+    assert moved[:2] == ("done", "requeued")
     until(lambda: slurm.job(job, "State NodeList") == "RUNNING gpu[2-3]", 30)
     for unsettled in (False, True):
         assert do("move_job", job=job, started=started, unsettled=unsettled).result == "needless"
