@@ -278,3 +278,8 @@ def test_nothing_is_kept_once_all_is_long_over():
     state = floor.run(DAY).owner.state
     assert not any((state.tasks, state.charts, state.marks, state.mandates, state.spending, state.replies))
     assert floor.owner.due is None
+
+
+def test_a_spare_that_is_being_freed_is_repaid_though_it_no_longer_looks_like_one():
+    floor = off_the_bus(size=5).run(HOUR, until="free_spare").job("901", ["n05"], ran=0).run(HOUR)
+    assert floor.done("free_spare", "keep_spare") == [("free_spare", "n05"), ("keep_spare", "n03")]

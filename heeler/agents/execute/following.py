@@ -5,6 +5,7 @@ from typing import Any
 
 from heeler.agents.dealings import Chart
 from heeler.agents.decide import Plan
+from heeler.agents.execute.board import task_id
 from heeler.agents.execute.steps import spelled_out
 from heeler.agents.execute.ward import Verdict, Ward, is_treated, node_task
 from heeler.agents.state import State
@@ -88,7 +89,7 @@ def _from_plan(chart: Chart, plan: Plan, grave: bool, ward: Ward) -> dict[str, A
             for run in conduct.fleet.schedule.runs_on(chart.node, conduct.now)
             if run.job.id in plan.jobs
         ),
-        "spares": _spares(chart, plan),
+        "spares": _spares(chart, plan, conduct.state),
         "findings": tuple(clue.finding.id for clue in clues[:_MOST_FINDINGS]),
         "faults": tuple(sorted({clue.kind for clue in clues})),
         "grave": grave or chart.grave,
@@ -104,8 +105,11 @@ def _from_plan(chart: Chart, plan: Plan, grave: bool, ward: Ward) -> dict[str, A
     return changes
 
 
-def _spares(chart: Chart, plan: Plan) -> tuple[str, ...]:
+def _spares(chart: Chart, plan: Plan, state: State) -> tuple[str, ...]:
     """A node frees them all, since its job can start only when it has them all."""
+    freeing = (state.tasks.get(task_id("free_spare", chart.action, spare)) for spare in chart.spares)
+    if "move_job" not in chart.done and any(one and one.touched for one in freeing):
+        return chart.spares  # one that is being freed soon looks like no spare, and leaves the plan
     return plan.decision.spares if len(plan.decision.nodes) * len(plan.decision.spares) < 10_000 else ()
 
 
