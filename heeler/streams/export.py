@@ -68,7 +68,10 @@ class Export:
     def _header(self, link: Link | None) -> dict[str, Any]:
         header = link and link.fields
         if not _is_sealed(header, _HEADER):
-            raise Damaged(f"{self._path} is not an audit export, or its header (line 1) is damaged")
+            raise Damaged(
+                f"{self._path} is not an audit export in JSON Lines, or its header (line 1) is damaged; "
+                "even a change of line endings or encoding counts"
+            )
         assert isinstance(header, dict)
         if header.get("version") != VERSION or not isinstance(header.get("first"), int):
             raise BadInput(f"{self._path} is from a later Heeler; this one reads version {VERSION}")
