@@ -78,7 +78,8 @@ def shadow(
         if trail.client:
             found = shadows.Shadow.model_validate(trail.client.get(f"/v1/shadow{_query(month)}"))
         else:
-            found = shadows.shadow(_history(trail, month), month)
+            since = month_span(month).start if month else None  # and to the end, for the marks
+            found = shadows.shadow(History(trail.records(since)), month)
     _show(found, format, output)
 
 

@@ -76,10 +76,13 @@ class Hindsight:
 
     async def _shadow(self, request: web.Request) -> web.Response:
         asked = queries.parse(request, queries.Monthly)
-        if asked.month:
-            return await self._monthly(request, shadow)
-        whole = await self._months.ask("whole", lambda pager: History(_from(pager, None)), shadow)
-        return _written(whole, asked.format)
+        since = month_span(asked.month).start if asked.month else None
+        found = await self._months.ask(
+            f"since {since}",  # to the end, since a mark can come at any time
+            lambda pager: History(_from(pager, since)),
+            lambda history: shadow(history, asked.month),
+        )
+        return _written(found, asked.format)
 
     async def _verdict(self, request: web.Request) -> web.Response:
         """The owner cannot check the id, since it has forgotten all but the latest incidents."""

@@ -1,13 +1,12 @@
 """A month of the whole fleet, for whoever pays for it. What is measured stays apart from the modelled."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from heeler.events.incidents import Option
 from heeler.events.record import Model, Time
 from heeler.topology.wording import named_incident
 from heeler.views.past.history import History
-from heeler.views.past.losses import Accounts, Ledgers, Loss, ledgers, unweighted
+from heeler.views.past.losses import Accounts, Ledgers, Loss, grouped, ledgers, unweighted
 from heeler.views.past.spans import Span
 from heeler.views.past.story import Story
 
@@ -71,9 +70,7 @@ def fleet_report(history: History, month: str | None = None) -> FleetReport:
     ]
     hours = _hours(history, losses, period)
     known = hours.installed and history.usage.stints
-    costs = _grouped(
-        [loss for loss in losses if loss.story], lambda loss: loss.story.id if loss.story else ""
-    )
+    costs = grouped([loss for loss in losses if loss.story], lambda loss: loss.story.id if loss.story else "")
     return FleetReport(
         cluster=history.cluster,
         month=month,
@@ -85,9 +82,9 @@ def fleet_report(history: History, month: str | None = None) -> FleetReport:
         productive_share=round(hours.productive / hours.installed, 4) if known else None,
         losses=ledgers("all", losses),
         assumed_usd=round(sum(loss.usd for loss in losses if loss.assumed), 2),
-        by_cause=_grouped(losses, _cause),
-        by_model=_grouped(losses, lambda loss: loss.model),
-        by_kind=_grouped(losses, lambda loss: loss.kind),
+        by_cause=grouped(losses, _cause),
+        by_model=grouped(losses, lambda loss: loss.model),
+        by_kind=grouped(losses, lambda loss: loss.kind),
         costliest=tuple(_costly(history.stories[one.name], one.total_usd) for one in costs[:_COSTLIEST]),
         savings=tuple(_savings([one for one in stories if period.holds(one.decided.time)], history)),
     )
@@ -114,15 +111,6 @@ def _hours(history: History, losses: list[Loss], period: Span) -> Hours:
         lost_by_jobs=round(lost, 2),
         out_of_service=round(out, 2),
         idle=round(max(installed - productive - lost - out, 0), 2),
-    )
-
-
-def _grouped(losses: list[Loss], name: Callable[[Loss], str]) -> tuple[Ledgers, ...]:
-    groups: dict[str, list[Loss]] = defaultdict(list)
-    for loss in losses:
-        groups[name(loss)].append(loss)
-    return tuple(
-        sorted((ledgers(*group) for group in groups.items()), key=lambda one: (-one.total_usd, one.name))
     )
 
 

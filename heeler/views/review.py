@@ -13,7 +13,7 @@ from heeler.events.record import Model, Time, plain
 from heeler.topology import hostlist
 from heeler.views.past.chronicle import Event, chronicle
 from heeler.views.past.history import History
-from heeler.views.past.losses import Accounts, Ledgers, Loss, ledgers, unweighted
+from heeler.views.past.losses import Accounts, Ledgers, Loss, grouped, ledgers, unweighted
 from heeler.views.past.spans import EVER, Span
 from heeler.views.past.story import Story
 
@@ -84,19 +84,15 @@ def review(history: History, id: str) -> Review:
         raise BadInput(f"there is no incident {plain(id, 100)!r} in the audit trail")
     accounts, decided = Accounts(history), story.decided
     losses = [loss for loss in accounts.losses if loss.story is story]
-    closed = [
-        span
-        for node in story.nodes
-        for span in accounts.closed.get(node, ())
-        if span.within(story.span).hours
-    ]
+    closures = (span for node in story.nodes for span in accounts.closed.get(node, ()))
+    closed = [span for span in closures if span.within(story.span).hours]
+    blasts = (turn.blast_radius for turn in (*story.turns, story.latest))
+    absorbed = (other for other in history.stories if other != story.id and history.heir(other) is story)
     before, after = _parted(losses, decided.time)
     releases = [release for time, release, _ in history.policies if time <= decided.time]
     return Review(
         incident=story.latest,
-        absorbed=tuple(
-            other for other in history.stories if other != story.id and history.heir(other) is story
-        ),
+        absorbed=tuple(absorbed),
         as_of=history.span.end,
         first_record=story.sequence,
         whole=story.turns[0].sequence == 1,
@@ -104,19 +100,14 @@ def review(history: History, id: str) -> Review:
         release=releases[-1] if releases else None,
         decided_at=decided.time,
         decision=decided.decision,
-        blast_radius=max(
-            (turn.blast_radius for turn in (*story.turns, story.latest)), key=lambda one: one.gpus
-        ),
+        blast_radius=max(blasts, key=lambda blast: blast.gpus),
         approval=next((turn.approval for turn in reversed(story.turns) if turn.approval), None),
         carried_out=story.acted,
         durations=_durations(story, losses, closed, history.span.end),
         predicted=unweighted(decided.decision.options[0], history.policy(decided.time).weights),
         actual=ledgers("actual", after),
         sunk=ledgers("sunk", before),
-        by_kind=tuple(
-            ledgers(kind, (one for one in losses if one.kind == kind))
-            for kind in dict.fromkeys(one.kind for one in losses)
-        ),
+        by_kind=grouped(losses, lambda loss: loss.kind),
         assumed_usd=round(sum(loss.usd for loss in losses if loss.assumed), 2),
         accruing=story.latest.status == "open" or any(loss.span.end >= history.span.end for loss in losses),
         jobs=tuple(_jobs(story, history, accounts)),
@@ -167,19 +158,9 @@ def _jobs(story: Story, history: History, accounts: Accounts) -> list[HitJob]:
     jobs = []
     for id in sorted(story.jobs, key=lambda id: (-lost[id], id))[:_MOST_JOBS]:
         stints = history.usage.stints.get(id, [])
-        if stint := next(
-            (one for one in stints if one.span.end >= story.span.start), stints[-1] if stints else None
-        ):
-            nodes = hostlist.compress(stint.nodes)
-            jobs.append(
-                HitJob(
-                    id=id,
-                    tenant=stint.job.tenant,
-                    nodes=nodes,
-                    gpus=stint.gpus,
-                    gpu_hours_lost=round(lost[id], 2),
-                )
-            )
+        for stint in [one for one in stints if one.span.end >= story.span.start][:1] or stints[-1:]:
+            nodes, tenant, hours = hostlist.compress(stint.nodes), stint.job.tenant, round(lost[id], 2)
+            jobs.append(HitJob(id=id, tenant=tenant, nodes=nodes, gpus=stint.gpus, gpu_hours_lost=hours))
     return jobs
 
 

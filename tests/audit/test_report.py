@@ -181,3 +181,19 @@ def test_a_simulated_months_losses_agree_with_the_worlds_own_accounts():
     assert pairs["GPUs"].true > 1000
     for kind in ("GPUs", "restart", "out"):
         assert pairs[kind].reported == pytest.approx(pairs[kind].true, rel=0.05), kind
+
+
+def test_a_job_whose_end_was_never_reported_hangs_only_until_its_node_is_seen_idle():
+    floor = Floor(mode="observe").job("900", nodes(1, 4)).checkpoint("900").xid("n01").run(HOUR)
+    del floor.jobs["900"]
+    floor._tell(*map(floor._node, nodes(1, 4)))
+    assert lost(fleet_report(history(floor.run(5 * HOUR)))) == {"hung": 32}
+
+
+def test_a_repair_costs_its_labour_once_even_with_no_connector_for_its_ticket():
+    floor = Floor(approval={"threshold_usd": 10**6}, remedies={"repair": {"parts_usd": 900}})
+    floor.script |= {"diagnose": ["failed"], "ticket": ["unsupported"]}
+    floor.xid("n01", 64).run(HOUR).hand_back("n01")
+    report = fleet_report(history(floor.run(HOUR)))
+    usd = {one.name: one.total_usd for one in report.by_kind}
+    assert (usd["labour"], usd["parts"]) == ((0.5 + 2) * 150, 900)  # the diagnosis, and the repair

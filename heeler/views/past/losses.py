@@ -1,14 +1,16 @@
 """What was lost, on the three ledgers, at the prices in force. Each GPU-hour is in one ledger."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from heeler.events.duration import hours
+from heeler.events.effects import Effect
 from heeler.events.incidents import Option
 from heeler.events.record import UNKNOWN, Model
 from heeler.policies.catalogue import Remedy
-from heeler.policies.policy import Weights
+from heeler.policies.policy import Effort, Weights
 from heeler.views.past.harm import Setback
 from heeler.views.past.history import History
 from heeler.views.past.setbacks import setbacks
@@ -43,11 +45,8 @@ class Loss(NamedTuple):
             return self if period.start <= self.span.start < period.end else None
         span = self.span.within(period)
         share = span.hours / self.span.hours
-        return (
-            self._replace(span=span, gpu_hours=self.gpu_hours * share, usd=self.usd * share)
-            if share
-            else None
-        )
+        part = self._replace(span=span, gpu_hours=self.gpu_hours * share, usd=self.usd * share)
+        return part if share else None
 
 
 class Ledgers(Model):
@@ -67,6 +66,15 @@ def ledgers(name: str, losses: Iterable[Loss]) -> Ledgers:
     amounts = {f"{ledger}_usd": round(amount, 2) for ledger, amount in usd.items()}
     return Ledgers(
         name=name, gpu_hours=round(gpu_hours, 2), **amounts, total_usd=round(sum(amounts.values()), 2)
+    )
+
+
+def grouped(losses: list[Loss], name: Callable[[Loss], str]) -> tuple[Ledgers, ...]:
+    groups: dict[str, list[Loss]] = defaultdict(list)
+    for loss in losses:
+        groups[name(loss)].append(loss)
+    return tuple(
+        sorted((ledgers(*group) for group in groups.items()), key=lambda one: (-one.total_usd, one.name))
     )
 
 
@@ -93,9 +101,9 @@ class Accounts:
 
     def _closed(self) -> dict[str, list[Span]]:
         """By the scheduler's word, or by Heeler's own."""
-        spans = defaultdict(
-            list, {node: [one.span for one in some] for node, some in self._usage.closures.items()}
-        )
+        spans: dict[str, list[Span]] = defaultdict(list)
+        for node, closures in self._usage.closures.items():
+            spans[node] += (closure.span for closure in closures)
         treatments = {one.sequence: one for story in self._stories for one in story.treatments}
         since: dict[str, datetime] = {}
         for _, treatment in sorted(treatments.items()):
@@ -129,57 +137,40 @@ class Accounts:
             waited[node] = joined([*waited[node], *spans])
             idle.update((self._model(node), span) for span in spans)
         for (model, span), nodes in idle.items():
-            yield self._priced(
-                "waiting", "scheduler", setback.story, model, span, stint.gpus * nodes / len(stint.nodes)
-            )
+            gpus = stint.gpus * nodes / len(stint.nodes)
+            yield self._priced("waiting", "scheduler", setback.story, model, span, gpus)
 
     def _of_nodes(self) -> Iterator[Loss]:
         """A closed node is lost only once its work has left."""
         for node, spans in self.closed.items():
             planned = [one.span for one in self._usage.closures.get(node, ()) if one.planned]
+            model, gpus, busy = self._model(node), self._usage.gpus(node), self._usage.busy.get(node, [])
             for closed in spans:
-                early = Span(closed.start - LEAD, closed.end)
-                met = [
-                    one
-                    for one in self.on[node]
-                    if one.span.start <= early.end and early.start <= one.span.end
-                ]
-                story = min(
-                    met, key=lambda one: (one.decided.decision.when == "never", one.span), default=None
-                )
-                kind = (
-                    "maintenance"
-                    if not story and any(p.within(closed).hours for p in planned)
-                    else "out_of_service"
-                )
-                for span in Span(closed.start, min(closed.end, self._history.span.end)).without(
-                    self._usage.busy.get(node, [])
-                ):
-                    yield self._priced(kind, "cfo", story, self._model(node), span, self._usage.gpus(node))
+                story = self._blamed(node, closed)
+                meant = not story and any(window.within(closed).hours for window in planned)
+                kind = "maintenance" if meant else "out_of_service"
+                for span in Span(closed.start, min(closed.end, self._history.span.end)).without(busy):
+                    yield self._priced(kind, "cfo", story, model, span, gpus)
+
+    def _blamed(self, node: str, closed: Span) -> Story | None:
+        """Of its incidents at the time, the first that wanted it closed, or else the first."""
+        start, end = closed.start - LEAD, closed.end
+        met = [one for one in self.on[node] if one.span.start <= end and start <= one.span.end]
+        return min(met, key=lambda one: (one.decided.decision.when == "never", one.span), default=None)
 
     def _of_remedies(self) -> Iterator[Loss]:
         """Heeler sees no timesheet or invoice, so each remedy that it began costs what the policy says."""
-        counted = set()
+        begun: dict[str, tuple[Story, Remedy, Effect]] = {}
         for story in self._stories:
-            decided = story.decided.decision.remedy
-            for effect in (effect for effect in story.effects if effect.state in ("done", "failed")):
-                remedy = _REMEDIES.get(effect.kind) or next((one for one in _ONCE if one == decided), None)
-                key = effect.id if effect.kind in _REMEDIES else effect.action
-                if remedy is None or key in counted:
-                    continue
-                counted.add(key)
-                policy, model, when = (
-                    self._history.policy(effect.time),
-                    self._model(effect.node),
-                    Span(effect.time, effect.time),
-                )
-                if effort := policy.remedies.get(remedy):
-                    wages = policy.prices.labour_hour * effort.labour / timedelta(hours=1)
-                    for kind, ledger, usd in (
-                        ("labour", "operator", wages),
-                        ("parts", "cfo", effort.parts_usd),
-                    ):
-                        yield from [Loss(kind, ledger, story, model, when, 0, usd, assumed=True)] * bool(usd)
+            for key, remedy, effect in _remedies(story):
+                begun.setdefault(key, (story, remedy, effect))
+        for story, remedy, effect in begun.values():
+            policy, model = self._history.policy(effect.time), self._model(effect.node)
+            effort, when = policy.remedies.get(remedy, Effort()), Span(effect.time, effect.time)
+            if wages := policy.prices.labour_hour * hours(effort.labour):
+                yield Loss("labour", "operator", story, model, when, 0, wages, assumed=True)
+            if effort.parts_usd:
+                yield Loss("parts", "cfo", story, model, when, 0, effort.parts_usd, assumed=True)
 
     def _priced(
         self, kind: str, ledger: str, story: Story | None, model: str, span: Span, gpus: float
@@ -189,3 +180,15 @@ class Accounts:
 
     def _model(self, node: str | None) -> str:
         return (node and self._usage.roster[node].model) or UNKNOWN
+
+
+def _remedies(story: Story) -> Iterator[tuple[str, Remedy, Effect]]:
+    """Each under a key that is the same for all the incidents that share its plan."""
+    once = next((remedy for remedy in _ONCE if remedy == story.decided.decision.remedy), None)
+    for effect in story.effects:
+        # A repair goes ahead though no connector takes its ticket.
+        if effect.state in ("done", "failed") or (effect.kind, effect.state) == ("ticket", "unsupported"):
+            if effect.kind in _REMEDIES:
+                yield effect.id, _REMEDIES[effect.kind], effect
+            elif once:
+                yield effect.action, once, effect

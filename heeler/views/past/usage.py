@@ -1,6 +1,5 @@
 """Which nodes there were, what ran on them, and when each was closed or unheard of."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -50,6 +49,7 @@ class Usage:
         self.covered: dict[str, list[Span]] = defaultdict(list)  # when some source could show its faults
         self.gpus_a_node = 0
         self._states: dict[tuple[str, str], list[tuple[datetime, bool, str | None, bool]]] = defaultdict(list)
+        self._idle: dict[str, list[datetime]] = defaultdict(list)  # when each was found to have fallen idle
         self._heard: dict[tuple[str, str], datetime] = {}
         self._jobs: dict[str, dict[str, tuple[datetime, Job]]] = defaultdict(dict)
         self._saved: dict[tuple[str, str | None], set[datetime]] = defaultdict(set)
@@ -111,6 +111,8 @@ class Usage:
         if time < self._heard.get(key, time):
             return
         self._heard[key] = time
+        if node.state == "idle" and self.roster[node.name].state != "idle":
+            self._idle[node.name].append(time)
         self.roster.learn(node, time)
         self.installed.setdefault(node.name, time)
         state = node.state == "out" or node.closed is not None, node.closed, "maintenance" in node.marks
@@ -130,13 +132,11 @@ class Usage:
         saved = sorted(
             {time for tenant in (None, last.tenant) for time in self._saved.get((last.id, tenant), ())}
         )
-        moves = sorted(self._moved.get(last.id, ()))
         stints: list[Stint] = []
         for (seen, job), following in zip_longest(ordered, ordered[1:]):
-            moved = moves[bisect_right(moves, job.started) :][:1]
-            end = job.ended or min([*moved, max(job.deadline, seen) if job.deadline else EVER])
-            span = Span(job.started, min(end, following[1].started if following else EVER))
             nodes = tuple(dict.fromkeys(map(self.roster.name, hostlist.expand(job.nodes))))
+            end = job.ended or self._untold_end(job, seen, nodes)
+            span = Span(job.started, min(end, following[1].started if following else EVER))
             gpus = sum(map(self.gpus, nodes)) if job.gpus is None else job.gpus
             stint = Stint(job, span, nodes, gpus, saved)
             # The start of a job of pods moves as they come and go, and that is no restart.
@@ -144,3 +144,9 @@ class Usage:
                 stint.before, stints[-1].after = stints[-1], stint
             stints.append(stint)
         return stints
+
+    def _untold_end(self, job: Job, seen: datetime, nodes: tuple[str, ...]) -> datetime:
+        """A run can end between two reports: by when it was moved, timed out, or left a node idle."""
+        moved = (time for time in self._moved.get(job.id, ()) if time > job.started)
+        idle = (time for node in nodes[:1] for time in self._idle.get(node, ()) if time > seen)
+        return min([*moved, *idle, max(job.deadline, seen) if job.deadline else EVER])
