@@ -1,7 +1,7 @@
 """One priced decision, and one plan, for each set of incidents that share a node."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import cast
 
@@ -61,8 +61,13 @@ class _Brief:
     tallies: Mapping[str, Tally] = field(default_factory=dict)
 
 
-def decide(diagnoses: Mapping[str, Diagnosis], conduct: Conduct, treated: frozenset[str]) -> Iterator[Plan]:
-    """`diagnoses` are by incident id, in the order in which they opened. `treated` nodes are mid-remedy."""
+def decide(
+    diagnoses: Mapping[str, Diagnosis], conduct: Conduct, treated: frozenset[str], resting: Container[str]
+) -> Iterator[Plan]:
+    """`diagnoses` are by incident id, in the order in which they opened. `treated` nodes are mid-remedy.
+
+    `resting` incidents are closed and need no plan. They count only as history.
+    """
     sick: dict[str, list[Clue]] = defaultdict(list)
     for diagnosis in filter(claims_nodes, diagnoses.values()):
         for clue in diagnosis.standing:
@@ -78,7 +83,8 @@ def decide(diagnoses: Mapping[str, Diagnosis], conduct: Conduct, treated: frozen
     budget, spares = Budget(conduct), Spares(conduct, diagnoses.values(), promised)
     outlook = Outlook(conduct, diagnoses.values(), spares)
     # A plan whose reservation has lapsed has the spares that the others leave.
-    for share in sorted(sharing(diagnoses), key=lambda share: reserving.isdisjoint(share.incidents)):
+    shares = sharing({id: diagnosis for id, diagnosis in diagnoses.items() if id not in resting})
+    for share in sorted(shares, key=lambda share: reserving.isdisjoint(share.incidents)):
         brief = _brief(share, diagnoses, sick, spares, conduct)
         plan, placement = _plan(brief, budget, outlook, conduct, treated)
         if not reserving.isdisjoint(share.incidents) and plan.state not in ("rejected", "cancelled"):

@@ -53,6 +53,25 @@ class Docket:
         queue = {id: (cases[id].since if id in cases else self._now, named[id].root.order) for id in named}
         return {id: named[id] for id in sorted(named, key=queue.__getitem__)}
 
+    def at_rest(self, diagnoses: Mapping[str, Diagnosis]) -> set[str]:
+        """The closed incidents to which nothing has been added since they were published so."""
+        state, resting = self._state, set[str]()
+        for id, diagnosis in diagnoses.items():
+            if diagnosis.status != "open" and (case := state.cases.get(id)) and not case.incident.action:
+                was, evidence = case.incident, [state.evidence[clue.finding.id] for clue in diagnosis.clues]
+                before = was.status, was.cause, was.cohort, was.blast_radius.gpus, was.blast_radius.jobs
+                now = (
+                    diagnosis.status,
+                    diagnosis.cause,
+                    diagnosis.cohort,
+                    diagnosis.blast.gpus,
+                    tuple(diagnosis.jobs),
+                )
+                same = before == now and case.anchor == diagnosis.root.finding.id
+                if same and all(one.published and one.incident == id for one in evidence):
+                    resting.add(id)
+        return resting - {chart.action for chart in state.charts.values()}
+
     def findings(self, clues: Iterable[Clue], incident: str | None) -> Iterator[Finding]:
         for clue in clues:
             evidence = self._state.evidence[clue.finding.id]

@@ -1,7 +1,7 @@
 """A cluster's owner: the one step through which everything that bears on its decisions passes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from heeler import __version__
@@ -32,6 +32,8 @@ from heeler.topology.fleet import Fleet
 
 Conclusion = Finding | Incident | Action | Effect | Treatment | Reply
 Output = Conclusion | AuditRecord
+
+_SLOWEST = 6  # reviews can be this many times further apart than `correlation.review`
 
 
 def configuration(cluster: str, policy: Policy, time: datetime) -> Configuration:
@@ -183,7 +185,8 @@ class Owner:
         loose = [clue for clue in loose if self._is_time(self._settles([clue]), now)]
         learn_from_remedies(state, diagnoses, policy)
         conduct = Conduct(state, fleet, policy, now)
-        plans = list(decide(settled, conduct, frozenset(chart.node for chart in self._treated())))
+        treated = frozenset(chart.node for chart in self._treated())
+        plans = list(decide(settled, conduct, treated, docket.at_rest(settled)))
         turns = mandates.record(plans, conduct)
         rounds = Rounds(self.cluster, conduct, diagnoses, plans)
         plans, progress = rounds.make(settled)
@@ -203,8 +206,14 @@ class Owner:
         for time in (*turns, *rounds.ward.wakes):
             self._wake_at(time)
         if state.evidence or state.cases or state.charts or state.tasks:
-            self._wake_at(now + policy.correlation.review)
+            self._wake_at(now + self._next_review(now))
         return outputs
+
+    def _next_review(self, now: datetime) -> timedelta:
+        """A decision that has stood for hours will not turn in minutes, unless news comes and brings a tick."""
+        review, cases = self.policy.correlation.review, self.state.cases.values()
+        stood = (now - case.incident.time for case in cases if case.incident.status == "open")
+        return max(review, min([_SLOWEST * review, *(time / 4 for time in stood)]))
 
     def _treated(self) -> list[Chart]:
         return [chart for chart in self.state.charts.values() if is_treated(chart, self.state)]

@@ -80,7 +80,7 @@ class Hands:
         if task.kind in ("notify", "hold_rollout", "save_evidence"):
             return "done", ""
         closed = controls.closed(node)
-        ours = closed is not None and (closed.startswith(OUR_REASON) or closed == task.adopted)
+        ours = closed is not None and closed.startswith(OUR_REASON)
         guarded = task.kind in (*_REMEDIES, "ticket", "move_job", "checkpoint")
         if not ours and (guarded or (closed is not None and task.kind in ("contain", "release"))):
             return "overruled", closed or ""
@@ -133,11 +133,13 @@ class Hands:
         return case.incident if case and approval and approval.answer is None else None
 
     def _approve(self, id: str) -> Process:
-        """The approver takes a while, and always agrees."""
+        """The approver takes a while, and agrees to all but taking a node out of the staff's hands."""
         if asked := self._question(id):
             yield from self._controls.ask_a_person(asked.cause.component.node or "", "approve")
         if asked := self._question(id):
-            self._command(Answer, incident=id, revision=asked.revision, approve=True)
+            reasons = map(self._controls.closed, asked.decision.nodes)
+            free = any(reason is None or reason.startswith(OUR_REASON) for reason in reasons)
+            self._command(Answer, incident=id, revision=asked.revision, approve=free or not asked.decision.nodes)
 
     def _unstick(self, node: str) -> Process:
         yield from self._controls.ask_a_person(node, "unstick")

@@ -22,7 +22,8 @@ class Listings:
         self._listed: dict[str, Listing] = {}
         self._saved: dict[str, float] = {}  # each job's last checkpoint that has been reported
         self._watched: Collection[str] = ()
-        self._followed: dict[str, str] = {}  # a watched node of each job that has one
+        self._awaiting: Collection[str] = ()
+        self._followed: set[str] = set()
         self._hurried = False
         self._post([(0, node) for node in facts.inventory(controls.nodes)], "inventory")
 
@@ -41,11 +42,12 @@ class Listings:
             case Pace():
                 self._report(news.run.job)
 
-    def watch(self, nodes: Collection[str]) -> None:
-        self._watched = nodes
-        for node in sorted(nodes):
+    def watch(self, troubled: Collection[str], awaiting: Collection[str]) -> None:
+        """The plans for `awaiting` nodes must hear of a checkpoint at once."""
+        self._watched, self._awaiting = troubled, awaiting
+        for node in sorted(awaiting):
             if (run := self._controls.run_on(node)) and run.job not in self._followed:
-                self._followed[run.job] = node
+                self._followed.add(run.job)
                 self._env.process(self._follow(run, node))
 
     def flush(self) -> None:
@@ -58,6 +60,8 @@ class Listings:
                 self._listed[news.node] = news
                 said.append((time, facts.node(news)))
         self._post(sorted(said, key=lambda timed: timed[0]), "scheduler")
+        for run in filter(None, map(self._controls.run_on, sorted(self._watched))):
+            self._report(run.job)
 
     def _note(self, run: Run) -> None:
         if run.ended is not None and not self._controls.has_ended(run.job):
@@ -71,12 +75,12 @@ class Listings:
             self._env.timeout(1).callbacks.append(lambda _: self.flush())
 
     def _follow(self, run: Run, node: str) -> Process:
-        while node in self._watched and self._controls.run_on(node) == run:
+        while node in self._awaiting and self._controls.run_on(node) == run:
             self._report(run.job)
             yield from self._controls.await_checkpoint(node)
             if not self._report(run.job):
                 break
-        del self._followed[run.job]
+        self._followed.remove(run.job)
 
     def _report(self, job: str) -> bool:
         new = [time for time in self._controls.checkpoints(job) if time > self._saved.get(job, 0)]

@@ -76,4 +76,5 @@ class Seat:
         self._tell(Tick(cluster=CLUSTER, time=max(due, facts.when(self._env.now))))
         incidents = (case.incident for case in state.cases.values() if case.incident.status == "open")
         blamed = (one.cause.component.node for one in incidents if one.decision.remedy != "notify")
-        self._listings.watch({*state.charts, *filter(None, blamed)})
+        waiting = {node for node, chart in state.charts.items() if chart.when == "at_checkpoint"}
+        self._listings.watch({*filter(None, blamed), *state.charts}, waiting)

@@ -15,7 +15,9 @@ from heeler.sim.worlds import HOUR, MINUTE
 Timed = tuple[float, Fact]
 Send = Callable[[str, str, Sequence[Timed]], None]  # a subject, a source, and what it said when
 
-_POLLS = (15, 75, 5 * MINUTE, 5 * MINUTE, 6 * MINUTE)  # the gaps after a change; then an hour
+_POLLED = ("dcgm", "ibstat")
+_POLLS = (14, 75, 5 * MINUTE, 5 * MINUTE, 6 * MINUTE)  # the gaps after a change; then `_SELDOM`
+_SELDOM = 6 * HOUR
 _STEP, _BATCH = 30.0, 4  # the seconds in a step, and the steps in a report
 _BASELINE, _SLOW, _RECOVERED = 20, 72, 12  # the steps that are reported before, in and after a slowdown
 _COMPUTE, _NOISE = 0.8, 0.005  # a step's share before the collective; and its jitter, as in MLPerf's runs
@@ -25,6 +27,7 @@ class Sensors:
     def __init__(self, controls: Controls, send: Send) -> None:
         self._controls, self._env, self._send = controls, controls.env, send
         self._showing: dict[tuple[str, str], set[tuple[int, str]]] = {}  # by node and source
+        self._seen: dict[str, object] = {}
         self._turns: Counter[object] = Counter()
         self._steps: dict[str, int] = {}  # how many each job has reported
 
@@ -41,7 +44,7 @@ class Sensors:
                 self._send(f"node/{news.node}", "kernel", [(now, Boot(node=news.node))])
                 self.look_at(news.node)
             case Listing():
-                self.look_at(news.node)
+                self._glance(news.node)
             case TimedOut():
                 self._send(f"job/{news.run.job}", "nccl", [(now, facts.timeout(news.run))])
             case Pace():
@@ -50,7 +53,7 @@ class Sensors:
 
     def look_at(self, node: str) -> None:
         """Something has happened to it that may show in a reading which has been bad."""
-        for key in ((node, "dcgm"), (node, "ibstat")):
+        for key in ((node, source) for source in _POLLED):
             if key in self._showing:
                 self._turns[key] += 1
                 self._env.process(self._poll(key, self._turns[key]))
@@ -61,11 +64,24 @@ class Sensors:
             self._showing[key] = set()
             self._read(key, self._env.now - MINUTE)
         (self._showing[key].add if sign.on else self._showing[key].discard)((sign.gpu, sign.name))
-        self.look_at(sign.node)
+        self._glance(sign.node)
+
+    def _glance(self, node: str) -> None:
+        """One job can follow another, and no poll see the gap."""
+
+        def look(_: object) -> None:
+            showing = [set(self._showing.get((node, source), ())) for source in _POLLED]
+            seen = showing, self._controls.is_loaded(node), self._controls.closed(node)
+            if self._seen.get(node) != seen:
+                self._seen[node] = seen
+                self.look_at(node)
+
+        if any((node, source) in self._showing for source in _POLLED):
+            self._env.timeout(1).callbacks.append(look)
 
     def _poll(self, key: tuple[str, str], turn: int) -> Process:
         for number in count():
-            yield self._env.timeout(_POLLS[number] if number < len(_POLLS) else HOUR)
+            yield self._env.timeout(_POLLS[number] if number < len(_POLLS) else _SELDOM)
             if self._turns[key] != turn or (number >= len(_POLLS) and not self._showing[key]):
                 return
             self._read(key, self._env.now)
