@@ -206,14 +206,18 @@ class Owner:
         for time in (*turns, *rounds.ward.wakes):
             self._wake_at(time)
         if state.evidence or state.cases or state.charts or state.tasks:
-            self._wake_at(now + self._next_review(now))
+            self._wake_at(now + self._next_review(now, treated))
         return outputs
 
-    def _next_review(self, now: datetime) -> timedelta:
-        """A decision that has stood for hours will not turn in minutes, unless news comes and brings a tick."""
-        review, cases = self.policy.correlation.review, self.state.cases.values()
-        stood = (now - case.incident.time for case in cases if case.incident.status == "open")
-        return max(review, min([_SLOWEST * review, *(time / 4 for time in stood)]))
+    def _next_review(self, now: datetime, treated: frozenset[str]) -> timedelta:
+        """Time alone soon turns only a young decision, and never a notice or a remedy that is under way."""
+        review, ages = self.policy.correlation.review, []
+        for case in self.state.cases.values():
+            decision = case.incident.decision
+            under_way = decision.nodes and treated.issuperset(decision.nodes)
+            if case.incident.status == "open" and decision.remedy != "notify" and not under_way:
+                ages.append(now - case.since)
+        return max(review, min([_SLOWEST * review, *(age / 4 for age in ages)]))
 
     def _treated(self) -> list[Chart]:
         return [chart for chart in self.state.charts.values() if is_treated(chart, self.state)]

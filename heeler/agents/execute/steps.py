@@ -56,7 +56,8 @@ def _remedy(kind: Kind, chart: Chart, ward: Ward) -> Verdict:
 
 
 def _repair(chart: Chart, ward: Ward) -> Verdict:
-    ticket = ward.ask(chart, "ticket", **_about(chart, ward))
+    before = ward.conduct.state.tasks.get(node_task(chart, "ticket"))  # it is asked for at each tick for days
+    ticket = ward.ask(chart, "ticket", **({} if before and before.result else _about(chart, ward)))
     if chart.handed:
         return Verdict("done", changes={"remedied": chart.handed})
     if ticket.succeeded or ticket.result == "unsupported":

@@ -139,7 +139,9 @@ class Hands:
         if asked := self._question(id):
             reasons = map(self._controls.closed, asked.decision.nodes)
             free = any(reason is None or reason.startswith(OUR_REASON) for reason in reasons)
-            self._command(Answer, incident=id, revision=asked.revision, approve=free or not asked.decision.nodes)
+            self._command(
+                Answer, incident=id, revision=asked.revision, approve=free or not asked.decision.nodes
+            )
 
     def _unstick(self, node: str) -> Process:
         yield from self._controls.ask_a_person(node, "unstick")
