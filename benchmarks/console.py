@@ -12,8 +12,8 @@ from time import process_time
 from heeler.events.incidents import Incident
 from heeler.policies.policy import load_policy
 from heeler.sim import render
-from heeler.sim.night import Emission
 from heeler.sim.play import play
+from heeler.sim.render import Emission
 from heeler.streams.embedded import Embedded
 from heeler.streams.log import Log
 from heeler.streams.topics import Topic

@@ -10,8 +10,8 @@ from heeler.agents.owner import Owner
 from heeler.connectors.connector import MayAct, Report, Task
 from heeler.events.effects import Kind
 from heeler.sim import render
-from heeler.sim.night import Emission
 from heeler.sim.play import delivery, read
+from heeler.sim.render import Emission
 from heeler.streams.runtime import Runtime
 from heeler.topology.schedule import Run
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import groupby
 
 from heeler.events.signals import Delivery
-from heeler.sim.night import Emission
+from heeler.sim.render import Emission
 from heeler.sources import formats
 from heeler.sources.delivery import Stamping
 from heeler.sources.reading import Context, Reading

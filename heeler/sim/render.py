@@ -3,12 +3,21 @@
 import json
 import uuid
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from heeler.topology import hostlist
 
 GPU_BUSES = ("1b", "3c", "4e", "60", "9d", "bd", "ce", "e0")
 GPUS = len(GPU_BUSES)
+
+
+@dataclass(frozen=True)
+class Emission:
+    time: datetime
+    text: str
+    node: str | None = None
+    job: str | None = None
 
 
 def kernel(time: datetime, node: str, message: str) -> str:
