@@ -53,24 +53,13 @@ class Docket:
         queue = {id: (cases[id].since if id in cases else self._now, named[id].root.order) for id in named}
         return {id: named[id] for id in sorted(named, key=queue.__getitem__)}
 
-    def at_rest(self, diagnoses: Mapping[str, Diagnosis]) -> set[str]:
-        """The closed incidents to which nothing has been added since they were published so."""
-        state, resting = self._state, set[str]()
-        for id, diagnosis in diagnoses.items():
-            if diagnosis.status != "open" and (case := state.cases.get(id)) and not case.incident.action:
-                was, evidence = case.incident, [state.evidence[clue.finding.id] for clue in diagnosis.clues]
-                before = was.status, was.cause, was.cohort, was.blast_radius.gpus, was.blast_radius.jobs
-                now = (
-                    diagnosis.status,
-                    diagnosis.cause,
-                    diagnosis.cohort,
-                    diagnosis.blast.gpus,
-                    tuple(diagnosis.jobs),
-                )
-                same = before == now and case.anchor == diagnosis.root.finding.id
-                if same and all(one.published and one.incident == id for one in evidence):
-                    resting.add(id)
-        return resting - {chart.action for chart in state.charts.values()}
+    def at_rest(self, diagnoses: Mapping[str, Diagnosis], fleet: Fleet) -> set[str]:
+        """The closed incidents that stand as they were published."""
+        cases, busy = self._state.cases, {chart.action for chart in self._state.charts.values()}
+        closed = (
+            id for id, one in diagnoses.items() if one.status != "open" and id in cases and id not in busy
+        )
+        return {id for id in closed if _is_unchanged(cases[id], diagnoses[id], fleet)}
 
     def findings(self, clues: Iterable[Clue], incident: str | None) -> Iterator[Finding]:
         for clue in clues:
@@ -182,6 +171,18 @@ class Docket:
             if id not in published or published[id].model_copy(update={"time": self._now}) != action:
                 published[id] = action
                 yield from _in_parts(action, plan)
+
+
+def _is_unchanged(case: Case, diagnosis: Diagnosis, fleet: Fleet) -> bool:
+    old, blast = case.incident, diagnosis.blast
+    hit = old.blast_radius
+    return (
+        (old.action, case.anchor, old.opened_at) == (None, diagnosis.root.finding.id, diagnosis.opened_at)
+        and (old.status, old.cause, old.cohort) == (diagnosis.status, diagnosis.cause, diagnosis.cohort)
+        and (hit.gpus, hit.nodes, hit.tenants) == (blast.gpus, tuple(blast.nodes), blast.shares)
+        and (hit.jobs, old.symptoms) == (tuple(diagnosis.jobs), diagnosis.symptoms())
+        and old.location == locate(diagnosis.cause.component, fleet)
+    )
 
 
 def _is_news(old: Incident, new: Incident) -> bool:

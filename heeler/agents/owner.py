@@ -186,7 +186,7 @@ class Owner:
         learn_from_remedies(state, diagnoses, policy)
         conduct = Conduct(state, fleet, policy, now)
         treated = frozenset(chart.node for chart in self._treated())
-        plans = list(decide(settled, conduct, treated, docket.at_rest(settled)))
+        plans = list(decide(settled, conduct, treated, docket.at_rest(settled, fleet)))
         turns = mandates.record(plans, conduct)
         rounds = Rounds(self.cluster, conduct, diagnoses, plans)
         plans, progress = rounds.make(settled)
