@@ -100,7 +100,8 @@ class Controls:
         while job and over and job.over is over and job.order.interval and job.phase != "hung":
             phase, origin, now = job.phase, job.origin, self.env.now
             due = job.last_checkpoint(now) + job.cycle if phase == "running" else now + MINUTE / 4
-            yield over | self.env.timeout(due - now)
+            job.asked = job.asked or self.env.event()
+            yield self.env.any_of([over, job.asked, self.env.timeout(due - now)])
             if job.phase == "running" and (phase == "saving" or (phase, origin) == ("running", job.origin)):
                 return
 

@@ -25,6 +25,7 @@ class Job:
     cause: str | None = None  # why it last stopped; None until it has
     run: Run | None = None
     over: Event | None = None  # the end of this run
+    asked: Event | None = None  # the next request for a checkpoint, if anyone waits for one
     saved: float = 0  # seconds of work
     unsaved: float = 0
     origin: float = 0  # when its checkpoints' timer was last set

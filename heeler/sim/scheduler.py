@@ -77,6 +77,9 @@ class Scheduler:
             self._enter(job, "saving")
             job.cause = cause
             self._after(job.write, job, self._saved)
+            if job.asked:
+                job.asked.succeed()
+            job.asked = None
 
     def repace(self, job: Job) -> None:
         """A job goes at the pace of its slowest node."""

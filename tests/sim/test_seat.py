@@ -10,7 +10,7 @@ from heeler.events.effects import Effect
 from heeler.events.incidents import Action, Incident
 from heeler.policies.policy import load_policy
 from heeler.sim.ailments import AILMENTS, Cure
-from heeler.sim.luck import Fault, Luck
+from heeler.sim.luck import Fault, Luck, Order
 from heeler.sim.seat.facts import seconds
 from heeler.sim.seat.seat import Seat
 from heeler.sim.simulation import Simulation
@@ -111,3 +111,11 @@ def test_another_future_changes_no_earlier_decision():
     assert len({incident.id for incident in before[0]}) > 3
     assert before[0] == before[1]
     assert runs[0].said(Incident) != runs[1].said(Incident)
+
+
+def test_a_checkpoint_that_it_asked_for_is_reported_at_once():
+    job = Order("1", 60, 30 * DAY, interval=4 * HOUR, on_request=True, reporting=True)
+    slow = Fault("slow", 2 * HOUR, 0, 0, AILMENTS["stuck_clock"], Cure.RESET, slowdown=0.4)
+    run = Run(replace(SICKLY, days=0.2, backlog=False), 1, [slow], [iter([job])])
+    times = {kind: time for time, kind, _ in run.controls.uses}
+    assert 60 <= times["move_job"] - times["checkpoint"] < 120
