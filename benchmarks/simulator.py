@@ -1,13 +1,16 @@
-"""Hold the simulator against published figures: python -m benchmarks.simulator"""
+"""Hold the simulator against published figures, and time it: python -m benchmarks.simulator"""
 
+import time
 from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean, quantiles
 
+from heeler.policies.policy import load_policy
 from heeler.sim.ailments import AILMENTS, FAILURES, LLAMA_DAYS, LLAMA_NODES, Cure
 from heeler.sim.luck import Luck, Order
 from heeler.sim.simulation import Simulation
+from heeler.sim.trials import simulate
 from heeler.sim.worlds import DAY, HOUR, MINUTE, WORLDS
 
 # Of the InfiniteHBD trace: 400 nodes for 349 days.
@@ -35,9 +38,9 @@ def effective_time(nodes, days, seed):
         WORLDS["typical"], nodes=nodes + 64, days=days, backlog=False, write=5 * MINUTE, hang=0, warned=0
     )
     luck, ailment = Luck(world, seed), AILMENTS["gsp"]
-    random, faults, time = luck.of("formula"), [], 0
-    while (time := time + random.expovariate(world.nodes * 0.0065 / DAY)) < days * DAY:
-        fault = luck.fault(str(len(faults)), time, random.randrange(world.nodes), ailment)
+    random, faults, at = luck.of("formula"), [], 0
+    while (at := at + random.expovariate(world.nodes * 0.0065 / DAY)) < days * DAY:
+        fault = luck.fault(str(len(faults)), at, random.randrange(world.nodes), ailment)
         faults.append(replace(fault, cure=Cure.REBOOT))
     job = Order("1", nodes, 2 * days * DAY, interval=HOUR, restart=5 * MINUTE)
     accounts = Simulation(world, seed, faults, [iter([job])]).run()
@@ -84,6 +87,12 @@ def stubborn_outages(seed):
     return Simulation(replace(world, spares=0), seed).run().outages
 
 
+def month(name, seed):
+    began = time.process_time()
+    simulate(WORLDS["typical"], seed, name, load_policy())
+    return time.process_time() - began
+
+
 def main():
     for nodes in (128, 256, 2048):
         simulated = fmean(effective_time(nodes, 60, seed) for seed in range(1, 6))
@@ -91,6 +100,9 @@ def main():
     print(f"interruptions: {fmean(map(llama_interruptions, range(1, 11))):.0f}, and 419 for Llama 3")
     for name, figure in outage_figures([stubborn_outages(seed) for seed in range(1, 11)]).items():
         print(f"{name}: {figure:.3g}, and {INFINITEHBD[name]:g} in InfiniteHBD")
+    for name in ("runbook", "heeler"):
+        took = [month(name, seed) for seed in (1, 2, 3)]
+        print(f"a month of 4,096 GPUs under {name}: {', '.join(f'{one:.1f}' for one in took)} s of CPU")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ from heeler.topology.fleet import Fleet
 Conclusion = Finding | Incident | Action | Effect | Treatment | Reply
 Output = Conclusion | AuditRecord
 
-_SLOWEST = 6  # reviews can be this many times further apart than `correlation.review`
+_SLOWEST = timedelta(hours=1)  # between reviews, unless `correlation.review` is longer still
 
 
 def configuration(cluster: str, policy: Policy, time: datetime) -> Configuration:
@@ -217,7 +217,7 @@ class Owner:
             under_way = decision.nodes and treated.issuperset(decision.nodes)
             if case.incident.status == "open" and decision.remedy != "notify" and not under_way:
                 ages.append(now - case.since)
-        return max(review, min([_SLOWEST * review, *(age / 4 for age in ages)]))
+        return max(review, min([_SLOWEST, *(age / 4 for age in ages)]))
 
     def _treated(self) -> list[Chart]:
         return [chart for chart in self.state.charts.values() if is_treated(chart, self.state)]

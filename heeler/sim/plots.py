@@ -37,8 +37,9 @@ class _Frame:
             _text(_LEFT - 8, self.y(n) + 4, name, 'text-anchor="end"') for n, name in enumerate(self._names)
         )
         return (
-            f'<svg viewBox="0 0 480 {height:.0f}" width="480" style="max-width:100%" role="img" '
-            f'font-size="11" fill="currentColor" aria-label="{escape(self._title)}">{"".join(parts)}</svg>'
+            f'<svg viewBox="0 0 480 {height:.0f}" width="480" role="img" '
+            'style="max-width:100%;vertical-align:top" font-size="11" fill="currentColor" '
+            f'aria-label="{escape(self._title)}">{"".join(parts)}</svg>'
         )
 
     def _axis(self) -> Iterator[str]:
