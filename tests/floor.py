@@ -30,6 +30,7 @@ class Floor(Live):
         self.closed, self.jobs, self.labels = {}, {}, defaultdict(set)
         self.script, self.did, self.tasks = defaultdict(list), [], []
         self.disruptions = []  # the ids of the tasks that must not be done twice
+        self.idle = False  # no worker claims anything
         self._agenda, self._busy, self._numbers = [], set(), count()
         self._tell(*map(self._node, self.names))
 
@@ -66,6 +67,10 @@ class Floor(Live):
 
     def open(self, node):
         del self.closed[node]
+        return self._poll(node)
+
+    def mark(self, node, *marks):
+        self.marks[node] = marks
         return self._poll(node)
 
     # What people say
@@ -130,7 +135,7 @@ class Floor(Live):
     def _claim(self):
         for one in sorted(self.owner.state.tasks.values(), key=lambda one: (one.changed, one.task.id)):
             task, free = one.task, one.task.node not in self._busy and not self.owner.state.pause
-            if free and may_claim(one, at(self.now), self.policy.execution):
+            if free and not self.idle and may_claim(one, at(self.now), self.policy.execution):
                 id = f"claim-{next(self._numbers)}"
                 self.step(Claim(**self._stamp, id=id, task=task.id, turn=one.turn + 1, worker="floor"))
                 self.tasks.append(task)

@@ -47,19 +47,19 @@ def obey(command: Order, conduct: Conduct, board: Board) -> Reply:
 
 def start_afresh(state: State) -> None:
     """Nothing that was agreed before counts, but a remedy that has begun is seen through."""
-    begun = {chart.action for chart in state.charts.values() if is_treated(chart, state)}
-    for action in state.mandates.keys() - begun:
-        old = state.mandates[action]
-        if not (old.approval and old.approval.answer == "rejected"):
+    treated = {node for node, chart in state.charts.items() if is_treated(chart, state)}
+    for action, old in list(state.mandates.items()):
+        under_way = old.begun and treated.issuperset(set(old.begun.decision.nodes) - set(old.begun.cured))
+        if not under_way and not (old.approval and old.approval.answer == "rejected"):
             state.mandates[action] = Mandate(declined=old.declined)
 
 
 def _obey(command: Order, conduct: Conduct, board: Board) -> str:
     match command:
         case Answer():
-            return _answer(command, conduct.state)
+            return _answer(command, conduct.state, board)
         case Pause():
-            return _pause(command, conduct.state)
+            return _pause(command, conduct.state, board)
         case Handback():
             return _hand_back(command, conduct, board)
         case Inspection():
@@ -68,7 +68,7 @@ def _obey(command: Order, conduct: Conduct, board: Board) -> str:
             return f"Noted: Heeler was {'right' if command.right else 'wrong'} about {command.incident}."
 
 
-def _answer(answer: Answer, state: State) -> str:
+def _answer(answer: Answer, state: State, board: Board) -> str:
     incident, mandate = _questioned(answer, state)
     asked = mandate.approval or Approval(about="person", reason="A person chose.", asked_at=answer.time)
     given = {"by": answer.by, "via": answer.via, "answered_at": answer.time, "overdue": False}
@@ -85,6 +85,8 @@ def _answer(answer: Answer, state: State) -> str:
         named = f"{option.remedy} ({option.when})".replace("_", " ")
         text = f"Approved: {incident.decision.summary if same else named}"
     state.mandates[incident.action or ""] = mandate.model_copy(update=changes)
+    if mandate.begun:
+        board.withdraw(incident.action)
     return text
 
 
@@ -132,7 +134,7 @@ def _option(answer: Answer, incident: Incident) -> Option:
     return option
 
 
-def _pause(command: Pause, state: State) -> str:
+def _pause(command: Pause, state: State, board: Board) -> str:
     if command.paused == (state.pause is not None):
         return "Heeler was paused already." if command.paused else "Heeler was not paused."
     if command.paused:
@@ -140,6 +142,7 @@ def _pause(command: Pause, state: State) -> str:
         return "Paused: no effect will begin until `heeler resume`."
     del state.pauses[ONLY]
     start_afresh(state)
+    board.withdraw()
     return "Resumed: every open incident is decided afresh."
 
 

@@ -78,6 +78,11 @@ class Conduct:
         reason = overrule.reason if overrule and fresher else machine.closed
         return None if reason is None or reason.startswith(OUR_REASON) else reason
 
+    def put_back(self, node: str, since: datetime | None = None) -> bool:
+        """Whether someone else has opened it: lately, unless a time is given."""
+        overrule, since = self.state.overrules.get(node), since or self.now - self.policy.correlation.quiet
+        return overrule is not None and overrule.reason is None and overrule.time > since
+
     def adopts(self, reason: str) -> bool:
         owner = self.policy.owner_of(reason)
         return owner is not None and self.policy.owners[owner].stance == "adopt"

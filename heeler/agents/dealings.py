@@ -14,9 +14,11 @@ Ending = Literal["under_way", "cured", "failed", "untried", "released"]
 
 
 class Begun(Model):
+    time: datetime
     decision: Decision
     steps: tuple[str, ...]
     jobs: tuple[str, ...]
+    leased: tuple[str, ...] = ()
     committed: bool = False  # it has stopped waiting, and work is leaving or has left
     cured: tuple[str, ...] = ()  # the nodes that it has finished with
 
@@ -24,7 +26,7 @@ class Begun(Model):
 class Mandate(Model):
     """What people, and the passing of time, have said of one plan."""
 
-    scope: str = ""  # a digest of the nodes, jobs and need for which an answer was given
+    scope: str = ""  # a digest of the nodes, jobs, need and leases for which an answer was given
     approval: Approval | None = None
     option: tuple[str, str] | None = None  # the `when` and `remedy` that were approved...
     own_usd: float = 0  # ...and the price that the approver saw
@@ -106,6 +108,13 @@ class Assignment(Model):
         return self.result in ("done", "needless")
 
 
+class Leave(Model):
+    """The remedy and the faults whose mode has let Heeler act."""
+
+    remedy: Remedy | Literal["validate"] = "none"
+    faults: tuple[str, ...] = ()
+
+
 class Chart(Model):
     """A node in Heeler's care. It outlives its plan until the node is handed back."""
 
@@ -116,6 +125,7 @@ class Chart(Model):
     when: str = "now"
     remedy: Remedy | Literal["validate"] = "none"
     steps: tuple[str, ...] = ()  # those that it may take
+    leave: Leave = Leave()  # the last that it had, under which it is also handed back
     done: tuple[str, ...] = ()
     since: datetime  # when the present step began
     jobs: tuple[str, ...] = ()

@@ -40,6 +40,7 @@ class Plan:
     detail: str = ""
     mandate: Mandate | None = None
     nodes: frozenset[str] = frozenset()  # those that it may take now
+    barred: frozenset[str] = frozenset()  # the others that it still has to answer for
     spend: Spend | None = None  # what it takes without asking
 
     @property
@@ -87,8 +88,12 @@ def decide(
     for share in sorted(shares, key=lambda share: reserving.isdisjoint(share.incidents)):
         brief = _brief(share, diagnoses, sick, spares, conduct)
         plan, placement = _plan(brief, budget, outlook, conduct, treated)
+        # A plan that has begun keeps its list of nodes, but for those that another plan has taken since.
+        if lost := {node for node in plan.decision.nodes if node in sick} - share.nodes:
+            kept = tuple(node for node in plan.decision.nodes if node not in lost)
+            plan = replace(plan, decision=plan.decision.model_copy(update={"nodes": kept}))
         if not reserving.isdisjoint(share.incidents) and plan.state not in ("rejected", "cancelled"):
-            budget.take(plan.decision.nodes)
+            budget.take(plan.nodes | plan.barred)
             outlook.take(plan.decision.nodes, plan.decision.remedy)
             if plan.spend:
                 budget.spend(plan.spend.nodes, plan.spend.usd)
@@ -155,7 +160,11 @@ def _plan(
     holds = ["hold_rollout"] if any(diagnosis.cohort for diagnosis in brief.group) else []
     steps = (*holds, *_steps(chosen, situation, moves))
     starts = ruling.state == "ready" and bool(decision.nodes)
-    begun = Begun(decision=decision, steps=steps, jobs=jobs) if starts else None
+    begun = (
+        Begun(time=conduct.now, decision=decision, steps=steps, jobs=jobs, leased=gate.leased)
+        if starts
+        else None
+    )
     ruling = ruling._replace(mandate=ruling.mandate.model_copy(update={"begun": begun}))
     plan = _ruled(brief, gate, ruling, decision, steps, jobs)
     whole = ruling.state in _GOING and not decision.needs_approval and ruling.mandate.option is None
@@ -175,6 +184,8 @@ def _stands(begun: Begun, brief: _Brief, gate: Gate, treated: frozenset[str]) ->
         return False
     if treated.issuperset(brief.nodes):  # a node that is rebooting shows faults that mean nothing
         return True
+    if not set(gate.leased) <= set(begun.leased) or gate.would_take_back(gate.mandate, begun.time):
+        return False
     waits = bool(brief.load.jobs) and not begun.committed
     bar = gate.closed_to_us(gate.mandate)
     if waits or (bar and bar.about) or not brief.load.jobs <= set(begun.jobs):
@@ -194,8 +205,10 @@ def _ruled(
     asks = ruling.state not in _GOING or (ruling.state == "observed" and decision.needs_approval)
     free = {"watch", *(["contain"] if ruling.may_contain else [])}
     steps = tuple(PlanStep(kind=kind, needs_approval=asks and kind not in free) for kind in kinds)
-    nodes = frozenset(brief.nodes if decision.nodes else ()).difference(gate.barred(ruling.mandate))
-    return Plan(brief.incidents, decision, steps, jobs, ruling.state, ruling.detail, ruling.mandate, nodes)
+    nodes = frozenset(brief.nodes if decision.nodes else ())
+    barred = nodes.intersection(gate.barred(ruling.mandate))
+    plan = Plan(brief.incidents, decision, steps, jobs, ruling.state, ruling.detail, ruling.mandate)
+    return replace(plan, nodes=nodes - barred, barred=barred)
 
 
 def _decision(

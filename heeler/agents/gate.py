@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from heeler.agents.budget import Budget
@@ -42,6 +43,9 @@ class Gate:
         for clue in standing:
             self._on[clue.node].append(clue)
         self.mandate = conduct.state.mandates.get(action) or Mandate()
+        if not self.mandate.declined and self._was_declined():
+            self.mandate = self.mandate.model_copy(update={"declined": True})
+        self.leased = tuple(filter(conduct.is_leased, nodes))
         self._bars = {
             node: bar
             for node in nodes
@@ -63,9 +67,14 @@ class Gate:
         bars = self.barred(mandate)
         return next(iter(bars.values())) if bars and len(bars) == len(self._nodes) else None
 
+    def would_take_back(self, mandate: Mandate, since: datetime) -> bool:
+        """A later fault lifts the bar on a node that someone has opened. No earlier leave covers it."""
+        bars = self.barred(mandate)
+        return any(node not in bars and self._conduct.put_back(node, since) for node in self._nodes)
+
     def rule(self, menu: Sequence[Option], jobs: Sequence[str]) -> Ruling:
         """`menu` has the allowed options first, and the cheapest of them first of all."""
-        mandate = self._renewed(digest(self._nodes, jobs, need(self._standing)))
+        mandate = self._renewed(digest(self._nodes, jobs, need(self._standing), self.leased))
         allowed = [option for option in menu if option.allowed]
         if approved := self._approved(allowed, mandate):
             return self.going_on(approved, mandate)
@@ -95,7 +104,7 @@ class Gate:
         """What `auto` would ask, even of live evidence."""
         taken = self._nodes if option.when != "never" else ()
         disturbed = self._nodes if option.remedy == "power_cap" else taken
-        if leased := [node for node in disturbed if self._conduct.is_leased(node)]:
+        if leased := disturbed and self.leased:
             return Question("lease", f"A tenant holds {named_nodes(leased)}, whatever is known to run there.")
         if taken and not self._stands_on(lambda clue: clue.finding.source != "tenant"):
             return Question("tenant", "It rests on a tenant's word alone.")
@@ -117,15 +126,21 @@ class Gate:
         state, lately = self._conduct.state, self._now - self._policy.correlation.quiet
         if nodes and self.mandate.declined:
             return Question("person", "An earlier plan for this was rejected.")
-        for node in nodes:
-            if (overrule := state.overrules.get(node)) and overrule.reason is None and overrule.time > lately:
-                return Question("person", f"{node} was lately put back in service by someone else.")
+        if node := next(filter(self._conduct.put_back, nodes), None):
+            return Question("person", f"{node} was lately put back in service by someone else.")
         tried: dict[str, int] = defaultdict(int)
         for attempt in state.attempts.values() if nodes else ():
             tried[attempt.node] += attempt.ended > lately
         if worn := [node for node in nodes if tried.get(node, 0) >= self._policy.execution.attempts]:
             return Question("repeat", f"Heeler has lately taken {worn[0]} out {tried[worn[0]]} times.")
         return None
+
+    def _was_declined(self) -> bool:
+        """A plan's id changes when its incidents merge or its first closes. A rejection must follow."""
+        state = self._conduct.state
+        incidents = {state.evidence[clue.finding.id].incident for clue in self._standing}
+        actions = {state.cases[id].incident.action for id in incidents if id and id in state.cases}
+        return any(state.mandates[id].declined for id in actions if id and id in state.mandates)
 
     def _asked(self, option: Option, mandate: Mandate) -> Question | None:
         if option.remedy in ("none", "watch"):
@@ -142,7 +157,8 @@ class Gate:
     def _put(self, question: Question, before: Approval | None) -> Approval:
         """The clock runs on through revisions, or a plan that kept changing would never be overdue."""
         waits = question.state == "awaiting_approval"
-        asked_at = before.asked_at if before and self.mandate.waiting == waits else self._now
+        waited = self.mandate.waiting or (before is not None and before.answer == "expired")
+        asked_at = before.asked_at if before and waited == waits else self._now
         overdue = waits and self._now >= asked_at + self._policy.approval.remind_after
         return Approval(about=question.about, reason=question.reason, asked_at=asked_at, overdue=overdue)
 
@@ -150,8 +166,10 @@ class Gate:
         option = next((o for o in allowed if (o.when, o.remedy) == mandate.option), None)
         if option is None or option.own_usd > mandate.own_usd * _LAPSES:
             return None
-        bar = self.closed_to_us(mandate) if option.when != "never" else None
-        return None if bar and bar.about else option
+        if option.when == "never":
+            return option
+        bar, since = self.closed_to_us(mandate), mandate.approval and mandate.approval.answered_at
+        return None if (bar and bar.about) or (since and self.would_take_back(mandate, since)) else option
 
     def _may_contain(self, option: Option, question: Question) -> bool:
         """Closing a dead GPU's node to new work loses nothing."""

@@ -17,10 +17,18 @@ def notice(old: Dated, new: Dated, state: State, policy: Policy) -> None:
         held = chart is not None and old.time >= chart.started and not is_releasing(chart, state)
         if not held or (reason or "").startswith(OUR_REASON):
             return
-    elif reason is not None or not (chart or _is_planned(after.name, state)):
+    elif _is_reworded(was, reason, policy) or not (chart or _is_planned(after.name, state)):
         return
     by_person = policy.owner_of(was if reason is None else reason) is None
     state.overrules[after.name] = Overrule(time=new.time, reason=reason, by_person=by_person)
+
+
+def _is_reworded(was: str, reason: str | None, policy: Policy) -> bool:
+    """A tool may change its own reason. When a person's changes, it may be another person's."""
+    if reason is None:
+        return False
+    owner = policy.owner_of(reason)
+    return reason.startswith(OUR_REASON) or (owner is not None and owner == policy.owner_of(was))
 
 
 def _is_planned(node: str, state: State) -> bool:

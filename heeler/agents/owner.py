@@ -104,7 +104,7 @@ class Owner:
             case Snapshot():
                 self._learn(record)
             case Configuration():
-                self._configure(record)
+                return [*self._configure(record)]
             case Tick():
                 return self._tick(max(record.time, self._progress.now or record.time))
             case Memo():
@@ -164,15 +164,18 @@ class Owner:
                     self.fleet.learn(fact)
                 self._settle_from(snapshot.received)
 
-    def _configure(self, record: Configuration) -> None:
+    def _configure(self, record: Configuration) -> list[Effect]:
         if self.configuration is None or self.configuration.release != record.release:
             self._advance(segment=self._progress.segment + 1)
         before = self.configuration and self.policy
         self.state.configuration[ONLY], self._policy = record, None
-        if before and (before.mode, before.modes) != (self.policy.mode, self.policy.modes):
+        if before and _modes(before) != _modes(self.policy):
             answers.start_afresh(self.state)
-        if self.state.evidence or self.state.charts or self.policy.execution.validate_every:
+        board = Board(self.state, self.cluster, self.policy.execution, record.time)
+        board.withdraw()
+        if self.state.evidence or self.state.charts or board.effects or self.policy.execution.validate_every:
             self._settle_from(record.time)
+        return board.effects
 
     def _tick(self, now: datetime) -> list[Conclusion]:
         state, fleet, policy, last_tick = self.state, self.fleet, self.policy, self._progress.now
@@ -275,6 +278,12 @@ class Owner:
 
     def _advance(self, **changes: object) -> None:
         self.state.progress[ONLY] = self._progress.model_copy(update=changes)
+
+
+def _modes(policy: Policy) -> object:
+    """All that gives a plan its mode."""
+    pools = (policy.pools[rule.pool] for rule in policy.modes if rule.pool)
+    return policy.mode, policy.modes, [(pool.nodes, pool.model, pool.rack) for pool in pools]
 
 
 def _outdated_versions(old: Dated, new: Dated) -> Dated | None:

@@ -78,6 +78,13 @@ class Board:
         fresh = {"result": None, "claim": None, "errors": 0, "not_before": None, "wanted": False}
         self._tasks[id] = old.model_copy(update={**fresh, "task": self._renewed(old, unsettled=False)})
 
+    def withdraw(self, action: str | None = None) -> None:
+        """No worker may claim these before the next tick, which asks again for those that still stand."""
+        for old in list(self._tasks.values()):
+            queued = old.wanted and not (old.claim or old.result or old.errand)
+            if queued and action in (None, old.task.action):
+                self._change(old, "cancelled", wanted=False)
+
     def sweep(self, memory: timedelta) -> datetime | None:
         """End a tick. Returns the next deadline."""
         deadlines = []
@@ -86,7 +93,8 @@ class Board:
             if old.wanted and not wanted and not old.result:
                 self._change(old, "cancelled", wanted=False)
             elif not wanted and self._now - old.changed > memory:
-                del self._tasks[id]
+                if old.task.node not in self._state.charts:  # or a long pause would forget a remedy
+                    del self._tasks[id]
             elif wanted and not old.result and not self._state.pause:
                 due = old.task.deadline + self._limits.claim
                 deadlines.append(due if due > self._now else self._overdue(old).task.deadline)

@@ -1,9 +1,9 @@
 """Give each node the steps that its plan now allows, or those that hand it back once no plan wants it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
-from heeler.agents.dealings import Chart
+from heeler.agents.dealings import Chart, Leave
 from heeler.agents.decide import Plan
 from heeler.agents.execute.board import task_id
 from heeler.agents.execute.steps import spelled_out
@@ -15,15 +15,18 @@ _MOST_FINDINGS = 64
 _IDLE = ("observed", "paused")
 
 
-def follow(plans: Iterable[Plan], ward: Ward) -> dict[str, Verdict]:
+def follow(plans: Sequence[Plan], ward: Ward) -> dict[str, Verdict]:
     """Returns the nodes on which nothing may be done just now, and why."""
     conduct, charts = ward.conduct, ward.conduct.state.charts
-    taking = {
-        node: plan for plan in plans for node in plan.decision.nodes if node in plan.nodes or node in charts
-    }
+    taking = {node: plan for plan in plans for node in sorted(plan.nodes | plan.barred)}
+    unmerged = {incident for plan in plans for incident in plan.incidents}
     for node, plan in taking.items():
         if node not in charts and node in plan.nodes and _allowed(plan):
             charts[node] = Chart(node=node, action=plan.id, started=conduct.now, since=conduct.now)
+        elif (
+            node in charts and charts[node].action not in unmerged and is_treated(charts[node], conduct.state)
+        ):
+            charts[node] = charts[node].model_copy(update={"action": plan.id})
     halted = {}
     for node, chart in sorted(charts.items()):
         if not is_treated(chart, conduct.state) and not is_releasing(chart, conduct.state):
@@ -32,7 +35,10 @@ def follow(plans: Iterable[Plan], ward: Ward) -> dict[str, Verdict]:
                 chart = charts[node] = chart.model_copy(update=changes)
         if verdict := _halt(chart, taking.get(node), ward):
             halted[node] = verdict
-            charts[node] = chart.model_copy(update={"since": conduct.now})  # no deadline runs meanwhile
+            # With no remedy left there is no step to hand back, and `heeler done` means that it is mended.
+            spent = verdict.state == "stuck" and not is_treated(chart, conduct.state)
+            changes = {"since": conduct.now, "steps": () if spent else chart.steps}
+            charts[node] = chart.model_copy(update=changes)  # no deadline runs meanwhile
     return halted
 
 
@@ -96,6 +102,8 @@ def _from_plan(chart: Chart, plan: Plan, grave: bool, ward: Ward) -> dict[str, A
         "adopted": chart.adopted if foreign is None else foreign,
         "scheduled": False,
     }
+    if steps:
+        changes["leave"] = Leave(remedy=decision.remedy, faults=changes["faults"])
     if steps != chart.steps or decision.when != chart.when:
         # A test from before this plan proves nothing, and a job that is new to it has yet to be moved.
         kept = tuple(step for step in chart.done if step in ("contain", "save_evidence"))
@@ -121,9 +129,8 @@ def _halt(chart: Chart, plan: Plan | None, ward: Ward) -> Verdict | None:
         return Verdict("waiting", reason)
     outlived = [clue.outlived for clue in ward.clues(chart.node) if clue.outlived]
     tried = max((REMEDIES.index(one.remedy) for one in outlived), default=-1)
-    # The mode of a plan that has ended is that of its last remedy.
-    remedy = chart.shown.remedy if chart.remedy == "none" and chart.shown else chart.remedy
-    if conduct.mode([chart.node], chart.faults, remedy) == "observe":
+    under = chart.leave if chart.remedy == "none" else chart
+    if conduct.mode([chart.node], under.faults, under.remedy) == "observe":
         if outlived and plan:
             return Verdict("stuck", "A remedy failed, and the next is only observed.")
         return Verdict("waiting", "Heeler only observes.")

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from heeler.agents.conduct import Conduct
-from heeler.agents.dealings import Chart
+from heeler.agents.dealings import Chart, Leave
 from heeler.agents.execute.ward import Ward, node_task
 from heeler.events.component import node_component
 from heeler.events.inbox import Finding
@@ -22,6 +22,7 @@ def admit(node: str, action: str, conduct: Conduct, scheduled: bool = False) -> 
         when="after_job",
         remedy="validate",
         steps=_STEPS,
+        leave=Leave(remedy="validate"),
         adopted=conduct.foreign(node),
         scheduled=scheduled,
     )
@@ -81,4 +82,5 @@ def _is_free(machine: Machine, ward: Ward) -> bool:
     if not idle or node in conduct.state.charts or node in ward.sick or conduct.is_leased(node):
         return False
     unused = not conduct.fleet.schedule.runs_on(node, conduct.now) and conduct.foreign(node) is None
-    return unused and not conduct.off_limits(node) and conduct.mode([node], (), "validate") == "auto"
+    theirs = conduct.off_limits(node) or conduct.put_back(node)
+    return unused and not theirs and conduct.mode([node], (), "validate") == "auto"

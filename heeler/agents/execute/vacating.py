@@ -14,7 +14,7 @@ def await_job(chart: Chart, ward: Ward) -> Verdict:
     conduct = ward.conduct
     runs = conduct.fleet.schedule.runs_on(chart.node, conduct.now)
     if not runs or chart.handed:
-        return Verdict("done")
+        return _emptied(chart, ward)
     if chart.scheduled:
         return Verdict("superseded", "A job got there first.")
     jobs, patience = (
@@ -30,7 +30,9 @@ def move_job(chart: Chart, ward: Ward) -> Verdict:
     """Each job goes when it is ready. One that the plan has not priced stays, and holds up the remedy."""
     runs = ward.conduct.fleet.schedule.runs_on(chart.node, ward.conduct.now)
     verdicts = [_move(chart, run, ward) for run in runs if run.job.id in chart.jobs]
-    worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.state), default=Verdict("done"))
+    worst = min(
+        verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.state), default=_emptied(chart, ward)
+    )
     changes = {key: value for one in verdicts for key, value in one.changes.items()}
     return worst._replace(changes={**changes, "moved": tuple(sorted({*chart.moved, *chart.jobs}))})
 
@@ -45,29 +47,44 @@ def await_restart(chart: Chart, ward: Ward) -> Verdict:
     return Verdict("waiting", f"It waits for {named_jobs(waiting)} to start elsewhere.")
 
 
+def _emptied(chart: Chart, ward: Ward) -> Verdict:
+    """A node has no job that is known. But a plan that promised a tenant to wait needs someone to say so."""
+    conduct, node = ward.conduct, chart.node
+    if (
+        chart.when != "now"
+        and not chart.handed
+        and conduct.is_leased(node)
+        and conduct.fleet.hides_work(node)
+    ):
+        return Verdict(
+            "stuck", f"No scheduler shows its tenant's work. Once that is safe, say `heeler done {node}`."
+        )
+    return Verdict("done")
+
+
 def _move(chart: Chart, run: Run, ward: Ward) -> Verdict:
     conduct, job = ward.conduct, run.job
     id = task_id("move_job", run.id)
     asked = conduct.state.tasks.get(id)
     changes: dict[str, object] = {}
-    if not (asked and (asked.wanted or asked.touched)):
+    if not (leaving := asked and (asked.wanted or asked.touched)):
         if job.id in ward.uncontained:  # or it could restart on another sick node
             return Verdict("waiting", f"It waits for the other nodes of job {job.id} to be closed.")
         if chart.when == "at_checkpoint" and (waiting := _unsaved(chart, run, ward)):
             return waiting
-        freed = [
-            ward.board.want(
-                task_id("free_spare", chart.action, spare),
-                "free_spare",
-                chart.action,
-                node=spare,
-                replaces=chart.node,
-            )
-            for spare in chart.spares
-        ]
-        if not all(one.result for one in freed):
-            return Verdict("running")
-    if any(_was_freed(chart, spare, ward) for spare in chart.spares):
+    freed = [  # even if another plan has asked for the move, since the job needs these too
+        ward.board.want(
+            task_id("free_spare", chart.action, spare),
+            "free_spare",
+            chart.action,
+            node=spare,
+            replaces=chart.node,
+        )
+        for spare in chart.spares
+    ]
+    if not leaving and not all(one.result for one in freed):
+        return Verdict("running")
+    if any(one.result == "done" for one in freed):
         changes["took_spare"] = True
     _commit(chart, ward)
     moving = ward.board.want(
@@ -81,11 +98,6 @@ def _move(chart: Chart, run: Run, ward: Ward) -> Verdict:
         )
     verdict = ward.judge(chart, moving)
     return verdict._replace(changes={**verdict.changes, **changes})
-
-
-def _was_freed(chart: Chart, spare: str, ward: Ward) -> bool:
-    assignment = ward.conduct.state.tasks.get(task_id("free_spare", chart.action, spare))
-    return assignment is not None and assignment.result == "done"
 
 
 def _unsaved(chart: Chart, run: Run, ward: Ward) -> Verdict | None:
