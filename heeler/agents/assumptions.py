@@ -63,8 +63,8 @@ def _of_the_remedy(
 
 def _of_the_fleet(chosen: Option, situation: Situation, policy: Policy) -> Iterator[str]:
     market = situation.market
-    if not market.queued and chosen.when != "never" and policy.jobs.lull:
-        yield f"Other nodes are idle, so no work is taken to be queued for about {span(policy.jobs.lull)}."
+    if chosen.when != "never" and (lull := market.idle * policy.jobs.lull):
+        yield f"Other nodes are idle, so no work is taken to be queued for about {span(lull)}."
     if situation.work and chosen.when in ("now", "at_checkpoint"):
         if not situation.spared:
             longest = span(policy.jobs.replacement_wait)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from heeler.agents.clues import Clue, Recoveries
 from heeler.agents.dealings import Attempt
-from heeler.policies.catalogue import HANDS_ON, REMEDIES, Remedy
+from heeler.policies.catalogue import REMEDIES, Remedy
 from heeler.policies.policy import Policy
 
 _NEXT: dict[Remedy, Remedy] = {"reset_gpu": "reboot"}
@@ -28,6 +28,6 @@ def escalate(clues: Iterable[Clue], recoveries: Recoveries, policy: Policy) -> N
 def _outlived(clue: Clue, attempt: Attempt, policy: Policy) -> bool:
     if attempt.result in ("failed", "untried"):
         return clue.finding.id in attempt.findings
-    back = attempt.remedied < clue.finding.last and clue.time <= attempt.ended + policy.execution.probation
-    same = clue.kind in attempt.faults and clue.fault.remedy in HANDS_ON
+    back = attempt.remedied < clue.finding.last and clue.time <= attempt.ended + policy.execution.relapse
+    same = clue.kind in attempt.faults and clue.fault.lasts
     return attempt.result == "cured" and back and same

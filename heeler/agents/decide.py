@@ -125,7 +125,7 @@ def _brief(
         nodes = tuple(node for node in nodes if node not in sick) or nodes
     as_of = max(diagnosis.as_of for diagnosis in group)
     cries = [c for diagnosis in group for c in diagnosis.clues if c.leader and c.component.type == "job"]
-    load = load_on(nodes, [*standing, *cries], as_of, fleet, policy)
+    load = load_on(nodes, [*standing, *cries], as_of, conduct)
     placement = spares.choose(load.busy, incidents, as_of) if claims_nodes(group[0]) else Placement()
     situation = situation_of(group[0], standing, nodes, load, placement.found, fleet, policy)
     if (mandate := conduct.state.mandates.get(incidents[0])) and mandate.missed_checkpoint:

@@ -15,28 +15,30 @@ from heeler.policies.catalogue import HANDS_ON
 from heeler.policies.odds import given, learned
 from heeler.policies.policy import Policy
 
+_WARNED = ("once", "twice", "thrice")
 _MEMORY = 200  # trials: beyond this the older ones fade, since drivers and fleets change
 
 
 def chance(state: State, fault: str, about: str, prior: float, policy: Policy) -> tuple[float, Tally]:
-    """`about` is a remedy, which may work, or else `warning` or `warnings`, which may end in a crash."""
+    """`about` is a remedy, which may work, or so many warnings, which may end in a crash."""
     tally = state.tallies.get(f"{fault}/{about}") or Tally()
     return learned(prior, policy.risk.prior_trials, tally.hits, tally.trials), tally
 
 
-def crash_chance(state: State, clue: Clue, repeated: bool, policy: Policy) -> tuple[float, Tally]:
-    once, tally = chance(state, clue.kind, "warning", clue.fault.crash_chance, policy)
-    if not repeated:
-        return once, tally
-    return chance(state, clue.kind, "warnings", given(once, policy.risk.repeat_odds), policy)
+def crash_chance(state: State, clue: Clue, repeats: int, policy: Policy) -> tuple[float, Tally]:
+    """What has been learned of a warning carries over to one that is repeated."""
+    found = chance(state, clue.kind, _WARNED[0], clue.fault.crash_chance, policy)
+    for about in _WARNED[1 : repeats + 1]:
+        found = chance(state, clue.kind, about, given(found[0], policy.risk.repeat_odds), policy)
+    return found
 
 
-def warnings(clues: Iterable[Clue], policy: Policy) -> Iterator[tuple[Clue, bool]]:
-    """Each part's first warning of each kind, and whether another soon followed."""
+def warnings(clues: Iterable[Clue], policy: Policy) -> Iterator[tuple[Clue, int]]:
+    """Each part's first warning of each kind, and how many others soon followed."""
     watched = (c for c in clues if c.node and c.fault.remedy == "watch" and c.fault.crash_chance)
     for alike in grouped(watched, lambda clue: (clue.component, clue.signature)):
         gaps = (later.time - sooner.finding.last for sooner, later in pairwise(alike))
-        yield alike[0], any(policy.correlation.fold < gap <= policy.risk.crash_after for gap in gaps)
+        yield alike[0], sum(policy.correlation.fold < gap <= policy.risk.crash_after for gap in gaps)
 
 
 def learn_from_remedies(state: State, diagnoses: Iterable[Diagnosis], policy: Policy) -> None:
@@ -64,7 +66,7 @@ def learn_from_warnings(
 ) -> None:
     """A node that was treated might have crashed later, so it counts only as far as it was tried."""
     risk = policy.risk
-    for clue, repeated in warnings((c for c in closed.clues if c.leader is None and c.finding.live), policy):
+    for clue, repeats in warnings((c for c in closed.clues if c.leader is None and c.finding.live), policy):
         last = max(other.finding.last for other in closed.clues)
         until = min(now, last + policy.correlation.quiet)
         treated = _first_attempt(state, clue, until)
@@ -74,7 +76,8 @@ def learn_from_warnings(
         sick = crashed or (treated is not None and treated.result == "failed")
         unseen = 1 + expm1(-max(hours(until - clue.time), 0) / hours(risk.crash_after))
         weight = 1 if sick else 1 - unseen * (1 - risk.diagnosis_finds * tested)
-        _count(state, f"{clue.kind}/warning{'s' * repeated}", sick, weight)
+        for about in _WARNED[: repeats + 1]:
+            _count(state, f"{clue.kind}/{about}", sick, weight)
 
 
 def _first_attempt(state: State, clue: Clue, until: datetime) -> Attempt | None:

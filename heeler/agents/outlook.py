@@ -21,7 +21,7 @@ class Outlook:
     """One tick's. What takes a look at the whole fleet is worked out once, and only if it is wanted."""
 
     def __init__(self, conduct: Conduct, diagnoses: Collection[Diagnosis], spares: Spares) -> None:
-        self._conduct, self._spares = conduct, spares
+        self._conduct, self._diagnoses, self._spares = conduct, diagnoses, spares
         self._state, self._policy = conduct.state, conduct.policy
         self._offences = Offences(conduct.state.strikes.values(), diagnoses, conduct.fleet)
         self._running: dict[datetime, tuple[Work | None, int]] = {}
@@ -52,6 +52,7 @@ class Outlook:
         return replace(
             situation,
             crash_chance=crash_chance,
+            passes=self._passes(situation, standing),
             success=success,
             earlier=ages(earlier, clock),
             repeats=ages(self._offences.repeated_by(gravest, earlier) if len(nodes) == 1 else (), clock),
@@ -66,11 +67,22 @@ class Outlook:
         """A warning means more if it is repeated, and less the longer that nothing has come of it."""
         known = [clue.fault.crash_chance for clue in standing if clue.fault.remedy != "watch"]
         chances = [(max(known, default=0), Tally())]
-        for clue, repeated in learning.warnings(standing, self._policy):
-            chance, tally = learning.crash_chance(self._state, clue, repeated, self._policy)
+        for clue, repeats in learning.warnings(standing, self._policy):
+            chance, tally = learning.crash_chance(self._state, clue, repeats, self._policy)
             age = hours(clock - clue.time)
             chances.append((still_passing(chance, hours(self._policy.risk.crash_after), age), tally))
         return max(chances, key=lambda pair: pair[0])
+
+    def _passes(self, situation: Situation, standing: Sequence[Clue]) -> float:
+        """A slowdown that is back, as heat is when its cap is lifted, has lasted since it first showed."""
+        if not situation.may_pass:
+            return situation.passes
+        fading = {(clue.node, clue.kind) for clue in standing if clue.fault.fades}
+        since = min(clue.time for clue in standing)
+        gap = self._policy.execution.cap_lingers + self._policy.correlation.follow
+        lately = (c for one in self._diagnoses for c in one.clues if c.cleared and c.cleared > since - gap)
+        first = min((clue.time for clue in lately if (clue.node, clue.kind) in fading), default=since)
+        return still_passing(situation.passes, situation.fades, hours(since - first))
 
     def _market(self, nodes: Sequence[str], placement: Placement, at: datetime) -> Market:
         if at not in self._running:
@@ -79,7 +91,7 @@ class Outlook:
         free = [spare for spare in self._spares.free(nodes[0]) if spare not in placement.spares]
         return Market(
             # A scheduler leaves no node idle that queued work could use, but for those that it is told to.
-            queued=all(self._conduct.fleet.roster[spare].spare for spare in free),
+            idle=sum(not self._conduct.fleet.roster[spare].spare for spare in free),
             next_job=next_job,
             spares_left=len(free) if placement.spares else None,
             busy_nodes=busy,

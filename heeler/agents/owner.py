@@ -15,7 +15,7 @@ from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.docket import Docket
 from heeler.agents.execute.board import Board
 from heeler.agents.execute.rounds import Rounds
-from heeler.agents.execute.ward import attempt, is_treated
+from heeler.agents.execute.ward import attempt, is_capped, is_treated
 from heeler.agents.forgetting import forget
 from heeler.agents.learning import learn_from_remedies
 from heeler.agents.state import ONLY, Evidence, Known, Progress, State
@@ -75,10 +75,12 @@ class Owner:
     def diagnose(self, now: datetime) -> tuple[list[Diagnosis], list[Clue]]:
         """What the evidence comes to, settled or not, and the clues left over. It changes nothing."""
         state = self.state
+        # A cap hides the heat that it answers, so a node that waits under one to be treated stays sick.
+        busy = (one for one in state.charts.values() if is_treated(one, state) or is_capped(one, state))
         return correlate(
             (evidence.placed for evidence in state.evidence.values()),
             state.recoveries.values(),
-            [*state.attempts.values(), *(attempt(chart, "under_way", now) for chart in self._treated())],
+            [*state.attempts.values(), *(attempt(chart, "under_way", now) for chart in busy)],
             state.strikes.values(),
             self.fleet,
             self.policy,

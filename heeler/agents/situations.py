@@ -1,5 +1,7 @@
 """Put what is known of some nodes and their work in the terms that pricing needs."""
 
+from math import inf
+
 from heeler.agents.clues import Clue
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.sharing import need
@@ -36,7 +38,6 @@ def situation_of(
         [slowdown(slowest, policy.jobs.pcie_share), *(w.slowdown or 0 for w in load.work)] if slowest else []
     )
     fades = hours(slowest.fault.fades) if slowest and slowest.fault.fades else 0
-    age = hours(diagnosis.minute - slowest.time) if slowest else 0
     models = {fleet.roster[node].model for node in nodes or diagnosis.blast.nodes[:1]}
     return Situation(
         effect=effect,
@@ -48,7 +49,9 @@ def situation_of(
         crash_chance=max((fault.crash_chance for fault in faults), default=0),
         slowdown=max(slowed, default=0),
         fades=fades,
-        passes=still_passing(slowest.fault.passes, fades, age) if slowest and fades else 1,
+        passes=still_passing(slowest.fault.passes, fades, _age(slowest, diagnosis))
+        if slowest and fades
+        else 1,
         eased_by=eased_by,
         eased=_eased(slowest, policy) if slowest else 0,
         cohort=bool(standing) and all(clue.cohort for clue in standing),
@@ -57,6 +60,11 @@ def situation_of(
         status=diagnosis.status,
         gpu_hour=max(map(policy.prices.of, models), default=None),
     )
+
+
+def _age(clue: Clue, diagnosis: Diagnosis) -> float:
+    """A reading that someone saved has no known start, and a brief spell is seldom caught by one."""
+    return inf if clue.finding.as_of and not clue.is_measured else hours(diagnosis.minute - clue.time)
 
 
 def _eased(clue: Clue, policy: Policy) -> float:

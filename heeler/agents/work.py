@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from math import inf
 
 from heeler.agents.clues import Clue
+from heeler.agents.conduct import Conduct
 from heeler.events.duration import hours
 from heeler.policies.losses import starved, unserved
 from heeler.policies.policy import Policy
@@ -23,8 +25,9 @@ class Load:
     assumptions: list[str] = field(default_factory=list)
 
 
-def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, fleet: Fleet, policy: Policy) -> Load:
+def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Conduct) -> Load:
     """`clues` are the faults that still stand, and what the jobs themselves have said of them."""
+    fleet, policy = conduct.fleet, conduct.policy
     on: dict[str | None, list[Clue]] = defaultdict(list)
     for clue in clues:
         on[clue.node].append(clue)
@@ -51,7 +54,7 @@ def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, fleet: Fleet,
         load.jobs.add(run.job.id)
         stopped = any(_has_stopped(clue, run, at, policy) for clue in own)
         work = _known(run, stopped, at, fleet, policy, load.assumptions)
-        load.work.append(replace(work, slowdown=_slowed(run, own, policy, load.assumptions)))
+        load.work.append(replace(work, slowdown=_slowed(run, own, conduct, load.assumptions)))
     return load
 
 
@@ -62,13 +65,18 @@ def slowdown(clue: Clue, pcie_share: float) -> float:
     return starved(clue.finding.loss or 0, pcie_share) if pcie else clue.fault.slowdown
 
 
-def _slowed(run: Run, clues: list[Clue], policy: Policy, assumptions: list[str]) -> float:
+def _slowed(run: Run, clues: list[Clue], conduct: Conduct, assumptions: list[str]) -> float:
     """A job goes at the pace of its slowest part. One on a single node does not use the network."""
     felt = [clue for clue in clues if clue.fault.bottleneck != "network" or len(run.nodes) > 1]
     if measured := [clue.finding.loss or 0 for clue in felt if clue.is_measured and run in clue.runs]:
         return max(measured)
     given = run.job.hints.pcie_share
-    share = policy.jobs.pcie_share if given is None else given
+    # A job that began on a restricted node was put there as one that barely uses the link.
+    marks, defaults = conduct.state.marks, conduct.policy.jobs
+    placed = (mark for clue in felt if (mark := marks.get(f"restricted/{clue.node}")) and mark.placed)
+    tolerant = any(mark.since < run.job.started for mark in placed)
+    usual = defaults.tolerant_pcie_share if tolerant else defaults.pcie_share
+    share = usual if given is None else given
     if given is None and any(clue.fault.bottleneck == "pcie" for clue in felt):
         assumptions.append(f"Job {run.job.id} spends {share:.0%} of each step on PCIe transfers.")
     return max((slowdown(clue, share) for clue in felt), default=0)
@@ -138,4 +146,5 @@ def _known(
         stopped=stopped,
         snapshot=None if hints.snapshot is None else hours(hints.snapshot),
         unserved=share,
+        stops_after=1 / (policy.hazard.usual * (len(run.nodes) - 1)) if len(run.nodes) > 1 else inf,
     )

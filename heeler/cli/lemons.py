@@ -84,7 +84,7 @@ def _table(title: str, offenders: Sequence[Offender]) -> Table:
             heading, justify="right" if heading in ("Risk", "", "Faults") else "left", overflow="fold"
         )
     for one in offenders:
-        until = f" to {one.probation_until:%H:%M}" if one.probation_until and one.state == "probation" else ""
+        until = f" to {one.probation_until:%m-%d}" if one.probation_until and one.state == "probation" else ""
         cells = (
             named_part(one.component),
             f"{one.chance:.0%}" if one.chance >= 0.01 else "<1%",

@@ -77,6 +77,8 @@ class Execution(Section):
     checkpoint_grace: Period
     soak: Duration
     probation: Duration
+    relapse: Duration
+    cap_lingers: Duration
     recheck: Period
     validate_every: Duration
     validate_at_once: Annotated[int, Field(ge=1)]

@@ -1,6 +1,7 @@
 """The three-ledger cost model; docs/decisions.md gives the formulas. Each GPU-hour is in one ledger."""
 
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from heeler.events.duration import hours
 from heeler.policies import losses
@@ -8,6 +9,9 @@ from heeler.policies.catalogue import HANDS_ON, Remedy
 from heeler.policies.ladder import Rung, ladder, outage, shortage, unwanted
 from heeler.policies.policy import Policy, Weights
 from heeler.policies.situation import Situation, When
+
+_TERCILES = (0.19, 0.71, 2.1)  # the mean of each third of an exponential distribution whose mean is one
+_SELDOM = 5  # a job that would have to run this many times as long to meet another fault is taken not to
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> C
         )
         situation = replace(situation, work=tuple(capped), slowdown=situation.eased)
     rungs = ladder(situation, remedy, policy)
+    if when == "after_job" and any(work.stops_after < _SELDOM * work.left for work in situation.work):
+        return _mean([_taking(_stopping(situation, share), when, rungs, policy) for share in _TERCILES])
     return (
         _leaving(situation, rungs[0], policy) if when == "never" else _taking(situation, when, rungs, policy)
     )
@@ -51,6 +57,16 @@ def caps_first(situation: Situation, when: str, remedy: str) -> bool:
     """Work that waits on a hot node to be moved is capped in the meantime."""
     waits = remedy in HANDS_ON and when in ("after_job", "at_checkpoint")
     return situation.eased_by == "power_cap" and (remedy == "power_cap" or waits)
+
+
+def _stopping(situation: Situation, share: float) -> Situation:
+    """A job that restarts for another reason leaves a closed node at no cost."""
+    work = (replace(work, left=min(work.left, share * work.stops_after)) for work in situation.work)
+    return replace(situation, work=tuple(work))
+
+
+def _mean(costs: list[Cost]) -> Cost:
+    return Cost(*(fmean(vars(cost)[name] for cost in costs) for name in vars(costs[0])))
 
 
 def _leaving(situation: Situation, rung: Rung, policy: Policy) -> Cost:
@@ -76,7 +92,9 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], policy: Policy)
     if first.remedy == "restrict":  # the node will be no better, so the job waits for another
         out = wait = first_out = first_wait = patience
     leaves = _longest(situation, when)
-    needed = losses.remains(situation, leaves)  # a fault that passes first takes its plan with it
+    # A fault that passes first takes its plan with it, unless a cap keeps that from being seen.
+    seen = replace(situation, fades=0) if caps_first(situation, when, first.remedy) else situation
+    needed = losses.remains(seen, leaves)
 
     lost = _left_over(situation, when, rungs, policy) + (
         needed * shortage(situation, rungs, policy) if moves else 0
@@ -88,16 +106,17 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], policy: Policy)
             continue
         delay, move = losses.delay(work, when), losses.moving(situation, work, when, policy)
         lost += losses.meanwhile(situation, work, delay, policy)
-        lost += losses.remains(situation, delay) * (move + work.gpus * work.unserved * wait)
+        lost += losses.remains(seen, delay) * (move + work.gpus * work.unserved * wait)
         caused += 0 if work.stopped else move + work.gpus * work.unserved * first_wait
 
     # One notice covers any number of nodes.
     wage = policy.prices.labour_hour * (situation.nodes if first.remedy in HANDS_ON else 1)
     idle = situation.gpus * max(out - wait - unwanted(situation, rungs, policy), 0)
-    first_idle = situation.gpus * max(first_out - first_wait - unwanted(situation, [first], policy), 0)
     parts = situation.nodes * sum(rung.chance * rung.parts_usd for rung in rungs)
     labour = wage * sum(rung.chance * rung.labour for rung in rungs)
-    own = rate * (caused + first_idle) + situation.nodes * first.parts_usd + wage * first.labour
+    # What is put to an approver does not count on a lull.
+    own = rate * (caused + situation.gpus * (first_out - first_wait))
+    own += situation.nodes * first.parts_usd + wage * first.labour
     return Cost(rate * lost, needed * (rate * idle + parts), needed * labour, own)
 
 

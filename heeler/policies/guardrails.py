@@ -50,7 +50,7 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
     ),
     (
         "The fault is already found, and a diagnosis would not mend it.",
-        lambda s, when, remedy: s.eased_by is not None and remedy == "diagnose",
+        lambda s, when, remedy: s.eased_by is not None and not s.may_pass and remedy == "diagnose",
     ),
     (
         "No running job has a checkpoint to wait for.",

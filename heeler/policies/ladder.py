@@ -31,6 +31,8 @@ class Rung(NamedTuple):
 def ladder(situation: Situation, remedy: Remedy, policy: Policy) -> list[Rung]:
     """The remedy, then each stronger one that is worth trying. A remedy cures all that a weaker one would."""
     rungs = [_rung(situation, remedy, 1, policy)]
+    if remedy == "diagnose" and situation.eased_by and situation.may_pass:  # it finds out which it is
+        return [*rungs, _rung(situation, "repair", 1 - situation.passes, policy)]
     if remedy not in HANDS_ON or not situation.escalates:
         return rungs
     uncured = 1.0
@@ -68,14 +70,9 @@ def outage(rungs: list[Rung], patience: float) -> tuple[float, float]:
 
 def unwanted(situation: Situation, rungs: list[Rung], policy: Policy) -> float:
     """How many of those hours are expected to pass before any work is queued for the nodes."""
-    lull = hours(policy.jobs.lull)
-    if situation.market.queued or not lull:
+    if not (lull := situation.market.idle * hours(policy.jobs.lull)):
         return 0
-    elapsed = free = 0.0
-    for rung in rungs:
-        free += rung.chance * lull * exp(-elapsed / lull) * -expm1(-rung.takes / lull)
-        elapsed += rung.takes
-    return free
+    return sum(rung.chance * lull * -expm1(-rung.takes / lull) for rung in rungs)
 
 
 def shortage(situation: Situation, rungs: list[Rung], policy: Policy) -> float:

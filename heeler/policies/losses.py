@@ -22,9 +22,9 @@ def staying(situation: Situation, work: Work, policy: Policy) -> float:
     if situation.effect == "dead":
         return work.gpus * max(work.left, work.restart)
     crashes = crash_chance(situation, work.left, policy) * crash(work, policy)
-    return (
-        moving(situation, work, "now", policy) * work.stopped + slowed(situation, work, work.left) + crashes
-    )
+    hangs = work.gpus * hours(policy.jobs.notice_crash)  # until it times out, if no one requeues it
+    restarts = hangs + moving(situation, work, "now", policy) if work.stopped else 0
+    return restarts + slowed(situation, work, work.left) + crashes
 
 
 def delay(work: Work, when: When) -> float:

@@ -6,7 +6,7 @@ from heeler.events.incidents import Option
 from heeler.policies.catalogue import HANDS_ON, Remedy
 from heeler.policies.costs import price
 from heeler.policies.guardrails import refusal
-from heeler.policies.patience import price_of_watching
+from heeler.policies.patience import price_of_staying
 from heeler.policies.policy import Policy
 from heeler.policies.situation import WHENS, Situation, When
 
@@ -32,8 +32,11 @@ def _pairs(situation: Situation) -> Iterator[tuple[When, Remedy]]:
 
 
 def _option(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> Option:
-    watches = remedy == "watch"
-    cost = price_of_watching(situation, policy) if watches else price(situation, when, remedy, policy)
+    cost = (
+        price_of_staying(situation, remedy, policy)
+        if when == "never"
+        else price(situation, when, remedy, policy)
+    )
     scheduler, cfo, operator = (round(usd, 2) for usd in cost.weighted(policy.weights))
     reason = refusal(situation, when, remedy)
     return Option(

@@ -1,36 +1,45 @@
-"""The price of watching: a slowdown that may pass is waited out for a while, and dealt with if it has not."""
+"""A slowdown that may pass can be waited out for a while, under a power cap or not, and dealt with after."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from heeler.events.duration import hours
 from heeler.policies import losses
+from heeler.policies.catalogue import Remedy
 from heeler.policies.costs import Cost, price
 from heeler.policies.guardrails import refusal
 from heeler.policies.odds import still_passing
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Situation, When, Work
 
-_REVIEWS = (1, 3, 6, 12)  # how many of them to wait for
+_REVIEWS = (1, 3, 6, 12)  # how many of them to watch for
 _THEN: tuple[When, ...] = ("at_checkpoint", "now")
 _SLACK = 1 / 60
 
 
-def price_of_watching(situation: Situation, policy: Policy) -> Cost:
-    courses = [price(situation, "never", "watch", policy)]
-    if situation.least == "watch" and situation.fades and situation.nodes:
-        for reviews in _REVIEWS:
-            courses += _after(situation, reviews * hours(policy.correlation.review), policy)
+def price_of_staying(situation: Situation, remedy: Remedy, policy: Policy) -> Cost:
+    """That of leaving the nodes in service: for good, or for as long as is worth it."""
+    courses = [for_good := price(situation, "never", remedy, policy)]
+    if situation.least != "watch" or not situation.may_pass or not situation.nodes:
+        return for_good
+    if remedy == "power_cap":  # it slows the work for as long as it is on, whether or not the heat has passed
+        wait = hours(policy.execution.cap_lingers)
+        capped = sum(work.gpus * situation.eased * min(wait, work.left) for work in situation.work)
+        courses += _after(situation, wait, capped, for_good.own, policy)
+    for reviews in _REVIEWS if remedy == "watch" else ():
+        wait = reviews * hours(policy.correlation.review)
+        # A wait that ends by the next checkpoint is no more than the plan to move then.
+        if all(losses.delay(work, "at_checkpoint") + _SLACK < wait for work in situation.work):
+            slowed = sum(losses.slowed(situation, work, min(wait, work.left)) for work in situation.work)
+            courses += _after(situation, wait, slowed, 0, policy)
     return min(courses, key=lambda cost: sum(cost.weighted(policy.weights)))
 
 
-def _after(situation: Situation, wait: float, policy: Policy) -> Iterator[Cost]:
-    """Each way to go on if the slowdown has outlasted the wait."""
-    # A wait that ends by the next checkpoint is no more than the plan to move then.
-    if any(not losses.delay(work, "at_checkpoint") + _SLACK < wait < work.left for work in situation.work):
+def _after(situation: Situation, wait: float, lost: float, labour: float, policy: Policy) -> Iterator[Cost]:
+    """Each way to go on if the slowdown has outlasted a wait, in which some GPU-hours were lost."""
+    if any(work.left <= wait for work in situation.work):
         return
-    slowed = situation.rate(policy.prices) * sum(losses.slowed(situation, w, wait) for w in situation.work)
-    chance = losses.remains(situation, wait)
+    slowed, chance = situation.rate(policy.prices) * lost, losses.remains(situation, wait)
     then = replace(
         situation,
         work=tuple(_later(work, wait) for work in situation.work),
@@ -39,7 +48,9 @@ def _after(situation: Situation, wait: float, policy: Policy) -> Iterator[Cost]:
     for when in _THEN:
         if refusal(then, when, "diagnose") is None:
             cost = price(then, when, "diagnose", policy)
-            yield Cost(slowed + chance * cost.scheduler, chance * cost.cfo, chance * cost.operator, own=0)
+            yield Cost(
+                slowed + chance * cost.scheduler, chance * cost.cfo, labour + chance * cost.operator, labour
+            )
 
 
 def _later(work: Work, wait: float) -> Work:

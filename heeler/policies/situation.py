@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import Literal, get_args
 
 from heeler.policies.catalogue import Effect, Remedy
@@ -25,6 +26,7 @@ class Work:
     stopped: bool = False  # the fault has already killed or hung it
     slowdown: float | None = None  # where it is not the situation's
     snapshot: float | None = None  # the time to restore it elsewhere, if it is moved alive
+    stops_after: float = inf  # the mean time until a fault elsewhere stops it
     unserved: float = 1  # the share of its work that no other replica takes up while it is down
 
 
@@ -32,7 +34,7 @@ class Work:
 class Market:
     """The rest of the fleet, as far as it bears on the price of these nodes."""
 
-    queued: bool = True  # work is waiting for any node that comes free
+    idle: int = 0  # nodes that are open to any work and have none, which shows that none is queued
     next_job: Work | None = None  # what a node can expect to run next
     spares_left: int | None = None  # once this plan has had its own
     busy_nodes: int = 0
@@ -68,6 +70,10 @@ class Situation:
     def escalates(self) -> bool:
         """A part that still works may never need more, and if it does, every option pays for it alike."""
         return self.effect in ("dead", "unsafe")
+
+    @property
+    def may_pass(self) -> bool:
+        return bool(self.fades and self.passes)
 
     def rate(self, prices: Prices) -> float:
         """What an hour of one of these GPUs is worth."""

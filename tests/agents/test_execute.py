@@ -39,7 +39,8 @@ def test_a_released_node_is_on_probation_and_is_the_last_choice_as_a_spare():
     floor = off_the_bus(size=6).run(HOUR)
     assert floor.labels["n03"] == {"probation"}
     assert floor.xid("n01").run(10).incidents[-1].decision.spares == ("n06",)
-    assert floor.run(7 * HOUR).labels["n03"] == set()
+    assert floor.run(6 * DAY).labels["n03"] == {"probation"}
+    assert floor.run(DAY).labels["n03"] == set()
 
 
 def test_observe_touches_nothing():
@@ -121,7 +122,7 @@ def test_a_reboot_that_fails_escalates():
     assert floor.done("validate", "release") == []
 
 
-def test_a_fault_that_comes_back_on_probation_gets_a_stronger_remedy_and_never_a_loop():
+def test_a_fault_that_comes_back_soon_gets_a_stronger_remedy_and_never_a_loop():
     floor = Floor(approval={"threshold_usd": 1e6}).xid("n03", 48)
     for _ in range(4):
         floor.run(HOUR).xid("n03", 48)
@@ -275,7 +276,7 @@ def test_nothing_is_kept_once_all_is_long_over():
     floor = off_the_bus().run(HOUR)
     floor.pause()
     floor.pause(False)
-    state = floor.run(DAY).owner.state
+    state = floor.run(8 * DAY).owner.state
     assert not any((state.tasks, state.charts, state.marks, state.mandates, state.spending, state.replies))
     assert floor.owner.due is None
 

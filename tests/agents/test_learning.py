@@ -5,9 +5,11 @@ import pytest
 from heeler.agents.dealings import Tally
 from heeler.agents.state import State
 from heeler.events.facts import Hints
+from heeler.sim import render
 from tests.agents.test_pace import from_step, steps
 from tests.floor import Floor
-from tests.scene import DAY, HOUR, MINUTE, Live, Scene, nodes
+from tests.scene import DAY, HOUR, MINUTE, Live, Scene, at, nodes
+from tests.site import Site
 
 SELDOM = {"correlation": {"review": "2h"}}
 
@@ -25,9 +27,10 @@ def large(scene=None):
     return (scene or Scene()).job("7", [f"n{number:03}" for number in range(128)]).nodes(["spare"])
 
 
-def test_a_second_warning_moves_a_job_that_the_first_did_not():
-    scene = large().xid("n001", 92, when=-HOUR)
+def test_each_further_warning_calls_for_more():
+    scene = large().xid("n001", 92, when=-2 * HOUR)
     assert choice(scene.incident()) == ("never", "watch")
+    assert choice(scene.xid("n001", 92, when=-HOUR).incident()) == ("after_job", "diagnose")
     assert choice(scene.xid("n001", 92).incident()) == ("at_checkpoint", "diagnose")
 
 
@@ -44,6 +47,28 @@ def test_a_straggler_is_waited_out_at_first_and_moved_once_it_has_lasted():
         return choice(steps(from_step(20, 1.2, "n03"), 20 + minutes, scene=scene).incident())
 
     assert (lagging_for(8), lagging_for(90)) == (("never", "watch"), ("at_checkpoint", "diagnose"))
+
+
+def hot(floor, minutes, on=True):
+    for _ in range(minutes):
+        floor.see(Site().heat(Scene(), [("n01", 0)] * on, floor.now, ["n01"])).run(MINUTE)
+    return floor
+
+
+def test_a_hot_node_is_capped_for_an_hour_and_drained_only_if_the_heat_is_then_back():
+    floor = Floor(size=34, approval={"threshold_usd": 1e4}).job("7", nodes(1, 32)).checkpoint("7")
+    assert choice(hot(floor, 3).incident) == ("never", "power_cap")
+    hot(floor, 12, on=False).run(2 * HOUR, until="uncap")
+    assert floor.done("contain") == []
+    assert choice(hot(floor, 3).incidents[-1])[0] in ("now", "at_checkpoint")
+
+
+def test_a_cap_that_hides_the_heat_does_not_call_off_the_drain():
+    floor = Floor(size=34, approval={"threshold_usd": 1e4}, faults={"thermal_slowdown": {"passes": 0}})
+    hot(floor.job("7", nodes(1, 32)).run(30 * MINUTE), 3)
+    assert floor.done("contain", "power_cap") == [("contain", "n01"), ("power_cap", "n01")]
+    hot(floor, 12, on=False).checkpoint("7").run(10 * MINUTE)
+    assert floor.done("move_job", "ticket") == [("move_job", "7"), ("ticket", "n01")]
 
 
 def test_an_earlier_fault_raises_the_price_of_leaving_a_warning():
@@ -69,7 +94,8 @@ def test_a_record_is_dropped_once_it_has_faded():
 
 
 def test_a_site_where_resets_fail_learns_to_reboot_first():
-    floor = Floor(size=8, forgetful=True, risk={"prior_trials": 0.5}, approval={"budget": 1}, **SELDOM)
+    site = {"risk": {"prior_trials": 0.5}, "jobs": {"lull": "0s"}, "approval": {"budget": 1}}
+    floor = Floor(size=8, forgetful=True, **site, **SELDOM)
     floor.script["reset_gpu"] = ["failed"] * 5
     for node in nodes(1, 5):
         floor.xid(node, 119).run(HOUR)
@@ -103,7 +129,7 @@ def test_warnings_are_believed_as_often_as_they_have_come_true(crashes, chance):
 def test_a_warning_that_was_diagnosed_away_counts_as_far_as_a_diagnosis_can_see():
     floor = Floor(size=70, **SELDOM).job("7", nodes(1, 64)).xid("n70", 92).run(DAY)
     assert floor.done("diagnose") == [("diagnose", "n70")]
-    tally = floor.owner.state.tallies["single_bit_ecc/warning"]
+    tally = floor.owner.state.tallies["single_bit_ecc/once"]
     assert (tally.hits, tally.trials) == pytest.approx((0, 0.71), abs=0.01)
 
 
@@ -113,7 +139,7 @@ def test_plans_queue_for_the_technicians_in_the_order_in_which_they_open():
     assert "after 4 h behind other repairs" in assumed(second, "A repair takes")
 
 
-@pytest.mark.parametrize(("features", "cfo"), [("spare", 4536), ("h100", 4440)])
+@pytest.mark.parametrize(("features", "cfo"), [("spare", 4536), ("h100", 4248)])
 def test_an_idle_node_that_is_not_held_back_shows_that_no_work_is_queued(features, cfo):
     scene = Scene().job("7", nodes(1, 2)).nodes(nodes(3, 6), features=features).xid("n01", 54)
     assert scene.incident().decision.options[0].cfo_usd == cfo
@@ -137,3 +163,20 @@ def test_a_replicas_hints_price_its_move(hints, usd):
 def test_a_load_over_one_is_refused():
     with pytest.raises(ValueError, match="less than or equal to 1"):
         Hints(load=80)
+
+
+def test_a_job_that_starts_on_a_restricted_node_is_taken_to_suit_it():
+    def narrow(floor):
+        widths = {"PCIE_LINK_WIDTH": [8] + [16] * 7, "GPU_UTIL": [100] * 8}
+        return floor.see(Scene().add("nodes/n01/dcgm.prom", render.dcgm_page(at(floor.now), "n01", widths)))
+
+    floor = Floor(size=40, **SELDOM)
+    for _ in range(3):
+        narrow(floor).run(10 * MINUTE)
+    assert floor.labels["n01"] == {"restricted"}
+    floor.job("7", ["n01"], Hints(), ran=0).run(HOUR)
+    assert floor.done("contain", "move_job") == []
+
+
+def test_a_job_that_a_fault_has_killed_is_requeued_and_not_left_to_time_out():
+    assert choice(large().xid("n001", 94).incident()) == ("now", "reset_gpu")

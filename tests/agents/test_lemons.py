@@ -71,7 +71,9 @@ def test_a_gpu_takes_its_record_to_another_node_and_a_new_one_starts_clean():
 
 
 def test_a_node_is_in_care_and_then_on_probation_and_is_the_last_spare_to_be_taken():
-    floor = Floor(size=4, approval={"budget": 1}).job("7", nodes(3, 4)).xid("n01")
+    floor = (
+        Floor(size=4, approval={"budget": 1}, correlation={"review": "6h"}).job("7", nodes(3, 4)).xid("n01")
+    )
 
     def state_after(seconds):
         floor.run(seconds)
@@ -79,4 +81,4 @@ def test_a_node_is_in_care_and_then_on_probation_and_is_the_last_spare_to_be_tak
 
     assert (state_after(MINUTE), state_after(HOUR)) == ("in_care", "probation")
     assert floor.xid("n03").run(10).incidents[-1].decision.spares == ("n02",)
-    assert state_after(7 * HOUR) == "in_service"
+    assert state_after(7 * DAY) == "in_service"

@@ -85,10 +85,10 @@ def test_a_repair_waits_for_the_technicians():
 
 
 def test_hardware_that_no_work_is_queued_for_costs_nothing_until_some_is():
-    idle = Situation("dead", "repair", 1, 8, market=Market(queued=False))
+    idle = Situation("dead", "repair", 1, 8, market=Market(idle=1))
     assert total(idle, "now", "repair") == 4836 - 24 * 4
     assert total(idle, "now", "repair", jobs={"lull": "0s"}) == 4836
-    assert total(idle, "now", "repair", jobs={"lull": "3650d"}) == pytest.approx(300, abs=5)
+    assert total(replace(idle, market=Market(idle=200)), "now", "repair") < 800
 
 
 def test_a_spare_costs_more_the_fewer_are_left():
@@ -135,6 +135,11 @@ def test_watching_costs_a_wait_and_then_a_move_and_not_the_whole_job():
     slow = situation(replace(LARGE, saves_on_request=True), slowdown=0.13, fades=0.4, passes=0.8)
     wait, still = 400 * (0.8 * 0.4 * (1 - exp(-2.5)) + 0.2), 0.2 + 0.8 * exp(-2.5)  # for an hour
     assert options(slow, POLICY)[0].total_usd == pytest.approx(wait + still * (819 + 117), rel=0.01)
+
+
+def test_a_job_that_other_faults_often_stop_soon_leaves_a_closed_node_for_nothing():
+    warned = situation(replace(LARGE, stops_after=12), crash_chance=0.2)
+    assert scheduler(warned, "after_job", "repair") == pytest.approx(0.2 * 2816 / 2, rel=0.05)  # an even race
 
 
 def test_a_live_replica_is_restored_from_its_snapshot_and_any_other_starts_cold():

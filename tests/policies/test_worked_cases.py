@@ -77,7 +77,7 @@ def test_3_a_slowdown_that_will_pass_is_watched():
     ],
 )
 def test_4_memory_warnings_move_a_job_only_if_it_is_large_and_they_repeat(work, warnings, costs, winner):
-    sick = given(0.2, POLICY.risk.repeat_odds ** (warnings - 1))
+    sick = given(0.2, 25 ** (warnings - 1))  # the paper takes a second warning to 86%
     warned = situation(work, crash_chance=sick, market=Market(next_job=LARGE))
     needless = 200 * (1 - sick)  # the paper's price for pulling a sound node, where Heeler has a diagnosis
     stay, at_checkpoint, now = (scheduler(warned, w, "repair") for w in ("after_job", "at_checkpoint", "now"))

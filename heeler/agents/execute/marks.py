@@ -47,12 +47,12 @@ class Marks:
         for key, mark in sorted(self._marks.items()):
             if mark.until is None and key not in self._wanted:
                 # A cap hides the heat that it answers, so lifting it at once would bring that back.
-                lingers = conduct.policy.execution.probation * (mark.kind == "power_cap")
+                lingers = conduct.policy.execution.cap_lingers * (mark.kind == "power_cap")
                 mark = self._marks[key] = mark.model_copy(update={"until": self._now + lingers})
             if mark.until is None or conduct.state.pause or self._is_untouchable(mark):
                 continue
             if mark.until > self._now:
-                if mark.kind == "probation":
+                if mark.kind == "probation" and not self._is_on(mark):
                     self._put_on(key, mark)
                 yield mark.until
             elif not self._is_placed(mark) or self._take_off(mark).result:
@@ -66,6 +66,10 @@ class Marks:
     def _is_placed(self, mark: Mark) -> bool:
         assignment = self._conduct.state.tasks.get(self._id(mark))
         return mark.placed or (assignment is not None and assignment.touched)
+
+    def _is_on(self, mark: Mark) -> bool:
+        assignment = self._conduct.state.tasks.get(self._id(mark))
+        return mark.placed and (assignment is None or assignment.result is not None)
 
     def _put_on(self, key: str, mark: Mark) -> Assignment:
         if mark.kind == "power_cap":

@@ -86,6 +86,10 @@ def may_be_closed(chart: Chart, state: State) -> bool:
     return chart.closed is not None or (unsure and chart.adopted is None)
 
 
+def is_capped(chart: Chart, state: State) -> bool:
+    return chart.remedy in HANDS_ON and f"power_cap/{chart.node}" in state.marks
+
+
 def attempt(chart: Chart, result: Ending, now: datetime, detail: str = "") -> Attempt:
     return Attempt(
         node=chart.node,
