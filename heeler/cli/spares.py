@@ -7,6 +7,7 @@ from pathlib import Path
 
 from heeler.cli import output, settings
 from heeler.cli.papers import print_paper
+from heeler.cli.report import counted
 from heeler.errors import HeelerError
 from heeler.events.duration import hours, parse_duration
 from heeler.sim import sizing
@@ -72,7 +73,7 @@ def _paper(job: Job, best: Reserve, reserves: list[Reserve], intervals: list[Int
     def took(time: float) -> str:
         return f"{time * 3600:.0f} s" if time < 1 / 60 else span(timedelta(hours=time))
 
-    keep = f"Keep {best.spare_nodes or 'no'} spare node{'s' * (best.spare_nodes != 1)}"
+    keep = f"Keep {counted(best.spare_nodes, 'spare node')}"
     if job.domain_gpus:
         used = job.domain_gpus - best.spare_nodes * job.node_gpus
         keep += f" in each domain, which runs {used} of its {job.domain_gpus} GPUs,"
@@ -95,7 +96,7 @@ def _paper(job: Job, best: Reserve, reserves: list[Reserve], intervals: list[Int
         table(">Minutes apart | >Effective time | >Lost | ", saving),
         note(f"Assumes {assumed}"),
     )
-    return Paper(title=f"A job of {job.gpus:,} GPUs", blocks=blocks)
+    return Paper(title=f"A job of {counted(job.gpus, 'GPU')}", blocks=blocks)
 
 
 def _rows(best: Reserve, reserves: list[Reserve]) -> Iterator[list[str]]:

@@ -40,7 +40,10 @@ class History:
             if (named := len({fault.node for fault in self.recorded})) > world.nodes:
                 raise BadInput(f"the faults are on {named:,} nodes, so --gpus must be {named * GPUS} or more")
             world = replace(world, days=min(world.days, self.length / DAY))
-        return replace(world, teams=(), replicas=0, backlog=True) if self.jobs else world
+        if self.jobs:
+            world = replace(world, teams=(), replicas=0, backlog=True)
+        given = [what for what, some in (("faults", self.recorded), ("jobs", self.jobs)) if some]
+        return replace(world, about=f"with recorded {' and '.join(given)}")
 
     def faults(self, luck: Luck) -> list[Fault] | None:
         """Each seed takes its own stretch of the record, and puts the nodes in its own places."""

@@ -107,10 +107,15 @@ def read_faults(path: Path) -> History:
 
 def read_jobs(path: Path) -> tuple[Submitted, ...]:
     """A node runs one job, so those of less than a node are left out."""
-    reader = csv.DictReader(io.StringIO(_text(path), newline=""))
+    text = _text(path)
+    reader = csv.DictReader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=text[:200].count))
     try:
         reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
-        rows = [_Row.model_validate(row) for row in reader]
+        rows = [
+            _Row.model_validate(row)
+            for row in reader
+            if any(str(cell or "").strip() for cell in row.values())
+        ]
     except (ValueError, csv.Error) as error:
         problem = explain(error) if isinstance(error, ValueError) else error
         raise BadInput(f"{path}, line {reader.line_num}, is not a job in ITP's format: {problem}") from None
