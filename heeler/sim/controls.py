@@ -77,12 +77,13 @@ class Controls:
 
     def mark(self, node: str, mark: str, wanted: bool) -> None:
         marks = self._pool.nodes[node].marks
-        marks.add(mark) if wanted else marks.discard(mark)
+        (marks.add if wanted else marks.discard)(mark)
         self._pool.shelve(self._pool.nodes[node])
         self._scheduler.place()
 
     def cap(self, node: str, wanted: bool) -> None:
-        self._hardware.capped.add(node) if wanted else self._hardware.capped.discard(node)
+        capped = self._hardware.capped
+        (capped.add if wanted else capped.discard)(node)
         self._hardware.changed(node)
 
     def requeue(self, node: str) -> None:

@@ -207,8 +207,12 @@ class Hardware:
         if job:
             self._scheduler.crash(job, case.name, self._luck.world.hang if len(job.nodes) > 1 else MINUTE)
         self.alarm("strike", case)
-        if not case.dead:
-            self._relapse(case) if case.fault.cure > Cure.TIME else self._end(case)
+        if case.dead:
+            return
+        if case.fault.cure > Cure.TIME:
+            self._relapse(case)
+        else:
+            self._end(case)
 
     def _revives(self, fault: Fault, remedy: Cure) -> bool:
         broken = fault.outage is not None or self._luck.of(fault.id, "broken").random() < _STAYS_DEAD

@@ -56,7 +56,6 @@ class Run:
     deadline: float
     requeued: bool
     habits: Habits | None
-    reporting: bool  # it reports its steps; every job reports its checkpoints
     ended: float | None = None
 
 

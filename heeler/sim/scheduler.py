@@ -151,7 +151,7 @@ class Scheduler:
         habits = Habits(order.interval, order.restart, order.pcie_share, order.on_request)
         limit = now + order.restart + (order.work - job.saved) * order.slack + HOUR
         requeued, said = job.cause is not None, habits if order.hinted else None
-        job.run = Run(order.id, tuple(sorted(job.nodes)), now, limit, requeued, said, order.reporting)
+        job.run = Run(order.id, tuple(sorted(job.nodes)), now, limit, requeued, said)
         job.over = self._env.event()
         self._enter(job, "starting")
         self._tell(job.run)

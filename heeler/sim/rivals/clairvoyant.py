@@ -8,7 +8,6 @@ from heeler.sim.hardware import Process
 from heeler.sim.luck import Fault
 from heeler.sim.rivals.plain import CrashOnly
 from heeler.sim.simulation import Simulation
-from heeler.sim.worlds import MINUTE
 
 _REMEDIES: dict[Cure, Remedy] = {Cure.RESET: "reset", Cure.REBOOT: "reboot", Cure.REPAIR: "repair"}
 
@@ -68,7 +67,8 @@ class Clairvoyant(CrashOnly):
         if (when != "after_job" or (fault.lasts == inf and not keeps)) and self.controls.close(
             node, "Clairvoyant"
         ):
-            self.controls.ask_to_checkpoint(node) if when == "at_checkpoint" else None
+            if when == "at_checkpoint":
+                self.controls.ask_to_checkpoint(node)
             yield from self.controls.vacate(node, when)
             yield from self._cure(node)
 
@@ -87,5 +87,5 @@ class Clairvoyant(CrashOnly):
             if not any(cures):
                 break
             yield from self.controls.treat(node, _REMEDIES[max(cures)])
-        yield self.env.timeout(MINUTE / 60)
+        yield self.env.timeout(1)
         self.controls.open(node)
