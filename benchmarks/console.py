@@ -9,6 +9,9 @@ from pathlib import Path
 from random import Random
 from time import process_time
 
+from heeler.agents.owner import Owner
+from heeler.agents.state import State
+from heeler.console.fleet.survey import survey
 from heeler.events.incidents import Incident
 from heeler.policies.policy import load_policy
 from heeler.sim import render
@@ -79,12 +82,24 @@ def build(folder: Path, nodes: list[str], incidents: int) -> None:
         print(f"views built in {process_time() - began:.0f} s of CPU; {size:.0f} MiB")
 
 
+def time_a_survey(folder: Path) -> None:
+    """Requests mostly find one ready. This is what taking it costs the owner."""
+    with closing(Log(folder)) as log:
+        owner = Owner("default", State(log.rows("owner", "default")))
+    times = []
+    for _ in range(REPEATS // 3):
+        began = process_time()
+        survey(owner, datetime.now(UTC))
+        times.append((process_time() - began) * 1000)
+    show("a survey, in CPU time", times)
+
+
 def show(what: str, milliseconds: list[float]) -> None:
     print(f"{what:58} median {statistics.median(milliseconds):6.0f} ms, slowest {max(milliseconds):6.0f} ms")
 
 
 def measure(service: Service, node: str) -> None:
-    print(until(lambda: (glance := service.http.get("/v1/fleet").json())["asking"] and glance))
+    until(lambda: service.http.get("/v1/fleet").json()["asking"] == FAULTS)
     asking = service.http.get("/v1/summaries?asking=true").json()["summaries"]
     widest = max(asking, key=lambda one: one["gpus"])["id"]
     for path in (
@@ -106,10 +121,13 @@ def measure(service: Service, node: str) -> None:
         "#/incidents": "tbody",
         "#/incidents?q=no-such-word": "[role=search]",
         f"#/incidents/{widest}": ".fabric",
+        f"#/incidents/{widest}/review": ".paper",
         f"#/nodes/{node}": ".facts",
         "#/approvals": ".approval",
+        "#/report": ".paper",
     }
     with chromium() as browser:
+        browser.driver.set_script_timeout(300)
         browser.open(service.url)
         for address, sign in pages.items():
             times = []
@@ -131,5 +149,6 @@ if __name__ == "__main__":
         data = arguments.data_dir or Path(scratch)
         if not (data / "log.sqlite").exists():
             build(data, names, arguments.incidents)
+        time_a_survey(data)
         with Service("--data-dir", data, "--mode", "approve") as running:
             measure(running, names[7])

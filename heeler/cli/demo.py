@@ -73,7 +73,7 @@ def demo(
 def _serve(log: Log, site: Site, seed: int, address: tuple[str, int]) -> None:
     def beside(runtime: Runtime) -> list[Awaitable[None]]:
         fleet = live.LiveFleet(runtime, seed)
-        hands = Hands({"demo": fleet}, None, site.act)
+        hands = Hands({"demo": fleet}, None, live.ACT)
         return [fleet.run(), Effector(runtime, hands, Context(datetime.now(UTC))).run()]
 
     click.echo(

@@ -60,6 +60,7 @@ class Glance(Model):
     asking: int  # plans that wait for an answer
     stuck: int  # plans that wait for a person's hands
     usd_per_hour: float  # what the open incidents cost while nothing is done
+    dearest: list[Summary]  # a few of them
     standing: Standing | None  # None on a worker that does not own the cluster
 
 

@@ -38,7 +38,7 @@ class Share(Model):
     """One tenant's part of a blast radius."""
 
     tenant: str
-    gpus: int  # of the jobs for which the scheduler says
+    gpus: int
     node_count: int
     jobs: tuple[str, ...]
 

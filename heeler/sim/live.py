@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from heeler.agents.owner import Owner
 from heeler.connectors.connector import MayAct, Report, Task
+from heeler.connectors.settings import ActSettings
 from heeler.events.effects import Kind
 from heeler.sim import render
 from heeler.sim.play import delivery, read
@@ -16,6 +17,7 @@ from heeler.streams.runtime import Runtime
 from heeler.topology.schedule import Run
 
 POLICY: dict[str, Any] = {"mode": "approve", "execution": {"soak": "2s"}}
+ACT = ActSettings.model_validate({"boot_wait": "2s"})
 
 # In seconds.
 _FAULT_AFTER = 12

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import starmap
 
 from heeler.events.component import Component, is_address
 from heeler.events.incidents import Share
@@ -38,14 +37,16 @@ class Blast:
         for run in self.runs:
             if run.job.tenant:
                 owned[run.job.tenant].append(run)
-        shares = sorted(starmap(_share, owned.items()), key=lambda share: (-share.node_count, share.tenant))
+        a_node = self.gpus / max(len(self.others) + sum(len(run.nodes) for run in self.runs), 1)
+        shares = [_share(tenant, runs, a_node) for tenant, runs in owned.items()]
+        shares.sort(key=lambda share: (-share.node_count, share.tenant))
         return next(batches(shares, lambda share: len(share.model_dump_json().encode()), _SHARES_ROOM), ())
 
 
-def _share(tenant: str, runs: list[Run]) -> Share:
+def _share(tenant: str, runs: list[Run], gpus_a_node: float) -> Share:
     return Share(
         tenant=tenant,
-        gpus=sum(run.job.gpus or 0 for run in runs),
+        gpus=sum(run.job.gpus or round(gpus_a_node * len(run.nodes)) for run in runs),
         node_count=len({node for run in runs for node in run.nodes}),
         jobs=tuple(sorted({run.job.id for run in runs})[:_JOBS_A_SHARE]),
     )

@@ -151,6 +151,15 @@ class Register:
             size += len(value)
         return Found(values, None)
 
+    def dearest(self, most: int) -> list[Summary]:
+        """The open incidents that cost the most an hour."""
+        ids = "SELECT id FROM register WHERE status = 'open' ORDER BY hourly DESC, first DESC LIMIT ?"
+        rows = self._db.execute(
+            f"SELECT value FROM latest WHERE topic = 'incidents' AND id IN ({ids})", (most,)
+        )
+        found = (summarise(Incident.model_validate_json(value)) for (value,) in rows)
+        return sorted(found, key=lambda one: (one.usd_per_hour, one.opened_at), reverse=True)
+
     def totals(self) -> Totals:
         """Incidents that share a plan share its price, which is counted once."""
         plans = (

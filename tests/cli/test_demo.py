@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.needs import until
 from tests.service.process import Service
 
 STORY = sorted([
@@ -35,4 +36,9 @@ def test_a_seed_fixes_the_whole_output(heeler):
 def test_it_can_serve_its_result_but_never_writes_into_another_log(heeler):
     with Service("--serve", "--data-dir", "kept", command="demo") as service:
         assert set(story(service.incidents())) >= set(STORY)  # one more fault is on its way
+        reboot = next(one for one in service.incidents() if one["decision"]["remedy"] == "reboot")
+        path = f"/v1/incidents/{reboot['id']}"
+        until(lambda: service.http.get(path).json()["approval"])
+        assert service.http.post(f"{path}/approve", json={"revision": 1}).json()["accepted"]
+        until(lambda: service.http.get(path).json()["status"] == "resolved")
     assert "already holds a log" in heeler("demo", "--data-dir", "kept").stderr

@@ -70,6 +70,9 @@ def test_a_tenant_sees_only_its_own_incidents_and_no_other_name_in_them(guarded)
     assert (own["id"], own["blast_radius"]["jobs"]) == (ids["shared"], ["7001"])
     for path in ("/v1/incidents", "/v1/summaries", f"/v1/incidents/{ids['shared']}"):
         assert not re.search(r"speech|\b900[23]\b|shared|alone", get("vision", path).text)
+    assert not re.search(r"speech|\b900[23]\b|alone", get("vision", "/v1/report/tenants/vision").text)
+    assert get("vision", "/v1/report/tenants/speech").status_code == 404
+    assert own["blast_radius"]["gpus"] > 0
     hidden, absent = (get("vision", f"/v1/incidents/{id}") for id in (ids["alone"], "inc-none"))
     assert (hidden.status_code, hidden.text.replace(ids["alone"], "inc-none")) == (404, absent.text)
     found = {

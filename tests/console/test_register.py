@@ -65,6 +65,7 @@ def test_pages_join_up_in_either_order(three, newest):
 
 def test_incidents_that_share_a_plan_are_asked_and_priced_once(three):
     assert three.totals() == (3, 2, 0, (16 + 8) * 3)
+    assert [one.usd_per_hour for one in three.dearest(2)] == [16 * 3, 8 * 3]
 
 
 def test_a_timeline_tells_each_turn_once(views):

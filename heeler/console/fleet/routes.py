@@ -18,6 +18,7 @@ from heeler.events.incidents import Incident
 from heeler.events.record import plain
 from heeler.streams.topics import Topic
 
+_DEAREST = 8
 _NOT_THE_OWNER = "only the worker that owns the cluster knows its nodes, and this one does not own it"
 
 
@@ -34,9 +35,13 @@ class Inspecting:
         ]
 
     async def _fleet(self, _: web.Request) -> web.Response:
-        totals = await self._service.ask(lambda views: views.register.totals())
+        totals, dearest = await self._service.ask(
+            lambda v: (v.register.totals(), v.register.dearest(_DEAREST))
+        )
         survey = await self._service.surveyor.latest()
-        return answer(Glance(**totals._asdict(), standing=survey.standing if survey else None))
+        return answer(
+            Glance(**totals._asdict(), dearest=dearest, standing=survey.standing if survey else None)
+        )
 
     async def _racks(self, request: web.Request) -> web.Response:
         search = parse(request, RackSearch)

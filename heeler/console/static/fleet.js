@@ -1,6 +1,6 @@
 // The fleet at a glance, or one rack of it.
 
-import { all, get, path, Refused } from "./api.js";
+import { all, path, Refused } from "./api.js";
 import { h } from "./dom.js";
 import { walkable } from "./keys.js";
 import { card, empty, figure, heading, incidentTable, legend, nodeLink, since, table } from "./parts.js";
@@ -18,31 +18,27 @@ export const HEALTHS = {
   well: "Well",
 };
 const MOST_CELLS = 1024; // beyond this many nodes, a cell is a rack
-const LATEST = 8;
 const ELSEWHERE = "This worker does not own the cluster, so it knows the incidents and not the nodes. Open the console of the worker whose heeler_owner metric is 1.";
 
 export async function load({ name, glance }) {
   const nodes = Boolean(name) || glance.standing?.nodes <= MOST_CELLS;
-  const [racks, { summaries }] = await Promise.all([
-    glance.standing && all("v1/racks", "racks", { name, nodes }),
-    get("v1/summaries", { status: "open", order: "newest", limit: LATEST }),
-  ]);
+  const racks = glance.standing && (await all("v1/racks", "racks", { name, nodes }));
   if (name && !racks?.length) throw new Refused(404, `this worker knows of no rack ${name}`);
-  return { racks, summaries };
+  return racks;
 }
 
-export function view({ racks, summaries }, { name, glance }) {
+export function view(racks, { name, glance }) {
   if (name) return rackPage(racks[0]);
-  const { standing } = glance;
+  const { standing, dearest } = glance;
   const size = standing && `${counted(standing.nodes, "node")}, ${counted(standing.gpus, "GPU")}`;
-  const more = glance.open > LATEST && h("p.more", h("a", { href: "#/incidents?status=open" }, `All ${number(glance.open)} open incidents`));
+  const more = glance.open > dearest.length && h("p.more", h("a", { href: "#/incidents?status=open" }, `All ${number(glance.open)} open incidents`));
   return [
     heading("Fleet", h("span.note", size)),
     h(".figures", incidentFigures(glance), standing && fleetFigures(standing)),
     h(".columns",
       card("Racks", standing ? floor(racks, standing.health) : empty(ELSEWHERE)),
       standing && h(".stack", card("Budget", budget(standing.budget)), card("Sources", sources(standing.sources)))),
-    card("Open incidents", summaries.length ? incidentTable(summaries) : empty("None."), more),
+    card("Open incidents, the costliest first", dearest.length ? incidentTable(dearest) : empty("None."), more),
   ];
 }
 
@@ -51,7 +47,7 @@ function incidentFigures({ open, asking, stuck, usd_per_hour, standing }) {
   const split = idle ? `${usd(usd_per_hour)} to faults, ${usd(idle)} to closed nodes` : "to open incidents";
   const lost = usd_per_hour + idle;
   return [
-    figure("Being lost", [usd(lost), h("small", " an hour")], split, { tone: lost > 0 && "bad" }),
+    figure("Being lost", [usd(lost), " ", h("small", "an hour")], split, { tone: lost > 0 && "bad" }),
     figure("Open incidents", number(open), `${counted(stuck, "plan")} stuck`, { href: "#/incidents?status=open" }),
     figure("Waiting for approval", number(asking), asking ? "Answer them" : "Nothing to answer", { href: "#/approvals", tone: asking > 0 && "ask" }),
   ];
@@ -61,7 +57,7 @@ function fleetFigures({ spares, sources }) {
   const quiet = sources.filter((source) => source.quiet).map((source) => source.name);
   return [
     figure("Spares free", number(spares.free), `${number(spares.promised)} more promised to plans`),
-    figure("Quiet sources", number(quiet.length), quiet.join(", ") || `of the ${number(sources.length)} that poll`, { tone: quiet.length > 0 && "ask" }),
+    figure("Quiet sources", number(quiet.length), quiet.join(", ") || `of ${counted(sources.length, "source")}`, { tone: quiet.length > 0 && "ask" }),
   ];
 }
 
@@ -105,8 +101,8 @@ function budget(use) {
       h(".track", h(".fill", { style: { width: `${Math.min((100 * used) / most || 0, 100)}%` } })));
   return [
     meter("Nodes out of service", use.out, use.most_out, number),
-    meter("Drains in the last hour", use.drains, use.most_drains, number),
-    meter("Plans in the last hour", use.usd, use.most_usd, usd),
+    meter("Unasked drains, last hour", use.drains, use.most_drains, number),
+    meter("Unasked spending, last hour", use.usd, use.most_usd, usd),
   ];
 }
 

@@ -49,7 +49,7 @@ function figures({ status, cause, blast_radius: blast, decision, opened_at }, te
   return [
     figure("Blast radius", counted(blast.gpus, "GPU"), [`${counted(blast.node_count, "node")}, `, jobs]),
     !tenant && status === "open" && [
-      figure("Being lost", [usd(decision.waiting_usd_per_hour), h("small", " an hour")], "until it is dealt with", { tone: decision.waiting_usd_per_hour > 0 && "bad" }),
+      figure("Being lost", [usd(decision.waiting_usd_per_hour), " ", h("small", "an hour")], "until it is dealt with", { tone: decision.waiting_usd_per_hour > 0 && "bad" }),
       figure("With this plan", usd(chosen.total_usd), `of which the plan causes ${usd(chosen.own_usd)}`),
     ],
     figure("Origin", capital(cause.origin), `${Math.round(cause.confidence * 100)}% sure`),
