@@ -111,11 +111,9 @@ class Hardware:
 
     def apply(self, node: str, remedy: Cure) -> None:
         for case in list(self.cases.get(node, ())):
-            fault, botched = case.fault, False
-            if remedy == Cure.REPAIR:
-                case.repairs += 1
-                chance = self._luck.of(fault.id, "botched", case.repairs).random()
-                botched = fault.cure == remedy and fault.outage is None and chance < self._luck.world.botched
+            fault, repaired = case.fault, remedy == Cure.REPAIR
+            case.repairs += repaired
+            botched = repaired and self._luck.botches(fault, case.repairs)
             if remedy >= fault.cure and not botched:
                 self._end(case)
             elif case.dead and (botched or self._revives(fault, remedy)):

@@ -70,6 +70,11 @@ class Luck:
         lasts = random.lognormvariate(log(world.transient) - _TRANSIENT_SPREAD**2 / 2, _TRANSIENT_SPREAD)
         return Fault(id, time, node, gpu, ailment, cure, lead, slowdown, lasts if passes else inf)
 
+    def botches(self, fault: Fault, repair: int) -> bool:
+        """Whether its first repair, or its second, leaves a broken part broken."""
+        may = fault.cure == Cure.REPAIR and fault.outage is None
+        return may and self.of(fault.id, "botched", repair).random() < self.world.botched
+
     def teams(self) -> list[Iterator[Order]]:
         """Each submits its next job as its last one ends."""
         world = self.world

@@ -62,13 +62,20 @@ class Workshop:
         return self._boot(node, Cure.REPAIR)
 
     def close_books(self) -> None:
-        """Charge what is left of each repair, and in full each that a policy has only put off."""
+        """Charge what is left of each repair, and all those still to come, so that delay gains nothing."""
         for end, cause in self._due.values():
             self._accounts.owe(max(end - self._env.now, 0), cause)
-        for node in sorted(self._hardware.cases.keys() - self._due.keys()):
-            if (case := self._broken(node)) and case.fault.ailment.nature != "narrow":
+        for node in sorted(self._hardware.cases):
+            case, begun = self._broken(node), node in self._due
+            if case is None or (
+                case.fault.ailment.nature == "narrow" and not begun
+            ):  # that can be lived with
+                continue
+            case.repairs += begun
+            while not case.repairs or self._luck.botches(case.fault, case.repairs):
                 self._accounts.owe(self._wait(node, case) + _HANDS_ON, case.name)
                 self._charge(case.name)
+                case.repairs += 1
 
     def _charge(self, cause: str) -> None:
         self._accounts.repairs += 1

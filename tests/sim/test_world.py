@@ -127,3 +127,16 @@ def test_knowing_the_future_beats_a_runbook_which_beats_doing_nothing():
 
 def test_no_seed_is_for_both_tuning_and_testing():
     assert not set(TUNING_SEEDS) & set(TEST_SEEDS)
+
+
+def test_putting_off_a_repair_that_will_fail_gains_nothing():
+    def books(days):
+        world = replace(SMALL, days=days, botched=0.8)
+        simulation = staged(fault("bad_cooling", HOUR, Cure.REPAIR, node=11), world=world)
+        pull(simulation, 2 * HOUR, "now", "repair", "gpu012")
+        accounts = simulation.run()
+        return accounts.repairs, accounts.by_ledger
+
+    (put_off, ledgers), begun = books(1.5 / 24), books(3 / 24)
+    assert put_off > 1
+    assert begun == (put_off, pytest.approx(ledgers))
