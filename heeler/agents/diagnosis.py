@@ -58,12 +58,16 @@ class Diagnosis:
         nodes = frozenset(clue.node for clue in needy or self.standing or [self.root] if clue.node)
         return nodes if nodes or self.root.part.type != "switch" else frozenset(self.blast.nodes)
 
+    @cached_property
+    def _by_node(self) -> dict[str | None, list[Clue]]:
+        return {clues[0].node: clues for clues in grouped(self.clues, lambda clue: clue.node)}
+
     def symptoms(self, node: str | None = None) -> tuple[Symptom, ...]:
         """The cause's own first, then the rest as they came. With `node`, only what that one showed."""
         groups: dict[tuple[str, int | None, str], list[Clue]] = defaultdict(list)
-        for clue in (self.root, *(clue for clue in self.clues if clue is not self.root)):
-            if node in (None, clue.node):
-                groups[clue.finding.kind, clue.finding.code, clue.name].append(clue)
+        shown = self.clues if node is None else self._by_node.get(node, [])
+        for clue in sorted(shown, key=lambda clue: clue is not self.root):
+            groups[clue.finding.kind, clue.finding.code, clue.name].append(clue)
         return tuple(
             Symptom(
                 kind=kind,
