@@ -8,6 +8,7 @@ import click
 
 from heeler.events.audit import AuditRecord
 from heeler.policies.policy import load_policy
+from heeler.sim.seat.facts import START
 from heeler.sim.trials import simulate
 from heeler.sim.worlds import WORLDS, World
 from heeler.views.monthly import fleet_report
@@ -37,7 +38,7 @@ def compare(world: World, seed: int) -> dict[str, Pair]:
     """In dollars, by kind and in `all`. The simulator's charge for outages after the month is left out."""
     outputs = []
     accounts = simulate(world, seed, "heeler", load_policy(), witness=outputs.append)
-    report = fleet_report(History(one for one in outputs if isinstance(one, AuditRecord)))
+    report = fleet_report(History(one for one in outputs if isinstance(one, AuditRecord)), f"{START:%Y-%m}")
     usd = {one.name: one.total_usd for one in report.by_kind}
     pairs = {
         use: Pair(sum(usd.get(kind, 0) for kind in kinds), accounts.gpu_hours[use] * world.gpu_hour)

@@ -52,7 +52,10 @@ def simulate(
     simulation = Simulation(world, seed, faults, backlog=backlog)
     seated = Seat(simulation.controls, policy, witness) if name == HEELER else RIVALS[name](simulation)
     simulation.listeners.append(seated.hear)
-    return simulation.run()
+    accounts = simulation.run()
+    if witness and isinstance(seated, Seat):
+        seated.sign_off()
+    return accounts
 
 
 def hold(trials: Sequence[Trial], workers: int) -> Iterator[Result]:

@@ -42,6 +42,11 @@ class Seat:
         self._listings.hear(news)
         self._sensors.hear(news)
 
+    def sign_off(self) -> None:
+        """Pass on the news that was waiting for a tick, so that the audit trail reaches the world's end."""
+        self._listings.flush()
+        self._tell(Tick(cluster=CLUSTER, time=facts.when(self._env.now)))
+
     def _send(self, subject: str, source: str, said: Sequence[Timed]) -> None:
         entries = tuple(Entry(id=next(self._ids), time=facts.when(time), fact=fact) for time, fact in said)
         signal = Signal(
