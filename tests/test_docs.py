@@ -46,5 +46,5 @@ def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
         headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(errors="replace"), re.MULTILINE)
         assert not anchor or anchor in {
-            heading.lower().replace(" ", "-").replace("'", "") for heading in headings
+            re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
         }

@@ -11,6 +11,7 @@ from heeler.cli.settings import Site
 from heeler.console.operations import OPERATIONS
 from heeler.console.settings import ServiceSettings
 from heeler.errors import HeelerError
+from heeler.reporter import Reporter
 from tests.console.conftest import bearing
 from tests.service.process import Service, fresh_xid
 
@@ -128,6 +129,17 @@ def test_commands_and_the_collector_send_a_token_and_trust_an_authority(guarded,
     checks = json.loads(heeler("doctor", "--json").stdout)["checks"]
     assert f"{guarded.url} is ready (collector)" in [check["detail"] for check in checks]
     assert "secret-of" not in guarded.log
+
+
+def test_a_training_loop_reports_over_tls(guarded, tls, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tls[0]))
+    before = guarded.http.get("/metrics", headers=bearing("vi")).text
+    reporter = Reporter(guarded.url, "7001", "secret-of-vision")
+    reporter.checkpoint()
+    reporter.close(60)
+    after = guarded.http.get("/metrics", headers=bearing("vi")).text
+    stored = [float(re.search(r'records_total{topic="signals"} (.*)', page)[1]) for page in (before, after)]
+    assert (reporter.dropped, stored[1] - stored[0]) == (0, 1)
 
 
 def test_a_token_is_not_sent_in_the_clear(monkeypatch):

@@ -116,7 +116,7 @@ def test_each_role_is_shown_what_is_its_own(browser, site):
     browser.sees("Your token")
 
 
-def test_a_plan_can_be_found_and_rejected_by_keyboard_alone(browser, site):
+def test_a_plan_can_be_found_and_answered_by_keyboard_alone(browser, site):
     def tab_to(name):
         until(lambda: browser.focus.startswith(name) or browser.press(Keys.TAB), 20)
 
@@ -134,6 +134,9 @@ def test_a_plan_can_be_found_and_rejected_by_keyboard_alone(browser, site):
     tab_to("Reject")
     browser.press(Keys.ENTER, "not today", Keys.ENTER)
     browser.sees("Rejected by olga", ".timeline")
+    tab_to("Approve after all")
+    browser.press(Keys.ENTER, Keys.ENTER)
+    browser.sees("Approved by olga", ".timeline")
 
 
 def test_a_lost_connection_is_shown_and_the_page_recovers(browser):

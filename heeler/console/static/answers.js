@@ -12,16 +12,29 @@ export const isAsking = ({ action, approval }) => Boolean(action && approval && 
 
 export function question(incident, visit) {
   const { approval, decision } = incident;
-  return h(".question", { "data-key": "question" },
-    h("div",
+  return h(
+    ".question",
+    { "data-key": "question" },
+    h(
+      "div",
       h("p.lead", decision.summary),
       h("p", approval.reason),
-      h("p.note", "Asked ", since(approval.asked_at), `. Waiting costs ${usd(decision.waiting_usd_per_hour)} an hour. `, approval.overdue && h("b.bad", "Overdue."))),
+      h(
+        "p.note",
+        "Asked ",
+        since(approval.asked_at),
+        `. Waiting costs ${usd(decision.waiting_usd_per_hour)} an hour. `,
+        approval.overdue && h("b.bad", "Overdue."),
+      ),
+    ),
     visit.mayAnswer
-      ? h(".buttons",
+      ? h(
+          ".buttons",
           h("button", { onclick: () => ask(incident, false, visit) }, "Reject"),
-          h("button.primary", { onclick: () => ask(incident, true, visit) }, "Approve"))
-      : h("p.note", "An operator must answer."));
+          h("button.primary", { onclick: () => ask(incident, true, visit) }, "Approve"),
+        )
+      : h("p.note", "An operator must answer."),
+  );
 }
 
 export function ask(incident, approve, { refresh }, instead) {
@@ -36,20 +49,32 @@ export function ask(incident, approve, { refresh }, instead) {
     const choice = instead && { when: instead.when, remedy: instead.remedy };
     confirm.disabled = true;
     try {
-      const heard = await post(path`v1/incidents/${incident.id}/${verb}`, { id, revision: incident.revision, note: note.value, ...choice });
+      const heard = await post(path`v1/incidents/${incident.id}/${verb}`, {
+        id,
+        revision: incident.revision,
+        note: note.value,
+        ...choice,
+      });
       if (heard.accepted === false) return patch(problem, heard.text);
       dialog.close();
       announce(heard.text);
     } catch (error) {
-      patch(problem, `${capital(error.message)}.${error instanceof Lost ? " It is safe to send this again." : ""}`);
+      patch(
+        problem,
+        `${capital(error.message)}.${error instanceof Lost ? " It is safe to send this again." : ""}`,
+      );
       confirm.disabled = false;
     } finally {
       refresh();
     }
   }
 
-  const dialog = h("dialog", { onclose: () => dialog.remove(), "aria-labelledby": "asking" },
-    h("form", { onsubmit },
+  const dialog = h(
+    "dialog",
+    { onclose: () => dialog.remove(), "aria-labelledby": "asking" },
+    h(
+      "form",
+      { onsubmit },
       h("h2", { id: "asking" }, `${capital(verb)} ${instead ? "another option" : "this plan"}?`),
       h("p.lead", instead ? `${named(instead)}.` : incident.decision.summary),
       facts([
@@ -57,11 +82,19 @@ export function ask(incident, approve, { refresh }, instead) {
         ["Cost", `${usd(option.total_usd)}, of which the plan causes ${usd(option.own_usd)}`],
         ["Revision", String(incident.revision)],
       ]),
-      h("label", "A note for the audit trail (optional)", h("input", { name: "note", maxlength: 1000, autocomplete: "off" })),
+      h(
+        "label",
+        "A note for the audit trail (optional)",
+        h("input", { name: "note", maxlength: 1000, autocomplete: "off" }),
+      ),
       problem,
-      h(".buttons",
+      h(
+        ".buttons",
         h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-        h("button.primary", { name: "confirm" }, capital(verb)))));
+        h("button.primary", { name: "confirm" }, capital(verb)),
+      ),
+    ),
+  );
   document.body.append(dialog);
   dialog.showModal();
 }

@@ -18,7 +18,9 @@ export const HEALTHS = {
   well: "Well",
 };
 const MOST_CELLS = 1024; // beyond this many nodes, a cell is a rack
-const ELSEWHERE = "This worker does not own the cluster, so it knows the incidents and not the nodes. Open the console of the worker whose heeler_owner metric is 1.";
+const ELSEWHERE =
+  "This worker does not own the cluster, so it knows the incidents and not the nodes. " +
+  "Open the console of the worker whose heeler_owner metric is 1.";
 
 export async function load({ name, glance }) {
   const nodes = Boolean(name) || glance.standing?.nodes <= MOST_CELLS;
@@ -31,14 +33,23 @@ export function view(racks, { name, glance }) {
   if (name) return rackPage(racks[0]);
   const { standing, dearest } = glance;
   const size = standing && `${counted(standing.nodes, "node")}, ${counted(standing.gpus, "GPU")}`;
-  const more = glance.open > dearest.length && h("p.more", h("a", { href: "#/incidents?status=open" }, `All ${number(glance.open)} open incidents`));
+  const more =
+    glance.open > dearest.length &&
+    h("p.more", h("a", { href: "#/incidents?status=open" }, `All ${number(glance.open)} open incidents`));
   return [
     heading("Fleet", h("span.note", size)),
     h(".figures", incidentFigures(glance), standing && fleetFigures(standing)),
-    h(".columns",
+    h(
+      ".columns",
       card("Racks", standing ? floor(racks, standing.health) : empty(ELSEWHERE)),
-      standing && h(".stack", card("Budget", budget(standing.budget)), card("Sources", sources(standing.sources)))),
-    card("Open incidents, the costliest first", dearest.length ? incidentTable(dearest) : empty("None."), more),
+      standing &&
+        h(".stack", card("Budget", budget(standing.budget)), card("Sources", sources(standing.sources))),
+    ),
+    card(
+      "Open incidents, the costliest first",
+      dearest.length ? incidentTable(dearest) : empty("None."),
+      more,
+    ),
   ];
 }
 
@@ -48,8 +59,13 @@ function incidentFigures({ open, asking, stuck, usd_per_hour, standing }) {
   const lost = usd_per_hour + idle;
   return [
     figure("Being lost", [usd(lost), " ", h("small", "an hour")], split, { tone: lost > 0 && "bad" }),
-    figure("Open incidents", number(open), `${counted(stuck, "plan")} stuck`, { href: "#/incidents?status=open" }),
-    figure("Waiting for approval", number(asking), asking ? "Answer them" : "Nothing to answer", { href: "#/approvals", tone: asking > 0 && "ask" }),
+    figure("Open incidents", number(open), `${counted(stuck, "plan")} stuck`, {
+      href: "#/incidents?status=open",
+    }),
+    figure("Waiting for approval", number(asking), asking ? "Answer them" : "Nothing to answer", {
+      href: "#/approvals",
+      tone: asking > 0 && "ask",
+    }),
   ];
 }
 
@@ -57,14 +73,22 @@ function fleetFigures({ spares, sources }) {
   const quiet = sources.filter((source) => source.quiet).map((source) => source.name);
   return [
     figure("Spares free", number(spares.free), `${number(spares.promised)} more promised to plans`),
-    figure("Quiet sources", number(quiet.length), quiet.join(", ") || `of ${counted(sources.length, "source")}`, { tone: quiet.length > 0 && "ask" }),
+    figure(
+      "Quiet sources",
+      number(quiet.length),
+      quiet.join(", ") || `of ${counted(sources.length, "source")}`,
+      { tone: quiet.length > 0 && "ask" },
+    ),
   ];
 }
 
 function floor(racks, counts) {
-  if (!racks.length) return empty("No node is known yet. Start heeler collect, or give heeler send an inventory.");
+  if (!racks.length)
+    return empty("No node is known yet. Start heeler collect, or give heeler send an inventory.");
   const present = Object.entries(HEALTHS).filter(([health]) => counts[health]);
-  const drawn = racks[0].nodes ? h(".racks", walkable("Nodes"), racks.map(cabinet)) : h(".tiles", walkable("Racks"), racks.map(tile));
+  const drawn = racks[0].nodes
+    ? h(".racks", walkable("Nodes"), racks.map(cabinet))
+    : h(".tiles", walkable("Racks"), racks.map(tile));
   return [
     legend(present.map(([health, label]) => [health, label, counts[health]])),
     drawn,
@@ -77,28 +101,36 @@ export function cell(kind, label, href) {
 }
 
 function cabinet({ name, nodes }) {
-  const seat = ([node, health]) => cell(health, `${node}: ${HEALTHS[health] ?? health}`, path`#/nodes/${node}`);
+  const seat = ([node, health]) =>
+    cell(health, `${node}: ${HEALTHS[health] ?? health}`, path`#/nodes/${node}`);
   return h(".rack", h("span.name", name), h(".seats", Object.entries(nodes).map(seat)));
 }
 
 function tile({ name, health, counts }) {
-  const tally = Object.entries(counts).map(([kind, count]) => `${count} ${(HEALTHS[kind] ?? kind).toLowerCase()}`);
+  const tally = Object.entries(counts).map(
+    ([kind, count]) => `${count} ${(HEALTHS[kind] ?? kind).toLowerCase()}`,
+  );
   return cell(health, `${name}: ${tally.join(", ")}`, path`#/racks/${name}`);
 }
 
 function rackPage({ name, nodes }) {
-  const row = ([node, health]) => h("tr", { "data-row": true }, h("td", nodeLink(node)), h("td", healthOf(health)));
+  const row = ([node, health]) =>
+    h("tr", { "data-row": true }, h("td", nodeLink(node)), h("td", healthOf(health)));
   return [heading(`Rack ${name}`), card("Nodes", table(["Node", "Health"], Object.entries(nodes).map(row)))];
 }
 
-export const healthOf = (health) => h("span.health", h("span.cell", { class: health }), HEALTHS[health] ?? health);
+export const healthOf = (health) =>
+  h("span.health", h("span.cell", { class: health }), HEALTHS[health] ?? health);
 
 function budget(use) {
   const meter = (label, used, most, show) =>
-    h(".meter", { class: used > 0 && used >= most && "full" },
+    h(
+      ".meter",
+      { class: used > 0 && used >= most && "full" },
       h("span", label),
       h("span", h("b", show(used)), ` of ${show(most)}`),
-      h(".track", h(".fill", { style: { width: `${Math.min((100 * used) / most || 0, 100)}%` } })));
+      h(".track", h(".fill", { style: { width: `${Math.min((100 * used) / most || 0, 100)}%` } })),
+    );
   return [
     meter("Nodes out of service", use.out, use.most_out, number),
     meter("Unasked drains, last hour", use.drains, use.most_drains, number),
@@ -108,6 +140,14 @@ function budget(use) {
 
 function sources(heard) {
   const row = ({ name, nodes, quiet, heard }) =>
-    h("tr", h("td", name), h("td.number", number(nodes)), h("td.number", quiet ? h("b.ask", number(quiet)) : "0"), h("td.number", since(heard)));
-  return heard.length ? table(["Source", ">Nodes", ">Quiet", ">Heard"], heard.map(row)) : empty("No source that polls has been heard.");
+    h(
+      "tr",
+      h("td", name),
+      h("td.number", number(nodes)),
+      h("td.number", quiet ? h("b.ask", number(quiet)) : "0"),
+      h("td.number", since(heard)),
+    );
+  return heard.length
+    ? table(["Source", ">Nodes", ">Quiet", ">Heard"], heard.map(row))
+    : empty("No source that polls has been heard.");
 }

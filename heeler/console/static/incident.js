@@ -1,6 +1,6 @@
 // One incident: what broke, whom it hurts, what each way out costs, and what has happened so far.
 
-import { isAsking, question } from "./answers.js";
+import { ask, isAsking, question } from "./answers.js";
 import { all, get, path } from "./api.js";
 import { h } from "./dom.js";
 import { options } from "./options.js";
@@ -24,52 +24,82 @@ export async function load({ name, tenant, memory }) {
 
 export function view({ incident, moments, drawing }, visit) {
   const { id, cause, decision, merged_into } = incident;
-  const review = !visit.tenant && h("a.button.last", { href: path`#/incidents/${id}/review` }, "Read the review");
+  const review =
+    !visit.tenant && h("a.button.last", { href: path`#/incidents/${id}/review` }, "Read the review");
   const top = [
     heading(cause.title, standing(incident), review),
-    h("p.subtitle", `${part(cause.component)} · ${id}`, merged_into && [" · now part of ", incidentLink(merged_into)]),
+    h(
+      "p.subtitle",
+      `${part(cause.component)} · ${id}`,
+      merged_into && [" · now part of ", incidentLink(merged_into)],
+    ),
     isAsking(incident) && question(incident, visit),
     h(".figures", { "data-key": "figures" }, figures(incident, visit.tenant)),
   ];
   if (visit.tenant) return [top, card("Plan", h("p.lead", decision.summary))];
   return [
     top,
-    h(".columns", { "data-key": "columns" },
-      h(".stack",
+    h(
+      ".columns",
+      { "data-key": "columns" },
+      h(
+        ".stack",
         card(incident.status === "open" ? "Plan" : "Outcome", plan(incident, visit)),
         card("Blast radius", radius(drawing, incident)),
-        card("Evidence", evidence(incident.symptoms))),
-      h(".stack", card("Timeline", timeline(moments)), card("Details", details(incident)))),
+        card("Evidence", evidence(incident.symptoms)),
+      ),
+      h(".stack", card("Timeline", timeline(moments)), card("Details", details(incident))),
+    ),
   ];
 }
 
 function figures({ status, cause, blast_radius: blast, decision, opened_at }, tenant) {
   const [chosen] = decision.options;
-  const jobs = blast.jobs.length ? [blast.jobs.length > 1 ? "jobs " : "job ", some(blast.jobs, 2)] : "no known job";
+  const jobs = blast.jobs.length
+    ? [blast.jobs.length > 1 ? "jobs " : "job ", some(blast.jobs, 2)]
+    : "no known job";
   return [
     figure("Blast radius", counted(blast.gpus, "GPU"), [`${counted(blast.node_count, "node")}, `, jobs]),
-    !tenant && status === "open" && [
-      figure("Being lost", [usd(decision.waiting_usd_per_hour), " ", h("small", "an hour")], "until it is dealt with", { tone: decision.waiting_usd_per_hour > 0 && "bad" }),
-      figure("With this plan", usd(chosen.total_usd), `of which the plan causes ${usd(chosen.own_usd)}`),
-    ],
+    !tenant &&
+      status === "open" && [
+        figure(
+          "Being lost",
+          [usd(decision.waiting_usd_per_hour), " ", h("small", "an hour")],
+          "until it is dealt with",
+          { tone: decision.waiting_usd_per_hour > 0 && "bad" },
+        ),
+        figure("With this plan", usd(chosen.total_usd), `of which the plan causes ${usd(chosen.own_usd)}`),
+      ],
     figure("Origin", capital(cause.origin), `${Math.round(cause.confidence * 100)}% sure`),
     figure("Opened", ago(opened_at), moment(opened_at)),
   ];
 }
 
 function plan(incident, visit) {
-  const { decision, action_detail, status } = incident;
+  const { decision, action_detail, action_state, status } = incident;
+  const retract =
+    visit.mayAnswer &&
+    action_state === "rejected" &&
+    h("button", { onclick: () => ask(incident, true, visit) }, "Approve after all");
   return [
     status === "open" && !isAsking(incident) && h("p.lead", decision.summary),
     h("p", decision.why),
-    action_detail && !isAsking(incident) && h("p.progress", { "data-key": "progress" }, standing(incident), action_detail),
+    action_detail &&
+      !isAsking(incident) &&
+      h("p.progress", { "data-key": "progress" }, standing(incident), action_detail, retract),
     status === "open" && [options(incident, visit), assumptions(decision.assumptions)],
   ];
 }
 
 function assumptions(made) {
-  const list = h("ul", made.map((text) => h("li", text)));
-  return made.length > 0 && h("details", { "data-key": "assumptions" }, h("summary", counted(made.length, "assumption")), list);
+  const list = h(
+    "ul",
+    made.map((text) => h("li", text)),
+  );
+  return (
+    made.length > 0 &&
+    h("details", { "data-key": "assumptions" }, h("summary", counted(made.length, "assumption")), list)
+  );
 }
 
 function timeline(moments) {
@@ -78,7 +108,12 @@ function timeline(moments) {
     const day = time.slice(0, 10);
     return [
       day !== ordered[place - 1]?.time.slice(0, 10) && h("li.day", `${day}, UTC`),
-      h("li", { class: `about-${kind}` }, h("time", { datetime: time }, clock(time)), h("div", h("b", text), kind !== "symptom" && h("span.note", detail))),
+      h(
+        "li",
+        { class: `about-${kind}` },
+        h("time", { datetime: time }, clock(time)),
+        h("div", h("b", text), kind !== "symptom" && h("span.note", detail)),
+      ),
     ];
   };
   return h("ol.timeline", ordered.map(entry));
@@ -86,11 +121,13 @@ function timeline(moments) {
 
 function evidence(symptoms) {
   const row = (one) =>
-    h("tr",
+    h(
+      "tr",
       h("td.what", h("b", capital(spaced(one.fault))), h("code", one.text)),
       h("td", one.sources.join(", ")),
       h("td.number", number(one.count)),
-      h("td.number", one.nodes > 0 && number(one.nodes)));
+      h("td.number", one.nodes > 0 && number(one.nodes)),
+    );
   return table(["Symptom, and its first line", "Seen by", ">Times", ">Nodes"], symptoms.map(row));
 }
 
@@ -102,7 +139,10 @@ function details({ cause, location, cohort, decision, blast_radius: blast, actio
     ["Slot", location?.slot],
     ["Serial", location?.serial],
     ["UUID", location?.uuid],
-    ["Cohort", cohort && `${versions.join(", ")}: ${number(cohort.affected)} of ${counted(cohort.members, "node")}`],
+    [
+      "Cohort",
+      cohort && `${versions.join(", ")}: ${number(cohort.affected)} of ${counted(cohort.members, "node")}`,
+    ],
     ["Closes", some(decision.nodes, NAMED, nodeLink)],
     ["Spares", some(decision.spares, NAMED, nodeLink)],
     ["Jobs", some(blast.jobs, NAMED)],

@@ -17,12 +17,17 @@ export function load({ parameters: { q, status, origin, node, from } }) {
 export function view({ summaries, next }, visit) {
   const { from, ...filters } = visit.parameters;
   const to = (start, label) => h("a", { href: `#/incidents${query({ ...filters, from: start })}` }, label);
-  const nothing = Object.keys(filters).length ? "No incident fits these filters." : "There have been no incidents.";
+  const nothing = Object.keys(filters).length
+    ? "No incident fits these filters."
+    : "There have been no incidents.";
   return [
     heading("Incidents", form(filters, visit)),
-    h("section.card",
+    h(
+      "section.card",
       summaries.length ? incidentTable(summaries, { prices: !visit.tenant }) : empty(nothing),
-      (from != null || next !== null) && h("p.more", from != null && to(null, "← Newest"), next !== null && to(next, "Older →"))),
+      (from != null || next !== null) &&
+        h("p.more", from != null && to(null, "← Newest"), next !== null && to(next, "Older →")),
+    ),
   ];
 }
 
@@ -34,13 +39,26 @@ function form(filters, { memory, refresh, tenant }) {
     memory.typing = setTimeout(refresh, TYPING_MS);
   }
   const choice = (name, values) =>
-    h("select", { name, value: filters[name] ?? "", "aria-label": capital(name) },
+    h(
+      "select",
+      { name, value: filters[name] ?? "", "aria-label": capital(name) },
       h("option", { value: "" }, `Any ${name}`),
-      values.map((value) => h("option", { value, selected: value === filters[name] }, capital(value))));
+      values.map((value) => h("option", { value, selected: value === filters[name] }, capital(value))),
+    );
   const placeholder = `Find a fault${tenant ? " or job" : ", node, job or tenant"}`;
-  return h("form.filters", { role: "search", oninput, onsubmit: (event) => event.preventDefault() },
-    h("input", { type: "search", name: "q", value: filters.q ?? "", placeholder, maxlength: 253, "aria-label": placeholder }),
+  return h(
+    "form.filters",
+    { role: "search", oninput, onsubmit: (event) => event.preventDefault() },
+    h("input", {
+      type: "search",
+      name: "q",
+      value: filters.q ?? "",
+      placeholder,
+      maxlength: 253,
+      "aria-label": placeholder,
+    }),
     choice("status", STATUSES),
     choice("origin", ORIGINS),
-    filters.node && h("input", { name: "node", value: filters.node, "aria-label": "Node" }));
+    filters.node && h("input", { name: "node", value: filters.node, "aria-label": "Node" }),
+  );
 }

@@ -92,17 +92,26 @@ function showLink(error) {
 
 function frame(session, glance, current) {
   const tab = (to) =>
-    h("a", { href: `#/${to}`, "aria-current": to === current && "page" },
-      TABS[to], to === "approvals" && glance.asking > 0 && h("span.count", glance.asking));
+    h(
+      "a",
+      { href: `#/${to}`, "aria-current": to === current && "page" },
+      TABS[to],
+      to === "approvals" && glance.asking > 0 && h("span.count", glance.asking),
+    );
   const { mode, paused_by } = glance?.standing ?? {};
   return [
     brand(),
     h("nav", { "aria-label": "Pages" }, (glance ? Object.keys(TABS) : TENANTS_TABS).map(tab)),
-    h(".who",
+    h(
+      ".who",
       h("span", session.cluster),
       mode && h("span.badge", `${capital(mode)} mode`),
       paused_by && h("span.badge.ask", `Paused by ${paused_by}`),
-      session.role && [h("span", `${session.name} (${session.role})`), h("button", { onclick: signOut }, "Sign out")]),
+      session.role && [
+        h("span", `${session.name} (${session.role})`),
+        h("button", { onclick: signOut }, "Sign out"),
+      ],
+    ),
   ];
 }
 

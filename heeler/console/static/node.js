@@ -3,7 +3,19 @@
 import { get, optional, path, query, Refused } from "./api.js";
 import { h } from "./dom.js";
 import { healthOf } from "./fleet.js";
-import { badge, card, empty, facts, heading, incidentLink, incidentTable, refusal, since, some, table } from "./parts.js";
+import {
+  badge,
+  card,
+  empty,
+  facts,
+  heading,
+  incidentLink,
+  incidentTable,
+  refusal,
+  since,
+  some,
+  table,
+} from "./parts.js";
 import { capital, spaced } from "./words.js";
 
 const LATEST = 25;
@@ -18,20 +30,31 @@ export async function load({ name }) {
 }
 
 export function view({ node, history }, { name }) {
-  const older = h("p.more", h("a", { href: `#/incidents${query({ node: name, from: history.next })}` }, "Older →"));
-  const incidents = card("Incidents",
-    history.summaries.length ? incidentTable(history.summaries) : empty("It has not been at fault, in a plan, or used as a spare."),
-    history.next !== null && older);
+  const older = h(
+    "p.more",
+    h("a", { href: `#/incidents${query({ node: name, from: history.next })}` }, "Older →"),
+  );
+  const incidents = card(
+    "Incidents",
+    history.summaries.length
+      ? incidentTable(history.summaries)
+      : empty("It has not been at fault, in a plan, or used as a spare."),
+    history.next !== null && older,
+  );
   if (node instanceof Refused) return [heading(name), card("Now", refusal(node)), incidents];
   return [
     heading(name, healthOf(node.health)),
-    h(".columns",
-      h(".stack",
+    h(
+      ".columns",
+      h(
+        ".stack",
         node.treatment && card("Treatment", treatment(node.treatment)),
         incidents,
         node.remedies.length > 0 && card("Remedies", remedies(node.remedies)),
-        node.gpus.length > 0 && card("GPUs", gpus(node.gpus))),
-      card("Now", now(node))),
+        node.gpus.length > 0 && card("GPUs", gpus(node.gpus)),
+      ),
+      card("Now", now(node)),
+    ),
   ];
 }
 
@@ -51,20 +74,39 @@ function now(node) {
 
 function treatment({ state, remedy, step, detail, action, started }) {
   return [
-    h("p.progress", badge(state), capital(spaced(remedy)), step && `, at the step “${spaced(step)}”. `, detail),
+    h(
+      "p.progress",
+      badge(state),
+      capital(spaced(remedy)),
+      step && `, at the step “${spaced(step)}”. `,
+      detail,
+    ),
     h("p.note", "Begun ", since(started), action.startsWith("inc-") && [", for ", incidentLink(action)]),
   ];
 }
 
 function remedies(tried) {
   const row = ({ remedy, result, detail, ended }) =>
-    h("tr", h("td", capital(spaced(remedy))), h("td", badge(result), " ", detail), h("td.number", since(ended)));
+    h(
+      "tr",
+      h("td", capital(spaced(remedy))),
+      h("td", badge(result), " ", detail),
+      h("td.number", since(ended)),
+    );
   return table(["Remedy", "Result", ">Ended"], tried.map(row));
 }
 
 function gpus(cards) {
-  const columns = Object.entries({ id: "Address", slot: "Slot", serial: "Serial", uuid: "UUID" })
-    .filter(([key]) => cards.some((gpu) => gpu[key]));
-  const row = (gpu) => h("tr", columns.map(([key]) => h("td", h("code", gpu[key]))));
-  return table(columns.map(([, label]) => label), cards.map(row));
+  const columns = Object.entries({ id: "Address", slot: "Slot", serial: "Serial", uuid: "UUID" }).filter(
+    ([key]) => cards.some((gpu) => gpu[key]),
+  );
+  const row = (gpu) =>
+    h(
+      "tr",
+      columns.map(([key]) => h("td", h("code", gpu[key]))),
+    );
+  return table(
+    columns.map(([, label]) => label),
+    cards.map(row),
+  );
 }

@@ -8,11 +8,20 @@ export function signIn(problem, then) {
     keepToken(event.target.elements.token.value.trim());
     then();
   }
-  const field = { name: "token", type: "password", required: true, pattern: "[ -~]+", autocomplete: "current-password" };
-  return h("form.card.signin", { onsubmit },
+  const field = {
+    name: "token",
+    type: "password",
+    required: true,
+    pattern: "[ -~]+",
+    autocomplete: "current-password",
+  };
+  return h(
+    "form.card.signin",
+    { onsubmit },
     h("h1", "Sign in"),
     h("label", "Your token", h("input", field)),
     problem && h("p.problem", { role: "alert" }, `${capital(problem)}.`),
     h("button.primary", "Sign in"),
-    h("p.note", "It is kept until this tab is closed."));
+    h("p.note", "It is kept until this tab is closed."),
+  );
 }

@@ -4,12 +4,20 @@ const WHENS = { never: "", after_job: " after the job", at_checkpoint: " at the 
 const REMEDIES = { none: "do nothing", reset_gpu: "reset the GPU", power_cap: "cap the power" };
 const NAMES = "BIOS DPU ECC GPU GSP NIC NUMA NVLink NVSwitch PCIe VBIOS".split(" ");
 const SPELLINGS = new Map(NAMES.map((name) => [name.toLowerCase(), name]));
-const SPANS = [["d", 86_400], ["h", 3_600], ["min", 60]];
+const SPANS = [
+  ["d", 86_400],
+  ["h", 3_600],
+  ["min", 60],
+];
 
 export const number = (value) => value.toLocaleString("en-US", { maximumFractionDigits: 0 });
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const spaced = (name) => name.split("_").map((word) => SPELLINGS.get(word) ?? word).join(" ");
+export const spaced = (name) =>
+  name
+    .split("_")
+    .map((word) => SPELLINGS.get(word) ?? word)
+    .join(" ");
 export const usd = (amount) => `$${amount > 0 && amount < 10 ? amount.toFixed(2) : number(amount)}`;
 export const moment = (time) => `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC`;
 export const clock = (time) => moment(time).slice(11, 19);
