@@ -15,6 +15,8 @@ from heeler.policies.catalogue import HANDS_ON
 from heeler.policies.odds import given, learned
 from heeler.policies.policy import Policy
 
+_ALL = "*/warnings"  # its trials are the crashes that the catalogue expected
+_CRASHES_A_TRIAL = 0.1  # so that by default the catalogue counts for one such crash
 _WARNED = ("once", "twice", "thrice")
 _MEMORY = 200  # trials: beyond this the older ones fade, since drivers and fleets change
 
@@ -26,8 +28,11 @@ def chance(state: State, fault: str, about: str, prior: float, policy: Policy) -
 
 
 def crash_chance(state: State, clue: Clue, repeats: int, policy: Policy) -> tuple[float, Tally]:
-    """What has been learned of a warning carries over to one that is repeated."""
-    found = chance(state, clue.kind, _WARNED[0], clue.fault.crash_chance, policy)
+    """What is learned of all warnings carries over to each kind, and from that to one that is repeated."""
+    site = state.tallies.get(_ALL) or Tally()
+    weight = policy.risk.prior_trials * _CRASHES_A_TRIAL
+    prior = given(clue.fault.crash_chance, learned(1, weight, site.hits, site.trials))
+    found = chance(state, clue.kind, _WARNED[0], prior, policy)
     for about in _WARNED[1 : repeats + 1]:
         found = chance(state, clue.kind, about, given(found[0], policy.risk.repeat_odds), policy)
     return found
@@ -76,6 +81,7 @@ def learn_from_warnings(
         sick = crashed or (treated is not None and treated.result == "failed")
         unseen = 1 + expm1(-max(hours(until - clue.time), 0) / hours(risk.crash_after))
         weight = 1 if sick else 1 - unseen * (1 - risk.diagnosis_finds * tested)
+        _count(state, _ALL, sick, weight * clue.fault.crash_chance)
         for about in _WARNED[: repeats + 1]:
             _count(state, f"{clue.kind}/{about}", sick, weight)
 

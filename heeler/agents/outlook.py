@@ -50,9 +50,8 @@ class Outlook:
         crash_chance, tallies["warning"] = self._crash_chance(standing, clock)
         earlier = self._offences.before(nodes, group)
         return replace(
-            situation,
+            self._fading(situation, nodes, standing),
             crash_chance=crash_chance,
-            passes=self._passes(situation, standing),
             success=success,
             earlier=ages(earlier, clock),
             repeats=ages(self._offences.repeated_by(gravest, earlier) if len(nodes) == 1 else (), clock),
@@ -73,16 +72,23 @@ class Outlook:
             chances.append((still_passing(chance, hours(self._policy.risk.crash_after), age), tally))
         return max(chances, key=lambda pair: pair[0])
 
-    def _passes(self, situation: Situation, standing: Sequence[Clue]) -> float:
-        """A slowdown that is back, as heat is when its cap is lifted, has lasted since it first showed."""
+    def _fading(self, situation: Situation, nodes: Sequence[str], standing: Sequence[Clue]) -> Situation:
+        """What our own power caps, and a slowdown's earlier spells, say of whether it will pass."""
+        lingers = self._policy.execution.cap_lingers
+        capped = all(f"power_cap/{node}" in self._state.marks for node in nodes)
+        if capped and lingers and all(clue.is_measured for clue in standing):
+            return replace(situation, passes=1, fades=hours(lingers))  # the cap is what makes it lag
         if not situation.may_pass:
-            return situation.passes
+            return situation
+        # One that is back, as heat is when its cap is lifted, has lasted since it first showed.
         fading = {(clue.node, clue.kind) for clue in standing if clue.fault.fades}
-        since = min(clue.time for clue in standing)
-        gap = self._policy.execution.cap_lingers + self._policy.correlation.follow
-        lately = (c for one in self._diagnoses for c in one.clues if c.cleared and c.cleared > since - gap)
-        first = min((clue.time for clue in lately if (clue.node, clue.kind) in fading), default=since)
-        return still_passing(situation.passes, situation.fades, hours(since - first))
+        since = max(clue.time for clue in standing if clue.fault.fades)
+        lately = since - lingers - self._policy.correlation.follow
+        spells = (c for one in self._diagnoses for c in one.clues if c.cleared and c.cleared > lately)
+        first = min((clue.time for clue in spells if (clue.node, clue.kind) in fading), default=since)
+        return replace(
+            situation, passes=still_passing(situation.passes, situation.fades, hours(since - first))
+        )
 
     def _market(self, nodes: Sequence[str], placement: Placement, at: datetime) -> Market:
         if at not in self._running:

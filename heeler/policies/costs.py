@@ -27,13 +27,15 @@ class Cost:
 
 def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> Cost:
     """The expected cost, from now on, of taking the nodes at `when` and giving them `remedy`."""
+    rungs = ladder(situation, remedy, policy)
     if caps_first(situation, when, remedy):
         capped = (
             replace(work, slowdown=min(losses.slowdown(situation, work), situation.eased))
             for work in situation.work
         )
-        situation = replace(situation, work=tuple(capped), slowdown=situation.eased)
-    rungs = ladder(situation, remedy, policy)
+        # A cap that is on until a drain slows the work even once the heat has passed.
+        fades = situation.fades if when == "never" else 0
+        situation = replace(situation, work=tuple(capped), slowdown=situation.eased, fades=fades)
     if when == "after_job" and any(work.stops_after < _SELDOM * work.left for work in situation.work):
         return _mean([_taking(_stopping(situation, share), when, rungs, policy) for share in _TERCILES])
     return (
@@ -92,9 +94,7 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], policy: Policy)
     if first.remedy == "restrict":  # the node will be no better, so the job waits for another
         out = wait = first_out = first_wait = patience
     leaves = _longest(situation, when)
-    # A fault that passes first takes its plan with it, unless a cap keeps that from being seen.
-    seen = replace(situation, fades=0) if caps_first(situation, when, first.remedy) else situation
-    needed = losses.remains(seen, leaves)
+    needed = losses.remains(situation, leaves)  # a fault that passes first takes its plan with it
 
     lost = _left_over(situation, when, rungs, policy) + (
         needed * shortage(situation, rungs, policy) if moves else 0
@@ -106,7 +106,7 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], policy: Policy)
             continue
         delay, move = losses.delay(work, when), losses.moving(situation, work, when, policy)
         lost += losses.meanwhile(situation, work, delay, policy)
-        lost += losses.remains(seen, delay) * (move + work.gpus * work.unserved * wait)
+        lost += losses.remains(situation, delay) * (move + work.gpus * work.unserved * wait)
         caused += 0 if work.stopped else move + work.gpus * work.unserved * first_wait
 
     # One notice covers any number of nodes.

@@ -63,6 +63,17 @@ def test_a_hot_node_is_capped_for_an_hour_and_drained_only_if_the_heat_is_then_b
     assert choice(hot(floor, 3).incidents[-1])[0] in ("now", "at_checkpoint")
 
 
+def test_a_node_is_not_drained_for_lagging_under_our_own_cap():
+    floor = Floor(size=34, approval={"threshold_usd": 1e4}).job("7", nodes(1, 32)).checkpoint("7")
+    hot(hot(floor, 3), 12, on=False).run(25 * MINUTE)
+    lagging = steps(from_step(20, 1.08, "n01"), 60, on=nodes(1, 32), scene=Scene(), end=floor.now)
+    incident = floor.see(lagging).run(MINUTE).incidents[-1]
+    assert ("straggler" in {one.fault for one in incident.symptoms}, incident.decision.when) == (
+        True,
+        "never",
+    )
+
+
 def test_a_cap_that_hides_the_heat_does_not_call_off_the_drain():
     floor = Floor(size=34, approval={"threshold_usd": 1e4}, faults={"thermal_slowdown": {"passes": 0}})
     hot(floor.job("7", nodes(1, 32)).run(30 * MINUTE), 3)
@@ -114,7 +125,7 @@ def test_a_cure_is_taken_back_once_if_the_fault_returns():
     assert State(floor.owner.state.look()).look() == floor.owner.state.look()
 
 
-@pytest.mark.parametrize(("crashes", "chance"), [(False, "16%"), (True, "38%")])
+@pytest.mark.parametrize(("crashes", "chance"), [(False, "11%"), (True, "53%")])
 def test_warnings_are_believed_as_often_as_they_have_come_true(crashes, chance):
     live = Live(**SELDOM)
     for number, node in enumerate(nodes(1, 3)):
@@ -124,6 +135,14 @@ def test_warnings_are_believed_as_often_as_they_have_come_true(crashes, chance):
             live.hear(Scene().xid(node, 48, when=start + 600).boot(node, start + HOUR), start + HOUR)
     live.hear(Scene().xid("n09", 92, when=3 * DAY), 3 * DAY).wait(3 * DAY + MINUTE)
     assert chance in assumed(live.incidents[-1], "chance of crashing")
+
+
+def test_false_alarms_of_one_kind_count_against_the_others():
+    live = Live(**SELDOM)
+    for number, node in enumerate(nodes(1, 4)):
+        live.hear(Scene().xid(node, 92, when=number * HOUR), number * HOUR)
+    live.hear(Scene().xid("n09", 157, when=3 * DAY), 3 * DAY).wait(3 * DAY + MINUTE)
+    assert "13%" in assumed(live.incidents[-1], "chance of crashing")
 
 
 def test_a_warning_that_was_diagnosed_away_counts_as_far_as_a_diagnosis_can_see():

@@ -13,13 +13,18 @@ from heeler.sim import render
 from tests.scene import DAY, HOUR, MINUTE, Live, Scene, at, causes, nodes
 
 
-def steps(slowed, count=60, on=None, noise=0.003, scene=None, every=MINUTE, **fields):
+def steps(slowed, count=60, on=None, noise=0.003, scene=None, every=MINUTE, end=0, **fields):
     """`slowed` gives the factor by which a node is slow in a step. The job waits for its last node."""
     random, on = Random(1), on or nodes(1, 8)
     scene = scene or Scene().job("7", on).nodes(["spare"])
     for step in range(count):
         times = {node: 50 * slowed(step, node) * random.gauss(1, noise) for node in on}
-        report = {"type": "step", "job": "7", "step": step, "time": at((step - count) * every).isoformat()}
+        report = {
+            "type": "step",
+            "job": "7",
+            "step": step,
+            "time": at(end + (step - count) * every).isoformat(),
+        }
         scene.add(
             "reports",
             json.dumps({**report, "seconds": max(times.values()) + 2, "nodes": times, **fields}) + "\n",
