@@ -1,6 +1,7 @@
 """The menu for a situation: each pair of when and remedy, priced and checked against the guardrails."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from heeler.events.incidents import Option
 from heeler.policies.catalogue import HANDS_ON, Remedy
@@ -28,7 +29,9 @@ def _pairs(situation: Situation) -> Iterator[tuple[When, Remedy]]:
         yield from (("at_checkpoint", "restrict"), ("now", "restrict"))
     has_choice = situation.work and situation.effect != "dead" and situation.least not in ("none", "notify")
     whens: tuple[When, ...] = WHENS[1:] if has_choice else ("now",)
-    yield from ((when, remedy) for when in whens for remedy in HANDS_ON)
+    for when, remedy in product(whens, HANDS_ON):
+        if when == "now" or refusal(situation, "now", remedy) is None:  # a remedy is ruled out only once
+            yield when, remedy
 
 
 def _option(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> Option:
