@@ -1,5 +1,6 @@
 """What an owner remembers of its plans: who allowed them, how far they have got, and what came of them."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -21,6 +22,12 @@ class Begun(Model):
     leased: tuple[str, ...] = ()
     committed: bool = False  # it has stopped waiting, and work is leaving or has left
     cured: tuple[str, ...] = ()  # the nodes that it has finished with
+
+    def covers(self, nodes: Iterable[str], jobs: Iterable[str], leased: Iterable[str]) -> bool:
+        left = set(self.decision.nodes).difference(self.cured)
+        return (
+            left.issuperset(nodes) and set(self.jobs).issuperset(jobs) and set(self.leased).issuperset(leased)
+        )
 
 
 class Mandate(Model):

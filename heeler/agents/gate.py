@@ -74,7 +74,7 @@ class Gate:
 
     def rule(self, menu: Sequence[Option], jobs: Sequence[str]) -> Ruling:
         """`menu` has the allowed options first, and the cheapest of them first of all."""
-        mandate = self._renewed(digest(self._nodes, jobs, need(self._standing), self.leased))
+        mandate = self._renewed(jobs)
         allowed = [option for option in menu if option.allowed]
         if approved := self._approved(allowed, mandate):
             return self.going_on(approved, mandate)
@@ -143,7 +143,7 @@ class Gate:
         return any(state.mandates[id].declined for id in actions if id and id in state.mandates)
 
     def _asked(self, option: Option, mandate: Mandate) -> Question | None:
-        if option.remedy in ("none", "watch"):
+        if option.remedy in ("none", "watch") or self._is_so_already(option):
             return None
         bar = self.closed_to_us(mandate) if option.when != "never" else None
         if bar and bar.about:
@@ -153,6 +153,11 @@ class Gate:
         if self._mode(option) == "approve":
             return self.doubt(option) or Question("mode", "In this mode every plan asks.")
         return self.doubt(option)
+
+    def _is_so_already(self, option: Option) -> bool:
+        """What is left of a plan that has moved a job off some nodes and restricted them."""
+        marks = (self._conduct.state.marks.get(f"restricted/{node}") for node in self._nodes)
+        return (option.when, option.remedy) == ("never", "restrict") and all(m and m.placed for m in marks)
 
     def _put(self, question: Question, before: Approval | None) -> Approval:
         """The clock runs on through revisions, or a plan that kept changing would never be overdue."""
@@ -191,11 +196,13 @@ class Gate:
             return Ruling(ruling.option, answered, bar.state, bar.reason)
         return ruling._replace(mandate=mandate)
 
-    def _renewed(self, scope: str) -> Mandate:
+    def _renewed(self, jobs: Sequence[str]) -> Mandate:
         """An answer was about certain nodes and jobs. An open question stays open."""
-        old = self.mandate
+        old, scope = self.mandate, digest(self._nodes, jobs, need(self._standing), self.leased)
         if old.scope == scope:
             return old
+        if old.option and old.begun and old.begun.covers(self._nodes, jobs, self.leased):
+            return old.model_copy(update={"scope": scope})  # it has only shrunk, as its jobs have ended
         open_question = old.approval and old.approval.answer in (None, "expired")
         return old.model_copy(
             update={"scope": scope, "option": None, "approval": old.approval if open_question else None}

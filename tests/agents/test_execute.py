@@ -232,6 +232,7 @@ def test_a_job_is_moved_off_a_narrow_link_once_and_starts_elsewhere():
     floor.answer(when="now", remedy="restrict")
     assert floor.run(DAY).done(*MAIN) == [("contain", "n03"), ("move_job", "900"), ("release", "n03")]
     assert (floor.jobs["900"].nodes, floor.labels["n03"]) == ("n[01-02,04-05]", {"restricted"})
+    assert floor.incident.action_state == "done"
 
 
 def test_a_fault_that_comes_and_goes_closes_its_node_only_so_often():

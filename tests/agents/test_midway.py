@@ -5,9 +5,9 @@ import pytest
 from heeler.events.incidents import Incident
 from tests.agents.test_approval import STINGY
 from tests.agents.test_cohorts import NEW, fleet
-from tests.agents.test_execute import HUNGRY, MAIN, ROW_REMAP_PENDING, SMALL, narrow
+from tests.agents.test_execute import HUNGRY, MAIN, ROW_REMAP_PENDING, SMALL, narrow, off_the_bus
 from tests.agents.test_others import ADMIN, NHC
-from tests.floor import DISRUPTIVE, Floor
+from tests.floor import DISRUPTIVE, TAKES, Floor
 from tests.scene import DAY, HOUR, MINUTE, Scene, at, nodes
 
 POWER_CABLE = 54  # it needs a repair
@@ -195,3 +195,25 @@ def test_a_tenants_work_that_no_scheduler_shows_is_not_taken_to_have_ended(when)
     assert "heeler done vm01" in floor.incident.action_detail
     assert floor.hand_back("vm01").accepted
     floor.run(MINUTE, until="reset_gpu")
+
+
+def test_a_tenant_is_told_though_its_jobs_end_is_heard_before_the_outcome_of_the_move(monkeypatch):
+    monkeypatch.setitem(TAKES, "move_job", 30)
+    floor = off_the_bus().run(HOUR)
+    assert floor.done("notify") == [("notify", "900")]
+
+
+def test_a_routine_test_that_cannot_run_keeps_no_node_out():
+    floor = Floor(size=2, execution={"validate_every": "7d"})
+    floor.script["validate"] = ["unsupported"] * 2
+    assert floor.run(DAY).closed == {}
+    assert len(floor.done("contain")) == 2
+
+
+def test_an_approval_still_covers_the_rest_when_one_of_its_jobs_has_ended():
+    floor = Floor(mode="approve").job("1", nodes(1, 3)).job("2", nodes(4, 6))
+    for node in nodes(1, 6):
+        floor.xid(node, 63)
+    assert floor.run(MINUTE).answer(when="after_job", remedy="reset_gpu").accepted
+    assert sorted(floor.run(HOUR).end("1").run(HOUR).closed) == nodes(4, 6)
+    assert floor.end("2").run(HOUR).closed == {}

@@ -43,6 +43,19 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], ward: Ward) -> Plan:
     return replace(plan, state="done", detail=next(skipped, ""))
 
 
+def tell_tenants(ward: Ward) -> None:
+    """A job's end can be heard before the outcome of its move, and no step then waits for that."""
+    conduct = ward.conduct
+    lately = conduct.now - conduct.policy.execution.deadline
+    for move in [one for one in conduct.state.tasks.values() if one.task.kind == "move_job"]:
+        task, id = move.task, task_id("notify", move.task.id)
+        sick = ward.sick.get(task.node or "")
+        if sick and move.result == "done" and move.changed > lately and id not in conduct.state.tasks:
+            (clue, diagnosis), job = sick[0], task.job or ""
+            told = dossier(diagnosis, f"Job {job} was moved off {task.node}.", [job], conduct, clue)
+            ward.board.want(id, "notify", task.action, errand=True, node=task.node, job=job, dossier=told)
+
+
 def _is_set(id: str, ward: Ward) -> bool:
     assignment = ward.conduct.state.tasks.get(id)
     return assignment is not None and assignment.wanted

@@ -64,6 +64,7 @@ class Rounds:
         for node in sorted(charts):
             self._conclude(node, halted.get(node) or self._advance(charts[node]))
         plans = [self._informed(errands.run(plan, diagnoses, ward)) for plan in self._plans]
+        errands.tell_tenants(ward)
         ward.wakes += ward.marks.sweep()
         ward.wakes += filter(None, [ward.board.sweep(self._conduct.policy.correlation.memory)])
         return plans, [*ward.board.effects, *self._treatments]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from heeler.agents.dealings import Chart
+from heeler.agents.dealings import Chart, Stamp
 from heeler.agents.execute import vacating
 from heeler.agents.execute.board import trouble
 from heeler.agents.execute.dossiers import dossier
@@ -67,6 +67,9 @@ def _repair(chart: Chart, ward: Ward) -> Verdict:
 
 def _validate(chart: Chart, ward: Ward) -> Verdict:
     testing = ward.ask(chart, "validate")
+    if chart.scheduled and testing.result in ("unsupported", "error", "timed_out", "unknown"):
+        ward.conduct.state.validated[chart.node] = Stamp(time=ward.conduct.now)  # its turn is over
+        return Verdict("superseded", trouble(testing))
     return Verdict("failed", trouble(testing)) if testing.result == "failed" else ward.judge(chart, testing)
 
 

@@ -2,7 +2,6 @@
 
 from heeler.agents.dealings import Chart
 from heeler.agents.execute.board import task_id
-from heeler.agents.execute.dossiers import dossier
 from heeler.agents.execute.ward import Verdict, Ward
 from heeler.topology.schedule import Run
 from heeler.topology.wording import named_jobs, span
@@ -90,12 +89,6 @@ def _move(chart: Chart, run: Run, ward: Ward) -> Verdict:
     moving = ward.board.want(
         id, "move_job", chart.action, node=chart.node, adopted=chart.adopted, job=job.id, started=job.started
     )
-    if moving.result == "done" and (sick := ward.sick.get(chart.node)):
-        told = dossier(sick[0][1], f"Job {job.id} was moved off {chart.node}.", [job.id], conduct, sick[0][0])
-        notice = task_id("notify", run.id)
-        ward.board.want(
-            notice, "notify", chart.action, errand=True, node=chart.node, job=job.id, dossier=told
-        )
     verdict = ward.judge(chart, moving)
     return verdict._replace(changes={**verdict.changes, **changes})
 
