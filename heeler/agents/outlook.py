@@ -77,7 +77,7 @@ class Outlook:
         lingers = self._policy.execution.cap_lingers
         capped = all(f"power_cap/{node}" in self._state.marks for node in nodes)
         if capped and lingers and all(clue.is_measured for clue in standing):
-            return replace(situation, passes=1, fades=hours(lingers))  # the cap is what makes it lag
+            return replace(situation, passes=1, fades=hours(lingers), under_cap=True)
         if not situation.may_pass:
             return situation
         # One that is back, as heat is when its cap is lifted, has lasted since it first showed.

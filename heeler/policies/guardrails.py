@@ -25,6 +25,10 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
         lambda s, when, remedy: s.least in ("none", "notify") and when != "never",
     ),
     (
+        "A power cap makes any node lag, and this one's has yet to be lifted.",
+        lambda s, when, remedy: s.under_cap and when != "never",
+    ),
+    (
         "Dead hardware cannot stay in service.",
         lambda s, when, remedy: s.effect == "dead" and when != "now",
     ),

@@ -1,6 +1,6 @@
 """How likely a node is to fail, from how lately it has. Times are in hours."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from math import exp, expm1
 from typing import Annotated
 
@@ -27,11 +27,13 @@ class Hazard(Section):
         """The faults of an average node in an hour, first echoes included."""
         return self.per_day / 24 * (1 + self.soon.faults + self.later.faults)
 
-    def excess(self, ages: Iterable[float], within: float) -> float:
+    def excess(self, ages: Collection[float], within: float) -> float:
         """How many more faults are expected within some time than of a node with a clean record."""
+        if not ages:
+            return 0
         echoes = [(echo.faults, hours(echo.fades)) for echo in (self.soon, self.later)]
         return sum(size * exp(-age / life) * -expm1(-within / life) for age in ages for size, life in echoes)
 
-    def chance(self, ages: Iterable[float], within: float) -> float:
+    def chance(self, ages: Collection[float], within: float) -> float:
         """That of at least one fault within some time."""
         return -expm1(-self.per_day / 24 * within - self.excess(ages, within))

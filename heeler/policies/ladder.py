@@ -80,7 +80,12 @@ def shortage(situation: Situation, rungs: list[Rung], policy: Policy) -> float:
     market = situation.market
     if market.spares_left is None or not situation.spared:
         return 0
-    usual = ladder(Situation("dead", "reboot", 1, situation.gpus), "reboot", policy)
+    # Their own faults are taken to need a reboot, and a repair if that fails.
+    reboot, repair = policy.remedies["reboot"], policy.remedies["repair"]
+    usual = [
+        Rung("reboot", 1, hours(reboot.takes), 0, 0),
+        Rung("repair", 1 - reboot.success, hours(repair.takes), 0, 0),
+    ]
     held, wait = outage(usual, hours(policy.jobs.replacement_wait))
     rate = policy.hazard.usual * market.busy_nodes
     # Others bring their spares back too, so no more are out at once than fail within a usual outage.

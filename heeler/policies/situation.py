@@ -58,6 +58,7 @@ class Situation:
     cohort: bool = False  # the nodes' versions are to blame
     application: bool = False
     lemon: bool = False
+    under_cap: bool = False  # all that is wrong with them is a lag, while a cap of Heeler's is on
     missed_checkpoint: bool = False  # one that a plan waited for did not come
     status: Literal["open", "resolved", "expired"] = "open"
     gpu_hour: float | None = None  # where it is not the policy's

@@ -72,6 +72,8 @@ def test_a_node_is_not_drained_for_lagging_under_our_own_cap():
         True,
         "never",
     )
+    assert {option.when for option in incident.decision.options if option.allowed} == {"never"}
+    assert floor.run(HOUR).done("uncap") == [("uncap", "n01")]
 
 
 def test_a_cap_that_hides_the_heat_does_not_call_off_the_drain():
