@@ -28,6 +28,8 @@ def escalate(clues: Iterable[Clue], recoveries: Recoveries, policy: Policy) -> N
 def _outlived(clue: Clue, attempt: Attempt, policy: Policy) -> bool:
     if attempt.result in ("failed", "untried"):
         return clue.finding.id in attempt.findings
-    back = attempt.remedied < clue.finding.last and clue.time <= attempt.ended + policy.execution.relapse
+    # A reboot costs little more than another reset. A repair costs days, and takes a quicker relapse.
+    within = policy.execution.probation if attempt.remedy == "reset_gpu" else policy.execution.relapse
+    back = attempt.remedied < clue.finding.last and clue.time <= attempt.ended + within
     same = clue.kind in attempt.faults and clue.fault.lasts
     return attempt.result == "cured" and back and same

@@ -116,6 +116,12 @@ def test_a_site_where_resets_fail_learns_to_reboot_first():
     assert ("reset_gpu" in first, "reset_gpu" in last, "reboot" in last) == (True, False, True)
 
 
+@pytest.mark.parametrize(("code", "remedies"), [(119, ["reset_gpu", "reboot"]), (79, ["reboot", "reboot"])])
+def test_a_fault_that_is_back_after_days_rules_out_another_reset_but_not_another_reboot(code, remedies):
+    floor = Floor(size=4, **SELDOM).xid("n01", code).run(2 * DAY).xid("n01", code).run(HOUR)
+    assert [kind for kind, _ in floor.done("reset_gpu", "reboot", "ticket")] == remedies
+
+
 def test_a_cure_is_taken_back_once_if_the_fault_returns():
     floor = Floor(size=4, **SELDOM).xid("n01").run(2 * DAY)
     tallies = floor.owner.state.tallies
