@@ -3,26 +3,20 @@
 import io
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
 from heeler import __version__
 from heeler.cli import afterwards, operating, planning
+from heeler.cli.options import as_json, config, path, url
 from heeler.errors import HeelerError
 
-_path = click.Path(path_type=Path, readable=False)
 _paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _at = click.option(
     "--at", metavar="TIME", help="The moment to judge. [default: the newest time in the input]"
 )
 _node = click.option("--node", metavar="NAME", help="The node for input that names none.")
-_config = click.option(
-    "--config", type=_path, metavar="FILE", help="Settings. [default: ./heeler.toml, if there]"
-)
-_url = click.option("--url", metavar="URL", help="The service. [default: the configured address]")
 _listen = click.option("--listen", metavar="HOST:PORT", help="The address. [default: 127.0.0.1:8470]")
 
 
@@ -34,14 +28,14 @@ def heeler() -> None:
 
 @heeler.command()
 @click.argument("paths", metavar="PATH...", nargs=-1)
-@_as_json
+@as_json
 @_at
 @_node
 @click.option("--prometheus", metavar="URL", help="Also read DCGM's metrics from this Prometheus.")
 @click.option(
     "--last", metavar="DURATION", default="1h", show_default=True, help="How far back to read them."
 )
-@_config
+@config
 def triage(**options: Any) -> None:
     """Read logs and say what broke and what to do.
 
@@ -62,11 +56,11 @@ def topology() -> None:
 
 @topology.command()
 @_paths
-@_as_json
-@click.option("--picture", type=_path, metavar="FILE.svg", help="Also draw it.")
+@as_json
+@click.option("--picture", type=path, metavar="FILE.svg", help="Also draw it.")
 @_at
 @_node
-@_config
+@config
 def show(**options: Any) -> None:
     """Show the topology in some files, and where they disagree.
 
@@ -80,10 +74,10 @@ def show(**options: Any) -> None:
 @topology.command()
 @click.argument("component")
 @_paths
-@_as_json
+@as_json
 @_at
 @_node
-@_config
+@config
 def blast(**options: Any) -> None:
     """Show the jobs, GPUs and dollars an hour that would stop if a part did.
 
@@ -96,8 +90,8 @@ def blast(**options: Any) -> None:
 
 
 @heeler.command()
-@_config
-@click.option("--data-dir", type=_path, metavar="DIR", help="Where to keep the log. [default: ./heeler-data]")
+@config
+@click.option("--data-dir", type=path, metavar="DIR", help="Where to keep the log. [default: ./heeler-data]")
 @click.option("--broker", metavar="kafka://HOST:PORT", help="Run on Kafka, with no data directory.")
 @click.option(
     "--role",
@@ -119,8 +113,8 @@ def run(**options: Any) -> None:
 @_paths
 @_at
 @_node
-@_url
-@_config
+@url
+@config
 def send(**options: Any) -> None:
     """Give a running service what triage would read."""
     from heeler.cli.send import send
@@ -129,11 +123,11 @@ def send(**options: Any) -> None:
 
 
 @heeler.command()
-@_config
+@config
 @click.option("--once", is_flag=True, help="Poll each source once, deliver, and exit 2 if any of it failed.")
 @click.option("--node", metavar="NAME", help="This node, as the scheduler knows it. [default: its host name]")
 @click.option("--url", metavar="URL", help="The service. [default: the configured broker or address]")
-@click.option("--spool-dir", type=_path, metavar="DIR", help="For what is unsent. [default: ./heeler-spool]")
+@click.option("--spool-dir", type=path, metavar="DIR", help="For what is unsent. [default: ./heeler-spool]")
 def collect(**options: Any) -> None:
     """Follow the live sources and feed a running service.
 
@@ -146,9 +140,9 @@ def collect(**options: Any) -> None:
 
 @heeler.command()
 @click.argument("id", required=False)
-@_as_json
-@_url
-@_config
+@as_json
+@url
+@config
 def incidents(**options: Any) -> None:
     """Show a running service's incidents, or one of them in full."""
     from heeler.cli.incidents import incidents
@@ -158,15 +152,15 @@ def incidents(**options: Any) -> None:
 
 @heeler.command()
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
-@click.option("--export", type=_path, metavar="FILE", help="Read this export of the audit trail.")
-@click.option("--data-dir", type=_path, metavar="DIR", help="Read this data directory.")
+@click.option("--export", type=path, metavar="FILE", help="Read this export of the audit trail.")
+@click.option("--data-dir", type=path, metavar="DIR", help="Read this data directory.")
 @click.option("--broker", metavar="kafka://HOST:PORT", help="Read this broker.")
-@_url
+@url
 @click.option("--top", type=click.IntRange(1), default=20, show_default=True, help="Rows in each table.")
-@_as_json
+@as_json
 @_at
 @_node
-@_config
+@config
 def lemons(**options: Any) -> None:
     """Rank the nodes and GPUs that are likeliest to fail again.
 
@@ -183,9 +177,9 @@ def lemons(**options: Any) -> None:
 @heeler.command("dead-letters")
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--retry", is_flag=True, help="Send them through again.")
-@_as_json
-@_url
-@_config
+@as_json
+@url
+@config
 def dead_letters(**options: Any) -> None:
     """List the input that a running service could not use."""
     from heeler.cli.dead_letters import dead_letters
@@ -195,9 +189,9 @@ def dead_letters(**options: Any) -> None:
 
 @heeler.command()
 @click.option("--serve", is_flag=True, help="Then serve the console, with the fleet still live.")
-@_as_json
+@as_json
 @click.option("--seed", type=int, default=1, show_default=True, help="Chooses where the faults strike.")
-@click.option("--data-dir", type=_path, metavar="DIR", help="Keep the log here; it must be new or empty.")
+@click.option("--data-dir", type=path, metavar="DIR", help="Keep the log here; it must be new or empty.")
 @_listen
 @click.option("--url", metavar="URL", help="Send the fleet's signals to this running service instead.")
 def demo(**options: Any) -> None:
@@ -208,7 +202,7 @@ def demo(**options: Any) -> None:
 
 
 @heeler.command()
-@click.option("--config", type=_path, metavar="FILE", help="The file to write. [default: ./heeler.toml]")
+@click.option("--config", type=path, metavar="FILE", help="The file to write. [default: ./heeler.toml]")
 def init(**options: Any) -> None:
     """Write a commented heeler.toml. It never overwrites one."""
     from heeler.cli.init import init
@@ -217,8 +211,8 @@ def init(**options: Any) -> None:
 
 
 @heeler.command()
-@_as_json
-@_config
+@as_json
+@config
 def doctor(**options: Any) -> None:
     """Check the settings, and each source and connector.
 

@@ -8,6 +8,7 @@ from pydantic import StringConstraints, model_validator
 
 from heeler.errors import BadInput, HeelerError
 from heeler.policies.catalogue import Section
+from heeler.sources.collectors.serving import server_tls
 from heeler.sources.collectors.settings import is_loopback
 
 _Host = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]+$", max_length=253, to_lower=True)]
@@ -50,16 +51,7 @@ class ServiceSettings(Section):
         return f"{'https' if self.cert_file else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
     def tls(self) -> ssl.SSLContext | None:
-        if self.cert_file is None:
-            return None
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        try:
-            context.load_cert_chain(self.cert_file, self.key_file, password="")  # never ask at a terminal
-        except OSError as error:
-            unread = "they must be a certificate and its key, in PEM, with no password"
-            reason = unread if isinstance(error, ssl.SSLError) else error.strerror
-            raise HeelerError(f"cannot use service.cert_file and service.key_file: {reason}") from None
-        return context
+        return server_tls("service", self.cert_file, self.key_file)
 
 
 def _split(text: str) -> tuple[str, int]:

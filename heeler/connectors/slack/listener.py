@@ -14,6 +14,7 @@ from heeler.connectors.slack.api import MUTED
 from heeler.connectors.slack.clicks import Clicks
 from heeler.connectors.slack.settings import ListenerSettings
 from heeler.errors import HeelerError
+from heeler.sources.collectors.serving import server_tls
 
 PATH = "/slack"
 _MOST_BYTES = 256 * 1024  # a click repeats its whole message, encoded twice
@@ -21,14 +22,7 @@ _READ_SECONDS = 10
 
 
 def tls(settings: ListenerSettings) -> ssl.SSLContext | None:
-    if not settings.cert_file:
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(settings.cert_file, settings.key_file, password=b"")
-    except OSError as error:
-        raise HeelerError(f"slack.listener: cannot use cert_file and key_file: {error}") from None
-    return context
+    return server_tls("slack.listener", settings.cert_file, settings.key_file)
 
 
 class Listener:

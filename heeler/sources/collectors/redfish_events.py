@@ -3,7 +3,6 @@
 import hmac
 import json
 import os
-import ssl
 from datetime import timedelta
 from functools import partial
 
@@ -11,6 +10,7 @@ from aiohttp import web
 
 from heeler.errors import BadInput, HeelerError
 from heeler.sources.collectors.inlet import Inlet
+from heeler.sources.collectors.serving import server_tls
 from heeler.sources.collectors.settings import RedfishEventSettings
 from heeler.sources.document import MIB, parse_json
 
@@ -18,7 +18,8 @@ from heeler.sources.document import MIB, parse_json
 class RedfishEvents:
     def __init__(self, settings: RedfishEventSettings) -> None:
         self.name, self.every = "redfish events", timedelta(seconds=10)
-        self._settings, self._tls = settings, _tls(settings)
+        self._settings = settings
+        self._tls = server_tls("collect.redfish_events", settings.cert_file, settings.key_file)
         self._runner: web.AppRunner | None = None
 
     async def poll(self, inlet: Inlet) -> None:
@@ -68,17 +69,6 @@ def _context(event: dict[str, object]) -> str:
     records = event.get("Events")
     holders = [event, *(records if isinstance(records, list) else ())]
     return next((str(one["Context"]) for one in holders if isinstance(one, dict) and one.get("Context")), "")
-
-
-def _tls(settings: RedfishEventSettings) -> ssl.SSLContext | None:
-    if not settings.cert_file:
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(settings.cert_file, settings.key_file, password=b"")
-    except OSError as error:
-        raise HeelerError(f"collect.redfish_events: cannot use cert_file and key_file: {error}") from None
-    return context
 
 
 def _error(status: int, message: str) -> web.Response:
