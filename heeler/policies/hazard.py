@@ -18,7 +18,7 @@ class Echo(Section):
 class Hazard(Section):
     """Each `age` is the time since an earlier fault ended."""
 
-    per_day: Annotated[float, Field(gt=0, le=1)]  # for a node with a clean record
+    per_day: Annotated[float, Field(ge=1e-6, le=1)]  # for a node with a clean record
     soon: Echo
     later: Echo
 
