@@ -22,13 +22,13 @@ class Settings:
     """As `python -m benchmarks.runbook` found them, on the tuning seeds of every world."""
 
     reset_first: bool = False
-    validate: bool = False
+    validate: bool = True
     strikes: int = 3  # this many failures of a node in two weeks send it for repair
-    probation: float = 7 * DAY
+    probation: float = 0
     warnings: float = 3  # this many on a node in a day drain it
     warned_when: When = "at_checkpoint"
     warned_remedy: Remedy = "reboot"
-    large: int = 16  # a job of fewer nodes is left to finish, unless its node is dead
+    large: int = 2  # a job of fewer nodes is left to finish, unless its node is dead
     slow_by: float = 0.03
     slow_for: float = HOUR
     cap: bool = True  # a node that is throttling
