@@ -75,7 +75,7 @@ def test_raw_input_over_http_is_live_and_can_be_looked_up(heeler):
             "dead_letters": 1,
         }
         (incident,) = service.settled()
-        assert (incident["decision"]["nodes"], incident["action_state"]) == (["n5"], "ready")
+        assert (incident["decision"]["nodes"], service.topic("actions")[0]["state"]) == (["n5"], "ready")
         assert "Drain n5 now" in heeler("incidents", "--url", service.url).stdout
         assert "Dead hardware cannot stay" in heeler("incidents", incident["id"], "--url", service.url).stdout
         missing = heeler("incidents", "inc/../x", "--url", service.url)
