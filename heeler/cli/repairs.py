@@ -58,7 +58,7 @@ def _repair(incident: Incident) -> Repair | None:
         location=incident.location or Location(),
         deferred=decision.when != "now" or decision.remedy != "repair",
         state=incident.action_state,
-        detail=incident.action_detail or decision.summary,
+        detail=f"{decision.summary} {incident.action_detail}".strip(),
     )
 
 
