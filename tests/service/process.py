@@ -35,7 +35,7 @@ class Service:
         self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL, stderr=self._stderr)
         self.http = httpx.Client(trust_env=False, timeout=60, **self._client)
         try:
-            self.url = self.http.base_url = self._until(lambda: re.search(r"Listening on (\S+)", self.log))[1]
+            self.url = self.http.base_url = until(self._announced)
             if self._waits:
                 self.wait_until_ready()
         except BaseException:
@@ -60,6 +60,13 @@ class Service:
     @property
     def log(self):
         return Path(self._stderr.name).read_text()
+
+    def _announced(self):
+        """A test may have it killed as soon as it has started."""
+        alive = self.process.poll() is None
+        listening = re.search(r"Listening on (\S+)", self.log)
+        assert listening or alive, self.log
+        return listening and listening[1]
 
     def wait_until_ready(self):
         self._until(lambda: self.http.get("/readyz").status_code == 200)

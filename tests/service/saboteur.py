@@ -22,7 +22,9 @@ EFFECTS = {
 def strike(point):
     if not (struck := Path(f"struck-{point}")).exists():
         struck.touch()
-        os.kill(os.getppid(), signal.SIGKILL)
+        parent = os.getppid()
+        if b"\0heeler\0run\0" in Path(f"/proc/{parent}/cmdline").read_bytes():  # it may be dead already
+            os.kill(parent, signal.SIGKILL)
         sys.exit(1)
 
 

@@ -58,8 +58,9 @@ def boot_if_asked(slurm):
 
 def live_until_killed(service, slurm, reported):
     """The saboteur strikes within a step. This strikes between two, as soon as an outcome is stored."""
-    deadline = time.monotonic() + 90
-    while service.process.poll() is None:
+    deadline, alive = time.monotonic() + 90, True
+    while alive:
+        alive = service.process.poll() is None  # its last lines are read too
         assert time.monotonic() < deadline, service.log
         boot_if_asked(slurm)
         if new := set(re.findall(r"(\w+) on gpu2: (?:done|needless)", service.log)) - reported:
@@ -72,8 +73,8 @@ def test_no_effect_is_lost_and_none_is_done_twice(slurm_daemons, runtime, heeler
     slurm, on_kafka = slurm_daemons, runtime == "kafka"
     slurm.restore()
     configure(slurm, runtime)
-    job, _ = slurm.submit("-w", "gpu[1-2]", "--requeue")
-    slurm("scontrol", "update", f"jobid={job}", "reqnodelist=")
+    job, _ = slurm.submit("--nodes=2", "--requeue")
+    assert slurm.job(job, "NodeList") == "gpu[1-2]"
     role, reported = ["--role", "decide"] * on_kafka, set()
     with ExitStack() as stack:
         steady = stack.enter_context(Service("--role", "detect")) if on_kafka else None
