@@ -49,7 +49,7 @@ def warnings(clues: Iterable[Clue], policy: Policy) -> Iterator[tuple[Clue, int]
 def learn_from_remedies(state: State, diagnoses: Iterable[Diagnosis], policy: Policy) -> None:
     """A cure counts at once, and is taken back if the fault returns within the lemon window."""
     back = {(c.node, c.kind): c.finding.last for one in diagnoses for c in one.standing if c.finding.dated}
-    for key, attempt in sorted(state.attempts.items()):
+    for key, attempt in list(state.attempts.items()):
         if (
             attempt.remedy not in HANDS_ON
             or attempt.result not in ("cured", "failed")

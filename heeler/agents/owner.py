@@ -50,7 +50,7 @@ class Owner:
         self.state = state
         self._policy: Policy | None = None
         self.fleet = Fleet()
-        for _, known in sorted(state.known.items()):
+        for known in state.known.values():
             self.fleet.learn(known.dated)
 
     @property

@@ -34,12 +34,8 @@ LADDER = "import pathlib, sys, time; time.sleep(0.1); print(pathlib.Path(sys.arg
 
 
 @pytest.fixture
-def site(runtime, monkeypatch, tmp_path):
-    Path("stand.py").write_text(CONNECTOR)
-    Path("stand-1.dist-info").mkdir()
-    Path("stand-1.dist-info/METADATA").write_text("Name: stand\nVersion: 1\n")
-    Path("stand-1.dist-info/entry_points.txt").write_text("[heeler.connectors]\nstand = stand:Stand\n")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+def site(runtime, install):
+    install("stand = stand:Stand", CONNECTOR)
     for node in nodes(1, 20):
         Path(node).write_text(benchmark(node, 300 if node == "n06" else 480))
     usual = Path("heeler.toml").read_text()

@@ -34,7 +34,7 @@ class Board:
     def want(self, id: str, kind: Kind, action: str, errand: bool = False, **fields: Any) -> Assignment:
         """Ask for a task, or go on asking. One that is not asked for in a tick is withdrawn."""
         self._wanted.add(id)
-        old, deadline = self._tasks.get(id), self._now + self._allowance(kind)
+        old, deadline = self._tasks.get(id), self._now + self._limits.deadline_of(kind)
         if old and (old.wanted or old.result):
             return old
         task = Task(id=id, kind=kind, action=action, deadline=deadline, **fields)
@@ -88,7 +88,7 @@ class Board:
     def sweep(self, memory: timedelta) -> datetime | None:
         """End a tick. Returns the next deadline."""
         deadlines = []
-        for id, old in sorted(self._tasks.items()):
+        for id, old in list(self._tasks.items()):
             wanted = id in self._wanted or (old.errand and not old.result)
             if old.wanted and not wanted and not old.result:
                 self._change(old, "cancelled", wanted=False)
@@ -114,11 +114,8 @@ class Board:
         )
 
     def _renewed(self, old: Assignment, unsettled: bool) -> Task:
-        deadline = self._now + self._allowance(old.task.kind)
+        deadline = self._now + self._limits.deadline_of(old.task.kind)
         return old.task.model_copy(update={"deadline": deadline, "unsettled": unsettled})
-
-    def _allowance(self, kind: str) -> timedelta:
-        return self._limits.deadline_of(kind)
 
     def _change(self, old: Assignment, state: str, worker: str | None = None, **changes: Any) -> Assignment:
         new = self._tasks[old.task.id] = old.model_copy(update={**changes, "changed": self._now})

@@ -28,7 +28,7 @@ def follow(plans: Sequence[Plan], ward: Ward) -> dict[str, Verdict]:
         ):
             charts[node] = charts[node].model_copy(update={"action": plan.id})
     halted = {}
-    for node, chart in sorted(charts.items()):
+    for node, chart in list(charts.items()):
         if not is_treated(chart, conduct.state) and not is_releasing(chart, conduct.state):
             changes = _changes(chart, taking.get(node), ward)
             if any(getattr(chart, key) != value for key, value in changes.items()):

@@ -44,7 +44,7 @@ class Marks:
     def sweep(self) -> Iterator[datetime]:
         """End a tick. Yields the times at which marks run out."""
         conduct = self._conduct
-        for key, mark in sorted(self._marks.items()):
+        for key, mark in list(self._marks.items()):
             if mark.until is None and key not in self._wanted:
                 # A cap hides the heat that it answers, so lifting it at once would bring that back.
                 lingers = conduct.policy.execution.cap_lingers * (mark.kind == "power_cap")

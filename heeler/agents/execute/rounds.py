@@ -71,7 +71,7 @@ class Rounds:
 
     def _yield_to_others(self) -> None:
         conduct = self._conduct
-        for node, chart in sorted(self._state.charts.items()):
+        for node, chart in list(self._state.charts.items()):
             machine, overrule = conduct.fleet.roster[node], self._state.overrules.get(node)
             reason = machine.closed
             seen = chart.closed and machine.seen and machine.seen > chart.closed + _POLL_TAKES
