@@ -32,7 +32,7 @@ chaos: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks.topology
 	$(BIN)/python -m benchmarks.console
-	$(BIN)/python -m benchmarks.simulator
+	$(BIN)/python -m benchmarks
 
 schemas: $(READY)
 	$(BIN)/python -m tools.schemas

@@ -1,4 +1,4 @@
-"""Hold the simulator against published figures, and time it: python -m benchmarks.simulator"""
+"""Hold the simulator against published figures, and time it."""
 
 import time
 from collections import defaultdict
@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean, quantiles
 
+from benchmarks.figures import Figure
 from heeler.policies.policy import load_policy
 from heeler.sim.ailments import AILMENTS, FAILURES, LLAMA_DAYS, LLAMA_NODES, Cure
 from heeler.sim.luck import Luck, Order
@@ -93,17 +94,13 @@ def month(name, seed):
     return time.process_time() - began
 
 
-def main():
+def measure():
     for nodes in (128, 256, 2048):
         simulated = fmean(effective_time(nodes, 60, seed) for seed in range(1, 6))
-        print(f"effective time on {nodes} nodes: {simulated:.3f}, and {formula(nodes):.3f} by the formula")
-    print(f"interruptions: {fmean(map(llama_interruptions, range(1, 11))):.0f}, and 419 for Llama 3")
+        yield Figure(f"effective time on {nodes} nodes", simulated, "", "the formula", formula(nodes))
+    yield Figure("interruptions", fmean(map(llama_interruptions, range(1, 11))), "", "Llama 3", 419)
     for name, figure in outage_figures([stubborn_outages(seed) for seed in range(1, 11)]).items():
-        print(f"{name}: {figure:.3g}, and {INFINITEHBD[name]:g} in InfiniteHBD")
-    for name in ("runbook", "heeler"):
-        took = [month(name, seed) for seed in (1, 2, 3)]
-        print(f"a month of 4,096 GPUs under {name}: {', '.join(f'{one:.1f}' for one in took)} s of CPU")
-
-
-if __name__ == "__main__":
-    main()
+        yield Figure(name, figure, "", "InfiniteHBD", INFINITEHBD[name])
+    for seed in (1, 2, 3):
+        name, runbook = f"a month of 4,096 GPUs, seed {seed}", month("runbook", seed)
+        yield Figure(name, month("heeler", seed), "CPU s", "under the runbook", runbook, at_most=20)
