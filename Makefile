@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
+# The tests start Heeler hundreds of times, and it would be compiled afresh for each.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo install test lint format kafka chaos bench schemas clean
 
 demo: $(READY)
@@ -10,7 +13,7 @@ demo: $(READY)
 install: $(READY)
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto
 
 lint: $(READY)
 	$(BIN)/ruff check .

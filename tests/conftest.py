@@ -5,9 +5,11 @@ import subprocess
 import sys
 import uuid
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from tests import parallel
 from tests.collect.rig import certificate
 from tests.needs import need
 from tests.rigs import kubernetes, slurm, sushy
@@ -39,14 +41,15 @@ def heeler():
 
 @pytest.fixture(scope="session")
 def kafka_is_here():
-    need(
-        kafka.JARS.exists() and shutil.which("java"), f"needs Kafka: run `make kafka` once. It {kafka.NEEDS}"
-    )
+    need(parallel.has_kafka(), f"needs Kafka: run `make kafka` once. It {kafka.NEEDS}")
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory, kafka_is_here):
-    """One real broker for all the tests, which keep apart by their topics' prefix."""
+def broker(pytestconfig, tmp_path_factory, kafka_is_here):
+    """One real broker for all the tests, which keep apart by their topics' prefix. None may stop it."""
+    if port := parallel.shared_port(pytestconfig):
+        yield SimpleNamespace(port=port, url=f"kafka://127.0.0.1:{port}")
+        return
     running = kafka.Broker(tmp_path_factory.mktemp("kafka"), *kafka.free_ports(1))
     running.start()
     yield running

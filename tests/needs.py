@@ -11,7 +11,7 @@ def need(present, how_to_get_it):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(how_to_get_it)
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=180):
     """Wait for another process, and return what the condition then gave."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -32,9 +32,8 @@ def git_url():
 
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_the_demo_runs_from_an_install(source):
-    venv.create("elsewhere", with_pip=True)
-    subprocess.run(
-        ["elsewhere/bin/pip", "install", "-q", "-c", ROOT / "requirements.txt", source()], check=True
-    )
+    venv.create("elsewhere")
+    install = [sys.executable, "-m", "pip", "--python", "elsewhere", "install", "--quiet", "--no-compile"]
+    subprocess.run([*install, "--constraint", ROOT / "requirements.txt", source()], check=True)
     result = subprocess.run(["elsewhere/bin/heeler", "demo", "--json"], capture_output=True, check=True)
     assert "gpu_off_bus" in {incident["cause"]["kind"] for incident in json.loads(result.stdout)["incidents"]}

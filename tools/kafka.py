@@ -1,5 +1,6 @@
 """One real Apache Kafka broker on loopback, empty each time. Run this file for one on port 9092."""
 
+import atexit
 import base64
 import os
 import shutil
@@ -11,7 +12,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 VERSION = os.environ.get("KAFKA_VERSION", "4.0.2")
@@ -32,9 +33,18 @@ def fetch() -> None:
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [server.getsockname()[1] for server in servers]
+    """For servers that set SO_REUSEADDR. Linux gives them to no one else while this process runs."""
+    holders = [socket.socket() for _ in range(count)]
+    for holder in holders:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+    ports = [holder.getsockname()[1] for holder in holders]
+    for holder in holders:
+        if sys.platform == "linux":
+            atexit.register(holder.close)
+        else:
+            holder.close()
+    return ports
 
 
 class Broker:

@@ -1,12 +1,9 @@
-import shutil
 import ssl
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.collect.rig import certificate
-from tests.needs import need
 from tests.service.process import Service, fresh_xid
 
 ROLES = {"vi": "viewer", "olga": "operator", "cole": "collector"}
@@ -35,12 +32,6 @@ def job(id, account, nodes):
         "job_state": "RUNNING",
         "start_time": time.time() - 600,
     }
-
-
-@pytest.fixture(scope="session")
-def tls(tmp_path_factory):
-    need(shutil.which("openssl"), "needs openssl: apt-get install openssl")
-    return certificate(tmp_path_factory.mktemp("tls"))
 
 
 @pytest.fixture(scope="module")
