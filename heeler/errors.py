@@ -18,6 +18,14 @@ class Unanswered(HeelerError):
     """A request or a command got no answer, and so may have taken effect."""
 
 
+class Busy(HeelerError):
+    """The service has stored nothing, and asks to be sent it again after so many seconds."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
 def explain(error: ValueError, most: int = 3) -> str:
     """Say in one line what is wrong with some input, naming the key where pydantic knows it."""
     from pydantic import ValidationError  # here, so that `heeler --help` does not pay for it

@@ -10,6 +10,7 @@ import os
 import queue
 import threading
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,6 +19,7 @@ from typing import Any
 _WAITING = 1000  # reports
 _TIMEOUT = 5  # seconds
 _TRIES = 3
+_LONGEST_REST = 60  # seconds
 
 
 class Reporter:
@@ -87,6 +89,10 @@ class Reporter:
             if self._token:
                 request.add_unredirected_header("Authorization", f"Bearer {self._token.strip()}")
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, None, _TIMEOUT).close()
+        except urllib.error.HTTPError as refusal:
+            with refusal, suppress(ValueError):  # a service that is overloaded says when to come back
+                time.sleep(min(int(refusal.headers.get("Retry-After", "")), _LONGEST_REST))
+            return False
         except Exception:
             return False
         return True

@@ -38,6 +38,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Records take over 30 s to reach {{ $labels.agent }}.
+      - alert: HeelerShedsTelemetry
+        expr: sum by (job) (increase(heeler_refused_total{kind="telemetry"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} is overloaded and is turning telemetry away. Fault events still go in."
+      - alert: HeelerRefusesFaultEvents
+        expr: sum by (job) (increase(heeler_refused_total{kind="events"}[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} is so far behind that it turns fault events away. They wait in the collectors' spools."
+      - alert: HeelerDiskIsFilling
+        expr: predict_linear(heeler_disk_bytes{state="free"}[6h], 3 * 86400) < 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} will be full in three days. Make room, or lower service.output_retention."
       - alert: HeelerHearsNothing
         expr: max by (job) (increase(heeler_records_total{topic="signals"}[15m])) == 0
         for: 15m

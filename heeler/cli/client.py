@@ -1,22 +1,25 @@
 """Talk to a running service."""
 
 import json
+import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
 
+import click
 import httpx
 import tenacity
 from tenacity import retry_if_exception_type, stop_after_delay, wait_exponential
 
-from heeler.cli.reach import Reach, distrusted, trouble
+from heeler.cli.reach import Reach, distrusted, retry_after, trouble
 from heeler.cli.settings import Site
-from heeler.errors import HeelerError
+from heeler.errors import Busy, HeelerError
 from heeler.events.incidents import Incident
 from heeler.events.record import plain
 from heeler.events.signals import DeadLetter, Delivery, Receipt
 
 _PATIENCE = 5  # seconds of trying again: enough for the service to restart
+_INPUT_PATIENCE = 600  # for input, while the service says when to come back
 _TIMEOUT = httpx.Timeout(120, connect=5)
 
 
@@ -39,7 +42,7 @@ class Client:
     def deliver(self, delivery: Delivery) -> Receipt:
         """Safe to repeat: the service stores a signal once."""
         return Receipt.model_validate(
-            self._request("POST", "/private/deliveries", delivery.model_dump_json())
+            self._request("POST", "/private/deliveries", delivery.model_dump_json(), _INPUT_PATIENCE)
         )
 
     def incident(self, id: str) -> Incident:
@@ -60,7 +63,9 @@ class Client:
         return None
 
     def ingest(self, text: str, node: str | None, job: str | None) -> None:
-        self._request("POST", f"/v1/ingest?{urlencode({'node': node or '', 'job': job or ''})}", text)
+        self._request(
+            "POST", f"/v1/ingest?{urlencode({'node': node or '', 'job': job or ''})}", text, _INPUT_PATIENCE
+        )
 
     def post(self, path: str, body: dict[str, Any]) -> Any:
         return self._request("POST", path, json.dumps(body))
@@ -75,13 +80,27 @@ class Client:
             yield from page[name]
             start = page["next"]
 
+    def _request(
+        self, method: str, path: str, content: str | None = None, patience: float = _PATIENCE
+    ) -> Any:
+        deadline, said = time.monotonic() + patience, None
+        while True:
+            try:
+                return self._reach(method, path, content)
+            except Busy as busy:
+                if time.monotonic() + busy.seconds > deadline:
+                    raise
+                if patience > _PATIENCE and str(busy) != said:
+                    click.echo(f"heeler: waiting for {self.url}: {(said := str(busy))}", err=True)
+                time.sleep(busy.seconds)
+
     @tenacity.retry(
         retry=retry_if_exception_type(_Unavailable),
         stop=stop_after_delay(_PATIENCE),
         wait=wait_exponential(0.1, max=1),
         reraise=True,
     )
-    def _request(self, method: str, path: str, content: str | None = None) -> Any:
+    def _reach(self, method: str, path: str, content: str | None) -> Any:
         try:
             response = self._http.request(method, path, content=content)
         except httpx.TransportError as error:
@@ -99,4 +118,6 @@ class Client:
             ) from None
         if response.status_code == 401:
             raise HeelerError(f"{problem}. Set HEELER_TOKEN, or client.token in the settings.")
+        if seconds := retry_after(response):
+            raise Busy(plain(str(problem)), seconds)
         raise (_Unavailable if response.status_code == 503 else _Refused)(str(problem))

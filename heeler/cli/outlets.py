@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import httpx
 
-from heeler.cli.reach import Reach, trouble
-from heeler.errors import BadInput, HeelerError
+from heeler.cli.reach import Reach, retry_after, trouble
+from heeler.errors import BadInput, Busy, HeelerError
 from heeler.events.record import plain
-from heeler.events.signals import Delivery
+from heeler.events.signals import TELEMETRY_HEADER, Delivery
 from heeler.sources.collectors.courier import Refused
 from heeler.streams.kafka.clients import Broker, Writer
 from heeler.streams.kafka.layout import Layout
@@ -24,12 +24,15 @@ class HttpOutlet:
         self._http = httpx.AsyncClient(timeout=_TIMEOUT, **reach.options)
 
     async def deliver(self, delivery: Delivery) -> None:
+        body, headers = delivery.model_dump_json(), {TELEMETRY_HEADER: "1"} if delivery.is_telemetry else {}
         try:
-            response = await self._http.post("/private/deliveries", content=delivery.model_dump_json())
+            response = await self._http.post("/private/deliveries", content=body, headers=headers)
         except httpx.HTTPError as error:
             raise HeelerError(f"cannot reach it: {trouble(error)}") from None
         if response.status_code != 202:  # a 200 comes from some other program, which has stored nothing
             problem = f"it answered {response.status_code}: {plain(response.text, 300)}"
+            if seconds := retry_after(response):
+                raise Busy(problem, seconds)
             raise (Refused if response.status_code in (400, 413) else HeelerError)(problem)
 
     async def close(self) -> None:

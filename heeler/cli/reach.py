@@ -1,6 +1,7 @@
 """Where the service is, and with what token and trust a command or a collector calls it."""
 
 import os
+import re
 import ssl
 from collections.abc import Generator
 from typing import Any
@@ -13,6 +14,7 @@ from heeler.errors import BadInput, HeelerError
 from heeler.sources.collectors.settings import Secret, checked_url, is_loopback
 
 _VARIABLE = "HEELER_TOKEN"
+_LONGEST_REST = 60  # seconds
 
 
 class Reach:
@@ -45,6 +47,14 @@ class _Bearing(httpx.Auth):
     def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
         request.headers["Authorization"] = f"Bearer {self._token.read()}"
         yield request
+
+
+def retry_after(response: httpx.Response) -> float | None:
+    """The seconds after which a service that is busy or unavailable asks to be tried again."""
+    asked = response.headers.get("Retry-After", "")
+    if response.status_code in (429, 503) and re.fullmatch(r"[0-9]{1,9}", asked):
+        return min(max(int(asked), 1), _LONGEST_REST)
+    return None
 
 
 def distrusted(error: httpx.HTTPError) -> bool:

@@ -21,12 +21,14 @@ from heeler.console.operating import Operating
 from heeler.console.server import serve
 from heeler.console.service import Service
 from heeler.console.tokens import Tokens
+from heeler.console.valve import Valve
 from heeler.errors import HeelerError
 from heeler.sources.reading import Context
 from heeler.streams.effector import Effector
 from heeler.streams.embedded import Embedded
 from heeler.streams.log import Log
 from heeler.streams.pump import Pump
+from heeler.streams.retention import Retention
 from heeler.streams.runtime import Runtime
 from heeler.streams.topics import Topic
 from heeler.views.database import Views
@@ -62,7 +64,9 @@ def run(
     if roles:
         raise HeelerError("--role needs a broker: with none, one process does everything")
     with closing(Log(data_dir or site.service.data_dir)) as log:
-        keep_running(Embedded(log, site.cluster, loaded.policy, datetime.now(UTC)), loaded, address, beside)
+        retention = Retention(site.service.input_retention, site.service.output_retention)
+        embedded = Embedded(log, site.cluster, loaded.policy, datetime.now(UTC), retention)
+        keep_running(embedded, loaded, address, beside)
 
 
 def keep_running(
@@ -70,7 +74,7 @@ def keep_running(
 ) -> None:
     log = embedded.log
     views = Views(log.directory / "views.sqlite", log.id, log.end(Topic.INCIDENTS))
-    with closing(views), closing(Pump(embedded)) as pump:
+    with closing(views), closing(Pump(embedded, loaded.site.service.reserve_bytes)) as pump:
         _serve(pump, views, loaded, address, beside, f"data in {log.directory}")
 
 
@@ -101,7 +105,7 @@ def _serve(
         click.echo(f"Listening on {url} (cluster {runtime.cluster}, {mode} mode, {where})", err=True)
 
     logs.configure()
-    site, service = loaded.site, Service(runtime, views)
+    site, service = loaded.site, Service(runtime, views, Valve(loaded.site.service))
     door = Door(site.service, Tokens([*site.tokens, *site.tenants]))
     operating = Operating(FrontDesk(runtime))
     routes = [*operating.routes(), *Hindsight(service, operating).routes()]

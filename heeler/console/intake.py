@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -15,7 +16,7 @@ from heeler.console.retry import retry
 from heeler.console.service import Service
 from heeler.errors import explain
 from heeler.events.record import plain
-from heeler.events.signals import DeadLetter, Delivery
+from heeler.events.signals import TELEMETRY_HEADER, DeadLetter, Delivery, Receipt
 from heeler.sources import formats
 from heeler.sources.delivery import Stamping
 from heeler.sources.reading import Context, Reading
@@ -25,6 +26,7 @@ from heeler.streams.topics import Topic
 class Intake:
     def __init__(self, service: Service, context: Context) -> None:
         self._service, self._runtime, self._context = service, service.runtime, context
+        self._valve = service.valve
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -39,7 +41,7 @@ class Intake:
         whose = parse(request, Whose)
         node, job = (plain(name or "", 253) or None for name in (whose.node, whose.job))
         context = replace(self._context, node=node, job=job)
-        return await self._take(await request.read(), f"POST {plain(request.path_qs, 300)}", context)
+        return await self._take(request, f"POST {plain(request.path_qs, 300)}", context)
 
     async def _reports(self, request: web.Request) -> web.Response:
         """The API knows no jobs, so it says whose word each report is, and the owner weighs it."""
@@ -47,17 +49,17 @@ class Intake:
         # A small body that is gzipped may not unpack to more than a large one.
         limits = limits.model_copy(update={"file_bytes": min(limits.request_bytes, limits.file_bytes)})
         context = replace(self._context, tenant=tenant, limits=limits)
-        return await self._take(await request.read(), f"POST /v1/reports by {tenant}", context)
+        return await self._take(request, f"POST /v1/reports by {tenant}", context)
 
-    async def _take(self, body: bytes, origin: str, context: Context) -> web.Response:
+    async def _take(self, request: web.Request, origin: str, context: Context) -> web.Response:
         now = datetime.now(UTC)
         reading = Reading(origin, replace(context, now=now))
 
-        def read() -> Delivery:
+        def read(body: bytes) -> Delivery:
             formats.read(io.BytesIO(body), reading, keep_start=True)
             return Stamping(self._runtime.cluster, at=now, received=now, imported=False).deliver([reading])
 
-        receipt = await self._runtime.accept(await asyncio.to_thread(read))
+        receipt = await self._store(request, read)
         if reading.format is None:
             return refusal(422, f"the body was not read: {reading.problem}")
         counts = {"records": reading.records, "skipped": reading.skipped, **receipt.model_dump()}
@@ -65,8 +67,16 @@ class Intake:
 
     async def _delivery(self, request: web.Request) -> web.Response:
         """What `heeler send` or a collector has already read. Its format is private."""
-        delivery = await asyncio.to_thread(Delivery.model_validate_json, await request.read())
-        return answer(await self._runtime.accept(delivery), 202)
+        return answer(await self._store(request, Delivery.model_validate_json), 202)
+
+    async def _store(self, request: web.Request, read: Callable[[bytes], Delivery]) -> Receipt:
+        """It is turned away unread where that can be done, since reading is much of the cost."""
+        self._valve.admit("telemetry" if TELEMETRY_HEADER in request.headers else "events")
+        body = await request.read()
+        with self._valve.holding(len(body)) as held:
+            delivery = await asyncio.to_thread(read, body)
+            self._valve.admit("telemetry" if delivery.is_telemetry else "events", held)
+            return await self._runtime.accept(delivery)
 
     async def _dead_letters(self, request: web.Request) -> web.Response:
         paging = parse(request, Paging)

@@ -9,7 +9,8 @@ from prometheus_client.registry import Collector
 
 from heeler.console.fleet.survey import Standing
 from heeler.console.service import Service
-from heeler.streams.runtime import Unavailable
+from heeler.console.valve import KINDS, Valve
+from heeler.streams.runtime import Offsets, Unavailable
 from heeler.streams.topics import Topic
 
 
@@ -27,30 +28,44 @@ async def page(service: Service) -> bytes:
         GaugeMetricFamily("heeler_ready", "Whether /readyz answers 200.", service.trouble is None),
         GaugeMetricFamily("heeler_owner", "Whether this worker is the cluster's owner.", runtime.owns),
         *runtime.meters.registry.collect(),
+        *_of_the_load(service.valve),
     ]
     with suppress(Unavailable):  # an outage is when the rest matters most
-        metrics += await _of_the_topics(service)
+        metrics += _of_the_topics(await runtime.offsets())
+        metrics += await _of_the_views(service)
         if survey := await service.surveyor.latest():
             metrics += _of_the_fleet(survey.standing)
     return generate_latest(_Ready(metrics))
 
 
-async def _of_the_topics(service: Service) -> list[Metric]:
-    offsets = await service.runtime.offsets()
-    statuses, letters = await service.ask(lambda v: (v.counts(Topic.INCIDENTS), v.counts(Topic.DEAD_LETTERS)))
+def _of_the_load(valve: Valve) -> list[Metric]:
+    refused = CounterMetricFamily("heeler_refused", "Requests that overload turned away.", labels=["kind"])
+    for kind in KINDS:
+        refused.add_metric([kind], valve.refused[kind])
+    waited = "How long the oldest record that awaits its agent has waited."
+    return [refused, GaugeMetricFamily("heeler_lag_seconds", waited, valve.waited)]
+
+
+def _of_the_topics(offsets: Offsets) -> list[Metric]:
     records = CounterMetricFamily("heeler_records", "Records appended to each topic.", labels=["topic"])
     for topic, end in offsets.ends.items():
         records.add_metric([topic.value], end)
     lag = GaugeMetricFamily("heeler_lag_records", "Records that await their agent.", labels=["topic"])
     for topic, waiting in offsets.lags.items():
         lag.add_metric([topic.value], waiting)
+    if offsets.disk is None:
+        return [records, lag]
+    disk = _by("state", "heeler_disk_bytes", "What the data takes, and what is free.", offsets.disk._asdict())
+    return [records, lag, disk]
+
+
+async def _of_the_views(service: Service) -> list[Metric]:
+    statuses, letters = await service.ask(lambda views: (views.counts(Topic.INCIDENTS), views.letters()))
     incidents = _by("status", "heeler_incidents", "Incidents by status.", {"open": 0, **statuses})
-    dead = CounterMetricFamily("heeler_dead_letters", "Input that could not be used.", sum(letters.values()))
+    dead = CounterMetricFamily("heeler_dead_letters", "Input that could not be used.", letters)
     totals = await service.ask(lambda views: views.register.totals())
     plans = {"asking": totals.asking, "stuck": totals.stuck}
     return [
-        records,
-        lag,
         incidents,
         dead,
         _by("state", "heeler_plans_waiting", "Plans that wait for a person.", plans),

@@ -5,15 +5,17 @@ import logging
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from heeler.errors import explain
+from heeler.errors import Busy, explain
 from heeler.events.record import plain
 from heeler.streams.runtime import Unavailable
 
 _log = logging.getLogger(__name__)
+_OUTAGE = 2  # seconds after which to try again
 
 
-def refusal(status: int, message: str) -> web.Response:
-    return web.json_response({"error": message}, status=status)
+def refusal(status: int, message: str, retry_after: float | None = None) -> web.Response:
+    headers = {"Retry-After": f"{retry_after:.0f}"} if retry_after else None
+    return web.json_response({"error": message}, status=status, headers=headers)
 
 
 @web.middleware
@@ -28,8 +30,10 @@ async def in_json(request: web.Request, handler: Handler) -> web.StreamResponse:
         return refusal(400, "the request's body is cut short or wrongly encoded")
     except ValueError as error:
         return refusal(400, explain(error))
+    except Busy as error:
+        return refusal(429, f"{error}; try again", error.seconds)
     except Unavailable as error:
-        return refusal(503, f"{error}; try again")
+        return refusal(503, f"{error}; try again", _OUTAGE)
     except Exception as error:
         _log.error("%s %s failed: %r", request.method, plain(request.path), error)
         return refusal(500, "Heeler failed on this request; its log has the reason")

@@ -60,10 +60,7 @@ async def serve(
             reason = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
             raise HeelerError(f"cannot listen on {host}:{port}: {reason}") from None
         announce(door.settings.url(host, runner.addresses[0][1]))
-        tasks = [
-            asyncio.ensure_future(work)
-            for work in (service.runtime.run(), service.follow(), stop.wait(), *beside())
-        ]
+        tasks = [asyncio.ensure_future(work) for work in (*service.work(), stop.wait(), *beside())]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         await runner.cleanup()  # the requests in hand are answered while the runtime is still there
         for task in tasks:

@@ -1,41 +1,53 @@
 """A runtime and its views. A question first brings the views up to date, so any worker gives one answer."""
 
 import asyncio
+import logging
 import sqlite3
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 from heeler.console.fleet.surveyor import Surveyor
+from heeler.console.valve import Valve
 from heeler.streams.runtime import Runtime, Unavailable
 from heeler.streams.topics import Topic
 from heeler.views.database import Views
 
 T = TypeVar("T")
 
+_log = logging.getLogger(__name__)
+_FOLDED = (Topic.INCIDENTS, Topic.DEAD_LETTERS)
+_EXPIRE_EVERY = 600  # seconds
 _FOLLOW_EVERY = 1  # seconds; it keeps short what a question has to catch up on
 
 
 class Service:
-    def __init__(self, runtime: Runtime, views: Views) -> None:
-        self.runtime = runtime
+    def __init__(self, runtime: Runtime, views: Views, valve: Valve) -> None:
+        self.runtime, self.valve = runtime, valve
         self.surveyor = Surveyor(runtime)
         self._views = views
         self._thread = ThreadPoolExecutor(1, "views")
         self._turn = asyncio.Lock()
         self._caught_up = False
+        self._failure: str | None = None
 
     @property
     def trouble(self) -> str | None:
-        return self.runtime.trouble or (None if self._caught_up else "rebuilding the views")
+        return self.runtime.trouble or self._failure or (None if self._caught_up else "rebuilding the views")
 
-    async def follow(self) -> None:
-        while True:
-            with suppress(Unavailable):
-                await self._catch_up()
-            await asyncio.sleep(_FOLLOW_EVERY if self._caught_up else 0.1)
+    def work(self) -> list[Awaitable[None]]:
+        """What runs for as long as it serves."""
+        return [self.runtime.run(), self._follow(), self.valve.watch(self.runtime)]
+
+    async def expire(self) -> None:
+        """Drop from the views what their topics have lost."""
+        for topic in _FOLDED:
+            page = await self.runtime.read(topic, 0, 1)
+            beginning = page.records[0].offset if page.records else page.next
+            await self.ask(partial(Views.expire, topic=topic, beginning=beginning))
 
     async def ask(self, question: Callable[[Views], T]) -> T:
         await self._catch_up()
@@ -44,11 +56,21 @@ class Service:
     def close(self) -> None:
         self._thread.shutdown()
 
+    async def _follow(self) -> None:
+        expired = time.monotonic()
+        while True:
+            with suppress(Unavailable):
+                await self._catch_up()
+                if time.monotonic() - expired > _EXPIRE_EVERY:
+                    await self.expire()
+                    expired = time.monotonic()
+            await asyncio.sleep(_FOLLOW_EVERY if self._caught_up or self._failure else 0.1)
+
     async def _catch_up(self) -> None:
         async with self._turn:
-            for topic in (Topic.INCIDENTS, Topic.DEAD_LETTERS):
+            for topic in _FOLDED:
                 await self._fold(topic)
-            self._caught_up = True
+            self._caught_up, self._failure = True, None
 
     async def _fold(self, topic: Topic) -> None:
         position, end = await self._call(lambda views: views.position(topic)), None
@@ -64,4 +86,8 @@ class Service:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._views)
         except sqlite3.OperationalError as error:
-            raise Unavailable(f"cannot update the views: {error}") from None
+            failure = f"cannot update the views: {error}"
+            if failure != self._failure:
+                _log.error("%s", failure)
+            self._failure = failure
+            raise Unavailable(failure) from None

@@ -1,12 +1,14 @@
 """The `[service]` table of heeler.toml."""
 
 import ssl
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from heeler.errors import BadInput, HeelerError
+from heeler.events.duration import Period
 from heeler.policies.catalogue import Section
 from heeler.sources.collectors.serving import server_tls
 from heeler.sources.collectors.settings import is_loopback
@@ -21,11 +23,24 @@ class ServiceSettings(Section):
     cert_file: Path | None = None
     key_file: Path | None = None
     tls_proxy: bool = False  # something in front of it does the TLS
+    shed_after: Period = timedelta(seconds=10)
+    refuse_after: Period = timedelta(minutes=5)
+    input_retention: Period = timedelta(hours=1)  # this and the rest are a data directory's
+    output_retention: Period = timedelta(days=365)
+    reserve_bytes: Annotated[int, Field(ge=0)] = 64 * 2**20
 
     @model_validator(mode="after")
     def _key_has_a_certificate(self) -> Self:
         if self.key_file and not self.cert_file:
             raise BadInput("a key_file needs its cert_file")
+        return self
+
+    @model_validator(mode="after")
+    def _telemetry_goes_first(self) -> Self:
+        if self.refuse_after < self.shed_after:
+            raise BadInput(
+                "refuse_after is shorter than shed_after, so fault events would be the first to go"
+            )
         return self
 
     def address(self, listen: str | None, has_tokens: bool) -> tuple[str, int]:

@@ -5,10 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from heeler.events.facts import Fact
+from heeler.events.facts import Benchmark, Boot, Checkpoint, Fact, Message
 from heeler.events.record import Model, Name, Record, Time
 
 MOST_CONTENT = 4096
+TELEMETRY_HEADER = "Heeler-Telemetry"  # lets a service turn a delivery away unread
+
+_SAID_ONCE = (Message, Boot, Checkpoint, Benchmark)
 
 
 class Entry(Model):
@@ -31,6 +34,11 @@ class Signal(Record):
     tenant: Name | None = None  # whose token brought it
     job: Name | None = None  # and the job that it spoke for
     entries: tuple[Entry, ...]
+
+    @property
+    def is_telemetry(self) -> bool:
+        """Whether it is live, and holds only what its source will soon say again."""
+        return self.as_of is None and not any(isinstance(entry.fact, _SAID_ONCE) for entry in self.entries)
 
 
 class DeadLetter(Record):
@@ -55,6 +63,10 @@ class Delivery(Model):
 
     signals: tuple[Signal, ...] = ()
     dead_letters: tuple[DeadLetter, ...] = ()
+
+    @property
+    def is_telemetry(self) -> bool:
+        return bool(self.signals) and all(signal.is_telemetry for signal in self.signals)
 
     def received(self, cluster: str, now: datetime) -> "Delivery":
         """Stamped by the service that takes it in, whatever its sender put."""

@@ -8,11 +8,13 @@ from heeler.agents.memory import Memory
 from heeler.agents.owner import Owner, configuration
 from heeler.agents.state import Row, State
 from heeler.errors import HeelerError
+from heeler.events.audit import AuditRecord
 from heeler.events.inbox import InboxRecord, Tick
 from heeler.events.signals import DeadLetter, Delivery, Receipt
 from heeler.policies.policy import Policy
 from heeler.streams import decoding
 from heeler.streams.log import Log
+from heeler.streams.retention import Expiry, Retention
 from heeler.streams.runtime import Meters, Stored
 from heeler.streams.topics import Topic, route, signal_key
 
@@ -24,11 +26,17 @@ _INBOX_A_COMMIT = 500
 
 
 class Embedded:
-    """Runs one cluster. It reads no clock: its caller says what time it is."""
+    """Runs one cluster. It reads no clock: its caller says what time it is.
 
-    def __init__(self, log: Log, cluster: str, policy: Policy, now: datetime) -> None:
+    With no retention, only telemetry is ever dropped.
+    """
+
+    def __init__(
+        self, log: Log, cluster: str, policy: Policy, now: datetime, retention: Retention | None = None
+    ) -> None:
         self.log, self.cluster, self.policy = log, cluster, policy
         self.meters = Meters()
+        self._expiry = Expiry(log, retention, now) if retention else None
         self._loaded: Owner | None = None
         if others := set(log.clusters(OWNER)) - {cluster}:
             raise HeelerError(f"{log.directory} belongs to the cluster {min(others)!r}, not to {cluster!r}")
@@ -39,13 +47,19 @@ class Embedded:
         """When `step` next has something to do if nothing arrives."""
         return self._owner.due
 
+    @property
+    def behind(self) -> bool:
+        """Whether any signal awaits detect."""
+        return self.log.position(Topic.SIGNALS) < self.log.end(Topic.SIGNALS)
+
     def accept(self, delivery: Delivery, now: datetime) -> Receipt:
         """Store a delivery durably, as received `now`."""
         stored, delivery = 0, delivery.received(self.cluster, now)
         with self.log.transaction():
             for signal in delivery.signals:
                 key = signal_key(signal)
-                stored += self.log.append(Topic.SIGNALS, key, signal, once=f"{key}/{signal.id}")
+                once = None if signal.is_telemetry else f"{key}/{signal.id}"
+                stored += self.log.append(Topic.SIGNALS, key, signal, once)
             for letter in delivery.dead_letters:
                 self._bury(letter)
         return Receipt(
@@ -69,7 +83,8 @@ class Embedded:
 
     def step(self, now: datetime) -> bool:
         """Do a bounded amount of work. False if there was none."""
-        worked = self._run_detect(now)
+        worked = self._expiry is not None and self._expiry.step(now)
+        worked |= self._run_detect(now)
         self._run_owner(now)
         # A tick must not overtake signals that came before it, or a backlog would cut their settling short.
         now = min(now, self._oldest_waiting() or now)
@@ -127,6 +142,8 @@ class Embedded:
             self._set_aside(Topic.INBOX, stored, error, now)
             return
         for output in self._owner.step(record):
+            if isinstance(output, AuditRecord) and output.begins_state:
+                self.log.mark(Topic.AUDIT, self.log.end(Topic.AUDIT))
             self.log.append(*route(output), output)
         self.meters.took("owner", record)
 
@@ -145,6 +162,7 @@ class Embedded:
         return None
 
     def _set_aside(self, topic: Topic, stored: Stored, error: Exception, now: datetime) -> None:
+        self.log.keep_original(topic, stored)
         self._bury(
             decoding.dead_letter(self.cluster, topic, 0, stored.offset, stored.value.encode(), error, now)
         )

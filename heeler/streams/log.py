@@ -1,33 +1,67 @@
 """A durable log in one SQLite file: the topics, each reader's place in them, and the agents' state."""
 
 import fcntl
+import shutil
 import sqlite3
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from heeler.agents.state import Row
 from heeler.errors import BadInput, HeelerError
 from heeler.events.record import MAX_RECORD_BYTES, Record
-from heeler.streams.runtime import Stored, Unavailable
+from heeler.streams.runtime import Disk, Stored, Unavailable
 from heeler.streams.topics import Topic
 
 FORMAT = 1
 
 _SCHEMA = """
-CREATE TABLE identity (id TEXT NOT NULL);
+CREATE TABLE identity (id TEXT NOT NULL, age REAL NOT NULL);
 CREATE TABLE records (
     topic TEXT NOT NULL, offset INTEGER NOT NULL, key TEXT NOT NULL, once TEXT, value TEXT NOT NULL,
     PRIMARY KEY (topic, offset)
 );
 CREATE UNIQUE INDEX records_once ON records (topic, once) WHERE once IS NOT NULL;
 CREATE TABLE positions (topic TEXT PRIMARY KEY, next INTEGER NOT NULL);
+CREATE TABLE beginnings (topic TEXT PRIMARY KEY, first INTEGER NOT NULL);
+CREATE TABLE marks (
+    topic TEXT NOT NULL, age REAL NOT NULL, offset INTEGER NOT NULL, PRIMARY KEY (topic, age, offset)
+) WITHOUT ROWID;
+CREATE TABLE originals (
+    topic TEXT NOT NULL, offset INTEGER NOT NULL, letter INTEGER NOT NULL, value TEXT NOT NULL,
+    PRIMARY KEY (topic, offset)
+);
 CREATE TABLE state (
     cluster TEXT NOT NULL, agent TEXT NOT NULL, name TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
     PRIMARY KEY (agent, cluster, name, key)
 );
 """
+_END = """
+SELECT max(
+    coalesce((SELECT max(offset) + 1 FROM records WHERE topic = :topic), 0),
+    coalesce((SELECT next FROM positions WHERE topic = :topic), 0),
+    coalesce((SELECT first FROM beginnings WHERE topic = :topic), 0)
+)
+"""
+_CLEAR = """
+DELETE FROM records WHERE rowid IN (
+    SELECT records.rowid FROM beginnings CROSS JOIN records USING (topic) WHERE offset < first LIMIT ?
+)
+"""
+_A_CLEARING = 200  # records, or pages given back
+_SPARE_PAGES = 4096  # that are kept for the next records
+_JOURNAL_BYTES = 16 * 2**20  # to which it shrinks again after a large transaction
+_PROBE_BYTES = 2**20
+
+
+class Mark(NamedTuple):
+    """When the log was of this age, the topic had all its records before this offset."""
+
+    age: timedelta
+    offset: int
 
 
 class Log:
@@ -86,7 +120,7 @@ class Log:
             "SELECT offset, key, value FROM records WHERE topic = ? AND offset >= ? ORDER BY offset LIMIT ?"
         )
         records = []
-        for row in self._db.execute(query, (topic, start, most)):
+        for row in self._db.execute(query, (topic, max(start, self.beginning(topic)), most)):
             records.append(Stored(*row))
             most_bytes -= len(records[-1].value)
             if most_bytes <= 0:
@@ -95,14 +129,74 @@ class Log:
 
     def end(self, topic: Topic) -> int:
         """The offset that the next record will get."""
-        return int(self._one("SELECT coalesce(max(offset) + 1, 0) FROM records WHERE topic = ?", topic) or 0)
+        return int(self._db.execute(_END, {"topic": topic}).fetchone()[0])
+
+    def beginning(self, topic: Topic) -> int:
+        """The records before this offset have expired."""
+        return int(self._one("SELECT first FROM beginnings WHERE topic = ?", topic) or 0)
 
     def position(self, topic: Topic) -> int:
         """The offset of the first record that the topic's agent has not yet dealt with."""
         return int(self._one("SELECT next FROM positions WHERE topic = ?", topic) or 0)
 
     def advance(self, topic: Topic, position: int) -> None:
+        """A signal with no `once` is telemetry, of which nothing is wanted after it has been read."""
+        query = "DELETE FROM records WHERE topic = ? AND offset >= ? AND offset < ? AND once IS NULL"
+        before = self.position(topic)
         self._db.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", (topic, position))
+        if topic is Topic.SIGNALS:
+            self._db.execute(query, (topic, before, position))
+
+    def keep_original(self, topic: Topic, stored: Stored) -> None:
+        """For as long as the dead letter that is appended next."""
+        row = (topic, stored.offset, self.end(Topic.DEAD_LETTERS), stored.value)
+        self._db.execute("INSERT OR IGNORE INTO originals VALUES (?, ?, ?, ?)", row)
+
+    def original(self, topic: Topic, offset: int) -> str | None:
+        return self._one("SELECT value FROM originals WHERE topic = ? AND offset = ?", topic, offset)
+
+    def grow_older(self, by: timedelta) -> timedelta:
+        """Returns the log's age."""
+        self._db.execute("UPDATE identity SET age = age + ?", (by.total_seconds(),))
+        return timedelta(seconds=float(self._one("SELECT age FROM identity") or 0))
+
+    def mark(self, topic: Topic, offset: int) -> None:
+        self._db.execute("INSERT OR IGNORE INTO marks SELECT ?, age, ? FROM identity", (topic, offset))
+
+    def latest_mark(self, topic: Topic, by: timedelta) -> Mark:
+        query = "SELECT age, offset FROM marks WHERE topic = ? AND age <= ? ORDER BY 1 DESC, 2 DESC LIMIT 1"
+        age, offset = self._db.execute(query, (topic, by.total_seconds())).fetchone() or (0, 0)
+        return Mark(timedelta(seconds=age), offset)
+
+    def expire(self, topic: Topic, before: int) -> None:
+        """Readers lose them all at once. `clear_expired` frees their room."""
+        self._db.execute("INSERT OR REPLACE INTO beginnings VALUES (?, ?)", (topic, before))
+        self._db.execute("DELETE FROM marks WHERE topic = ? AND offset < ?", (topic, before))
+        if topic is Topic.DEAD_LETTERS:
+            self._db.execute("DELETE FROM originals WHERE letter < ?", (before,))
+
+    def clear_expired(self) -> bool:
+        """A little at a time. False once there is nothing left to do."""
+        if self._db.execute(_CLEAR, (_A_CLEARING,)).rowcount:
+            return True
+        spare = int(self._one("PRAGMA freelist_count") or 0) - _SPARE_PAGES
+        for _ in range(min(spare, _A_CLEARING)):  # Python runs one step of this statement, which is one page
+            self._db.execute("PRAGMA incremental_vacuum(1)").fetchall()
+        return spare > _A_CLEARING
+
+    def disk(self) -> Disk:
+        files = (self.directory / f"{name}.sqlite{end}" for name in ("log", "views") for end in ("", "-wal"))
+        used = sum(file.stat().st_size for file in files if file.exists())
+        return Disk(used, shutil.disk_usage(self.directory).free)
+
+    def probe(self) -> None:
+        """Raises unless it can be written to again."""
+        with self.transaction():
+            self._db.execute(
+                "INSERT OR REPLACE INTO originals VALUES ('', 0, 0, zeroblob(?))", (_PROBE_BYTES,)
+            )
+        with self.transaction():
+            self._db.execute("DELETE FROM originals WHERE topic = ''")
 
     def clusters(self, agent: str) -> list[str]:
         return [
@@ -128,7 +222,7 @@ class Log:
                     "INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?, ?)", (cluster, agent, table, key, value)
                 )
 
-    def _one(self, query: str, *parameters: str) -> str | None:
+    def _one(self, query: str, *parameters: str | int) -> str | None:
         row = self._db.execute(query, parameters).fetchone()
         return None if row is None else str(row[0])
 
@@ -138,9 +232,12 @@ class Log:
             raise HeelerError(
                 f"{self.directory} is in format {found}, from a later Heeler; this one reads {FORMAT}"
             )
+        if not found:
+            self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
         self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
         self._db.execute("PRAGMA synchronous = FULL")  # an acknowledgement must outlive a power cut
         if not found:
-            identity = f"INSERT INTO identity VALUES ('{uuid.uuid4().hex}');"
+            identity = f"INSERT INTO identity VALUES ('{uuid.uuid4().hex}', 0);"
             self._db.executescript(f"BEGIN; {_SCHEMA} {identity} PRAGMA user_version = {FORMAT}; COMMIT;")
         return self._one("SELECT id FROM identity") or ""

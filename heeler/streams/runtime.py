@@ -34,9 +34,16 @@ class Page(NamedTuple):
     end: int
 
 
+class Disk(NamedTuple):
+    used: int  # bytes
+    free: int
+
+
 class Offsets(NamedTuple):
     ends: Mapping[Topic, int]
+    positions: Mapping[Topic, int]  # how far the agents have come, on the topics that they read
     lags: Mapping[Topic, int]
+    disk: Disk | None = None  # of a data directory
 
 
 class Meters:

@@ -7,27 +7,33 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from heeler.errors import HeelerError
 from heeler.events.incidents import Incident
 from heeler.events.signals import DeadLetter
 from heeler.views import register, timeline
 
-FORMAT = 3
+FORMAT = 4
 INCIDENTS, DEAD_LETTERS = "incidents", "dead-letters"
 
 _log = logging.getLogger(__name__)
 _SCHEMA = """
-CREATE TABLE source (log TEXT NOT NULL);
+CREATE TABLE source (log TEXT NOT NULL, expired_letters INTEGER NOT NULL);
 CREATE TABLE positions (topic TEXT PRIMARY KEY, next INTEGER NOT NULL);
 CREATE TABLE latest (
-    topic TEXT, id TEXT, first INTEGER, sequence INTEGER, status TEXT, value TEXT, PRIMARY KEY (topic, id)
+    topic TEXT, id TEXT, first INTEGER, last INTEGER, sequence INTEGER, status TEXT, value TEXT,
+    PRIMARY KEY (topic, id)
 );
 CREATE INDEX in_order ON latest (topic, first);
 CREATE INDEX by_status ON latest (topic, status);
 """
 _UPSERT = """
-INSERT INTO latest VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (topic, id) DO UPDATE
-SET sequence = excluded.sequence, status = excluded.status, value = excluded.value
+INSERT INTO latest VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (topic, id) DO UPDATE
+SET last = excluded.last, sequence = excluded.sequence, status = excluded.status, value = excluded.value
 WHERE excluded.sequence > sequence RETURNING first
+"""
+_EXPIRE = """
+DELETE FROM latest WHERE topic = :topic AND first < :beginning AND last < :beginning AND status != 'open'
+RETURNING id, first
 """
 _PAGE = "SELECT first, value FROM latest WHERE topic = ? AND first >= ? ORDER BY 1 LIMIT ?"
 
@@ -35,17 +41,13 @@ _PAGE = "SELECT first, value FROM latest WHERE topic = ? AND first >= ? ORDER BY
 class Views:
     def __init__(self, path: Path, log: str = "", incidents_end: int = 0) -> None:
         """Start afresh if the file is damaged, of another format, of another log, or ahead of this one."""
-        self._db = _open(path)
-        if not self._follows(log, incidents_end):
-            self._db.close()
-            for suffix in ("", "-wal", "-shm"):
-                path.with_name(path.name + suffix).unlink(missing_ok=True)
+        try:
             self._db = _open(path)
-            schema = _SCHEMA + register.SCHEMA + timeline.SCHEMA
-            self._db.executescript(f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {FORMAT};")
-            with self._db:
-                self._db.execute("INSERT INTO source VALUES (?)", (log,))
-        self._db.execute("PRAGMA synchronous = NORMAL")
+            if not self._follows(log, incidents_end):
+                self._start_afresh(path, log)
+            self._db.execute("PRAGMA synchronous = NORMAL")
+        except (OSError, sqlite3.Error) as error:
+            raise HeelerError(f"cannot make the views in {path}: {error}") from None
         self.register, self.timeline = register.Register(self._db), timeline.Timeline(self._db)
 
     def position(self, topic: str) -> int:
@@ -63,6 +65,16 @@ class Views:
                     _log.warning("the views leave out offset %d of %s, which they cannot read", offset, topic)
             self._db.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", (topic, following))
 
+    def expire(self, topic: str, beginning: int) -> None:
+        """Drop what has no record left from that offset on, unless it is an incident that is still open."""
+        with self._db:
+            gone = self._db.execute(_EXPIRE, {"topic": topic, "beginning": beginning}).fetchall()
+            if gone and topic == DEAD_LETTERS:
+                self._db.execute("UPDATE source SET expired_letters = expired_letters + ?", (len(gone),))
+            elif gone:
+                self.timeline.drop(id for id, _ in gone)
+                self.register.drop([first for _, first in gone])
+
     def get(self, topic: str, id: str) -> str | None:
         row = self._db.execute("SELECT value FROM latest WHERE topic = ? AND id = ?", (topic, id)).fetchone()
         return None if row is None else str(row[0])
@@ -76,17 +88,32 @@ class Views:
             self._db.execute("SELECT status, count(*) FROM latest WHERE topic = ? GROUP BY 1", (topic,))
         )
 
+    def letters(self) -> int:
+        """How many dead letters it has ever held."""
+        (expired,) = self._db.execute("SELECT expired_letters FROM source").fetchone()
+        return int(expired) + sum(self.counts(DEAD_LETTERS).values())
+
     def close(self) -> None:
         self._db.close()
 
+    def _start_afresh(self, path: Path, log: str) -> None:
+        self._db.close()
+        for suffix in ("", "-wal", "-shm"):
+            path.with_name(path.name + suffix).unlink(missing_ok=True)
+        self._db = _open(path)
+        schema = _SCHEMA + register.SCHEMA + timeline.SCHEMA
+        self._db.executescript(f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {FORMAT};")
+        with self._db:
+            self._db.execute("INSERT INTO source VALUES (?, 0)", (log,))
+
     def _note_letter(self, offset: int, value: str) -> None:
         id = DeadLetter.model_validate_json(value).id
-        self._db.execute(_UPSERT, (DEAD_LETTERS, id, offset, 0, "", value)).fetchall()
+        self._db.execute(_UPSERT, (DEAD_LETTERS, id, offset, offset, 0, "", value)).fetchall()
 
     def _note_incident(self, offset: int, value: str) -> None:
         incident = Incident.model_validate_json(value)
         before = self.get(INCIDENTS, incident.id)
-        row = (INCIDENTS, incident.id, offset, incident.sequence, incident.status, value)
+        row = (INCIDENTS, incident.id, offset, offset, incident.sequence, incident.status, value)
         for (first,) in self._db.execute(_UPSERT, row).fetchall():  # none if it is a repeat
             self.register.enter(first, incident)
             self.timeline.extend(Incident.model_validate_json(before) if before else None, incident)

@@ -118,6 +118,11 @@ class Register:
             ((share.tenant, first, _joined([*common, *share.jobs])) for share in blast.tenants),
         )
 
+    def drop(self, firsts: list[int]) -> None:
+        for table in ("register", "tenancy"):
+            self._db.executemany(f"DELETE FROM {table} WHERE first = ?", ((first,) for first in firsts))
+        self._db.execute("DELETE FROM involved WHERE first NOT IN (SELECT first FROM register)")
+
     def find(self, wanted: Filter, start: int | None, most: int, newest: bool = False) -> Found:
         """In the order of their first records, on which every worker agrees."""
         tables = [*["tenancy"] * bool(wanted.tenant), *["involved"] * bool(wanted.node), "register"]

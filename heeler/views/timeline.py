@@ -1,7 +1,7 @@
 """What changed from each record of an incident to the next, in words."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from heeler.events.incidents import Incident, Symptom
 from heeler.events.record import Model, Time
@@ -35,6 +35,9 @@ class Timeline:
         self._db.executemany(
             "INSERT INTO moments VALUES (?, ?)", ((after.id, moment.model_dump_json()) for moment in moments)
         )
+
+    def drop(self, incidents: Iterable[str]) -> None:
+        self._db.executemany("DELETE FROM moments WHERE incident = ?", ((id,) for id in incidents))
 
     def of(self, incident: str, skipped: int, most: int) -> list[Moment]:
         """In the order in which they were learned."""

@@ -15,6 +15,9 @@ tests:
       - {series: 'heeler_dead_letters_total{job="heeler"}', values: 0+1x300}
       - {series: 'heeler_source_nodes{job="heeler", source="dcgm"}', values: 100x300}
       - {series: 'heeler_source_quiet_nodes{job="heeler", source="dcgm"}', values: 2x300}
+      - {series: 'heeler_refused_total{job="heeler", kind="telemetry"}', values: 0x50 9x250}
+      - {series: 'heeler_refused_total{job="heeler", kind="events"}', values: 0x300}
+      - {series: 'heeler_disk_bytes{job="heeler", state="free"}', values: 1000000-10x300}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[5h])', eval_time: 5h, exp_samples: []}
 
@@ -33,6 +36,9 @@ tests:
       - {series: 'heeler_dead_letters_total{job="heeler"}', values: 0+50x300}
       - {series: 'heeler_source_nodes{job="heeler", source="dcgm"}', values: 100x300}
       - {series: 'heeler_source_quiet_nodes{job="heeler", source="dcgm"}', values: 40x300}
+      - {series: 'heeler_refused_total{job="heeler", kind="telemetry"}', values: 0+9x300}
+      - {series: 'heeler_refused_total{job="heeler", kind="events"}', values: 0+1x300}
+      - {series: 'heeler_disk_bytes{job="heeler", state="free"}', values: 1000000-1000x300}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 5h
@@ -42,6 +48,9 @@ tests:
           - {labels: '{alertname="HeelerHasNoOwner"}', value: 1}
           - {labels: '{alertname="HeelerIsBehind"}', value: 1}
           - {labels: '{alertname="HeelerIsSlow"}', value: 1}
+          - {labels: '{alertname="HeelerShedsTelemetry"}', value: 1}
+          - {labels: '{alertname="HeelerRefusesFaultEvents"}', value: 1}
+          - {labels: '{alertname="HeelerDiskIsFilling"}', value: 1}
           - {labels: '{alertname="HeelerHearsNothing"}', value: 1}
           - {labels: '{alertname="HeelerSourceIsQuiet"}', value: 1}
           - {labels: '{alertname="HeelerCannotReadItsInput"}', value: 1}

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import random
+import time
 from collections.abc import Sequence
 from typing import Protocol
 
 from pydantic import ValidationError
 
-from heeler.errors import HeelerError, explain
+from heeler.errors import Busy, HeelerError, explain
 from heeler.events.signals import Delivery
 from heeler.sources.collectors.spool import Parcel, Spool
 
@@ -31,10 +33,34 @@ class Courier:
     def __init__(self, spool: Spool, outlet: Outlet, most_bytes: int) -> None:
         self._spool, self._outlet, self._most = spool, outlet, most_bytes
         self.set_aside: set[int] = set()
+        self._busy: Busy | None = None
+        self._held: dict[bool, float] = {}  # until when the service wants no events (True), or no telemetry
+
+    @property
+    def rest(self) -> float | None:
+        """The seconds until the service will take what it last turned away."""
+        return max(min(self._held.values()) - time.monotonic(), 0) if self._held else None
 
     async def drain(self) -> None:
-        while parcels := await asyncio.to_thread(self._spool.due, self._most, self.set_aside):
-            await self._carry(parcels)
+        """Events go first and alone: no backlog makes old news of them, nor has them turned away with it."""
+        while await self._carry_some(events=True) or await self._carry_some(events=False):
+            pass
+        if self._busy and self._held:
+            raise self._busy.with_traceback(None)
+
+    async def _carry_some(self, events: bool) -> bool:
+        if time.monotonic() < self._held.get(events, 0):
+            return False
+        self._held.pop(events, None)
+        parcels = await asyncio.to_thread(self._spool.due, self._most, self.set_aside, [events])
+        try:
+            if parcels:
+                await self._carry(parcels)
+        except Busy as busy:
+            until = time.monotonic() + busy.seconds * random.uniform(1, 1.5)  # not all collectors at once
+            self._busy, self._held = busy, self._held | {events: until, False: until}
+            return False
+        return bool(parcels)
 
     async def _carry(self, parcels: Sequence[Parcel]) -> None:
         try:

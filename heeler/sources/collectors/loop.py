@@ -73,8 +73,14 @@ class Collector:
     async def _keep_delivering(self) -> None:
         while True:
             self._kept.clear()
-            await _persist(self._deliver, 0.25, _LONGEST_DELIVERY_BACKOFF)
-            await self._kept.wait()
+            await _persist(self._deliver_or_rest, 0.25, _LONGEST_DELIVERY_BACKOFF)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._courier.rest):
+                    await self._kept.wait()
+
+    async def _deliver_or_rest(self) -> bool:
+        """A service that says when to come back needs no backoff, and may take events meanwhile."""
+        return await self._deliver() or bool(self._courier.rest)
 
     async def _poll(self, target: Target) -> bool:
         return await self._attempt(target.name, target.poll(self._inlets[target.name]))

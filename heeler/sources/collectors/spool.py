@@ -76,11 +76,13 @@ class Spool:
             if cursor is not None:
                 self._db.execute("INSERT OR REPLACE INTO cursors VALUES (?, ?)", (target, cursor))
 
-    def due(self, most_bytes: int, but: Container[int] = ()) -> list[Parcel]:
-        """As many as fit, and at least one. Events go first, so that no backlog makes old news of them."""
+    def due(
+        self, most_bytes: int, but: Container[int] = (), kinds: Sequence[bool] = (True, False)
+    ) -> list[Parcel]:
+        """As many as fit, and at least one. `kinds` has True for events and False for telemetry."""
         parcels: list[Parcel] = []
         with self._transaction():
-            for events in (True, False):
+            for events in kinds:
                 query = "SELECT id, body FROM parcels WHERE events = ? ORDER BY id"
                 with closing(self._db.execute(query, (events,))) as rows:
                     for parcel in (Parcel(id, _unpacked(body)) for id, body in rows if id not in but):

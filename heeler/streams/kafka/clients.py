@@ -238,6 +238,11 @@ class Positions:
         async with self._broker.exchange():
             return int(await self._consumer.committed(place) or 0)
 
+    async def total(self, places: Iterable[TopicPartition]) -> int:
+        """They are asked for together, which makes one request of it."""
+        async with self._broker.exchange():
+            return sum(found or 0 for found in await asyncio.gather(*map(self._consumer.committed, places)))
+
     async def set(self, offsets: Mapping[TopicPartition, int]) -> None:
         async with self._broker.exchange():
             await self._consumer.commit(dict(offsets))

@@ -134,13 +134,13 @@ class Worker:
         connection = self._connected()
         places, inbox = connection.places, self._layout.place(Topic.INBOX)
         ends = await connection.reader.ends(place for some in places.values() for place in some)
-        lags = {
-            topic: sum([ends[place] - await connection.detected.get(place) for place in places[topic]])
-            for topic in INPUTS
-        }
-        lags[Topic.INBOX] = ends[inbox] - await connection.decided.get(inbox)
+        positions = {topic: await connection.detected.total(places[topic]) for topic in INPUTS}
+        positions[Topic.INBOX] = await connection.decided.get(inbox)
         totals = {topic: sum(ends[place] for place in some) for topic, some in places.items()}
-        return Offsets(totals, {topic: max(lag, 0) for topic, lag in lags.items()})
+        ours = totals | {Topic.INBOX: ends[inbox]}
+        return Offsets(
+            totals, positions, {topic: max(ours[topic] - at, 0) for topic, at in positions.items()}
+        )
 
     def _connected(self) -> _Connection:
         """Fail at once, so that requests do not pile up in the producer while the broker is away."""
