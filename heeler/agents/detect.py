@@ -37,8 +37,20 @@ def detect(memory: Memory, signal: Signal, policy: Policy) -> tuple[Memory, list
     records = detection.records()
     if not records and after == memory:
         return memory, []
-    signals = (*memory.signals[1 - _MOST_SIGNALS :], signal.id)
+    signals = memory.signals
+    if not _only_renews(memory, after):
+        signals = (*signals[1 - _MOST_SIGNALS :], signal.id)
     return after.model_copy(update={"changes": memory.changes + 1, "signals": signals}), records
+
+
+def _only_renews(before: Memory, after: Memory) -> bool:
+    """A signal that only keeps a status fresh is harmless to repeat, so a well node's ids do not pile up."""
+
+    def gist(memory: Memory) -> Memory:
+        told = {key: (one.content, one.since) for key, one in memory.told.items()}
+        return memory.model_copy(update={"told": told})
+
+    return before.told != after.told and gist(before) == gist(after)
 
 
 def _judge_nodes(detection: Detection) -> None:

@@ -1,4 +1,4 @@
-"""Judge a scrape of DCGM's fields."""
+"""Judge a scrape of DCGM's fields. `calm.py` passes over those that need no judging, and must agree."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -16,17 +16,16 @@ from heeler.events.hardware import Gpu, Gpus
 from heeler.events.record import digest
 from heeler.policies.policy import Policy
 
-_XID = "DCGM_FI_DEV_XID_ERRORS"
-_WIDTH, _GENERATION, _BUSY = (
-    f"DCGM_FI_DEV_{name}" for name in ("PCIE_LINK_WIDTH", "PCIE_LINK_GEN", "GPU_UTIL")
-)
-_WORKING = 50  # percent; below this a GPU may slow its link to save power
+XID = "DCGM_FI_DEV_XID_ERRORS"
+WIDTH, GENERATION, BUSY = (f"DCGM_FI_DEV_{name}" for name in ("PCIE_LINK_WIDTH", "PCIE_LINK_GEN", "GPU_UTIL"))
+WORKING = 50  # percent; below this a GPU may slow its link to save power
 _SETTLING = timedelta(minutes=1)  # a link changes speed as work starts
-_LOADED = 90  # percent; above this it should be at its full clock
+LOADED = 90  # percent; above this it should be at its full clock
 _POWER = "DCGM_FI_DEV_POWER_USAGE"
-_CLOCK, _NVLINKS = "DCGM_FI_DEV_SM_CLOCK", "NVIDIA_SMI_NVLINKS_UP"
+CLOCK, NVLINKS = "DCGM_FI_DEV_SM_CLOCK", "NVIDIA_SMI_NVLINKS_UP"
 _REASONS = ("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", "DCGM_FI_DEV_CLOCKS_EVENT_REASONS")
 _THROTTLED = 0xEC  # by its power limit, by heat, or by the power brake
+KINDS = ("clock_low", "nvlinks_down", "pcie_link", "gpu_missing")  # found by comparison
 
 
 class _Verdict(NamedTuple):
@@ -49,10 +48,10 @@ def gaps(policy: Policy, exported: Collection[str]) -> Iterator[Gap]:
         return not any(name in exported for name in (_REASONS if field in _REASONS else [field]))
 
     for detector, needed in (
-        ("xid", [_XID]),
-        ("pcie_link_width", [_WIDTH]),
-        ("pcie_link_speed", [_GENERATION, _BUSY]),
-        (policy.catalogue.classify("clock_low", None, ""), [_CLOCK, _BUSY]),
+        ("xid", [XID]),
+        ("pcie_link_width", [WIDTH]),
+        ("pcie_link_speed", [GENERATION, BUSY]),
+        (policy.catalogue.classify("clock_low", None, ""), [CLOCK, BUSY]),
     ):
         if missing := tuple(filter(lacks, needed)):
             yield Gap(detector, missing, blind=True)
@@ -100,7 +99,7 @@ def _column(scrape: Scrape, field: str) -> Iterator[tuple[Gpu, float]]:
 
 def _judge_values(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
     catalogue, fold = detection.policy.catalogue, detection.policy.correlation.fold
-    for field in (_XID, *catalogue.flags, *catalogue.counters):
+    for field in (XID, *catalogue.flags, *catalogue.counters):
         for gpu, value in _column(scrape, field):
             key = f"{detection.signal.source}/{gpu.id if gpu.index is None else gpu.index}/{field}"
             read_at, before = detection.memory.readings.get(key, (time, None))
@@ -124,7 +123,7 @@ def _judge_value(
     catalogue, live = detection.policy.catalogue, detection.is_live(time)
     changed = before not in (None, value)
     text = f"{field} went from {before:g} to {value:g}" if changed else f"{field} is {value:g}"
-    if field == _XID and value > 0:
+    if field == XID and value > 0:
         # The gauge holds the last code for good, so what it shows at first sight may be of any age.
         message = Message(kind="xid", code=int(value), component=gpu, text=text)
         fault = catalogue.classify("xid", int(value), "")
@@ -165,16 +164,16 @@ def _is_well(reading: float | None) -> bool:
 
 def _judge_against_peers(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
     """A low clock is stuck if the GPU gives no reason or, where none is asked, draws no more power."""
-    busy = {gpu for gpu, percent in _column(scrape, _BUSY) if percent >= _LOADED}
+    busy = {gpu for gpu, percent in _column(scrape, BUSY) if percent >= LOADED}
     excused = {gpu for field in _REASONS for gpu, bits in _column(scrape, field) if int(bits) & _THROTTLED}
     if scrape.fields.keys().isdisjoint(_REASONS):
         watts = dict(_column(scrape, _POWER))
         usual_watts = median_low(watts.values() or [0])
         excused = {gpu for gpu in busy if watts.get(gpu, inf) > usual_watts}
-    clocks = {gpu: clock for gpu, clock in _column(scrape, _CLOCK) if gpu in busy}
+    clocks = {gpu: clock for gpu, clock in _column(scrape, CLOCK) if gpu in busy}
     for kind, field, values, margin in (
-        ("clock_low", _CLOCK, clocks, detection.policy.detection.clock_below),
-        ("nvlinks_down", _NVLINKS, dict(_column(scrape, _NVLINKS)), 0),
+        ("clock_low", CLOCK, clocks, detection.policy.detection.clock_below),
+        ("nvlinks_down", NVLINKS, dict(_column(scrape, NVLINKS)), 0),
     ):
         if len(values) < 3:
             continue
@@ -195,10 +194,10 @@ def _record(detection: Detection, entry: str, time: datetime, gpu: Component, ve
 
 def _judge_links(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
     """DCGM does not say what a slot can do, so a GPU's link is held against most of the others'."""
-    busy = {gpu for gpu, percent in _column(scrape, _BUSY) if percent >= _WORKING}
-    widths = {gpu: lanes for gpu, lanes in _column(scrape, _WIDTH) if 0 < lanes <= 32}
+    busy = {gpu for gpu, percent in _column(scrape, BUSY) if percent >= WORKING}
+    widths = {gpu: lanes for gpu, lanes in _column(scrape, WIDTH) if 0 < lanes <= 32}
     generations = {
-        gpu: number for gpu, number in _column(scrape, _GENERATION) if gpu in busy and 0 < number < 10
+        gpu: number for gpu, number in _column(scrape, GENERATION) if gpu in busy and 0 < number < 10
     }
     for name, values in (("x", widths), ("Gen", generations)):
         for usual, count in Counter(values.values()).most_common(1):

@@ -26,9 +26,15 @@ class Sighting(NamedTuple):
     missed: datetime | None = None  # the first survey since then that lacked it
 
 
-class Memory(Model):
+class Label(Model):
+    """What is read of a stored memory before it is needed."""
+
     version: Literal[1] = 1
     changes: int = 0  # of two memories of one subject, the one with more is the later
+    kept_until: datetime | None = None  # unless more is heard of its subject by then
+
+
+class Memory(Label):
     signals: tuple[str, ...] = ()  # the ids of those that mattered
     seen: dict[str, bool] = Field(default_factory=dict)  # entry id -> whether it came live
     findings: dict[str, Finding] = Field(default_factory=dict)  # the latest of each signature

@@ -26,7 +26,7 @@ async def retry(letter: DeadLetter, runtime: Runtime, context: Context) -> None:
         await runtime.tell_owner(decoding.inbox_record(value))
     elif topic is Topic.SIGNALS:
         # Under its own id, the log would take it for a repeat of the copy that was set aside.
-        signal = decoding.signal(value)
+        signal = decoding.signal(decoding.line_of(letter, value))
         again = signal.model_copy(update={"id": digest(signal.id, letter.id)})
         await runtime.accept(Delivery(signals=(again,)))
     else:

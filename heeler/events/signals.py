@@ -56,6 +56,7 @@ class DeadLetter(Record):
     topic: str | None = None  # where the whole record lies, if it came from a topic
     partition: int | None = None
     offset: int | None = None
+    line: int | None = None  # of that record, if it holds several signals
 
 
 class Delivery(Model):

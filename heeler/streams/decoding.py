@@ -22,14 +22,31 @@ def signal(value: bytes) -> Signal:
     return Signal.model_validate_json(within_limit(value))
 
 
+def lines(value: bytes) -> list[bytes]:
+    """On Kafka, a record of the signals topic holds a signal on each line."""
+    return within_limit(value).split(b"\n")
+
+
+def line_of(letter: DeadLetter, value: bytes) -> bytes:
+    """The part of its record that a dead letter is about. The other lines have been dealt with."""
+    return lines(value)[letter.line - 1] if letter.line else value
+
+
 def inbox_record(value: bytes) -> InboxRecord:
     return _inbox().validate_json(within_limit(value))
 
 
 def dead_letter(
-    cluster: str, topic: Topic, partition: int, offset: int, value: bytes, error: Exception, time: datetime
+    cluster: str,
+    topic: Topic,
+    partition: int,
+    offset: int,
+    value: bytes,
+    error: Exception,
+    time: datetime,
+    line: int | None = None,
 ) -> DeadLetter:
-    origin = f"{topic}, partition {partition}, offset {offset}"
+    origin = f"{topic}, partition {partition}, offset {offset}" + (f", line {line}" if line else "")
     return DeadLetter(
         cluster=cluster,
         time=time,
@@ -41,6 +58,7 @@ def dead_letter(
         topic=topic,
         partition=partition,
         offset=offset,
+        line=line,
     )
 
 

@@ -3,8 +3,7 @@
 import logging
 from datetime import datetime
 
-from heeler.agents.detect import detect
-from heeler.agents.memory import Memory
+from heeler.agents.detector import Detector
 from heeler.agents.owner import Owner, configuration
 from heeler.agents.state import Row, State
 from heeler.errors import HeelerError
@@ -38,6 +37,7 @@ class Embedded:
         self.meters = Meters()
         self._expiry = Expiry(log, retention, now) if retention else None
         self._loaded: Owner | None = None
+        self._recalled: Detector | None = None
         if others := set(log.clusters(OWNER)) - {cluster}:
             raise HeelerError(f"{log.directory} belongs to the cluster {min(others)!r}, not to {cluster!r}")
         self.configure(policy, now)
@@ -96,12 +96,17 @@ class Embedded:
 
     def _run_detect(self, now: datetime) -> bool:
         batch = self.log.read(Topic.SIGNALS, self.log.position(Topic.SIGNALS), _SIGNALS_A_STEP)
-        if batch:
+        if not batch:
+            return False
+        try:
             with self.log.transaction():
                 for stored in batch:
                     self._detect(stored, now)
                 self.log.advance(Topic.SIGNALS, batch[-1].offset + 1)
-        return bool(batch)
+        except BaseException:
+            self._recalled = None  # it has moved on from what is stored
+            raise
+        return True
 
     def _detect(self, stored: Stored, now: datetime) -> None:
         try:
@@ -109,19 +114,26 @@ class Embedded:
         except ValueError as error:
             self._set_aside(Topic.SIGNALS, stored, error, now)
             return
-        kept = self.log.row(_DETECT, signal.cluster, _MEMORY, signal.subject)
+        detector = self._detector
         try:
-            before = Memory.model_validate_json(kept) if kept else Memory()
-            memory, records = detect(before, signal, self.policy)
+            records, memories = detector.take(signal, self.policy, now)
         except Exception as error:  # one signal that trips a bug must not hold up the fleet's
             _log.error("detect failed on signal %d, which is now a dead letter: %r", stored.offset, error)
             self._set_aside(Topic.SIGNALS, stored, error, now)
             return
         for record in records:
             self.log.append(Topic.INBOX, record.cluster, record)
-        if memory is not before:
-            self.log.store(_DETECT, signal.cluster, [Row(_MEMORY, signal.subject, memory.model_dump_json())])
+        self.log.store(_DETECT, self.cluster, [Row(_MEMORY, *change) for change in memories.items()])
         self.meters.took("detect", signal)
+
+    @property
+    def _detector(self) -> Detector:
+        if self._recalled is None:
+            detector = Detector()
+            for _, subject, text in self.log.rows(_DETECT, self.cluster):
+                detector.recall(subject, text)
+            self._recalled = detector
+        return self._recalled
 
     def _run_owner(self, now: datetime) -> None:
         while batch := self.log.read(Topic.INBOX, self.log.position(Topic.INBOX), _INBOX_A_COMMIT):

@@ -7,8 +7,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from heeler.agents import detector as agent
 from heeler.cli import settings
+from heeler.events.signals import DeadLetter, Delivery
 from heeler.sources.reading import Context
+from heeler.streams import decoding
 from heeler.streams.kafka import detecting
 from heeler.streams.kafka.clients import Broker
 from heeler.streams.kafka.layout import Layout
@@ -17,7 +20,7 @@ from heeler.streams.runtime import Meters
 from heeler.streams.topics import Topic
 from tests.kafka import wire
 from tests.needs import until
-from tests.scene import T0, Scene
+from tests.scene import DAY, T0, Scene, at
 from tests.service.process import Service
 
 pytestmark = [pytest.mark.kafka, pytest.mark.usefixtures("prefix")]
@@ -110,15 +113,44 @@ def test_a_record_whose_agent_was_cancelled_is_not_counted_as_done(monkeypatch):
 
 
 def test_a_record_that_trips_a_bug_is_a_dead_letter_and_not_a_silent_loss(monkeypatch):
-    real = detecting.detect
+    real = agent.detect
     monkeypatch.setattr(
-        detecting, "detect", lambda m, s, p: 1 / 0 if s.entries[0].fact.code == 1001 else real(m, s, p)
+        agent, "detect", lambda m, s, p: 1 / 0 if s.entries[0].fact.code == 1001 else real(m, s, p)
     )
 
     async def test(rig):
         await rig.deliver(rig.detector(), 3)
         assert await rig.said(Topic.INBOX, "code") == [1000, 1002, 1003]
         assert await rig.said(Topic.DEAD_LETTERS, "offset") == [1]
+
+    on_the_rig(test)
+
+
+def test_signals_share_a_record_and_a_bad_one_costs_only_its_line():
+    async def test(rig):
+        signals = [Scene().xid("n1", code).delivery().signals[0] for code in (1004, 1005, 1006)]
+        signals[1] = signals[1].model_copy(update={"version": 2})
+        (offset,) = await rig.writer.persist(rig._layout.delivery(Delivery(signals=signals)))
+        (record,) = [record async for record in rig.reader.scan(rig.place, offset)]
+        await rig.detector().take(record, T0)
+        assert await rig.said(Topic.INBOX, "code") == [*CODES, 1004, 1006]
+        (letter,) = [one async for one in rig.reader.scan(rig._layout.place(Topic.DEAD_LETTERS), 0)]
+        line = decoding.line_of(DeadLetter.model_validate_json(letter.value), record.value)
+        assert line.decode() == signals[1].model_dump_json()
+
+    on_the_rig(test)
+
+
+def test_a_subject_that_has_long_been_quiet_is_deleted_from_the_broker():
+    async def test(rig):
+        (first,) = Scene().xid("n1", 1).delivery().signals
+        later = first.model_copy(update={"subject": "node/n2", "received": at(20 * DAY)})
+        (message,) = rig._layout.delivery(Delivery(signals=[later]))
+        (offset,) = await rig.writer.persist([message._replace(place=rig.place)])
+        await rig.detector().take(await anext(rig.reader.scan(rig.place, offset)), T0)
+        memories = rig.place._replace(topic=rig._layout.name(Topic.MEMORIES))
+        stored = {record.key: bool(record.value) async for record in rig.reader.scan(memories, 0)}
+        assert stored == {b"default/node/n1": False, b"default/node/n2": True}
 
     on_the_rig(test)
 

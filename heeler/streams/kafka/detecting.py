@@ -15,20 +15,16 @@ from datetime import UTC, datetime
 from functools import partial
 
 from aiokafka import TopicPartition
-from pydantic import ValidationError
 
-from heeler.agents.detect import detect
-from heeler.agents.memory import Memory
-from heeler.errors import HeelerError
-from heeler.events.record import plain
-from heeler.events.signals import DeadLetter
+from heeler.agents.detector import Detector
+from heeler.events.record import MAX_RECORD_BYTES, plain
 from heeler.policies.policy import Policy
 from heeler.sources.reading import Context
 from heeler.streams import decoding, raw
 from heeler.streams.kafka.clients import Broker, Positions, Reader, Writer
 from heeler.streams.kafka.layout import Delivered, Layout, Message
 from heeler.streams.runtime import Meters
-from heeler.streams.topics import RAW, Topic, signal_key
+from heeler.streams.topics import RAW, Topic
 
 _log = logging.getLogger(__name__)
 
@@ -41,7 +37,7 @@ _REFRESH = 3600  # a broker forgets offsets that go long without a commit
 class _Cursor:
     place: TopicPartition
     next: int
-    memories: dict[str, Memory] = field(default_factory=dict)
+    detector: Detector = field(default_factory=lambda: Detector(MAX_RECORD_BYTES))
     committed: int | None = None
     swept: int = 0  # the partition's end at the last sweep
 
@@ -126,29 +122,25 @@ class Detecting:
             cursors = self._cursors  # if this is replaced while we load, what we loaded is stale too
             cursor = _Cursor(place, await self._broker.persist(lambda: self._positions.get(place)))
             if self._topics[place.topic] is Topic.SIGNALS:
-                cursor.memories = await self._remember(place.partition)
+                await self._recall(cursor)
             cursors[place] = cursor
         return self._cursors.get(place)
 
-    async def _remember(self, partition: int) -> dict[str, Memory]:
-        memories: dict[str, Memory] = {}
-        place = TopicPartition(self._layout.name(Topic.MEMORIES), partition)
-        async for record in self._reader.scan(place, 0):
-            if self._layout.is_foreign(record) or not record.key or not record.value:
-                continue
-            key = record.key.decode(errors="replace")
-            try:
-                memory = Memory.model_validate_json(record.value)
-            except ValidationError:
-                raise HeelerError(f"detect's memory of {key} is from a later Heeler, or is damaged") from None
-            if key not in memories or memory.changes >= memories[key].changes:
-                memories[key] = memory
-        return memories
+    async def _recall(self, cursor: _Cursor) -> None:
+        layout = self._layout
+        async for record in self._reader.scan(self._memories(cursor), 0):
+            if record.key and not layout.is_foreign(record):
+                subject = record.key.decode(errors="replace").removeprefix(f"{layout.cluster}/")
+                cursor.detector.recall(subject, record.value and record.value.decode(errors="replace"))
+
+    def _memories(self, cursor: _Cursor) -> TopicPartition:
+        return TopicPartition(self._layout.name(Topic.MEMORIES), cursor.place.partition)
 
     async def _catch_up(self, cursor: _Cursor, until: int) -> None:
         while cursor.next < until and self._cursors.get(cursor.place) is cursor:
             batch = await self._broker.persist(lambda: self._reader.read(cursor.place, cursor.next))
             for record in batch.records:
+                await asyncio.sleep(0)  # quiet telemetry writes nothing, so nothing else would give way
                 self._notice_pause()
                 if self._cursors.get(cursor.place) is not cursor:
                     return
@@ -159,18 +151,18 @@ class Detecting:
 
     async def _handle(self, cursor: _Cursor, record: Delivered, written: datetime) -> None:
         """Results are written first and memory second, so a crash between them only repeats the results."""
-        topic, layout = self._topics[record.topic], self._layout
+        topic = self._topics[record.topic]
         memory: list[Message]
         try:
             if topic in RAW:
                 results, memory = self._read_raw(topic, record, written), []
             else:
-                results, memory = self._detect(cursor, record)
+                results, memory = self._detect(cursor, record, written)
         except Exception as error:  # one record, even one that trips a bug, must not hold up the fleet's
-            results, memory = [layout.dead_letter(self._dead_letter(topic, record, error, written))], []
+            results, memory = [self._dead_letter(record, record.value or b"", error, written)], []
         try:
-            await self._writer.persist(results)
-            await self._writer.persist(memory)
+            for messages in filter(None, (results, memory)):
+                await self._writer.persist(messages)
         except BaseException:
             self._cursors.pop(cursor.place, None)  # its memory has moved on from what is stored
             raise
@@ -184,38 +176,44 @@ class Detecting:
         # How old the evidence is on arrival decides whether it may act, and a backlog is not news.
         messages = list(layout.delivery(delivery.received(layout.cluster, datetime.now(UTC))))
         if problem:
-            messages.append(layout.dead_letter(self._dead_letter(topic, record, problem, written)))
+            messages.append(self._dead_letter(record, record.value or b"", problem, written))
         self._meters.took("read", None)
         return messages
 
-    def _detect(self, cursor: _Cursor, record: Delivered) -> tuple[list[Message], list[Message]]:
-        layout = self._layout
-        if layout.is_foreign(record):
-            return [], []
-        signal = decoding.signal(record.value or b"")
-        if signal.cluster != layout.cluster:
-            return [], []
-        key = signal_key(signal)
-        before = cursor.memories.get(key) or Memory()
-        memory, records = detect(before, signal, self.policy)
-        results = layout.inbox(records)
-        self._meters.took("detect", signal)
-        if memory is before:
-            return results, []
-        place = TopicPartition(layout.name(Topic.MEMORIES), record.partition)
-        stored = layout.message(place, key, decoding.within_limit(memory.model_dump_json().encode()))
-        cursor.memories[key] = memory
-        return results, [stored]
+    def _detect(
+        self, cursor: _Cursor, record: Delivered, written: datetime
+    ) -> tuple[list[Message], list[Message]]:
+        layout, now = self._layout, datetime.now(UTC)
+        results: list[Message] = []
+        changed: dict[str, str | None] = {}
+        lines = [] if layout.is_foreign(record) else decoding.lines(record.value or b"")
+        for number, line in enumerate(lines, 1):
+            try:
+                signal = decoding.signal(line)
+                if signal.cluster == layout.cluster:
+                    records, memories = cursor.detector.take(signal, self.policy, now)
+                    changed |= memories
+                    results += layout.inbox(records)
+                    self._meters.took("detect", signal)
+            except Exception as error:  # a bad signal must not cost those that share its record
+                results.append(self._dead_letter(record, line, error, written, number * (len(lines) > 1)))
+        place = self._memories(cursor)
+        return results, [
+            layout.message(place, f"{layout.cluster}/{subject}", text.encode() if text else None)
+            for subject, text in changed.items()
+        ]
 
     def _dead_letter(
-        self, topic: Topic, record: Delivered, error: Exception, written: datetime
-    ) -> DeadLetter:
-        cluster, value = self._layout.cluster, record.value or b""
-        letter = decoding.dead_letter(cluster, topic, record.partition, record.offset, value, error, written)
+        self, record: Delivered, value: bytes, error: Exception, written: datetime, line: int = 0
+    ) -> Message:
+        layout, topic = self._layout, self._topics[record.topic]
+        letter = decoding.dead_letter(
+            layout.cluster, topic, record.partition, record.offset, value, error, written, line or None
+        )
         if not isinstance(error, ValueError):
             _log.error("detect failed on %s, which is now a dead letter: %r", letter.origin, error)
         key = plain((record.key or b"").decode(errors="replace"), 253)
-        return letter.model_copy(update={"node": key}) if topic in RAW and key else letter
+        return layout.dead_letter(letter.model_copy(update={"node": key}) if topic in RAW and key else letter)
 
 
 def written_at(seconds: float) -> datetime:

@@ -1,7 +1,9 @@
 """Where one cluster's records lie on the broker: topic names, partitions, keys and headers."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -13,10 +15,12 @@ from heeler.events.commands import Reply
 from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Finding, InboxRecord
 from heeler.events.incidents import Action, Incident
-from heeler.events.record import Record
+from heeler.events.record import Record, batches
 from heeler.events.signals import DeadLetter, Delivery
 from heeler.streams.decoding import within_limit
 from heeler.streams.topics import RAW, Topic, route, signal_key
+
+_SHARED_BYTES = 128 * 1024  # a worker is deaf to all else while it judges one record
 
 
 class Delivered(Protocol):
@@ -58,8 +62,7 @@ class Layout:
 
     def place(self, topic: Topic, key: str | None = None) -> TopicPartition:
         """By default, the one partition that holds the cluster's records, and so keeps them in order."""
-        hashed = murmur2((key or self.cluster).encode()) & 0x7FFFFFFF
-        return TopicPartition(self.name(topic), hashed % self.partitions)
+        return TopicPartition(self.name(topic), _hashed(key or self.cluster) % self.partitions)
 
     def is_foreign(self, record: Delivered) -> bool:
         return dict(record.headers or ()).get("cluster") not in (None, self.cluster.encode())
@@ -72,9 +75,13 @@ class Layout:
         return Message(place, key, value, [(name, str(text).encode()) for name, text in pairs])
 
     def delivery(self, delivery: Delivery) -> Iterator[Message]:
+        """Signals for one partition share records, a line each: a record costs faust more than a signal."""
+        lines: dict[TopicPartition, list[bytes]] = defaultdict(list)
         for signal in delivery.signals:
-            key = signal_key(signal)
-            yield self.message(self.place(Topic.SIGNALS, key), key, _encoded(signal))
+            lines[self.place(Topic.SIGNALS, signal_key(signal))].append(_encoded(signal))
+        for place, waiting in lines.items():
+            for batch in batches(waiting, len, _SHARED_BYTES):
+                yield self.message(place, self.cluster, b"\n".join(batch))
         yield from map(self.dead_letter, delivery.dead_letters)
 
     def dead_letter(self, letter: DeadLetter) -> Message:
@@ -102,6 +109,11 @@ class Layout:
                 **_filters(output),
             }
             yield self.message(self.place(topic), key, _encoded(output), **headers)
+
+
+@lru_cache(maxsize=16_384)
+def _hashed(key: str) -> int:
+    return int(murmur2(key.encode())) & 0x7FFFFFFF
 
 
 def _filters(output: Output) -> dict[str, str]:
