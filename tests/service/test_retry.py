@@ -1,6 +1,7 @@
 import asyncio
 from contextlib import closing
 
+from heeler.agents import detector
 from heeler.console.retry import retry
 from heeler.events.signals import DeadLetter
 from heeler.policies.policy import load_policy
@@ -17,7 +18,7 @@ def test_a_signal_that_tripped_a_bug_is_not_taken_for_a_repeat_when_it_is_retrie
         runtime = embedded.Embedded(log, "default", load_policy(), T0)
         runtime.accept(Scene().xid("n1", 79).delivery(), T0)
         with monkeypatch.context() as patch:
-            patch.setattr(embedded, "detect", lambda *_: 1 / 0)
+            patch.setattr(detector, "detect", lambda *_: 1 / 0)
             runtime.step(T0)
         (stored,) = log.read(Topic.DEAD_LETTERS, 0, 10)
         with closing(Pump(runtime)) as pump:
