@@ -26,7 +26,7 @@ class Busy(HeelerError):
         self.seconds = seconds
 
 
-def explain(error: ValueError, most: int = 3) -> str:
+def explain(error: Exception, most: int = 3) -> str:
     """Say in one line what is wrong with some input, naming the key where pydantic knows it."""
     from pydantic import ValidationError  # here, so that `heeler --help` does not pay for it
 

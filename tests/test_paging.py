@@ -10,7 +10,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from heeler.connectors.alertmanager import AlertmanagerSettings, Pager
+from heeler.connectors.alertmanager import Pager
+from heeler.connectors.settings import AlertmanagerSettings
 from heeler.errors import HeelerError
 from heeler.sources.document import Limits
 from tests.collect.rig import running, serving

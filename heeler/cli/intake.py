@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from heeler.cli.settings import Site
 from heeler.errors import BadInput, HeelerError
-from heeler.events.record import plain
-from heeler.events.signals import Delivery
+from heeler.events.record import UNKNOWN, plain
+from heeler.events.signals import DeadLetter, Signal
 from heeler.sources import bundles, files, times
 from heeler.sources.delivery import Stamping, captured_at
 from heeler.sources.document import MIB
@@ -23,10 +23,22 @@ _QUIET_STEP = 256 * MIB  # between lines of progress where there is no terminal 
 @dataclass(frozen=True)
 class Intake:
     readings: list[Reading]
-    delivery: Delivery
-    at: datetime
-    later: int  # facts left out for coming after `at`
-    misdated: int  # facts from the future
+    stamping: Stamping
+    unnamed: set[str] = field(default_factory=set)  # the inputs that name no node
+
+    @property
+    def at(self) -> datetime:
+        return self.stamping.at
+
+    def signals(self) -> Iterator[Signal]:
+        """They are made as they are taken. Take them once, before asking what was amiss."""
+        for signal in self.stamping.signals(self.readings):
+            if signal.subject == f"node/{UNKNOWN}":
+                self.unnamed.add(signal.origin)
+            yield signal
+
+    def dead_letters(self) -> tuple[DeadLetter, ...]:
+        return self.stamping.dead_letters(self.readings)
 
     def require_something(self) -> None:
         if not any(reading.format for reading in self.readings):
@@ -50,10 +62,7 @@ def read(paths: Sequence[str], at_text: str | None, node: str | None, site: Site
     stamping = Stamping(
         site.cluster, at=moment, received=moment, imported=True, leaves_out_later=at is not None
     )
-    delivery = stamping.deliver(readings)
-    return Intake(
-        readings, delivery, moment, later=stamping.later * bool(at), misdated=stamping.later * (not at)
-    )
+    return Intake(readings, stamping)
 
 
 @contextmanager

@@ -33,11 +33,10 @@ def lemons(
         raise HeelerError("name either files, or one of --export, --data-dir, --broker and --url")
     if paths:
         taken = intake.read(paths, at, node, loaded.site)
+        owner = informed(taken.signals(), loaded.site.cluster, loaded.policy, taken.at)
         output.warn_of_problems(taken)
         taken.require_something()
-        ranking = rank(
-            informed(taken.delivery.signals, loaded.site.cluster, loaded.policy, taken.at), taken.at
-        )
+        ranking = rank(owner, taken.at)
     elif at or node:
         raise HeelerError("--at and --node are for files, and none is named")
     else:

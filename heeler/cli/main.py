@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -44,6 +46,9 @@ def triage(**options: Any) -> None:
     """
     if not options["paths"] and not options["prometheus"]:
         raise click.UsageError("Missing argument 'PATH...'.")
+    # It makes many objects and frees few, and looking for garbage among them took a quarter of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from heeler.cli.triage import triage
 
     triage(**options)

@@ -4,7 +4,6 @@ import click
 from pydantic_core import to_json
 
 from heeler.cli.intake import Intake
-from heeler.events.record import UNKNOWN
 from heeler.sources.reading import Reading
 
 SCHEMA = 1
@@ -32,16 +31,14 @@ def warn_of_problems(taken: Intake) -> None:
                 click.echo(f"Skipped: {reading.path}, {reject.where}: {reject.reason}", err=True)
             if reading.skipped > _MOST_WARNINGS:
                 click.echo(f"Skipped: {reading.path}: {reading.skipped - _MOST_WARNINGS:,} more", err=True)
-    unnamed = {signal.origin for signal in taken.delivery.signals if signal.subject == f"node/{UNKNOWN}"}
-    if len(unnamed) > 1:
+    if len(taken.unnamed) > 1:
         hint = "If they are not, put each under nodes/NAME/."
         click.echo(
-            f"Note: {len(unnamed)} inputs name no node and were taken to be one node's. {hint}", err=True
+            f"Note: {len(taken.unnamed)} inputs name no node and were taken to be one node's. {hint}", err=True
         )
-    if taken.misdated:
+    if (later := taken.stamping.later) and taken.stamping.leaves_out_later:
+        click.echo(f"Left out: {later:,} of the records came after --at", err=True)
+    elif later:
         click.echo(
-            f"Note: {taken.misdated:,} of the records are dated in the future, and were taken as the newest",
-            err=True,
+            f"Note: {later:,} of the records are dated in the future, and were taken as the newest", err=True
         )
-    if taken.later:
-        click.echo(f"Left out: {taken.later:,} of the records came after --at", err=True)

@@ -10,6 +10,7 @@ from heeler.cli import intake, output, settings
 from heeler.cli.client import Client
 from heeler.events.record import batches
 from heeler.events.signals import DeadLetter, Delivery, Signal
+from heeler.sources.delivery import in_order
 
 
 def send(
@@ -18,14 +19,15 @@ def send(
     site = settings.load(config).site
     with closing(Client(url, site)) as client:
         taken = intake.read(paths, at, node, site)
+        delivery = Delivery(signals=in_order(taken.signals()), dead_letters=taken.dead_letters())
         output.warn_of_problems(taken)
-        receipts = [client.deliver(part) for part in _parts(taken.delivery, site.limits.request_bytes // 2)]
+        receipts = [client.deliver(part) for part in _parts(delivery, site.limits.request_bytes // 2)]
     taken.require_something()
     stored, repeated = sum(r.stored for r in receipts), sum(r.repeated for r in receipts)
     inputs = sum(reading.format is not None for reading in taken.readings)
     click.echo(
         f"Sent {inputs} of {len(taken.readings)} inputs to {client.url}. Signals: {stored:,} stored, "
-        f"{repeated:,} already known. Dead letters: {len(taken.delivery.dead_letters):,}."
+        f"{repeated:,} already known. Dead letters: {len(delivery.dead_letters):,}."
     )
 
 

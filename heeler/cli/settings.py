@@ -9,8 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from heeler.connectors.alertmanager import AlertmanagerSettings
-from heeler.connectors.settings import ActSettings
+from heeler.connectors.settings import ActSettings, AlertmanagerSettings
 from heeler.connectors.slack.settings import SlackSettings
 from heeler.console.settings import ServiceSettings
 from heeler.console.tokens import Staff, Tenant

@@ -86,6 +86,7 @@ def _read(
     paths: Sequence[str], at: str | None, node: str | None, loaded: settings.Settings
 ) -> tuple[intake.Intake, Fleet]:
     taken = intake.read(paths, at, node, loaded.site)
+    owner = informed(taken.signals(), loaded.site.cluster, loaded.policy, taken.at)
     output.warn_of_problems(taken)
     taken.require_something()
-    return taken, informed(taken.delivery.signals, loaded.site.cluster, loaded.policy, taken.at).fleet
+    return taken, owner.fleet

@@ -25,14 +25,14 @@ def triage(
         taken.readings[-1].path = prometheus
     else:
         taken = intake.read(paths, at, node, loaded.site)
-    conclusions = conclude(taken.delivery.signals, loaded.site.cluster, loaded.policy, taken.at)
+    conclusions = conclude(taken.signals(), loaded.site.cluster, loaded.policy, taken.at)
     if as_json:
         output.print_json(
             at=taken.at,
             inputs=[output.input_json(reading) for reading in taken.readings],
             findings=conclusions.findings,
             incidents=conclusions.incidents,
-            dead_letters=taken.delivery.dead_letters,
+            dead_letters=taken.dead_letters(),
         )
     elif any(reading.format for reading in taken.readings):
         from heeler.cli.report import Report

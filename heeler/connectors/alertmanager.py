@@ -5,39 +5,24 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Self
 
-from pydantic import Field, StringConstraints, TypeAdapter, ValidationError, model_validator
+from pydantic import Field, TypeAdapter, ValidationError
 
 from heeler.connectors.desk import Desk
 from heeler.connectors.notices import Trouble, askers, question
-from heeler.errors import BadInput, HeelerError
+from heeler.connectors.settings import AlertmanagerSettings
+from heeler.errors import HeelerError
 from heeler.events.incidents import Incident
-from heeler.events.record import Model, Name, batches, plain
+from heeler.events.record import Model, batches, plain
 from heeler.sources.alertmanager import OWN_ALERT
-from heeler.sources.collectors.settings import Secret, Server
 from heeler.sources.collectors.web import Endpoint
 from heeler.sources.document import Limits
 from heeler.topology.wording import named_blast, named_incident
 
 _ALERTS = "/api/v2/alerts"
-_OWN_LABELS = ("alertname", "cluster", "incident", "severity")
 _LASTS = timedelta(minutes=10)  # unless it is sent again; long enough for a restart or a new owner
 _SKEW = timedelta(seconds=30)  # an end that is in Alertmanager's future does not replace a later one
 _AT_ONCE = 64  # as Prometheus sends them
-
-
-class AlertmanagerSettings(Server):
-    token: Secret | None = None
-    labels: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Name] = Field(
-        default_factory=dict
-    )
-
-    @model_validator(mode="after")
-    def _adds_labels(self) -> Self:
-        if self.labels.keys() & _OWN_LABELS:
-            raise BadInput(f"labels may not set {', '.join(_OWN_LABELS)}, which Heeler sets")
-        return self
 
 
 class _Alert(Model):

@@ -1,4 +1,4 @@
-"""The `[act]` table of heeler.toml. It names where each secret is, and holds none."""
+"""The `[act]` and `[alertmanager]` tables of heeler.toml. They name where each secret is, and hold none."""
 
 import re
 from datetime import timedelta
@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from heeler.errors import BadInput
 from heeler.events.duration import Duration, Period
+from heeler.events.record import Name
 from heeler.policies.catalogue import Section
 from heeler.sources.collectors.settings import Command, Secret, Server, checked_nodes
 from heeler.sources.document import MIB, Size
@@ -17,6 +18,7 @@ from heeler.topology import hostlist
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${NAME} is left for a shell at the far end of ssh
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
 Reset = Literal["GracefulRestart", "ForceRestart", "PowerCycle", "FullPowerCycle", "ForceOff"]
+_OWN_LABELS = ("alertname", "cluster", "incident", "severity")
 
 
 class SlurmSettings(Section):
@@ -125,4 +127,17 @@ class ActSettings(Section):
     def _has_one_scheduler(self) -> Self:
         if self.slurm and self.kubernetes:
             raise BadInput("a cluster is one scheduler's nodes: give slurm or kubernetes, not both")
+        return self
+
+
+class AlertmanagerSettings(Server):
+    token: Secret | None = None
+    labels: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Name] = Field(
+        default_factory=dict
+    )
+
+    @model_validator(mode="after")
+    def _adds_labels(self) -> Self:
+        if self.labels.keys() & _OWN_LABELS:
+            raise BadInput(f"labels may not set {', '.join(_OWN_LABELS)}, which Heeler sets")
         return self

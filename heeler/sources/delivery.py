@@ -1,9 +1,10 @@
 """Turn readings into signals and dead letters: give every fact a time and an id, and batch them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 
 from heeler.events.facts import Benchmark, Boot, Checkpoint, Counters, Fact, Message, Scrape, Sensors, Step
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
@@ -14,7 +15,8 @@ from heeler.sources.reading import Observation, Reading
 _BATCH_BYTES = 128 * 1024
 _ENTRY_BYTES = MAX_RECORD_BYTES - 32 * 1024  # leaves room for the records that wrap an entry
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_Stream = tuple[str, str, str | None]  # a subject, a source, and the job that a tenant spoke for
+# Entries and their sizes, by their source and the job that a tenant spoke for.
+_Streams = dict[tuple[str, str | None], list[tuple[Entry, int]]]
 
 
 def captured_at(readings: Sequence[Reading], now: datetime) -> datetime:
@@ -22,6 +24,11 @@ def captured_at(readings: Sequence[Reading], now: datetime) -> datetime:
     times = [reading.newest for reading in readings if reading.newest]
     times = times or [reading.furthest for reading in readings if reading.furthest]
     return max(times or [reading.modified or now for reading in readings if reading.format], default=now)
+
+
+def in_order(signals: Iterable[Signal]) -> tuple[Signal, ...]:
+    """In event-time order, after those that describe the fleet."""
+    return tuple(sorted(signals, key=lambda s: (s.subject != "fleet", s.entries[0].time, s.subject, s.id)))
 
 
 @dataclass
@@ -32,29 +39,53 @@ class Stamping:
     imported: bool  # an import describes the moment `at`
     leaves_out_later: bool = False  # else what an import dates after `at` is taken as at `at`
     later: int = 0  # how many facts were dated after it
-    _surveyed: set[int] = field(default_factory=set)  # the switches that were seen by then
 
     def deliver(self, readings: Iterable[Reading]) -> Delivery:
-        """Signals are in event-time order, after those that describe the fleet."""
-        signals: list[Signal] = []
-        letters: list[DeadLetter] = []
         readings = list(readings)
-        observed = (one for reading in readings for one in reading.observations)
-        self._surveyed = {
-            o.fact.guid for o in observed if isinstance(o.fact, Switch) and self._time(o) <= self.at
-        }
-        for reading in readings:
-            signals += self._signals(reading)
-            letters += self._dead_letters(reading)
-        signals.sort(
-            key=lambda signal: (signal.subject != "fleet", signal.entries[0].time, signal.subject, signal.id)
-        )
-        return Delivery(signals=tuple(signals), dead_letters=tuple(letters))
+        return Delivery(signals=in_order(self.signals(readings)), dead_letters=self.dead_letters(readings))
 
-    def _signals(self, reading: Reading) -> Iterator[Signal]:
-        for (subject, source, job), sized in self._entries(reading).items():
+    def signals(self, readings: Sequence[Reading]) -> Iterator[Signal]:
+        """One subject's after another's, the fleet's first, so that a long input's need not all be held."""
+        observed = (one for reading in readings for one in reading.observations)
+        surveyed = {o.fact.guid for o in observed if type(o.fact) is Switch and self._time(o) <= self.at}
+        subjects: dict[str, dict[int, list[Observation]]] = defaultdict(lambda: defaultdict(list))
+        for index, reading in enumerate(readings):
+            tenant = reading.context.tenant
+            for observation in reading.observations:
+                subject = _subject(observation.fact)
+                if tenant:  # so that its ids and its memory are no one else's
+                    subject = f"tenant/{digest(tenant, observation.job)}/{subject}"
+                subjects[subject][index].append(observation)
+        for subject in sorted(subjects, key=lambda subject: (subject != "fleet", subject)):
+            signals: list[Signal] = []
+            for index, observations in subjects[subject].items():
+                timed = self._timed(subject, observations, surveyed)
+                signals += self._signals(subject, _entries(subject, timed, readings[index]), readings[index])
+            yield from in_order(signals)
+
+    def dead_letters(self, readings: Iterable[Reading]) -> tuple[DeadLetter, ...]:
+        """Ask once the signals are made, since a fact may prove too large for one."""
+        return tuple(letter for reading in readings for letter in self._dead_letters(reading))
+
+    def _timed(
+        self, subject: str, observations: Iterable[Observation], surveyed: set[int]
+    ) -> Iterator[tuple[datetime, Observation]]:
+        """`surveyed` holds the switches that were seen by `at`."""
+        for observation in observations:
+            fact, time = observation.fact, self._time(observation)
+            if self.imported and time > self.at and subject != "fleet":
+                # Cabling is known from the start, where only a later survey shows it.
+                if not isinstance(fact, Switch) or fact.guid in surveyed:
+                    self.later += 1
+                    if self.leaves_out_later:
+                        continue
+                time = self.at
+            yield time, observation
+
+    def _signals(self, subject: str, streams: _Streams, reading: Reading) -> Iterator[Signal]:
+        for (source, job), sized in streams.items():
             sized.sort(key=lambda pair: pair[0].time)
-            for batch in batches(sized, lambda pair: pair[1], _BATCH_BYTES):
+            for batch in batches(sized, itemgetter(1), _BATCH_BYTES):
                 entries = tuple(entry for entry, _ in batch)
                 yield Signal(
                     cluster=self.cluster,
@@ -69,41 +100,6 @@ class Stamping:
                     job=job,
                     entries=entries,
                 )
-
-    def _entries(self, reading: Reading) -> dict[_Stream, list[tuple[Entry, int]]]:
-        """The entries of each stream, with their sizes."""
-        entries: dict[_Stream, list[tuple[Entry, int]]] = defaultdict(list)
-        occurrences: Counter[str] = Counter()
-        for observation in reading.observations:
-            fact, subject, time = observation.fact, _subject(observation.fact), self._time(observation)
-            if (
-                self.imported
-                and time > self.at
-                and isinstance(fact, Switch)
-                and fact.guid not in self._surveyed
-            ):
-                time = self.at  # cabling is known from the start, where only a later survey shows it
-            elif self.imported and time > self.at and subject != "fleet":
-                self.later += 1
-                if self.leaves_out_later:
-                    continue
-                time = self.at
-            if tenant := reading.context.tenant:  # so that its ids and its memory are no one else's
-                subject = f"tenant/{digest(tenant, observation.job)}/{subject}"
-            content = fact.model_dump_json()
-            if (size := len(content.encode()) + 100) > _ENTRY_BYTES:
-                reading.reject(subject, f"one fact takes {size:,} bytes, more than fits in a record", content)
-                continue
-            # The time as written, so that a log stamped since boot keeps its ids when it is read again.
-            written = (
-                observation.time.timestamp() if observation.time else observation.stamp or time.timestamp()
-            )
-            line = digest(subject, written, content)
-            occurrences[line] += 1
-            entries[subject, observation.source, observation.job].append(
-                (Entry(id=digest(line, occurrences[line]), time=time, fact=fact), size)
-            )
-        return entries
 
     def _time(self, observation: Observation) -> datetime:
         return observation.time or max(self.at - timedelta(seconds=min(observation.age, 1e10)), _EPOCH)
@@ -129,6 +125,23 @@ class Stamping:
                 job=reading.context.job,
                 tenant=reading.context.tenant,
             )
+
+
+def _entries(subject: str, timed: Iterable[tuple[datetime, Observation]], reading: Reading) -> _Streams:
+    streams: _Streams = defaultdict(list)
+    occurrences: dict[str, int] = defaultdict(int)
+    for time, observation in timed:
+        content = observation.fact.model_dump_json()
+        if (size := len(content.encode()) + 100) > _ENTRY_BYTES:
+            reading.reject(subject, f"one fact takes {size:,} bytes, more than fits in a record", content)
+            continue
+        # The time as written, so that a log stamped since boot keeps its ids when it is read again.
+        written = observation.time.timestamp() if observation.time else observation.stamp or time.timestamp()
+        line = digest(subject, written, content)
+        occurrences[line] += 1
+        entry = Entry(id=digest(line, occurrences[line]), time=time, fact=observation.fact)
+        streams[observation.source, observation.job].append((entry, size))
+    return streams
 
 
 def _subject(fact: Fact) -> str:

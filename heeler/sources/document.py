@@ -6,7 +6,6 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import chain
 from typing import IO, Annotated, Any
 
@@ -41,12 +40,18 @@ class Limits(Section):
     host_list: Size = 1_000_000
 
 
-@dataclass(frozen=True)
 class Block:
     """Whole lines of text. Only an input's last line can lack its newline."""
 
-    number: int  # of its first line
-    text: str
+    def __init__(self, number: int, text: str) -> None:
+        self.number, self.text = number, text  # the number is that of its first line
+        self._counted = 0, number
+
+    def line_at(self, offset: int) -> int:
+        """The number of the line at an offset. Counting is slow, so it goes on from where it last stopped."""
+        start, number = self._counted if self._counted[0] <= offset else (0, self.number)
+        self._counted = offset, number + self.text.count("\n", start, offset)
+        return self._counted[1]
 
 
 class Document:
@@ -89,8 +94,9 @@ class Document:
             end = chunk.rfind("\n") + 1
             if end:
                 text, rest = rest + chunk[:end], ""
-                yield Block(number, _as_typed(self._without_long_lines(number, text)))
-                number += text.count("\n")
+                block = Block(number, _as_typed(self._without_long_lines(number, text)))
+                yield block
+                number = block.line_at(len(block.text))
             rest = (rest + chunk[end:])[: most + 1]
         if rest:
             yield Block(number, _as_typed(self._without_long_lines(number, rest)))
@@ -150,8 +156,8 @@ class Document:
                 decoder = io.IncrementalNewlineDecoder(
                     codecs.getincrementaldecoder(_encoding(raw))("replace"), True
                 )
-            # A crash leaves runs of NUL in a log.
-            yield decoder.decode(raw).replace("\0", "")
+            text = decoder.decode(raw)
+            yield text.replace("\0", "") if "\0" in text else text  # a crash leaves runs of NUL in a log
         if decoder is not None:
             yield decoder.decode(b"", final=True)
 

@@ -1,6 +1,7 @@
 """The NVIDIA driver's messages, as the kernel logs them."""
 
 import re
+from functools import lru_cache
 
 from heeler.errors import BadInput
 from heeler.events.component import Component, pci_address
@@ -20,18 +21,30 @@ _NAMED = re.compile(rf"NVRM: GPU at PCI:({_ADDRESS}): (GPU-[0-9a-fA-F-]{{36}})")
 _PROCESS_NAME = re.compile(r"name=[^,]*")
 
 
-def messages(text: str, node: str, before: str) -> list[Message]:
-    """What one line says. `before` is the text ahead of it, since one message spans three lines."""
-    if coded := _CODED.match(text):
-        return _coded(text, coded, node)
-    if text.startswith("NVRM: ") and "fallen off the bus" in text:
-        named = _OFF_BUS.match(text)
-        addresses = [named[1]] if named else _OFF_BUS.findall(before)
-        if not addresses:
-            raise BadInput("a GPU fell off the bus, but the line that names it is missing")
-        gpu = Component(type="gpu", node=node, id=pci_address(addresses[-1]))
-        return [Message(kind="off_bus", component=gpu, text=plain(text))]
-    return []
+def coded(text: str, node: str) -> list[Message]:
+    """The Xid or SXid of a line, and any earlier Xid that it blames."""
+    opening = _CODED.match(text)
+    if opening is None:
+        return []
+    kind, part, name = ("sxid", "nvswitch", "SXid") if opening["switch"] else ("xid", "gpu", "Xid")
+    match = _CODE.match(text, opening.end())
+    if not match:
+        raise BadInput(f"an {name} line is cut short, or has no PCI address and code")
+    component, codes = _component(part, node, match["address"]), [int(match["code"])]
+    if "caused by" in text:
+        codes = [*dict.fromkeys([*codes, *map(int, _EARLIER.findall(_PROCESS_NAME.sub("", text)))])]
+    return [Message(kind=kind, code=code, component=component, text=plain(text)) for code in codes]
+
+
+def off_bus(text: str, node: str, before: str) -> Message | None:
+    """`before` is the text ahead of the line, since one such message spans three."""
+    if not text.startswith("NVRM: ") or "fallen off the bus" not in text:
+        return None
+    named = _OFF_BUS.match(text)
+    addresses = [named[1]] if named else _OFF_BUS.findall(before)
+    if not addresses:
+        raise BadInput("a GPU fell off the bus, but the line that names it is missing")
+    return Message(kind="off_bus", component=_component("gpu", node, addresses[-1]), text=plain(text))
 
 
 def gpu_named(text: str, node: str) -> Gpus | None:
@@ -44,15 +57,7 @@ def gpu_named(text: str, node: str) -> Gpus | None:
     )
 
 
-def _coded(text: str, coded: re.Match[str], node: str) -> list[Message]:
-    kind, part = ("sxid", "nvswitch") if coded["switch"] else ("xid", "gpu")
-    match = _CODE.match(text, coded.end())
-    if not match:
-        raise BadInput(
-            f"an {'SXid' if coded['switch'] else 'Xid'} line is cut short, or has no PCI address and code"
-        )
-    component = Component(type=part, node=node, id=pci_address(match["address"]))
-    codes = [int(match["code"]), *map(int, _EARLIER.findall(_PROCESS_NAME.sub("", text)))]
-    return [
-        Message(kind=kind, code=code, component=component, text=plain(text)) for code in dict.fromkeys(codes)
-    ]
+@lru_cache(maxsize=4096)
+def _component(part: str, node: str, address: str) -> Component:
+    """A sick GPU logs thousands of lines, which can share this."""
+    return Component(type=part, node=node, id=pci_address(address))

@@ -5,14 +5,16 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from heeler.errors import explain
 from heeler.events.facts import Boot, Fact
 from heeler.events.hardware import Versions
 from heeler.sources import driver_messages, host_messages, kernel_line, reported
 from heeler.sources.document import Block
 from heeler.sources.kernel_line import Line
-from heeler.sources.reading import Observation, Reading, marked_lines
+from heeler.sources.marks import Marks
+from heeler.sources.reading import BAD_RECORD, Observation, Reading
 
-_MARKS = (*driver_messages.MARKS, *host_messages.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --")
+_MARKS = Marks(*driver_messages.MARKS, *host_messages.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --")
 _BOOT = re.compile(r"Linux version \d")
 _VERSION = re.compile(
     r"Linux version (?P<kernel>\d\S*) |DMI: .*, BIOS (?P<bios>\S+) "
@@ -43,6 +45,14 @@ class _Host:
     relative: list[tuple[Observation, float]] = field(default_factory=list)
     boots: list[Observation] = field(default_factory=list)  # with a date, and not yet followed by another
 
+    def reach(self, line: Line) -> None:
+        """Move its clock to a line."""
+        self.uptime = max(self.uptime, line.uptime or 0)
+        # A clock that is set back during boot must not make the boot seem to follow, and so clear, a fault.
+        for boot in self.boots:
+            if line.time and boot.time and line.time < boot.time:
+                boot.time = line.time - timedelta(microseconds=1)
+
 
 class Log:
     def __init__(self, reading: Reading, among_other_text: bool = False) -> None:
@@ -52,11 +62,15 @@ class Log:
 
     def read(self, block: Block) -> None:
         reading, text = self._reading, block.text
-        for number, start, end in marked_lines(block, _MARKS):
+        for start, end in _MARKS.lines(block):
             if self._strict and not kernel_line.is_the_drivers(text[start:end]):
                 continue
-            with reading.record(number, text[start:end].rstrip()):
+            try:  # as `reading.record` does, but only a bad line is worth counting lines for
                 self._read_line(text, start, end)
+            except BAD_RECORD as error:
+                reading.reject(block.line_at(start), explain(error), text[start:end].rstrip())
+            else:
+                reading.records += 1
         self._tail = self._before(text, len(text))
         if not self._strict or self._hosts:
             self._pass(self._last_stamped(self._tail))
@@ -72,10 +86,8 @@ class Log:
         if _BOOT_MARKER.match(text, start):
             line = kernel_line.parse(text[end : text.find("\n", end) + 1], context)
             if line.time:
-                self._add(
-                    Boot(node=context.host(line.host)),
-                    line._replace(time=line.time - timedelta(microseconds=1)),
-                )
+                node = context.host(line.host)
+                self._add(Boot(node=node), line._replace(time=line.time - timedelta(microseconds=1)), node)
             return
         line = kernel_line.parse(text[start:end], context)
         if (
@@ -85,22 +97,29 @@ class Log:
         ):
             line = stamped._replace(message=line.message, host=line.host or stamped.host)
         node = context.host(line.host)
+        if coded := driver_messages.coded(line.message, node):
+            for message in coded:
+                self._add(message, line, node)
+        else:
+            self._read_rarer(line, node, text, start, end)
+
+    def _read_rarer(self, line: Line, node: str, text: str, start: int, end: int) -> None:
         if _BOOT.match(line.message):
             self._pass(self._last_stamped(self._before(text, start)))
-            observation = self._add(Boot(node=node, guessed=line.time is None), line)
+            observation = self._add(Boot(node=node, guessed=line.time is None), line, node)
             if line.time is None and (later := _A_SECOND_ON.search(text, end)):
                 observation.stamp += later[0]  # every boot is at 0.000000, but no two reach a second alike
         if (said := _VERSION.match(line.message)) and (
             versions := reported.versions({name: [value] for name, value in said.groupdict().items()})
         ):
-            self._add(Versions(node=node, source="kernel", versions=versions), line)
+            self._add(Versions(node=node, source="kernel", versions=versions), line, node)
         if fact := driver_messages.gpu_named(line.message, node) or host_messages.message(line.message, node):
-            self._add(fact, line)
-        for message in driver_messages.messages(line.message, node, self._before(text, start, 600)):
-            self._add(message, line)
+            self._add(fact, line, node)
+        if fallen := driver_messages.off_bus(line.message, node, self._before(text, start, 600)):
+            self._add(fallen, line, node)
 
-    def _add(self, fact: Fact, line: Line) -> Observation:
-        host = self._hosts[self._reading.context.host(line.host)]
+    def _add(self, fact: Fact, line: Line, node: str) -> Observation:
+        host = self._hosts[node]
         observation = self._reading.observe(fact, line.time)
         if line.time is None and line.uptime is not None:
             if isinstance(fact, Boot) and host.uptime > line.uptime:
@@ -109,20 +128,13 @@ class Log:
             host.relative.append((observation, host.booted + line.uptime))
         elif line.time and isinstance(fact, Boot):
             host.boots = [observation]
-        self._pass(line)
+        host.reach(line)
         return observation
 
     def _pass(self, line: Line | None) -> None:
-        """Move a host's clock to a line."""
-        if line is None:
-            return
-        host = self._hosts[self._reading.context.host(line.host)]
-        host.uptime = max(host.uptime, line.uptime or 0)
-        self._reading.saw(line.time)
-        # A clock that is set back during boot must not make the boot seem to follow, and so clear, a fault.
-        for boot in host.boots:
-            if line.time and boot.time and line.time < boot.time:
-                boot.time = line.time - timedelta(microseconds=1)
+        if line:
+            self._hosts[self._reading.context.host(line.host)].reach(line)
+            self._reading.saw(line.time)
 
     def _before(self, text: str, start: int, most: int = _LOOK_BACK) -> str:
         return text[start - most : start] if start >= most else (self._tail + text[:start])[-most:]

@@ -9,7 +9,7 @@ from heeler.sources.reading import Reading
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:
     for block in searched(blocks, reading, among_other_text=False):
-        lines = block.number + block.text.count("\n") - (block.text[-1:] in ("", "\n"))
+        lines = block.line_at(len(block.text)) - (block.text[-1:] in ("", "\n"))
         reading.records = max(lines - reading.skipped, 0)
 
 

@@ -8,10 +8,12 @@ from heeler.events.facts import Message
 from heeler.events.record import UNKNOWN, plain
 from heeler.sources import times
 from heeler.sources.document import Block
-from heeler.sources.reading import Context, Reading, marked_lines
+from heeler.sources.marks import Marks
+from heeler.sources.reading import Context, Reading
 
 _WATCHDOG = "Watchdog caught collective operation timeout"
 _WARNING = "NCCL WARN"
+_MARKS = Marks(_WATCHDOG, _WARNING)
 _SIGNS = (_WATCHDOG, _WARNING, "NCCL INFO", "NCCL version", "ProcessGroupNCCL")
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?")
@@ -26,12 +28,12 @@ def recognises(text: str) -> bool:
 
 def read(block: Block, reading: Reading) -> None:
     context = reading.context
-    for number, start, end in marked_lines(block, (_WATCHDOG, _WARNING)):
+    for start, end in _MARKS.lines(block):
         line = block.text[start:end].rstrip()
         kind, mark = ("watchdog", _WATCHDOG) if _WATCHDOG in line else ("nccl", _WARNING)
         at = line.index(mark)
         prefix = line[max(at - _PREFIX, 0) : at]
-        with reading.record(number, line):
+        with reading.record(block.line_at(start), line):
             host = _HOST.search(prefix)
             component = writer(host[1] if host else None, context)
             message = Message(kind=kind, component=component, text=plain(prefix[-120:] + line[at:]))

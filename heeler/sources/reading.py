@@ -14,6 +14,7 @@ from heeler.sources.document import Block, Limits
 
 # A log in local time that is read as UTC can seem to come from up to this far in the future.
 FURTHEST_ZONE = timedelta(hours=14)
+BAD_RECORD = (ValueError, OverflowError)
 MOST_REJECTS = 10_000  # kept for one input; the rest are only counted
 
 
@@ -65,8 +66,9 @@ class Reading:
 
     def observe(self, fact: Fact, time: datetime | None = None) -> Observation:
         self.saw(time)
-        self.observations.append(Observation(fact, self.source, time))
-        return self.observations[-1]
+        observation = Observation(fact, self.source, time)
+        self.observations.append(observation)
+        return observation
 
     def name_host(self, named: str | None) -> None:
         """The content says whose input this is."""
@@ -76,8 +78,8 @@ class Reading:
         """Note a time that had come when the input was written."""
         if time and time - self.context.now > FURTHEST_ZONE:
             self.furthest = max(time, self.furthest or time)
-        elif time:
-            self.newest = max(time, self.newest or time)
+        elif time and (self.newest is None or time > self.newest):
+            self.newest = time
 
     def reject(self, where: int | str, reason: str, content: str) -> None:
         self.skipped += 1
@@ -92,8 +94,8 @@ class Reading:
         """Read one record inside this. If it is bad it is set aside, and the reader goes on to the next."""
         try:
             yield
-        except (ValueError, OverflowError) as error:
-            self.reject(where, explain(error) if isinstance(error, ValueError) else str(error), str(content))
+        except BAD_RECORD as error:
+            self.reject(where, explain(error), str(content))
         else:
             self.records += 1
 
@@ -104,19 +106,3 @@ def lines(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
         yield from (
             (number, line) for number, line in enumerate(block.text.split("\n"), block.number) if line.strip()
         )
-
-
-def marked_lines(block: Block, marks: Iterable[str]) -> Iterator[tuple[int, int, int]]:
-    """The number, start and end of each line that holds a mark, found without visiting the other lines."""
-    text = block.text
-    spans = set()
-    for mark in marks:
-        at = text.find(mark)
-        while at >= 0:
-            end = text.find("\n", at) + 1 or len(text)
-            spans.add((text.rfind("\n", 0, at) + 1, end))
-            at = text.find(mark, end)
-    number, counted = block.number, 0
-    for start, end in sorted(spans):
-        number, counted = number + text.count("\n", counted, start), start
-        yield number, start, end
