@@ -21,11 +21,11 @@ _CHATTER = (
     "LustreError: {pid}:0:(client.c:1256:ptlrpc_import_delay_req()) @@@ IMP_CLOSED req@{n:x} x{n}/t0(0)",
     "nfs: server store{small} not responding, still trying",
     "perf: interrupt took too long ({pid} > {small}), lowering kernel.perf_event_max_sample_rate to 63000",
-    "[UFW BLOCK] IN=eth0 OUT= SRC=10.0.{small}.7 DST=10.0.3.{small} LEN=60 TTL=63 ID={pid} PROTO=TCP SPT={pid}",
+    "[UFW BLOCK] IN=eth0 OUT= SRC=10.0.{small}.7 DST=10.0.3.{small} LEN=60 TTL=63 ID={pid} PROTO=TCP",
     "Memory cgroup out of memory: Killed process {pid} (pt_data_worker) total-vm:{n}kB, anon-rss:{pid}kB",
     "EXT4-fs (nvme{small}n1): mounted filesystem with ordered data mode. Quota mode: none.",
 )
-# How often it strikes, the most lines that it logs, its code and its words. Programs' own faults are commonest.
+# How often it strikes, the most lines that it logs, its code and its words. Programs cause most.
 _XIDS = (
     (30, 400, 13, "Graphics SM Warp Exception on (GPC {small}, TPC 1, SM 0): Out Of Range Address"),
     (25, 40, 31, "Ch 000000{small:02x}, intr 00000000. MMU Fault: ENGINE GRAPHICS faulted @ 0x7f{n:x}000"),
@@ -56,7 +56,9 @@ def write(path: Path, size: int, seed: int = 0) -> int:
                     count += 1
             clock = (_START + timedelta(seconds=second)).isoformat()
             micros = range(random.randrange(1000), 10**6, 999_000 // a_second)
-            written += log.write("".join(f"{clock}.{m:06}+00:00 {text}" for m, text in zip(micros, lines, strict=False)))
+            written += log.write(
+                "".join(f"{clock}.{m:06}+00:00 {text}" for m, text in zip(micros, lines, strict=False))
+            )
             second += 1
     return count
 
@@ -75,4 +77,6 @@ def _host(random: Random) -> str:
 
 
 def _filled(words: str, random: Random) -> str:
-    return words.format(n=random.getrandbits(32), pid=random.randrange(1000, 4_000_000), small=random.randrange(18))
+    return words.format(
+        n=random.getrandbits(32), pid=random.randrange(1000, 4_000_000), small=random.randrange(18)
+    )

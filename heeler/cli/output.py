@@ -34,7 +34,8 @@ def warn_of_problems(taken: Intake) -> None:
     if len(taken.unnamed) > 1:
         hint = "If they are not, put each under nodes/NAME/."
         click.echo(
-            f"Note: {len(taken.unnamed)} inputs name no node and were taken to be one node's. {hint}", err=True
+            f"Note: {len(taken.unnamed)} inputs name no node and were taken to be one node's. {hint}",
+            err=True,
         )
     if (later := taken.stamping.later) and taken.stamping.leaves_out_later:
         click.echo(f"Left out: {later:,} of the records came after --at", err=True)

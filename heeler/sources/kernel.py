@@ -14,7 +14,9 @@ from heeler.sources.kernel_line import Line
 from heeler.sources.marks import Marks
 from heeler.sources.reading import BAD_RECORD, Observation, Reading
 
-_MARKS = Marks(*driver_messages.MARKS, *host_messages.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --")
+_MARKS = Marks(
+    *driver_messages.MARKS, *host_messages.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --"
+)
 _BOOT = re.compile(r"Linux version \d")
 _VERSION = re.compile(
     r"Linux version (?P<kernel>\d\S*) |DMI: .*, BIOS (?P<bios>\S+) "

@@ -12,7 +12,9 @@ class Marks:
 
     def __init__(self, *phrases: str) -> None:
         # Only this kind of match uses the library's vectorised search, which is 20 times as fast.
-        self._search = BytesAhoCorasick([phrase.encode("ascii") for phrase in phrases], MatchKind.LeftmostFirst)
+        self._search = BytesAhoCorasick(
+            [phrase.encode("ascii") for phrase in phrases], MatchKind.LeftmostFirst
+        )
 
     def lines(self, block: Block) -> Iterator[tuple[int, int]]:
         """The start and end of each line that holds one."""
