@@ -54,9 +54,10 @@ class Valve:
             if end > (ends[-1][1] if ends else position) and len(ends) < _MOST_SAMPLES:
                 ends.append((now, end))
         self.waited = max((now - ends[0][0] for ends in self._ends.values() if ends), default=0)
-        for kind in [kind for kind, last in self._refusing.items() if now - last > _CALM]:
-            del self._refusing[kind]
-            _log.info("no longer turning %s away; %d requests in all so far", kind, self.refused[kind])
+        for kind, last in list(self._refusing.items()):
+            if now - last > _CALM and self.waited <= self._patience[kind].total_seconds():
+                del self._refusing[kind]
+                _log.info("no longer turning %s away; requests so far: %d", kind, self.refused[kind])
 
     def admit(self, kind: Kind, held: int = 0) -> None:
         """Raises if there is no room for it. `held` is what the request itself already has in hand."""

@@ -1,0 +1,199 @@
+"""A simulated month through the embedded runtime and the views; docs/performance.md gives the method."""
+
+import asyncio
+import gc
+import sqlite3
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from datetime import timedelta
+from itertools import count
+from pathlib import Path
+from random import Random
+from statistics import fmean
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+
+from benchmarks.figures import Figure
+from heeler.console.service import Service
+from heeler.console.settings import ServiceSettings
+from heeler.console.valve import Valve
+from heeler.events.commands import Reply
+from heeler.events.effects import Effect, Treatment
+from heeler.events.facts import Scrape
+from heeler.events.incidents import Incident
+from heeler.events.signals import DeadLetter, Delivery, Entry, Signal
+from heeler.policies.policy import load_policy
+from heeler.sim.seat import facts
+from heeler.sim.seat.hands import Hands
+from heeler.sim.seat.listings import Listings
+from heeler.sim.seat.sensors import Sensors
+from heeler.sim.simulation import Simulation
+from heeler.sim.worlds import DAY, GPUS, MINUTE, WORLDS, World
+from heeler.streams.chain import Chain
+from heeler.streams.embedded import Embedded
+from heeler.streams.log import Log
+from heeler.streams.pump import Pump
+from heeler.streams.replay import replay
+from heeler.streams.retention import Retention
+from heeler.streams.stored_trail import StoredTrail
+from heeler.streams.topics import Topic
+from heeler.streams.trail import links
+from heeler.views.database import Views
+
+CLUSTER = "default"
+WORLD = replace(WORLDS["typical"], nodes=64, days=30, failures=4, bugs=4, false_alarms=4)
+RETENTION = Retention(input=timedelta(hours=1), output=timedelta(days=5))
+SEED = 1
+
+_HEARD = {Topic.INCIDENTS: TypeAdapter(Incident), Topic.OUTCOMES: TypeAdapter(Effect | Treatment | Reply)}
+
+
+class Day(NamedTuple):
+    """Sizes in bytes, at its end."""
+
+    memory: int
+    state: Counter[str]  # by agent and table
+    log: int
+    views: int
+    written: int  # audit records so far
+
+
+class Seat:
+    """The simulator's sensors and hands, with a data directory between them."""
+
+    def __init__(self, simulation: Simulation, runtime: Embedded, scrape_every: float) -> None:
+        self._controls = controls = simulation.controls
+        self._env, self._runtime = controls.env, runtime
+        self._owner = runtime.owner_at(facts.START)
+        self._ids, self._random = map(str, count(1)), Random(SEED)
+        self._read = dict.fromkeys(_HEARD, 0)
+        self._alarm, self._scrapes = None, {}
+        self._sensors = Sensors(controls, self._send)
+        self._hands = Hands(controls, self._owner, self._tell, self._sensors.look_at)
+        self._listings = Listings(controls, self._send)
+        simulation.listeners += [self._listings.hear, self._sensors.hear]
+        self._env.process(self._routine(scrape_every))
+
+    def _routine(self, every):
+        """Every node's exporter, showing what the sensors last did; and something that cannot be read."""
+        while True:
+            yield self._env.timeout(every)
+            now, signals = facts.when(self._env.now), []
+            for node in self._controls.nodes:
+                scrape = self._scrapes.get(node) or facts.scrape(node, (), self._controls.is_loaded(node))
+                heat = {
+                    "DCGM_FI_DEV_GPU_TEMP": tuple(float(self._random.randint(55, 65)) for _ in range(GPUS))
+                }
+                scrape = scrape.model_copy(update={"fields": scrape.fields | heat})
+                signals.append(self._signal(f"node/{node}", "dcgm", [(self._env.now, scrape)]))
+            letter = DeadLetter(cluster=CLUSTER, time=now, id=next(self._ids), origin="soak", reason="noise")
+            self._runtime.accept(Delivery(signals=tuple(signals), dead_letters=(letter,)), now)
+            self._work()
+
+    def _send(self, subject, source, said):
+        self._scrapes |= {fact.node: fact for _, fact in said if isinstance(fact, Scrape)}
+        signal = self._signal(subject, source, said)
+        self._runtime.accept(Delivery(signals=(signal,)), signal.received)
+        self._work()
+
+    def _signal(self, subject, source, said):
+        entries = tuple(Entry(id=next(self._ids), time=facts.when(time), fact=fact) for time, fact in said)
+        stamps = {"id": next(self._ids), "time": entries[-1].time, "received": facts.when(self._env.now)}
+        return Signal(
+            cluster=CLUSTER, subject=subject, source=source, origin="soak", entries=entries, **stamps
+        )
+
+    def _tell(self, record):
+        self._runtime.tell_owner(record)
+        self._work()
+
+    def _work(self):
+        while self._runtime.step(facts.when(self._env.now)):
+            pass
+        for topic, model in _HEARD.items():
+            while batch := self._runtime.log.read(topic, self._read[topic], 100):
+                self._read[topic] = batch[-1].offset + 1
+                for stored in batch:
+                    self._hands.see(model.validate_json(stored.value))
+        if (due := self._runtime.due) is not None and due != self._alarm:
+            self._alarm = due
+            wait = max(facts.seconds(due) - self._env.now, 0) + 0.001
+            self._env.timeout(wait).callbacks.append(lambda _: self._wake(due))
+
+    def _wake(self, due):
+        if due == self._alarm:
+            self._listings.flush()
+            self._work()
+        state = self._owner.state
+        incidents = (case.incident for case in state.cases.values() if case.incident.status == "open")
+        blamed = (one.cause.component.node for one in incidents if one.decision.remedy != "notify")
+        waiting = {node for node, chart in state.charts.items() if chart.when == "at_checkpoint"}
+        self._listings.watch({*filter(None, blamed), *state.charts}, waiting)
+
+
+def soak(folder: Path, world: World, retention: Retention, scrape_every: float) -> Iterator[Day]:
+    simulation = Simulation(world, SEED)
+    with closing(Log(folder)) as log, closing(Views(folder / "views.sqlite", log.id)) as views:
+        runtime = Embedded(log, CLUSTER, load_policy({"mode": "auto"}), facts.START, retention)
+        Seat(simulation, runtime, scrape_every)
+        simulation.begin()
+        with (
+            closing(Pump(runtime)) as pump,
+            closing(Service(pump, views, Valve(ServiceSettings()))) as service,
+        ):
+            for day in range(1, int(world.days) + 1):
+                simulation.controls.env.run(day * DAY)
+                asyncio.run(service.expire())
+                sizes = (_pages(folder / name) for name in ("log.sqlite", "views.sqlite"))
+                yield Day(_resident(), _state(folder), *sizes, log.end(Topic.AUDIT))
+
+
+def replayed(folder: Path) -> Chain:
+    """What is left of the trail, once it has been verified and replayed with no difference."""
+    with closing(StoredTrail(folder)) as stored:
+        chain = Chain(links(stored.page))
+        result = replay(chain)
+        stored.check_ends(chain)
+    assert not result.differing
+    return chain
+
+
+def _resident() -> int:
+    gc.collect()
+    line = next(line for line in Path("/proc/self/status").read_text().splitlines() if "VmRSS" in line)
+    return int(line.split()[1]) * 1024
+
+
+def _pages(file: Path) -> int:
+    """The file's size once its journal has been folded in."""
+    with closing(sqlite3.connect(file)) as db:
+        return db.execute(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        ).fetchone()[0]
+
+
+def _state(folder: Path) -> Counter[str]:
+    with closing(sqlite3.connect(folder / "log.sqlite")) as db:
+        return Counter(
+            dict(db.execute("SELECT agent || '.' || name, sum(length(value)) FROM state GROUP BY 1"))
+        )
+
+
+def measure() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+        days = list(soak(Path(folder), WORLD, RETENTION, 30 * MINUTE))
+        chain = replayed(Path(folder))
+    sizes = {
+        "resident memory": lambda day: day.memory,
+        "the owner's and detect's state": lambda day: day.state.total(),
+        "log.sqlite": lambda day: day.log,
+        "views.sqlite": lambda day: day.views,
+    }
+    for name, size in sizes.items():
+        middle, last = (fmean(map(size, days[first : first + 10])) / 2**20 for first in (10, 20))
+        yield Figure(f"{name}, days 21 to 30", last, "MiB", "days 11 to 20", middle, at_most=1.25 * middle)
+    yield Figure("audit records kept, verified and replayed", chain.count, "", "written", days[-1].written)

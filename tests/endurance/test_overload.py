@@ -1,0 +1,138 @@
+import asyncio
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from heeler.cli.outlets import HttpOutlet
+from heeler.cli.reach import Reach
+from heeler.cli.settings import Site
+from heeler.console.settings import ServiceSettings
+from heeler.console.valve import Valve
+from heeler.errors import Busy
+from heeler.events.signals import TELEMETRY_HEADER
+from heeler.reporter import Reporter
+from heeler.sim import render
+from heeler.sources.collectors.courier import Courier
+from heeler.sources.collectors.spool import Spool
+from heeler.streams.runtime import Offsets, Unavailable
+from heeler.streams.topics import Topic
+from tests.collect.rig import serving
+from tests.needs import until
+from tests.scene import Scene
+from tests.service.process import Service, fresh_xid
+
+STORED = (202, {"stored": 1})
+
+
+def page():
+    return render.dcgm_page(datetime.now(UTC), "n1", {"GPU_TEMP": [60] * render.GPUS})
+
+
+def admitted(valve):
+    kinds = []
+    for kind, refusal in (("telemetry", Busy), ("events", Unavailable)):
+        try:
+            valve.admit(kind)
+            kinds.append(kind)
+        except refusal:
+            continue
+    return kinds
+
+
+def test_a_backlog_turns_telemetry_away_first_and_fault_events_last(caplog):
+    caplog.set_level("INFO")
+    now = 0
+    valve = Valve(ServiceSettings(), lambda: now)
+
+    def at(seconds, position, end):
+        nonlocal now
+        now = seconds
+        valve.look(Offsets({}, {Topic.SIGNALS: position}, {Topic.SIGNALS: end - position}))
+        return admitted(valve)
+
+    both = ["telemetry", "events"]
+    assert all(at(second, 1000 * second, 1000 * second + 5000) == both for second in range(60))  # it keeps up
+    assert [at(70, 60_000, 70_000), at(400, 60_000, 70_000)] == [["events"], []]
+    assert at(401, 70_000, 70_000) == at(440, 70_000, 70_000) == both
+    assert valve.refused == {"telemetry": 2, "events": 1}
+    assert [record.levelname for record in caplog.records] == ["WARNING", "WARNING", "INFO", "INFO"]
+
+
+def test_input_that_is_not_yet_stored_is_bounded():
+    valve = Valve(ServiceSettings())
+    with valve.holding(40 * 2**20) as held:
+        valve.admit("telemetry", held)
+        assert admitted(valve) == ["events"]
+        with valve.holding(100 * 2**20):
+            assert admitted(valve) == []
+    assert admitted(valve) == ["telemetry", "events"]
+
+
+def test_a_collector_holds_its_telemetry_as_asked_and_sends_events_meanwhile():
+    heard = []
+
+    def answer(request):
+        heard.append("telemetry" if TELEMETRY_HEADER in request.headers else "events")
+        return (429, {"error": "busy"}, {"Retry-After": "1"}) if len(heard) == 1 else STORED
+
+    async def collect(url, spool):
+        outlet = HttpOutlet(Reach(url, Site()))
+        courier = Courier(spool, outlet, 2**22)
+        for scene, events in ((Scene().scrape("n1", GPU_TEMP=60), False), (Scene().xid("n1", 79), True)):
+            spool.add("target", [scene.delivery(1, False).model_dump_json().encode()], None, events)
+            with pytest.raises(Busy):
+                await courier.drain()
+        assert heard == ["telemetry", "events"]
+        await asyncio.sleep(courier.rest + 0.01)
+        await courier.drain()
+        await outlet.close()
+
+    with serving(answer) as url, closing(Spool(Path("spool"), 2**20)) as spool:
+        asyncio.run(collect(url, spool))
+        assert (heard, spool.due(2**20)) == (["telemetry", "events", "telemetry"], [])
+
+
+@pytest.mark.parametrize("sender", ["send", "reporter"])
+def test_a_sender_comes_back_when_it_is_told_to(heeler, sender):
+    times = []
+
+    def answer(_):
+        times.append(time.monotonic())
+        return (503, {"error": "overloaded"}, {"Retry-After": "1"}) if len(times) == 1 else STORED
+
+    with serving(answer) as url:
+        if sender == "send":
+            result = heeler("send", "-", "--url", url, input=fresh_xid("n1"))
+            assert (result.returncode, "overloaded" in result.stderr) == (0, True)
+        else:
+            reporter = Reporter(url, "7")
+            reporter.checkpoint()
+            reporter.close(60)
+            assert reporter.dropped == 0
+    first, second = times
+    assert second - first >= 1
+
+
+@pytest.mark.kafka
+@pytest.mark.usefixtures("prefix")
+def test_on_kafka_a_backlog_sheds_telemetry_then_events_and_never_a_pause():
+    with Path("heeler.toml").open("a") as file:
+        file.write('[service]\nshed_after = "1s"\nrefuse_after = "6s"\n')
+    with Service("--role", "decide") as service:
+
+        def status(text):
+            return service.http.post("/v1/ingest", content=text).status_code
+
+        until(lambda: status(page()) == 429)
+        assert status(fresh_xid("n1")) == 202
+        until(lambda: status(fresh_xid("n1")) == 503)
+        assert service.http.post("/v1/pause").status_code == 202
+        assert service.http.get("/readyz").status_code == 200
+        assert service.metric("heeler_refused_total") >= 2
+        assert service.metric("heeler_lag_seconds") > 6
+        assert "turning telemetry away" in service.log
+        with Service("--role", "detect"):
+            until(lambda: status(page()) == 202 and service.incidents())
