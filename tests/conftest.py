@@ -12,7 +12,7 @@ import pytest
 from tests import parallel
 from tests.collect.rig import certificate
 from tests.needs import need
-from tests.rigs import kubernetes, slurm, sushy
+from tests.rigs import kubernetes, plugins, slurm, sushy
 from tools import kafka
 
 QUICK = '[correlation]\nsettle = "1s"\n[limits]\nrequest_bytes = 1000000\n'
@@ -131,13 +131,16 @@ def kubernetes_cluster(kubernetes_daemons):
 def install(tmp_path, monkeypatch):
     """Put a module where this process and its children find it, as a package with that entry point."""
 
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+
     def write(entry_point, source):
-        module = entry_point.split()[-1].partition(":")[0]
-        Path(f"{module}.py").write_text(source)
-        (info := Path(f"{module}-1.dist-info")).mkdir()
-        (info / "METADATA").write_text(f"Name: {module}\nVersion: 1\n")
-        (info / "entry_points.txt").write_text(f"[heeler.connectors]\n{entry_point}\n")
+        plugins.install(entry_point, source)
         monkeypatch.syspath_prepend(tmp_path)
-        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
 
     return write
+
+
+@pytest.fixture
+def stand_in(install):
+    """For the table [act.connectors.stand]."""
+    install(*plugins.STAND_IN)

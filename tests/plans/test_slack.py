@@ -2,46 +2,24 @@
 
 import json
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 
 from heeler.sim import render
 from tests.needs import until
 from tests.plans.site import acting
+from tests.rigs.plugins import effects
 from tests.slack.workspace import ADA, EVE, SECRETS, controls, form, press, signed, words, workspace
 
-pytestmark = pytest.mark.slack
+pytestmark = [pytest.mark.slack, pytest.mark.usefixtures("stand_in")]
 
-NOTING = """
-from heeler.connectors.connector import Report
-
-class Noting:
-    kinds = frozenset({"contain", "free_spare", "move_job", "diagnose", "validate", "keep_spare", "mark", "release"})
-
-    def __init__(self, options):
-        pass
-
-    async def perform(self, task, may_act):
-        if not await may_act():
-            return Report("blocked")
-        with open("steps", "a") as file:
-            print(task.kind, file=file)
-        return Report("done")
-
-    async def close(self):
-        pass
+SETTINGS = """[act.connectors.stand]
+kinds = ["contain", "free_spare", "move_job", "diagnose", "validate", "keep_spare", "mark", "release"]
 """
-SETTINGS = "[act.connectors.noting]\n"
-
-
-@pytest.fixture(autouse=True)
-def _installed(install):
-    install("noting = site_noting:Noting", NOTING)
 
 
 def steps():
-    return Path("steps").read_text().split() if Path("steps").exists() else []
+    return [effect.split()[0] for effect in effects()]
 
 
 def tell(site, text):

@@ -9,33 +9,16 @@ import pytest
 
 from heeler.sim import render
 from tests.needs import until
+from tests.rigs.plugins import effects
 from tests.scene import nodes
 from tests.service.process import Service, fresh_xid
 from tests.sources.test_health import benchmark
 
-# A connector that stands in for a scheduler, and writes down what it is asked.
-CONNECTOR = """
-from pathlib import Path
-from heeler.connectors.connector import Report
-
-class Stand:
-    kinds = frozenset({"contain", "release", "mark", "unmark", "reboot", "ticket"})
-    def __init__(self, options): ...
-    async def check(self): return ""
-    async def close(self): ...
-    async def perform(self, task, may_act):
-        if not await may_act():
-            return Report("blocked")
-        with Path("effects").open("a") as effects:
-            effects.write(f"{task.kind} {task.node}\\n")
-        return Report("done")
-"""
 LADDER = "import pathlib, sys, time; time.sleep(0.1); print(pathlib.Path(sys.argv[1]).read_text())"
 
 
 @pytest.fixture
-def site(runtime, install):
-    install("stand = stand:Stand", CONNECTOR)
+def site(runtime, stand_in):
     for node in nodes(1, 20):
         Path(node).write_text(benchmark(node, 300 if node == "n06" else 480))
     usual = Path("heeler.toml").read_text()
@@ -49,15 +32,12 @@ retry_after = "1s"
 [act]
 boot_wait = "1s"
 [act.connectors.stand]
+kinds = ["contain", "release", "mark", "unmark", "reboot", "ticket"]
 [act.commands]
 ladder = [{{ name = "all-reduce", run = {json.dumps([sys.executable, "-c", LADDER, "{node}"])} }}]
 """)
 
     return configure
-
-
-def effects():
-    return Path("effects").read_text().splitlines() if Path("effects").exists() else []
 
 
 def fleet(service):
