@@ -5,7 +5,7 @@ READY := .venv/.ready
 # The tests start Heeler hundreds of times, and it would be compiled afresh for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test lint format kafka chaos bench schemas clean
+.PHONY: demo install test lint format kafka chaos bench schemas release clean
 
 demo: $(READY)
 	@$(BIN)/heeler demo
@@ -39,6 +39,9 @@ bench: $(READY)
 
 schemas: $(READY)
 	$(BIN)/python -m tools.schemas
+
+release: $(READY)
+	$(BIN)/python -m tests.compat.keep
 
 clean:
 	rm -rf .venv .tools

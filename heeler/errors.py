@@ -42,6 +42,12 @@ def _problem(detail: "ErrorDetails") -> str:
         message = "no such key"
     elif detail["type"] == "missing":
         message = "missing"
+    elif detail["type"] == "literal_error" and detail["loc"][-1:] == ("version",) and _is_later(detail):
+        message = f"{detail['input']} is from a later Heeler, and this one reads {detail['ctx']['expected']}"
     elif detail["type"] != "value_error" and key and isinstance(detail["input"], str | int | float):
         message = f"{message}, not {detail['input']!r:.60}"
     return f"{key}: {message}" if key else message
+
+
+def _is_later(version: "ErrorDetails") -> bool:
+    return isinstance(version["input"], int) and version["input"] > 1

@@ -19,6 +19,7 @@ from heeler.agents.execute.ward import attempt, is_capped, is_treated
 from heeler.agents.forgetting import forget
 from heeler.agents.learning import learn_from_remedies
 from heeler.agents.state import ONLY, Evidence, Known, Progress, State
+from heeler.errors import HeelerError, explain
 from heeler.events.audit import AuditRecord
 from heeler.events.commands import Memo, Reply
 from heeler.events.effects import Claim, Effect, Outcome, Treatment
@@ -60,7 +61,7 @@ class Owner:
     @property
     def policy(self) -> Policy:
         if self._policy is None:
-            self._policy = load_policy(self.configuration.policy if self.configuration else None)
+            self._policy = _policy_of(self.configuration) if self.configuration else load_policy()
         return self._policy
 
     @property
@@ -280,6 +281,14 @@ class Owner:
 
     def _advance(self, **changes: object) -> None:
         self.state.progress[ONLY] = self._progress.model_copy(update=changes)
+
+
+def _policy_of(record: Configuration) -> Policy:
+    try:
+        return load_policy(record.policy)
+    except ValueError as error:
+        wrote = f"the policy in force was stored by Heeler {record.release}"
+        raise HeelerError(f"{wrote}, and {__version__} cannot read it: {explain(error)}") from None
 
 
 def _modes(policy: Policy) -> object:

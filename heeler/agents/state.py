@@ -16,6 +16,7 @@ from heeler.agents.dealings import (
     Strike,
     Tally,
 )
+from heeler.errors import HeelerError, explain
 from heeler.events.commands import Memo, Pause, Reply
 from heeler.events.inbox import Configuration, Dated, Finding, Recovery
 from heeler.events.incidents import Action, Incident
@@ -150,8 +151,13 @@ class State:
         self.memos = Table(Memo)
         self._tables: dict[str, Table[Any]] = dict(vars(self))
         for table, key, value in rows:
-            if value is not None:
-                self._tables[table].load(key, value)
+            if table not in self._tables:
+                raise HeelerError(f"the owner's state is from a later Heeler: it has the table {table!r}")
+            try:
+                if value is not None:
+                    self._tables[table].load(key, value)
+            except ValueError as error:
+                raise HeelerError(f"the owner's table {table!r} cannot be read: {explain(error)}") from None
 
     @property
     def pause(self) -> Pause | None:

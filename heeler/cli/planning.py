@@ -62,11 +62,13 @@ _GPUS = click.IntRange(1, 1_000_000)
     help="How far that rate strays over time, as a share of it.",
 )
 @click.option(
-    "--outage", default="133h", show_default=True, metavar="TIME", help="A failed node's mean time out."
+    "--outage", default="133h", show_default=True, metavar="DURATION", help="A failed node's mean time out."
 )
-@click.option("--wait", metavar="TIME", help="For a node, with no spare. [default: jobs.replacement_wait]")
-@click.option("--restart", metavar="TIME", help="The job's restart. [default: jobs.restart]")
-@click.option("--write", metavar="TIME", help="A checkpoint's writing. [default: jobs.checkpoint_takes]")
+@click.option(
+    "--wait", metavar="DURATION", help="For a node, with no spare. [default: jobs.replacement_wait]"
+)
+@click.option("--restart", metavar="DURATION", help="The job's restart. [default: jobs.restart]")
+@click.option("--write", metavar="DURATION", help="A checkpoint's writing. [default: jobs.checkpoint_takes]")
 @click.option("--price", type=click.FloatRange(0.001, 1e4), metavar="USD", help="[default: prices.gpu_hour]")
 @as_json
 @config

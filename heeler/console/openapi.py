@@ -9,7 +9,7 @@ from pydantic.json_schema import models_json_schema
 
 from heeler import __version__
 from heeler.console.bodies import Problem
-from heeler.console.operations import OPERATIONS, Operation
+from heeler.console.operations import OPERATIONS, PROVISIONAL, Operation
 
 _REFERENCE = "#/components/schemas/{model}"
 _Json = dict[str, Any]
@@ -51,6 +51,11 @@ def _described(one: Operation, schemas: _Schemas) -> _Json:
             "default": {"description": "Why it was refused.", **_content(schemas[Problem])},
         },
     }
+    if one.route in PROVISIONAL:
+        described |= {
+            "description": "It serves the console, and may change.",
+            "x-provisional": True,
+        }
     if isinstance(one.body, str):
         described["requestBody"] = {"required": True, **_content({"type": "string"}, one.body)}
     elif one.body:

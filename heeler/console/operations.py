@@ -85,6 +85,16 @@ OPERATIONS = (
 )
 # fmt: on
 
+# These are shaped for the console's pages, and may change with them.
+PROVISIONAL = (
+    "GET /v1/summaries",
+    "GET /v1/incidents/{id}/timeline",
+    "GET /v1/incidents/{id}/radius",
+    "GET /v1/fleet",
+    "GET /v1/racks",
+    "GET /v1/nodes/{node}",
+)
+
 _BY_ROUTE = {one.route: one for one in OPERATIONS}
 
 

@@ -13,11 +13,14 @@ UNDER_WAY, ASKING = "n05", "n07"
 SETTINGS = """mode = "approve"
 [correlation]
 settle = "1s"
+[service]
+output_retention = "3650d"
 [execution]
 soak = "0s"
 [act.connectors.stand]
 kinds = ["contain", "ticket", "validate", "mark", "unmark", "release"]
 """
+LOG = '[[collect.logs]]\npath = "kern.log"\n'
 
 
 def on_kafka(broker, prefix):
