@@ -33,8 +33,6 @@ chaos: $(READY)
 	$(BIN)/python -m tests.kafka.chaos --incidents 2000 --kills 50
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks.topology
-	$(BIN)/python -m benchmarks.console
 	$(BIN)/python -m benchmarks
 
 schemas: $(READY)

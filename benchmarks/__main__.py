@@ -16,6 +16,11 @@ from benchmarks.figures import Figure
 BENCHMARKS = [
     "triage",
     "starting",
+    "latency",
+    "scaling",
+    "soak",
+    "topology",
+    "console",
     "simulator",
 ]
 

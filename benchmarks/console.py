@@ -3,12 +3,14 @@
 import argparse
 import statistics
 import tempfile
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
 from time import process_time
 
+from benchmarks.figures import Figure
 from heeler.agents.owner import Owner
 from heeler.agents.state import State
 from heeler.console.fleet.survey import survey
@@ -57,7 +59,7 @@ def fleet(nodes: list[str], start: datetime) -> list[Emission]:
     return [*(Emission(start, text) for text in texts), *faults]
 
 
-def build(folder: Path, nodes: list[str], incidents: int) -> None:
+def build(folder: Path, nodes: list[str], incidents: int) -> Iterator[Figure]:
     """The open incidents come through the pipeline. The past ones are copies of one, each on its own node."""
     now = datetime.now(UTC)
     start = now - timedelta(minutes=28)
@@ -78,11 +80,11 @@ def build(folder: Path, nodes: list[str], incidents: int) -> None:
             while batch := log.read(Topic.INCIDENTS, position, 500):
                 position = batch[-1].offset + 1
                 views.fold(Topic.INCIDENTS, [(one.offset, one.value) for one in batch], position)
-        size = (folder / "views.sqlite").stat().st_size / 2**20
-        print(f"views built in {process_time() - began:.0f} s of CPU; {size:.0f} MiB")
+        yield Figure(f"build the views of {incidents:,} incidents", process_time() - began, "s of CPU")
+        yield Figure("views.sqlite", (folder / "views.sqlite").stat().st_size / 2**20, "MiB")
 
 
-def time_a_survey(folder: Path) -> None:
+def time_a_survey(folder: Path) -> Figure:
     """Requests mostly find one ready. This is what taking it costs the owner."""
     with closing(Log(folder)) as log:
         owner = Owner("default", State(log.rows("owner", "default")))
@@ -91,14 +93,14 @@ def time_a_survey(folder: Path) -> None:
         began = process_time()
         survey(owner, datetime.now(UTC))
         times.append((process_time() - began) * 1000)
-    show("a survey, in CPU time", times)
+    return _figure("a survey, in CPU time", times)
 
 
-def show(what: str, milliseconds: list[float]) -> None:
-    print(f"{what:58} median {statistics.median(milliseconds):6.0f} ms, slowest {max(milliseconds):6.0f} ms")
+def _figure(what: str, milliseconds: list[float]) -> Figure:
+    return Figure(f"{what}, median", statistics.median(milliseconds), "ms", "slowest", max(milliseconds))
 
 
-def measure(service: Service, node: str) -> None:
+def time_requests(service: Service, node: str, middle: int) -> Iterator[Figure]:
     until(lambda: service.http.get("/v1/fleet").json()["asking"] == FAULTS)
     asking = service.http.get("/v1/summaries?asking=true").json()["summaries"]
     widest = max(asking, key=lambda one: one["gpus"])["id"]
@@ -106,7 +108,7 @@ def measure(service: Service, node: str) -> None:
         "/v1/fleet",
         "/v1/racks?limit=1000&nodes=false",
         "/v1/summaries?order=newest&limit=50",
-        "/v1/summaries?order=newest&limit=50&from=50000",
+        f"/v1/summaries?order=newest&limit=50&from={middle}",
         "/v1/summaries?order=newest&limit=50&status=open",
         "/v1/summaries?order=newest&limit=50&q=no-such-word",
         f"/v1/summaries?order=newest&node={node}",
@@ -115,7 +117,7 @@ def measure(service: Service, node: str) -> None:
         "/metrics",
     ):
         answers = [service.http.get(path).raise_for_status() for _ in range(REPEATS)]
-        show(path, [answer.elapsed.total_seconds() * 1000 for answer in answers])
+        yield _figure(path, [answer.elapsed.total_seconds() * 1000 for answer in answers])
     pages = {
         "#/": ".tiles, .racks",
         "#/incidents": "tbody",
@@ -135,7 +137,19 @@ def measure(service: Service, node: str) -> None:
                 browser.run("location.hash = '#/nowhere'")
                 browser.sees("no such page")
                 times.append(browser.driver.execute_async_script(SHOWN, address, sign))
-            show(f"page {address}", times)
+            yield _figure(f"page {address}", times)
+
+
+def measure(nodes: int = 2048, incidents: int = 10_000, keep: Path | None = None) -> Iterator[Figure]:
+    names = [f"gpu{number:05}" for number in range(1, nodes + 1)]
+    with tempfile.TemporaryDirectory() as scratch:
+        data = keep or Path(scratch)
+        yield Figure("the fleet", nodes, "nodes")
+        if not (data / "log.sqlite").exists():
+            yield from build(data, names, incidents)
+        yield time_a_survey(data)
+        with Service("--data-dir", data, "--mode", "approve") as running:
+            yield from time_requests(running, names[7], incidents // 2)
 
 
 if __name__ == "__main__":
@@ -144,11 +158,4 @@ if __name__ == "__main__":
     parser.add_argument("--incidents", type=int, default=100_000)
     parser.add_argument("--data-dir", type=Path, help="keep the fleet here, and use it again if it is there")
     arguments = parser.parse_args()
-    names = [f"gpu{number:05}" for number in range(1, arguments.nodes + 1)]
-    with tempfile.TemporaryDirectory() as scratch:
-        data = arguments.data_dir or Path(scratch)
-        if not (data / "log.sqlite").exists():
-            build(data, names, arguments.incidents)
-        time_a_survey(data)
-        with Service("--data-dir", data, "--mode", "approve") as running:
-            measure(running, names[7])
+    print(*measure(arguments.nodes, arguments.incidents, arguments.data_dir), sep="\n")

@@ -5,14 +5,14 @@ import gc
 import json
 import multiprocessing
 import statistics
-import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
 from random import Random
 from time import perf_counter
 
+from benchmarks.figures import Figure
 from heeler.agents.detect import detect
 from heeler.agents.memory import Memory
 from heeler.agents.owner import Owner
@@ -69,7 +69,7 @@ def resident_mib() -> float:
     return int(line.split()[1]) / 1024
 
 
-def load_graph(file: Path) -> dict[str, float]:
+def load_graph(file: Path) -> list[Figure]:
     facts = [
         Known.model_validate_json(row).dated
         for table, _, row in map(json.loads, file.open())
@@ -79,10 +79,10 @@ def load_graph(file: Path) -> dict[str, float]:
     for fact in facts:
         fleet.learn(fact)
     graph = fleet.fabric.graph
-    figures = {"graph_s": perf_counter() - start, "graph_mib": resident_mib() - before}
+    figures = _cost("build the graph", start, before)
     random, nodes, leaves = Random(1), fleet.fabric.named("node"), sorted(fleet.fabric.cabling.rails)
     parts: dict[str, Callable[[], Component]] = {
-        "gpu": lambda: Component(type="gpu", node=random.choice(nodes), id=address(random.randrange(8))),
+        "GPU": lambda: Component(type="gpu", node=random.choice(nodes), id=address(random.randrange(8))),
         "leaf": lambda: switch_component(random.choice(leaves)),
     }
     for name, pick in parts.items():
@@ -93,17 +93,24 @@ def load_graph(file: Path) -> dict[str, float]:
             times.append((perf_counter() - start) * 1000)
             assert blast.jobs
             assert blast.gpus >= 512
-        figures[f"blast_{name}_median_ms"] = statistics.median(times)
-        figures[f"blast_{name}_p99_ms"] = statistics.quantiles(times, n=100)[-1]
-    return {"switches": len(fleet.fabric.cabling.levels), "edges": graph.number_of_edges(), **figures}
+        p99, median = statistics.quantiles(times, n=100)[-1], statistics.median(times)
+        figures.append(Figure(f"the blast radius of a {name}, p99", p99, "ms", "median", median))
+    return [Figure("the graph", graph.number_of_edges(), "edges"), *figures]
 
 
-def load_owner(file: Path) -> dict[str, float]:
+def load_owner(file: Path) -> list[Figure]:
     rows = [Row(*json.loads(line)) for line in file.open()]
     before, start = resident_mib(), perf_counter()
     owner = Owner("default", State(rows))
     assert owner.fleet.fabric.graph
-    return {"restore_s": perf_counter() - start, "restore_mib": resident_mib() - before}
+    return _cost("restore the owner", start, before)
+
+
+def _cost(work: str, start: float, before: float) -> list[Figure]:
+    return [
+        Figure(work, perf_counter() - start, "s"),
+        Figure(f"{work}, memory", resident_mib() - before, "MiB"),
+    ]
 
 
 def storm(file: Path, count: int) -> float:
@@ -127,28 +134,27 @@ def storm(file: Path, count: int) -> float:
     return seconds
 
 
-def main() -> None:
+def measure(nodes: int = 2048, keep: Path | None = None) -> Iterator[Figure]:
+    # Each measurement has a process of its own, so that none inherits another's memory.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        multiprocessing.get_context("spawn").Pool(1, None, (), 1) as pool,
+    ):
+        file = keep or Path(folder, "state.jsonl")
+        if not file.exists():
+            pool.apply(store, (nodes, file))
+        yield Figure("the fleet", nodes * 8, "GPUs")
+        yield from pool.apply(load_graph, (file,))
+        yield from pool.apply(load_owner, (file,))
+        for count in (nodes // 4, nodes // 2, nodes):
+            yield Figure(f"{count:,} nodes complain of one GPU", pool.apply(storm, (file, count)), "s")
+
+
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=16_384, help="a multiple of 128")
     parser.add_argument(
         "--keep", type=Path, help="a file for the fleet's stored state, used again if it exists"
     )
     arguments = parser.parse_args()
-    nodes = arguments.nodes
-    # Each measurement has a process of its own, so that none inherits another's memory.
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        multiprocessing.get_context("spawn").Pool(1, None, (), 1) as pool,
-    ):
-        file = arguments.keep or Path(folder, "state.jsonl")
-        if not file.exists():
-            print(f"Writing and reading the files of {nodes * 8:,} GPUs...", file=sys.stderr)
-            pool.apply(store, (nodes, file))
-        figures = {"gpus": nodes * 8, **pool.apply(load_graph, (file,)), **pool.apply(load_owner, (file,))}
-        for count in (nodes // 4, nodes // 2, nodes):
-            figures[f"storm_{count}_s"] = pool.apply(storm, (file, count))
-    print(json.dumps({name: round(value, 3) for name, value in figures.items()}, indent=2))
-
-
-if __name__ == "__main__":
-    main()
+    print(*measure(arguments.nodes, arguments.keep), sep="\n")

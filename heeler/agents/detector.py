@@ -55,11 +55,18 @@ class Detector:
         if known is None or label.changes >= known.changes:
             self._subjects[subject] = _Subject(_packed(stored), label.changes, label.kept_until or _NEVER)
 
+    def is_routine(self, signal: Signal, policy: Policy) -> bool:
+        """True only if taking it now would come to nothing."""
+        known = self._subjects.get(signal.subject)
+        return bool(
+            known and known.calm and signal.received < known.renew_at and known.calm.covers(signal, policy)
+        )
+
     def take(self, signal: Signal, policy: Policy, now: datetime) -> tuple[list[InboxRecord], Changes]:
         """If it raises, nothing has changed. `now` keeps a wrongly dated signal from sweeping all away."""
-        known = self._subjects.get(signal.subject)
-        if known and known.calm and signal.received < known.renew_at and known.calm.covers(signal, policy):
+        if self.is_routine(signal, policy):
             return [], {}
+        known = self._subjects.get(signal.subject)
         before = _recollection(known, signal.received)
         after, records = detect(before, signal, policy)
         changes: Changes = {}

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from heeler.cli import logs
+from heeler.cli import heap, logs
 from heeler.cli.notifiers import notifiers
 from heeler.cli.reloading import Reloader
 from heeler.cli.settings import Settings
@@ -109,4 +109,8 @@ def _serve(
     door = Door(site.service, Tokens([*site.tokens, *site.tenants]))
     operating = Operating(FrontDesk(runtime))
     routes = [*operating.routes(), *Hindsight(service, operating).routes()]
-    asyncio.run(serve(service, address, door, _context(loaded), announce, routes, lambda: beside(runtime)))
+
+    def chores() -> list[Awaitable[None]]:
+        return [*beside(runtime), heap.tend()]
+
+    asyncio.run(serve(service, address, door, _context(loaded), announce, routes, chores))

@@ -40,7 +40,12 @@ class Service:
 
     def work(self) -> list[Awaitable[None]]:
         """What runs for as long as it serves."""
-        return [self.runtime.run(), self._follow(), self.valve.watch(self.runtime)]
+        return [
+            self.runtime.run(),
+            self._follow(),
+            self.valve.watch(self.runtime),
+            self.surveyor.keep_graph_built(),
+        ]
 
     async def expire(self) -> None:
         """Drop from the views what their topics have lost."""

@@ -1,6 +1,7 @@
 """The embedded runtime. A record's offset, the state that it changed and its outputs commit together."""
 
 import logging
+from collections.abc import Sequence
 from datetime import datetime
 
 from heeler.agents.detector import Detector
@@ -9,7 +10,7 @@ from heeler.agents.state import Row, State
 from heeler.errors import HeelerError
 from heeler.events.audit import AuditRecord
 from heeler.events.inbox import InboxRecord, Tick
-from heeler.events.signals import DeadLetter, Delivery, Receipt
+from heeler.events.signals import DeadLetter, Delivery, Receipt, Signal
 from heeler.policies.policy import Policy
 from heeler.streams import decoding
 from heeler.streams.log import Log
@@ -20,7 +21,7 @@ from heeler.streams.topics import Topic, route, signal_key
 _log = logging.getLogger(__name__)
 
 _DETECT, OWNER, _MEMORY = "detect", "owner", "memory"
-_SIGNALS_A_STEP = 64
+_SIGNALS_A_STEP = 32
 _INBOX_A_COMMIT = 500
 
 
@@ -53,15 +54,21 @@ class Embedded:
         return self.log.position(Topic.SIGNALS) < self.log.end(Topic.SIGNALS)
 
     def accept(self, delivery: Delivery, now: datetime) -> Receipt:
-        """Store a delivery durably, as received `now`."""
-        stored, delivery = 0, delivery.received(self.cluster, now)
+        """Store a delivery durably, as received `now`. Telemetry that changes nothing is only counted."""
+        delivery = delivery.received(self.cluster, now)
+        routine, news = self._sift(delivery.signals)
+        stored = len(routine)
         with self.log.transaction():
-            for signal in delivery.signals:
+            if routine:
+                self.log.advance(Topic.SIGNALS, self.log.position(Topic.SIGNALS) + len(routine))
+            for signal in news:
                 key = signal_key(signal)
                 once = None if signal.is_telemetry else f"{key}/{signal.id}"
                 stored += self.log.append(Topic.SIGNALS, key, signal, once)
             for letter in delivery.dead_letters:
                 self._bury(letter)
+        for signal in routine:
+            self.meters.took("detect", signal)
         return Receipt(
             stored=stored, repeated=len(delivery.signals) - stored, dead_letters=len(delivery.dead_letters)
         )
@@ -83,16 +90,40 @@ class Embedded:
 
     def step(self, now: datetime) -> bool:
         """Do a bounded amount of work. False if there was none."""
-        worked = self._expiry is not None and self._expiry.step(now)
-        worked |= self._run_detect(now)
+        worked = self._run_detect(now)
         self._run_owner(now)
+        return self._tick(now) or (self._expiry is not None and self._expiry.step(now)) or worked
+
+    def _sift(self, signals: Sequence[Signal]) -> tuple[list[Signal], list[Signal]]:
+        """Those that are routine, and the rest. None is routine while one of its subject's may be waiting."""
+        routine: list[Signal] = []
+        news: list[Signal] = []
+        if self.behind:
+            return routine, list(signals)
+        waiting: set[str] = set()
+        for signal in signals:
+            if signal.subject not in waiting and self._is_routine(signal):
+                routine.append(signal)
+            else:
+                news.append(signal)
+                waiting.add(signal.subject)
+        return routine, news
+
+    def _is_routine(self, signal: Signal) -> bool:
+        try:
+            return signal.is_telemetry and self._detector.is_routine(signal, self.policy)
+        except Exception:  # it trips the same bug once it is stored, and then becomes a dead letter
+            return False
+
+    def _tick(self, now: datetime) -> bool:
+        if (due := self.due) is None or due > now:
+            return False
         # A tick must not overtake signals that came before it, or a backlog would cut their settling short.
         now = min(now, self._oldest_waiting() or now)
-        if self.due is not None and self.due <= now:
+        if due <= now:
             self.tell_owner(Tick(cluster=self.cluster, time=now))
             self._run_owner(now)
-            return True
-        return worked
+        return due <= now
 
     def _run_detect(self, now: datetime) -> bool:
         batch = self.log.read(Topic.SIGNALS, self.log.position(Topic.SIGNALS), _SIGNALS_A_STEP)

@@ -172,3 +172,20 @@ def test_a_view_starts_afresh_unless_it_is_sound_and_of_this_log(tmp_path, log_i
         (tmp_path / "view").write_bytes(b"not a database" * 100)
     with closing(Views(tmp_path / "view", log_id, end)) as view:
         assert (view.position(INCIDENTS), len(view.page(INCIDENTS, 0, 10))) == (position, position)
+
+
+def test_a_scrape_that_changes_nothing_is_only_counted_but_never_passes_one_that_waits(log):
+    runtime = Embedded(log, "default", POLICY, T0)
+
+    def scrape(seconds, pending=0):
+        scene = Scene().scrape("n1", when=seconds, ROW_REMAP_PENDING=pending)
+        assert runtime.accept(scene.delivery(seconds, False), at(seconds)).stored == 1
+
+    for seconds in (10, 20):
+        scrape(seconds)
+        runtime.step(at(seconds))
+    scrape(30)
+    assert (runtime.behind, log.end(Topic.SIGNALS)) == (False, 3)
+    scrape(40, pending=1)
+    scrape(50)
+    assert [stored.offset for stored in log.read(Topic.SIGNALS, 0, 10)] == [3, 4]

@@ -2,14 +2,16 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from heeler.agents.owner import Owner
 from heeler.console.fleet.survey import Survey, survey
-from heeler.streams.runtime import Runtime
+from heeler.streams.runtime import Runtime, Unavailable
 
 _LEAST_AGE = 1.0  # seconds
 _SHARE = 0.02  # of the owner's time that surveys may take
+_BUILDING_SHARE = 0.1
 
 
 class Surveyor:
@@ -25,8 +27,22 @@ class Surveyor:
                 self._latest = await self._runtime.consult(self._take)
             return self._latest
 
+    async def keep_graph_built(self) -> None:
+        """After a change the fleet's graph is built when it is next wanted, which must not be by a fault."""
+        while True:
+            took = None
+            with suppress(Unavailable):
+                took = await self._runtime.consult(_build)
+            await asyncio.sleep(max(_LEAST_AGE, (took or 0) / _BUILDING_SHARE))
+
     def _take(self, owner: Owner) -> Survey:
         began = time.thread_time()
         taken = survey(owner, datetime.now(UTC))
         self._stale_at = time.monotonic() + max(_LEAST_AGE, (time.thread_time() - began) / _SHARE)
         return taken
+
+
+def _build(owner: Owner) -> float:
+    began = time.thread_time()
+    _ = owner.fleet.fabric.graph
+    return time.thread_time() - began

@@ -1,0 +1,120 @@
+"""From a fatal line to its action, while a large fleet reports; docs/performance.md gives the method."""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from random import Random
+
+import httpx
+
+from benchmarks import reporting
+from benchmarks.figures import Figure
+from heeler.sim import render
+from tests.needs import until
+from tests.service.process import Service
+from tools import kafka
+
+NODES, FAULTS = 12_500, 100
+OPEN = 20  # a node boots again this many faults after its own
+SETTLE, APART = 0.3, 0.6  # seconds; faults that come within the settle time would wait for each other
+SCRAPED_EVERY = 15  # seconds, by Prometheus
+TARGET = 250  # ms
+_SETTINGS = f'[correlation]\nsettle = "{SETTLE}s"\nburst_nodes = {10 * FAULTS}\n'
+
+
+class Stopwatch:
+    def __init__(self, service: Service) -> None:
+        self._http, self._next = service.http, 0
+
+    def say(self, line: str) -> None:
+        self._http.post("/v1/ingest", content=line).raise_for_status()
+
+    def fault(self, node: str) -> float:
+        """The milliseconds beyond the settle time."""
+        began = time.perf_counter()
+        self.say(render.xid(datetime.now(UTC), node, 0, 79, "GPU has fallen off the bus."))
+        time.sleep(max(began + SETTLE - time.perf_counter(), 0))
+        while not any(node in action["nodes"] for action in self._actions()):
+            assert time.perf_counter() < began + 120, f"no action for {node}"
+            time.sleep(0.01)
+        return (time.perf_counter() - began - SETTLE) * 1000
+
+    def _actions(self) -> list[dict]:
+        page = self._http.get("/v1/topics/actions", params={"from": self._next, "limit": 1000}).json()
+        self._next = page["next"]
+        return [record["value"] for record in page["records"]]
+
+
+def timed(name: str, service: Service, nodes: int, faults: int) -> Iterator[Figure]:
+    context = multiprocessing.get_context("spawn")
+    scrapes, watch = context.Value("q", 0), Stopwatch(service)
+    load = context.Process(target=reporting.report, args=(service.url, nodes, scrapes), daemon=True)
+    prometheus = context.Process(target=_scrape, args=(service.url,), daemon=True)
+    sick = Random(1).sample(reporting.Fleet(nodes).busy, faults)
+    with ExitStack() as stack:
+        for process in (load, prometheus):
+            process.start()
+            stack.callback(process.join)
+            stack.callback(process.kill)
+        until(lambda: scrapes.value >= nodes or not load.is_alive(), 900)
+        until(lambda: service.metric("heeler_lag_seconds") < 1, 300)
+        assert load.is_alive()
+        began, stored, worked, times = time.monotonic(), scrapes.value, _cpu(service), []
+        for number, node in enumerate(sick):
+            following = time.monotonic() + APART
+            times.append(watch.fault(node))
+            if number >= OPEN:
+                watch.say(render.kernel(datetime.now(UTC), sick[number - OPEN], "Linux version 6.8.0"))
+            time.sleep(max(following - time.monotonic(), 0))
+        seconds, offered = time.monotonic() - began, nodes / reporting.EVERY
+        rate, share = (scrapes.value - stored) / seconds, (_cpu(service) - worked) / seconds
+    p99 = statistics.quantiles(times, n=100, method="inclusive")[-1]
+    yield Figure(
+        f"{name}: beyond the settle time, p99", p99, "ms", "median", statistics.median(times), TARGET
+    )
+    yield Figure(f"{name}: the slowest", max(times), "ms")
+    yield Figure(f"{name}: scrapes taken", rate, "a second", "offered", offered, at_least=0.98 * offered)
+    yield Figure(f"{name}: the service's CPU", share, "cores")
+
+
+def _scrape(url: str) -> None:
+    while True:
+        httpx.get(f"{url}/metrics", timeout=300, trust_env=False).raise_for_status()
+        time.sleep(SCRAPED_EVERY)
+
+
+def _cpu(service: Service) -> float:
+    fields = Path(f"/proc/{service.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def measure(nodes: int = NODES, faults: int = FAULTS, on_kafka: bool = False) -> list[Figure]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        settings = _SETTINGS
+        if on_kafka:
+            broker = kafka.Broker(folder / "kafka", *kafka.free_ports(1))
+            broker.start()
+            stack.callback(broker.kill)
+            settings += f'[kafka]\nbroker = "{broker.url}"\n'
+        (folder / "heeler.toml").write_text(settings)
+        service = stack.enter_context(
+            Service("--config", folder / "heeler.toml", "--data-dir", folder / "data")
+        )
+        return list(timed("Kafka" if on_kafka else "embedded", service, nodes, faults))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=NODES)
+    parser.add_argument("--faults", type=int, default=FAULTS)
+    parser.add_argument("--kafka", action="store_true", help="on a broker of its own")
+    arguments = parser.parse_args()
+    print(*measure(arguments.nodes, arguments.faults, arguments.kafka), sep="\n")

@@ -1,0 +1,137 @@
+"""What ten times the nodes, the incidents or the history costs; docs/performance.md gives the method."""
+
+import gc
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from benchmarks.figures import Figure
+from benchmarks.reporting import Fleet
+from heeler.agents.owner import Owner
+from heeler.agents.state import State
+from heeler.console.fleet.survey import survey
+from heeler.events.audit import AuditRecord
+from heeler.events.inbox import Tick
+from heeler.events.incidents import Incident
+from heeler.policies.policy import load_policy
+from heeler.streams.chain import Chain, Link
+from heeler.streams.embedded import OWNER, Embedded
+from heeler.streams.log import Log
+from heeler.streams.replay import replay
+from heeler.streams.topics import Topic
+from heeler.views.database import Views
+from heeler.views.monthly import fleet_report
+from heeler.views.past.history import History
+from tests.floor import Floor
+from tests.scene import DAY, HOUR, MINUTE, T0, Scene, at
+
+ABOUT_TEN = 13
+_APART = {"correlation": {"burst_nodes": 10**6}}  # or faults that come together would be one incident
+
+
+class Costs(dict[str, float]):
+    @contextmanager
+    def of(self, work: str) -> Iterator[None]:
+        """The least CPU time, where it is done more than once."""
+        gc.collect()
+        began = time.process_time()
+        yield
+        self[work] = min(time.process_time() - began, self.get(work, float("inf")))
+
+
+def of_nodes(count: int, folder: Path, costs: Costs) -> None:
+    fleet = Fleet(count)
+    with closing(Log(folder)) as log:
+        runtime = Embedded(log, "default", load_policy(), T0)
+
+        def give(deliveries, seconds):
+            for delivery in deliveries:
+                runtime.accept(delivery, at(seconds))
+                while runtime.step(at(seconds)):
+                    pass
+            runtime.step(at(seconds + 5))
+
+        with costs.of("read and learn the cabling, nodes and jobs"):
+            give(fleet.described(T0), 0)
+        for turn, work in enumerate(("meet each node's exporter", "", *["a scrape of each node"] * 2), 1):
+            deliveries = [fleet.scraped(first, turn, at(10 * turn)) for first in fleet.firsts]
+            with costs.of(work):
+                give(deliveries, 10 * turn)
+        del costs[""]
+        with costs.of("restart the owner, with its graph"):
+            owner = Owner("default", State(log.rows(OWNER, "default")))
+            assert owner.fleet.fabric.graph
+        with costs.of("the console's survey"):
+            survey(owner, at(60))
+        for number in range(1, 4):
+            fault = Scene().xid(fleet.busy[number], 79, when=600 * number).delivery(600 * number, False)
+            with costs.of("a fault in a job on a quarter of the fleet"):
+                give([fault], 600 * number)
+        assert log.end(Topic.ACTIONS) >= 3
+
+
+def of_incidents(count: int, folder: Path, costs: Costs) -> None:
+    """All at once, in one fleet. Each has a job of its own, and its plan is carried out."""
+    floor = Floor(size=5000, **_APART)
+    scene = Scene()
+    for number in range(count):
+        floor.job(str(number), floor.names[4 * number : 4 * number + 4])
+        scene.xid(floor.names[4 * number], 79, when=MINUTE)
+    floor.run(MINUTE)
+    floor.idle = True
+    with costs.of("open them all"):
+        floor.see(scene).run(6)
+    assert len(floor.incidents) == count
+    for _ in range(3):
+        with costs.of("a tick while they are open"):
+            floor.step(Tick(cluster="default", time=at(floor.now)))
+    with costs.of("carry out their plans"):
+        floor.idle = False
+        floor.run(HOUR)
+    assert sum(incident.status == "resolved" for incident in floor.incidents) == count
+    _fold(floor, folder, costs)
+
+
+def of_history(count: int, folder: Path, costs: Costs) -> None:
+    """One after another, each on a node of its own, and all within the 30 days that the owner remembers."""
+    floor = Floor(size=300)
+    with costs.of("live through it"):
+        for node in floor.names[:count]:
+            floor.xid(node).run(2 * HOUR)
+    floor.run(DAY)
+    assert sum(incident.status == "resolved" for incident in floor.incidents) == count
+    trail = list(floor.said(AuditRecord))
+    links = [Link("", entry.model_dump(mode="json")) for entry in trail]
+    with costs.of("verify its trail"):
+        deque(Chain(links), maxlen=0)
+    with costs.of("replay it"):
+        assert not replay(trail).differing
+    with costs.of("the month's report"):
+        fleet_report(History(trail), None)
+    _fold(floor, folder, costs)
+
+
+def _fold(floor: Floor, folder: Path, costs: Costs) -> None:
+    records = list(enumerate(incident.model_dump_json() for incident in floor.said(Incident)))
+    with closing(Views(folder / "views.sqlite")) as views, costs.of("build the views"):
+        views.fold(Topic.INCIDENTS, records, len(records))
+
+
+def compared(what: str, work: Callable[[int, Path, Costs], None], few: int) -> Iterator[Figure]:
+    small, large = Costs(), Costs()
+    for count, costs in ((few, small), (few, small), (10 * few, large)):  # the first warms the caches
+        with tempfile.TemporaryDirectory() as folder:
+            work(count, Path(folder), costs)
+    for name, seconds in large.items():
+        base = 1000 * small[name]
+        yield Figure(f"{10 * few:,} {what}: {name}", 1000 * seconds, "ms", f"{few:,}", base, ABOUT_TEN * base)
+
+
+def measure() -> Iterator[Figure]:
+    gc.disable()  # as in the service, where no full collection runs in the midst of things
+    yield from compared("nodes", of_nodes, 320)
+    yield from compared("incidents", of_incidents, 30)
+    yield from compared("past incidents", of_history, 25)
