@@ -43,9 +43,7 @@ def blame_cohorts(clues: list[Clue], history: Iterable[Finding], fleet: Fleet, p
             (t, node) for t, node in [*past, *((c.time, c.node) for c in recent)] if node and t >= oldest
         )
         struck = {node: time for time, node in seen}
-        if len(struck) >= policy.correlation.cohort_nodes and any(
-            map(fleet.versions, struck, struck.values())
-        ):
+        if len(struck) >= policy.correlation.cohort_nodes and any(map(fleet.knows_versions, struck)):
             census = population.census(struck, latest, _peers(recent, struck, fleet))
             _blame(recent, set(struck), census, population, policy)
 

@@ -28,6 +28,8 @@ class Conduct:
 
     def marks(self, node: str) -> frozenset[str]:
         machine = self.fleet.roster[node]
+        if not self._marked:
+            return machine.marks
         return machine.marks.union(*(pool.marks for pool in self._marked if pool.holds(machine)))
 
     def is_leased(self, node: str) -> bool:
@@ -67,7 +69,7 @@ class Conduct:
         marks, machine = self.marks(node), self.fleet.roster[node]
         if "ignore" in marks:
             return f"{node} has opted out."
-        if "maintenance" in marks or any(window.holds(machine) for window in self._windows):
+        if "maintenance" in marks or (self._windows and any(one.holds(machine) for one in self._windows)):
             return f"{node} is under maintenance."
         return None
 

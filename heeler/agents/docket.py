@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import count, zip_longest
+from typing import Any
 
 from heeler.agents.clues import Clue
 from heeler.agents.decide import Plan
@@ -10,8 +11,8 @@ from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.execute.dossiers import locate
 from heeler.agents.state import Case, State
 from heeler.events.inbox import Finding
-from heeler.events.incidents import Action, BlastRadius, Incident
-from heeler.events.record import batches, digest, plain
+from heeler.events.incidents import Action, Approval, BlastRadius, Decision, Incident
+from heeler.events.record import amended, batches, digest, plain
 from heeler.topology.fleet import Fleet
 
 _REPRICED = 0.10  # a price that moves by less than this share is not worth a record
@@ -59,7 +60,12 @@ class Docket:
         closed = (
             id for id, one in diagnoses.items() if one.status != "open" and id in cases and id not in busy
         )
-        return {id for id in closed if _is_unchanged(cases[id], diagnoses[id], fleet)}
+        return {
+            id
+            for id in closed
+            if (cases[id].incident.action, cases[id].anchor) == (None, diagnoses[id].root.finding.id)
+            and _shows(cases[id].incident, _account(diagnoses[id], fleet))
+        }
 
     def findings(self, clues: Iterable[Clue], incident: str | None) -> Iterator[Finding]:
         for clue in clues:
@@ -84,47 +90,32 @@ class Docket:
             decision.targets,
             plan.jobs,
         )
-        shown = {
-            "nodes": _fitted(decision.nodes, _NODES_ROOM),
-            "spares": _fitted(decision.spares, _OTHERS_ROOM),
-            "targets": _fitted(decision.targets, _NODES_ROOM),  # there are none where there are nodes
-        }
+        approval = mandate.approval if mandate else None
         for id in plan.incidents:
             diagnosis, case = diagnoses[id], self._state.cases.get(id)
-            nodes, cohort = diagnosis.blast.nodes, diagnosis.cohort
+            anchor = diagnosis.root.finding.id
+            fields = _account(diagnosis, fleet) | {
+                "revision": case.incident.revision + (case.plan != signature) if case else 1,
+                "action": plan.id if plan.state else None,
+                "action_state": plan.state,
+                "action_detail": plain(plan.detail),
+            }
+            if case and _shows(case.incident, fields) and not _is_news(case.incident, plan, approval):
+                if case.anchor != anchor:
+                    self._state.cases[id] = case.model_copy(update={"anchor": anchor})
+                continue
             incident = Incident(
                 cluster=self._cluster,
                 time=self._now,
                 id=id,
                 sequence=case.incident.sequence + 1 if case else 1,
-                status=diagnosis.status,
-                opened_at=diagnosis.opened_at,
-                revision=case.incident.revision + (case.plan != signature) if case else 1,
-                cause=diagnosis.cause,
-                location=locate(diagnosis.cause.component, fleet),
-                cohort=cohort
-                and cohort.model_copy(update={"exposed": _fitted(cohort.exposed, _OTHERS_ROOM)}),
-                blast_radius=BlastRadius(
-                    gpus=diagnosis.blast.gpus,
-                    nodes=_fitted(nodes, _NODES_ROOM),
-                    jobs=_fitted(diagnosis.jobs, _OTHERS_ROOM),
-                    node_count=len(nodes),
-                    tenants=diagnosis.blast.shares,
-                ),
-                decision=decision.model_copy(update=shown),
-                symptoms=diagnosis.symptoms(),
-                action=plan.incidents[0] if plan.state else None,
-                action_state=plan.state,
-                action_detail=plain(plan.detail),
-                approval=mandate and mandate.approval,
+                decision=_fitted_decision(decision),
+                approval=approval,
+                **fields,
             )
-            anchor = diagnosis.root.finding.id
-            if case is None or _is_news(case.incident, incident):
-                since = case.since if case else self._now
-                self._state.cases[id] = Case(incident=incident, anchor=anchor, since=since, plan=signature)
-                yield incident
-            elif case.anchor != anchor:
-                self._state.cases[id] = case.model_copy(update={"anchor": anchor})
+            since = case.since if case else self._now
+            self._state.cases[id] = Case(incident=incident, anchor=anchor, since=since, plan=signature)
+            yield incident
 
     def absorbed(self, diagnoses: Mapping[str, Diagnosis]) -> Iterator[Incident]:
         """Close the incidents that no diagnosis carries on. Call it once the findings have their new ids."""
@@ -152,63 +143,71 @@ class Docket:
         """Withdrawals come first, so that no reader sees a node in two live plans."""
         published = self._state.actions
         live = {plan.incidents[0]: plan for plan in plans if plan.state}
-        for id in sorted(published.keys() - live.keys()):
-            last = published.pop(id)
-            cured = any(one.action == id and one.result == "cured" for one in self._state.attempts.values())
-            if last.state != "done":
-                yield last.model_copy(update={"time": self._now, "state": "done" if cured else "withdrawn"})
+        ended = sorted(published.keys() - live.keys())
+        attempts = self._state.attempts.values() if ended else ()
+        cured = {attempt.action for attempt in attempts if attempt.result == "cured"}
+        for id in ended:
+            if (last := published.pop(id)).state != "done":
+                yield amended(last, time=self._now, state="done" if id in cured else "withdrawn")
         for id, plan in live.items():
-            action = Action(
-                cluster=self._cluster,
-                time=self._now,
-                id=id,
-                revision=self._state.cases[id].incident.revision,
-                state=plan.state or "",
-                when=plan.decision.when,
-                remedy=plan.decision.remedy,
-                steps=plan.steps,
-            )
-            if id not in published or published[id].model_copy(update={"time": self._now}) != action:
-                published[id] = action
+            fields: dict[str, Any] = {
+                "revision": self._state.cases[id].incident.revision,
+                "state": plan.state,
+                "when": plan.decision.when,
+                "remedy": plan.decision.remedy,
+                "steps": plan.steps,
+            }
+            if id not in published or not _shows(published[id], fields):
+                action = published[id] = Action(cluster=self._cluster, time=self._now, id=id, **fields)
                 yield from _in_parts(action, plan)
 
 
-def _is_unchanged(case: Case, diagnosis: Diagnosis, fleet: Fleet) -> bool:
-    old, blast = case.incident, diagnosis.blast
-    hit = old.blast_radius
+def _account(diagnosis: Diagnosis, fleet: Fleet) -> dict[str, Any]:
+    """The fields of an incident that owe nothing to its plan."""
+    nodes, cohort = diagnosis.blast.nodes, diagnosis.cohort
+    return {
+        "status": diagnosis.status,
+        "opened_at": diagnosis.opened_at,
+        "cause": diagnosis.cause,
+        "location": locate(diagnosis.cause.component, fleet),
+        "cohort": cohort and amended(cohort, exposed=_fitted(cohort.exposed, _OTHERS_ROOM)),
+        "blast_radius": BlastRadius(
+            gpus=diagnosis.blast.gpus,
+            nodes=_fitted(nodes, _NODES_ROOM),
+            jobs=_fitted(diagnosis.jobs, _OTHERS_ROOM),
+            node_count=len(nodes),
+            tenants=diagnosis.blast.shares,
+        ),
+        "symptoms": diagnosis.symptoms(),
+    }
+
+
+def _shows(record: Incident | Action, fields: Mapping[str, object]) -> bool:
+    return fields.items() <= vars(record).items()
+
+
+def _is_news(old: Incident, plan: Plan, approval: Approval | None) -> bool:
+    """Whether a plan's question, its answer or its price is no longer as it was published."""
+    before, after = old.decision.options[0], plan.decision.options[0]
+    prices = [(before.total_usd, after.total_usd)]
+    if approval and approval.answer is None:  # an approval is of the price that was shown
+        prices.append((before.own_usd, after.own_usd))
+    if plan.state == "running":  # its options keep the prices that it began with
+        prices.append((old.decision.waiting_usd_per_hour, plan.decision.waiting_usd_per_hour))
+    asked = [one and amended(one, reason="") for one in (old.approval, approval)]  # a reason quotes prices
     return (
-        (old.action, case.anchor, old.opened_at) == (None, diagnosis.root.finding.id, diagnosis.opened_at)
-        and (old.status, old.cause, old.cohort) == (diagnosis.status, diagnosis.cause, diagnosis.cohort)
-        and (hit.gpus, hit.nodes, hit.tenants) == (blast.gpus, tuple(blast.nodes), blast.shares)
-        and (hit.jobs, old.symptoms) == (tuple(diagnosis.jobs), diagnosis.symptoms())
-        and old.location == locate(diagnosis.cause.component, fleet)
+        asked[0] != asked[1]
+        or old.decision.needs_approval != plan.decision.needs_approval
+        or any(abs(b - a) > _REPRICED * a for a, b in prices)
     )
 
 
-def _is_news(old: Incident, new: Incident) -> bool:
-    before, after = old.decision.options[0], new.decision.options[0]
-    prices = [(before.total_usd, after.total_usd)]
-    if new.approval and new.approval.answer is None:  # an approval is of the price that was shown
-        prices.append((before.own_usd, after.own_usd))
-    if new.action_state == "running":  # its options keep the prices that it began with
-        prices.append((old.decision.waiting_usd_per_hour, new.decision.waiting_usd_per_hour))
-    return _substance(old) != _substance(new) or any(abs(b - a) > _REPRICED * a for a, b in prices)
-
-
-def _substance(incident: Incident) -> tuple[object, ...]:
-    return (
-        incident.status,
-        incident.opened_at,
-        incident.revision,
-        incident.cause,
-        incident.cohort,
-        incident.blast_radius,
-        incident.symptoms,
-        incident.location,
-        incident.action_state,
-        incident.action_detail,
-        incident.approval and incident.approval.model_copy(update={"reason": ""}),  # which quotes prices
-        incident.decision.needs_approval,
+def _fitted_decision(decision: Decision) -> Decision:
+    return amended(
+        decision,
+        nodes=_fitted(decision.nodes, _NODES_ROOM),
+        spares=_fitted(decision.spares, _OTHERS_ROOM),
+        targets=_fitted(decision.targets, _NODES_ROOM),  # there are none where there are nodes
     )
 
 

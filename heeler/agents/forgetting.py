@@ -10,9 +10,9 @@ from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.learning import learn_from_warnings
 from heeler.agents.lemons import as_history, is_strike, lone_crashes
 from heeler.agents.offences import Offences, worst_on_each_node
-from heeler.agents.state import Known, M, State, Table
+from heeler.agents.state import Known, State, Table
 from heeler.events.facts import Checkpoint, Job
-from heeler.events.hardware import Gpus, Guest, Template, Versions
+from heeler.events.record import M
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 from heeler.topology.history import subject
@@ -51,13 +51,13 @@ def forget(
             del state.cases[id]
     clues = [clue for diagnosis in kept for clue in diagnosis.clues]
     troubled = {clue.node for clue in clues}
-    _forget_strikes(state, troubled, policy, now)
-    _forget_recoveries(state, troubled, fleet, horizon)
-    # These go through all that is known of the fleet, so only the first tick of each hour does them.
+    _forget_dealings(state, horizon)
+    # These go through all that is known of the fleet and its past, so only each hour's first tick does them.
     if last_tick is None or last_tick < now.replace(minute=0, second=0, microsecond=0):
-        _forget_jobs(state, {run.id for clue in clues for run in clue.runs}, fleet, horizon)
-        _forget_hardware(state, fleet, horizon)
-    _forget_dealings(state, troubled, now - policy.risk.lemon_window, horizon)
+        _forget_strikes(state, troubled, policy, now)
+        _forget_attempts(state, troubled, now - policy.risk.lemon_window)
+        _forget_recoveries(state, troubled, fleet, horizon)
+        _forget_facts(state, {run.id for clue in clues for run in clue.runs}, fleet, horizon)
 
 
 def _close(state: State, diagnosis: Diagnosis) -> None:
@@ -118,44 +118,45 @@ def _forget_recoveries(state: State, troubled: set[str | None], fleet: Fleet, ho
             del state.recoveries[key]
 
 
-def _forget_jobs(state: State, involved: set[str], fleet: Fleet, horizon: datetime) -> None:
-    later: dict[Checkpoint, int] = defaultdict(int)
-    rows = [row for row in state.known.items() if isinstance(row[1].dated.fact, Job | Checkpoint)]
-    for key, known in sorted(rows, key=lambda row: (row[1].dated.time, row[0]), reverse=True):
-        fact = known.dated.fact
-        if isinstance(fact, Checkpoint):
-            later[fact] += 1
-            runs = fleet.schedule.runs_of(fact.job, known.dated.time)
-            heeded = not fact.tenant or any(run.job.tenant == fact.tenant for run in runs)
-            done = later[fact] > _CHECKPOINTS or known.received < horizon - _LOST * heeded
-        else:
-            done = isinstance(fact, Job) and fact.run not in involved and _is_over(fact, known, horizon)
-        if done:
-            del state.known[key]
-            fleet.forget(known.dated)
-
-
-def _forget_hardware(state: State, fleet: Fleet, horizon: datetime) -> None:
-    histories: dict[tuple[str, str], list[tuple[datetime, str]]] = defaultdict(list)
+def _forget_facts(state: State, involved: set[str], fleet: Fleet, horizon: datetime) -> None:
+    """`involved` are the runs that an incident still names."""
     used, done = fleet.interiors.in_use(), []
+    # Each is in a series, of which only the latest few are kept.
+    series: dict[tuple[int, str, str | None], list[tuple[datetime, str]]] = defaultdict(list)
     for key, known in state.known.items():
-        fact = known.dated.fact
-        if isinstance(fact, Gpus | Versions | Guest):
-            histories[fact.type, subject(fact)].append((known.dated.time, key))
-        elif isinstance(fact, Template) and fact.id not in used and known.received < horizon:
+        time, fact, stale = known.dated.time, known.dated.fact, known.received < horizon
+        if fact.type == "job":
+            spent = stale and _is_over(fact, known, horizon) and fact.run not in involved
+        elif fact.type == "checkpoint":
+            series[_CHECKPOINTS, fact.job, fact.tenant].append((time, key))
+            spent = stale and (known.received < horizon - _LOST or not _is_heeded(fact, time, fleet))
+        else:
+            if fact.type == "gpus" or fact.type == "versions" or fact.type == "guest":
+                series[_HISTORY, subject(fact), fact.type].append((time, key))
+            spent = stale and fact.type == "template" and fact.id not in used
+        if spent:
             done.append(key)
-    done += (key for history in histories.values() for _, key in sorted(history)[:-_HISTORY])
-    for key in done:
+    done += (key for (most, *_), all in series.items() if len(all) > most for _, key in sorted(all)[:-most])
+    for key in dict.fromkeys(done):
         fleet.forget(state.known.pop(key).dated)
 
 
-def _forget_dealings(state: State, troubled: set[str | None], long_ago: datetime, horizon: datetime) -> None:
+def _is_heeded(checkpoint: Checkpoint, time: datetime, fleet: Fleet) -> bool:
+    """A tenant's word counts only for its own jobs."""
+    runs = fleet.schedule.runs_of(checkpoint.job, time) if checkpoint.tenant else None
+    return runs is None or any(run.job.tenant == checkpoint.tenant for run in runs)
+
+
+def _forget_attempts(state: State, troubled: set[str | None], long_ago: datetime) -> None:
     later: Counter[str] = Counter()
     for key, attempt in sorted(state.attempts.items(), key=lambda row: (row[1].ended, row[0]), reverse=True):
         later[attempt.node] += 1
         if later[attempt.node] > _HISTORY or (attempt.ended < long_ago and attempt.node not in troubled):
             del state.attempts[key]
     _drop(state.overrules, lambda node, one: one.time < long_ago and node not in troubled)
+
+
+def _forget_dealings(state: State, horizon: datetime) -> None:
     _drop(state.mandates, lambda action, _: action not in state.cases)
     _drop(state.spending, lambda _, spend: spend.time < horizon and spend.action not in state.cases)
     _drop(state.replies, lambda _, reply: reply.time < horizon)

@@ -11,7 +11,7 @@ from heeler.agents.conduct import Bar, Conduct
 from heeler.agents.dealings import Mandate
 from heeler.agents.sharing import need
 from heeler.events.incidents import Approval, Option
-from heeler.events.record import digest
+from heeler.events.record import amended, digest
 from heeler.policies.conduct import Mode
 from heeler.topology.wording import named_nodes, usd
 
@@ -86,14 +86,14 @@ class Gate:
         if before and before.answer == "rejected" and question:
             return self._halted(Ruling(best, mandate, "rejected", f"{before.by} rejected it."))
         if question is None:
-            return self.going_on(best, mandate.model_copy(update={"approval": None, "option": None}))
+            return self.going_on(best, amended(mandate, approval=None, option=None))
         approval = self._put(question, before)
         if approval.overdue and self._now >= approval.asked_at + self._policy.approval.give_up_after:
             unasked = (o for o in allowed if self._mode(o) == "auto" and not self._asked(o, mandate))
             if self._mode(best) == "auto" and (cheaper := next(unasked, None)):
                 expired = approval.model_copy(update={"answer": "expired"})
                 return self.going_on(cheaper, mandate.model_copy(update={"approval": expired}))
-        mandate = mandate.model_copy(update={"approval": approval, "option": None})
+        mandate = amended(mandate, approval=approval, option=None)
         ruling = Ruling(best, mandate, question.state, question.reason, self._may_contain(best, question))
         return self._halted(ruling)
 
@@ -184,8 +184,8 @@ class Gate:
 
     def _halted(self, ruling: Ruling) -> Ruling:
         """What stops a plan whatever anyone has approved."""
-        mandate = ruling.mandate.model_copy(update={"waiting": ruling.state == "awaiting_approval"})
-        unasked = mandate.model_copy(update={"approval": None, "waiting": False})
+        mandate = amended(ruling.mandate, waiting=ruling.state == "awaiting_approval")
+        unasked = amended(mandate, approval=None, waiting=False)
         answered = mandate if mandate.approval and mandate.approval.answer else unasked
         bar = self.closed_to_us(mandate) if ruling.option.when != "never" else None
         if self._mode(ruling.option) == "observe":

@@ -54,7 +54,7 @@ def as_history(clue: Clue) -> Strike:
         "ended": max(clue.cleared or clue.finding.last, clue.cure.ended if clue.cure else clue.time),
         "under": job and (f"tenant {job.tenant}" if job.tenant else f"job {job.id}"),
     }
-    return Strike.model_construct(**{**dict(clue.finding), **changes})
+    return Strike(**{**vars(clue.finding), **changes})
 
 
 def mark_lemons(
@@ -76,7 +76,8 @@ def _failing(
     suspects, risk = list(filter(is_strike, clues)), policy.risk
     for kind in sorted({suspect.kind for suspect in suspects}):
         alike = (strike for strike in history if strike.fault == kind)
-        for name, record in _records([s for s in suspects if s.kind == kind], alike, fleet).items():
+        own = [suspect for suspect in suspects if suspect.kind == kind]
+        for name, record in _records(own, alike, risk.lemon_strikes, fleet).items():
             strikes: list[datetime] = []
             last, place = None, None
             for strike, clue in record:
@@ -100,7 +101,7 @@ def _misblamed(
         return
     earlier = [strike for strike in history if strike.under]
     times = [*(strike.time for strike in earlier), *(clue.time for clue in suspects)]
-    for name, record in _records(suspects, earlier, fleet).items():
+    for name, record in _records(suspects, earlier, policy.risk.lemon_jobs, fleet).items():
         for strike, clue in record:
             since = _clean_slate(name, strike, recoveries, policy)
             own = [other.under for other, _ in record if since <= other.time <= strike.time]
@@ -111,15 +112,24 @@ def _misblamed(
                     yield clue, len(set(own))
 
 
-def _records(suspects: list[Clue], history: Iterable[Strike], fleet: Fleet) -> dict[_Name, list[_Entry]]:
-    """Each suspect part's, in order of time."""
-    records: dict[_Name, list[_Entry]] = defaultdict(list)
+def _records(
+    suspects: list[Clue], history: Iterable[Strike], least: int, fleet: Fleet
+) -> dict[_Name, list[_Entry]]:
+    """Each suspect part's, in order of time, if it has at least so many entries."""
+    held: dict[_Name, list[Clue]] = defaultdict(list)
     for clue in suspects:
-        records[clue.part if clue.blame else clue.identity or clue.part].append((as_history(clue), clue))
+        held[clue.part if clue.blame else clue.identity or clue.part].append(clue)
+    closed: dict[_Name, list[_Entry]] = defaultdict(list)
     for strike in history:
-        if strike.dated and (name := name_of(strike, fleet)) in records:
-            records[name].append((strike, None))
-    return {name: sorted(record, key=lambda e: (e[0].time, e[0].id)) for name, record in records.items()}
+        if strike.dated and (name := name_of(strike, fleet)) in held:
+            closed[name].append((strike, None))
+    return {
+        name: sorted(
+            [*((as_history(clue), clue) for clue in clues), *closed[name]], key=lambda e: (e[0].time, e[0].id)
+        )
+        for name, clues in held.items()
+        if len(clues) + len(closed[name]) >= least
+    }
 
 
 def name_of(strike: Strike, fleet: Fleet) -> _Name:

@@ -2,7 +2,7 @@
 
 from collections.abc import ItemsView, Iterable, Iterator, MutableMapping, ValuesView
 from datetime import datetime
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple
 
 from heeler.agents.dealings import (
     Assignment,
@@ -20,9 +20,7 @@ from heeler.errors import HeelerError, explain
 from heeler.events.commands import Memo, Pause, Reply
 from heeler.events.inbox import Configuration, Dated, Finding, Recovery
 from heeler.events.incidents import Action, Incident
-from heeler.events.record import Model
-
-M = TypeVar("M", bound=Model)
+from heeler.events.record import M, Model
 
 ONLY = ""  # the key in a table of one row
 
@@ -81,6 +79,9 @@ class Table(MutableMapping[str, M], Generic[M]):
 
     def __getitem__(self, key: str) -> M:
         return self._rows[key]
+
+    def get(self, key: str) -> M | None:  # type: ignore[override]
+        return self._rows.get(key)
 
     def __setitem__(self, key: str, value: M) -> None:
         self._grown |= key not in self._rows

@@ -36,6 +36,14 @@ class Record(Model):
     time: Time
 
 
+M = TypeVar("M", bound=Model)
+
+
+def amended(model: M, **changes: object) -> M:
+    """The model with these changes, and the very same one if they change nothing."""
+    return model if changes.items() <= vars(model).items() else model.model_copy(update=changes)
+
+
 def digest(*parts: object) -> str:
     """An id that depends on nothing but `parts`."""
     return hashlib.blake2b("\x1f".join(map(str, parts)).encode(errors="replace"), digest_size=8).hexdigest()

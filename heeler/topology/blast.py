@@ -28,6 +28,8 @@ class Blast:
     @property
     def nodes(self) -> tuple[str, ...]:
         """Listed on demand: a job may have tens of thousands."""
+        if len(self.runs) == 1 and not self.others:
+            return next(iter(self.runs)).in_order
         return tuple(sorted(self.others.union(*(run.nodes for run in self.runs))))
 
     @property
@@ -37,6 +39,8 @@ class Blast:
         for run in self.runs:
             if run.job.tenant:
                 owned[run.job.tenant].append(run)
+        if not owned:
+            return ()
         a_node = self.gpus / max(len(self.others) + sum(len(run.nodes) for run in self.runs), 1)
         shares = [_share(tenant, runs, a_node) for tenant, runs in owned.items()]
         shares.sort(key=lambda share: (-share.node_count, share.tenant))
@@ -126,25 +130,32 @@ def blast_so_far(
 ) -> Blast:
     """The runs that a fault has hit, whole, and the GPUs behind those parts that hold none of them."""
     runs = frozenset(runs)
+    outside: dict[str, list[Component]] = defaultdict(list)
+    for part in set(parts):
+        for node in nodes_behind(fleet, part) if part.node or not runs else ():
+            outside[node].append(part)
+    others = frozenset(outside)
+    for run in runs:
+        others -= run.members
+    gpus = sum(_gpus_of(fleet, node, outside[node], at, assumed) for node in others)
+    return Blast(gpus + _gpus_held(fleet, runs, assumed), runs, others)
+
+
+def _gpus_held(fleet: Fleet, runs: frozenset[Run], assumed: int) -> int:
+    """Jobs that followed one another on a node used the same GPUs."""
+    if len(runs) == 1:
+        return fleet.run_gpus(next(iter(runs)), assumed)
     shares: dict[str, list[float]] = defaultdict(list)
     for run in runs:
         share = fleet.run_gpus(run, assumed) / len(run.nodes)
         for node in run.nodes:
             shares[node].append(share)
-    # Jobs that followed one another on a node used the same GPUs.
-    gpus = round(
+    return round(
         sum(
             held[0] if len(held) == 1 else min(sum(held), max([fleet.gpus(node, assumed), *held]))
             for node, held in shares.items()
         )
     )
-    outside: dict[str, list[Component]] = defaultdict(list)
-    for part in set(parts):
-        for node in nodes_behind(fleet, part) if part.node or not runs else ():
-            if node not in shares:
-                outside[node].append(part)
-    gpus += sum(_gpus_of(fleet, node, own, at, assumed) for node, own in outside.items())
-    return Blast(gpus, runs, frozenset(outside))
 
 
 def _idle_gpus(fleet: Fleet, node: str, part: Component, at: datetime, assumed: int) -> int:

@@ -153,6 +153,10 @@ class Fleet:
             versions |= fact.versions
         return versions
 
+    def knows_versions(self, node: str) -> bool:
+        listed = any(account.versions for account in self.roster.accounts(node))
+        return listed or bool(self.reported.of(node) or self.formerly.of(node))
+
     def listed_versions(self, node: str) -> dict[str, str]:
         return next(
             (dict(one.versions) for one in self.roster.accounts(node) if one.source == "inventory"), {}

@@ -40,7 +40,10 @@ class History(Generic[F]):
 
     def of(self, node: str) -> list[tuple[datetime, F]]:
         """Oldest first, in an order that owes nothing to that of arrival."""
-        said = [entry for name in self._roster.spellings(node) for entry in self._said.get(name, ())]
+        names = self._roster.spellings(node) if self._said else ()
+        said = [entry for name in names for entry in self._said.get(name, ())]
+        if len(said) < 2:
+            return said
         if len({time for time, _ in said}) < len(said):
             said.sort(key=lambda entry: entry[1].model_dump_json())
         return sorted(said, key=lambda entry: entry[0])

@@ -26,6 +26,14 @@ class Run:
         return {node: gpus for nodes, gpus in self.job.holds.items() for node in hostlist.expand(nodes)}
 
     @cached_property
+    def members(self) -> frozenset[str]:
+        return frozenset(self.nodes)
+
+    @cached_property
+    def in_order(self) -> tuple[str, ...]:
+        return tuple(sorted(self.nodes))
+
+    @cached_property
     def id(self) -> str:
         return self.job.run
 
@@ -70,17 +78,21 @@ class Schedule:
 
     def runs_on(self, node: str, at: datetime) -> tuple[Run, ...]:
         """The runs that held a node's GPUs at a given time."""
-        runs = sorted(self._ever_on(node), key=lambda run: (run.seen, run.id), reverse=True)
         machine = self._roster[node]
+        # A job can end between two reports without our hearing of it.
         idle_at = machine.reported if machine.state == "idle" else None
+        runs = [
+            run
+            for run in self._ever_on(node)
+            if self.is_running(run, at) and not (idle_at and not run.job.ended and run.seen < idle_at <= at)
+        ]
+        if len(runs) < 2:
+            return tuple(runs)
         held: list[Run] = []
-        for run in runs:
+        for run in sorted(runs, key=lambda run: (run.seen, run.id), reverse=True):
             share = (run.job.gpus or 0) // len(run.nodes)
             newer = sum((other.job.gpus or 0) // len(other.nodes) for other in held if other.seen > run.seen)
-            # A job can end between two reports without our hearing of it.
-            displaced = bool(machine.gpus and newer and newer + share > machine.gpus)
-            vacated = idle_at is not None and run.job.ended is None and run.seen < idle_at <= at
-            if self.is_running(run, at) and not displaced and not vacated:
+            if not (machine.gpus and newer and newer + share > machine.gpus):  # or it was displaced
                 held.append(run)
         # A job that asked for no GPU may have the node to itself, or may be using just its CPUs.
         return tuple([run for run in held if run.job.gpus] or held)

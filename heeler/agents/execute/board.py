@@ -1,6 +1,7 @@
 """The tasks that stand. Each is claimed before it is done, has a deadline, and is tried only so often."""
 
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from heeler.agents.dealings import Assignment
@@ -10,7 +11,8 @@ from heeler.events.record import digest, plain
 from heeler.policies.conduct import Execution
 
 
-def task_id(kind: str, *target: object) -> str:
+@lru_cache(maxsize=4096)  # each tick asks again for every task that stands
+def task_id(kind: str, *target: str | float) -> str:
     return f"{kind}-{digest(*target)}"
 
 

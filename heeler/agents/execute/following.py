@@ -9,6 +9,7 @@ from heeler.agents.execute.board import task_id
 from heeler.agents.execute.steps import spelled_out
 from heeler.agents.execute.ward import Verdict, Ward, is_treated, node_task
 from heeler.agents.state import State
+from heeler.events.record import amended
 from heeler.policies.catalogue import HANDS_ON, REMEDIES
 
 _MOST_FINDINGS = 64
@@ -30,9 +31,9 @@ def follow(plans: Sequence[Plan], ward: Ward) -> dict[str, Verdict]:
     halted = {}
     for node, chart in list(charts.items()):
         if not is_treated(chart, conduct.state) and not is_releasing(chart, conduct.state):
-            changes = _changes(chart, taking.get(node), ward)
-            if any(getattr(chart, key) != value for key, value in changes.items()):
-                chart = charts[node] = chart.model_copy(update=changes)
+            changed = amended(chart, **_changes(chart, taking.get(node), ward))
+            if changed is not chart:
+                chart = charts[node] = changed
         if verdict := _halt(chart, taking.get(node), ward):
             halted[node] = verdict
             # With no remedy left there is no step to hand back, and `heeler done` means that it is mended.

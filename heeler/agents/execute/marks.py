@@ -17,6 +17,8 @@ class Marks:
         self._conduct, self._board = conduct, board
         self._marks, self._now = conduct.state.marks, conduct.now
         self._wanted: set[str] = set()
+        modes = (conduct.policy.mode, *(rule.mode for rule in conduct.policy.modes))
+        self._only_observes = all(mode == "observe" for mode in modes)
 
     def want(self, node: str, kind: _Kind, action: str, until: datetime | None = None) -> Assignment:
         key = f"{kind}/{node}"
@@ -59,9 +61,7 @@ class Marks:
                 del self._marks[key]
 
     def _is_untouchable(self, mark: Mark) -> bool:
-        policy = self._conduct.policy
-        only_observes = all(mode == "observe" for mode in (policy.mode, *(r.mode for r in policy.modes)))
-        return only_observes or self._conduct.off_limits(mark.node) is not None
+        return self._only_observes or self._conduct.off_limits(mark.node) is not None
 
     def _is_placed(self, mark: Mark) -> bool:
         assignment = self._conduct.state.tasks.get(self._id(mark))

@@ -21,7 +21,7 @@ from heeler.events.component import node_component
 from heeler.events.effects import Effect, Treatment
 from heeler.events.facts import OUR_REASON
 from heeler.events.inbox import Finding
-from heeler.events.record import plain
+from heeler.events.record import amended, plain
 from heeler.policies.catalogue import HANDS_ON
 
 _POLL_TAKES = timedelta(minutes=2)  # a scheduler's answer can be this much older than its stamp
@@ -200,6 +200,6 @@ class Rounds:
         return plan
 
     def _update(self, chart: Chart, **changes: Any) -> Chart:
-        if any(getattr(chart, key) != value for key, value in changes.items()):
-            chart = self._state.charts[chart.node] = chart.model_copy(update=changes)
-        return chart
+        if (changed := amended(chart, **changes)) is not chart:
+            self._state.charts[chart.node] = changed
+        return changed
