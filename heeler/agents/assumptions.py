@@ -69,7 +69,7 @@ def _of_the_fleet(chosen: Option, situation: Situation, policy: Policy) -> Itera
         if not situation.spared:
             longest = span(policy.jobs.replacement_wait)
             yield f"With no spare, the work waits for its node, or {longest} for another."
-        elif market.spares_left == 0:
+        elif market.spares_left is not None and market.spares_left <= 0:
             yield "It takes the last spare, which another job may then have to wait for."
 
 

@@ -30,6 +30,13 @@ class Begun(Model):
         )
 
 
+class Quote(Model):
+    """How long, and on what facts, a plan's published prices stand."""
+
+    basis: str
+    until: datetime
+
+
 class Mandate(Model):
     """What people, and the passing of time, have said of one plan."""
 
@@ -41,6 +48,7 @@ class Mandate(Model):
     waiting: bool = False  # for an answer, with the clock running
     missed_checkpoint: bool = False
     begun: Begun | None = None
+    quote: Quote | None = None
 
 
 class Spend(Model):

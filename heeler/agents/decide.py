@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import cast
 
-from heeler.agents import orders, reasons
+from heeler.agents import orders, quotes, reasons
 from heeler.agents.assumptions import assumptions
 from heeler.agents.budget import Budget
 from heeler.agents.clues import Clue
@@ -20,14 +20,17 @@ from heeler.agents.situations import situation_of
 from heeler.agents.spares import Placement, Spares
 from heeler.agents.work import Load, load_on
 from heeler.events.incidents import Decision, Option, PlanStep
+from heeler.events.record import amended
 from heeler.policies.catalogue import HANDS_ON, Remedy
 from heeler.policies.costs import caps_first, waiting
 from heeler.policies.guardrails import refusal
-from heeler.policies.options import options
+from heeler.policies.options import options, ranked
 from heeler.policies.situation import Situation, When
 
 _MOST_ASSUMPTIONS = 8  # of the evidence and the jobs
 _GOING = ("ready", "observed", "paused")
+
+_Choice = tuple[Ruling | None, Decision, Placement]  # an incident that has closed has no ruling
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,6 @@ class _Brief:
     nodes: tuple[str, ...]
     standing: list[Clue]
     load: Load
-    placement: Placement
     situation: Situation
     tallies: Mapping[str, Tally] = field(default_factory=dict)
 
@@ -86,15 +88,15 @@ def decide(
     # A plan whose reservation has lapsed has the spares that the others leave.
     shares = sharing({id: diagnosis for id, diagnosis in diagnoses.items() if id not in resting})
     for share in sorted(shares, key=lambda share: reserving.isdisjoint(share.incidents)):
-        brief = _brief(share, diagnoses, sick, spares, conduct)
-        plan, placement = _plan(brief, budget, outlook, conduct, treated)
+        brief = _brief(share, diagnoses, sick, conduct)
+        plan, placement = _plan(brief, budget, spares, outlook, conduct, treated)
         # A plan that has begun keeps its list of nodes, but for those that another plan has taken since.
         if lost := {node for node in plan.decision.nodes if node in sick} - share.nodes:
             kept = tuple(node for node in plan.decision.nodes if node not in lost)
             plan = replace(plan, decision=plan.decision.model_copy(update={"nodes": kept}))
         if not reserving.isdisjoint(share.incidents) and plan.state not in ("rejected", "cancelled"):
             budget.take(plan.nodes | plan.barred)
-            outlook.take(plan.decision.nodes, plan.decision.remedy)
+            outlook.take(plan.decision, brief.situation)
             if plan.spend:
                 budget.spend(plan.spend.nodes, plan.spend.usd)
         spares.take(plan.decision.nodes, placement)
@@ -110,13 +112,9 @@ def _reserves(id: str, diagnosis: Diagnosis, conduct: Conduct) -> bool:
 
 
 def _brief(
-    share: Share,
-    diagnoses: Mapping[str, Diagnosis],
-    sick: Mapping[str, list[Clue]],
-    spares: Spares,
-    conduct: Conduct,
+    share: Share, diagnoses: Mapping[str, Diagnosis], sick: Mapping[str, list[Clue]], conduct: Conduct
 ) -> _Brief:
-    fleet, policy, incidents = conduct.fleet, conduct.policy, tuple(share.incidents)
+    incidents = tuple(share.incidents)
     group = [diagnoses[incident] for incident in incidents]
     standing, nodes = group[0].standing, tuple(sorted(share.nodes))
     if nodes and claims_nodes(group[0]):
@@ -126,46 +124,39 @@ def _brief(
     as_of = max(diagnosis.as_of for diagnosis in group)
     cries = [c for diagnosis in group for c in diagnosis.clues if c.leader and c.component.type == "job"]
     load = load_on(nodes, [*standing, *cries], as_of, conduct)
-    placement = spares.choose(load.busy, incidents, as_of) if claims_nodes(group[0]) else Placement()
-    situation = situation_of(group[0], standing, nodes, load, placement.found, fleet, policy)
+    situation = situation_of(group[0], standing, nodes, load, conduct)
     if (mandate := conduct.state.mandates.get(incidents[0])) and mandate.missed_checkpoint:
         situation = replace(situation, missed_checkpoint=True)
-    return _Brief(incidents, group, nodes, standing, load, placement, situation)
+    return _Brief(incidents, group, nodes, standing, load, situation)
 
 
 def _plan(
-    brief: _Brief, budget: Budget, outlook: Outlook, conduct: Conduct, treated: frozenset[str]
+    brief: _Brief, budget: Budget, spares: Spares, outlook: Outlook, conduct: Conduct, treated: frozenset[str]
 ) -> tuple[Plan, Placement]:
     gate = Gate(brief.incidents[0], brief.nodes, brief.standing, budget, conduct)
     if (begun := gate.mandate.begun) and _stands(begun, brief, gate, treated):
         going = gate.going_on(begun.decision.options[0], gate.mandate)
         hourly = round(waiting(brief.situation, conduct.policy), 2)  # it falls once the work has left
-        decision = begun.decision.model_copy(update={"waiting_usd_per_hour": hourly})
+        decision = amended(begun.decision, waiting_usd_per_hour=hourly)
         plan = _ruled(brief, gate, going, decision, begun.steps, begun.jobs)
         return plan, Placement(begun.decision.spares, found=True)
 
-    situation, tallies = outlook.of(
-        brief.situation, brief.group, brief.nodes, brief.standing, brief.placement
+    basis = quotes.basis(brief.nodes, brief.standing, brief.load, brief.situation, conduct)
+    ruling, decision, placement = _as_quoted(brief, basis, gate, conduct) or _priced(
+        brief, basis, gate, spares, outlook, conduct
     )
-    brief, menu = replace(brief, situation=situation, tallies=tallies), options(situation, conduct.policy)
-    ruling = gate.rule(menu, sorted(brief.load.jobs)) if situation.status == "open" else None
-    chosen = ruling.option if ruling else menu[0]
-    moves = bool(brief.load.work) and chosen.when in ("now", "at_checkpoint")
-    placement = brief.placement if moves else Placement()
-    hurt = brief.load.jobs if chosen.when != "never" else {job for d in brief.group for job in d.jobs}
-    jobs = tuple(sorted(hurt))
-    decision = _decision(brief, chosen, menu, placement, jobs, gate, conduct)
+    chosen, situation, jobs = decision.options[0], brief.situation, _hurt(brief, decision.options[0])
     if ruling is None:
         return Plan(brief.incidents, decision, (), jobs, None), placement
     holds = ["hold_rollout"] if any(diagnosis.cohort for diagnosis in brief.group) else []
-    steps = (*holds, *_steps(chosen, situation, moves))
+    steps = (*holds, *_steps(chosen, situation, _moves(brief, chosen)))
     starts = ruling.state == "ready" and bool(decision.nodes)
     begun = (
         Begun(time=conduct.now, decision=decision, steps=steps, jobs=jobs, leased=gate.leased)
         if starts
         else None
     )
-    ruling = ruling._replace(mandate=ruling.mandate.model_copy(update={"begun": begun}))
+    ruling = ruling._replace(mandate=amended(ruling.mandate, begun=begun))
     plan = _ruled(brief, gate, ruling, decision, steps, jobs)
     whole = ruling.state in _GOING and not decision.needs_approval and ruling.mandate.option is None
     if whole or ruling.may_contain:
@@ -173,6 +164,43 @@ def _plan(
         spend = Spend(time=conduct.now, action=plan.id, nodes=budget.drains(plan.nodes), usd=owed)
         plan = replace(plan, spend=spend)
     return plan, placement
+
+
+def _as_quoted(brief: _Brief, basis: str | None, gate: Gate, conduct: Conduct) -> _Choice | None:
+    """The gate has its say again, though the prices do not."""
+    decision = quotes.standing(brief.incidents[0], brief.nodes, basis, gate.mandate, conduct)
+    if decision is None:
+        return None
+    ruling = gate.rule(ranked(decision.options), sorted(brief.load.jobs))
+    same = ruling.option is decision.options[0] and bool(gate.doubt(ruling.option)) == decision.needs_approval
+    return (ruling, decision, Placement()) if same and not ruling.mandate.waiting else None
+
+
+def _priced(
+    brief: _Brief, basis: str | None, gate: Gate, spares: Spares, outlook: Outlook, conduct: Conduct
+) -> _Choice:
+    as_of, takes = max(diagnosis.as_of for diagnosis in brief.group), claims_nodes(brief.group[0])
+    placement = spares.choose(brief.load.busy, brief.incidents, as_of) if takes else Placement()
+    situation = replace(brief.situation, spared=placement.found)
+    situation, tallies = outlook.of(situation, brief.group, brief.nodes, brief.standing, placement)
+    brief, menu = replace(brief, situation=situation, tallies=tallies), options(situation, conduct.policy)
+    ruling = gate.rule(menu, sorted(brief.load.jobs)) if situation.status == "open" else None
+    chosen = ruling.option if ruling else menu[0]
+    placement = placement if _moves(brief, chosen) else Placement()
+    decision = _decision(brief, chosen, menu, placement, _hurt(brief, chosen), gate, conduct)
+    if ruling:
+        quote = quotes.quote(basis, decision, situation, conduct)
+        ruling = ruling._replace(mandate=amended(ruling.mandate, quote=quote))
+    return ruling, decision, placement
+
+
+def _moves(brief: _Brief, chosen: Option) -> bool:
+    return bool(brief.load.work) and chosen.when in ("now", "at_checkpoint")
+
+
+def _hurt(brief: _Brief, chosen: Option) -> tuple[str, ...]:
+    jobs = brief.load.jobs if chosen.when != "never" else {job for one in brief.group for job in one.jobs}
+    return tuple(sorted(jobs))
 
 
 def _stands(begun: Begun, brief: _Brief, gate: Gate, treated: frozenset[str]) -> bool:

@@ -22,6 +22,7 @@ _RECOVERIES = 8  # for one node or sensor: enough to tell a lemon's strikes apar
 _CHECKPOINTS = 2  # for one job: enough to know its interval
 _HISTORY = 32  # accounts of one node's GPUs, of its versions, or of its remedies
 _FADED = 4  # mean lives, after which a fault adds under 2% of what it did to the hazard
+_SWEEPS = 3 * 3600  # seconds apart
 _LOST = timedelta(days=30)  # a running job that no one has mentioned for this long is gone
 
 
@@ -34,7 +35,7 @@ def forget(
     now: datetime,
     last_tick: datetime | None,
 ) -> None:
-    horizon = now - policy.correlation.memory
+    horizon, had_evidence = now - policy.correlation.memory, bool(state.evidence)
     for clue in loose:
         if clue.finding.received < horizon:
             del state.evidence[clue.finding.id]
@@ -52,8 +53,10 @@ def forget(
     clues = [clue for diagnosis in kept for clue in diagnosis.clues]
     troubled = {clue.node for clue in clues}
     _forget_dealings(state, horizon)
-    # These go through all that is known of the fleet and its past, so only each hour's first tick does them.
-    if last_tick is None or last_tick < now.replace(minute=0, second=0, microsecond=0):
+    # These go through all that is known of the fleet and its past, so they are done a few times a day,
+    # and when the last evidence goes, after which there may be no tick for long.
+    is_due = last_tick is None or last_tick.timestamp() // _SWEEPS < now.timestamp() // _SWEEPS
+    if is_due or (had_evidence and not state.evidence):
         _forget_strikes(state, troubled, policy, now)
         _forget_attempts(state, troubled, now - policy.risk.lemon_window)
         _forget_recoveries(state, troubled, fleet, horizon)

@@ -16,6 +16,7 @@ from heeler.policies.conduct import Mode
 from heeler.topology.wording import named_nodes, usd
 
 _LAPSES = 1.25  # an approval does not cover a plan whose own cost has risen by more
+_REOPENS = 0.5  # a node that is closed to wait for its job stays so, unless opening it costs under this share
 _OLD_NEWS = "Its evidence was imported, or was old when it came."
 
 
@@ -78,9 +79,10 @@ class Gate:
         allowed = [option for option in menu if option.allowed]
         if approved := self._approved(allowed, mandate):
             return self.going_on(approved, mandate)
-        # A node that was closed to wait for its job is not opened again because a price has drifted.
-        closed = mandate.begun is not None and not mandate.begun.cured
-        best = next((o for o in allowed if not closed or o.when != "never"), allowed[0])
+        best = allowed[0]
+        if mandate.begun and not mandate.begun.cured:
+            closing = next((option for option in allowed if option.when != "never"), best)
+            best = best if best.total_usd < closing.total_usd * _REOPENS else closing
         before = mandate.approval if mandate.approval and mandate.approval.answer != "approved" else None
         question = self._asked(best, mandate) if self._mode(best) != "observe" else None
         if before and before.answer == "rejected" and question:

@@ -12,9 +12,11 @@ from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.offences import Offences, ages
 from heeler.agents.spares import Placement, Spares
 from heeler.events.duration import hours
+from heeler.events.incidents import Decision
 from heeler.policies.catalogue import HANDS_ON, Remedy
-from heeler.policies.odds import still_passing
+from heeler.policies.odds import still_coming
 from heeler.policies.situation import Market, Situation, Work
+from heeler.policies.vigilance import after_silence
 
 
 class Outlook:
@@ -25,6 +27,7 @@ class Outlook:
         self._state, self._policy = conduct.state, conduct.policy
         self._offences = Offences(conduct.state.strikes.values(), diagnoses, conduct.fleet)
         self._running: dict[datetime, tuple[Work | None, int]] = {}
+        self._leaving = 0  # closed nodes that will each need a spare when their job restarts
         self._repairs = {node for node, chart in conduct.state.charts.items() if chart.remedy == "repair"}
 
     def of(
@@ -58,18 +61,22 @@ class Outlook:
             market=self._market(nodes, placement, max(diagnosis.as_of for diagnosis in group)),
         ), tallies
 
-    def take(self, nodes: Collection[str], remedy: str) -> None:
-        """Plans join the queue for technicians in the order in which they open."""
-        self._repairs.update(nodes if remedy == "repair" else ())
+    def take(self, decision: Decision, situation: Situation) -> None:
+        """Plans join the queues for technicians and for spares in the order in which they open."""
+        self._repairs.update(decision.nodes if decision.remedy == "repair" else ())
+        if decision.when == "after_job" and situation.is_shared:
+            self._leaving += len(decision.nodes)
 
     def _crash_chance(self, standing: Sequence[Clue], clock: datetime) -> tuple[float, Tally]:
         """A warning means more if it is repeated, and less the longer that nothing has come of it."""
         known = [clue.fault.crash_chance for clue in standing if clue.fault.remedy != "watch"]
-        chances = [(max(known, default=0), Tally())]
+        chances, risk = [(max(known, default=0), Tally())], self._policy.risk
         for clue, repeats in learning.warnings(standing, self._policy):
             chance, tally = learning.crash_chance(self._state, clue, repeats, self._policy)
             age = hours(clock - clue.time)
-            chances.append((still_passing(chance, hours(self._policy.risk.crash_after), age), tally))
+            last = max(one.finding.last for one in standing if one.component == clue.component)
+            chance = still_coming(chance, hours(risk.crash_after), age)
+            chances.append((after_silence(chance, hours(clock - last), risk), tally))
         return max(chances, key=lambda pair: pair[0])
 
     def _fading(self, situation: Situation, nodes: Sequence[str], standing: Sequence[Clue]) -> Situation:
@@ -86,9 +93,7 @@ class Outlook:
         lately = since - lingers - self._policy.correlation.follow
         spells = (c for one in self._diagnoses for c in one.clues if c.cleared and c.cleared > lately)
         first = min((clue.time for clue in spells if (clue.node, clue.kind) in fading), default=since)
-        return replace(
-            situation, passes=still_passing(situation.passes, situation.fades, hours(since - first))
-        )
+        return situation.aged(hours(since - first))
 
     def _market(self, nodes: Sequence[str], placement: Placement, at: datetime) -> Market:
         if at not in self._running:
@@ -99,7 +104,7 @@ class Outlook:
             # A scheduler leaves no node idle that queued work could use, but for those that it is told to.
             idle=sum(not self._conduct.fleet.roster[spare].spare for spare in free),
             next_job=next_job,
-            spares_left=len(free) if placement.spares else None,
+            spares_left=len(free) - self._leaving if placement.spares else None,
             busy_nodes=busy,
             repairs_ahead=len(self._repairs.difference(nodes)),
         )

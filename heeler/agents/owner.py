@@ -9,7 +9,6 @@ from heeler.agents import answers, mandates, overruling, stocktaking
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Conduct
 from heeler.agents.correlate import correlate
-from heeler.agents.dealings import Chart
 from heeler.agents.decide import decide
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.docket import Docket
@@ -34,7 +33,7 @@ from heeler.topology.fleet import Fleet
 Conclusion = Finding | Incident | Action | Effect | Treatment | Reply
 Output = Conclusion | AuditRecord
 
-_SLOWEST = timedelta(hours=1)  # between reviews, unless `correlation.review` is longer still
+_SLOWEST = timedelta(hours=1)  # between ticks, unless `correlation.review` is longer still
 
 
 def configuration(cluster: str, policy: Policy, time: datetime) -> Configuration:
@@ -144,7 +143,17 @@ class Owner:
             self.state.evidence[finding.id] = old.model_copy(update={"finding": finding, "published": False})
         else:
             return
-        self._settle_from(finding.received)
+        if not (old and self._is_known(finding, old)):
+            self._settle_from(finding.received)
+
+    def _is_known(self, finding: Finding, old: Evidence) -> bool:
+        """Whether a poll has only seen again what an open incident shows, on a node that no step waits on."""
+        case, before = self.state.cases.get(old.incident or ""), old.finding
+        same = finding.polled and (finding.count, finding.live) == (before.count, before.live)
+        is_open = case is not None and case.incident.status == "open" and case.anchor == finding.id
+        return (
+            same and is_open and self.fleet.roster.name(finding.component.node or "") not in self.state.charts
+        )
 
     def _recover(self, recovery: Recovery) -> None:
         key = digest(
@@ -165,7 +174,13 @@ class Owner:
                 for fact in filter(None, [former, dated]):
                     self.state.known[fact.key] = Known(dated=fact, received=snapshot.received)
                     self.fleet.learn(fact)
-                self._settle_from(snapshot.received)
+                if dated.fact.type != "status" or self._is_astir(snapshot.received):
+                    self._settle_from(snapshot.received)
+
+    def _is_astir(self, now: datetime) -> bool:
+        """Whether word of which parts are well could still change where a fault is put."""
+        lately = now - self.policy.correlation.follow
+        return any(evidence.arrived > lately for evidence in self.state.evidence.values())
 
     def _configure(self, record: Configuration) -> list[Effect]:
         if self.configuration is None or self.configuration.release != record.release:
@@ -191,7 +206,7 @@ class Owner:
         loose = [clue for clue in loose if self._is_time(self._settles([clue]), now)]
         learn_from_remedies(state, diagnoses, policy)
         conduct = Conduct(state, fleet, policy, now)
-        treated = frozenset(chart.node for chart in self._treated())
+        treated = frozenset(node for node, chart in state.charts.items() if is_treated(chart, state))
         plans = list(decide(settled, conduct, treated, docket.at_rest(settled, fleet)))
         turns = mandates.record(plans, conduct)
         rounds = Rounds(self.cluster, conduct, diagnoses, plans)
@@ -216,17 +231,16 @@ class Owner:
         return outputs
 
     def _next_review(self, now: datetime, treated: frozenset[str]) -> timedelta:
-        """Time alone soon turns only a young decision, and never a notice or a remedy that is under way."""
+        """Time alone soon turns only a young decision, and no notice, quoted price or remedy under way."""
         review, ages = self.policy.correlation.review, []
         for case in self.state.cases.values():
             decision = case.incident.decision
             under_way = decision.nodes and treated.issuperset(decision.nodes)
-            if case.incident.status == "open" and decision.remedy != "notify" and not under_way:
+            mandate = self.state.mandates.get(case.incident.action or "")
+            settled = decision.remedy == "notify" or under_way or (mandate and mandate.quote)
+            if case.incident.status == "open" and not settled:
                 ages.append(now - case.since)
         return max(review, min([_SLOWEST, *(age / 4 for age in ages)]))
-
-    def _treated(self) -> list[Chart]:
-        return [chart for chart in self.state.charts.values() if is_treated(chart, self.state)]
 
     def _settled(self, new: list[Diagnosis], now: datetime) -> Iterator[Diagnosis]:
         """Faults that arrive together wait for each other, so that their order does not decide the spares."""

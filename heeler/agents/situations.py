@@ -3,26 +3,20 @@
 from math import inf
 
 from heeler.agents.clues import Clue
+from heeler.agents.conduct import Conduct
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.sharing import need
 from heeler.agents.work import Load, slowdown
 from heeler.events.duration import hours
 from heeler.policies.catalogue import EFFECTS, HANDS_ON, REMEDIES
-from heeler.policies.odds import still_passing
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Situation
-from heeler.topology.fleet import Fleet
 
 
 def situation_of(
-    diagnosis: Diagnosis,
-    standing: list[Clue],
-    nodes: tuple[str, ...],
-    load: Load,
-    spared: bool,
-    fleet: Fleet,
-    policy: Policy,
+    diagnosis: Diagnosis, standing: list[Clue], nodes: tuple[str, ...], load: Load, conduct: Conduct
 ) -> Situation:
+    fleet, policy = conduct.fleet, conduct.policy
     # A measured slowdown prices the job. What explains it says what the node needs.
     standing = [clue for clue in standing if not (clue.is_measured and clue.leader)] or standing
     faults = [clue.fault for clue in standing]
@@ -39,19 +33,16 @@ def situation_of(
     )
     fades = hours(slowest.fault.fades) if slowest and slowest.fault.fades else 0
     models = {fleet.roster[node].model for node in nodes or diagnosis.blast.nodes[:1]}
-    return Situation(
+    situation = Situation(
         effect=effect,
         least=least,
         nodes=len(nodes),
         gpus=sum(fleet.gpus(node, policy.jobs.gpus_per_node) for node in nodes),
         work=tuple(load.work),
-        spared=spared,
         crash_chance=max((fault.crash_chance for fault in faults), default=0),
         slowdown=max(slowed, default=0),
         fades=fades,
-        passes=still_passing(slowest.fault.passes, fades, _age(slowest, diagnosis))
-        if slowest and fades
-        else 1,
+        passes=slowest.fault.passes if slowest and fades else 1,
         eased_by=eased_by,
         eased=_eased(slowest, policy) if slowest else 0,
         cohort=bool(standing) and all(clue.cohort for clue in standing),
@@ -60,11 +51,15 @@ def situation_of(
         status=diagnosis.status,
         gpu_hour=max(map(policy.prices.of, models), default=None),
     )
+    return situation.aged(_age(slowest, diagnosis, conduct)) if slowest and fades else situation
 
 
-def _age(clue: Clue, diagnosis: Diagnosis) -> float:
-    """A reading that someone saved has no known start, and a brief spell is seldom caught by one."""
-    return inf if clue.finding.as_of and not clue.is_measured else hours(diagnosis.minute - clue.time)
+def _age(clue: Clue, diagnosis: Diagnosis, conduct: Conduct) -> float:
+    """How long it is known to have lasted. A cap hides heat, so the time under one tells nothing."""
+    if clue.finding.as_of and not clue.is_measured:
+        return inf  # a reading that someone saved has no known start, and seldom catches a brief spell
+    hidden = clue.well and f"power_cap/{clue.node}" in conduct.state.marks
+    return hours((clue.finding.last if hidden else diagnosis.minute) - clue.time)
 
 
 def _eased(clue: Clue, policy: Policy) -> float:

@@ -13,7 +13,6 @@ from heeler.policies.losses import starved, unserved
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Work
 from heeler.topology import blast, wording
-from heeler.topology.fleet import Fleet
 from heeler.topology.schedule import Run
 
 
@@ -23,6 +22,9 @@ class Load:
     jobs: set[str] = field(default_factory=set)
     busy: set[str] = field(default_factory=set)  # the nodes that hold some of it
     assumptions: list[str] = field(default_factory=list)
+    heard: list[tuple[str, datetime]] = field(
+        default_factory=list
+    )  # when the scheduler last spoke of each run
 
 
 def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Conduct) -> Load:
@@ -53,8 +55,13 @@ def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Cond
     for run, own in hurt.items():
         load.jobs.add(run.job.id)
         stopped = any(_has_stopped(clue, run, at, policy) for clue in own)
-        work = _known(run, stopped, at, fleet, policy, load.assumptions)
-        load.work.append(replace(work, slowdown=_slowed(run, own, conduct, load.assumptions)))
+        saved = fleet.schedule.checkpoints(run, at)
+        work = _known(run, stopped, saved, at, conduct, load.assumptions)
+        hung = 0 if stopped else max((_hangs(clue, run, saved, at, policy) for clue in own), default=0)
+        load.work.append(replace(work, slowdown=_slowed(run, own, conduct, load.assumptions), hung=hung))
+        load.heard.append((run.id, run.seen))
+        if hung:
+            load.assumptions.append(f"Job {run.job.id} has a {hung:.0%} chance of being hung already.")
     return load
 
 
@@ -70,6 +77,7 @@ def _slowed(run: Run, clues: list[Clue], conduct: Conduct, assumptions: list[str
     felt = [clue for clue in clues if clue.fault.bottleneck != "network" or len(run.nodes) > 1]
     if measured := [clue.finding.loss or 0 for clue in felt if clue.is_measured and run in clue.runs]:
         return max(measured)
+    felt = [clue for clue in felt if not (clue.is_measured and clue.leader)]  # that was another job's loss
     given = run.job.hints.pcie_share
     # A job that began on a restricted node was put there as one that barely uses the link.
     marks, defaults = conduct.state.marks, conduct.policy.jobs
@@ -90,6 +98,13 @@ def _has_stopped(clue: Clue, run: Run | None, at: datetime, policy: Policy) -> b
     return clue.fault.effect == "dead" or at - clue.finding.last <= policy.correlation.follow
 
 
+def _hangs(clue: Clue, run: Run, saved: list[datetime], at: datetime, policy: Policy) -> float:
+    """The chance that a part which was seen to fail under a run has hung it, until its timeout would tell."""
+    witnessed = clue.finding.live and clue.finding.fault == clue.name and run.job.started < clue.time
+    alive = (saved and saved[-1] > clue.time) or at - clue.time > policy.jobs.notice_crash
+    return clue.fault.hangs if witnessed and not alive and len(run.nodes) > 1 else 0
+
+
 def _assumed(gpus: int, stopped: bool, policy: Policy) -> Work:
     defaults = policy.jobs
     interval = hours(defaults.checkpoint_every)
@@ -106,8 +121,9 @@ def _assumed(gpus: int, stopped: bool, policy: Policy) -> Work:
 
 
 def _known(
-    run: Run, stopped: bool, at: datetime, fleet: Fleet, policy: Policy, assumptions: list[str]
+    run: Run, stopped: bool, saved: list[datetime], at: datetime, conduct: Conduct, assumptions: list[str]
 ) -> Work:
+    fleet, policy = conduct.fleet, conduct.policy
     job, hints, defaults = run.job, run.job.hints, policy.jobs
     assumed = []
     restart = defaults.restart if hints.restart is None else hints.restart
@@ -118,7 +134,6 @@ def _known(
         assumed.append(f"has {wording.span(left)} left")
     interval = unsaved = until = timedelta()
     if hints.kind != "inference":
-        saved = fleet.schedule.checkpoints(run, at)
         reported = saved[-1] - saved[-2] if len(saved) > 1 else None
         interval = hints.checkpoint_every or reported or defaults.checkpoint_every
         if not hints.checkpoint_every:

@@ -52,6 +52,7 @@ class Fault(Section):
     wider: dict[Shared, str] = Field(default_factory=dict)
     if_in_use: str | None = None
     crash_chance: Chance = 0
+    hangs: Chance = 0
     slowdown: Chance = 0
     fades: Duration | None = None
     passes: Chance = 1

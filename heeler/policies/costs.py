@@ -1,7 +1,7 @@
 """The three-ledger cost model; docs/decisions.md gives the formulas. Each GPU-hour is in one ledger."""
 
 from dataclasses import dataclass, replace
-from statistics import fmean
+from math import exp
 
 from heeler.events.duration import hours
 from heeler.policies import losses
@@ -27,6 +27,9 @@ class Cost:
 
 def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> Cost:
     """The expected cost, from now on, of taking the nodes at `when` and giving them `remedy`."""
+    if hung := max((work.hung for work in situation.work), default=0):
+        dead, alive = (price(_settled(situation, stopped), when, remedy, policy) for stopped in (True, False))
+        return mixed((hung, dead), (1 - hung, alive))
     rungs = ladder(situation, remedy, policy)
     if caps_first(situation, when, remedy):
         capped = (
@@ -37,10 +40,16 @@ def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> C
         fades = situation.fades if when == "never" else 0
         situation = replace(situation, work=tuple(capped), slowdown=situation.eased, fades=fades)
     if when == "after_job" and any(work.stops_after < _SELDOM * work.left for work in situation.work):
-        return _mean([_taking(_stopping(situation, share), when, rungs, policy) for share in _TERCILES])
+        return mixed(*((1 / 3, _taking(_stopping(situation, one), when, rungs, policy)) for one in _TERCILES))
     return (
         _leaving(situation, rungs[0], policy) if when == "never" else _taking(situation, when, rungs, policy)
     )
+
+
+def mixed(*outcomes: tuple[float, Cost]) -> Cost:
+    """The expected cost of several outcomes, each with its chance."""
+    shares = ([chance * usd for usd in vars(cost).values()] for chance, cost in outcomes)
+    return Cost(*map(sum, zip(*shares, strict=True)))
 
 
 def waiting(situation: Situation, policy: Policy) -> float:
@@ -67,8 +76,10 @@ def _stopping(situation: Situation, share: float) -> Situation:
     return replace(situation, work=tuple(work))
 
 
-def _mean(costs: list[Cost]) -> Cost:
-    return Cost(*(fmean(vars(cost)[name] for cost in costs) for name in vars(costs[0])))
+def _settled(situation: Situation, stopped: bool) -> Situation:
+    """As it would be if it were known whether the jobs that may be hung are."""
+    work = (replace(one, stopped=stopped, hung=0) if one.hung else one for one in situation.work)
+    return replace(situation, work=tuple(work))
 
 
 def _leaving(situation: Situation, rung: Rung, policy: Policy) -> Cost:
@@ -96,9 +107,7 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], policy: Policy)
     leaves = _longest(situation, when)
     needed = losses.remains(situation, leaves)  # a fault that passes first takes its plan with it
 
-    lost = _left_over(situation, when, rungs, policy) + (
-        needed * shortage(situation, rungs, policy) if moves else 0
-    )
+    lost = _left_over(situation, when, rungs, policy) + needed * _crowding(situation, when, rungs, policy)
     caused = 0.0
     for work in situation.work:
         if when == "after_job":
@@ -121,6 +130,18 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], policy: Policy)
 
 
 # From here on, results are in GPU-hours.
+
+
+def _crowding(situation: Situation, when: When, rungs: list[Rung], policy: Policy) -> float:
+    """What jobs wait for the spare that this takes. A job that another fault stops needs one for that too."""
+    market = situation.market
+    if when != "after_job" or market.spares_left is None:
+        return shortage(situation, rungs, policy) if situation.work else 0
+    stops, gpus = max((1 - exp(-work.left / work.stops_after), work.gpus) for work in situation.work)
+    if market.spares_left <= 0:
+        return stops * gpus * outage(rungs, hours(policy.jobs.replacement_wait))[1]
+    fewer = replace(situation, market=replace(market, spares_left=market.spares_left - 1))
+    return stops * shortage(fewer, rungs, policy)
 
 
 def _left_over(situation: Situation, when: When, rungs: list[Rung], policy: Policy) -> float:

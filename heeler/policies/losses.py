@@ -43,8 +43,8 @@ def meanwhile(situation: Situation, work: Work, time: float, policy: Policy) -> 
 
 def moving(situation: Situation, work: Work, when: When, policy: Policy) -> float:
     """By the move itself. What is dead, or may be corrupt, cannot be snapshotted."""
-    if work.stopped:
-        return work.gpus * work.unserved * work.restart
+    if work.stopped:  # a plan that waits for its checkpoint waits for its timeout
+        return work.gpus * (work.unserved * work.restart + hours(policy.jobs.notice_crash) * (when != "now"))
     if work.snapshot is not None and not situation.escalates:
         return work.gpus * work.unserved * work.snapshot
     asking = hours(policy.jobs.checkpoint_takes) * work.saves_on_request
@@ -92,12 +92,9 @@ def lasting(situation: Situation, within: float) -> float:
     """How many of the next hours the slowdown is expected to last."""
     if not situation.fades:
         return within
-    return (
-        situation.passes * situation.fades * -expm1(-within / situation.fades)
-        + (1 - situation.passes) * within
-    )
+    return within * (1 - situation.passes * within / (within + situation.fades))
 
 
 def remains(situation: Situation, after: float) -> float:
     """The chance that the fault is still there after some time."""
-    return 1 + situation.passes * expm1(-after / situation.fades) if situation.fades else 1
+    return 1 - situation.passes * (1 - (1 + after / situation.fades) ** -2) if situation.fades else 1

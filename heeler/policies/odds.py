@@ -16,17 +16,22 @@ def given(chance: float, likelihood_ratio: float) -> float:
 
 
 def still_passing(chance: float, mean_life: float, age: float) -> float:
-    """The chance that something will end by itself, now that it has not for a while.
+    """The chance that a slowdown will end by itself, now that it has not for a while.
 
-    It serves for a slowdown that may fade, and for a warning that may end in a crash.
+    Their lives have a long tail (Lomax, of shape 2): one that does pass has `mean_life + age` left.
     """
-    return given(chance, exp(-max(age, 0) / mean_life))
+    return given(chance, (1 + max(age, 0) / mean_life) ** -2)
+
+
+def still_coming(chance: float, mean_wait: float, age: float) -> float:
+    """The chance that a warning will end in a crash, now that it has not for a while."""
+    return given(chance, exp(-max(age, 0) / mean_wait))
 
 
 def more_than(count: int, mean: float) -> float:
     """The chance of more than so many events that come at random."""
     term = below = exp(-mean)
-    if not term:
+    if count < 0 or not term:
         return float(mean > count)
     for events in range(1, min(count, int(3 * mean) + 20) + 1):
         term *= mean / events

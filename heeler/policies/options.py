@@ -1,6 +1,6 @@
 """The menu for a situation: each pair of when and remedy, priced and checked against the guardrails."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 from heeler.events.incidents import Option
@@ -10,12 +10,16 @@ from heeler.policies.guardrails import refusal
 from heeler.policies.patience import price_of_staying
 from heeler.policies.policy import Policy
 from heeler.policies.situation import WHENS, Situation, When
+from heeler.policies.vigilance import is_vigil, price_of_vigil
 
 
 def options(situation: Situation, policy: Policy) -> list[Option]:
     """Allowed options come first, cheapest first; of two that cost the same, the gentler."""
-    priced = [_option(situation, when, remedy, policy) for when, remedy in _pairs(situation)]
-    return sorted(priced, key=lambda option: (not option.allowed, option.total_usd))
+    return ranked(_option(situation, when, remedy, policy) for when, remedy in _pairs(situation))
+
+
+def ranked(menu: Iterable[Option]) -> list[Option]:
+    return sorted(menu, key=lambda option: (not option.allowed, option.total_usd))
 
 
 def _pairs(situation: Situation) -> Iterator[tuple[When, Remedy]]:
@@ -35,11 +39,12 @@ def _pairs(situation: Situation) -> Iterator[tuple[When, Remedy]]:
 
 
 def _option(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> Option:
-    cost = (
-        price_of_staying(situation, remedy, policy)
-        if when == "never"
-        else price(situation, when, remedy, policy)
-    )
+    if is_vigil(situation, when, remedy):
+        cost = price_of_vigil(situation, when, remedy, policy)
+    elif when == "never":
+        cost = price_of_staying(situation, remedy, policy)
+    else:
+        cost = price(situation, when, remedy, policy)
     scheduler, cfo, operator = (round(usd, 2) for usd in cost.weighted(policy.weights))
     reason = refusal(situation, when, remedy)
     return Option(

@@ -8,7 +8,6 @@ from heeler.policies import losses
 from heeler.policies.catalogue import Remedy
 from heeler.policies.costs import Cost, price
 from heeler.policies.guardrails import refusal
-from heeler.policies.odds import still_passing
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Situation, When, Work
 
@@ -40,11 +39,7 @@ def _after(situation: Situation, wait: float, lost: float, labour: float, policy
     if any(work.left <= wait for work in situation.work):
         return
     slowed, chance = situation.rate(policy.prices) * lost, losses.remains(situation, wait)
-    then = replace(
-        situation,
-        work=tuple(_later(work, wait) for work in situation.work),
-        passes=still_passing(situation.passes, situation.fades, wait),
-    )
+    then = replace(situation.aged(wait), work=tuple(_later(work, wait) for work in situation.work))
     for when in _THEN:
         if refusal(then, when, "diagnose") is None:
             cost = price(then, when, "diagnose", policy)

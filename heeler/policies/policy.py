@@ -75,6 +75,7 @@ class Effort(Section):
 class Risk(Section):
     crash_after: Period
     repeat_odds: Annotated[float, Field(ge=1, le=1e6)]
+    warns_again: Annotated[float, Field(ge=0, le=0.99)]
     diagnosis_finds: Chance
     validation_finds: Chance
     prior_trials: Annotated[float, Field(gt=0, le=1e12)]

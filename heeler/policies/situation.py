@@ -1,11 +1,12 @@
 """All that pricing and the guardrails know about an incident. Times are in hours."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Literal, get_args
 
 from heeler.policies.catalogue import Effect, Remedy
+from heeler.policies.odds import still_passing
 from heeler.policies.policy import Prices
 
 When = Literal["never", "after_job", "at_checkpoint", "now"]
@@ -24,6 +25,7 @@ class Work:
     until_checkpoint: float = 0
     saves_on_request: bool = False
     stopped: bool = False  # the fault has already killed or hung it
+    hung: float = 0  # the chance that it has, where nothing says so yet
     slowdown: float | None = None  # where it is not the situation's
     snapshot: float | None = None  # the time to restore it elsewhere, if it is moved alive
     stops_after: float = inf  # the mean time until a fault elsewhere stops it
@@ -36,7 +38,7 @@ class Market:
 
     idle: int = 0  # nodes that are open to any work and have none, which shows that none is queued
     next_job: Work | None = None  # what a node can expect to run next
-    spares_left: int | None = None  # once this plan has had its own
+    spares_left: int | None = None  # once this plan has had its own, and the nodes that wait to leave theirs
     busy_nodes: int = 0
     repairs_ahead: int = 0
 
@@ -51,7 +53,7 @@ class Situation:
     spared: bool = False  # a spare stands ready for each node that holds work
     crash_chance: float = 0
     slowdown: float = 0  # of the work to come
-    fades: float = 0  # the mean life of the slowdown; zero if it stays
+    fades: float = 0  # the mean life left to the slowdown; zero if it stays
     passes: float = 1  # the chance that it is of the kind that fades
     eased_by: Remedy | None = None  # what lessens the slowdown, and leaves the node in service
     eased: float = 0  # the slowdown after that
@@ -73,8 +75,20 @@ class Situation:
         return self.effect in ("dead", "unsafe")
 
     @property
+    def is_shared(self) -> bool:
+        """Whether some job on these nodes has others too."""
+        return any(work.gpus > self.gpus for work in self.work)
+
+    @property
     def may_pass(self) -> bool:
         return bool(self.fades and self.passes)
+
+    def aged(self, time: float) -> "Situation":
+        """Once its slowdown has lasted some hours more. After no known start, it is taken to last."""
+        if not self.fades:
+            return self
+        passes = still_passing(self.passes, self.fades, time)
+        return replace(self, passes=passes, fades=self.fades + (max(time, 0) if time < inf else 0))
 
     def rate(self, prices: Prices) -> float:
         """What an hour of one of these GPUs is worth."""

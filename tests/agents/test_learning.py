@@ -24,7 +24,7 @@ def choice(incident):
 
 
 def large(scene=None):
-    return (scene or Scene()).job("7", [f"n{number:03}" for number in range(128)]).nodes(["spare"])
+    return (scene or Scene()).job("7", [f"n{number:03}" for number in range(128)]).nodes(["s1", "s2", "s3"])
 
 
 def test_each_further_warning_calls_for_more():

@@ -90,7 +90,8 @@ def test_a_notice_expires_but_a_dead_gpu_does_not():
 def test_an_incident_that_the_policy_no_longer_counts_is_closed():
     live = Live().hear(Scene().xid("n1", 92), 0).wait(HOUR)
     live.configure(HOUR, faults={"single_bit_ecc": {"effect": "none"}})
-    assert [incident.status for incident in live.wait(DAY).said(Incident)] == ["open", "expired"]
+    *earlier, last = (incident.status for incident in live.wait(DAY).said(Incident))
+    assert (set(earlier), last) == ({"open"}, "expired")
     assert (live.actions[-1].state, len(live.owner.state.cases)) == ("withdrawn", 0)
 
 

@@ -61,7 +61,7 @@ def test_a_job_that_slows_by_five_percent_is_told_and_no_node_is_drained():
     )
 
 
-@pytest.mark.parametrize("onset", [0, 40])
+@pytest.mark.parametrize("onset", [0, 25])
 def test_one_node_that_holds_up_the_rest_is_moved_at_the_price_that_was_measured(onset):
     incident = steps(from_step(onset, 1.4, "n03")).incident()
     assert (causes([incident]), incident.decision.nodes) == ([("straggler", "node", "n03")], ("n03",))

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from itertools import product
-from math import exp
 
 import pytest
 
@@ -133,7 +132,7 @@ def test_a_slowdown_is_waited_out_while_it_may_well_pass(passes, choice):
 
 def test_watching_costs_a_wait_and_then_a_move_and_not_the_whole_job():
     slow = situation(replace(LARGE, saves_on_request=True), slowdown=0.13, fades=0.4, passes=0.8)
-    wait, still = 400 * (0.8 * 0.4 * (1 - exp(-2.5)) + 0.2), 0.2 + 0.8 * exp(-2.5)  # for an hour
+    wait, still = 400 * (0.8 * 0.4 / 1.4 + 0.2), 0.2 + 0.8 * (0.4 / 1.4) ** 2  # for an hour
     assert options(slow, POLICY)[0].total_usd == pytest.approx(wait + still * (819 + 117), rel=0.01)
 
 

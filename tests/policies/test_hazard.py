@@ -5,7 +5,7 @@ from math import exp
 import pytest
 
 from benchmarks import hazard as benchmark
-from heeler.policies.odds import more_than, still_passing
+from heeler.policies.odds import more_than, still_coming, still_passing
 from heeler.policies.policy import load_policy
 
 HAZARD = load_policy().hazard
@@ -21,7 +21,8 @@ def test_one_fault_yesterday_says_more_than_five_last_month():
 
 
 def test_quiet_time_counts_against_a_chance_but_not_against_a_certainty():
-    assert [still_passing(chance, 12, 12) for chance in (0, 0.5, 1)] == pytest.approx([0, 0.269, 1], abs=1e-3)
+    assert [still_coming(chance, 12, 12) for chance in (0, 0.5, 1)] == pytest.approx([0, 0.269, 1], abs=1e-3)
+    assert [still_passing(chance, 12, 12) for chance in (0, 0.5, 1)] == pytest.approx([0, 0.2, 1])
     assert still_passing(1, 0.1, 1e6) == 1
 
 
