@@ -39,11 +39,13 @@ def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> C
         # A cap that is on until a drain slows the work even once the heat has passed.
         fades = situation.fades if when == "never" else 0
         situation = replace(situation, work=tuple(capped), slowdown=situation.eased, fades=fades)
+    if when == "never":
+        return _leaving(situation, rungs[0], policy)
+    crowding = _crowding(situation, when, rungs, policy)
     if when == "after_job" and any(work.stops_after < _SELDOM * work.left for work in situation.work):
-        return mixed(*((1 / 3, _taking(_stopping(situation, one), when, rungs, policy)) for one in _TERCILES))
-    return (
-        _leaving(situation, rungs[0], policy) if when == "never" else _taking(situation, when, rungs, policy)
-    )
+        cut_short = (_stopping(situation, share) for share in _TERCILES)
+        return mixed(*((1 / 3, _taking(one, when, rungs, crowding, policy)) for one in cut_short))
+    return _taking(situation, when, rungs, crowding, policy)
 
 
 def mixed(*outcomes: tuple[float, Cost]) -> Cost:
@@ -96,7 +98,7 @@ def _leaving(situation: Situation, rung: Rung, policy: Policy) -> Cost:
     return Cost(rate * lost, rate * idle + sick * hardware, labour + looking, own=labour)
 
 
-def _taking(situation: Situation, when: When, rungs: list[Rung], policy: Policy) -> Cost:
+def _taking(situation: Situation, when: When, rungs: list[Rung], crowding: float, policy: Policy) -> Cost:
     rate, first = situation.rate(policy.prices), rungs[0]
     moves = bool(situation.work) and when != "after_job"
     # A job with no spare waits for its node, whose GPUs are then on the scheduler's ledger.
@@ -107,7 +109,7 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], policy: Policy)
     leaves = _longest(situation, when)
     needed = losses.remains(situation, leaves)  # a fault that passes first takes its plan with it
 
-    lost = _left_over(situation, when, rungs, policy) + needed * _crowding(situation, when, rungs, policy)
+    lost = _left_over(situation, when, rungs, policy) + needed * crowding
     caused = 0.0
     for work in situation.work:
         if when == "after_job":
