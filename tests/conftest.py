@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import socket
@@ -14,6 +15,8 @@ from tests.collect.rig import certificate
 from tests.needs import need
 from tests.rigs import kubernetes, plugins, slurm, sushy
 from tools import kafka
+
+gc.set_threshold(50_000)  # or the collector walks all that pytest has loaded, again and again
 
 QUICK = '[correlation]\nsettle = "1s"\n[limits]\nrequest_bytes = 1000000\n'
 

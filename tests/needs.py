@@ -13,8 +13,9 @@ def need(present, how_to_get_it):
 
 def until(condition, seconds=180):
     """Wait for another process, and return what the condition then gave."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.05
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
-        time.sleep(0.1)
+        time.sleep(pause)
+        pause = min(pause * 1.3, 0.5)  # asking takes CPU from what is waited for
     return result

@@ -21,6 +21,13 @@ from heeler.streams.offline import conclude
 T0 = datetime(2026, 3, 1, 10, 0, tzinfo=UTC)
 MINUTE, HOUR, DAY = 60, 3600, 86400
 TRAINING = "kind=training checkpoint_every=60m restart=15m"
+_POLICIES = {}
+
+
+def policy_of(settings):
+    if (key := repr(settings)) not in _POLICIES:
+        _POLICIES[key] = load_policy(settings)
+    return _POLICIES[key]
 
 
 def at(seconds):
@@ -100,7 +107,7 @@ class Scene:
         ).deliver(self.readings())
 
     def conclusions(self, when=MINUTE, **settings):
-        return conclude(self.delivery(when).signals, "default", load_policy(settings), at(when))
+        return conclude(self.delivery(when).signals, "default", policy_of(settings), at(when))
 
     def incidents(self, when=MINUTE, **settings):
         return self.conclusions(when, **settings).incidents
@@ -147,7 +154,7 @@ class Live:
         self.configure(-1, **settings)
 
     def configure(self, when, **settings):
-        self.policy = load_policy(settings)
+        self.policy = policy_of(settings)
         self.step(configuration("default", self.policy, at(when)))
 
     def step(self, record):

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Literal
+
+from pydantic_core import from_json, to_json
 
 from heeler import __version__
 from heeler.agents import answers, mandates, overruling, stocktaking
@@ -299,10 +302,16 @@ class Owner:
 
 def _policy_of(record: Configuration) -> Policy:
     try:
-        return load_policy(record.policy)
+        return _loaded(to_json(record.policy))
     except ValueError as error:
         wrote = f"the policy in force was stored by Heeler {record.release}"
         raise HeelerError(f"{wrote}, and {__version__} cannot read it: {explain(error)}") from None
+
+
+@lru_cache(maxsize=4)
+def _loaded(policy: bytes) -> Policy:
+    """Checking the catalogue is most of what a new owner costs, and a process may make many."""
+    return load_policy(from_json(policy))
 
 
 def _modes(policy: Policy) -> object:
