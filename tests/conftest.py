@@ -2,8 +2,6 @@ import gc
 import os
 import shutil
 import socket
-import subprocess
-import sys
 import uuid
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +11,7 @@ import pytest
 from tests import parallel
 from tests.collect.rig import certificate
 from tests.needs import need
-from tests.rigs import kubernetes, plugins, slurm, sushy
+from tests.rigs import forks, kubernetes, plugins, slurm, sushy
 from tools import kafka
 
 gc.set_threshold(50_000)  # or the collector walks all that pytest has loaded, again and again
@@ -31,11 +29,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def heeler():
     """Run the command as its user would."""
 
-    def run(*arguments, input=None):
-        command = [sys.executable, "-m", "heeler", *map(str, arguments)]
-        result = subprocess.run(
-            command, input=input, capture_output=True, text=True, timeout=120, check=False
-        )
+    def run(*arguments, input=None, fresh=False):
+        result = forks.run(list(map(str, arguments)), input, fresh)
         assert "Traceback" not in result.stderr
         return result
 

@@ -24,8 +24,13 @@ _listen = click.option("--listen", metavar="HOST:PORT", help="The address. [defa
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="heeler")
-def heeler() -> None:
+@click.pass_context
+def heeler(context: click.Context) -> None:
     """Raw GPU-fleet signals in, one priced decision out."""
+    atexit.register(gc.freeze)
+    # A short run makes many objects and frees few, and looking for garbage among them took a quarter of it.
+    if context.invoked_subcommand not in ("run", "collect"):
+        gc.set_threshold(100_000)
 
 
 @heeler.command()
@@ -46,9 +51,6 @@ def triage(**options: Any) -> None:
     """
     if not options["paths"] and not options["prometheus"]:
         raise click.UsageError("Missing argument 'PATH...'.")
-    # It makes many objects and frees few, and looking for garbage among them took a quarter of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     from heeler.cli.triage import triage
 
     triage(**options)

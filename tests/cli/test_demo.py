@@ -30,7 +30,11 @@ def test_wherever_the_faults_strike_each_gets_its_own_answer(heeler, seed):
 
 
 def test_a_seed_fixes_the_whole_output(heeler):
-    assert heeler("demo").stdout == heeler("demo", "--seed", 1).stdout != heeler("demo", "--seed", 2).stdout
+    assert (
+        heeler("demo", fresh=True).stdout
+        == heeler("demo", "--seed", 1).stdout
+        != heeler("demo", "--seed", 2).stdout
+    )
 
 
 def test_it_can_serve_its_result_but_never_writes_into_another_log(heeler):

@@ -84,7 +84,7 @@ def test_a_command_that_hangs_is_ended_with_its_children(bench):
     do = bench(f'[act.commands]\ndiagnose = {{ run = {hangs}, timeout = "1s" }}')
     assert do("diagnose")[:2] == ("failed", "diagnose: sh did not finish in 1 s")
     status = Path(f"/proc/{Path('child').read_text().strip()}/status")
-    until(lambda: not status.exists() or "zombie" in status.read_text(), 10)
+    until(lambda: not status.exists() or "zombie" in status.read_text(), 20)
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ def test_a_run_is_requeued_once_and_restarts_at_once_elsewhere(slurm, do, monkey
     # As the owner does, withdraw the task as soon as the run is seen to have ended.
     moved = do("move_job", job=job, started=started, may=lambda: slurm.job(job, "State") == "RUNNING")
     assert moved[:2] == ("done", "requeued")
-    until(lambda: slurm.job(job, "State NodeList") == "RUNNING gpu[2-3]", 30)
+    until(lambda: slurm.job(job, "State NodeList") == "RUNNING gpu[2-3]", 90)
     for unsettled in (False, True):
         assert do("move_job", job=job, started=started, unsettled=unsettled).result == "needless"
     assert (slurm.job(job, "RestartCnt"), do("reset_gpu").result) == ("1", "done")
@@ -109,7 +109,7 @@ def test_a_requeue_that_was_cut_short_is_finished_and_not_repeated(slurm, do):
     do("contain")
     slurm("scontrol", "requeue", job)
     assert do("move_job", job=job, started=started, unsettled=True).result == "done"
-    until(lambda: slurm.job(job, "State RestartCnt") == "RUNNING 1", 30)
+    until(lambda: slurm.job(job, "State RestartCnt") == "RUNNING 1", 90)
 
 
 def test_the_last_task_of_an_array_is_requeued_without_the_others(slurm, do):

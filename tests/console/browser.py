@@ -43,7 +43,7 @@ class Browser:
 
     def sees(self, text, within="body"):
         try:
-            until(lambda: text in self.text(within), 60)
+            until(lambda: text in self.text(within))
         except AssertionError:
             raise AssertionError(f"{text!r} is not in {within}: {self.text()}\n{self.errors()}") from None
 
@@ -59,7 +59,7 @@ class Browser:
             return False
 
         self.sees(label, within)
-        until(clicked, 30)
+        until(clicked)
 
     def press(self, *keys):
         webdriver.ActionChains(self.driver).send_keys(*keys).perform()

@@ -118,7 +118,7 @@ def test_each_role_is_shown_what_is_its_own(browser, site):
 
 def test_a_plan_can_be_found_and_answered_by_keyboard_alone(browser, site):
     def tab_to(name):
-        until(lambda: browser.focus.startswith(name) or browser.press(Keys.TAB), 20)
+        until(lambda: browser.focus.startswith(name) or browser.press(Keys.TAB))
 
     sign_in(browser, site, "olga")
     browser.sees("Racks")

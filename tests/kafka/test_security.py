@@ -86,5 +86,5 @@ def test_a_wrong_password_stops_it_with_a_message(secured, monkeypatch, heeler, 
 def test_a_certificate_that_is_untrusted_or_for_another_name_is_refused(secured, trust, host):
     secured(None, trust, host)
     with Service(ready=False) as service:
-        until(lambda: "certificate verify failed" in service.log, 20)
+        until(lambda: "certificate verify failed" in service.log)
         assert service.http.get("/readyz").status_code == 503

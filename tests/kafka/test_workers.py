@@ -16,7 +16,7 @@ from heeler.streams.topics import Topic
 from tests.kafka import wire
 from tests.needs import until
 from tests.scene import Scene, cascade, nodes
-from tests.service.process import Service, fresh_xid
+from tests.service.process import Service, fresh_xid, settling_together
 from tools import kafka
 
 pytestmark = [pytest.mark.kafka, pytest.mark.usefixtures("prefix")]
@@ -135,13 +135,13 @@ def test_the_fleets_stories_end_as_they_do_in_triage():
     )
     for node in nodes(21, 26):
         scene.xid(node, 31).xid(node, 43, when=1).scrape(node, GPU_TEMP=60, XID_ERRORS=31)
-    with Service() as one, Service() as two:
-        one.wait_until_ready()
-        assert (
-            one.http.post("/private/deliveries", content=scene.delivery(700).model_dump_json()).status_code
-            == 202
-        )
-        decided = {incident["id"]: incident["decision"] for incident in two.settled()}
+
+    def feed(service):
+        delivery = scene.delivery(700).model_dump_json()
+        assert service.http.post("/private/deliveries", content=delivery).status_code == 202
+
+    with settling_together("kafka", feed, detectors=2) as service:
+        decided = {incident["id"]: incident["decision"] for incident in service.settled()}
     assert decided == {i.id: i.decision.model_dump(mode="json") for i in scene.incidents(700)}
     assert len(decided) == 4
 

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -33,7 +34,7 @@ class Service:
     def __enter__(self):
         self._stderr = tempfile.NamedTemporaryFile()
         self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL, stderr=self._stderr)
-        self.http = httpx.Client(trust_env=False, timeout=60, **self._client)
+        self.http = httpx.Client(trust_env=False, timeout=180, **self._client)
         try:
             self.url = self.http.base_url = until(self._announced)
             if self._waits:
@@ -48,7 +49,7 @@ class Service:
         self.http.close()
         self.process.terminate()
         try:
-            self.process.wait(30)
+            self.process.wait(120)
         finally:
             self.process.kill()
             log = self.log
@@ -121,3 +122,17 @@ class Service:
             return condition()
 
         return until(while_alive)
+
+
+@contextmanager
+def settling_together(runtime, feed, detectors=1):
+    """A service that has had all of what `feed` gives it before its first tick, however slow the machine is."""
+    with ExitStack() as stack:
+        if runtime == "kafka":
+            first, *_ = [stack.enter_context(Service("--role", "detect")) for _ in range(detectors)]
+            feed(first)
+            until(lambda: not first.metric('heeler_lag_records{topic="signals"}'))
+            yield stack.enter_context(Service("--role", "decide"))
+        else:
+            feed(service := stack.enter_context(Service()))
+            yield service

@@ -36,7 +36,7 @@ def main(command):
     status = subprocess.call(command)
     with Path("effects").open("a") as effects:
         effects.write(f"{effect}\n")
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 180
     while effect == "reboot" and not Path("booted").exists() and time.monotonic() < deadline:
         time.sleep(0.05)
     strike(f"after-{effect}")

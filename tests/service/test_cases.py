@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.service.process import Service
+from tests.service.process import settling_together
 
 FOLDER = Path(__file__).parents[3] / "shared" / "cases"
 FLEETS = json.loads((FOLDER / "fleet.json").read_text()) if FOLDER.exists() else []
@@ -23,6 +23,9 @@ def decisions(incidents):
 def test_each_runtime_decides_a_fleet_case_as_triage_does(runtime, heeler, case):
     arguments = [*(FOLDER / path for path in case["inputs"]), "--at", case["at"]]
     expected = json.loads(heeler("triage", "--json", *arguments).stdout)["incidents"]
-    with Service() as service:
+
+    def feed(service):
         assert heeler("send", "--url", service.url, *arguments).returncode == 0
+
+    with settling_together(runtime, feed) as service:
         assert decisions(service.settled()) == decisions(expected)

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from tests.scene import cascade
-from tests.service.process import Service, fresh_xid
+from tests.service.process import Service, fresh_xid, settling_together
 
 pytestmark = pytest.mark.usefixtures("runtime")
 
@@ -26,10 +26,13 @@ def verdicts(incidents):
     return sorted([incident[key] for key in keys] for incident in incidents)
 
 
-def test_send_gives_what_triage_gives_and_sending_again_changes_nothing(heeler, night):
+def test_send_gives_what_triage_gives_and_sending_again_changes_nothing(runtime, heeler, night):
     expected = json.loads(heeler("triage", night, "--json").stdout)["incidents"]
-    with Service() as service:
+
+    def feed(service):
         assert heeler("send", night, "--url", service.url).returncode == 0
+
+    with settling_together(runtime, feed) as service:
         service.settled()
         audit = service.topic("audit")
         heeler("send", night, "--url", service.url)

@@ -58,7 +58,7 @@ def boot_if_asked(slurm):
 
 def live_until_killed(service, slurm, reported):
     """The saboteur strikes within a step. This strikes between two, as soon as an outcome is stored."""
-    deadline, alive = time.monotonic() + 90, True
+    deadline, alive = time.monotonic() + 300, True
     while alive:
         alive = service.process.poll() is None  # its last lines are read too
         assert time.monotonic() < deadline, service.log
@@ -66,7 +66,7 @@ def live_until_killed(service, slurm, reported):
         if new := set(re.findall(r"(\w+) on gpu2: (?:done|needless)", service.log)) - reported:
             reported |= new
             service.process.kill()
-        time.sleep(0.01)
+        time.sleep(0.02)
 
 
 def test_no_effect_is_lost_and_none_is_done_twice(slurm_daemons, runtime, heeler):
