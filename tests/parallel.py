@@ -61,6 +61,6 @@ def _group(item):
     needs = set(item.fixturenames)
     if "kubernetes_daemons" in needs:
         return "kubernetes"
-    if needs & {"runtime", "prefix"} and "slurm_daemons" not in needs:
+    if needs & {"runtime", "prefix", "terminal"} and "slurm_daemons" not in needs:
         return None  # it has a service of its own
     return item.nodeid.partition("::")[0]

@@ -1,5 +1,5 @@
 apiVersion: v2
-name: heeler-collect
-description: Heeler's collectors, one on each GPU node and one for the cluster.
+name: heeler
+description: Heeler's collectors, one on each GPU node and one for the cluster, and its service.
 type: application
 version: 0.1.0

@@ -41,6 +41,21 @@ central:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 2Gi}
 
-# A service account, RELEASE-act, that may change nodes and evict pods. Run the service under it.
+# The service. It listens on its pod's loopback until its settings give it tokens, TLS and another address.
+service:
+  enabled: false
+  replicas: 1
+  mode: observe
+  # More tables for its heeler.toml, such as [prices], [[modes]], [[act.redfish]] and [slack].
+  settings: ""
+  secret: ""
+  # A PersistentVolumeClaim of yours, for what is saved before a reboot. With none, it lasts as long as the pod.
+  evidenceClaim: ""
+  nodeSelector: {}
+  tolerations: []
+  resources:
+    requests: {cpu: 500m, memory: 1Gi}
+
+# A service account, RELEASE-act, that may change nodes and evict pods. The chart's service then acts through it.
 act:
   enabled: false

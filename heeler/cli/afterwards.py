@@ -120,7 +120,7 @@ def review(**options: Any) -> None:
 @click.option("--tenant", metavar="NAME", help="Write this Slurm account's or namespace's own report.")
 @_writes_up
 def report(**options: Any) -> None:
-    """Report a month's GPU-hours and losses, for the CFO or for one tenant."""
+    """Report a month's losses, for the CFO or a tenant."""
     from heeler.cli.hindsight import report
 
     report(**options)
@@ -131,7 +131,7 @@ def report(**options: Any) -> None:
 @click.option("--month", metavar="YYYY-MM", help="In UTC. [default: the whole trail]")
 @_writes_up
 def shadow(**options: Any) -> None:
-    """Set the plans that Heeler only observed beside what others did."""
+    """Set the observed plans beside what others did."""
     from heeler.cli.hindsight import shadow
 
     shadow(**options)

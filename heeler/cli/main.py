@@ -22,7 +22,10 @@ _node = click.option("--node", metavar="NAME", help="The node for input that nam
 _listen = click.option("--listen", metavar="HOST:PORT", help="The address. [default: 127.0.0.1:8470]")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Begin with `heeler demo`, and then give `heeler triage` your own logs. Neither changes anything.",
+)
 @click.version_option(__version__, prog_name="heeler")
 @click.pass_context
 def heeler(context: click.Context) -> None:
@@ -58,7 +61,7 @@ def triage(**options: Any) -> None:
 
 @heeler.group()
 def topology() -> None:
-    """Show what the fleet is made of, and what a part would take with it."""
+    """Show the fleet's parts, and what each would take with it."""
 
 
 @topology.command()

@@ -73,7 +73,7 @@ _GPUS = click.IntRange(1, 1_000_000)
 @as_json
 @config
 def spares(**options: Any) -> None:
-    """Work out how many spares a job should have, and how often it should checkpoint.
+    """Price a job's spares and its checkpoint interval.
 
     The default rate, spread and outage are those of the InfiniteHBD trace.
     """

@@ -32,6 +32,7 @@ def pods(rig):
 
 def test_the_chart_lints_and_gives_each_collector_valid_settings(cluster):
     more = "--set=node.secret=a,central.secret=b,central.spoolClaim=c,kafka=tls = true"
+    more += ",service.enabled=true,service.secret=d,service.evidenceClaim=e"
     cluster.helm("lint", "--strict", CHART, *VALUES)
     cluster.helm("install", "full", CHART, *VALUES, more)
     loaded = {}
@@ -39,7 +40,11 @@ def test_the_chart_lints_and_gives_each_collector_valid_settings(cluster):
         Path(name).write_text(text)
         site = settings.load(Path(name)).site
         loaded[name] = (site.kafka.tls, site.collect.model_fields_set)
-    assert loaded == {"node.toml": (True, {"kmsg", "sysfs"}), "central.toml": (True, {"kubernetes"})}
+    assert loaded == {
+        "node.toml": (True, {"kmsg", "sysfs"}),
+        "central.toml": (True, {"kubernetes"}),
+        "service.toml": (True, set()),
+    }
 
 
 def test_it_lists_then_watches_and_lists_again_when_its_place_is_gone(cluster, monkeypatch):

@@ -45,7 +45,8 @@ def heeler(*arguments, status=0):
 
 def pack(folder, into):
     def anonymous(entry):
-        return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+        return entry
 
     with tarfile.open(into / f"{folder}.tar.xz", "w:xz") as archive:
         archive.add(folder, filter=anonymous)
@@ -53,7 +54,8 @@ def pack(folder, into):
 
 def unpack(path):
     with tarfile.open(path) as archive:
-        archive.extractall(filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
+        archive.extractall()
 
 
 def settings(into):

@@ -23,6 +23,7 @@ from heeler.connectors import connector
 from heeler.events.effects import Result
 from heeler.policies.policy import Policy, load_policy
 from tests.compat import story
+from tests.rigs.kubernetes import CHART
 from tests.scene import cascade
 from tests.service.process import Service
 from tools import schemas
@@ -39,6 +40,7 @@ def lines():
     return {
         *_commands(heeler, "heeler"),
         *_settings(),
+        *_chart(),
         *_routes(api),
         *_topics(topics),
         *_records(documents),
@@ -77,6 +79,14 @@ def _settings():
     yield from (f"setting owners.{name}" for name in policy.owners)
     sources = (path.read_text() for path in Path(str(files("heeler"))).rglob("*.py"))
     yield from (f"variable {name}" for text in sources for name in re.findall(r'"(HEELER_[A-Z_]+)"', text))
+
+
+def _chart():
+    """Its values, two deep."""
+    table = ""
+    for indent, key in re.findall(r"^( {0,2})(\w+):", (CHART / "values.yaml").read_text(), re.MULTILINE):
+        table = table if indent else key
+        yield f"chart {table}.{key}" if indent else f"chart {key}"
 
 
 def _routes(api):

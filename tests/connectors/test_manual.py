@@ -10,7 +10,7 @@ import pytest
 from heeler.cli.settings import Site
 from tests.collect.rig import serving
 from tests.connectors.bench import SECRET
-from tests.test_docs import blocks
+from tests.manual.pages import blocks
 
 RECEIVER, CONNECTOR = blocks("docs/connectors.md", "python")
 

@@ -122,16 +122,20 @@ class Cluster:
         for path in (BUDGETS, PODS, NODES):
             self.http.delete(path, params={"gracePeriodSeconds": 0}).raise_for_status()
 
-    def access(self, account):
+    def access(self, account, namespace="default"):
         """The keys that let Heeler in as that service account."""
-        token = self.create(f"/api/v1/namespaces/default/serviceaccounts/{account}/token", {"spec": {}})
+        token = self.create(f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token", {"spec": {}})
         (self.home / account).write_text(token["status"]["token"])
         return f'url = "{self.url}"\nca_file = "{self.cert}"\ntoken.file = "{self.home}/{account}"\n'
 
+    @property
+    def helm_environment(self):
+        server = {"APISERVER": self.url, "CAFILE": str(self.cert), "TOKEN": "admin-token"}
+        no_other = {"HOME": str(self.home), "KUBECONFIG": str(self.home / "none")}
+        return no_other | {f"HELM_KUBE{name}": value for name, value in server.items()}
+
     def helm(self, *arguments):
-        server = [f"--kube-apiserver={self.url}", f"--kube-ca-file={self.cert}", "--kube-token=admin-token"]
-        environment = {"HOME": str(self.home), "KUBECONFIG": str(self.home / "none")}
-        subprocess.run([shutil.which("helm"), *arguments, *server], env=environment, check=True, timeout=120)
+        subprocess.run([shutil.which("helm"), *arguments], env=self.helm_environment, check=True, timeout=600)
 
 
 @contextmanager

@@ -10,7 +10,9 @@ data:
   central.toml: |
     {{- include "heeler.settings" . | nindent 4 }}
     [collect.kubernetes]
-    url = "https://kubernetes.default.svc"
-    ca_file = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"
-    token = { file = "/var/run/secrets/kubernetes.io/serviceaccount/token" }
+    {{- include "heeler.inCluster" . | nindent 4 }}
     {{- .Values.central.settings | nindent 4 }}
+  {{- if .Values.service.enabled }}
+  service.toml: |
+    {{- include "heeler.serviceSettings" . | nindent 4 }}
+  {{- end }}
