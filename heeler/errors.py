@@ -14,6 +14,10 @@ class BadInput(HeelerError, ValueError):
     """A file, a record or a setting that cannot be used."""
 
 
+class OverLimit(HeelerError):
+    """An input is too large to go on with. Unlike `BadInput`, it is not taken for one bad record."""
+
+
 class Unanswered(HeelerError):
     """A request or a command got no answer, and so may have taken effect."""
 

@@ -7,6 +7,7 @@ from typing import Any
 from heeler.agents import closures, counters, gauges, links, steps
 from heeler.agents.detection import Detection
 from heeler.agents.memory import Memory
+from heeler.agents.vetting import vet
 from heeler.events.facts import Benchmark, Boot, Counters, Fact, Message, Node, Scrape, Sensors, Step
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
 from heeler.events.inbox import Dated, InboxRecord
@@ -68,6 +69,7 @@ def _judge_nodes(detection: Detection) -> None:
 
 def _judge(detection: Detection, index: int, time: datetime) -> None:
     entry = detection.signal.entries[index]
+    vet(entry.fact)
     match fact := entry.fact:
         case Message():
             detection.message(entry.id, time, fact)

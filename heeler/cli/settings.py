@@ -17,11 +17,12 @@ from heeler.errors import HeelerError, explain
 from heeler.policies.catalogue import Section
 from heeler.policies.policy import Policy, load_policy
 from heeler.sources.collectors.settings import CollectSettings, Secret, Url
-from heeler.sources.document import Limits
+from heeler.sources.document import MIB, Limits
 from heeler.streams.kafka.settings import KafkaSettings
 
 DEFAULT_FILE = Path("heeler.toml")
 _MOST_PROBLEMS = 10
+_MOST_BYTES = 16 * MIB
 
 
 def _known_zone(name: str) -> str:
@@ -86,10 +87,14 @@ def load(path: Path | None, mode: str | None = None) -> Settings:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+        if len(content) > _MOST_BYTES:
+            raise HeelerError(f"{path} is over {_MOST_BYTES:,} bytes, which no configuration needs")
+        return tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise HeelerError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise HeelerError(f"{path} is not UTF-8 text") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise HeelerError(f"{path} is not valid TOML: {error}") from None

@@ -45,10 +45,8 @@ class Intake:
 
     async def _reports(self, request: web.Request) -> web.Response:
         """The API knows no jobs, so it says whose word each report is, and the owner weighs it."""
-        tenant, limits = caller(request).name, self._context.limits
-        # A small body that is gzipped may not unpack to more than a large one.
-        limits = limits.model_copy(update={"file_bytes": min(limits.request_bytes, limits.file_bytes)})
-        context = replace(self._context, tenant=tenant, limits=limits)
+        tenant = caller(request).name
+        context = replace(self._context, tenant=tenant)
         return await self._take(request, f"POST /v1/reports by {tenant}", context)
 
     async def _take(self, request: web.Request, origin: str, context: Context) -> web.Response:
@@ -56,7 +54,8 @@ class Intake:
         reading = Reading(origin, replace(context, now=now))
 
         def read(body: bytes) -> Delivery:
-            formats.read(io.BytesIO(body), reading, keep_start=True)
+            # A small body that is gzipped may not unpack to more than a large one.
+            formats.read(io.BytesIO(body), reading, keep_start=True, size_limit="request_bytes")
             return Stamping(self._runtime.cluster, at=now, received=now, imported=False).deliver([reading])
 
         receipt = await self._store(request, read)

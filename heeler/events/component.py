@@ -11,7 +11,7 @@ _PCI = re.compile(r"(?:PCI:)?(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:
 class Component(Model):
     """A part of the fleet. `id` is its PCI address if known, else the name that operators use for it."""
 
-    type: str
+    type: Name
     node: Name | None = None
     id: Name
 

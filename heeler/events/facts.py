@@ -26,6 +26,7 @@ from heeler.events.record import Model, Name, Time
 
 OUR_REASON = "heeler:"  # begins the reason of every drain and cordon that Heeler makes
 MARKS = ("ignore", "leased", "commissioning")  # what a site may say of a node
+_Words = Annotated[str, Field(max_length=1000)]  # an incident carries several, and must fit in a record
 GpuCount = Annotated[int, Field(ge=0, le=100_000_000)]
 
 
@@ -33,11 +34,11 @@ class Message(Model):
     """A log line, a log entry or a report that may show a fault."""
 
     type: Literal["message"] = "message"
-    kind: str
+    kind: Name
     code: int | None = None
     component: Component
-    text: str
-    sensor: str = ""  # pairs a message with the one that takes it back
+    text: _Words
+    sensor: _Words = ""  # pairs a message with the one that takes it back
     count: Annotated[int, Field(ge=1, le=10**12)] = 1  # more where a collector has folded a storm
     withdrawn: bool = False
     routine: bool = False  # its source does not call it a problem

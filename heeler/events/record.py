@@ -13,11 +13,11 @@ MAX_RECORD_BYTES = 512 * 1024
 UNKNOWN = "unknown"
 
 
-def in_utc(time: datetime) -> datetime:
-    # The bounds leave room to add any duration that Heeler accepts.
-    if not 1969 <= time.year <= 2999:
+def in_utc(time: datetime, years: range = range(1900, 4000)) -> datetime:
+    # Readers take fewer years than records do, which leaves room to add any duration that Heeler accepts.
+    if time.year not in years or (time := time.astimezone(UTC)).year not in years:
         raise ValueError(f"the year {time.year} cannot be right")
-    return time.astimezone(UTC)
+    return time
 
 
 Time = Annotated[AwareDatetime, AfterValidator(in_utc)]

@@ -9,7 +9,9 @@ from heeler.events.record import plain
 from heeler.sources.reading import Observation
 
 ALARMING = re.compile(r"fail|error|fault|critical|lost|uncorrect|non-recoverable", re.IGNORECASE)
-_BOOT = re.compile(r"System Boot Initiated|OEM System boot event|OS Boot\b.*boot completed", re.IGNORECASE)
+_BOOT = re.compile(
+    r"System Boot Initiated|OEM System boot event|OS Boot\b.{0,200}boot completed", re.IGNORECASE
+)
 
 
 def log_entry(node: str, text: str, sensor: str, withdrawn: bool, routine: bool) -> Boot | Message:

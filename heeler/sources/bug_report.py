@@ -31,7 +31,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
             first = next(pieces)
             if host := _HOST.search(first.text):
                 reading.name_host(host[1])
-            command = first.text.lstrip().partition("\n")[0]
+            command = first.text.lstrip().partition("\n")[0][:200]
             for heading, source, reader in _SECTIONS:
                 if heading.match(command):
                     reading.source = source

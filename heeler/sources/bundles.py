@@ -1,19 +1,53 @@
 """Tar bundles, packed or not. Each file is read as if it lay in a folder; none is unpacked to disk."""
 
+import bz2
+import gzip
+import lzma
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
-from lzma import LZMAError
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any, cast
 
-from heeler.errors import BadInput
+from heeler.errors import OverLimit
 from heeler.events.record import plain
-from heeler.sources import files, formats
+from heeler.sources import files, formats, times
+from heeler.sources.document import Limits
+from heeler.sources.packing import GZIP
 from heeler.sources.reading import Context, Reading
 
 _MOST_FILES = 200_000
-_DAMAGE = (tarfile.TarError, EOFError, OSError, zlib.error, LZMAError, OverflowError, ValueError)
+_HEADER_BYTES = 16 * 1024  # for one file: its name, its link and its attributes
+_PACKINGS: dict[bytes, Callable[[Path, str], Any]] = {
+    GZIP: gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_DAMAGE = (
+    tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, OverflowError, ValueError, IndexError,
+)  # fmt: skip
+
+
+class _Metered:
+    """tarfile reads a header whole, however long it claims to be. This refuses to let it."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self.seek, self.tell, self.seekable = stream, stream.seek, stream.tell, stream.seekable
+        self._allowance: int | None = None
+
+    def read(self, size: int) -> bytes:
+        if self._allowance is not None:
+            if not 0 <= size <= self._allowance:
+                raise OverLimit(f"a header in the bundle is over {_HEADER_BYTES:,} bytes")
+            self._allowance -= size
+        return self._stream.read(size)
+
+    @contextmanager
+    def header(self) -> Iterator[None]:
+        self._allowance = _HEADER_BYTES
+        yield
+        self._allowance = None
 
 
 def read(
@@ -24,8 +58,8 @@ def read(
         yield files.read(input, context, progress)
         return
     try:
-        yield from _members(input.name, input.path, context)
-    except BadInput as error:
+        yield from _readings(input.name, input.path, context)
+    except OverLimit as error:
         yield Reading(input.name, context, problem=str(error))
     except _DAMAGE as error:
         yield Reading(input.name, context, problem=f"the bundle is cut short or damaged: {plain(str(error))}")
@@ -34,26 +68,50 @@ def read(
 
 def _is_bundle(path: Path) -> bool:
     try:
-        if not path.is_file():  # looking into a pipe would use it up
-            return False
-        with tarfile.open(path) as bundle:
-            return bundle.next() is not None
+        return path.is_file() and any(_members(path))  # looking into a pipe would use it up
+    except OverLimit:
+        return True
     except _DAMAGE:
         return False
 
 
-def _members(name: str, path: Path, context: Context) -> Iterator[Reading]:
-    size, most = 0, context.limits.file_bytes
-    with tarfile.open(path, "r|*") as bundle:
-        for count, member in enumerate(bundle, 1):
-            size += member.size
-            if size > most or count > _MOST_FILES:
-                raise BadInput(
-                    f"it unpacks to over {most:,} bytes (limits.file_bytes), or {_MOST_FILES:,} files"
-                )
-            if member.isfile() and (stream := bundle.extractfile(member)):
-                inside = plain(member.name, 1000).lstrip("/")
-                reading = Reading(f"{name}/{inside}", files.owned(path / inside, context))
-                reading.modified = datetime.fromtimestamp(int(member.mtime), UTC)
-                formats.read(stream, reading)
-                yield reading
+def _members(path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
+    """Each entry and, if it is a file, its content."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    unpack = next((way for magic, way in _PACKINGS.items() if start.startswith(magic)), open)
+    with unpack(path, "rb") as stream:
+        metered = _Metered(stream)
+        with metered.header():
+            bundle = tarfile.TarFile(fileobj=cast(IO[bytes], metered))
+        while True:
+            with metered.header():
+                member = bundle.next()
+            if member is None:
+                return
+            if member.size < 0 or bundle.offset <= member.offset:
+                raise tarfile.ReadError("a file's size is below zero")
+            yield member, bundle.extractfile(member) if member.isfile() else None
+
+
+def _readings(name: str, path: Path, context: Context) -> Iterator[Reading]:
+    size = facts = 0
+    for count, (member, stream) in enumerate(_members(path), 1):
+        size += member.size
+        _check(count, size, facts, context.limits)
+        if stream:
+            inside = plain(member.name, 1000).lstrip("/")
+            reading = Reading(f"{name}/{inside}", files.owned(path / inside, context))
+            reading.modified = times.modified(member.mtime)
+            formats.read(stream, reading)
+            facts += len(reading.observations)
+            yield reading
+
+
+def _check(count: int, size: int, facts: int, limits: Limits) -> None:
+    if count > _MOST_FILES:
+        raise OverLimit(f"it holds over {_MOST_FILES:,} files")
+    if size > limits.file_bytes:
+        raise limits.passed("file_bytes", "it unpacks to too much")
+    if facts >= limits.facts:
+        raise limits.passed("facts", "it holds too many facts")

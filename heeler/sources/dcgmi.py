@@ -13,7 +13,7 @@ from heeler.sources.document import Block
 from heeler.sources.reading import Reading, lines
 
 _SIGN = re.compile(r"\| *(?:Diagnostic +\| Result|Health Monitor Report|(?:Pass|Fail) - (?:GPUs?:|All))")
-_ROW = re.compile(r" *\| *([^|]*?) *\| ?([^|]*)\|? *")
+_ROW = re.compile(r" *\|([^|]*+)\|([^|]*+)\|? *")
 # DCGM 3 writes "Fail - GPUs: 0, 2" or "Fail - All"; DCGM 4 has a row "GPU0: Fail" for each.
 _FAILED = re.compile(r"Fail - (?:GPUs?: *([\d, ]+)|All)|GPU(\d{1,3}): Fail")
 _SECTION = re.compile(r" *\|-+ +(\w+)")
@@ -55,15 +55,16 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
             section = heading[1]
         elif row := _ROW.fullmatch(line):
             with reading.record(number, line):
-                test, result = row[1] or test, row[2].strip()
+                name, result = row[1].strip(" "), row[2].strip()
+                test = plain(name) or test
                 if failed := _FAILED.match(result):
                     kind = _kind(section, test)
                     gpus = re.findall(r"\d{1,3}", failed[1] or failed[2] or "")
                     _observe(kind, node, gpus, f"dcgmi diag, {test}: {result}", reading)
-                elif row[1] == "Error":
+                elif name == "Error":
                     gpus = re.findall(r"^GPU (\d{1,3}) ", result)
                     _observe("diagnostic_notice", node, gpus, f"dcgmi diag: {result}", reading)
-                elif (watched := _WATCHED.fullmatch(row[1])) and result in ("Warning", "Failure"):
+                elif (watched := _WATCHED.fullmatch(name)) and result in ("Warning", "Failure"):
                     _observe("health_watch", node, [watched[1]], f"dcgmi health: {result}", reading)
 
 
@@ -87,6 +88,7 @@ def _kind(section: str, test: str) -> str:
 
 
 def _observe(kind: str, node: str, gpus: list[str], text: str, reading: Reading) -> None:
-    parts = [Component(type="gpu", node=node, id=gpu_by_index(int(gpu))) for gpu in gpus]
+    parts = [Component(type="gpu", node=node, id=gpu_by_index(int(gpu))) for gpu in dict.fromkeys(gpus)]
+    text = plain(text)
     for part in parts or [node_component(node)]:
-        reading.observe(Message(kind=kind, component=part, text=plain(text)))
+        reading.observe(Message(kind=kind, component=part, text=text))

@@ -4,29 +4,30 @@ import codecs
 import io
 import json
 import re
-import zlib
 from collections.abc import Callable, Iterator
-from itertools import chain
-from typing import IO, Annotated, Any
+from typing import IO, Annotated, Any, Literal
 
 from pydantic import Field
 
-from heeler.errors import BadInput
+from heeler.errors import BadInput, OverLimit
 from heeler.policies.catalogue import Section
+from heeler.sources import packing
+from heeler.topology.hostlist import MOST_NAMES
 
 MIB = 1024 * 1024
 _CHUNK = MIB
 _TEXT_BYTES = bytes([7, 8, 9, 10, 12, 13, 27, *range(32, 127), *range(128, 256)])
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_GZIP = b"\x1f\x8b"
 _PACKED = {
-    _GZIP: "doubly packed",
+    packing.GZIP: "doubly packed",
     b"\xfd7zXZ": "xz",
     b"\x28\xb5\x2f\xfd": "zstd",
     b"PK\x03\x04": "zip or Excel",
 }
 
 Size = Annotated[int, Field(ge=1)]
+_Names = Annotated[int, Field(ge=1, le=MOST_NAMES)]
+SizeLimit = Literal["file_bytes", "request_bytes"]
 
 
 class Limits(Section):
@@ -36,8 +37,14 @@ class Limits(Section):
     request_bytes: Size = 16 * MIB
     nesting: Annotated[int, Field(ge=1, le=500)] = 64
     xml_elements: Size = 500_000
-    topology_names: Size = 300_000
-    host_list: Size = 1_000_000
+    facts: Size = 1_000_000
+    host_list: _Names = 1_000_000
+    job_nodes: Size = 3_000_000
+    topology_names: _Names = 300_000
+
+    def passed(self, key: str, what: str) -> OverLimit:
+        unit = " bytes" * key.endswith("_bytes")
+        return OverLimit(f"{what}: the limit is {getattr(self, key):,}{unit} (limits.{key})")
 
 
 class Block:
@@ -58,13 +65,12 @@ class Document:
     """Reads its stream once, forwards."""
 
     def __init__(
-        self, stream: IO[bytes], limits: Limits, progress: Callable[[int], None] = lambda _: None
+        self, stream: IO[bytes], limits: Limits, progress: Callable[[int], None], size_limit: SizeLimit
     ) -> None:
         self.limits = limits
         self.on_long_line: Callable[[int, str], None] = lambda number, start: None
-        self._stream, self._progress = stream, progress
         self._size = 0
-        self._chunks = self._decode()
+        self._chunks = self._decode(packing.chunks(stream, _CHUNK, progress), size_limit)
         self.head = next(self._chunks, "")
         if not self.head.strip() and self._size < _CHUNK:
             raise BadInput(
@@ -84,7 +90,7 @@ class Document:
 
     def must_fit_in_memory(self) -> None:
         if self._size > self.limits.whole_file_bytes:
-            raise BadInput(_over("must be read whole", "whole_file_bytes", self.limits))
+            raise self.limits.passed("whole_file_bytes", "it must be read whole")
 
     def blocks(self) -> Iterator[Block]:
         """Lines over the limit come back empty, after a call to `on_long_line`."""
@@ -118,40 +124,13 @@ class Document:
                 lines[index] = ""
         return "\n".join(lines)
 
-    def _read(self) -> bytes:
-        raw = self._stream.read(_CHUNK)
-        self._progress(len(raw))
-        return raw
-
-    def _unpack(self) -> Iterator[bytes]:
-        """A chunk at a time, so that the limits hold for what a gzip file unpacks to."""
-        raw = self._read()
-        if not raw.startswith(_GZIP):
-            yield from chain([raw] if raw else [], iter(self._read, b""))
-            return
-        inflater, text = zlib.decompressobj(wbits=31), b""
-        while raw:
-            if inflater.eof:  # packed files can be joined end to end
-                inflater = zlib.decompressobj(wbits=31)
-            try:
-                text += inflater.decompress(raw, _CHUNK - len(text))
-            except zlib.error:
-                break
-            raw = inflater.unused_data.lstrip(b"\0") if inflater.eof else inflater.unconsumed_tail
-            raw = raw or self._read()
-            if len(text) == _CHUNK:
-                yield text
-                text = b""
-        yield from filter(None, [text + (b"" if raw else inflater.flush())])
-        if not inflater.eof:
-            raise BadInput("its gzip packing is cut short or damaged")
-
-    def _decode(self) -> Iterator[str]:
+    def _decode(self, chunks: Iterator[bytes], size_limit: SizeLimit) -> Iterator[str]:
         decoder = None
-        for raw in self._unpack():
+        for raw in chunks:
             self._size += len(raw)
-            if self._size > self.limits.file_bytes:
-                raise BadInput(_over("is too large", "file_bytes", self.limits))
+            for key in ("file_bytes", size_limit):
+                if self._size > getattr(self.limits, key):
+                    raise self.limits.passed(key, "it is too large")
             if decoder is None:
                 decoder = io.IncrementalNewlineDecoder(
                     codecs.getincrementaldecoder(_encoding(raw))("replace"), True
@@ -163,11 +142,10 @@ class Document:
 
 
 def parse_json(text: str, limits: Limits) -> Any:
-    too_deep = BadInput(f"its JSON is nested more than {limits.nesting} deep (limits.nesting)")
     try:
         value = json.loads(text)
     except RecursionError:
-        raise too_deep from None
+        raise _too_deep(limits) from None
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
             raise BadInput("it holds several JSON values, and they are not tenant reports") from None
@@ -180,17 +158,21 @@ def parse_json(text: str, limits: Limits) -> Any:
         raise BadInput(f"its JSON {problem} at {where}") from None
     except ValueError:
         raise BadInput("its JSON holds a number that is too long") from None
-    level = [value]
-    for _ in range(limits.nesting):
-        children = (
-            item.values() if isinstance(item, dict) else item
-            for item in level
-            if isinstance(item, dict | list)
-        )
-        level = [child for group in children for child in group if isinstance(child, dict | list)]
-    if level:
-        raise too_deep
+    if text.count("[") + text.count("{") > limits.nesting and _is_deeper(value, limits.nesting):
+        raise _too_deep(limits)
     return value
+
+
+def _is_deeper(value: Any, most: int) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(most):
+        children = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [child for group in children for child in group if isinstance(child, dict | list)]
+    return bool(level)
+
+
+def _too_deep(limits: Limits) -> BadInput:
+    return BadInput(f"its JSON is nested more than {limits.nesting} deep (limits.nesting)")
 
 
 def _as_typed(text: str) -> str:
@@ -208,7 +190,3 @@ def _encoding(start: bytes) -> str:
     if len(sample.translate(None, _TEXT_BYTES)) > len(sample) * 0.03:
         raise BadInput("it is binary, not text")
     return "utf-8-sig"
-
-
-def _over(what: str, key: str, limits: Limits) -> str:
-    return f"it {what}: the limit is {getattr(limits, key):,} bytes (limits.{key})"

@@ -13,7 +13,7 @@ from heeler.sources.reading import Reading, lines
 _LINE = re.compile(
     rf"\[({'|'.join(times.MONTHS)}) +(\d\d?) (\d{{4}}) (\d\d:\d\d:\d\d)\] \[[A-Z]+\] \[tid \d+\] (.*)"
 )
-_ERROR = re.compile(r"NVSwitch (?:non-)?fatal error (\d{1,9}) .*?pci bus id (\S+)")
+_ERROR = re.compile(r"NVSwitch (?:non-)?fatal error (\d{1,9}) .{0,200}?pci bus id (\S+)")
 
 
 def recognises(text: str) -> bool:

@@ -7,12 +7,11 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
 from heeler.events.record import plain
-from heeler.sources import formats, sysfs
+from heeler.sources import formats, sysfs, times
 from heeler.sources.reading import Context, Reading
 
 STDIN = "-"
@@ -50,9 +49,7 @@ def read(input: Input, context: Context, progress: Callable[[int], None] = lambd
         return reading
     reading = Reading(input.name, owned(input.path, context), problem=input.problem)
     if input.size > context.limits.file_bytes:
-        reading.problem = (
-            f"it is too large: the limit is {context.limits.file_bytes:,} bytes (limits.file_bytes)"
-        )
+        reading.problem = str(context.limits.passed("file_bytes", "it is too large"))
     if reading.problem:
         return reading
     try:
@@ -60,7 +57,7 @@ def read(input: Input, context: Context, progress: Callable[[int], None] = lambd
             formats.read(io.BytesIO("".join(sysfs.listing(input.path)).encode(errors="replace")), reading)
             return reading
         with input.path.open("rb") as stream:
-            reading.modified = datetime.fromtimestamp(int(os.fstat(stream.fileno()).st_mtime), UTC)
+            reading.modified = times.modified(os.fstat(stream.fileno()).st_mtime)
             formats.read(stream, reading, progress)
     except OSError as error:
         reading.problem = formats.unreadable(error)

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from pydantic import ValidationError
 
-from heeler.errors import BadInput, explain
+from heeler.errors import BadInput, OverLimit, explain
 from heeler.events.record import plain
 from heeler.events.signals import MOST_CONTENT
 from heeler.sources import (
@@ -49,7 +49,7 @@ from heeler.sources import (
     sysfs,
     vllm,
 )
-from heeler.sources.document import Block, Document, parse_json
+from heeler.sources.document import Block, Document, SizeLimit, parse_json
 from heeler.sources.markup import parse_xml
 from heeler.sources.reading import Reading
 
@@ -77,12 +77,12 @@ TEXT: tuple[Format[str, Iterable[Block]], ...] = (
     _REPORTS,
     Format("nvidia-bug-report", "kernel", bug_report.recognises, bug_report.read),
     Format("dcgm-exporter", "dcgm", dcgm.recognises, dcgm.read),
-    Format("slurm", "scheduler", slurm_text.recognises, slurm_text.read),
+    Format("slurm", "scheduler", slurm_text.recognises, slurm_text.read, whole=True),
     Format("ipmi-sel", "bmc", ipmi.recognises, ipmi.read),
     Format("freeipmi-sel", "bmc", freeipmi.recognises, freeipmi.read),
     Format("fabric-manager", "fabric-manager", fabric_manager.recognises, fabric_manager.read),
     Format("kernel", "kernel", kernel.recognises, logs.read),
-    Format("nccl-tests", "tenant", nccl_tests.recognises, nccl_tests.read),
+    Format("nccl-tests", "tenant", nccl_tests.recognises, nccl_tests.read, whole=True),
     Format("vllm", "tenant", vllm.recognises, vllm.read),
     Format("nccl", "tenant", nccl.recognises, logs.read),
     Format("slurm-log", "scheduler", slurm_log.recognises, slurm_log.read),
@@ -127,6 +127,7 @@ def read(
     reading: Reading,
     progress: Callable[[int], None] = lambda _: None,
     keep_start: bool = False,
+    size_limit: SizeLimit = "file_bytes",
 ) -> None:
     """Fill in `reading`. Bad input is noted there, and what was read before it is kept.
 
@@ -134,7 +135,7 @@ def read(
     """
     limits = reading.context.limits
     try:
-        document = Document(stream, limits, progress)
+        document = Document(stream, limits, progress, size_limit)
         reading.start = document.head[: MOST_CONTENT + 1] if keep_start else ""
         too_long = f"the line is over {limits.line_bytes:,} bytes (limits.line_bytes)"
         document.on_long_line = lambda number, line: reading.reject(number, too_long, line)
@@ -146,7 +147,7 @@ def read(
             _read_xml(document, reading)
         else:
             _read_text(document, reading)
-    except (BadInput, ValidationError) as error:
+    except (BadInput, OverLimit, ValidationError) as error:
         reading.problem = plain(explain(error), 1000)
     except OSError as error:
         reading.problem = unreadable(error)

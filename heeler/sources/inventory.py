@@ -38,6 +38,7 @@ _TRAY = re.compile(r"nv(?:link)?[ _-]?switch|switch[ _-]?tray", re.IGNORECASE)
 _CABLING = {"name", "nic", "switch"}
 _TITLE_ROWS = 20
 _TITLE_CELLS = 4
+_MOST_NICS = 128
 _HOST = re.compile(r"\w[\w.-]*")
 _CREDENTIALS = re.compile(r"(?<=//)[^/\s]*@|^[^/\s]*@")
 
@@ -95,6 +96,8 @@ class _Listing:
             cables = dict(before.cables)
             if nic and cables.setdefault(nic, switch) != switch:
                 raise BadInput(f"{nic} of {name} is listed on two switches: the first row stands")
+            if len(cables) > _MOST_NICS:
+                raise BadInput(f"{name} is listed with over {_MOST_NICS} NICs")
             switches = before.switches or (() if nic else (switch,))
             self.cabling[name] = Node(
                 source="cabling", name=name, cables=tuple(cables.items()), switches=switches

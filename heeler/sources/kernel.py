@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -61,6 +62,9 @@ class Log:
         self._reading, self._strict = reading, among_other_text
         self._hosts: dict[str, _Host] = defaultdict(_Host)
         self._tail = ""
+        self._offset = self._searched = 0  # in the whole log: of the block, and of the last look back
+        self._stamped: tuple[int, Line] | None = None  # what that found, and where
+        self._second_on = -1, ""
 
     def read(self, block: Block) -> None:
         reading, text = self._reading, block.text
@@ -73,9 +77,10 @@ class Log:
                 reading.reject(block.line_at(start), explain(error), text[start:end].rstrip())
             else:
                 reading.records += 1
-        self._tail = self._before(text, len(text))
         if not self._strict or self._hosts:
-            self._pass(self._last_stamped(self._tail))
+            self._pass(self._last_stamped(text, len(text)))
+        self._tail = self._before(text, len(text), _LOOK_BACK)
+        self._offset += len(text)
 
     def finish(self) -> None:
         """Lines stamped in seconds since boot are dated back from the last."""
@@ -92,11 +97,7 @@ class Log:
                 self._add(Boot(node=node), line._replace(time=line.time - timedelta(microseconds=1)), node)
             return
         line = kernel_line.parse(text[start:end], context)
-        if (
-            line.time is None
-            and line.uptime is None
-            and (stamped := self._last_stamped(self._before(text, start)))
-        ):
+        if line.time is None and line.uptime is None and (stamped := self._last_stamped(text, start)):
             line = stamped._replace(message=line.message, host=line.host or stamped.host)
         node = context.host(line.host)
         if coded := driver_messages.coded(line.message, node):
@@ -107,10 +108,10 @@ class Log:
 
     def _read_rarer(self, line: Line, node: str, text: str, start: int, end: int) -> None:
         if _BOOT.match(line.message):
-            self._pass(self._last_stamped(self._before(text, start)))
+            self._pass(self._last_stamped(text, start))
             observation = self._add(Boot(node=node, guessed=line.time is None), line, node)
-            if line.time is None and (later := _A_SECOND_ON.search(text, end)):
-                observation.stamp += later[0]  # every boot is at 0.000000, but no two reach a second alike
+            if line.time is None and (later := self._a_second_on(text, end)):
+                observation.stamp += later  # every boot is at 0.000000, but no two reach a second alike
         if (said := _VERSION.match(line.message)) and (
             versions := reported.versions({name: [value] for name, value in said.groupdict().items()})
         ):
@@ -138,16 +139,32 @@ class Log:
             self._hosts[self._reading.context.host(line.host)].reach(line)
             self._reading.saw(line.time)
 
-    def _before(self, text: str, start: int, most: int = _LOOK_BACK) -> str:
+    def _a_second_on(self, text: str, start: int) -> str:
+        """The block's next stamp that is a second or more after boot. No stretch is searched twice."""
+        if self._second_on[0] < self._offset + start:
+            found = _A_SECOND_ON.search(text, start)
+            self._second_on = (
+                self._offset + (found.start() if found else len(text)),
+                found[0] if found else "",
+            )
+        return self._second_on[1]
+
+    def _before(self, text: str, start: int, most: int) -> str:
         return text[start - most : start] if start >= most else (self._tail + text[:start])[-most:]
 
-    def _last_stamped(self, text: str) -> Line | None:
-        lines = text.split("\n")
-        for candidate in reversed(lines[1:] if len(text) == _LOOK_BACK else lines):
-            try:
-                line = kernel_line.parse(candidate, self._reading.context)
-            except ValueError:
-                continue
-            if line.time or line.uptime is not None:
-                return line
-        return None
+    def _last_stamped(self, text: str, start: int) -> Line | None:
+        """The nearest line with a stamp ahead of `start`, which never goes back. No line is tried twice."""
+        here = self._offset + start
+        end = len(unseen := self._before(text, start, min(here - self._searched, _LOOK_BACK)))
+        self._searched = here
+        while end > 0:
+            begin = unseen.rfind("\n", 0, end - 1) + 1
+            if begin == 0 and len(unseen) == _LOOK_BACK:  # only the end of a line
+                break
+            with suppress(ValueError):
+                line = kernel_line.parse(unseen[begin:end].rstrip("\n"), self._reading.context)
+                if line.time or line.uptime is not None:
+                    self._stamped = here - len(unseen) + begin, line
+                    break
+            end = begin
+        return self._stamped[1] if self._stamped and here - self._stamped[0] < _LOOK_BACK else None

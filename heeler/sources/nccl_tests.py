@@ -11,9 +11,9 @@ from heeler.sources.document import Block
 from heeler.sources.reading import Reading, lines
 
 _START = re.compile(r"# nThread \d+ nGpus")
-_RANK = re.compile(r"# +Rank +\d+ .*? on +(\S+) +device +\d+ \[\S+\] (.*)")
+_RANK = re.compile(r"# +Rank +\d+ .{0,200}? on +(\S{1,253}) +device +\d+ \[\S{1,40}\] (.*)")
 _FIGURE = r"\d{1,12}\.\d+"
-_ROW = re.compile(rf"(?:\d+:)? *(\d+) +\d+ +(\w+) +([a-z]*) *(?:-?\d+ +)?[\d.]+ +({_FIGURE}) +({_FIGURE}) ")
+_ROW = re.compile(rf"(?:\d+:)? *(\d+) +\d+ +(\w+) ++([a-z]*) *+(?:-?\d+ +)?[\d.]+ +({_FIGURE}) +({_FIGURE}) ")
 _WRONG = re.compile(r"# Out of bounds values : \d+ FAILED")
 _END = "# Avg bus bandwidth"
 

@@ -58,6 +58,7 @@ class Reading:
     start: str = ""  # of its text, for the dead letter if it cannot be read
     records: int = 0
     skipped: int = 0
+    job_nodes: int = 0  # in all its jobs' host lists
     newest: datetime | None = None
     furthest: datetime | None = None  # of the times in the future, which come from a wrong clock
     modified: datetime | None = None
@@ -65,10 +66,16 @@ class Reading:
     rejects: list[Reject] = field(default_factory=list)
 
     def observe(self, fact: Fact, time: datetime | None = None) -> Observation:
+        self.make_room(len(self.observations) + 1)
         self.saw(time)
         observation = Observation(fact, self.source, time)
         self.observations.append(observation)
         return observation
+
+    def make_room(self, facts: int) -> None:
+        """Only what a log says is kept in memory, but a log may say something on every line."""
+        if facts > self.context.limits.facts:
+            raise self.context.limits.passed("facts", "it holds too many facts")
 
     def name_host(self, named: str | None) -> None:
         """The content says whose input this is."""

@@ -16,9 +16,7 @@ from heeler.sources.document import Block, parse_json
 from heeler.sources.reading import Context, Reading, lines
 
 _TYPES = ("step", "checkpoint", "corruption", "complaint")
-_LINE = re.compile(
-    rf'^[ \t]*\{{.*"type"\s*:\s*"(?:{"|".join(_TYPES)})".*\}}[ \t]*$', re.MULTILINE | re.IGNORECASE
-)
+_TYPE = re.compile(rf'"type"\s*:\s*"(?:{"|".join(_TYPES)})"', re.IGNORECASE)
 
 _Seconds = Annotated[float, Field(ge=0)]
 
@@ -39,7 +37,9 @@ class Report(Model):
 
 
 def recognises(text: str) -> bool:
-    return not text.lstrip().startswith("[\n") and any(map(_LINE.match, text.split("\n", 200)[:200]))
+    first = (line.strip(" \t") for line in text.split("\n", 200)[:200])
+    objects = (line for line in first if line.startswith("{") and line.endswith("}"))
+    return not text.lstrip().startswith("[\n") and any(map(_TYPE.search, objects))
 
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:

@@ -33,7 +33,7 @@ _CLOSED = {"DOWN", "DRAIN", "DRAINED", "DRAINING", "FAIL", "FAILING"}
 _REBOOT_ISSUED = " : reboot issued"  # Slurm adds it to the reason of whoever asked
 _TRES_GPUS = re.compile(r"gres/gpu=(\d+)")
 _GRES_GPUS = re.compile(r"(?<![\w:])(?:gres[:/])?gpu(?::(?!\d+(?:$|[,(]))([^:,()]+|\(null\)))?[:=](\d+)")
-_INDEXES = re.compile(r"(?<![\w:])gpu[^,()]*\(IDX:([\d,-]+)\)")
+_INDEXES = re.compile(r"(?<![\w:])gpu[^,()]{0,200}\(IDX:([\d,-]+)\)")
 _MOST_GPUS = 1024
 _HINT = re.compile(r"\b([A-Za-z_]+)=([^\s,;]+)")
 
@@ -105,14 +105,13 @@ def job(
         if ended:  # cancelled before it began
             return
         raise BadInput("the job runs but has no nodes or no start time: the record may be cut short")
-    count, most = hostlist.count(nodes), reading.context.limits.host_list
-    if not 0 < count <= most:
-        raise BadInput(f"its host list has {count:,} names, and the limit is {most:,} (limits.host_list)")
+    nodes = plain(nodes, len(nodes))
+    count = _counted(nodes, reading)
     fact = Job(
         id=plain(id),
-        nodes=plain(nodes, len(nodes)),
+        nodes=nodes,
         gpus=gpus or (gpus_per_node * count if gpus_per_node else None),
-        holds=_holds(nodes, details),
+        holds=_holds(nodes, count, details),
         started=start,
         ended=(end or start) if ended else None,
         deadline=None if ended else end,
@@ -124,8 +123,22 @@ def job(
     reading.observe(fact, max(start, fact.ended or start, seen or start) if seen or fact.ended else None)
 
 
-def _holds(nodes: str, details: Sequence[tuple[str, str]] | Sequence[str]) -> dict[str, tuple[int, ...]]:
-    count = hostlist.count(nodes)
+def _counted(nodes: str, reading: Reading) -> int:
+    """A few bytes can stand for a million names, each of which the owner will hold."""
+    count, limits = hostlist.count(nodes), reading.context.limits
+    if not count:
+        raise BadInput("its host list names no node")
+    if count > limits.host_list:
+        raise BadInput(str(limits.passed("host_list", f"its host list has {count:,} names")))
+    reading.job_nodes += count
+    if reading.job_nodes > limits.job_nodes:
+        raise limits.passed("job_nodes", "its jobs' host lists add up to too many names")
+    return count
+
+
+def _holds(
+    nodes: str, count: int, details: Sequence[tuple[str, str]] | Sequence[str]
+) -> dict[str, tuple[int, ...]]:
     pairs = [detail for detail in details if isinstance(detail, tuple)]
     if not pairs and len(details) == count:
         pairs = list(zip(hostlist.expand(nodes), map(str, details), strict=True))

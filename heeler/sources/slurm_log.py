@@ -14,7 +14,8 @@ from heeler.topology import hostlist
 
 _LINE = re.compile(r"\s*\[(\d{4}-\d\d-\d\dT[\d:.+-]+)\] (.*)")
 _SIGN = re.compile(
-    r"^\s*\[\d{4}-\d\d-\d\dT[\d:.+-]+\] .*(?:JobId=|slurm|launch task|done with job|STEP \d|Nodes? \S+ no)",
+    r"^[ \t]*\[\d{4}-\d\d-\d\dT[\d:.+-]+\] .*"
+    r"(?:JobId=|slurm|launch task|done with job|STEP \d|Nodes? \S+ no)",
     re.MULTILINE,
 )
 _FORMS = {

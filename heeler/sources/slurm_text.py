@@ -16,6 +16,7 @@ _RECORD = re.compile(
 _START = re.compile(r"([ \t]*)(?:JobId|NodeName)=")
 _FIELD = re.compile(r"(?:^|(?<=\s))([A-Za-z][\w/:]*)=(\S*)")
 _NO_JOBS = "No jobs in the system"
+_MOST_LINES = 200_000  # in a record, which has at most one for each of its nodes
 
 # People write a job's name, command and comment, and a node's reason, so those can imitate other fields.
 # The name is taken out; the rest follow the fields that matter, and the first of each field counts.
@@ -51,7 +52,7 @@ def _records(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
             if record:
                 yield first, "\n".join(record)
             first, margin, record = number, len(start[1]), [line]
-        elif record:
+        elif 0 < len(record) < _MOST_LINES:
             record.append(line)
     if record:
         yield first, "\n".join(record)

@@ -27,6 +27,8 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
         line, carried = carried + line.partition("#")[0].strip(), ""
         if line.endswith("\\"):
             carried = line[:-1]
+            if len(carried) > reading.context.limits.line_bytes:
+                raise reading.context.limits.passed("line_bytes", f"line {number} is continued too far")
         elif _SIGN.match(line):
             with reading.record(number, line):
                 fields = {key.lower(): plain(value, len(value)) for key, value in _FIELD.findall(line)}

@@ -9,12 +9,14 @@ from heeler.sources.reading import FURTHEST_ZONE, Context
 
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
+_YEARS = range(1969, 3000)
 _LEAP_YEARS_APART = 8
+_MOST_SECONDS = 3e10
 _CTIME = re.compile(rf"\w{{3}} ({'|'.join(MONTHS)}) +(\d\d?) (\d\d:\d\d:\d\d) (\d{{4}})")
 
 
 def zoned(time: datetime, context: Context) -> datetime:
-    return in_utc(time if time.tzinfo else time.replace(tzinfo=context.zone))
+    return in_utc(time if time.tzinfo else time.replace(tzinfo=context.zone), _YEARS)
 
 
 def iso(text: str, context: Context) -> datetime:
@@ -25,9 +27,14 @@ def iso(text: str, context: Context) -> datetime:
 
 
 def epoch(seconds: float) -> datetime:
-    if not 0 <= seconds < 3e10:
-        raise BadInput(f"{seconds:g} is not a time in seconds since 1970")
+    if not 0 <= seconds < _MOST_SECONDS:
+        raise BadInput(f"{seconds!r:.30} is not a time in seconds since 1970")
     return datetime.fromtimestamp(seconds, UTC)
+
+
+def modified(seconds: float) -> datetime | None:
+    """When a file was last written, unless that cannot be right."""
+    return epoch(int(seconds)) if 0 <= seconds < _MOST_SECONDS else None
 
 
 def dated(year: int | None, month: int, day: int, clock: str, context: Context) -> datetime:

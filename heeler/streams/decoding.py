@@ -11,15 +11,17 @@ from heeler.events.record import MAX_RECORD_BYTES, digest, plain
 from heeler.events.signals import MOST_CONTENT, DeadLetter, Signal
 from heeler.streams.topics import Topic
 
+_SIGNAL_BYTES = MAX_RECORD_BYTES - 16 * 1024  # what detect passes on must still fit in an audit record
 
-def within_limit(value: bytes) -> bytes:
-    if len(value) > MAX_RECORD_BYTES:
-        raise BadInput(f"the record takes {len(value):,} bytes, and the limit is {MAX_RECORD_BYTES:,}")
+
+def within_limit(value: bytes, most: int = MAX_RECORD_BYTES) -> bytes:
+    if len(value) > most:
+        raise BadInput(f"the record takes {len(value):,} bytes, and the limit is {most:,}")
     return value
 
 
 def signal(value: bytes) -> Signal:
-    return Signal.model_validate_json(within_limit(value))
+    return Signal.model_validate_json(within_limit(value, _SIGNAL_BYTES))
 
 
 def lines(value: bytes) -> list[bytes]:

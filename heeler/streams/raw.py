@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
-from heeler.errors import BadInput
+from heeler.errors import BadInput, OverLimit
 from heeler.events.signals import Delivery
 from heeler.sources import shipped
 from heeler.sources.delivery import Stamping
@@ -22,7 +22,10 @@ def read(
     A line with no time of its own takes the record's, so that reading it again gives the same signal.
     """
     reading = Reading(topic, replace(context, now=written))
-    READERS[topic](within_limit(value), key, reading)
+    try:
+        READERS[topic](within_limit(value), key, reading)
+    except OverLimit as error:
+        raise BadInput(str(error)) from None
     signals = Stamping(cluster, at=written, received=written, imported=False).deliver([reading]).signals
     problem = (
         BadInput("; ".join(f"{where}: {reason}" for where, reason, _ in reading.rejects[:3]))

@@ -7,7 +7,8 @@ from heeler.events.hardware import Group
 from heeler.topology import hostlist
 from heeler.topology.roster import Conflict, Roster
 
-_SOURCES = ("driver", "kubernetes", "inventory")  # after the scheduler's blocks, by which jobs are placed
+# After the scheduler's blocks, by which jobs are placed.
+_SOURCES = ("scheduler", "driver", "kubernetes", "inventory", "cabling")
 
 
 def find_domains(blocks: Iterable[Group], roster: Roster) -> tuple[dict[str, str], list[Conflict]]:

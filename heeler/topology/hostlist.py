@@ -8,6 +8,8 @@ from math import prod
 
 from heeler.errors import BadInput
 
+MOST_NAMES = 4_000_000  # which the owner needs over a gigabyte to hold; `limits.host_list` may go no higher
+
 _TERM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*\])+")
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")

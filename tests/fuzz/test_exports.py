@@ -1,0 +1,67 @@
+import gzip
+import json
+from collections import deque
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from heeler.errors import HeelerError
+from heeler.events.audit import AuditRecord, seal
+from heeler.streams.export import Export, lines
+from heeler.streams.replay import replay
+from heeler.views.spreadsheet import csv_lines
+from tests.fuzz import damage
+from tests.fuzz.runs import fuzzed
+from tests.scene import Live, Scene
+
+
+@cache
+def exported():
+    live = Live().hear(Scene().job("9", ["n01"]).xid("n01", 79), 0).hear(Scene().boot("n01", 60), 61)
+    return b"".join(lines(live.wait(100).said(AuditRecord)))
+
+
+def opened(content):
+    Path("trail").write_bytes(content)
+    return Export(Path("trail"))
+
+
+def resealed(values):
+    """As a forger would, or a release with a bug."""
+    head = values[0].get("previous")
+    for value in values:
+        links = (
+            {"previous": head} if value.get("type") == "audit" else {"head": head} if "head" in value else {}
+        )
+        value = {**value, **links}
+        value["hash"] = seal(value)
+        head = value["hash"] if value.get("type") == "audit" else head
+        yield json.dumps(value, separators=(",", ":")).encode() + b"\n"
+
+
+def test_resealing_changes_nothing_by_itself():
+    assert b"".join(resealed([*map(json.loads, exported().splitlines())])) == exported()
+
+
+@fuzzed(40)
+@given(st.data(), st.booleans())
+def test_a_damaged_export_is_refused_or_says_the_same(data, packed):
+    content = data.draw(damage.spliced(gzip.compress(exported(), mtime=0) if packed else exported()))
+    with suppress(HeelerError):
+        assert b"".join(lines(list(opened(content)))) == exported()
+
+
+@fuzzed(40)
+@given(st.data())
+def test_a_damaged_export_that_was_sealed_again_is_refused_or_read(data):
+    values = [*map(json.loads, exported().splitlines())]
+    at = data.draw(st.integers(0, len(values) - 1))
+    values[at] = data.draw(damage.values(values[at]).filter(lambda value: isinstance(value, dict)))
+    content = b"".join(resealed(values))
+    with suppress(HeelerError):
+        records = list(opened(content))
+        deque(map(str.encode, csv_lines(records)), maxlen=0)
+        replay(records)
