@@ -14,6 +14,7 @@ from heeler.connectors.slack.settings import SlackSettings
 from heeler.console.settings import ServiceSettings
 from heeler.console.tokens import Staff, Tenant
 from heeler.errors import HeelerError, explain
+from heeler.events.record import MAX_INNER_BYTES
 from heeler.policies.catalogue import Section
 from heeler.policies.policy import Policy, load_policy
 from heeler.sources.collectors.settings import CollectSettings, Secret, Url
@@ -82,6 +83,10 @@ def load(path: Path | None, mode: str | None = None) -> Settings:
         site, policy = Site.model_validate(site_table), load_policy(table)
     except ValueError as error:
         raise HeelerError(f"{path or DEFAULT_FILE}: {explain(error, _MOST_PROBLEMS)}") from None
+    if table and (size := len(policy.model_dump_json(exclude_none=True).encode())) > MAX_INNER_BYTES:
+        raise HeelerError(
+            f"{path or DEFAULT_FILE}: the policy takes {size:,} bytes, and the limit is {MAX_INNER_BYTES:,}"
+        )
     return Settings(site, policy.model_copy(update={"mode": mode}) if mode else policy, "mode" in table)
 
 

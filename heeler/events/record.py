@@ -10,6 +10,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Strin
 T = TypeVar("T")
 
 MAX_RECORD_BYTES = 512 * 1024
+MAX_INNER_BYTES = MAX_RECORD_BYTES - 16 * 1024  # of one that must still fit when an audit record wraps it
 UNKNOWN = "unknown"
 
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Annotated, Literal, Self, get_args
 
 import networkx as nx
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from heeler.events.duration import Duration, Period
 from heeler.events.record import Model, Name
@@ -27,6 +27,16 @@ SHARED: tuple[Shared, ...] = get_args(Shared)
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 REMEDIES: tuple[Remedy, ...] = get_args(Remedy)
 HANDS_ON: tuple[Remedy, ...] = ("reset_gpu", "reboot", "diagnose", "repair")  # these need the node empty
+
+
+def _compiled(text: object) -> object:
+    try:
+        return re.compile(text) if isinstance(text, str) else text
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"it is not a valid regular expression: {error}") from None
+
+
+Pattern = Annotated[re.Pattern[str], BeforeValidator(_compiled)]
 
 
 class Section(Model):
@@ -64,7 +74,7 @@ class Fault(Section):
     sxid: tuple[int, ...] = ()
     kinds: tuple[str, ...] = ()
     unlisted: tuple[Literal["xid", "sxid"], ...] = ()
-    match: re.Pattern[str] | None = None
+    match: Pattern | None = None
     dcgm_flag: tuple[str, ...] = ()
     dcgm_counter: tuple[str, ...] = ()
     dcgm_above: dict[str, float] = Field(default_factory=dict)

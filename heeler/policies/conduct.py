@@ -1,6 +1,5 @@
 """Where, when and how far Heeler may act, and who else acts on the same nodes."""
 
-import re
 from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Literal, Self
@@ -10,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from heeler.errors import BadInput
 from heeler.events.duration import Duration, Period
 from heeler.events.record import Name, Time
-from heeler.policies.catalogue import Chance, Remedy, Section
+from heeler.policies.catalogue import Chance, Pattern, Remedy, Section
 from heeler.topology import hostlist
 from heeler.topology.roster import Machine
 
@@ -66,7 +65,7 @@ class ModeRule(Section):
 class OtherOwner(Section):
     """Automation that also closes nodes, known by the reason that it gives."""
 
-    match: re.Pattern[str]
+    match: Pattern
     stance: Literal["defer", "adopt"] = "defer"
 
 

@@ -7,8 +7,6 @@ from itertools import chain
 from typing import IO, Any, Generic, TypeVar
 from xml.etree.ElementTree import Element
 
-from pydantic import ValidationError
-
 from heeler.errors import BadInput, OverLimit, explain
 from heeler.events.record import plain
 from heeler.events.signals import MOST_CONTENT
@@ -51,7 +49,7 @@ from heeler.sources import (
 )
 from heeler.sources.document import Block, Document, SizeLimit, parse_json
 from heeler.sources.markup import parse_xml
-from heeler.sources.reading import Reading
+from heeler.sources.reading import BAD_RECORD, Reading
 
 Sample = TypeVar("Sample")
 Content = TypeVar("Content")
@@ -147,7 +145,7 @@ def read(
             _read_xml(document, reading)
         else:
             _read_text(document, reading)
-    except (BadInput, OverLimit, ValidationError) as error:
+    except (*BAD_RECORD, OverLimit) as error:
         reading.problem = plain(explain(error), 1000)
     except OSError as error:
         reading.problem = unreadable(error)

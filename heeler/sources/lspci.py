@@ -30,6 +30,7 @@ _DETAIL = re.compile(
     r"|(?P<link>LnkCap|LnkSta):.*?Speed (?P<speed>[\d.]{1,6})GT/s[^,]*, Width x(?P<width>\d\d?)(?=[ ,]|$)",
     re.IGNORECASE,
 )
+_LONGEST_DETAIL = 300
 _HIDDEN = "Capabilities: <access denied>"
 
 
@@ -48,7 +49,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
                 function = None
                 with reading.record(number, line):
                     function = _function(header, functions)
-            elif function and (detail := _DETAIL.search(line)):
+            elif function and (detail := _DETAIL.search(line, 0, _LONGEST_DETAIL)):
                 _note(detail, function, bridges)
             elif _HIDDEN in line:
                 reading.problem = "lspci was not run as root, so no link can be judged"

@@ -73,9 +73,12 @@ class Chain:
             raise Damaged(f"{name} ({where}) has been edited or damaged: it does not match its hash")
         try:
             entry = AuditRecord.model_validate({**fields, "record": {}})  # the hash vouches for the rest
-            return entry.model_copy(update={"record": fields["record"]})
-        except (ValueError, KeyError):
-            raise HeelerError(f"{where} is no audit record, or is from a later Heeler") from None
+        except ValueError:
+            entry = None
+        record = fields.get("record")
+        if entry is None or not isinstance(record, dict) or not isinstance(record.get("type"), str):
+            raise HeelerError(f"{where} is no audit record, or is from a later Heeler")
+        return entry.model_copy(update={"record": record})
 
     def _extend(self, where: str, entry: AuditRecord) -> None:
         if entry.previous != self.head:

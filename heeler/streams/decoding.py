@@ -7,11 +7,9 @@ from pydantic import TypeAdapter
 
 from heeler.errors import BadInput, explain
 from heeler.events.inbox import InboxRecord
-from heeler.events.record import MAX_RECORD_BYTES, digest, plain
+from heeler.events.record import MAX_INNER_BYTES, MAX_RECORD_BYTES, digest, plain
 from heeler.events.signals import MOST_CONTENT, DeadLetter, Signal
 from heeler.streams.topics import Topic
-
-_SIGNAL_BYTES = MAX_RECORD_BYTES - 16 * 1024  # what detect passes on must still fit in an audit record
 
 
 def within_limit(value: bytes, most: int = MAX_RECORD_BYTES) -> bytes:
@@ -21,7 +19,7 @@ def within_limit(value: bytes, most: int = MAX_RECORD_BYTES) -> bytes:
 
 
 def signal(value: bytes) -> Signal:
-    return Signal.model_validate_json(within_limit(value, _SIGNAL_BYTES))
+    return Signal.model_validate_json(within_limit(value, MAX_INNER_BYTES))
 
 
 def lines(value: bytes) -> list[bytes]:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from heeler.errors import HeelerError
 from heeler.events.audit import AuditRecord
 from heeler.events.record import plain
 
@@ -22,7 +23,11 @@ def csv_lines(records: Iterable[AuditRecord]) -> Iterator[str]:
     yield _line(_COLUMNS)
     for entry in records:
         if entry.direction != "state":
-            yield _line(_cells(entry, entry.record))
+            try:
+                cells = _cells(entry, entry.record)
+            except (LookupError, TypeError, AttributeError):
+                raise HeelerError(f"this release cannot read record {entry.sequence}") from None
+            yield _line(cells)
 
 
 def _cells(entry: AuditRecord, record: dict[str, Any]) -> tuple[object, ...]:

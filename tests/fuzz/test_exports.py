@@ -1,6 +1,5 @@
 import gzip
 import json
-from collections import deque
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,6 +11,8 @@ from heeler.errors import HeelerError
 from heeler.events.audit import AuditRecord, seal
 from heeler.streams.export import Export, lines
 from heeler.streams.replay import replay
+from heeler.views.monthly import fleet_report
+from heeler.views.past.history import History
 from heeler.views.spreadsheet import csv_lines
 from tests.fuzz import damage
 from tests.fuzz.runs import fuzzed
@@ -42,6 +43,16 @@ def resealed(values):
         yield json.dumps(value, separators=(",", ":")).encode() + b"\n"
 
 
+def read_in_every_way(content):
+    for use in (
+        lambda records: [*map(str.encode, csv_lines(records))],
+        replay,
+        lambda records: fleet_report(History(records), None).model_dump_json(),
+    ):
+        with suppress(HeelerError):
+            use(opened(content))
+
+
 def test_resealing_changes_nothing_by_itself():
     assert b"".join(resealed([*map(json.loads, exported().splitlines())])) == exported()
 
@@ -61,7 +72,4 @@ def test_a_damaged_export_that_was_sealed_again_is_refused_or_read(data):
     at = data.draw(st.integers(0, len(values) - 1))
     values[at] = data.draw(damage.values(values[at]).filter(lambda value: isinstance(value, dict)))
     content = b"".join(resealed(values))
-    with suppress(HeelerError):
-        records = list(opened(content))
-        deque(map(str.encode, csv_lines(records)), maxlen=0)
-        replay(records)
+    read_in_every_way(content)

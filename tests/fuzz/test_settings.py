@@ -18,7 +18,10 @@ from tests.fuzz.runs import fuzzed
 from tests.fuzz.seeds import KERNEL
 from tests.scene import Scene
 
-EXAMPLE = re.sub(r"(?m)^#(?=\S)", "", files("heeler.cli").joinpath("example.toml").read_text())
+# All that the example offers, but for a second scheduler.
+EXAMPLE = re.sub(
+    r"(?m)^#\[act.slurm]\n.*|^#(?=\S)", "", files("heeler.cli").joinpath("example.toml").read_text()
+)
 POLICY = load_policy().model_dump(mode="json", exclude_none=True)
 TABLES = [
     *({name: table} for name, table in {**tomllib.loads(EXAMPLE), **POLICY}.items() if name != "faults"),

@@ -80,7 +80,7 @@ def test_the_route_takes_only_reports_and_only_with_a_token(service):
         answer = post(body, BO)
         assert answer.status_code == 422
         assert "only tenant reports" in answer.json()["error"]
-    assert "limits.file_bytes" in post(gzip.compress(f"{COMPLAINT}\n".encode() * 10_000), BO).text
+    assert "limits.request_bytes" in post(gzip.compress(f"{COMPLAINT}\n".encode() * 10_000), BO).text
     assert post(f"[\n{COMPLAINT}]", ANA).json()["records"] == 1
     mixed = post(f"{COMPLAINT}\n{fresh_xid('n2')}", ANA).json()
     assert (mixed["records"], mixed["skipped"]) == (1, 1)

@@ -5,15 +5,12 @@ from random import Random
 
 import pytest
 
-from heeler.events.signals import Delivery
-from heeler.policies.policy import load_policy
 from heeler.sim import render
 from heeler.sources import files
 from heeler.sources.delivery import Stamping
 from heeler.sources.document import Limits
 from heeler.sources.reading import Context
-from heeler.streams.offline import conclude
-from tests.scene import T0, cascade, facts, read
+from tests.scene import T0, facts, read
 
 XID = "[ 1.0] NVRM: Xid (PCI:0000:01:00): 79, gone\n"
 
@@ -92,32 +89,6 @@ def test_a_fact_too_large_for_a_record_becomes_a_dead_letter():
     delivery = Stamping("default", T0, T0, imported=True).deliver([read(json.dumps(step))])
     assert delivery.signals == ()
     assert "more than fits in a record" in delivery.dead_letters[0].reason
-
-
-SAMPLES = [
-    *{path.rpartition("/")[2]: text[:1500] for path, text in cascade().scrape("n1", XID_ERRORS=48).checkpoint("9", 0).files.items()}.values(),
-    render.redfish_xid(T0, 1, 79, "gone"),
-    render.sel(T0, "Power Supply #0x1", "Failure detected"),
-    XID + "[ 0.0] Linux version 6.8\n-- Reboot --\nMar  1 10:00:00 n1 kernel: NVRM: GPU 0000:01:00.0: GPU has fallen off the bus.\n",
-    "node,rack,gpus,spare\ng1,R1,8,no\n",
-    '{"meta":{},"last_update":1,"nodes":[{"name":"g","state":["IDLE"]}],"jobs":[{"job_id":1,"job_state":"RUNNING","nodes":"g[1-2]","start_time":5}]}',
-]  # fmt: skip
-SPLINTERS = ["", "\n", '"', "[", "]", "{", "}", ",", "|", "=", ":", "-1", "0", "99999999999999999999", "1e999", "null", "\\", "\x1b", "\u0663", "\u00b2", "\\ud800"]  # fmt: skip
-
-
-@pytest.mark.parametrize("seed", range(len(SAMPLES)))
-def test_damaged_input_never_crashes_a_reader_or_an_agent(seed):
-    random, policy = Random(seed), load_policy()
-    for _ in range(150):
-        text = SAMPLES[seed]
-        for _ in range(random.randint(1, 4)):
-            start = random.randrange(len(text) + 1)
-            text = text[:start] + random.choice(SPLINTERS) + text[start + random.choice([0, 1, 2, 8, 2000]) :]
-        reading = read(text)
-        assert reading.format or reading.problem
-        delivery = Stamping("default", T0, T0, imported=False).deliver([reading])
-        assert Delivery.model_validate_json(delivery.model_dump_json()) == delivery
-        conclude(delivery.signals, "default", policy, T0)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,5 @@
 """What each source adds to the graph, and what happens when they disagree."""
 
-import json
-from random import Random
-
 import pytest
 
 from heeler.policies.policy import load_policy
@@ -228,28 +225,3 @@ def test_lspci_that_is_cut_short_or_was_not_run_as_root_shows_no_fault():
     text = render.lspci()
     assert node(text[: text.index("LnkSta:") + len("LnkSta:\tSpeed 32GT/s, Width x1")]).incidents() == []
     assert "not run as root" in read(samples.LSPCI + "\tCapabilities: <access denied>\n").problem
-
-
-DESCRIPTIONS = [
-    samples.LSPCI, samples.NCCL, samples.HWLOC, samples.MATRIX, samples.QUERY, samples.QUERY_XML, samples.LIBVIRT, samples.TREE,
-    samples.kubernetes(n1={"nvidia.com/gpu.clique": "a.1", "fabric.topograph.run/tier-0": "s"}),
-    render.lspci(widths={"0000:19:00.0": 8})[:1500], Site(1, 2, 1).survey(), Site().ibstat("n01"),
-    "node,nic,switch,role,power_limit\nn1,mlx5_0,s1,,700\nn2,,s1,NVSwitch,\n",
-    "/sys/devices/pci0000:00/0000:00:01.0/0000:01:00.0/class:0x030200\n/sys/0000:01:00.0/numa_node:0\n/sys/0000:01:00.0/max_link_width:16\n",
-    json.dumps({"Id": "GPU_SXM_1", "ProcessorType": "GPU", "SerialNumber": "1"}),
-]  # fmt: skip
-SPLINTERS = ["", "\n", '"', "'", "[", "]", "<", ">", "/", "=", ":", " ", "-1", "0", "ffff", "9" * 30, "x" * 300, "null", "\x1b", "\u0663", "\u00b2"]  # fmt: skip
-
-
-@pytest.mark.parametrize("seed", range(len(DESCRIPTIONS)))
-def test_damaged_descriptions_never_crash_the_graph(seed):
-    random, policy = Random(seed), load_policy()
-    assert read(DESCRIPTIONS[seed]).format
-    for _ in range(120):
-        text = DESCRIPTIONS[seed]
-        for _ in range(random.randint(1, 3)):
-            start = random.randrange(len(text) + 1)
-            text = text[:start] + random.choice(SPLINTERS) + text[start + random.choice([0, 1, 2, 8, 2000]) :]
-        delivery = node(text).delivery()
-        assert type(delivery).model_validate_json(delivery.model_dump_json()) == delivery
-        assert overview(informed(delivery.signals, "default", policy, T0).fleet, T0).model_dump_json()

@@ -44,10 +44,16 @@ class History:
         self._parts: list[AuditRecord] | None = []  # of a snapshot; None once no snapshot is needed
         self._defaults = load_policy()
         for entry in records:
-            if (time := heard_at(entry)) and time - AFTERMATH > min(until, self._quiet_since(about)):
-                self.span = Span(min(self.span.start, time), time)
-                break
-            self._take(entry, time)
+            try:
+                if (time := heard_at(entry)) and time - AFTERMATH > min(until, self._quiet_since(about)):
+                    self.span = Span(min(self.span.start, time), time)
+                    break
+                self._take(entry, time)
+            except (LookupError, TypeError, AttributeError, ValueError) as error:
+                # Its hash shows that it is as it was written, and not that it was written well.
+                raise HeelerError(
+                    f"this release cannot read record {entry.sequence}: {explain(error)}"
+                ) from error
         if self.span.start == EVER:
             raise BadInput("the audit trail has no records")
         self._bind()
