@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from aiohttp import web
 
+from heeler.console import uploads
 from heeler.console.access import caller
 from heeler.console.bodies import Ingested, answer, listing
 from heeler.console.queries import Paging, Whose, parse
@@ -71,7 +72,7 @@ class Intake:
     async def _store(self, request: web.Request, read: Callable[[bytes], Delivery]) -> Receipt:
         """It is turned away unread where that can be done, since reading is much of the cost."""
         self._valve.admit("telemetry" if TELEMETRY_HEADER in request.headers else "events")
-        body = await request.read()
+        body = await uploads.body(request)
         with self._valve.holding(len(body)) as held:
             delivery = await asyncio.to_thread(read, body)
             self._valve.admit("telemetry" if delivery.is_telemetry else "events", held)

@@ -7,6 +7,7 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from heeler.console import uploads
 from heeler.console.access import caller
 from heeler.console.bodies import answer
 from heeler.console.commands import Consent, Heard, Rejection, Request, Validation
@@ -49,7 +50,7 @@ class Operating:
     async def give(
         self, request: web.Request, body: type[Request], order: type[Order], **fields: Any
     ) -> web.Response:
-        asked, who = body.model_validate_json(await request.read() or b"{}"), caller(request)
+        asked, who = body.model_validate_json(await uploads.body(request) or b"{}"), caller(request)
         by = who.name if who.role else asked.by or who.name
         stamp = {"cluster": self._desk.cluster, "time": datetime.now(UTC), "by": by, "via": "api"}
         reply, start = await self._desk.order(order.model_validate(asked.model_dump() | fields | stamp))

@@ -25,7 +25,11 @@ from heeler.sources.reading import Context
 def application(
     service: Service, door: Door, context: Context, routes: Iterable[web.RouteDef] = ()
 ) -> web.Application:
-    app = web.Application(middlewares=[in_json, door.admit], client_max_size=context.limits.request_bytes)
+    app = web.Application(
+        middlewares=[in_json, door.admit],
+        client_max_size=context.limits.request_bytes,
+        handler_args={"auto_decompress": False},  # see uploads.py
+    )
     app.on_response_prepare.append(door.harden)
     for part in (Api(service), Intake(service, context), Browsing(service), Inspecting(service)):
         app.add_routes(part.routes())

@@ -66,6 +66,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
             if host and gpu.uuid:
                 hosts[gpu.uuid] = host
             page = pages[_node(host or hosts.get(gpu.uuid), reading.context), time]
+            reading.make_room(len(pages))
             if gpu.address or gpu.index not in page.gpus:
                 page.gpus[gpu.index] = gpu
             page.versions.update(versions)

@@ -13,11 +13,12 @@ import pytest
 
 from heeler.sources.document import MIB, Limits
 from tests.fuzz import capped
+from tests.needs import until
 from tests.service.process import Service
 
 GIB = 1024 * MIB
 XID = b"[ 1.0] NVRM: Xid (PCI:0000:01:00): 13, Graphics Exception\n"
-JOB = "JobId=1 JobName=a JobState=RUNNING StartTime=2026-03-01T10:00:00 NodeList={}\n"
+JOB = "JobId=1 JobName=a UserId=u JobState=RUNNING StartTime=2026-03-01T10:00:00 NodeList={}\n"
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
 
 
@@ -67,12 +68,12 @@ PAST_THE_DEFAULTS = {
 }
 LOWERED = {"file_bytes": 8 * MIB, "whole_file_bytes": MIB, "line_bytes": 300, "nesting": 3, "xml_elements": 5, "facts": 100, "host_list": 10, "job_nodes": 25, "topology_names": 10}  # fmt: skip
 PAST_THE_LOWERED = {
-    "file_bytes": bomb(XID, b"[ 2.0] all is well\n", 5 * 1024),
-    "whole_file_bytes": bomb(b"node,rack\n", b"n1,R1\n", 5 * 1024),
+    "file_bytes": bomb(XID, b"[ 2.0] all is well\n", 1024),
+    "whole_file_bytes": bomb(b"node,rack\n", b"n1,R1\n", 1024),
     "line_bytes": XID + b"a" * 301,
     "nesting": "[[[[]]]]",
     "xml_elements": "<system>" + "<cpu/>" * 5 + "</system>",
-    "facts": bomb(XID, XID, 5 * 1024),
+    "facts": bomb(XID, XID, 1024),
     "facts.dcgm": "".join(f'DCGM_FI_DEV_GPU_TEMP{{gpu="0"}} 60 {1772359200 + n}\n' for n in range(101)),
     "facts.tar": bundle(*[XID * 60] * 3),
     "host_list": JOB.format("n[1-11]"),
@@ -144,10 +145,31 @@ def test_a_request_past_the_limit_is_refused_however_it_is_encoded(service, rout
     }[encoding]()
     headers = {} if encoding == "chunked" else {"Content-Encoding": encoding}
     response = service.http.post(route, content=content, headers=headers)
+    assert (
+        service.http.get("/healthz").status_code == 200
+    )  # on the same connection, once the rest has been dropped
     assert (response.status_code, response.json()["error"]) == (
         413,
         "the request is over 16,777,216 bytes (limits.request_bytes)",
     )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "content", "status"),
+    [
+        ("GZIP", gzip.compress(XID), 202),
+        ("deflate", zlib.compress(XID), 202),
+        ("deflate", zlib.compress(XID, wbits=-15), 202),
+        ("deflate", zlib.compress(XID)[:-8], 400),
+        ("gzip", gzip.compress(XID)[:-8], 400),
+        ("gzip", XID, 400),
+        ("br", XID, 400),
+    ],
+    ids=["gzip", "deflate", "bare", "cut deflate", "cut gzip", "not gzip", "unknown"],
+)
+def test_a_packed_request_within_the_limit_is_read_if_it_is_whole(service, encoding, content, status):
+    response = service.http.post("/v1/ingest", content=content, headers={"Content-Encoding": encoding})
+    assert response.status_code == status
 
 
 def test_a_gzipped_file_in_a_request_may_unpack_to_no_more_than_a_request(service):
@@ -161,9 +183,8 @@ def test_an_absurd_host_list_in_a_signal_or_a_command_does_not_reach_the_owner(s
     entry = {"id": "1", "time": now, "fact": {"type": "job", "id": "1", "nodes": nodes, "started": now}}
     signal = {"id": "1", "cluster": "default", "time": now, "received": now, "subject": "fleet", "source": "scheduler", "origin": "test", "entries": [entry]}  # fmt: skip
     assert service.http.post("/private/deliveries", json={"signals": [signal]}).status_code == 202
+    until(lambda: "99,999,999,999 names" in json.dumps(service.topic("dead-letters")))
     assert service.http.post("/v1/validations", json={"nodes": nodes}).json()["accepted"] is False
-    service.settled()
-    assert "99,999,999,999 names" in json.dumps(service.topic("dead-letters"))
 
 
 def test_endless_settings_and_exports_are_refused():

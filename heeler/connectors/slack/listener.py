@@ -38,7 +38,7 @@ class Listener:
 
     async def _serve(self) -> None:
         host, port, context = self._settings.host, self._settings.port, tls(self._settings)
-        app = web.Application(client_max_size=_MOST_BYTES)
+        app = web.Application(client_max_size=_MOST_BYTES, handler_args={"auto_decompress": False})
         app.router.add_post(PATH, self._receive)
         runner = web.AppRunner(app, access_log=None, logger=MUTED, shutdown_timeout=2, auto_decompress=False)
         await runner.setup()

@@ -26,7 +26,7 @@ class RedfishEvents:
         """There is nothing to fetch: this only sees that it is listening."""
         if self._runner:
             return
-        app = web.Application(client_max_size=MIB)
+        app = web.Application(client_max_size=MIB, handler_args={"auto_decompress": False})
         app.router.add_post(r"/redfish/{node:[A-Za-z0-9][\w.-]{0,252}}", partial(self._receive, inlet))
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
         await runner.setup()

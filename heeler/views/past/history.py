@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from heeler.agents.stocktaking import state_after
-from heeler.errors import BadInput, explain
+from heeler.errors import BadInput, HeelerError, explain
 from heeler.events.audit import AuditRecord, heard_at
 from heeler.events.commands import Opinion, Reply
 from heeler.events.effects import Effect, Treatment
