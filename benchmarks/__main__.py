@@ -14,6 +14,8 @@ from benchmarks.figures import Figure
 
 # Modules of this package that have `measure() -> Iterable[Figure]`.
 BENCHMARKS = [
+    "telemetry",
+    "scraping",
     "triage",
     "starting",
     "latency",

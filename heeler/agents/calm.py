@@ -64,11 +64,14 @@ class Calm:
 
     def _keeps_up(self, scrape: Scrape) -> bool:
         """No busy GPU's link or clock is behind its peers'."""
+        rows = _when_busy(scrape, gauges.CLOCK, gauges.LOADED)
+        clocks = self._values(gauges.CLOCK, rows)
         generations = self._values(gauges.GENERATION, _when_busy(scrape, gauges.GENERATION, gauges.WORKING))
-        clocks = self._values(gauges.CLOCK, _when_busy(scrape, gauges.CLOCK, gauges.LOADED))
         if generations is None or clocks is None or len(set(generations)) > 1:
             return False
-        return not clocks or min(clocks) >= median_low(clocks) * (1 - self.policy.detection.clock_below)
+        least = median_low(clocks or [0]) * (1 - self.policy.detection.clock_below)
+        low = [scrape.gpus[row] for row, clock in enumerate(rows) if clock is not None and clock < least]
+        return not low or gauges.excused(scrape).issuperset(low)
 
     def _values(self, test: str, column: _Column) -> list[float] | None:
         """None if one of them is a GPU's first, of which the judges must take note."""

@@ -162,14 +162,17 @@ def _is_well(reading: float | None) -> bool:
     return reading is not None and reading <= 0
 
 
-def _judge_against_peers(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
-    """A low clock is stuck if the GPU gives no reason or, where none is asked, draws no more power."""
-    busy = {gpu for gpu, percent in _column(scrape, BUSY) if percent >= LOADED}
-    excused = {gpu for field in _REASONS for gpu, bits in _column(scrape, field) if int(bits) & _THROTTLED}
+def excused(scrape: Scrape) -> set[Gpu]:
+    """Those whose clock may be low: they give a reason or, where none is asked, draw more than the rest."""
     if scrape.fields.keys().isdisjoint(_REASONS):
         watts = dict(_column(scrape, _POWER))
-        usual_watts = median_low(watts.values() or [0])
-        excused = {gpu for gpu in busy if watts.get(gpu, inf) > usual_watts}
+        usual = median_low(watts.values() or [0])
+        return {gpu for gpu in scrape.gpus if watts.get(gpu, inf) > usual}
+    return {gpu for field in _REASONS for gpu, bits in _column(scrape, field) if int(bits) & _THROTTLED}
+
+
+def _judge_against_peers(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
+    busy = {gpu for gpu, percent in _column(scrape, BUSY) if percent >= LOADED}
     clocks = {gpu: clock for gpu, clock in _column(scrape, CLOCK) if gpu in busy}
     for kind, field, values, margin in (
         ("clock_low", CLOCK, clocks, detection.policy.detection.clock_below),
@@ -179,7 +182,7 @@ def _judge_against_peers(detection: Detection, entry: str, time: datetime, scrap
             continue
         usual, fault = median_low(values.values()), detection.policy.catalogue.classify(kind, None, "")
         for gpu, value in values.items():
-            low = value < usual * (1 - margin) and not (kind == "clock_low" and gpu in excused)
+            low = value < usual * (1 - margin) and not (kind == "clock_low" and gpu in excused(scrape))
             verdict = _Verdict(
                 kind, fault, low, f"{field} is {value:g}, and {usual:g} on the node's other GPUs"
             )

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import resource
 import signal
 import socket
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -33,12 +34,20 @@ def collect(
     context = Context(datetime.now(UTC), site.zone, site.limits, fallback_node=node)
     outlet = _outlet(url, site)
     logs.configure()
+    _allow_sockets(len(named))
     with closing(Spool(spool_dir or site.collect.spool_dir, site.collect.spool_bytes)) as spool:
         _log.info("collecting as %s (targets: %d, %s)", node, len(named), outlet.name)
         failing = asyncio.run(_until_stopped(Collector(named, spool, outlet, site.cluster, context), once))
     if once and failing:
         more = f" and {len(failing) - _MOST_NAMED:,} more" if len(failing) > _MOST_NAMED else ""
         raise HeelerError(f"these failed: {', '.join(failing[:_MOST_NAMED])}{more}")
+
+
+def _allow_sockets(targets: int) -> None:
+    """Each target keeps a connection open, and the usual soft limit is 1,024 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + targets, hard), hard))
 
 
 def _outlet(url: str | None, site: Site) -> Outlet:

@@ -11,7 +11,7 @@ from heeler.events.record import plain
 from heeler.events.signals import TELEMETRY_HEADER, Delivery
 from heeler.sources.collectors.courier import Refused
 from heeler.streams.kafka.clients import Broker, Writer
-from heeler.streams.kafka.layout import Layout
+from heeler.streams.kafka.layout import COMPRESSION, Layout
 from heeler.streams.kafka.settings import KafkaSettings
 from heeler.streams.topics import Topic
 
@@ -67,4 +67,4 @@ class KafkaOutlet:
         if not found or not found[0]["partitions"]:
             raise HeelerError(f"there is no topic {signals} yet; `heeler run` creates it")
         layout = Layout(prefix, self._cluster, len(found[0]["partitions"]))
-        return layout, await self._opened.enter_async_context(self._broker.writer())
+        return layout, await self._opened.enter_async_context(self._broker.writer(COMPRESSION))

@@ -25,10 +25,11 @@ _LABEL = re.compile(r'\s*+(\w++)\s*=\s*"((?:[^"\\]|\\.)*+)"\s*(?:,|$)')
 _LABELS = re.compile(rf"(?:{_LABEL.pattern})*+\s*")
 _NODE_LABELS = ("node", "kubernetes_node", "nodename", "hostname")
 _VERSION_LABELS = {"driver": "dcgm_fi_driver_version", "vbios": "dcgm_fi_dev_vbios_version"}
-_POWER_LIMITS = ("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "DCGM_FI_DEV_POWER_MGMT_LIMIT")
+POWER_LIMITS = ("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "DCGM_FI_DEV_POWER_MGMT_LIMIT")
 
 # DCGM marks "no value" with the last sixteen numbers of each type (dcgm_structs.h).
-_BLANK_INT32 = range(0x7FFFFFF0, 0x80000000)
+LEAST_BLANK = 0x7FFFFFF0
+_BLANK_INT32 = range(LEAST_BLANK, LEAST_BLANK + 16)
 _BLANK_FLOAT = 140737488355328
 _BLANK_INT64 = float(0x7FFFFFFFFFFFFFF0)
 _MILLISECONDS_FROM = 1e11  # OpenMetrics stamps in seconds, Prometheus in milliseconds
@@ -43,7 +44,7 @@ class _Page:
     versions: set[tuple[str, str]] = field(default_factory=set)
 
 
-class _Series(NamedTuple):
+class Series(NamedTuple):
     host: str | None
     gpu: Gpu | None
     versions: tuple[tuple[str, str], ...] = ()
@@ -60,7 +61,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
         if not line.lstrip().startswith("DCGM_"):
             continue
         with reading.record(number, line):
-            name, (host, gpu, versions), value, time = _sample(line)
+            name, (host, gpu, versions), value, time = sample(line)
             if gpu is None or gpu.index is None:
                 continue
             if host and gpu.uuid:
@@ -83,12 +84,12 @@ def _observe(node: str, time: datetime | None, page: _Page, reading: Reading) ->
     fields = {name: tuple(map(column.get, rows)) for name, column in page.columns.items()}
     reading.observe(Scrape(node=node, gpus=tuple(page.gpus[row] for row in rows), fields=fields), time)
     seen = {name: [value for key, value in page.versions if key == name] for name in _VERSION_LABELS}
-    limits = next(filter(None, map(page.columns.get, _POWER_LIMITS)), {})
+    limits = next(filter(None, map(page.columns.get, POWER_LIMITS)), {})
     if versions := reported.versions({**seen, "power_limit": [f"{watts:.0f}" for watts in limits.values()]}):
         reading.observe(Versions(node=node, source="dcgm", versions=versions), time)
 
 
-def _sample(line: str) -> tuple[str, _Series, float | None, datetime | None]:
+def sample(line: str) -> tuple[str, Series, float | None, datetime | None]:
     match = _SAMPLE.fullmatch(line)
     if not match:
         raise BadInput('it is cut short, or is not a sample such as DCGM_FI_DEV_GPU_TEMP{gpu="0"} 41')
@@ -102,23 +103,23 @@ def _sample(line: str) -> tuple[str, _Series, float | None, datetime | None]:
         time = times.was_set(times.epoch(float(stamp) / (1000 if float(stamp) >= _MILLISECONDS_FROM else 1)))
         if time is None:
             raise BadInput(f"the time stamp {stamp} is cut short")
-    return name, _series(labels), None if _is_blank(value) else value, time
+    return name, _series(labels), None if is_blank(value) else value, time
 
 
 @lru_cache(maxsize=4096)
-def _series(text: str) -> _Series:
+def _series(text: str) -> Series:
     if not _LABELS.fullmatch(text):
         raise BadInput("its labels are malformed")
     labels = {key.lower(): plain(value, 253) for key, value in _LABEL.findall(text)}
     host = next(filter(None, map(labels.get, _NODE_LABELS)), None)
     if "gpu" not in labels:  # a series about an NVSwitch or a CPU
-        return _Series(host, None)
+        return Series(host, None)
     if not re.fullmatch(r"[0-9]{1,2}", labels["gpu"]):
         raise BadInput(f"the label gpu={labels['gpu']!r:.60} is not a GPU index")
     address = pci_address(labels["pci_bus_id"]) if labels.get("pci_bus_id") else None
     uuid = reported.uuid(labels.get("uuid") or labels.get("gpu_uuid"))
     gpu = Gpu(int(labels["gpu"]), uuid, address, reported.mark(labels.get("dcgm_fi_dev_serial")))
-    return _Series(
+    return Series(
         host, gpu, tuple((name, labels[key]) for name, key in _VERSION_LABELS.items() if key in labels)
     )
 
@@ -128,7 +129,7 @@ def _node(host: str | None, context: Context) -> str:
     return context.host(None if host and "dcgm-exporter" in host and context.fallback_node else host)
 
 
-def _is_blank(value: float) -> bool:
+def is_blank(value: float) -> bool:
     return (
         not isfinite(value)
         or int(value) in _BLANK_INT32

@@ -41,6 +41,30 @@ def test_each_node_is_scraped_and_a_bad_line_is_reported_once():
         assert (len(rig.poll("scrape")), rig.letters) == (2, [])
 
 
+def test_an_exporter_is_followed_as_its_values_and_its_labels_change():
+    pages = [PAGE.format(node="n", xid=xid) for xid in (0, 31, 79)]
+    pages[2] = pages[2].replace('gpu="0"', 'gpu="1"')
+
+    def exporter(request):
+        return (200, pages.pop(0)) if request.path == "/metrics/" else (301, "", {"Location": "/metrics/"})
+
+    with serving(exporter) as url, Rig(f'dcgm = [{{ url = "{url}/metrics" }}]') as rig:
+        seen = [
+            (one.gpus[0].index, *one.fields.values(), len(rig.bodies))
+            for _ in "123"
+            for one in rig.poll("scrape")
+        ]
+    assert seen == [(0, (0,), 1), (0, (31,), 0), (1, (79,), 1)]
+
+
+def test_an_exporters_certificate_is_checked(tls):
+    with serving(lambda _: (200, PAGE.format(node="n", xid=0)), tls) as url:
+        with Rig(f'dcgm = [{{ url = "{url}" }}]') as rig, pytest.raises(HeelerError, match="ca_file"):
+            rig.poll()
+        with Rig(f'dcgm = [{{ url = "{url}", ca_file = "{tls[0]}" }}]') as rig:
+            assert rig.poll("scrape")
+
+
 def test_a_server_that_never_answers_is_given_up_on(silent_port):
     with (
         Rig(f'dcgm = [{{ url = "http://127.0.0.1:{silent_port}", timeout = "0.1s" }}]') as rig,

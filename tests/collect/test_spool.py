@@ -1,7 +1,8 @@
 import asyncio
 import os
+import resource
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,7 @@ def add(spool, name, events, cursor=None):
 
 
 def names(spool):
-    return "".join(parcel.body[:1].decode() for parcel in spool.due(2**20))
+    return "".join(parcel.body[:1].decode() for parcel in spool.due(2**30))
 
 
 def test_a_full_spool_drops_the_oldest_telemetry_and_never_an_event():
@@ -80,3 +81,33 @@ def test_a_parcel_that_is_refused_or_damaged_is_kept_and_holds_up_no_other():
             good.signals,
             bodies[:2],
         )
+
+
+@contextmanager
+def a_full_disk():
+    """No file of the spool can grow."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (Path("spool/spool.sqlite").stat().st_size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_on_a_full_disk_telemetry_gives_way_and_what_was_acknowledged_is_kept():
+    def add(name, events):
+        spool.add("target", [name.encode() + os.urandom(1_000_000)], name, events)
+
+    with opened(2**30) as spool, a_full_disk():
+        for name in "aBcdeFGH":
+            add(name, events=name.isupper())
+        assert (names(spool), spool.dropped, spool.full) == ("BFGH", 4, "the disk of spool is full")
+        add("i", events=False)
+        with pytest.raises(HeelerError, match="these must wait"):
+            add("J", events=True)
+        assert (spool.dropped, spool.cursor("target")) == (5, "i")
+    with a_full_disk(), opened(2**30) as spool:
+        assert names(spool) == "BFGH"
+        spool.remove([parcel.id for parcel in spool.due(2**30)])
+        add("J", events=True)
+        assert (names(spool), spool.cursor("target")) == ("J", "J")

@@ -80,6 +80,9 @@ class Service:
             )
         )
 
+    def processed(self, agent):
+        return self.metric(rf'heeler_processed_total\{{agent="{agent}"\}}')
+
     def incidents(self):
         found, position = [], 0
         while position is not None:

@@ -2,19 +2,19 @@
 
 import asyncio
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Protocol, TypeVar
 
 from heeler.errors import HeelerError
-from heeler.events.record import Model, batches
-from heeler.events.signals import DeadLetter, Delivery, Signal
+from heeler.events.record import Model
+from heeler.events.signals import DeadLetter, Signal
 from heeler.sources import formats
-from heeler.sources.collectors import storms
+from heeler.sources.collectors import parcels, storms
 from heeler.sources.collectors.spool import Spool
 from heeler.sources.delivery import Stamping
-from heeler.sources.document import MIB, Limits
+from heeler.sources.document import Limits
 from heeler.sources.reading import Context, Reading
 
 Cursor = TypeVar("Cursor", bound=Model)
@@ -35,10 +35,16 @@ class Target(Protocol):
 
 class Inlet:
     def __init__(
-        self, target: str, cluster: str, context: Context, spool: Spool, on_kept: Callable[[], None]
+        self,
+        target: str,
+        cluster: str,
+        context: Context,
+        spool: Spool,
+        on_kept: Callable[[], None],
+        tray: parcels.Tray | None = None,
     ) -> None:
         self._target, self._cluster, self._context = target, cluster, context
-        self._spool, self._on_kept = spool, on_kept
+        self._spool, self._on_kept, self._tray = spool, on_kept, tray
         self._reported: set[str] = set()
 
     @property
@@ -49,8 +55,11 @@ class Inlet:
         stored = await asyncio.to_thread(self._spool.cursor, self._target)
         return None if stored is None else shape.model_validate_json(stored)
 
+    def begin(self, origin: str, node: str | None) -> Reading:
+        return Reading(origin, replace(self._context, now=datetime.now(UTC), node=node))
+
     async def read(self, origin: str, body: bytes, node: str | None = None) -> Reading:
-        reading = Reading(origin, replace(self._context, now=datetime.now(UTC), node=node))
+        reading = self.begin(origin, node)
         await asyncio.to_thread(formats.read, io.BytesIO(body), reading, keep_start=True)
         return reading
 
@@ -80,7 +89,22 @@ class Inlet:
         await asyncio.to_thread(self._keep, readings, cursor, events=False, imported=False)
         self._on_kept()
 
+    async def keep_scrape(self, reading: Reading) -> None:
+        """Telemetry that may wait a moment in memory, to share a write with other nodes'."""
+        if self._tray is None:
+            await self.keep_telemetry([reading])
+        else:
+            records = self._records([reading], imported=False)
+            self._tray.add(records)
+            self._note_reported(records)
+
     def _keep(self, readings: Sequence[Reading], cursor: Model | None, events: bool, imported: bool) -> None:
+        records = self._records(readings, imported)
+        bodies = list(parcels.bodies(map(parcels.encoded, records), self.limits))
+        self._spool.add(self._target, bodies, cursor.model_dump_json() if cursor else None, events)
+        self._note_reported(records)
+
+    def _records(self, readings: Sequence[Reading], imported: bool) -> list[Signal | DeadLetter]:
         records: list[Signal | DeadLetter] = []
         for reading in readings:
             reading.observations = storms.fold(reading.observations)
@@ -88,17 +112,9 @@ class Inlet:
             delivery = Stamping(self._cluster, at=now, received=now, imported=imported).deliver([reading])
             records += delivery.signals
             records += (letter for letter in delivery.dead_letters if letter.id not in self._reported)
-        bodies = list(_bodies(records, min(MIB, self.limits.request_bytes // 2)))
-        self._spool.add(self._target, bodies, cursor.model_dump_json() if cursor else None, events)
+        return records
+
+    def _note_reported(self, records: Sequence[Signal | DeadLetter]) -> None:
         if len(self._reported) > _MOST_LETTERS:
             self._reported.clear()
         self._reported.update(record.id for record in records if isinstance(record, DeadLetter))
-
-
-def _bodies(records: Sequence[Signal | DeadLetter], most_bytes: int) -> Iterator[bytes]:
-    for batch in batches(records, lambda record: len(record.model_dump_json().encode()), most_bytes):
-        delivery = Delivery(
-            signals=tuple(record for record in batch if isinstance(record, Signal)),
-            dead_letters=tuple(record for record in batch if isinstance(record, DeadLetter)),
-        )
-        yield delivery.model_dump_json().encode()

@@ -13,13 +13,16 @@ from heeler.errors import HeelerError
 from heeler.events.record import plain
 from heeler.sources.collectors.courier import Courier, Outlet
 from heeler.sources.collectors.inlet import Inlet, Target
+from heeler.sources.collectors.parcels import Tray
 from heeler.sources.collectors.spool import Spool
 from heeler.sources.reading import Context
 
 _log = logging.getLogger(__name__)
 _LONGEST_BACKOFF = 60  # seconds, for a target
 _LONGEST_DELIVERY_BACKOFF = 10
-_STAGGER = 0.02  # seconds between the targets' first polls
+_STAGGER = 0.02  # seconds a target between the first polls
+_WAVE = 32  # targets that start together, since waking up costs as much as a scrape
+_STOW_EVERY = 1  # second; no oftener, so that many nodes' scrapes share a write and a record
 _GOODBYE = 5  # seconds for a last delivery, and again for logging out
 _REPORT_EVERY = 60
 
@@ -30,7 +33,10 @@ class Collector:
     ) -> None:
         self._targets, self._spool, self._outlet = targets, spool, outlet
         self._kept = asyncio.Event()
-        self._inlets = {t.name: Inlet(t.name, cluster, context, spool, self._kept.set) for t in targets}
+        self._tray = Tray(spool, context.limits)
+        self._inlets = {
+            t.name: Inlet(t.name, cluster, context, spool, self._kept.set, self._tray) for t in targets
+        }
         self._courier = Courier(spool, outlet, context.limits.request_bytes // 4)
         self._troubles: dict[str, str] = {}
         self._dropped = 0
@@ -51,24 +57,41 @@ class Collector:
 
     async def _once(self) -> None:
         await asyncio.gather(*map(self._poll, self._targets))
+        await self._stow()
         await self._deliver()
 
     async def _for_ever(self) -> None:
+        start = asyncio.get_running_loop().time()
         async with asyncio.TaskGroup() as tasks:
             for index, target in enumerate(self._targets):
-                tasks.create_task(self._keep_polling(target, index * _STAGGER))
+                tasks.create_task(self._keep_polling(target, start, index // _WAVE * _WAVE * _STAGGER))
+            tasks.create_task(self._keep_stowing())
             tasks.create_task(self._keep_delivering())
             while True:
                 await asyncio.sleep(_REPORT_EVERY)
                 self._report_drops()
 
-    async def _keep_polling(self, target: Target, delay: float) -> None:
+    async def _keep_polling(self, target: Target, start: float, delay: float) -> None:
         every, clock = target.every.total_seconds(), asyncio.get_running_loop().time
-        await asyncio.sleep(delay % every)
+        longest = max(every, _LONGEST_BACKOFF)
+        due = start + delay % every
         while True:
-            began = clock()
-            await _persist(partial(self._poll, target), every, max(every, _LONGEST_BACKOFF))
-            await asyncio.sleep(began + every - clock())
+            await asyncio.sleep(due - clock())
+            if not await self._poll(target):
+                await asyncio.sleep(every)
+                await _persist(partial(self._poll, target), min(2 * every, longest), longest)
+                due = clock()
+            due = max(due + every, clock())
+
+    async def _keep_stowing(self) -> None:
+        while True:
+            await self._tray.filled.wait()
+            await self._stow()
+            await asyncio.sleep(_STOW_EVERY)
+
+    async def _stow(self) -> None:
+        await self._attempt("the spool", self._tray.stow())
+        self._kept.set()
 
     async def _keep_delivering(self) -> None:
         while True:
@@ -109,6 +132,7 @@ class Collector:
     async def _finish(self, deliver: bool) -> None:
         with suppress(TimeoutError):
             if deliver:
+                await asyncio.wait_for(self._stow(), _GOODBYE)
                 await asyncio.wait_for(self._deliver(), _GOODBYE)
         with suppress(TimeoutError):
             closing = [self._outlet.close(), *(target.close() for target in self._targets)]
@@ -118,7 +142,7 @@ class Collector:
     def _report_drops(self) -> None:
         dropped, self._dropped = self._spool.dropped - self._dropped, self._spool.dropped
         if dropped:
-            _log.warning("the spool is full (collect.spool_bytes): dropped %d batches of telemetry", dropped)
+            _log.warning("%s: dropped %d batches of telemetry", self._spool.full, dropped)
 
 
 async def _persist(attempt: Callable[[], Awaitable[bool]], first: float, longest: float) -> None:

@@ -5,13 +5,16 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Container, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from heeler.errors import HeelerError
 
 FORMAT = 1
+_ROOM = 4 * 1024 * 1024  # taken at the start by each of its two files, to go on with when the disk is full
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # a quota gives the second
+_AT_ITS_CAP = "the spool is full (collect.spool_bytes)"
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE parcels (
@@ -19,9 +22,15 @@ CREATE TABLE parcels (
 );
 CREATE INDEX by_worth ON parcels (events, id, size);
 CREATE TABLE cursors (target TEXT PRIMARY KEY, cursor TEXT NOT NULL);
+CREATE TABLE room AS SELECT zeroblob({_ROOM});
+DROP TABLE room;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+
+
+class _NoRoom(HeelerError):
+    pass
 
 
 class Parcel(NamedTuple):
@@ -34,7 +43,7 @@ class Spool:
 
     def __init__(self, directory: Path, most_bytes: int) -> None:
         self.directory, self._most = directory, most_bytes
-        self.dropped = 0  # parcels of telemetry
+        self.dropped, self.full = 0, _AT_ITS_CAP  # parcels of telemetry, and why the last one was
         self._turn = threading.Lock()
         with ExitStack() as stack:
             try:
@@ -63,8 +72,24 @@ class Spool:
     def add(self, target: str, bodies: Sequence[bytes], cursor: str | None, events: bool) -> None:
         """Raises if events do not fit. The cursor then stays, so they wait at their source."""
         packed = [zlib.compress(body, 1) for body in bodies]
+        while True:
+            try:
+                self._add(target, packed, cursor, events)
+                return
+            except _NoRoom as error:
+                self.full = f"the disk of {self.directory} is full"
+                if self._shed(sum(map(len, packed))):
+                    continue
+                if events or not packed:
+                    raise HeelerError(f"{error}, so these must wait") from None
+                with self._turn:
+                    self.dropped += len(packed)
+                packed = []
+
+    def _add(self, target: str, packed: Sequence[bytes], cursor: str | None, events: bool) -> None:
         size = sum(map(len, packed))
         with self._transaction():
+            dropped = self.dropped
             if self._make_room(size):
                 rows = ((events, len(body), body) for body in packed)
                 self._db.executemany("INSERT INTO parcels (events, size, body) VALUES (?, ?, ?)", rows)
@@ -73,8 +98,17 @@ class Spool:
                 raise HeelerError("the spool is full of events (collect.spool_bytes), so these must wait")
             else:
                 self.dropped += len(packed)
+            if self.dropped > dropped:
+                self.full = _AT_ITS_CAP
             if cursor is not None:
                 self._db.execute("INSERT OR REPLACE INTO cursors VALUES (?, ?)", (target, cursor))
+
+    def _shed(self, size: int) -> bool:
+        """Drop that much telemetry, if there is any. Done apart, it frees pages that need no journal."""
+        with self._transaction():
+            held = self._sizes[False]
+            self._drop_telemetry(held - max(size, 1))
+        return held > 0
 
     def due(
         self, most_bytes: int, but: Container[int] = (), kinds: Sequence[bool] = (True, False)
@@ -101,10 +135,14 @@ class Spool:
         (found,) = self._db.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
             raise HeelerError(f"the spool in {self.directory} has format {found}, from a later release")
+        # Unlike a write-ahead log, this journal fails cleanly on a full disk.
         self._db.executescript(
-            "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-            "PRAGMA journal_size_limit = 4194304;" + ("" if found else _SCHEMA)
+            "PRAGMA journal_mode = PERSIST; PRAGMA synchronous = FULL; PRAGMA secure_delete = 0"
         )
+        if not found:
+            self._db.executescript(_SCHEMA)
+        with suppress(OSError), (self.directory / "spool.sqlite-journal").open("ab") as journal:
+            journal.write(bytes(max(_ROOM - journal.tell(), 0)))
         sums = self._db.execute("SELECT events, sum(size) FROM parcels GROUP BY events")
         self._sizes: dict[bool, int] = {False: 0, True: 0, **dict(sums)}
 
@@ -113,10 +151,13 @@ class Spool:
         # What is larger than the whole spool is let in alone, or it could never be delivered.
         if spare < 0 and size and self._sizes[True]:
             return False
-        while self._sizes[False] > max(spare, 0):
+        self._drop_telemetry(spare)
+        return True
+
+    def _drop_telemetry(self, leaving: int) -> None:
+        while self._sizes[False] > max(leaving, 0):
             self._delete(*self._db.execute("SELECT min(id) FROM parcels WHERE events = 0").fetchone())
             self.dropped += 1
-        return True
 
     def _delete(self, id: int) -> None:
         if row := self._db.execute("SELECT events, size FROM parcels WHERE id = ?", (id,)).fetchone():
@@ -132,7 +173,8 @@ class Spool:
                     yield
             except sqlite3.Error as error:
                 self._sizes, self.dropped = before
-                raise HeelerError(f"cannot use the spool in {self.directory}: {error}") from None
+                kind = _NoRoom if getattr(error, "sqlite_errorcode", None) in _NO_ROOM else HeelerError
+                raise kind(f"cannot use the spool in {self.directory}: {error}") from None
 
 
 def _unpacked(packed: bytes) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from heeler.errors import HeelerError
 from heeler.sources.collectors.devices import Devices
-from heeler.sources.collectors.exporter import Exporter
+from heeler.sources.collectors.exporter import Exporter, PageEndpoint
 from heeler.sources.collectors.inlet import Target
 from heeler.sources.collectors.kmsg import Kmsg
 from heeler.sources.collectors.kubernetes import Kubernetes
@@ -46,7 +46,7 @@ def _on_each_node(settings: CollectSettings, this_node: str, limits: Limits) -> 
     for dcgm in settings.dcgm:
         tls, token = dcgm.tls(), _tried(dcgm.token)
         for node, url in dcgm.urls(this_node).items():
-            yield Exporter(Endpoint(url, dcgm, tls, limits, token), node, dcgm.every)
+            yield Exporter(PageEndpoint(url, dcgm, tls, limits, token), node, dcgm.every)
     for bmcs in settings.redfish:
         bmcs.password.read()
         tls = bmcs.tls()

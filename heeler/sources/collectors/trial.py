@@ -32,7 +32,7 @@ class _Enough(Exception):
 
 class _Tally(Inlet):
     def __init__(self, trial: Trial, context: Context) -> None:
-        self._trial, self._context = trial, context
+        self._trial, self._context, self._tray = trial, context, None
 
     async def cursor(self, shape: type[Cursor]) -> Cursor | None:
         return None

@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterable, Mapping
 from typing import Any, NamedTuple
 
 import httpx
@@ -13,6 +13,7 @@ from heeler.events.record import plain
 from heeler.sources.collectors.settings import Secret, Server
 from heeler.sources.document import Limits, parse_json
 
+AGENT = {"User-Agent": f"heeler/{__version__}"}
 _REDIRECTS = (301, 302, 307, 308)
 _MOST_REDIRECTS = 3
 
@@ -20,7 +21,7 @@ _MOST_REDIRECTS = 3
 class Answer(NamedTuple):
     path: str
     status: int
-    headers: httpx.Headers
+    headers: Mapping[str, str]  # in any letter case
     body: bytes
 
     def checked(self) -> "Answer":
@@ -45,20 +46,23 @@ class Endpoint:
         self, url: str, server: Server, tls: ssl.SSLContext, limits: Limits, token: Secret | None = None
     ) -> None:
         self.url, self.limits, self._token = httpx.URL(url), limits, token
+        self.link = str(self.url)
         self._seconds = server.timeout.total_seconds()
         self._tls = tls
-        self._http = self._client()
+        self._http: httpx.AsyncClient | None = None
 
     def _client(self) -> httpx.AsyncClient:
         # A proxy in the environment is meant for the internet, and not for the fleet.
-        return httpx.AsyncClient(
-            verify=self._tls, timeout=None, trust_env=False, headers={"User-Agent": f"heeler/{__version__}"}
+        self._http = self._http or httpx.AsyncClient(
+            verify=self._tls, timeout=None, trust_env=False, headers=AGENT
         )
+        return self._http
 
     async def close(self) -> None:
         """Drop its connections. A later request makes new ones."""
-        used, self._http = self._http, self._client()
-        await used.aclose()
+        used, self._http = self._http, None
+        if used:
+            await used.aclose()
 
     async def get(self, path: str, query: Mapping[str, str], held: float = 0) -> Answer:
         """`path` lies below the URL. `held` is how long the server has been asked to keep the answer open."""
@@ -94,6 +98,8 @@ class Endpoint:
             raise kind(f"cannot reach {self.url}: {str(error) or type(error).__name__}{hint}") from None
 
     def _own(self, link: str) -> httpx.URL:
+        if link == self.link:
+            return self.url
         url = self.url.join(link)
         if (url.scheme, url.host, url.port) != (self.url.scheme, self.url.host, self.url.port):
             elsewhere = plain(f"{url.scheme}://{url.netloc.decode()}", 100)
@@ -101,11 +107,17 @@ class Endpoint:
         return url
 
     async def _exchange(self, method: str, url: httpx.URL, headers: dict[str, str], json: object) -> Answer:
-        body, most = bytearray(), self.limits.whole_file_bytes
         content, json = (json, None) if isinstance(json, bytes) else (None, json)
-        async with self._http.stream(method, url, headers=headers, content=content, json=json) as response:
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > most:
-                    raise HeelerError(f"its answer is over {most:,} bytes (limits.whole_file_bytes)")
-        return Answer(plain(url.path, 200), response.status_code, response.headers, bytes(body))
+        async with self._client().stream(
+            method, url, headers=headers, content=content, json=json
+        ) as response:
+            body = await self._body(response.aiter_bytes())
+        return Answer(plain(url.path, 200), response.status_code, response.headers, body)
+
+    async def _body(self, chunks: AsyncIterable[bytes]) -> bytes:
+        kept, size, most = [], 0, self.limits.whole_file_bytes
+        async for chunk in chunks:
+            kept.append(chunk)
+            if (size := size + len(chunk)) > most:
+                raise HeelerError(f"its answer is over {most:,} bytes (limits.whole_file_bytes)")
+        return b"".join(kept)

@@ -108,10 +108,12 @@ class Broker:
             yield consumer
 
     @asynccontextmanager
-    async def writer(self) -> AsyncIterator["Writer"]:
+    async def writer(self, compression: str | None = None) -> AsyncIterator["Writer"]:
         # Not idempotent: every reader copes with repeats, and aiokafka cannot recover a broken sequence.
         def producer() -> AIOKafkaProducer:
-            return AIOKafkaProducer(**self._options, acks="all", max_batch_size=256 * 1024)
+            return AIOKafkaProducer(
+                **self._options, acks="all", compression_type=compression, max_batch_size=256 * 1024
+            )
 
         async with self._started(producer) as started:
             yield Writer(self, started)

@@ -22,6 +22,7 @@ from heeler.streams.kafka.layout import Layout
 
 _log = logging.getLogger(__name__)
 _RESTART = 2  # seconds
+_BUFFERED = 256  # records; faust's own 4,096 would take 512 MiB of a backlog of telemetry
 
 
 async def deliver(
@@ -75,6 +76,7 @@ def _application(
         datadir=scratch,
         key_serializer="raw",
         value_serializer="raw",
+        stream_buffer_maxsize=_BUFFERED,
         stream_wait_empty=False,
         table_standby_replicas=0,
         topic_allow_declare=False,

@@ -20,6 +20,7 @@ from heeler.events.signals import DeadLetter, Delivery
 from heeler.streams.decoding import within_limit
 from heeler.streams.topics import RAW, Topic, route, signal_key
 
+COMPRESSION = "zstd"  # of the signals and the memories
 _SHARED_BYTES = 128 * 1024  # a worker is deaf to all else while it judges one record
 
 

@@ -11,7 +11,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from heeler.errors import HeelerError
 from heeler.events.record import MAX_RECORD_BYTES
 from heeler.streams.kafka.clients import Broker
-from heeler.streams.kafka.layout import Layout
+from heeler.streams.kafka.layout import COMPRESSION, Layout
 from heeler.streams.kafka.settings import KafkaSettings
 from heeler.streams.runtime import Unavailable
 from heeler.streams.topics import PUBLIC, RAW, STATE, Topic
@@ -56,7 +56,12 @@ async def _create(admin: AIOKafkaAdminClient, missing: dict[str, Topic], setting
         "min.insync.replicas": str(replicas // 2 + 1 if replicas > 2 else 1),
     }
     topics = [
-        NewTopic(name, settings.partitions, replicas, topic_configs={**shared, **_keeping(topic, settings)})
+        NewTopic(
+            name,
+            settings.partitions,
+            replicas,
+            topic_configs=shared | _keeping(topic, settings) | _packing(topic),
+        )
         for name, topic in missing.items()
     ]
     for name, code, *message in (await admin.create_topics(topics)).topic_errors:
@@ -64,6 +69,11 @@ async def _create(admin: AIOKafkaAdminClient, missing: dict[str, Topic], setting
         if code and error is not errors.TopicAlreadyExistsError:  # another worker may have been quicker
             reason = f"cannot create the topic {name}: {error.__name__}: {' '.join(filter(None, message))}"
             raise (Unavailable if error.retriable else HeelerError)(reason)
+
+
+def _packing(topic: Topic) -> dict[str, str]:
+    """The other topics are small, or are read by clients that may lack the codec."""
+    return {"compression.type": COMPRESSION} if topic in (Topic.SIGNALS, Topic.MEMORIES) else {}
 
 
 def _keeping(topic: Topic, settings: KafkaSettings) -> dict[str, str]:
