@@ -1,7 +1,6 @@
 """Run the benchmarks and write their figures as JSON; docs/performance.md gives the methods."""
 
 import argparse
-import importlib
 import json
 import multiprocessing
 import os
@@ -10,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.figures import Figure
+from benchmarks.figures import measured
 
 # Modules of this package that have `measure() -> Iterable[Figure]`.
 BENCHMARKS = [
@@ -25,14 +24,6 @@ BENCHMARKS = [
     "console",
     "simulator",
 ]
-
-
-def measured(name: str) -> list[Figure]:
-    figures = []
-    for figure in importlib.import_module(f"benchmarks.{name}").measure():
-        print(f"  {figure}", flush=True)
-        figures.append(figure)
-    return figures
 
 
 def main() -> None:

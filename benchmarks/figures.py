@@ -1,5 +1,6 @@
 """What every benchmark gives back: figures, each beside its baseline from the same run."""
 
+import importlib
 from dataclasses import dataclass
 
 
@@ -28,6 +29,15 @@ class Figure:
             if target is not None:
                 words += f"; {'meets' if self.met else 'MISSES'} {bound} {_number(target)}"
         return words
+
+
+def measured(name: str) -> list[Figure]:
+    """It lies here because a spawned process cannot import a package's `__main__`."""
+    figures = []
+    for figure in importlib.import_module(f"benchmarks.{name}").measure():
+        print(f"  {figure}", flush=True)
+        figures.append(figure)
+    return figures
 
 
 def _number(value: float) -> str:
