@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from functools import cached_property
 from itertools import combinations
 from math import exp, lgamma
 
@@ -14,10 +13,9 @@ from heeler.events.inbox import Finding
 from heeler.events.incidents import Cohort
 from heeler.events.record import plain
 from heeler.policies.policy import Policy
-from heeler.topology.fleet import Fleet
+from heeler.topology.fleet import Census, Fleet
 
 _Versions = tuple[str | None, ...]  # in the order of VERSIONS
-_Census = dict[str, _Versions]
 
 # Each version alone, and each pair: a driver may fail with just one VBIOS.
 _TESTED = [chosen for size in (1, 2) for chosen in combinations(range(len(VERSIONS)), size)]
@@ -33,7 +31,6 @@ def blame_cohorts(clues: list[Clue], history: Iterable[Finding], fleet: Fleet, p
     earlier: dict[str, list[Finding]] = defaultdict(list)
     for finding in history:
         earlier[finding.fault].append(finding)
-    population = _Population(fleet)
     for alike in grouped(filter(may_have_cohort, clues), lambda clue: clue.signature):
         latest = alike[-1].time
         oldest = latest - policy.risk.lemon_window
@@ -44,30 +41,18 @@ def blame_cohorts(clues: list[Clue], history: Iterable[Finding], fleet: Fleet, p
         )
         struck = {node: time for time, node in seen}
         if len(struck) >= policy.correlation.cohort_nodes and any(map(fleet.knows_versions, struck)):
-            census = population.census(struck, latest, _peers(recent, struck, fleet))
-            _blame(recent, set(struck), census, population, policy)
+            census = _census(fleet, struck, latest, _peers(recent, struck, fleet))
+            _blame(recent, set(struck), census, fleet, policy)
 
 
-class _Population:
-    def __init__(self, fleet: Fleet) -> None:
-        self.fleet = fleet
-
-    @cached_property
-    def now(self) -> _Census:
-        listed = {machine.name for machine in self.fleet.roster if machine.gpus != 0 and not machine.tray}
-        return {node: self._versions(node) for node in listed.union(self.fleet.reported.nodes())}
-
-    def census(self, struck: dict[str, datetime], at: datetime, among: set[str] | None) -> _Census:
-        """What each node ran at the time, so that neither a rollout nor a rollback changes the verdict."""
-        census = {node: versions for node, versions in self.now.items() if among is None or node in among}
-        first = min(struck.values())
-        changed = self.fleet.reported.changed_since(first) | self.fleet.formerly.changed_since(first)
-        for node in changed & census.keys():
-            census[node] = self._versions(node, struck.get(node, at))
-        return census
-
-    def _versions(self, node: str, at: datetime | None = None) -> _Versions:
-        return tuple(map(self.fleet.versions(node, at).get, VERSIONS))
+def _census(fleet: Fleet, struck: dict[str, datetime], at: datetime, among: set[str] | None) -> Census:
+    """What each node ran at the time, so that neither a rollout nor a rollback changes the verdict."""
+    now, first = fleet.census, min(struck.values())
+    census = dict(now) if among is None else {node: now[node] for node in among if node in now}
+    changed = fleet.reported.changed_since(first) | fleet.formerly.changed_since(first)
+    for node in changed & census.keys():
+        census[node] = fleet.counted_versions(node, struck.get(node, at))
+    return census
 
 
 def _peers(clues: list[Clue], struck: Iterable[str], fleet: Fleet) -> set[str] | None:
@@ -82,9 +67,7 @@ def _peers(clues: list[Clue], struck: Iterable[str], fleet: Fleet) -> set[str] |
     return None
 
 
-def _blame(
-    clues: list[Clue], sick: set[str], census: _Census, population: _Population, policy: Policy
-) -> None:
+def _blame(clues: list[Clue], sick: set[str], census: Census, fleet: Fleet, policy: Policy) -> None:
     timing = policy.correlation
     while best := min(_tests(sick, census, timing.cohort_nodes), default=None):
         chance, _, places, values = best
@@ -93,7 +76,7 @@ def _blame(
         members = {node for node, versions in census.items() if _pick(versions, places) == values}
         shared = _telling(members, census)
         exposed = sorted(
-            node for node, now in population.now.items() if _pick(now, places) == values and node not in sick
+            node for node, now in fleet.census.items() if _pick(now, places) == values and node not in sick
         )
         cohort = Cohort(
             versions=shared,
@@ -121,7 +104,7 @@ def _component(versions: dict[str, str]) -> Component:
 
 
 def _tests(
-    sick: set[str], census: _Census, least: int
+    sick: set[str], census: Census, least: int
 ) -> Iterator[tuple[float, int, tuple[int, ...], _Versions]]:
     """Fisher's exact test of each version against the rest, multiplied by the number of versions tried."""
     everyone, struck = Counter(census.values()), Counter(census[node] for node in sick if node in census)
@@ -159,7 +142,7 @@ def _pick(versions: _Versions, places: tuple[int, ...]) -> _Versions:
     return tuple(versions[place] for place in places)
 
 
-def _telling(members: set[str], census: _Census) -> dict[str, str]:
+def _telling(members: set[str], census: Census) -> dict[str, str]:
     """All that sets the members apart: versions that were rolled out together share the blame."""
     ours, theirs = {census[node] for node in members}, set(census.values())
     columns = zip(VERSIONS, zip(*ours, strict=True), zip(*theirs, strict=True), strict=True)

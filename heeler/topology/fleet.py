@@ -1,12 +1,13 @@
 """All that is known of a fleet. The same facts give the same fleet, in whatever order they are learned."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from heeler.events.component import Component, is_address, node_component
 from heeler.events.facts import Checkpoint, Job, Node
 from heeler.events.hardware import (
+    VERSIONS,
     Gpus,
     Group,
     Groups,
@@ -29,6 +30,8 @@ from heeler.topology.interiors import Interiors
 from heeler.topology.roster import Conflict, Roster
 from heeler.topology.schedule import Run, Schedule
 
+Census = Mapping[str, tuple[str | None, ...]]  # each node's versions, in the order of VERSIONS
+
 
 class Fleet:
     def __init__(self) -> None:
@@ -45,11 +48,14 @@ class Fleet:
         self._switches: dict[int, tuple[datetime, Wiring]] = {}
         self._groups: dict[str, tuple[Group, ...]] = {}
         self._fabric: tuple[int, Fabric] | None = None  # at a revision of the roster
+        self._census: tuple[int, Census] | None = None  # likewise
 
     def learn(self, dated: Dated) -> None:
         """Take in a fact, in place of any with the same key."""
         match fact := dated.fact:
             case Node():
+                if not any(_make(account) == _make(fact) for account in self.roster.accounts(fact.name)):
+                    self._census = None
                 self.roster.learn(fact, dated.time)
             case Job():
                 self.schedule.learn(fact, dated.time)
@@ -59,6 +65,7 @@ class Fleet:
                 self.identities.learn(fact, dated.time)
             case Versions():
                 (self.formerly if fact.ended else self.reported).learn(fact, dated.time)
+                self._census = None
             case Template() | Layout():
                 self.interiors.learn(fact)
             case Guest():
@@ -81,6 +88,7 @@ class Fleet:
                 self.identities.forget(fact, dated.time)
             case Versions():
                 (self.formerly if fact.ended else self.reported).forget(fact, dated.time)
+                self._census = None
             case Guest():
                 self.guests.forget(fact, dated.time)
             case Template():
@@ -95,6 +103,18 @@ class Fleet:
             domains, conflicts = find_domains(blocks, self.roster)
             self._fabric = self.roster.revision, Fabric(cabling, domains, conflicts, self.roster)
         return self._fabric[1]
+
+    @property
+    def census(self) -> Census:
+        """What each node with GPUs runs now. Like the fabric, it is made again after a change."""
+        if self._census is None or self._census[0] != self.roster.revision:
+            listed = {machine.name for machine in self.roster if machine.gpus != 0 and not machine.tray}
+            nodes = listed.union(self.reported.nodes())
+            self._census = self.roster.revision, {node: self.counted_versions(node) for node in nodes}
+        return self._census[1]
+
+    def counted_versions(self, node: str, at: datetime | None = None) -> tuple[str | None, ...]:
+        return tuple(map(self.versions(node, at).get, VERSIONS))
 
     def resolve(self, component: Component, at: datetime | None = None) -> Component:
         """The same component under the best name that the fleet had for it at a given time."""
@@ -216,3 +236,7 @@ class Fleet:
         else:
             self._groups[fact.kind] = fact.groups
         self._fabric = None
+
+
+def _make(account: Node) -> tuple[object, ...]:
+    return account.source, account.gpus, account.versions

@@ -19,10 +19,12 @@ class History(Generic[F]):
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
         self._said: dict[str, list[tuple[datetime, F]]] = defaultdict(list)
+        self._newest: datetime | None = None  # nothing that it holds is later
 
     def learn(self, fact: F, time: datetime) -> None:
         self._roster.hear_of(subject(fact))
         self._said[subject(fact)].append((time, fact))
+        self._newest = max(time, self._newest or time)
 
     def forget(self, fact: F, time: datetime) -> None:
         self._said[subject(fact)].remove((time, fact))
@@ -31,6 +33,8 @@ class History(Generic[F]):
         return {self._roster.name(node) for node in self._said}
 
     def changed_since(self, time: datetime) -> set[str]:
+        if self._newest is None or self._newest <= time:
+            return set()
         return {
             self._roster.name(node) for node, said in self._said.items() if any(at > time for at, _ in said)
         }

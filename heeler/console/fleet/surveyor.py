@@ -28,7 +28,7 @@ class Surveyor:
             return self._latest
 
     async def keep_graph_built(self) -> None:
-        """After a change the fleet's graph is built when it is next wanted, which must not be by a fault."""
+        """After a change the graph and the census are made when next wanted, which must not be by a fault."""
         while True:
             took = None
             with suppress(Unavailable):
@@ -44,5 +44,5 @@ class Surveyor:
 
 def _build(owner: Owner) -> float:
     began = time.thread_time()
-    _ = owner.fleet.fabric.graph
+    _ = owner.fleet.fabric, owner.fleet.census
     return time.thread_time() - began
