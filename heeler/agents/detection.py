@@ -54,9 +54,9 @@ class Detection:
 
     def _is_frequent(self, time: datetime, message: Message, fault: str) -> bool:
         """Some messages matter only if they keep coming. An Xid has passed the driver's own threshold."""
-        rate, key = self.policy.catalogue[fault].rate, self._signature(message, fault)
-        if rate is None or message.code is not None:
+        if message.code is not None or (rate := self.policy.catalogue[fault].rate) is None:
             return True
+        key = self._signature(message, fault)
         bucket = self.memory.buckets.get(key, Bucket(time)).plus(message.count, message.count, time, rate)
         self.set_bucket(key, bucket)
         return bucket.full

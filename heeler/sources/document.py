@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import IO, Annotated, Any, Literal
 
 from pydantic import Field
@@ -15,7 +16,8 @@ from heeler.sources import packing
 from heeler.topology.hostlist import MOST_NAMES
 
 MIB = 1024 * 1024
-_CHUNK = MIB
+_HEAD = MIB  # by which most formats are known
+_CHUNK = _HEAD // 4  # with more, the allocator gives its memory back and asks for it again for each
 _TEXT_BYTES = bytes([7, 8, 9, 10, 12, 13, 27, *range(32, 127), *range(128, 256)])
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _PACKED = {
@@ -57,7 +59,11 @@ class Block:
     def line_at(self, offset: int) -> int:
         """The number of the line at an offset. Counting is slow, so it goes on from where it last stopped."""
         start, number = self._counted if self._counted[0] <= offset else (0, self.number)
-        self._counted = offset, number + self.text.count("\n", start, offset)
+        # `replace` finds a character with memchr, which makes this three times as fast as `count`.
+        self._counted = (
+            offset,
+            number + len(stretch := self.text[start:offset]) - len(stretch.replace("\n", "")),
+        )
         return self._counted[1]
 
 
@@ -71,8 +77,8 @@ class Document:
         self.on_long_line: Callable[[int, str], None] = lambda number, start: None
         self._size = 0
         self._chunks = self._decode(packing.chunks(stream, _CHUNK, progress), size_limit)
-        self.head = next(self._chunks, "")
-        if not self.head.strip() and self._size < _CHUNK:
+        self.head = "".join(islice(self._chunks, _HEAD // _CHUNK))
+        if not self.head.strip() and self._size < _HEAD:
             raise BadInput(
                 "it holds nothing but NUL bytes" if self._size > len(self.head) * 2 + 4 else "it is empty"
             )

@@ -1,7 +1,7 @@
 """Kernel logs: dmesg, /dev/kmsg, the journal, syslog and pstore."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -64,7 +64,7 @@ class Log:
         self._tail = ""
         self._offset = self._searched = 0  # in the whole log: of the block, and of the last look back
         self._stamped: tuple[int, Line] | None = None  # what that found, and where
-        self._second_on = -1, ""
+        self._young: deque[tuple[int, Observation]] = deque()  # undated boots, each with where it ends
 
     def read(self, block: Block) -> None:
         reading, text = self._reading, block.text
@@ -77,6 +77,7 @@ class Log:
                 reading.reject(block.line_at(start), explain(error), text[start:end].rstrip())
             else:
                 reading.records += 1
+        self._tell_boots_apart(text)
         if not self._strict or self._hosts:
             self._pass(self._last_stamped(text, len(text)))
         self._tail = self._before(text, len(text), _LOOK_BACK)
@@ -110,8 +111,8 @@ class Log:
         if _BOOT.match(line.message):
             self._pass(self._last_stamped(text, start))
             observation = self._add(Boot(node=node, guessed=line.time is None), line, node)
-            if line.time is None and (later := self._a_second_on(text, end)):
-                observation.stamp += later  # every boot is at 0.000000, but no two reach a second alike
+            if line.time is None:
+                self._young.append((self._offset + end, observation))
         if (said := _VERSION.match(line.message)) and (
             versions := reported.versions({name: [value] for name, value in said.groupdict().items()})
         ):
@@ -139,15 +140,16 @@ class Log:
             self._hosts[self._reading.context.host(line.host)].reach(line)
             self._reading.saw(line.time)
 
-    def _a_second_on(self, text: str, start: int) -> str:
-        """The block's next stamp that is a second or more after boot. No stretch is searched twice."""
-        if self._second_on[0] < self._offset + start:
-            found = _A_SECOND_ON.search(text, start)
-            self._second_on = (
-                self._offset + (found.start() if found else len(text)),
-                found[0] if found else "",
-            )
-        return self._second_on[1]
+    def _tell_boots_apart(self, text: str) -> None:
+        """Every boot is at 0.000000, but no two reach a second alike. That stamp may be in a later block."""
+        later = None
+        while self._young:
+            start, boot = self._young[0]
+            start = max(start - self._offset, 0)
+            if not (later := later if later and later.start() >= start else _A_SECOND_ON.search(text, start)):
+                return
+            boot.stamp += later[0]
+            self._young.popleft()
 
     def _before(self, text: str, start: int, most: int) -> str:
         return text[start - most : start] if start >= most else (self._tail + text[:start])[-most:]

@@ -4,6 +4,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import IO, Any
 
 from heeler.errors import BadInput
@@ -11,27 +12,37 @@ from heeler.errors import BadInput
 GZIP = b"\x1f\x8b"
 
 
-class _Watched(io.RawIOBase):
-    def __init__(self, stream: IO[bytes], progress: Callable[[int], None]) -> None:
-        self._stream, self._progress = stream, progress
+class _Joined(io.RawIOBase):
+    """Pieces of bytes as one stream."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._piece = pieces, io.BytesIO()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._stream.read(len(buffer))
-        buffer[: len(data)] = data
-        self._progress(len(data))
-        return len(data)
+        if not (size := self._piece.readinto(buffer)):
+            self._piece = io.BytesIO(next(self._pieces, b""))
+        return size or self._piece.readinto(buffer)
 
 
 def chunks(stream: IO[bytes], size: int, progress: Callable[[int], None]) -> Iterator[bytes]:
     """All but the last are `size` bytes. What precedes any damage is given before it is reported."""
-    source = io.BufferedReader(_Watched(stream, progress))
-    if not source.peek(2).startswith(GZIP):
-        yield from iter(lambda: source.read(size), b"")
-        return
-    unpacked, chunk, damaged = gzip.GzipFile(fileobj=source), bytearray(), False
+
+    def read() -> bytes:
+        chunk = stream.read(size)
+        progress(len(chunk))
+        return chunk
+
+    first = read()
+    stored = chain([first] if first else [], iter(read, b""))
+    yield from _unpacked(stored, size) if first.startswith(GZIP) else stored
+
+
+def _unpacked(packed: Iterator[bytes], size: int) -> Iterator[bytes]:
+    unpacked = gzip.GzipFile(fileobj=io.BufferedReader(_Joined(packed)))
+    chunk, damaged = bytearray(), False
     try:
         while piece := unpacked.read1(size - len(chunk)):
             chunk += piece
