@@ -15,13 +15,12 @@ from heeler.events.inbox import Finding
 from heeler.events.incidents import Decision, Incident, Option, Symptom
 from heeler.events.record import plain
 from heeler.sources.reading import Reading
-from heeler.topology.wording import named_blast, named_incident, named_part, usd
+from heeler.topology.wording import named_blast, named_incident, named_part, named_sign, usd
 
 _WIDTH = 110
 _IN_FULL = 10  # open incidents; the rest get a line each
 _ROWS = 4
 _LISTED = 6
-_KINDS = {"xid": "Xid", "sxid": "SXid"}
 
 
 class Report:
@@ -100,7 +99,7 @@ class Report:
         counts: Counter[str] = Counter()
         for finding in findings:
             if finding.incident is None:
-                counts[_label(finding)] += finding.count
+                counts[named_sign(finding)] += finding.count
         if counts:
             self.line("")
             self.line(
@@ -192,16 +191,8 @@ def _urgency(incident: Incident) -> tuple[bool, bool, int, datetime]:
     return when != "now", when == "never", -incident.blast_radius.gpus, incident.opened_at
 
 
-def _label(seen: Symptom | Finding) -> str:
-    return (
-        seen.fault.replace("_", " ")
-        if seen.code is None
-        else f"{_KINDS.get(seen.kind, seen.kind)} {seen.code}"
-    )
-
-
 def _symptom(symptom: Symptom) -> str:
-    text = _label(symptom) + f" x{symptom.count:,}" * (symptom.count > 1)
+    text = named_sign(symptom) + f" x{symptom.count:,}" * (symptom.count > 1)
     text += f" on {symptom.nodes:,} nodes" * (symptom.nodes > 1)
     return text + f" ({', '.join(symptom.sources)})" * (len(symptom.sources) > 1)
 

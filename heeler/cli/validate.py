@@ -9,7 +9,9 @@ import click
 
 from heeler.cli import orders, settings
 from heeler.cli.client import Client
+from heeler.console.commands import Heard
 from heeler.errors import HeelerError
+from heeler.events.commands import Reply
 from heeler.events.effects import Treatment
 from heeler.events.record import plain
 from heeler.topology.wording import named_nodes
@@ -21,10 +23,10 @@ _VERDICTS = {"done": "passed", "failed": "FAILED", "cancelled": "cancelled", "st
 def validate(nodes: str, wait: bool, url: str | None, config: Path | None) -> None:
     with closing(Client(url, settings.load(config).site)) as client:
         heard = orders.give(client, "/v1/validations", nodes=nodes)
-        if not wait or not heard.accepted:
+        if not wait:
             return
         verdicts: dict[str, str | None] = {}
-        for treatment in _treatments(client, heard.outcomes_from):
+        for treatment in _treatments(client, heard):
             if treatment is None:
                 if verdicts and all(verdicts.values()):
                     break
@@ -43,11 +45,15 @@ def _verdict(treatment: Treatment, action: str) -> str | None:
     return verdict
 
 
-def _treatments(client: Client, start: int) -> Iterator[Treatment | None]:
-    """None each time that it has caught up."""
+def _treatments(client: Client, heard: Heard) -> Iterator[Treatment | None]:
+    """None each time that it has caught up. A busy owner's refusal may come only now."""
+    start = heard.outcomes_from
     while True:
         page = client.get(f"/v1/topics/outcomes?from={start}&limit=1000")
         values, start = [record["value"] for record in page["records"]], page["next"]
+        for reply in (Reply.model_validate(value) for value in values if value["type"] == "reply"):
+            if reply.id == heard.id and not reply.accepted:
+                raise HeelerError(reply.text)
         yield from (Treatment.model_validate(value) for value in values if value["type"] == "treatment")
         if not values:
             yield None

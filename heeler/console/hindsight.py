@@ -13,13 +13,13 @@ from aiohttp import web
 from heeler.console import queries
 from heeler.console.access import caller
 from heeler.console.bodies import answer
+from heeler.console.browsing import incident_id, no_such_incident
 from heeler.console.commands import Verdict
 from heeler.console.operating import Operating
 from heeler.console.refusals import refusal
 from heeler.console.service import Service
 from heeler.events.commands import Opinion
 from heeler.events.incidents import Incident
-from heeler.events.record import plain
 from heeler.streams import trail
 from heeler.streams.chain import Chain
 from heeler.streams.runtime import Runtime, Unavailable
@@ -56,10 +56,10 @@ class Hindsight:
         ]
 
     async def _review(self, request: web.Request) -> web.Response:
-        asked, id = queries.parse(request, queries.Written), plain(request.match_info["id"], 100)
+        asked, id = queries.parse(request, queries.Written), incident_id(request)
         opened = await self._opened(id)
         if opened is None:
-            return refusal(404, f"there is no incident {id!r}")
+            return no_such_incident(id)
         found = await self._incidents.ask(
             id, lambda pager: History(_from(pager, opened), about=id), lambda history: review(history, id)
         )
@@ -86,9 +86,9 @@ class Hindsight:
 
     async def _verdict(self, request: web.Request) -> web.Response:
         """The owner cannot check the id, since it has forgotten all but the latest incidents."""
-        id = plain(request.match_info["id"], 100)
+        id = incident_id(request)
         if await self._opened(id) is None:
-            return refusal(404, f"there is no incident {id!r}")
+            return no_such_incident(id)
         return await self._operating.give(request, Verdict, Opinion, incident=id)
 
     async def _monthly(

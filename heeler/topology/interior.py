@@ -49,9 +49,6 @@ class Interior:
         """A part, and all that hangs from it."""
         return self._behind.get(part, frozenset())
 
-    def switches_above(self, part: str) -> list[str]:
-        return [switch for switch in self.of_kind("pcie_switch") if part in self._behind[switch]]
-
     def boards(self) -> list[list[str]]:
         """The sets of GPUs that NVLink joins within the node."""
         if self.of_kind("nvswitch"):

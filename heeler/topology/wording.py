@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from heeler.events.component import Component
-from heeler.events.incidents import BlastRadius, Incident
+from heeler.events.inbox import Finding
+from heeler.events.incidents import BlastRadius, Incident, Symptom
 from heeler.events.record import UNKNOWN
 from heeler.topology import hostlist
 
+_CODES = {"xid": "Xid", "sxid": "SXid"}
 _PARTS = {
     "gpu": "GPU",
     "nic": "NIC",
@@ -58,6 +60,12 @@ def named_part(component: Component) -> str:
     kind = _PARTS.get(component.type, component.type)
     name = component.id if component.id.startswith(kind) else f"{kind} {component.id}"
     return f"{node}, {name}" if node else name
+
+
+def named_sign(seen: Symptom | Finding) -> str:
+    if seen.code is None:
+        return seen.fault.replace("_", " ")
+    return f"{_CODES.get(seen.kind, seen.kind)} {seen.code}"
 
 
 def named_incident(incident: Incident) -> str:

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from heeler.events.incidents import Incident, Symptom
 from heeler.events.record import Model, Time
-from heeler.topology.wording import named_blast, named_incident, named_part
+from heeler.topology.wording import named_blast, named_incident, named_part, named_sign
 
 SCHEMA = """
 CREATE TABLE moments (incident TEXT, value TEXT);
 CREATE INDEX moments_by_incident ON moments (incident);
 """
-_SOURCES = {"xid": "Xid", "sxid": "SXid"}
 _STATES = {
     "observed": "Published only: Heeler is observing",
     "awaiting_approval": "Asked for approval",
@@ -88,6 +87,5 @@ def _conduct(before: Incident | None, after: Incident) -> Iterator[Moment]:
 
 
 def _label(symptom: Symptom) -> str:
-    if symptom.code is None:
-        return symptom.fault.replace("_", " ").capitalize()
-    return f"{_SOURCES.get(symptom.kind, symptom.kind)} {symptom.code}"
+    name = named_sign(symptom)
+    return name[:1].upper() + name[1:]

@@ -37,7 +37,7 @@ def lines():
     with Service() as service:
         story.begin(service)
         live = {*_metrics(service), *_printed(service)}
-    return {
+    found = {
         *_commands(heeler, "heeler"),
         *_settings(),
         *_chart(),
@@ -47,6 +47,7 @@ def lines():
         *_python(),
         *live,
     }
+    return {line for line in found if not line.endswith("?format = paper")}  # which is the console's
 
 
 def _commands(command, name):

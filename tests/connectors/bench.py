@@ -40,10 +40,6 @@ def built(settings):
     return hands(ActSettings.model_validate(tomllib.loads(QUICK + settings)["act"]), Limits(), "east")
 
 
-async def always():
-    return True
-
-
 class Bench:
     def __init__(self, settings):
         self.hands, self._runner, self.said = built(settings), asyncio.Runner(), []

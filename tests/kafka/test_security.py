@@ -1,12 +1,10 @@
 """TLS and SASL, against a broker of its own with a certificate made for the test."""
 
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.needs import need, until
+from tests.needs import until
 from tests.service.process import Service, fresh_xid
 from tools import kafka
 
@@ -16,17 +14,12 @@ PASSWORD = "correct-horse"
 
 
 @pytest.fixture(scope="module")
-def secured(tmp_path_factory, kafka_is_here):
-    need(shutil.which("openssl"), "needs openssl: apt-get install openssl")
+def secured(tmp_path_factory, kafka_is_here, tls):
     home = tmp_path_factory.mktemp("secured")
-    request = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run(
-        [*request.split(), "-keyout", "key", "-out", "cert"], cwd=home, check=True, capture_output=True
-    )
-    (home / "both").write_text((home / "key").read_text() + (home / "cert").read_text())
-    plain, tls, sasl = kafka.free_ports(3)
+    cert, key = (path.read_text() for path in tls)
+    (home / "cert").write_text(cert)
+    (home / "both").write_text(key + cert)
+    plain, secure, sasl = kafka.free_ports(3)
     module = "org.apache.kafka.common.security"
     settings = {
         "ssl.keystore.type": "PEM",
@@ -40,12 +33,12 @@ def secured(tmp_path_factory, kafka_is_here):
         "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",
     }
     users = [f"SCRAM-SHA-{bits}=[name=heeler,password={PASSWORD}]" for bits in (256, 512)]
-    broker = kafka.Broker(home, plain, {"SSL": tls, "SASL_SSL": sasl}, settings, users)
+    broker = kafka.Broker(home, plain, {"SSL": secure, "SASL_SSL": sasl}, settings, users)
     broker.start()
 
     def configure(mechanism, trust=True, host="127.0.0.1"):
         lines = [
-            f'broker = "kafka://{host}:{sasl if mechanism else tls}"',
+            f'broker = "kafka://{host}:{sasl if mechanism else secure}"',
             f'prefix = "p{mechanism}"',
             "partitions = 1",
             "tls = true",

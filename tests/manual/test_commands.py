@@ -2,13 +2,16 @@
 
 import re
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
+from heeler.sim import render
 from tests.manual.pages import PAGES, blocks, commands, fenced
 from tests.manual.terminal import NOT_RUN, Terminal
 from tests.needs import need, until
+from tests.scene import TRAINING
 
 GUIDE = "docs/going-live.md"
 ON_KAFKA = ("docs/getting-started.md", "docs/kafka.md")
@@ -58,7 +61,11 @@ def test_a_pages_commands_work(terminal, page):
     if page in SERVED:
         terminal.configure('mode = "approve"\n[[collect.logs]]\npath = "kern.log"')
         terminal.type("heeler run")
+        Path("running").write_text(
+            render.slurm_job(datetime.now(UTC), "5000", ["gpu012"], 1, 9, TRAINING, "vision")
+        )
         terminal.type("heeler send examples/last-night/")
+        terminal.type("heeler send running")
         terminal.incident()
     assert list(follow(terminal, page, languages=["sh"]))
 
