@@ -22,8 +22,11 @@ def shared_port(config):
     return getattr(config, "workerinput", {}).get("broker")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_xdist_auto_num_workers():
     """More than there are cores, since many tests spend their time waiting."""
+    if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ:
+        return None
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores + 3, 12)
 

@@ -1,6 +1,7 @@
 """Follow each node of a job against its peers and its own past, to find those that hold it up."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from statistics import median, median_low
 from typing import TypeVar
 
@@ -39,17 +40,18 @@ class Lag(Model):
         changes = {node: ratio / self.usual.get(node, 1) for node, ratio in ratios.items()}
         common = median_low(changes.values()) if self.steps else 1
         drifts = {node: change / common - 1 for node, change in changes.items()}
+        margins = self._margins(drifts, rules)
         if self.steps < FEWEST:
             slow = _odd_ones(ratios)
         else:
-            slow = {node for node, drift in drifts.items() if drift > self._margin(node, rules)}
+            slow = {node for node, drift in drifts.items() if drift > margins[node]}
         moved = {node: self.streaks.get(node, 0) + (1 if node in slow else -1) for node in ratios}
         streaks = {node: min(streak, rules.straggler_steps) for node, streak in moved.items() if streak > 0}
 
         worst = max((drifts[node] for node in slow), default=None)
         alike = self.crowd if worst is None else sum(drift > worst / 2 for drift in drifts.values())
         crowd = self.crowd + (alike - self.crowd) * (_CROWDING if self.streaks else 1)
-        return self._learned(drifts, streaks, rules).model_copy(
+        return self._learned(drifts, margins, streaks, rules).model_copy(
             update={
                 "streaks": _largest(streaks, 0),
                 "lagging": _largest(self._lagging(step, drifts, streaks, rules), 0),
@@ -58,9 +60,12 @@ class Lag(Model):
             }
         )
 
-    def _margin(self, node: str, rules: Thresholds) -> float:
-        noise = max(self.noise, MAD * self.jitter.get(node, 0))
-        return max(rules.straggler_by, SIGMAS * noise) / (2 if node in self.lagging else 1)
+    def _margins(self, nodes: Iterable[str], rules: Thresholds) -> dict[str, float]:
+        least, jitter, lagging = max(rules.straggler_by, SIGMAS * self.noise), self.jitter, self.lagging
+        return {
+            node: max(least, SIGMAS * (MAD * jitter.get(node, 0))) / (2 if node in lagging else 1)
+            for node in nodes
+        }
 
     def _lagging(
         self, step: Step, drifts: dict[str, float], streaks: dict[str, int], rules: Thresholds
@@ -77,13 +82,15 @@ class Lag(Model):
                 lagging[node] = self.lagging[node]
         return lagging
 
-    def _learned(self, drifts: dict[str, float], streaks: dict[str, int], rules: Thresholds) -> "Lag":
+    def _learned(
+        self, drifts: dict[str, float], margins: dict[str, float], streaks: dict[str, int], rules: Thresholds
+    ) -> "Lag":
         """Nothing is learned of a node's pace while it is slow, or the slowness would become usual."""
         weight = 1 / (self.steps + 1) if self.steps < FEWEST else _LEARNING
         usual, jitter = {}, {}
         for node, drift in drifts.items():
             usual[node] = round(self.usual.get(node, 1) * (1 if node in streaks else 1 + weight * drift), 4)
-            was, stray = self.jitter.get(node, 0), min(abs(drift), self._margin(node, rules))
+            was, stray = self.jitter.get(node, 0), min(abs(drift), margins[node])
             known = self.steps and streaks.get(node, 0) < rules.straggler_steps
             jitter[node] = round(was + (stray - was) * weight, 4) if known else was
         spread = MAD * median(map(abs, drifts.values()))

@@ -6,7 +6,9 @@ MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 GPUS = 8  # in a node
 
 TUNING_SEEDS = range(1, 1000)
-TEST_SEEDS = range(1001, 2000)  # nothing may be tuned on these
+TEST_SEEDS = range(
+    1101, 2000
+)  # nothing may be tuned on these; those from 1001 were seen before the last tuning
 
 _MIXED = (1 / 4, *[1 / 8] * 2, *[1 / 16] * 3, *[1 / 32] * 3, *[1 / 64] * 3)
 

@@ -217,3 +217,10 @@ def test_an_approval_still_covers_the_rest_when_one_of_its_jobs_has_ended():
     assert floor.run(MINUTE).answer(when="after_job", remedy="reset_gpu").accepted
     assert sorted(floor.run(HOUR).end("1").run(HOUR).closed) == nodes(4, 6)
     assert floor.end("2").run(HOUR).closed == {}
+
+
+def test_a_wait_within_a_jobs_time_limit_needs_no_person_however_long():
+    floor = Floor(mode="approve").job("1", nodes(1, 3), left=10 * DAY).xid("n01", ROW_REMAP_PENDING)
+    assert floor.run(MINUTE).answer(when="after_job", remedy="reset_gpu").accepted
+    assert floor.run(8 * DAY).treatment("n01").state == "waiting"
+    assert floor.end("1").run(HOUR).done("reset_gpu") == [("reset_gpu", "n01")]

@@ -1,5 +1,7 @@
 """Get work off a node: when it ends, when it has saved itself, or at once."""
 
+from datetime import timedelta
+
 from heeler.agents.dealings import Chart
 from heeler.agents.execute.board import task_id
 from heeler.agents.execute.ward import Verdict, Ward
@@ -7,6 +9,7 @@ from heeler.topology.schedule import Run
 from heeler.topology.wording import named_jobs, span
 
 _WORST_FIRST = ("overruled", "stuck", "running", "waiting", "done")
+_OVERTIME = timedelta(hours=1)  # a scheduler takes a while to end a job that has reached its limit
 
 
 def await_job(chart: Chart, ward: Ward) -> Verdict:
@@ -16,12 +19,12 @@ def await_job(chart: Chart, ward: Ward) -> Verdict:
         return _emptied(chart, ward)
     if chart.scheduled:
         return Verdict("superseded", "A job got there first.")
-    jobs, patience = (
-        named_jobs(sorted(run.job.id for run in runs)),
-        conduct.policy.execution.deadline_of("await_job"),
-    )
-    if ward.has_come(chart.since + patience):
-        return Verdict("stuck", f"It has waited {span(patience)} for {jobs} to end.")
+    jobs = named_jobs(sorted(run.job.id for run in runs))
+    # The plan was priced on the jobs' time limits, so a wait within them needs no person.
+    limits = (run.job.deadline + _OVERTIME for run in runs if run.job.deadline)
+    due = max([chart.since + conduct.policy.execution.deadline_of("await_job"), *limits])
+    if ward.has_come(due):
+        return Verdict("stuck", f"It has waited {span(due - chart.since)} for {jobs} to end.")
     return Verdict("waiting", f"It waits for {jobs} to end.")
 
 
