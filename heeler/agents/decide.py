@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import cast
 
 from heeler.agents import orders, quotes, reasons
@@ -232,11 +233,16 @@ def _ruled(
 ) -> Plan:
     asks = ruling.state not in _GOING or (ruling.state == "observed" and decision.needs_approval)
     free = {"watch", *(["contain"] if ruling.may_contain else [])}
-    steps = tuple(PlanStep(kind=kind, needs_approval=asks and kind not in free) for kind in kinds)
+    steps = tuple(_step(kind, asks and kind not in free) for kind in kinds)
     nodes = frozenset(brief.nodes if decision.nodes else ())
     barred = nodes.intersection(gate.barred(ruling.mandate))
-    plan = Plan(brief.incidents, decision, steps, jobs, ruling.state, ruling.detail, ruling.mandate)
-    return replace(plan, nodes=nodes - barred, barred=barred)
+    state, detail, mandate = ruling.state, ruling.detail, ruling.mandate
+    return Plan(brief.incidents, decision, steps, jobs, state, detail, mandate, nodes - barred, barred)
+
+
+@cache
+def _step(kind: str, needs_approval: bool) -> PlanStep:
+    return PlanStep(kind=kind, needs_approval=needs_approval)
 
 
 def _decision(

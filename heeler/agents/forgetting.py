@@ -22,7 +22,7 @@ _RECOVERIES = 8  # for one node or sensor: enough to tell a lemon's strikes apar
 _CHECKPOINTS = 2  # for one job: enough to know its interval
 _HISTORY = 32  # accounts of one node's GPUs, of its versions, or of its remedies
 _FADED = 4  # mean lives, after which a fault adds under 2% of what it did to the hazard
-_SWEEPS = 3 * 3600  # seconds apart
+_SWEEPS = 6 * 3600  # seconds apart
 _LOST = timedelta(days=30)  # a running job that no one has mentioned for this long is gone
 
 

@@ -36,7 +36,9 @@ from heeler.topology.fleet import Fleet
 Conclusion = Finding | Incident | Action | Effect | Treatment | Reply
 Output = Conclusion | AuditRecord
 
-_SLOWEST = timedelta(hours=1)  # between ticks, unless `correlation.review` is longer still
+# Between ticks, unless `correlation.review` is longer still.
+_SLOWEST = timedelta(hours=1)
+_AT_REST = timedelta(hours=2)  # with no decision that time alone may turn
 
 
 def configuration(cluster: str, policy: Policy, time: datetime) -> Configuration:
@@ -243,7 +245,7 @@ class Owner:
             settled = decision.remedy == "notify" or under_way or (mandate and mandate.quote)
             if case.incident.status == "open" and not settled:
                 ages.append(now - case.since)
-        return max(review, min([_SLOWEST, *(age / 4 for age in ages)]))
+        return max(review, min(_SLOWEST, min(ages) / 4) if ages else _AT_REST)
 
     def _settled(self, new: list[Diagnosis], now: datetime) -> Iterator[Diagnosis]:
         """Faults that arrive together wait for each other, so that their order does not decide the spares."""

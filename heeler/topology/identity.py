@@ -37,7 +37,10 @@ class Identities(History[Gpus]):
         return merged
 
     def find(self, node: str, name: str, at: datetime | None = None) -> Gpu | None:
-        return next((gpu for gpu in self.gpus(node, at) if name in names(gpu)), None)
+        for gpu in self.gpus(node, at):
+            if name in names(gpu):
+                return gpu
+        return None
 
     def replaced(self, node: str, gpu: Gpu, after: datetime) -> datetime | None:
         """When another GPU was first seen in this one's place."""

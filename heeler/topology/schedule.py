@@ -1,6 +1,7 @@
 """Which job held which node's GPUs, and when."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -74,7 +75,7 @@ class Schedule:
             del self._checkpoints[key]
 
     def running(self, at: datetime) -> list[Run]:
-        return [run for runs in self._runs.values() for run in runs.values() if self.is_running(run, at)]
+        return self._running((run for runs in self._runs.values() for run in runs.values()), at)
 
     def runs_on(self, node: str, at: datetime) -> tuple[Run, ...]:
         """The runs that held a node's GPUs at a given time."""
@@ -83,8 +84,8 @@ class Schedule:
         idle_at = machine.reported if machine.state == "idle" else None
         runs = [
             run
-            for run in self._ever_on(node)
-            if self.is_running(run, at) and not (idle_at and not run.job.ended and run.seen < idle_at <= at)
+            for run in self._running(self._ever_on(node), at)
+            if not (idle_at and not run.job.ended and run.seen < idle_at <= at)
         ]
         if len(runs) < 2:
             return tuple(runs)
@@ -143,6 +144,12 @@ class Schedule:
         job = run.job
         times = {at for tenant in (None, job.tenant) for at in self._checkpoints.get((job.id, tenant), ())}
         return sorted(at for at in times if job.started <= at <= until)
+
+    def _running(self, runs: Iterable[Run], at: datetime) -> list[Run]:
+        """Most that are remembered have ended, and need no closer look."""
+        return [
+            run for run in runs if not ((end := run.job.ended) and end <= at) and self.is_running(run, at)
+        ]
 
     def _ever_on(self, node: str) -> list[Run]:
         return [self._runs[job][run] for job, run in self._on.get(node, ())]
