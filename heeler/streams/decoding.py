@@ -29,7 +29,7 @@ def lines(value: bytes) -> list[bytes]:
 
 def line_of(letter: DeadLetter, value: bytes) -> bytes:
     """The part of its record that a dead letter is about. The other lines have been dealt with."""
-    return lines(value)[letter.line - 1] if letter.line else value
+    return lines(value)[letter.line - 1] if letter.line else within_limit(value)
 
 
 def inbox_record(value: bytes) -> InboxRecord:
