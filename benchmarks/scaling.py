@@ -30,6 +30,7 @@ from tests.scene import DAY, HOUR, MINUTE, T0, Scene, at
 
 ABOUT_TEN = 13
 _APART = {"correlation": {"burst_nodes": 10**6}}  # or faults that come together would be one incident
+_UNASKED = {"approval": {"budget": 1, "drains_per_hour": 10**6, "usd_per_hour": 1e9}}
 
 
 class Costs(dict[str, float]):
@@ -75,7 +76,7 @@ def of_nodes(count: int, folder: Path, costs: Costs) -> None:
 
 def of_incidents(count: int, folder: Path, costs: Costs) -> None:
     """All at once, in one fleet. Each has a job of its own, and its plan is carried out."""
-    floor = Floor(size=5000, **_APART)
+    floor = Floor(size=5000, **_APART, **_UNASKED)
     scene = Scene()
     for number in range(count):
         floor.job(str(number), floor.names[4 * number : 4 * number + 4])

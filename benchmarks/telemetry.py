@@ -30,7 +30,8 @@ from tests.needs import until
 from tests.service.process import Service
 from tools import kafka
 
-NODES, EVERY, ROUNDS = 400, 0.5, 60
+NODES, EVERY = 400, 0.5
+WARM_UP, ROUNDS = 10, 60
 PARTITIONS = 6
 UNIT = "samples a CPU-second"
 
@@ -52,12 +53,12 @@ class Bench:
             worker = stack.enter_context(
                 self.worker("live", exporters.collecting(server, NODES, EVERY, self._home))
             )
-            before = [cpu_seconds(worker.process), 0, cpu_seconds(self._broker.process)]
             command = [sys.executable, "-m", "heeler", "collect", "--config", self._home / "live.toml"]
             collector = stack.enter_context(running(*command, log=self._home / "collector.log"))
-            time.sleep(ROUNDS * EVERY)
-            scrapes = detected(worker, NODES * ROUNDS)
             processes = (worker.process, collector, self._broker.process)
+            first, before = detected(worker, NODES * WARM_UP), list(map(cpu_seconds, processes))
+            time.sleep(ROUNDS * EVERY)
+            scrapes = detected(worker, first + NODES * ROUNDS) - first
             rates = [scrapes * SAMPLES / (cpu_seconds(p) - b) for p, b in zip(processes, before, strict=True)]
             memory = peak_mib(worker.process)
         findings = [json.loads(value) for value in self.values("live", Topic.INBOX)]

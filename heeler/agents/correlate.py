@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from datetime import UTC, datetime
 
-from networkx.utils import UnionFind
-
 from heeler.agents.attempts import escalate
 from heeler.agents.cables import blame_cables
 from heeler.agents.clues import Clue, Recoveries, crowds, grouped
@@ -43,16 +41,14 @@ def correlate(
     escalate(clues, recovered, policy)
 
     roots = [clue for clue in clues if clue.leader is None and clue.fault.effect != "none"]
-    causes: UnionFind[Clue] = UnionFind(roots)
     bursts = list(_bursts(roots, policy))
-    for group in (
+    causes = _joined(
         *_ongoing(roots, bursts, policy),
         *_siblings(roots, policy),
         *bursts,
         *_blamed(clues),
         *_seen_twice(roots),
-    ):
-        causes.union(*group)
+    )
 
     groups: dict[Clue, list[Clue]] = defaultdict(list)
     loose = []
@@ -60,8 +56,21 @@ def correlate(
         if clue.root.fault.effect == "none":
             loose.append(clue)
         else:
-            groups[causes[clue.root]].append(clue)
+            groups[causes[clue.root][0]].append(clue)
     return [diagnose(group, fleet, policy, now) for group in groups.values()], loose
+
+
+def _joined(*groups: list[Clue]) -> dict[Clue, list[Clue]]:
+    """For each clue, all that share a group with it or with one of those. networkx would be slow to load."""
+    joined: dict[Clue, list[Clue]] = {}
+    for group in groups:
+        for clue in group:
+            own, first = joined.setdefault(clue, [clue]), joined[group[0]]
+            if own is not first:
+                fewer, more = sorted((own, first), key=len)
+                more += fewer
+                joined |= dict.fromkeys(fewer, more)
+    return joined
 
 
 def _ongoing(roots: list[Clue], bursts: list[list[Clue]], policy: Policy) -> Iterator[list[Clue]]:

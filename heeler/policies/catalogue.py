@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import timedelta
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self, get_args
 
-import networkx as nx
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from heeler.events.duration import Duration, Period
@@ -181,9 +181,11 @@ class Catalogue:
             ).items():
                 if other and other not in self._faults:
                     raise ValueError(f"faults.{name}.{key}: there is no fault {other!r}")
-        edges = [
-            (name, cause) for name, near in self._causes.items() for c in near.values() for cause in sorted(c)
-        ]
-        graph: nx.DiGraph[str] = nx.DiGraph(edges)
-        for circle in nx.simple_cycles(graph):
-            raise ValueError(f"faults.{circle[0]}.follows: goes round in a circle ({', '.join(circle)})")
+        causes = {name: sorted(set().union(*near.values())) for name, near in self._causes.items()}
+        try:
+            TopologicalSorter(causes).prepare()
+        except CycleError as error:
+            circle = error.args[1][:0:-1]
+            raise ValueError(
+                f"faults.{circle[0]}.follows: goes round in a circle ({', '.join(circle)})"
+            ) from None

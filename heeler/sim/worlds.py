@@ -6,9 +6,7 @@ MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 GPUS = 8  # in a node
 
 TUNING_SEEDS = range(1, 1000)
-TEST_SEEDS = range(
-    1101, 2000
-)  # nothing may be tuned on these; those from 1001 were seen before the last tuning
+TEST_SEEDS = range(1101, 2000)  # nothing may be tuned on these; those in between have been seen
 
 _MIXED = (1 / 4, *[1 / 8] * 2, *[1 / 16] * 3, *[1 / 32] * 3, *[1 / 64] * 3)
 

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Callable, Iterable
 
-import networkx as nx
-
 from heeler.errors import BadInput
 from heeler.events.hardware import Device, DeviceKind
 from heeler.events.record import plain
@@ -48,6 +46,8 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
 def _devices(
     columns: list[str], paths: dict[str, dict[str, str]], numa: dict[str, int], legend: dict[str, str]
 ) -> Iterable[Device]:
+    import networkx as nx  # it is slow to load, and every reader is imported
+
     def groups(joins: Callable[[str], bool]) -> list[set[str]]:
         pairs = [(one, other) for one, row in paths.items() for other, path in row.items() if joins(path)]
         return list(nx.connected_components(nx.Graph(pairs)))

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-
-import networkx as nx
+from typing import TYPE_CHECKING
 
 from heeler.topology.cabling import Cabling
 from heeler.topology.roster import Conflict, Roster
+
+if TYPE_CHECKING:  # it is a fifth of a command's start, and a log alone describes no graph
+    import networkx as nx
 
 Vertex = tuple[str, str]  # a component's type and id
 
@@ -21,23 +23,28 @@ class Fabric:
         self.conflicts: dict[str, list[Conflict]] = defaultdict(list)
         for conflict in sorted({*cabling.conflicts, *conflicts}):
             self.conflicts[conflict.about].append(conflict)
-        self.graph: nx.DiGraph[Vertex] = nx.DiGraph()
-        # Edges carry no data, and a dictionary for each would double the graph's size.
-        vars(self.graph)["edge_attr_dict_factory"] = lambda: _NOTHING
         switches = {name: ("switch", name) for name in cabling.levels}
-        self.graph.add_nodes_from(switches.values())
-        self.graph.add_edges_from(self._edges(switches, roster))
+        edges = self._edges(switches, roster)
+        self._graph = _graph(switches.values(), edges) if switches or edges else None
+
+    @property
+    def graph(self) -> "nx.DiGraph[Vertex]":
+        return self._graph or _graph((), ())
 
     def named(self, type: str) -> list[str]:
         return sorted(name for kind, name in self.graph if kind == type)
 
     def nodes_under(self, part: Vertex) -> list[str]:
-        below = nx.descendants(self.graph, part) if part in self.graph else ()
-        return sorted(name for kind, name in below if kind == "node")
+        if not self._graph or part not in self._graph:
+            return []
+        from networkx import descendants
+
+        return sorted(name for kind, name in descendants(self._graph, part) if kind == "node")
 
     def above(self, part: Vertex, type: str) -> list[str]:
         """The parts of one type that serve it directly."""
-        return sorted(name for kind, name in self.graph.pred.get(part, ()) if kind == type)
+        above = self._graph.pred.get(part, ()) if self._graph else ()
+        return sorted(name for kind, name in above if kind == type)
 
     def shared(self, parts: Iterable[Vertex], type: str) -> str | None:
         """The one part of a type that serves all of these directly, if there is just one."""
@@ -77,3 +84,14 @@ class Fabric:
             edges += [(switches[leaf], node) for leaf in leaves]
         edges += [(("nvlink_domain", domain), ("node", name)) for name, domain in self.domains.items()]
         return edges + [(("rack", m.rack), ("node", m.name)) for m in roster if m.rack]
+
+
+def _graph(switches: Iterable[Vertex], edges: Iterable[tuple[Vertex, Vertex]]) -> "nx.DiGraph[Vertex]":
+    from networkx import DiGraph
+
+    graph: DiGraph[Vertex] = DiGraph()
+    # Edges carry no data, and a dictionary for each would double the graph's size.
+    vars(graph)["edge_attr_dict_factory"] = lambda: _NOTHING
+    graph.add_nodes_from(switches)
+    graph.add_edges_from(edges)
+    return graph

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-import networkx as nx
-
 from heeler.events.component import gpu_by_index, is_address
 from heeler.events.hardware import Device, Template
 
@@ -16,6 +14,8 @@ class Interior:
     """Every node of a type shares one. Its shape is that of the most trusted source that shows a shape."""
 
     def __init__(self, templates: Mapping[str, Template]) -> None:
+        import networkx as nx  # it is slow to load, and most inputs describe no machine
+
         self.sources = sorted(templates, key=lambda source: _rank(source, templates[source]))
         self.conflicts: list[str] = []
         self.devices = {device.id: device for device in templates[self.sources[0]].devices}
