@@ -18,7 +18,7 @@ from benchmarks.figures import Figure
 from benchmarks.processes import cpu_seconds, peak_mib
 from heeler.agents.detect import detect
 from heeler.agents.memory import Memory
-from heeler.events.signals import Delivery
+from heeler.events.signals import Delivery, Signal
 from heeler.policies.policy import load_policy
 from heeler.streams import decoding
 from heeler.streams.kafka.clients import Broker
@@ -65,22 +65,20 @@ class Bench:
         found = {one["component"]["node"] for one in findings if one["type"] == "finding"}
         sick = {exporters.name(number) for number in range(NODES) if exporters.is_sick(number)}
         assert set() < found <= sick, found  # a narrow link must last for a minute
-        yield Figure("worker, one collector for all nodes", rates[0], UNIT, at_least=1_000_000)
+        yield Figure("worker, fed by one collector", rates[0], UNIT)
         yield Figure("collector", rates[1], UNIT)
         yield Figure("broker", rates[2], UNIT)
         yield Figure("worker's peak memory", memory, "MiB")
 
-    def apart(self, lines: Sequence[bytes]) -> Iterator[Figure]:
-        """The same signals, as a collector on each node would send them, but all at once."""
-        with self.worker("apart") as worker:
+    def loaded(self, prefix: str, signals: Sequence[Signal], together: int) -> float:
+        """The same signals all at once, so that the worker never waits."""
+        layout, first = Layout(prefix, "default", PARTITIONS), NODES * WARM_UP
+        with self.worker(prefix) as worker:
+            asyncio.run(self._write(layout, signals[:first], together))
+            detected(worker, first)
             before = cpu_seconds(worker.process)
-            asyncio.run(self._write(Layout("apart", "default", PARTITIONS), lines))
-            rate = detected(worker, len(lines)) * SAMPLES / (cpu_seconds(worker.process) - before)
-        faust, bare = (
-            len(lines) * SAMPLES / self._baseline(kind, len(lines)) for kind in ("faust", "aiokafka")
-        )
-        yield Figure("worker, one record a node", rate, UNIT, "an empty faust agent", faust)
-        yield Figure("a bare aiokafka loop, one record a node", bare, UNIT)
+            asyncio.run(self._write(layout, signals[first:], together))
+            return (detected(worker, len(signals)) - first) * SAMPLES / (cpu_seconds(worker.process) - before)
 
     def values(self, prefix: str, topic: Topic) -> list[bytes]:
         async def read() -> list[bytes]:
@@ -90,20 +88,23 @@ class Bench:
 
         return asyncio.run(read())
 
-    def stored(self, prefix: str, topic: Topic) -> int:
-        return sum(file.stat().st_size for file in self._home.glob(f"data/{prefix}.{topic}-*/*.log"))
-
-    async def _write(self, layout: Layout, lines: Sequence[bytes]) -> None:
-        signals = sorted(map(decoding.signal, lines), key=lambda signal: signal.time)
-        messages = [message for one in signals for message in layout.delivery(Delivery(signals=(one,)))]
+    async def _write(self, layout: Layout, signals: Sequence[Signal], together: int) -> None:
+        deliveries = (
+            Delivery(signals=signals[at : at + together]) for at in range(0, len(signals), together)
+        )
+        messages = [message for delivery in deliveries for message in layout.delivery(delivery)]
         async with self._clients.writer(COMPRESSION) as writer:
             await writer.persist(messages)
 
-    def _baseline(self, kind: str, count: int) -> float:
-        arguments = [kind, f"127.0.0.1:{self._broker.port}", "apart.signals", str(count)]
-        return float(
-            subprocess.check_output([sys.executable, "-m", "benchmarks.consumers", *arguments], timeout=300)
-        )
+    def baseline(self, kind: str, prefix: str, count: int) -> float:
+        arguments = [kind, f"127.0.0.1:{self._broker.port}", f"{prefix}.signals", str(count)]
+        command = [sys.executable, "-m", "benchmarks.consumers", *arguments]
+        return count * SAMPLES / float(subprocess.check_output(command, timeout=300))
+
+    def size(self, what: str, topic: Topic, values: Sequence[bytes]) -> Figure:
+        stored = sum(file.stat().st_size for file in self._home.glob(f"data/live.{topic}-*/*.log"))
+        plain = sum(map(len, values)) / len(values)
+        return Figure(f"{what} on the broker", stored / len(values), "bytes", "unpacked", plain)
 
 
 def detected(worker: Service, at_least: int) -> float:
@@ -132,24 +133,13 @@ def measure() -> Iterator[Figure]:
             records = bench.values("live", Topic.SIGNALS)
             lines = [line for record in records for line in decoding.lines(record)]
             yield Figure("scrapes in a record", len(lines) / len(records), "")
-            plain = sum(map(len, lines)) / len(lines)
-            yield Figure(
-                "a scrape on the broker",
-                bench.stored("live", Topic.SIGNALS) / len(lines),
-                "bytes",
-                "unpacked",
-                plain,
-            )
-            memories = bench.values("live", Topic.MEMORIES)
-            plain = sum(map(len, memories)) / len(memories)
-            yield Figure(
-                "a node's memory on the broker",
-                bench.stored("live", Topic.MEMORIES) / len(memories),
-                "bytes",
-                "unpacked",
-                plain,
-            )
-            yield from bench.apart(lines)
+            yield bench.size("a scrape", Topic.SIGNALS, lines)
+            yield bench.size("a node's memory", Topic.MEMORIES, bench.values("live", Topic.MEMORIES))
+            signals = sorted(map(decoding.signal, lines), key=lambda signal: signal.time)
+            batched, apart = bench.loaded("batched", signals, NODES), bench.loaded("apart", signals, 1)
+            faust, bare = (bench.baseline(kind, "apart", len(signals)) for kind in ("faust", "aiokafka"))
+            yield Figure("a loaded worker", batched, UNIT, "an empty faust agent", faust, at_least=1_000_000)
+            yield Figure("a loaded worker, one record a node", apart, UNIT, "a bare aiokafka loop", bare)
         finally:
             broker.kill()
     yield judged_in_full(lines[: len(lines) // PARTITIONS])

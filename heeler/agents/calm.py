@@ -27,7 +27,7 @@ class Calm:
     until: datetime | None  # when the owner must next be told that the node is well
     shape: tuple[str, tuple[Gpu, ...], tuple[str, ...]]
     versions: Versions | None
-    steady: tuple[tuple[str, _Column], ...]
+    steady: dict[str, _Column]
     untried: dict[str, set[int]]  # for a fault or a field, the rows that have never been judged on it
 
     def covers(self, signal: Signal, policy: Policy) -> bool:
@@ -45,7 +45,7 @@ class Calm:
             return fact == self.versions
         return (
             _shape(fact) == self.shape
-            and all(fact.fields[name] == column for name, column in self.steady)
+            and self.steady.items() <= fact.fields.items()
             and self._is_within_limits(fact)
             and self._keeps_up(fact)
         )
@@ -113,7 +113,7 @@ def calm(memory: Memory, signal: Signal, policy: Policy) -> Calm | None:
         status.last + policy.correlation.fresh / 2 if status and renewed else None,
         _shape(scrape),
         versions[-1] if versions else None,
-        tuple(pair for pair in scrape.fields.items() if pair[0] in steady),
+        {name: column for name, column in scrape.fields.items() if name in steady},
         dict(_untried(memory, scrape, policy)),
     )
 

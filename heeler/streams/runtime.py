@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from functools import cache
 from typing import NamedTuple, Protocol, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
@@ -51,18 +52,15 @@ class Meters:
 
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
-        self._processed = Counter(
-            "heeler_processed", "Records that an agent took.", ["agent"], registry=registry
-        )
+        processed = Counter("heeler_processed", "Records that an agent took.", ["agent"], registry=registry)
         about = "From a record's arrival at Heeler to an agent's taking it."
-        self._latency = Histogram(
-            "heeler_latency_seconds", about, ["agent"], buckets=_LATENCIES, registry=registry
-        )
+        latency = Histogram("heeler_latency_seconds", about, ["agent"], buckets=_LATENCIES, registry=registry)
+        self._processed, self._latency = cache(processed.labels), cache(latency.labels)
 
     def took(self, agent: str, record: object) -> None:
-        self._processed.labels(agent).inc()
+        self._processed(agent).inc()
         if received := getattr(record, "received", None):
-            self._latency.labels(agent).observe(max((datetime.now(UTC) - received).total_seconds(), 0))
+            self._latency(agent).observe(max((datetime.now(UTC) - received).total_seconds(), 0))
 
 
 class Runtime(Protocol):
