@@ -47,10 +47,10 @@ def blame_cohorts(clues: list[Clue], history: Iterable[Finding], fleet: Fleet, p
 
 def _census(fleet: Fleet, struck: dict[str, datetime], at: datetime, among: set[str] | None) -> Census:
     """What each node ran at the time, so that neither a rollout nor a rollback changes the verdict."""
-    now, first = fleet.census, min(struck.values())
+    now = fleet.census
     census = dict(now) if among is None else {node: now[node] for node in among if node in now}
-    changed = fleet.reported.changed_since(first) | fleet.formerly.changed_since(first)
-    for node in changed & census.keys():
+    changed = fleet.reported.changed_since(at, first_counts=False) | fleet.formerly.changed_since(at)
+    for node in census.keys() & changed.union(struck):
         census[node] = fleet.counted_versions(node, struck.get(node, at))
     return census
 

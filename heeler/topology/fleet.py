@@ -48,7 +48,7 @@ class Fleet:
         self._switches: dict[int, tuple[datetime, Wiring]] = {}
         self._groups: dict[str, tuple[Group, ...]] = {}
         self._fabric: tuple[int, Fabric] | None = None  # at a revision of the roster
-        self._census: tuple[int, Census] | None = None  # likewise
+        self._census: tuple[int, dict[str, tuple[str | None, ...]]] | None = None  # likewise
 
     def learn(self, dated: Dated) -> None:
         """Take in a fact, in place of any with the same key."""
@@ -65,7 +65,7 @@ class Fleet:
                 self.identities.learn(fact, dated.time)
             case Versions():
                 (self.formerly if fact.ended else self.reported).learn(fact, dated.time)
-                self._census = None
+                self._recount(fact.node)
             case Template() | Layout():
                 self.interiors.learn(fact)
             case Guest():
@@ -112,6 +112,13 @@ class Fleet:
             nodes = listed.union(self.reported.nodes())
             self._census = self.roster.revision, {node: self.counted_versions(node) for node in nodes}
         return self._census[1]
+
+    def _recount(self, node: str) -> None:
+        """Each boot tells its versions, which must not cost a new census."""
+        if self._census and node in self._census[1] and node in self.roster:
+            self._census[1][node] = self.counted_versions(node)
+        else:
+            self._census = None
 
     def counted_versions(self, node: str, at: datetime | None = None) -> tuple[str | None, ...]:
         return tuple(map(self.versions(node, at).get, VERSIONS))

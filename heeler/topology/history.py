@@ -32,11 +32,15 @@ class History(Generic[F]):
     def nodes(self) -> Iterable[str]:
         return {self._roster.name(node) for node in self._said}
 
-    def changed_since(self, time: datetime) -> set[str]:
+    def changed_since(self, time: datetime, first_counts: bool = True) -> set[str]:
+        """It may name a few too many. A node's only account is the nearest at any time, so may not count."""
         if self._newest is None or self._newest <= time:
             return set()
+        name, least = self._roster.name, 1 if first_counts else 2
         return {
-            self._roster.name(node) for node, said in self._said.items() if any(at > time for at, _ in said)
+            name(node)
+            for node, said in self._said.items()
+            if (len(said) >= least and any(at > time for at, _ in said)) or name(node) != node
         }
 
     def latest(self) -> list[F]:

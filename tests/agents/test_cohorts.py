@@ -3,7 +3,12 @@ from random import Random
 
 import pytest
 
+from heeler.agents import cohorts
+from heeler.events.facts import Node
+from heeler.events.hardware import Versions
+from heeler.events.inbox import Dated
 from heeler.sim import render
+from heeler.topology.fleet import Fleet
 from tests.scene import DAY, HOUR, Live, Scene, at, causes, nodes
 from tests.site import Site
 
@@ -139,3 +144,22 @@ def test_an_inventory_that_is_brought_up_to_date_does_not_dissolve_it():
     live = Live().hear(fleet(), -1).hear(struck(Scene(), NEW[:4]), 4 * HOUR)
     live.hear(fleet(driver=lambda node: "570.2"), 5 * HOUR).wait(6 * HOUR)
     assert [(i.cause.component.id, i.cohort.exposed) for i in live.incidents] == [("driver 580.1", ())]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_kept_census_is_what_a_count_of_every_node_would_give(seed):
+    random, known, names = Random(seed), Fleet(), nodes(1, 6)
+    for name in names[1:]:
+        known.learn(Dated(time=at(0), fact=Node(name=name, source="inventory", gpus=8)))
+    for _ in range(12):
+        node, source = (
+            random.choice(names) + random.choice(["", "", ".site"]),
+            random.choice(["dcgm", "kernel"]),
+        )
+        said = Versions(node=node, source=source, versions={"driver": random.choice("123")})
+        known.learn(Dated(time=at(random.randrange(100)), fact=said))
+        first, latest = sorted(at(random.randrange(100)) for _ in range(2))
+        expected = {
+            node: known.counted_versions(node, first if node == "n02" else latest) for node in known.census
+        }
+        assert cohorts._census(known, {"n02": first}, latest, None) == expected
