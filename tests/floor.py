@@ -2,6 +2,7 @@
 
 import heapq
 from collections import defaultdict
+from functools import cache
 from itertools import count
 
 from heeler.agents.execute.board import may_claim
@@ -18,6 +19,11 @@ POLL = 10  # seconds until a collector sees a change
 TAKES = {"reboot": 5 * MINUTE, "validate": 10 * MINUTE, "diagnose": 30 * MINUTE}
 TRAINING = Hints(kind="training", checkpoint_every="60m", restart="15m")
 DISRUPTIVE = ("reset_gpu", "reboot", "diagnose", "validate")
+
+
+@cache
+def _members(listed):
+    return frozenset(hostlist.expand(listed))
 
 
 class Floor(Live):
@@ -181,7 +187,8 @@ class Floor(Live):
 
     def _requeue(self, job):
         def restart():
-            free = (node for node in self.names if node not in self.closed and not self._working(node))
+            busy = set(self.closed).union(*(_members(other.nodes) for other in self.jobs.values()))
+            free = (node for node in self.names if node not in busy)
             before = self._on(job)
             on = sorted(free, key=lambda node: node not in before)[: len(before)]
             if len(on) < len(before):
@@ -196,7 +203,7 @@ class Floor(Live):
         return list(hostlist.expand(job.nodes))
 
     def _working(self, node):
-        return any(node in self._on(job) for job in self.jobs.values())
+        return any(node in _members(job.nodes) for job in self.jobs.values())
 
     def _node(self, name):
         state = "out" if name in self.closed else "busy" if self._working(name) else "idle"
