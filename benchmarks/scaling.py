@@ -43,6 +43,17 @@ class Costs(dict[str, float]):
         self[work] = min(time.process_time() - began, self.get(work, float("inf")))
 
 
+class TimedFloor(Floor):
+    """It tells the owner's CPU time from that of the pretend workers, who look through every task."""
+
+    seconds = 0.0
+
+    def step(self, record) -> None:
+        began = time.process_time()
+        super().step(record)
+        self.seconds += time.process_time() - began
+
+
 def of_nodes(count: int, folder: Path, costs: Costs) -> None:
     fleet = Fleet(count)
     with closing(Log(folder)) as log:
@@ -76,7 +87,7 @@ def of_nodes(count: int, folder: Path, costs: Costs) -> None:
 
 def of_incidents(count: int, folder: Path, costs: Costs) -> None:
     """All at once, in one fleet. Each has a job of its own, and its plan is carried out."""
-    floor = Floor(size=5000, **_APART, **_UNASKED)
+    floor = TimedFloor(size=5000, **_APART, **_UNASKED)
     scene = Scene()
     for number in range(count):
         floor.job(str(number), floor.names[4 * number : 4 * number + 4])
@@ -89,9 +100,8 @@ def of_incidents(count: int, folder: Path, costs: Costs) -> None:
     for _ in range(3):
         with costs.of("a tick while they are open"):
             floor.step(Tick(cluster="default", time=at(floor.now)))
-    with costs.of("carry out their plans"):
-        floor.idle = False
-        floor.run(HOUR)
+    floor.idle, floor.seconds = False, 0
+    costs["carry out their plans"] = floor.run(HOUR).seconds
     assert sum(incident.status == "resolved" for incident in floor.incidents) == count
     _fold(floor, folder, costs)
 
