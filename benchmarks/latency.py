@@ -100,7 +100,9 @@ def measure(nodes: int = NODES, faults: int = FAULTS, on_kafka: bool = False) ->
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         settings = _SETTINGS
         if on_kafka:
-            broker = kafka.Broker(folder / "kafka", *kafka.free_ports(1))
+            broker = kafka.Broker(
+                Path(stack.enter_context(tempfile.TemporaryDirectory())), *kafka.free_ports(1)
+            )
             broker.start()
             stack.callback(broker.kill)
             settings += f'[kafka]\nbroker = "{broker.url}"\n'
