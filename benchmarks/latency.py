@@ -2,7 +2,6 @@
 
 import argparse
 import multiprocessing
-import os
 import statistics
 import tempfile
 import time
@@ -16,6 +15,7 @@ import httpx
 
 from benchmarks import reporting
 from benchmarks.figures import Figure
+from benchmarks.processes import cpu_seconds
 from heeler.sim import render
 from tests.needs import until
 from tests.service.process import Service
@@ -66,7 +66,7 @@ def timed(name: str, service: Service, nodes: int, faults: int) -> Iterator[Figu
         until(lambda: scrapes.value >= nodes or not load.is_alive(), 900)
         until(lambda: service.metric("heeler_lag_seconds") < 1, 300)
         assert load.is_alive()
-        began, stored, worked, times = time.monotonic(), scrapes.value, _cpu(service), []
+        began, stored, worked, times = time.monotonic(), scrapes.value, cpu_seconds(service.process), []
         for number, node in enumerate(sick):
             following = time.monotonic() + APART
             times.append(watch.fault(node))
@@ -74,7 +74,7 @@ def timed(name: str, service: Service, nodes: int, faults: int) -> Iterator[Figu
                 watch.say(render.kernel(datetime.now(UTC), sick[number - OPEN], "Linux version 6.8.0"))
             time.sleep(max(following - time.monotonic(), 0))
         seconds, offered = time.monotonic() - began, nodes / reporting.EVERY
-        rate, share = (scrapes.value - stored) / seconds, (_cpu(service) - worked) / seconds
+        rate, share = (scrapes.value - stored) / seconds, (cpu_seconds(service.process) - worked) / seconds
     p99 = statistics.quantiles(times, n=100, method="inclusive")[-1]
     yield Figure(
         f"{name}: beyond the settle time, p99", p99, "ms", "median", statistics.median(times), TARGET
@@ -88,11 +88,6 @@ def _scrape(url: str) -> None:
     while True:
         httpx.get(f"{url}/metrics", timeout=300, trust_env=False).raise_for_status()
         time.sleep(SCRAPED_EVERY)
-
-
-def _cpu(service: Service) -> float:
-    fields = Path(f"/proc/{service.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def measure(nodes: int = NODES, faults: int = FAULTS, on_kafka: bool = False) -> list[Figure]:

@@ -128,11 +128,7 @@ class Seat:
         if due == self._alarm:
             self._listings.flush()
             self._work()
-        state = self._owner.state
-        incidents = (case.incident for case in state.cases.values() if case.incident.status == "open")
-        blamed = (one.cause.component.node for one in incidents if one.decision.remedy != "notify")
-        waiting = {node for node, chart in state.charts.items() if chart.when == "at_checkpoint"}
-        self._listings.watch({*filter(None, blamed), *state.charts}, waiting)
+        self._listings.watch(self._owner.state)
 
 
 def soak(folder: Path, world: World, retention: Retention, scrape_every: float) -> Iterator[Day]:

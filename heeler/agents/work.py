@@ -22,9 +22,7 @@ class Load:
     jobs: set[str] = field(default_factory=set)
     busy: set[str] = field(default_factory=set)  # the nodes that hold some of it
     assumptions: list[str] = field(default_factory=list)
-    heard: list[tuple[str, datetime]] = field(
-        default_factory=list
-    )  # when the scheduler last spoke of each run
+    heard: list[tuple[str, datetime]] = field(default_factory=list)  # each run, and when it was last seen
 
 
 def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Conduct) -> Load:

@@ -5,6 +5,7 @@ The owner keeps only a job's last two checkpoints, so they are sent only when th
 
 from collections.abc import Collection
 
+from heeler.agents.state import State
 from heeler.events.facts import Checkpoint
 from heeler.sim.controls import Controls
 from heeler.sim.hardware import Process
@@ -42,10 +43,13 @@ class Listings:
             case Pace():
                 self._report(news.run.job)
 
-    def watch(self, troubled: Collection[str], awaiting: Collection[str]) -> None:
-        """The plans for `awaiting` nodes must hear of a checkpoint at once."""
-        self._watched, self._awaiting = troubled, awaiting
-        for node in sorted(awaiting):
+    def watch(self, state: State) -> None:
+        """Follow the nodes that the owner blames or treats. A plan that awaits a checkpoint hears at once."""
+        incidents = (case.incident for case in state.cases.values() if case.incident.status == "open")
+        blamed = (one.cause.component.node for one in incidents if one.decision.remedy != "notify")
+        self._watched = {*filter(None, blamed), *state.charts}
+        self._awaiting = {node for node, chart in state.charts.items() if chart.when == "at_checkpoint"}
+        for node in sorted(self._awaiting):
             if (run := self._controls.run_on(node)) and run.job not in self._followed:
                 self._followed.add(run.job)
                 self._env.process(self._follow(run, node))

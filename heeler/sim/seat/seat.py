@@ -77,9 +77,6 @@ class Seat:
         if due != self._alarm:
             return
         self._listings.flush()
-        self._alarm, state = None, self.owner.state
+        self._alarm = None
         self._tell(Tick(cluster=CLUSTER, time=max(due, facts.when(self._env.now))))
-        incidents = (case.incident for case in state.cases.values() if case.incident.status == "open")
-        blamed = (one.cause.component.node for one in incidents if one.decision.remedy != "notify")
-        waiting = {node for node, chart in state.charts.items() if chart.when == "at_checkpoint"}
-        self._listings.watch({*filter(None, blamed), *state.charts}, waiting)
+        self._listings.watch(self.owner.state)
