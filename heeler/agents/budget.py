@@ -32,14 +32,14 @@ class Use(Model):
 class Budget:
     def __init__(self, conduct: Conduct) -> None:
         self._conduct, self._limits = conduct, conduct.policy.approval
-        state, counted, apart = conduct.state, self._is_counted, conduct.commissioning()
-        machines = [m for m in conduct.fleet.roster if m.gpus != 0 and not m.tray and m.name not in apart]
+        state, roster = conduct.state, conduct.fleet.roster
+        apart = roster.workless.union(filter(roster.__contains__, conduct.commissioning()))
         self._ours = set(state.charts)
-        out = {*filter(counted, self._ours), *(m.name for m in machines if m.state == "out")}
-        self._allowances = [_Allowance("", None, _share(len(machines), self._limits.budget), out)]
+        out = {*filter(self._is_counted, self._ours), *(roster.in_state["out"] - apart)}
+        self._allowances = [_Allowance("", None, _share(len(roster) - len(apart), self._limits.budget), out)]
         for name, pool in conduct.policy.pools.items():
             if pool.budget is not None:
-                members = {machine.name for machine in machines if pool.holds(machine)}
+                members = {machine.name for machine in roster if pool.holds(machine)} - apart
                 most = _share(len(members), pool.budget)
                 self._allowances.append(_Allowance(f" of the pool {name}", members, most, out & members))
         recent = [spend for spend in state.spending.values() if conduct.now - spend.time < HOUR]

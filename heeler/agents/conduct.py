@@ -41,7 +41,8 @@ class Conduct:
 
     def commissioning(self) -> set[str]:
         """All such nodes, without a close look at each of the rest."""
-        marked = (machine.name for machine in self.fleet.roster if machine.marks or self._marked)
+        roster = self.fleet.roster
+        marked = (machine.name for machine in roster) if self._marked else roster.marked
         return set(filter(self.is_commissioning, {*marked, *self.state.charts}))
 
     def may_lend(self, node: str) -> bool:

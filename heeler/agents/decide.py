@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import cast
+from typing import NamedTuple, cast
 
 from heeler.agents import orders, quotes, reasons
 from heeler.agents.assumptions import assumptions
@@ -34,8 +33,7 @@ _GOING = ("ready", "observed", "paused")
 _Choice = tuple[Ruling | None, Decision, Placement]  # an incident that has closed has no ruling
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     incidents: tuple[str, ...]  # the first gives the plan its id
     decision: Decision
     steps: tuple[PlanStep, ...]
@@ -52,8 +50,7 @@ class Plan:
         return self.incidents[0]
 
 
-@dataclass(frozen=True)
-class _Brief:
+class _Brief(NamedTuple):
     """One plan's facts."""
 
     incidents: tuple[str, ...]
@@ -62,7 +59,7 @@ class _Brief:
     standing: list[Clue]
     load: Load
     situation: Situation
-    tallies: Mapping[str, Tally] = field(default_factory=dict)
+    tallies: Mapping[str, Tally] = {}
 
 
 def decide(
@@ -94,7 +91,7 @@ def decide(
         # A plan that has begun keeps its list of nodes, but for those that another plan has taken since.
         if lost := {node for node in plan.decision.nodes if node in sick} - share.nodes:
             kept = tuple(node for node in plan.decision.nodes if node not in lost)
-            plan = replace(plan, decision=plan.decision.model_copy(update={"nodes": kept}))
+            plan = plan._replace(decision=plan.decision.model_copy(update={"nodes": kept}))
         if not reserving.isdisjoint(share.incidents) and plan.state not in ("rejected", "cancelled"):
             budget.take(plan.nodes | plan.barred)
             outlook.take(plan.decision, brief.situation)
@@ -127,7 +124,7 @@ def _brief(
     load = load_on(nodes, [*standing, *cries], as_of, conduct)
     situation = situation_of(group[0], standing, nodes, load, conduct)
     if (mandate := conduct.state.mandates.get(incidents[0])) and mandate.missed_checkpoint:
-        situation = replace(situation, missed_checkpoint=True)
+        situation = situation._replace(missed_checkpoint=True)
     return _Brief(incidents, group, nodes, standing, load, situation)
 
 
@@ -163,7 +160,7 @@ def _plan(
     if whole or ruling.may_contain:
         owed = chosen.own_usd if whole and not gate.is_paid(chosen) else 0
         spend = Spend(time=conduct.now, action=plan.id, nodes=budget.drains(plan.nodes), usd=owed)
-        plan = replace(plan, spend=spend)
+        plan = plan._replace(spend=spend)
     return plan, placement
 
 
@@ -182,9 +179,9 @@ def _priced(
 ) -> _Choice:
     as_of, takes = max(diagnosis.as_of for diagnosis in brief.group), claims_nodes(brief.group[0])
     placement = spares.choose(brief.load.busy, brief.incidents, as_of) if takes else Placement()
-    situation = replace(brief.situation, spared=placement.found)
+    situation = brief.situation._replace(spared=placement.found)
     situation, tallies = outlook.of(situation, brief.group, brief.nodes, brief.standing, placement)
-    brief, menu = replace(brief, situation=situation, tallies=tallies), options(situation, conduct.policy)
+    brief, menu = brief._replace(situation=situation, tallies=tallies), options(situation, conduct.policy)
     ruling = gate.rule(menu, sorted(brief.load.jobs)) if situation.status == "open" else None
     chosen = ruling.option if ruling else menu[0]
     placement = placement if _moves(brief, chosen) else Placement()

@@ -1,7 +1,6 @@
 """Add to a situation what the rest of the fleet, and its past, mean for the prices."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from heeler.agents import learning
@@ -52,8 +51,7 @@ class Outlook:
             )
         crash_chance, tallies["warning"] = self._crash_chance(standing, clock)
         earlier = self._offences.before(nodes, group)
-        return replace(
-            self._fading(situation, nodes, standing),
+        return self._fading(situation, nodes, standing)._replace(
             crash_chance=crash_chance,
             success=success,
             earlier=ages(earlier, clock),
@@ -84,7 +82,7 @@ class Outlook:
         lingers = self._policy.execution.cap_lingers
         capped = all(f"power_cap/{node}" in self._state.marks for node in nodes)
         if capped and lingers and all(clue.is_measured for clue in standing):
-            return replace(situation, passes=1, fades=hours(lingers), under_cap=True)
+            return situation._replace(passes=1, fades=hours(lingers), under_cap=True)
         if not situation.may_pass:
             return situation
         # One that is back, as heat is when its cap is lifted, has lasted since it first showed.

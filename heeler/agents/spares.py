@@ -107,8 +107,9 @@ class Spares:
     @cached_property
     def shelves(self) -> dict[_Shelf, list[str]]:
         shelves: dict[_Shelf, list[str]] = defaultdict(list)
-        fleet = self.fleet
-        idle = (machine for machine in fleet.roster if _may_be_idle(machine, fleet))
+        fleet, roster = self.fleet, self.fleet.roster
+        unstated = (node for node in roster.in_state[None] if _may_be_idle(roster[node], fleet))
+        idle = (roster[node] for node in (*roster.in_state["idle"], *unstated))
         for machine in sorted(
             idle, key=lambda m: (not m.spare, m.name not in fleet.fabric.cabling.cables, m.name)
         ):
@@ -131,9 +132,7 @@ class Spares:
 
 
 def _may_be_idle(machine: Machine, fleet: Fleet) -> bool:
-    if machine.state is not None:
-        return machine.state == "idle"
-    # Kubernetes gives a node that is open no state: its pods tell.
+    """Kubernetes gives a node that is open no state: its pods tell."""
     untroubled = not any(account.conditions for account in fleet.roster.accounts(machine.name))
     return untroubled and (machine.spare or (machine.seen is not None and not fleet.hides_work(machine.name)))
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from math import inf
 
@@ -56,7 +56,7 @@ def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Cond
         saved = fleet.schedule.checkpoints(run, at)
         work = _known(run, stopped, saved, at, conduct, load.assumptions)
         hung = 0 if stopped else max((_hangs(clue, run, saved, at, policy) for clue in own), default=0)
-        load.work.append(replace(work, slowdown=_slowed(run, own, conduct, load.assumptions), hung=hung))
+        load.work.append(work._replace(slowdown=_slowed(run, own, conduct, load.assumptions), hung=hung))
         load.heard.append((run.id, run.seen))
         if hung:
             load.assumptions.append(f"Job {run.job.id} has a {hung:.0%} chance of being hung already.")

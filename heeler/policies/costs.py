@@ -1,7 +1,7 @@
 """The three-ledger cost model; docs/decisions.md gives the formulas. Each GPU-hour is in one ledger."""
 
-from dataclasses import dataclass, replace
 from math import exp
+from typing import NamedTuple
 
 from heeler.events.duration import hours
 from heeler.policies import losses
@@ -14,8 +14,7 @@ _TERCILES = (0.19, 0.71, 2.1)  # the mean of each third of an exponential distri
 _SELDOM = 5  # a job that would have to run this many times as long to meet another fault is taken not to
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(NamedTuple):
     scheduler: float
     cfo: float
     operator: float
@@ -33,12 +32,12 @@ def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> C
     rungs = ladder(situation, remedy, policy)
     if caps_first(situation, when, remedy):
         capped = (
-            replace(work, slowdown=min(losses.slowdown(situation, work), situation.eased))
+            work._replace(slowdown=min(losses.slowdown(situation, work), situation.eased))
             for work in situation.work
         )
         # A cap that is on until a drain slows the work even once the heat has passed.
         fades = situation.fades if when == "never" else 0
-        situation = replace(situation, work=tuple(capped), slowdown=situation.eased, fades=fades)
+        situation = situation._replace(work=tuple(capped), slowdown=situation.eased, fades=fades)
     if when == "never":
         return _leaving(situation, rungs[0], policy)
     crowding = _crowding(situation, when, rungs, policy)
@@ -50,7 +49,7 @@ def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> C
 
 def mixed(*outcomes: tuple[float, Cost]) -> Cost:
     """The expected cost of several outcomes, each with its chance."""
-    shares = ([chance * usd for usd in vars(cost).values()] for chance, cost in outcomes)
+    shares = ([chance * usd for usd in cost] for chance, cost in outcomes)
     return Cost(*map(sum, zip(*shares, strict=True)))
 
 
@@ -74,14 +73,14 @@ def caps_first(situation: Situation, when: str, remedy: str) -> bool:
 
 def _stopping(situation: Situation, share: float) -> Situation:
     """A job that restarts for another reason leaves a closed node at no cost."""
-    work = (replace(work, left=min(work.left, share * work.stops_after)) for work in situation.work)
-    return replace(situation, work=tuple(work))
+    work = (work._replace(left=min(work.left, share * work.stops_after)) for work in situation.work)
+    return situation._replace(work=tuple(work))
 
 
 def _settled(situation: Situation, stopped: bool) -> Situation:
     """As it would be if it were known whether the jobs that may be hung are."""
-    work = (replace(one, stopped=stopped, hung=0) if one.hung else one for one in situation.work)
-    return replace(situation, work=tuple(work))
+    work = (one._replace(stopped=stopped, hung=0) if one.hung else one for one in situation.work)
+    return situation._replace(work=tuple(work))
 
 
 def _leaving(situation: Situation, rung: Rung, policy: Policy) -> Cost:
@@ -142,7 +141,7 @@ def _crowding(situation: Situation, when: When, rungs: list[Rung], policy: Polic
     stops, gpus = max((1 - exp(-work.left / work.stops_after), work.gpus) for work in situation.work)
     if market.spares_left <= 0:
         return stops * gpus * outage(rungs, hours(policy.jobs.replacement_wait))[1]
-    fewer = replace(situation, market=replace(market, spares_left=market.spares_left - 1))
+    fewer = situation._replace(market=market._replace(spares_left=market.spares_left - 1))
     return stops * shortage(fewer, rungs, policy)
 
 
@@ -161,7 +160,7 @@ def _left_over(situation: Situation, when: When, rungs: list[Rung], policy: Poli
         return situation.nodes * uncured * (1 - policy.risk.validation_finds) * relapse
     # A reset or a reboot answers its own fault, and does nothing for the nodes' record.
     missed = 1 - policy.risk.diagnosis_finds if remedy == "diagnose" else 1
-    unanswered = situation if situation.least == "watch" else replace(situation, crash_chance=0)
+    unanswered = situation if situation.least == "watch" else situation._replace(crash_chance=0)
     return missed * losses.later_crashes(unanswered, leaves, policy)
 
 
@@ -169,7 +168,7 @@ def _untreated(situation: Situation, remedy: Remedy, since: float, policy: Polic
     """What later jobs lose to a fault that stays. A restricted node is kept for small, tolerant ones."""
     if remedy == "restrict":
         return losses.later_slowed(
-            replace(situation, slowdown=situation.eased), situation.gpus, since, policy
+            situation._replace(slowdown=situation.eased), situation.gpus, since, policy
         )
     slowed = losses.later_slowed(situation, losses.next_job(situation, policy).gpus, since, policy)
     return slowed + losses.later_crashes(situation, since, policy)

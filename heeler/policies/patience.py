@@ -1,7 +1,6 @@
 """A slowdown that may pass can be waited out for a while, under a power cap or not, and dealt with after."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from heeler.events.duration import hours
 from heeler.policies import losses
@@ -39,7 +38,7 @@ def _after(situation: Situation, wait: float, lost: float, labour: float, policy
     if any(work.left <= wait for work in situation.work):
         return
     slowed, chance = situation.rate(policy.prices) * lost, losses.remains(situation, wait)
-    then = replace(situation.aged(wait), work=tuple(_later(work, wait) for work in situation.work))
+    then = situation.aged(wait)._replace(work=tuple(_later(work, wait) for work in situation.work))
     for when in _THEN:
         if refusal(then, when, "diagnose") is None:
             cost = price(then, when, "diagnose", policy)
@@ -50,8 +49,8 @@ def _after(situation: Situation, wait: float, lost: float, labour: float, policy
 
 def _later(work: Work, wait: float) -> Work:
     if not work.interval:
-        return replace(work, left=work.left - wait)
+        return work._replace(left=work.left - wait)
     saved = wait >= work.until_checkpoint
     unsaved = (wait - work.until_checkpoint) % work.interval if saved else work.unsaved + wait
     until = work.interval - unsaved if saved else work.until_checkpoint - wait
-    return replace(work, left=work.left - wait, unsaved=unsaved, until_checkpoint=until)
+    return work._replace(left=work.left - wait, unsaved=unsaved, until_checkpoint=until)

@@ -1,9 +1,8 @@
 """All that pricing and the guardrails know about an incident. Times are in hours."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from heeler.policies.catalogue import Effect, Remedy
 from heeler.policies.odds import still_passing
@@ -13,8 +12,7 @@ When = Literal["never", "after_job", "at_checkpoint", "now"]
 WHENS: tuple[When, ...] = get_args(When)
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(NamedTuple):
     """A job on the nodes in question."""
 
     gpus: int
@@ -32,8 +30,7 @@ class Work:
     unserved: float = 1  # the share of its work that no other replica takes up while it is down
 
 
-@dataclass(frozen=True)
-class Market:
+class Market(NamedTuple):
     """The rest of the fleet, as far as it bears on the price of these nodes."""
 
     idle: int = 0  # nodes that are open to any work and have none, which shows that none is queued
@@ -43,8 +40,7 @@ class Market:
     repairs_ahead: int = 0
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(NamedTuple):
     effect: Effect
     least: Remedy  # the weakest remedy that answers the fault
     nodes: int
@@ -66,7 +62,7 @@ class Situation:
     gpu_hour: float | None = None  # where it is not the policy's
     earlier: tuple[float, ...] = ()  # the time since each earlier fault of these nodes ended
     repeats: tuple[float, ...] = ()  # the same, for this fault on this part
-    success: Mapping[Remedy, float] = field(default_factory=dict)  # where the site has taught otherwise
+    success: Mapping[Remedy, float] = {}  # where the site has taught otherwise
     market: Market = Market()
 
     @property
@@ -88,7 +84,7 @@ class Situation:
         if not self.fades:
             return self
         passes = still_passing(self.passes, self.fades, time)
-        return replace(self, passes=passes, fades=self.fades + (max(time, 0) if time < inf else 0))
+        return self._replace(passes=passes, fades=self.fades + (max(time, 0) if time < inf else 0))
 
     def rate(self, prices: Prices) -> float:
         """What an hour of one of these GPUs is worth."""

@@ -1,6 +1,5 @@
 """A part that has warned once may warn again before it fails, and that news is worth waiting for."""
 
-from dataclasses import replace
 from math import exp
 
 from heeler.events.duration import hours
@@ -40,13 +39,13 @@ def price_of_vigil(
         return plain
     risk, sick = policy.risk, situation.crash_chance
     warns = risk.warns_again * (sick + (1 - sick) / risk.repeat_odds)
-    silent = replace(situation, crash_chance=sick * (1 - risk.warns_again) / (1 - warns))
-    midway = (replace(w, unsaved=w.interval / 2, until_checkpoint=w.interval / 2) for w in situation.work)
-    warned = replace(situation, crash_chance=given(sick, risk.repeat_odds), work=tuple(midway))
+    silent = situation._replace(crash_chance=sick * (1 - risk.warns_again) / (1 - warns))
+    midway = (w._replace(unsaved=w.interval / 2, until_checkpoint=w.interval / 2) for w in situation.work)
+    warned = situation._replace(crash_chance=given(sick, risk.repeat_odds), work=tuple(midway))
     sooner = (one for one in WHENS[WHENS.index(when) + 1 :] if refusal(warned, one, "diagnose") is None)
     courses = [
         price_of_vigil(warned, when, remedy, policy, ahead - 1),
         *(price(warned, one, "diagnose", policy) for one in sooner),
     ]
     best = min(courses, key=lambda cost: sum(cost.weighted(policy.weights)))
-    return replace(mixed((1 - warns, price(silent, when, remedy, policy)), (warns, best)), own=plain.own)
+    return mixed((1 - warns, price(silent, when, remedy, policy)), (warns, best))._replace(own=plain.own)

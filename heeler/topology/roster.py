@@ -34,6 +34,10 @@ class Machine(NamedTuple):
 class Roster:
     def __init__(self) -> None:
         self.revision = 0  # rises when a node comes, goes or moves
+        # So that the few nodes of these kinds are found without going through the rest:
+        self.marked: set[str] = set()
+        self.workless: set[str] = set()  # switch trays, and nodes without GPUs
+        self.in_state: dict[str | None, set[str]] = defaultdict(set)
         self._machines: dict[str, Machine] = {}
         self._accounts: dict[str, tuple[Node, ...]] = {}
         self._jobs: Counter[str] = Counter()  # how many runs name a node
@@ -41,6 +45,9 @@ class Roster:
 
     def __iter__(self) -> Iterator[Machine]:
         return iter(self._machines.values())
+
+    def __len__(self) -> int:
+        return len(self._machines)
 
     def __contains__(self, node: str) -> bool:
         return node in self._machines
@@ -67,7 +74,7 @@ class Roster:
         return sorted({node, *(other for other in alike if self.name(other) == self.name(node))})
 
     def hear_of(self, node: str) -> None:
-        if (short := _short(node)) != node:
+        if (short := short_name(node)) != node:
             self._long[short].add(node)
 
     def learn(self, node: Node, time: datetime) -> None:
@@ -87,9 +94,7 @@ class Roster:
         seen = max(time, seen or time) if node.source in ("scheduler", "kubernetes") else seen
         closed = next((one.closed for one in self._accounts[node.name] if one.closed is not None), None)
         marks = frozenset(mark for one in accounts.values() for mark in one.marks)
-        self._machines[node.name] = Machine(
-            node.name, state, gpus, spare, model, rack, tray, reported, closed, marks, seen
-        )
+        self._enter(Machine(node.name, state, gpus, spare, model, rack, tray, reported, closed, marks, seen))
 
     def employ(self, nodes: Iterable[str]) -> None:
         """A job names these nodes, which may be all that is known of them."""
@@ -97,7 +102,7 @@ class Roster:
             self._jobs[node] += 1
             if node not in self._machines:
                 self.hear_of(node)
-                self._machines[node] = Machine(node)
+                self._enter(Machine(node))
                 self.revision += 1
 
     def release(self, nodes: Iterable[str]) -> None:
@@ -107,11 +112,28 @@ class Roster:
             if not self._jobs[node]:
                 del self._jobs[node]
                 if node not in self._accounts:
-                    del self._machines[node]
+                    self._strike_off(node)
                     self.revision += 1
 
+    def _enter(self, machine: Machine) -> None:
+        self._unlist(machine.name)
+        self._machines[machine.name] = machine
+        self.in_state[machine.state].add(machine.name)
+        if machine.marks:
+            self.marked.add(machine.name)
+        if machine.gpus == 0 or machine.tray:
+            self.workless.add(machine.name)
+
+    def _strike_off(self, node: str) -> None:
+        self._unlist(node)
+        del self._machines[node]
+
+    def _unlist(self, node: str) -> None:
+        for nodes in (self.marked, self.workless, self.in_state[self[node].state]):
+            nodes.discard(node)
+
     def _alike(self, node: str) -> list[str]:
-        short = _short(node)
+        short = short_name(node)
         return [short, *self._long.get(short, ())]
 
 
@@ -119,5 +141,6 @@ def _place(node: Node) -> tuple[object, ...]:
     return node.model, node.rack, node.domain, node.tray, node.switches, node.cables
 
 
-def _short(host: str) -> str:
+def short_name(host: str) -> str:
+    """What all the spellings of a host's name have in common."""
     return host if host.replace(".", "").isdigit() else host.partition(".")[0].lower()

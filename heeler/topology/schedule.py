@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from heeler.events.facts import Checkpoint, Job
@@ -13,6 +13,7 @@ from heeler.topology.roster import Roster
 # A job's processes are still being torn down, and still logging, after the scheduler has ended it.
 _TEARDOWN = timedelta(minutes=2)
 _NEARBY = timedelta(hours=1)
+_NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +46,11 @@ class Schedule:
         self._runs: dict[str, dict[str, Run]] = {}  # by job, then by run
         self._on: dict[str, list[tuple[str, str]]] = defaultdict(list)  # node -> job and run
         self._checkpoints: dict[tuple[str, str | None], set[datetime]] = defaultdict(set)  # by job, tenant
+        self._spans: dict[Run, tuple[datetime, datetime]] = {}  # each worked out when it is first wanted
 
     def learn(self, job: Job, time: datetime) -> None:
         runs = self._runs.setdefault(job.id, {})
+        self._unsettle(job)
         before = runs.get(job.run)
         if before and before.job.nodes == job.nodes:
             runs[job.run] = Run(job, before.nodes, time)
@@ -61,6 +64,7 @@ class Schedule:
             self._vacate(before)
 
     def forget(self, job: Job) -> None:
+        self._unsettle(job)
         self._vacate(self._runs[job.id].pop(job.run))
         if not self._runs[job.id]:
             del self._runs[job.id]
@@ -79,14 +83,10 @@ class Schedule:
 
     def runs_on(self, node: str, at: datetime) -> tuple[Run, ...]:
         """The runs that held a node's GPUs at a given time."""
-        machine = self._roster[node]
+        machine, runs = self._roster[node], self._running(self._ever_on(node), at)
         # A job can end between two reports without our hearing of it.
-        idle_at = machine.reported if machine.state == "idle" else None
-        runs = [
-            run
-            for run in self._running(self._ever_on(node), at)
-            if not (idle_at and not run.job.ended and run.seen < idle_at <= at)
-        ]
+        if machine.state == "idle" and (idle_at := machine.reported):
+            runs = [run for run in runs if run.job.ended or not run.seen < idle_at <= at]
         if len(runs) < 2:
             return tuple(runs)
         held: list[Run] = []
@@ -112,19 +112,6 @@ class Schedule:
         runs = list(self._runs.get(job, {}).values())
         return _latest([run for run in runs if run.job.started <= at] or _requeued(runs, at))
 
-    def is_running(self, run: Run, at: datetime) -> bool:
-        job = run.job
-        if at < job.started or (job.ended and at >= job.ended):
-            return False
-        if not job.ended and job.deadline and at > max(job.deadline, run.seen):
-            return False
-        for other in self._runs[job.id].values():
-            # The start of a job of pods moves as they come and go, so its end may be told of another run.
-            over = other.job.ended and job.started < other.job.ended <= at and other.seen > run.seen
-            if over or job.started < other.job.started <= at:
-                return False
-        return True
-
     def hides_work(self, node: str) -> bool:
         """Whether a node with no known job may be running one that no scheduler has named."""
         machine = self._roster[node]
@@ -146,10 +133,24 @@ class Schedule:
         return sorted(at for at in times if job.started <= at <= until)
 
     def _running(self, runs: Iterable[Run], at: datetime) -> list[Run]:
-        """Most that are remembered have ended, and need no closer look."""
-        return [
-            run for run in runs if not ((end := run.job.ended) and end <= at) and self.is_running(run, at)
-        ]
+        spans = self._spans
+        return [run for run in runs if (span := spans.get(run) or self._span(run))[1] > at >= span[0]]
+
+    def _span(self, run: Run) -> tuple[datetime, datetime]:
+        """When it started, and the first moment at which it no longer ran."""
+        job = run.job
+        ends = [job.ended or (max(job.deadline, run.seen) + timedelta.resolution if job.deadline else _NEVER)]
+        for other in self._runs[job.id].values():
+            # The start of a job of pods moves as they come and go, so its end may be told of another run.
+            told = other.job.ended if other.seen > run.seen else None
+            ends += (time for time in (told, other.job.started) if time and time > job.started)
+        span = self._spans[run] = job.started, min(ends)
+        return span
+
+    def _unsettle(self, job: Job) -> None:
+        """News of one run of a job may end another."""
+        for run in self._runs[job.id].values():
+            self._spans.pop(run, None)
 
     def _ever_on(self, node: str) -> list[Run]:
         return [self._runs[job][run] for job, run in self._on.get(node, ())]

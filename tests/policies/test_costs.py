@@ -1,6 +1,5 @@
 """Expected figures are worked by hand from the formulas in docs/decisions.md."""
 
-from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -17,11 +16,11 @@ POLICY = load_policy()
 LARGE = Work(
     gpus=1024, left=48, restart=0.25, interval=1, unsaved=0.5, until_checkpoint=0.5
 )  # $3,072 an hour
-STOPPED, SMALL = replace(LARGE, stopped=True), replace(LARGE, gpus=8)
+STOPPED, SMALL = LARGE._replace(stopped=True), LARGE._replace(gpus=8)
 
 
 def situation(work=LARGE, **changes):
-    return replace(Situation("risk", "watch", nodes=1, gpus=8, work=(work,), spared=True), **changes)
+    return Situation("risk", "watch", nodes=1, gpus=8, work=(work,), spared=True)._replace(**changes)
 
 
 def scheduler(of, when, remedy="diagnose"):
@@ -39,7 +38,7 @@ def chosen(of, **settings):
 
 
 def test_a_dead_jobs_unsaved_work_is_sunk_and_its_restart_is_not_the_plans_doing():
-    dead = situation(replace(LARGE, stopped=True), effect="dead", least="reboot")
+    dead = situation(LARGE._replace(stopped=True), effect="dead", least="reboot")
     cost = price(dead, "now", "reboot", POLICY)
     relapse = 0.225 * 0.5 * 2816  # the reboot fails, validation misses that, and another job crashes
     assert (cost.scheduler, cost.own) == pytest.approx((768 + relapse, 24 * 0.75))
@@ -48,13 +47,13 @@ def test_a_dead_jobs_unsaved_work_is_sunk_and_its_restart_is_not_the_plans_doing
 
 def test_a_repair_costs_its_outage_and_its_labour():
     idle = situation(effect="dead", least="repair", work=LARGE)
-    assert price(replace(idle, work=()), "now", "repair", POLICY).own == 4836
+    assert price(idle._replace(work=()), "now", "repair", POLICY).own == 4836
 
 
 def test_a_gpu_hour_spent_waiting_is_on_one_ledger():
-    pending = situation(least="reboot", work=replace(LARGE, gpus=8))
+    pending = situation(least="reboot", work=LARGE._replace(gpus=8))
     spared, waiting = (
-        price(replace(pending, spared=spare), "now", "reboot", POLICY) for spare in (True, False)
+        price(pending._replace(spared=spare), "now", "reboot", POLICY) for spare in (True, False)
     )
     assert (spared.cfo, waiting.cfo) == (18, 0)
     assert waiting.scheduler == spared.scheduler + 18
@@ -65,7 +64,7 @@ def test_a_reboot_that_seldom_works_is_skipped_on_the_way_to_a_repair():
 
     def remedies(success):
         return [
-            rung.remedy for rung in ladder(replace(hung, success={"reboot": success}), "reset_gpu", POLICY)
+            rung.remedy for rung in ladder(hung._replace(success={"reboot": success}), "reset_gpu", POLICY)
         ]
 
     assert remedies(0.004) == ["reset_gpu", "reboot", "repair"]  # $18 a try against $4,836
@@ -87,7 +86,7 @@ def test_hardware_that_no_work_is_queued_for_costs_nothing_until_some_is():
     idle = Situation("dead", "repair", 1, 8, market=Market(idle=1))
     assert total(idle, "now", "repair") == 4836 - 24 * 4
     assert total(idle, "now", "repair", jobs={"lull": "0s"}) == 4836
-    assert total(replace(idle, market=Market(idle=200)), "now", "repair") < 800
+    assert total(idle._replace(market=Market(idle=200)), "now", "repair") < 800
 
 
 def test_a_spare_costs_more_the_fewer_are_left():
@@ -101,7 +100,7 @@ def test_a_spare_costs_more_the_fewer_are_left():
 
 def test_a_diagnosis_is_bought_when_what_it_may_find_is_worth_more():
     def on_an_idle_node(gpus, **settings):
-        market = Market(next_job=replace(LARGE, gpus=gpus))
+        market = Market(next_job=LARGE._replace(gpus=gpus))
         return chosen(Situation("risk", "watch", 1, 8, crash_chance=0.2, market=market), **settings)
 
     # It finds 70% of a 20% chance of a crash at $2.75 a GPU, and its $117 is wasted 80% of the time.
@@ -119,25 +118,25 @@ def test_a_nodes_record_adds_to_a_warning_and_fades():
 def test_a_part_that_has_failed_this_way_before_is_less_likely_to_be_cured():
     dead = situation(STOPPED, effect="dead", least="reboot")
     assert success(dead, "reboot", POLICY) == 0.775
-    assert success(replace(dead, repeats=(72,)), "reboot", POLICY) == pytest.approx(0.685, abs=0.001)
+    assert success(dead._replace(repeats=(72,)), "reboot", POLICY) == pytest.approx(0.685, abs=0.001)
 
 
 @pytest.mark.parametrize(
     ("passes", "choice"), [(0.8, ("never", "watch")), (0.1, ("at_checkpoint", "diagnose"))]
 )
 def test_a_slowdown_is_waited_out_while_it_may_well_pass(passes, choice):
-    slow = situation(replace(LARGE, saves_on_request=True), slowdown=0.13, fades=0.4, passes=passes)
+    slow = situation(LARGE._replace(saves_on_request=True), slowdown=0.13, fades=0.4, passes=passes)
     assert chosen(slow) == choice
 
 
 def test_watching_costs_a_wait_and_then_a_move_and_not_the_whole_job():
-    slow = situation(replace(LARGE, saves_on_request=True), slowdown=0.13, fades=0.4, passes=0.8)
+    slow = situation(LARGE._replace(saves_on_request=True), slowdown=0.13, fades=0.4, passes=0.8)
     wait, still = 400 * (0.8 * 0.4 / 1.4 + 0.2), 0.2 + 0.8 * (0.4 / 1.4) ** 2  # for an hour
     assert options(slow, POLICY)[0].total_usd == pytest.approx(wait + still * (819 + 117), rel=0.01)
 
 
 def test_a_job_that_other_faults_often_stop_soon_leaves_a_closed_node_for_nothing():
-    warned = situation(replace(LARGE, stops_after=12), crash_chance=0.2)
+    warned = situation(LARGE._replace(stops_after=12), crash_chance=0.2)
     assert scheduler(warned, "after_job", "repair") == pytest.approx(0.2 * 2816 / 2, rel=0.05)  # an even race
 
 
@@ -145,7 +144,7 @@ def test_a_live_replica_is_restored_from_its_snapshot_and_any_other_starts_cold(
     replica = Work(gpus=8, left=720, restart=1 / 3, snapshot=1 / 60)
     assert price(situation(replica), "now", "repair", POLICY).scheduler == pytest.approx(0.4)
     for harmed in (
-        situation(replace(replica, stopped=True), effect="dead", least="repair"),
+        situation(replica._replace(stopped=True), effect="dead", least="repair"),
         situation(replica, effect="unsafe", least="repair"),
     ):
         assert scheduler(harmed, "now", "repair") == 8
@@ -180,7 +179,7 @@ def test_the_longest_key_in_a_models_name_gives_its_price():
 
 def test_every_situation_leaves_an_option_and_no_price_overrides_a_guardrail():
     for effect, least, work, spared in product(
-        EFFECTS, REMEDIES, [(), (LARGE,), (replace(LARGE, stopped=True),)], [True, False]
+        EFFECTS, REMEDIES, [(), (LARGE,), (LARGE._replace(stopped=True),)], [True, False]
     ):
         grave = effect in ("dead", "unsafe")
         if grave and least not in HANDS_ON:

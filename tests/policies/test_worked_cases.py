@@ -3,7 +3,6 @@
 Unless a case says otherwise, a GPU-hour is $3, and a job checkpoints hourly and restarts in 15 minutes.
 """
 
-from dataclasses import replace
 
 import pytest
 
@@ -24,14 +23,14 @@ def narrow_link(work, pcie_share):
 
 
 def test_1_a_narrow_link_under_compute_bound_work_is_labelled_and_left():
-    small = replace(narrow_link(SMALL, 0.01), market=Market(next_job=LARGE))
+    small = narrow_link(SMALL, 0.01)._replace(market=Market(next_job=LARGE))
     assert small.slowdown == pytest.approx(0.0084, abs=1e-4)
-    assert total(replace(small, work=()), "now", "repair", **QUICK_REPAIR) == 2028
+    assert total(small._replace(work=()), "now", "repair", **QUICK_REPAIR) == 2028
     assert chosen(small, **QUICK_REPAIR) == ("never", "restrict")
 
 
 def test_1_and_is_kept_out_of_large_jobs():
-    large = narrow_link(replace(LARGE, unsaved=0, until_checkpoint=1), 0.01)
+    large = narrow_link(LARGE._replace(unsaved=0, until_checkpoint=1), 0.01)
     assert (scheduler(large, "after_job", "repair"), scheduler(large, "now", "repair")) == (1231, 768)
     assert chosen(large, **QUICK_REPAIR) == ("now", "restrict")
 
@@ -45,7 +44,7 @@ def test_2_transfer_bound_inference_moves_off_the_same_link_at_once():
 
 
 def slow(minutes, **changes):
-    work = replace(LARGE, unsaved=minutes / 60, until_checkpoint=1 - minutes / 60, **changes)
+    work = LARGE._replace(unsaved=minutes / 60, until_checkpoint=1 - minutes / 60, **changes)
     return situation(work, slowdown=1 - 1 / 1.15)
 
 
@@ -64,7 +63,7 @@ def test_3_a_job_that_can_checkpoint_on_request_is_asked_to():
 
 
 def test_3_a_slowdown_that_will_pass_is_watched():
-    passing = replace(slow(30), fades=24 / 60)
+    passing = slow(30)._replace(fades=24 / 60)
     assert (scheduler(passing, "never", "watch"), chosen(passing)) == (160, ("never", "watch"))
 
 
@@ -86,8 +85,8 @@ def test_4_memory_warnings_move_a_job_only_if_it_is_large_and_they_repeat(work, 
 
 
 def test_5_a_dead_tray_of_a_large_job_is_swapped_for_a_spare():
-    dead = Situation("dead", "reboot", 1, 4, (replace(STOPPED, gpus=4096),), spared=True, gpu_hour=6)
-    alone = replace(dead, spared=False)
+    dead = Situation("dead", "reboot", 1, 4, (STOPPED._replace(gpus=4096),), spared=True, gpu_hour=6)
+    alone = dead._replace(spared=False)
     assert (scheduler(dead, "now", "repair"), scheduler(alone, "now", "repair")) == (6144, 104448)
     # The paper has $25,549 for a reboot with no spare. Heeler's takes longer, and may end in a repair.
     assert options(dead, POLICY)[0].total_usd < 25549 < options(alone, POLICY)[0].total_usd
@@ -98,14 +97,14 @@ def test_5_a_dead_tray_of_a_large_job_is_swapped_for_a_spare():
     ("left", "costs", "when"), [(2, [307, 92, 215], "after_job"), (48, [7373, 2212, 215], "at_checkpoint")]
 )
 def test_6_a_hot_node_is_capped_and_then_drained(left, costs, when):
-    hot = situation(replace(LARGE, gpus=256, left=left), slowdown=0.2, eased_by="power_cap", eased=0.06)
-    leave = scheduler(replace(hot, eased_by=None), "after_job", "repair")
+    hot = situation(LARGE._replace(gpus=256, left=left), slowdown=0.2, eased_by="power_cap", eased=0.06)
+    leave = scheduler(hot._replace(eased_by=None), "after_job", "repair")
     assert [leave, scheduler(hot, "after_job", "repair"), scheduler(hot, "at_checkpoint", "repair")] == costs
     assert chosen(hot) == (when, "repair")
 
 
 def test_7_a_hung_gpu_is_reset_first_unless_that_works_under_13_percent_of_the_time():
-    hung = situation(replace(STOPPED, restart=0), effect="dead", least="reset_gpu", spared=False)
+    hung = situation(STOPPED._replace(restart=0), effect="dead", least="reset_gpu", spared=False)
 
     def site(success):
         reset, reboot = {"takes": "2m", "success": success}, {"takes": "15m", "success": 1}

@@ -1,7 +1,6 @@
 """The steps that take no node out: notices, and marks on nodes that stay in service."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from heeler.agents.dealings import Assignment
 from heeler.agents.decide import Plan
@@ -36,11 +35,11 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], ward: Ward) -> Plan:
             nodes = (node for node in decision.targets if not conduct.off_limits(node))
             tasks += (ward.marks.want(node, KINDS[step.kind], plan.id) for node in nodes)
     if failed := [one for one in tasks if one.result and not one.succeeded and one.result != "unsupported"]:
-        return replace(plan, state="stuck", detail=trouble(failed[0]))
+        return plan._replace(state="stuck", detail=trouble(failed[0]))
     if decision.nodes or not tasks or not all(one.result for one in tasks):
         return plan
     skipped = (trouble(one) for one in tasks if one.result == "unsupported")
-    return replace(plan, state="done", detail=next(skipped, ""))
+    return plan._replace(state="done", detail=next(skipped, ""))
 
 
 def tell_tenants(ward: Ward) -> None:

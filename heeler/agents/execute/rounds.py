@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -194,9 +193,9 @@ class Rounds:
         worst = min(shown, key=lambda one: _WORST_FIRST.index(one.state))
         detail = f"{worst.node}: {worst.detail or f'{worst.step}.'.replace('_', ' ')}"
         if worst.state in ("stuck", "cancelled") and (plan.state or worst.state == "stuck"):
-            return replace(plan, state=worst.state, detail=detail)
+            return plan._replace(state=worst.state, detail=detail)
         if plan.state == "ready" and (worst.closed or worst.step != "contain"):
-            return replace(plan, state="running", detail=detail)
+            return plan._replace(state="running", detail=detail)
         return plan
 
     def _update(self, chart: Chart, **changes: Any) -> Chart:
