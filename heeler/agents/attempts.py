@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from heeler.agents.clues import Clue, Recoveries
+from heeler.agents.clues import Clue
 from heeler.agents.dealings import Attempt
+from heeler.agents.recoveries import Recoveries
 from heeler.policies.catalogue import REMEDIES, Remedy
 from heeler.policies.policy import Policy
 
@@ -21,7 +22,7 @@ def escalate(clues: Iterable[Clue], recoveries: Recoveries, policy: Policy) -> N
         changes: dict[str, object] = {"remedy": max(stronger, clue.fault.remedy, key=REMEDIES.index)}
         if last.result == "failed" and clue.fault.effect != "dead":
             changes["effect"] = "unsafe"
-        clue.fault = clue.fault.model_copy(update=changes)
+        clue.fault = policy.catalogue.variant(clue.fault, **changes)
         recoveries.clear(clue)
 
 

@@ -23,7 +23,7 @@ def blame_cables(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:
                 kind = first.fault.wider.get("switch", first.name)
                 runs = blast.runs_behind(fleet, switch, first.time)
             else:
-                _excuse([clue for clue in members if clue.finding.sensor not in losses.reporting])
+                _excuse([clue for clue in members if clue.finding.sensor not in losses.reporting], policy)
                 members = [clue for clue in members if clue.finding.sensor in losses.reporting]
                 kind, runs = first.name, blast.runs_crossing(fleet, switch.id, first.time)
             charge(members, Blame(switch, kind), policy)
@@ -40,10 +40,10 @@ def _clear_both_ends(ends: list[Clue]) -> None:
             clue.cleared = time
 
 
-def _excuse(clues: list[Clue]) -> None:
+def _excuse(clues: list[Clue], policy: Policy) -> None:
     """The far switch is up and has missed nothing, so its end of the cable now leads somewhere else."""
     for clue in clues:
-        clue.fault = clue.fault.model_copy(update={"effect": "none", "remedy": "none"})
+        clue.fault = policy.catalogue.variant(clue.fault, effect="none", remedy="none")
 
 
 class _Losses:

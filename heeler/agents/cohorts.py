@@ -1,21 +1,20 @@
 """Blame a version when the nodes that run it have more of one fault than chance would give them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import combinations
 from math import exp, lgamma
 
 from heeler.agents.clues import Blame, Clue, grouped
+from heeler.agents.state import State
 from heeler.events.component import Component
 from heeler.events.hardware import VERSIONS
-from heeler.events.inbox import Finding
 from heeler.events.incidents import Cohort
 from heeler.events.record import plain
 from heeler.policies.policy import Policy
-from heeler.topology.fleet import Census, Fleet
-
-_Versions = tuple[str | None, ...]  # in the order of VERSIONS
+from heeler.topology.census import Census, Running
+from heeler.topology.fleet import Fleet
 
 # Each version alone, and each pair: a driver may fail with just one VBIOS.
 _TESTED = [chosen for size in (1, 2) for chosen in combinations(range(len(VERSIONS)), size)]
@@ -26,45 +25,42 @@ def may_have_cohort(clue: Clue) -> bool:
     return own and clue.fault.effect != "none" and clue.fault.origin != "application"
 
 
-def blame_cohorts(clues: list[Clue], history: Iterable[Finding], fleet: Fleet, policy: Policy) -> None:
-    """`history` holds the causes of closed incidents, which still count against their nodes' versions."""
-    earlier: dict[str, list[Finding]] = defaultdict(list)
-    for finding in history:
-        earlier[finding.fault].append(finding)
+def blame_cohorts(clues: list[Clue], state: State, fleet: Fleet, policy: Policy) -> None:
+    """The causes of closed incidents still count against their nodes' versions."""
+    if not fleet.versions_differ:
+        return
     for alike in grouped(filter(may_have_cohort, clues), lambda clue: clue.signature):
         latest = alike[-1].time
         oldest = latest - policy.risk.lemon_window
         recent = [clue for clue in alike if clue.time >= oldest]
-        past = [(f.time, f.component.node) for f in earlier[alike[0].name] if not alike[0].fault.unlisted]
-        seen = sorted(
-            (t, node) for t, node in [*past, *((c.time, c.node) for c in recent)] if node and t >= oldest
-        )
-        struck = {node: time for time, node in seen}
-        if len(struck) >= policy.correlation.cohort_nodes and any(map(fleet.knows_versions, struck)):
-            census = _census(fleet, struck, latest, _peers(recent, struck, fleet))
+        earlier = [] if alike[0].fault.unlisted else state.strikes_of_fault[alike[0].name]
+        seen = [*((one.time, one.component.node) for one in earlier), *((c.time, c.node) for c in recent)]
+        struck = {node: time for time, node in sorted((t, n) for t, n in seen if n and t >= oldest)}
+        if len(struck) >= policy.correlation.cohort_nodes:
+            census = _at_the_time(_peers(recent, struck, fleet), struck, latest, fleet)
             _blame(recent, set(struck), census, fleet, policy)
 
 
-def _census(fleet: Fleet, struck: dict[str, datetime], at: datetime, among: set[str] | None) -> Census:
-    """What each node ran at the time, so that neither a rollout nor a rollback changes the verdict."""
-    now = fleet.census
-    census = dict(now) if among is None else {node: now[node] for node in among if node in now}
+def _at_the_time(now: Census, struck: dict[str, datetime], at: datetime, fleet: Fleet) -> Census:
+    """What each node ran then, so that neither a rollout nor a rollback changes the verdict."""
     changed = fleet.reported.changed_since(at, first_counts=False) | fleet.formerly.changed_since(at)
-    for node in census.keys() & changed.union(struck):
-        census[node] = fleet.counted_versions(node, struck.get(node, at))
-    return census
+    changed.update(struck)
+    return now.but_for(
+        {node: fleet.counted_versions(node, struck.get(node, at)) for node in changed if node in now.nodes}
+    )
 
 
-def _peers(clues: list[Clue], struck: Iterable[str], fleet: Fleet) -> set[str] | None:
+def _peers(clues: list[Clue], struck: Iterable[str], fleet: Fleet) -> Census:
     """A fault that keeps to one job, rack or model is compared within it, since that would explain it too."""
+    census, roster = fleet.census, fleet.roster
     if clues[0].fault.origin != "firmware":
         if len(runs := {clue.runs for clue in clues}) == 1 and (shared := runs.pop()):
-            return {node for run in shared for node in run.nodes}
-        if len(racks := {fleet.roster[node].rack for node in struck}) == 1 and (rack := racks.pop()):
-            return {machine.name for machine in fleet.roster if machine.rack == rack}
-    if len(models := {fleet.roster[node].model for node in struck}) == 1 and (model := models.pop()):
-        return {machine.name for machine in fleet.roster if machine.model in (model, None)}
-    return None
+            return census.among(node for run in shared for node in run.nodes)
+        if len(racks := {roster[node].rack for node in struck}) == 1 and (rack := racks.pop()):
+            return census.among(machine.name for machine in roster if machine.rack == rack)
+    if len(models := {roster[node].model for node in struck}) == 1 and (model := models.pop()):
+        return census.of_model(model, roster)
+    return census
 
 
 def _blame(clues: list[Clue], sick: set[str], census: Census, fleet: Fleet, policy: Policy) -> None:
@@ -73,10 +69,12 @@ def _blame(clues: list[Clue], sick: set[str], census: Census, fleet: Fleet, poli
         chance, _, places, values = best
         if chance >= timing.cohort_chance:
             return
-        members = {node for node, versions in census.items() if _pick(versions, places) == values}
+        members = {node for node, versions in census.nodes.items() if _pick(versions, places) == values}
         shared = _telling(members, census)
         exposed = sorted(
-            node for node, now in fleet.census.items() if _pick(now, places) == values and node not in sick
+            node
+            for node, now in fleet.census.nodes.items()
+            if _pick(now, places) == values and node not in sick
         )
         cohort = Cohort(
             versions=shared,
@@ -86,7 +84,7 @@ def _blame(clues: list[Clue], sick: set[str], census: Census, fleet: Fleet, poli
             exposed=tuple(exposed),
             exposed_count=len(exposed),
         )
-        counted = sum(None not in _pick(versions, places) for versions in census.values())
+        counted = _tally(census.counts, places).total()
         doubt = (
             f"The test counts all {counted:,} nodes whose versions are known, and takes silence for health."
         )
@@ -94,8 +92,8 @@ def _blame(clues: list[Clue], sick: set[str], census: Census, fleet: Fleet, poli
         for clue in (clue for clue in clues if clue.node in members):
             clue.blame = blame
             if clue.fault.remedy == "repair":
-                clue.fault = clue.fault.model_copy(update={"remedy": "diagnose"})
-        census = {node: versions for node, versions in census.items() if node not in members}
+                clue.fault = policy.catalogue.variant(clue.fault, remedy="diagnose")
+        census = census.among(census.nodes.keys() - members)
 
 
 def _component(versions: dict[str, str]) -> Component:
@@ -105,9 +103,9 @@ def _component(versions: dict[str, str]) -> Component:
 
 def _tests(
     sick: set[str], census: Census, least: int
-) -> Iterator[tuple[float, int, tuple[int, ...], _Versions]]:
+) -> Iterator[tuple[float, int, tuple[int, ...], Running]]:
     """Fisher's exact test of each version against the rest, multiplied by the number of versions tried."""
-    everyone, struck = Counter(census.values()), Counter(census[node] for node in sick if node in census)
+    everyone, struck = census.counts, census.among(sick).counts
     varied = {
         place
         for place in range(len(VERSIONS))
@@ -130,21 +128,21 @@ def _tests(
                 )
 
 
-def _tally(counts: Counter[_Versions], places: tuple[int, ...]) -> Counter[_Versions]:
-    tally: Counter[_Versions] = Counter()
+def _tally(counts: Counter[Running], places: tuple[int, ...]) -> Counter[Running]:
+    tally: Counter[Running] = Counter()
     for versions, count in counts.items():
         if None not in (values := _pick(versions, places)):
             tally[values] += count
     return tally
 
 
-def _pick(versions: _Versions, places: tuple[int, ...]) -> _Versions:
+def _pick(versions: Running, places: tuple[int, ...]) -> Running:
     return tuple(versions[place] for place in places)
 
 
 def _telling(members: set[str], census: Census) -> dict[str, str]:
     """All that sets the members apart: versions that were rolled out together share the blame."""
-    ours, theirs = {census[node] for node in members}, set(census.values())
+    ours, theirs = census.among(members).counts, census.counts
     columns = zip(VERSIONS, zip(*ours, strict=True), zip(*theirs, strict=True), strict=True)
     return {
         name: own[0]

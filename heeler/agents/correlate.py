@@ -1,20 +1,21 @@
 """Group findings by cause. The result depends on the set of findings, never on the order they came in."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from datetime import UTC, datetime
 
 from heeler.agents.attempts import escalate
 from heeler.agents.cables import blame_cables
-from heeler.agents.clues import Clue, Recoveries, crowds, grouped
+from heeler.agents.clues import Clue, crowds, grouped
 from heeler.agents.cohorts import blame_cohorts
-from heeler.agents.dealings import Attempt, Strike
 from heeler.agents.diagnosis import Diagnosis, diagnose, job_at_fault
+from heeler.agents.execute.ward import attempt, is_capped, is_treated
 from heeler.agents.gathering import gather
 from heeler.agents.lemons import mark_lemons
+from heeler.agents.recoveries import Recoveries
+from heeler.agents.state import State
 from heeler.agents.suspects import blame_shared_parts
 from heeler.agents.symptoms import attach_symptoms
-from heeler.events.inbox import Finding, Recovery
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 
@@ -22,22 +23,21 @@ _FOREVER = datetime.max.replace(tzinfo=UTC)
 
 
 def correlate(
-    findings: Iterable[Finding],
-    recoveries: Iterable[Recovery],
-    attempts: Iterable[Attempt],
-    history: Collection[Strike],
-    fleet: Fleet,
-    policy: Policy,
-    now: datetime,
+    state: State, fleet: Fleet, policy: Policy, now: datetime, earlier: Iterable[Diagnosis] = ()
 ) -> tuple[list[Diagnosis], list[Clue]]:
-    """One diagnosis for each cause, and the clues that are harmless and that none of them explains."""
-    recovered = Recoveries(recoveries, attempts, fleet)
-    clues = gather(findings, recovered, fleet, policy)
+    """One diagnosis for each cause, and the clues that are harmless and that none of them explains.
+
+    Those of the `earlier` diagnoses that still hold are brought up to date, and not made again.
+    """
+    # A cap hides the heat that it answers, so a node that waits under one to be treated stays sick.
+    busy = (one for one in state.charts.values() if is_treated(one, state) or is_capped(one, state))
+    recovered = Recoveries(state, {chart.node: attempt(chart, "under_way", now) for chart in busy}, fleet)
+    clues = gather((evidence.placed for evidence in state.evidence.values()), recovered, fleet, policy)
     blame_cables(clues, fleet, policy)
     attach_symptoms(clues, fleet, policy)
     blame_shared_parts(clues, fleet, policy)
-    blame_cohorts(clues, history, fleet, policy)
-    mark_lemons(clues, history, recovered, fleet, policy)
+    blame_cohorts(clues, state, fleet, policy)
+    mark_lemons(clues, state, recovered, fleet, policy)
     escalate(clues, recovered, policy)
 
     roots = [clue for clue in clues if clue.leader is None and clue.fault.effect != "none"]
@@ -57,7 +57,10 @@ def correlate(
             loose.append(clue)
         else:
             groups[causes[clue.root][0]].append(clue)
-    return [diagnose(group, fleet, policy, now) for group in groups.values()], loose
+    before = {one.clues[0].finding.id: one for one in earlier}
+    return [
+        diagnose(own, fleet, policy, now, before.get(own[0].finding.id)) for own in groups.values()
+    ], loose
 
 
 def _joined(*groups: list[Clue]) -> dict[Clue, list[Clue]]:
@@ -96,9 +99,8 @@ def _siblings(roots: list[Clue], policy: Policy) -> Iterator[list[Clue]]:
     """One fault on several parts of a node at once is the node's."""
     own = (clue for clue in roots if clue.part is clue.component or clue.cohort)
     for clues in grouped(own, lambda clue: (clue.node or clue.component, clue.name)):
-        yield from crowds(
-            clues, [c.component for c in clues], clues[0].fault.siblings, policy.correlation.burst
-        )
+        places: list[object] = [clue.component for clue in clues]
+        yield from crowds(clues, places, clues[0].fault.siblings, policy.correlation.burst)
 
 
 def _bursts(roots: list[Clue], policy: Policy) -> Iterator[list[Clue]]:

@@ -8,7 +8,7 @@ from heeler.events.effects import Result, Task, Treatment
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Approval, Decision
 from heeler.events.record import Model
-from heeler.policies.catalogue import Remedy
+from heeler.policies.catalogue import HANDS_ON, Remedy
 
 # `released`: the node was closed and opened again, and had no remedy in between.
 Ending = Literal["under_way", "cured", "failed", "untried", "released"]
@@ -81,6 +81,11 @@ class Attempt(Model):
     result: Ending
     detail: str = ""
     held: bool | None = None  # whether it is tallied as a cure; None until it is tallied
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether it shows how well its remedy works."""
+        return self.remedy in HANDS_ON and self.result in ("cured", "failed")
 
 
 class Strike(Finding):

@@ -15,7 +15,7 @@ from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.doubts import doubts
 from heeler.agents.gate import Gate, Ruling
 from heeler.agents.outlook import Outlook
-from heeler.agents.sharing import Share, claims_nodes, sharing
+from heeler.agents.sharing import Share, sharing
 from heeler.agents.situations import situation_of
 from heeler.agents.spares import Placement, Spares
 from heeler.agents.work import Load, load_on
@@ -70,7 +70,7 @@ def decide(
     `resting` incidents are closed and need no plan. They count only as history.
     """
     sick: dict[str, list[Clue]] = defaultdict(list)
-    for diagnosis in filter(claims_nodes, diagnoses.values()):
+    for diagnosis in (diagnosis for diagnosis in diagnoses.values() if diagnosis.claims_nodes):
         for clue in diagnosis.standing:
             sick[clue.node or ""].append(clue)
     reserving = {id for id, diagnosis in diagnoses.items() if _reserves(id, diagnosis, conduct)}
@@ -115,7 +115,7 @@ def _brief(
     incidents = tuple(share.incidents)
     group = [diagnoses[incident] for incident in incidents]
     standing, nodes = group[0].standing, tuple(sorted(share.nodes))
-    if nodes and claims_nodes(group[0]):
+    if nodes and group[0].claims_nodes:
         standing = [clue for node in nodes for clue in sick.get(node, ())]
     elif any(clue.fault.eased_by for clue in standing):  # it must not cap a node that another plan holds
         nodes = tuple(node for node in nodes if node not in sick) or nodes
@@ -159,8 +159,8 @@ def _plan(
     whole = ruling.state in _GOING and not decision.needs_approval and ruling.mandate.option is None
     if whole or ruling.may_contain:
         owed = chosen.own_usd if whole and not gate.is_paid(chosen) else 0
-        spend = Spend(time=conduct.now, action=plan.id, nodes=budget.drains(plan.nodes), usd=owed)
-        plan = plan._replace(spend=spend)
+        if (drains := budget.drains(plan.nodes)) or owed:
+            plan = plan._replace(spend=Spend(time=conduct.now, action=plan.id, nodes=drains, usd=owed))
     return plan, placement
 
 
@@ -177,7 +177,7 @@ def _as_quoted(brief: _Brief, basis: str | None, gate: Gate, conduct: Conduct) -
 def _priced(
     brief: _Brief, basis: str | None, gate: Gate, spares: Spares, outlook: Outlook, conduct: Conduct
 ) -> _Choice:
-    as_of, takes = max(diagnosis.as_of for diagnosis in brief.group), claims_nodes(brief.group[0])
+    as_of, takes = max(diagnosis.as_of for diagnosis in brief.group), brief.group[0].claims_nodes
     placement = spares.choose(brief.load.busy, brief.incidents, as_of) if takes else Placement()
     situation = brief.situation._replace(spared=placement.found)
     situation, tallies = outlook.of(situation, brief.group, brief.nodes, brief.standing, placement)

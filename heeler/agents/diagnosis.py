@@ -1,15 +1,17 @@
 """From a group of clues to one cause, what it still needs, and what it took with it."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, TypeVar, TypeVarTuple, cast
 
 from heeler.agents.clues import Clue, grouped
+from heeler.agents.fitting import NODES_ROOM, OTHERS_ROOM, fitted
 from heeler.events.component import Component, job_component, node_component
-from heeler.events.incidents import Cause, Cohort, Symptom
-from heeler.events.record import UNKNOWN
+from heeler.events.incidents import BlastRadius, Cause, Cohort, Symptom
+from heeler.events.record import UNKNOWN, amended
 from heeler.policies.catalogue import HANDS_ON
 from heeler.policies.policy import Policy
 from heeler.topology import blast
@@ -20,9 +22,11 @@ _MOST_SYMPTOMS = 20
 _STOP_ALL = ("pcie_switch", "switch", "nvlink_domain")  # unlike a hot rack or a bad version
 
 Status = Literal["open", "resolved", "expired"]
+Facts = TypeVarTuple("Facts")
+T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Diagnosis:
     root: Clue
     clues: list[Clue]  # in time order
@@ -33,6 +37,15 @@ class Diagnosis:
     status: Status
     as_of: datetime  # the moment to price it at: now, or the moment that imported evidence describes
     clock: datetime  # the same, but running on since the import
+    basis: object  # all that it is made from, but for those two times
+    _recalled: dict[object, tuple[object, Any]] = field(default_factory=dict)
+
+    def recall(self, work: Callable[[*Facts], T], *facts: *Facts) -> T:
+        """`work(*facts)`, which must depend on nothing else. It is done again only if the facts change."""
+        last = self._recalled.get(work)
+        if last is None or last[0] != facts:
+            last = self._recalled[work] = facts, work(*facts)
+        return cast(T, last[1])
 
     @property
     def opened_at(self) -> datetime:
@@ -47,7 +60,7 @@ class Diagnosis:
     def cohort(self) -> Cohort | None:
         return self.root.cohort
 
-    @property
+    @cached_property
     def jobs(self) -> tuple[str, ...]:
         return tuple(sorted(self.named_jobs.union(self.blast.jobs)))
 
@@ -57,6 +70,31 @@ class Diagnosis:
         needy = [clue for clue in self.standing if clue.fault.remedy in HANDS_ON]
         nodes = frozenset(clue.node for clue in needy or self.standing or [self.root] if clue.node)
         return nodes if nodes or self.root.part.type != "switch" else frozenset(self.blast.nodes)
+
+    @cached_property
+    def claims_nodes(self) -> bool:
+        """Whether its plan could take a node out."""
+        remedies = {clue.fault.remedy for clue in self.standing}
+        return self.status == "open" and not remedies.isdisjoint({"watch", *HANDS_ON})
+
+    @cached_property
+    def account(self) -> dict[str, Any]:
+        """The fields of its incident that it settles alone."""
+        nodes, cohort = self.blast.nodes, self.cohort
+        return {
+            "status": self.status,
+            "opened_at": self.opened_at,
+            "cause": self.cause,
+            "cohort": cohort and amended(cohort, exposed=fitted(cohort.exposed, OTHERS_ROOM)),
+            "blast_radius": BlastRadius(
+                gpus=self.blast.gpus,
+                nodes=fitted(nodes, NODES_ROOM),
+                jobs=fitted(self.jobs, OTHERS_ROOM),
+                node_count=len(nodes),
+                tenants=self.blast.shares,
+            ),
+            "symptoms": self.symptoms(),
+        }
 
     @cached_property
     def _by_node(self) -> dict[str | None, list[Clue]]:
@@ -95,18 +133,26 @@ def job_at_fault(clue: Clue) -> str | None:
     return clue.runs[0].job.id if about_work and passive and len(clue.runs) == 1 else None
 
 
-def diagnose(clues: list[Clue], fleet: Fleet, policy: Policy, now: datetime) -> Diagnosis:
-    roots = _leading(clues)
-    root = roots[0]
+def diagnose(
+    clues: list[Clue], fleet: Fleet, policy: Policy, now: datetime, before: Diagnosis | None
+) -> Diagnosis:
+    """It is `before`, with all that has been worked out of that, if only the time has changed."""
     # Being a symptom does not cancel a remedy: an Xid 95 that follows a 48 still needs its reset.
     answerable = [clue for clue in clues if clue.leader is None or clue.fault.lasts or clue.is_measured]
     standing = [clue for clue in answerable if clue.cleared is None]
     as_of, clock = _moment(answerable, fleet, now)
     quiet = clock - max(clue.finding.last for clue in clues) > policy.correlation.quiet
     # A rollout stays held though each node that failed has been rebooted.
-    status: Status = "open" if standing or (root.cohort and not quiet) else "resolved"
+    status: Status = "open" if standing or (not quiet and _leading(clues)[0].cohort) else "resolved"
     if standing and quiet and not any(clue.fault.lasts for clue in standing):
         status = "expired"
+    hit = _blast(clues, answerable, standing, as_of, fleet, policy)
+    basis = status, hit, fleet.revision, [clue.facts for clue in clues]
+    if before and before.basis == basis:
+        before.as_of, before.clock = as_of, clock
+        return before
+    roots = _leading(clues)
+    root = roots[0]
     cause = Cause(
         kind=root.kind,
         title=root.fault.title,
@@ -115,8 +161,7 @@ def diagnose(clues: list[Clue], fleet: Fleet, policy: Policy, now: datetime) -> 
         component=_component(roots, fleet),
     )
     named = frozenset(clue.component.id for clue in clues if clue.component.type == "job") - {UNKNOWN}
-    hit = _blast(clues, answerable, standing, as_of, fleet, policy)
-    return Diagnosis(root, clues, standing, cause, hit, named, status, as_of, clock)
+    return Diagnosis(root, clues, standing, cause, hit, named, status, as_of, clock, basis)
 
 
 def _leading(clues: list[Clue]) -> list[Clue]:

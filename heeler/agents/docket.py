@@ -1,26 +1,22 @@
 """Give diagnoses ids that last, and publish what has changed."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from itertools import count, zip_longest
+from itertools import count
 from typing import Any
 
 from heeler.agents.clues import Clue
 from heeler.agents.decide import Plan
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.execute.dossiers import locate
+from heeler.agents.fitting import fitted_decision, in_parts
 from heeler.agents.state import Case, State
 from heeler.events.inbox import Finding
-from heeler.events.incidents import Action, Approval, BlastRadius, Decision, Incident
-from heeler.events.record import amended, batches, digest, plain
+from heeler.events.incidents import Action, Approval, Incident
+from heeler.events.record import amended, digest, plain
 from heeler.topology.fleet import Fleet
 
 _REPRICED = 0.10  # a price that moves by less than this share is not worth a record
-
-# Bytes for each list of names, so that an incident and its audit record stay within the size of a record.
-_NODES_ROOM = 190 * 1024
-_OTHERS_ROOM = 24 * 1024
-_PART_ROOM = 96 * 1024
 
 
 class Docket:
@@ -109,7 +105,7 @@ class Docket:
                 time=self._now,
                 id=id,
                 sequence=case.incident.sequence + 1 if case else 1,
-                decision=_fitted_decision(decision),
+                decision=fitted_decision(decision),
                 approval=approval,
                 **fields,
             )
@@ -159,27 +155,12 @@ class Docket:
             }
             if id not in published or not _shows(published[id], fields):
                 action = published[id] = Action(cluster=self._cluster, time=self._now, id=id, **fields)
-                yield from _in_parts(action, plan)
+                yield from in_parts(action, plan.incidents, plan.decision, plan.jobs)
 
 
 def _account(diagnosis: Diagnosis, fleet: Fleet) -> dict[str, Any]:
     """The fields of an incident that owe nothing to its plan."""
-    nodes, cohort = diagnosis.blast.nodes, diagnosis.cohort
-    return {
-        "status": diagnosis.status,
-        "opened_at": diagnosis.opened_at,
-        "cause": diagnosis.cause,
-        "location": locate(diagnosis.cause.component, fleet),
-        "cohort": cohort and amended(cohort, exposed=_fitted(cohort.exposed, _OTHERS_ROOM)),
-        "blast_radius": BlastRadius(
-            gpus=diagnosis.blast.gpus,
-            nodes=_fitted(nodes, _NODES_ROOM),
-            jobs=_fitted(diagnosis.jobs, _OTHERS_ROOM),
-            node_count=len(nodes),
-            tenants=diagnosis.blast.shares,
-        ),
-        "symptoms": diagnosis.symptoms(),
-    }
+    return diagnosis.account | {"location": locate(diagnosis.cause.component, fleet)}
 
 
 def _shows(record: Incident | Action, fields: Mapping[str, object]) -> bool:
@@ -188,6 +169,8 @@ def _shows(record: Incident | Action, fields: Mapping[str, object]) -> bool:
 
 def _is_news(old: Incident, plan: Plan, approval: Approval | None) -> bool:
     """Whether a plan's question, its answer or its price is no longer as it was published."""
+    if old.decision is plan.decision and old.approval is approval:
+        return False
     before, after = old.decision.options[0], plan.decision.options[0]
     prices = [(before.total_usd, after.total_usd)]
     if approval and approval.answer is None:  # an approval is of the price that was shown
@@ -200,31 +183,3 @@ def _is_news(old: Incident, plan: Plan, approval: Approval | None) -> bool:
         or old.decision.needs_approval != plan.decision.needs_approval
         or any(abs(b - a) > _REPRICED * a for a, b in prices)
     )
-
-
-def _fitted_decision(decision: Decision) -> Decision:
-    return amended(
-        decision,
-        nodes=_fitted(decision.nodes, _NODES_ROOM),
-        spares=_fitted(decision.spares, _OTHERS_ROOM),
-        targets=_fitted(decision.targets, _NODES_ROOM),  # there are none where there are nodes
-    )
-
-
-def _in_parts(action: Action, plan: Plan) -> Iterator[Action]:
-    lists = (plan.incidents, plan.decision.nodes, plan.decision.spares, plan.decision.targets, plan.jobs)
-    parts = list(zip_longest(*(batches(names, _size, _PART_ROOM) for names in lists), fillvalue=()))
-    for number, part in enumerate(parts, 1):
-        names = dict(zip(("incidents", "nodes", "spares", "targets", "jobs"), part, strict=True))
-        yield action.model_copy(update={**names, "part": number, "parts": len(parts)})
-
-
-def _fitted(names: Collection[str], room: int) -> tuple[str, ...]:
-    if _size("".join(names)) + 3 * len(names) <= room:
-        return tuple(names)
-    return next(batches(names, _size, room), ())
-
-
-def _size(name: str) -> int:
-    """Its bytes in a JSON list."""
-    return len(name.encode()) + name.count('"') + name.count("\\") + 3

@@ -10,7 +10,8 @@ from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.learning import learn_from_warnings
 from heeler.agents.lemons import as_history, is_strike, lone_crashes
 from heeler.agents.offences import Offences, worst_on_each_node
-from heeler.agents.state import Known, State, Table
+from heeler.agents.state import Known, State
+from heeler.agents.tables import Table
 from heeler.events.facts import Checkpoint, Job
 from heeler.events.record import M
 from heeler.policies.policy import Policy
@@ -39,14 +40,16 @@ def forget(
     for clue in loose:
         if clue.finding.received < horizon:
             del state.evidence[clue.finding.id]
-    kept, offences = [], Offences(list(state.strikes.values()), diagnoses.values(), fleet)
+    kept, closed, offences = [], [], Offences(state, diagnoses.values(), fleet)
     for id, diagnosis in diagnoses.items():
         if diagnosis.status != "open" and state.cases[id].incident.time < horizon:
             learn_from_warnings(state, diagnosis, offences, policy, now)
-            _close(state, diagnosis)
+            closed.append(diagnosis)
         else:
             _fold_repeats(state, diagnosis)
             kept.append(diagnosis)
+    for diagnosis in closed:
+        _close(state, diagnosis)
     for id, case in list(state.cases.items()):
         if case.incident.status != "open" and case.incident.time < horizon:
             del state.cases[id]
@@ -87,6 +90,8 @@ def _forget_strikes(state: State, troubled: set[str | None], policy: Policy, now
 
 def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:
     """Fold the older repeats of a message into one long finding, which explains all that they did."""
+    if len(diagnosis.clues) <= _REPEATS:
+        return
     alike: dict[tuple[object, ...], list[Clue]] = defaultdict(list)
     for clue in diagnosis.clues:
         finding = clue.finding
@@ -127,7 +132,9 @@ def _forget_facts(state: State, involved: set[str], fleet: Fleet, horizon: datet
     # Each is in a series, of which only the latest few are kept.
     series: dict[tuple[int, str, str | None], list[tuple[datetime, str]]] = defaultdict(list)
     for key, known in state.known.items():
-        time, fact, stale = known.dated.time, known.dated.fact, known.received < horizon
+        if (fact := known.dated.fact).type == "node":  # most are
+            continue
+        time, stale = known.dated.time, known.received < horizon
         if fact.type == "job":
             spent = stale and _is_over(fact, known, horizon) and fact.run not in involved
         elif fact.type == "checkpoint":

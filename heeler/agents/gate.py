@@ -130,11 +130,10 @@ class Gate:
             return Question("person", "An earlier plan for this was rejected.")
         if node := next(filter(self._conduct.put_back, nodes), None):
             return Question("person", f"{node} was lately put back in service by someone else.")
-        tried: dict[str, int] = defaultdict(int)
-        for attempt in state.attempts.values() if nodes else ():
-            tried[attempt.node] += attempt.ended > lately
-        if worn := [node for node in nodes if tried.get(node, 0) >= self._policy.execution.attempts]:
-            return Question("repeat", f"Heeler has lately taken {worn[0]} out {tried[worn[0]]} times.")
+        for node in nodes:
+            tried = sum(attempt.ended > lately for attempt in state.attempts_on[node])
+            if tried >= self._policy.execution.attempts:
+                return Question("repeat", f"Heeler has lately taken {node} out {tried} times.")
         return None
 
     def _was_declined(self) -> bool:
@@ -187,16 +186,18 @@ class Gate:
     def _halted(self, ruling: Ruling) -> Ruling:
         """What stops a plan whatever anyone has approved."""
         mandate = amended(ruling.mandate, waiting=ruling.state == "awaiting_approval")
-        unasked = amended(mandate, approval=None, waiting=False)
-        answered = mandate if mandate.approval and mandate.approval.answer else unasked
         bar = self.closed_to_us(mandate) if ruling.option.when != "never" else None
         if self._mode(ruling.option) == "observe":
-            return Ruling(ruling.option, answered, "observed")
-        if pause := self._conduct.state.pause:
-            return Ruling(ruling.option, answered, "paused", f"{pause.by} has paused Heeler.")
-        if bar and bar.about is None:
-            return Ruling(ruling.option, answered, bar.state, bar.reason)
-        return ruling._replace(mandate=mandate)
+            state, detail = "observed", ""
+        elif pause := self._conduct.state.pause:
+            state, detail = "paused", f"{pause.by} has paused Heeler."
+        elif bar and bar.about is None:
+            state, detail = bar.state, bar.reason
+        else:
+            return ruling if mandate is ruling.mandate else ruling._replace(mandate=mandate)
+        if not (mandate.approval and mandate.approval.answer):
+            mandate = amended(mandate, approval=None, waiting=False)
+        return Ruling(ruling.option, mandate, state, detail)
 
     def _renewed(self, jobs: Sequence[str]) -> Mandate:
         """An answer was about certain nodes and jobs. An open question stays open."""

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import timedelta
 
-from heeler.agents.clues import Clue, Recoveries, crowds, grouped
+from heeler.agents.clues import Clue, crowds, grouped
+from heeler.agents.recoveries import Recoveries
 from heeler.events.component import Component
 from heeler.events.inbox import Finding
 from heeler.policies.catalogue import HANDS_ON, Fault
@@ -71,7 +72,9 @@ def _runs(clue: Clue, fleet: Fleet) -> tuple[Run, ...]:
 
 def _follow_gpu(clue: Clue, fleet: Fleet) -> None:
     """A fault ends when its GPU is replaced. One that no boot would cure goes where the GPU goes."""
-    places = (clue.component, clue.finding.component)  # in a guest, only the guest may know the UUID
+    places = [clue.component]
+    if clue.finding.component is not clue.component:  # in a guest, only the guest may know the UUID
+        places.append(clue.finding.component)
     for node, id in ((place.node or "", place.id) for place in places):
         gpu = fleet.identities.find(node, id, clue.time)
         if gpu is None or (name := identity(gpu)) is None:
@@ -81,7 +84,8 @@ def _follow_gpu(clue: Clue, fleet: Fleet) -> None:
         if seen and seen[0] > since and not clue.cleared:
             seat = fleet.resolve(Component(type="gpu", node=seen[1], id=seen[2].id), seen[0])
             if seat != clue.component and (seat.has_address or seat.node != clue.node):
-                clue.component, (since, node, gpu) = seat, seen
+                clue.move_to(seat)
+                since, node, gpu = seen
         clue.replaced = fleet.identities.replaced(node, gpu, since)
         clue.cleared = min(filter(None, (clue.cleared, clue.replaced)), default=None)
         return
@@ -123,7 +127,7 @@ def _borrow_addresses(clues: list[Clue], recoveries: Recoveries, within: timedel
             twin = min(best, key=lambda other: abs(other.time - clue.time))
             close = abs(twin.time - clue.time) <= within
             if close and not recoveries.booted_between(clue.node, twin.time, clue.time):
-                clue.component = twin.component
+                clue.move_to(twin.component)
 
 
 def _reclassify_widespread(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:

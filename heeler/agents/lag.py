@@ -119,5 +119,7 @@ def _odd_ones(ratios: dict[str, float]) -> set[str]:
 
 
 def _largest(table: dict[str, N], norm: float) -> dict[str, N]:
-    rows = [row for row in table.items() if row[1] != norm]
-    return dict(sorted(rows, key=lambda row: (-abs(row[1] - norm), row[0]))[:_MOST_NODES])
+    rows = {node: value for node, value in table.items() if value != norm}
+    if len(rows) <= _MOST_NODES:
+        return rows
+    return dict(sorted(rows.items(), key=lambda row: (-abs(row[1] - norm), row[0]))[:_MOST_NODES])

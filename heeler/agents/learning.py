@@ -11,7 +11,6 @@ from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.offences import Offences
 from heeler.agents.state import State
 from heeler.events.duration import hours
-from heeler.policies.catalogue import HANDS_ON
 from heeler.policies.odds import given, learned
 from heeler.policies.policy import Policy
 
@@ -49,12 +48,10 @@ def warnings(clues: Iterable[Clue], policy: Policy) -> Iterator[tuple[Clue, int]
 def learn_from_remedies(state: State, diagnoses: Iterable[Diagnosis], policy: Policy) -> None:
     """A cure counts at once, and is taken back if the fault returns within the lemon window."""
     back = {(c.node, c.kind): c.finding.last for one in diagnoses for c in one.standing if c.finding.dated}
-    for key, attempt in list(state.attempts.items()):
-        if (
-            attempt.remedy not in HANDS_ON
-            or attempt.result not in ("cured", "failed")
-            or attempt.held is False
-        ):
+    on_sick = (key for node, _ in back for key in state.attempts_on.keys(node))
+    for key in sorted({*state.attempts_to_tally.keys(True), *on_sick}):
+        attempt = state.attempts[key]
+        if not attempt.is_trial or attempt.held is False:
             continue
         returns = (back.get((attempt.node, fault)) for fault in attempt.faults)
         until = attempt.ended + policy.risk.lemon_window
@@ -87,11 +84,7 @@ def learn_from_warnings(
 
 
 def _first_attempt(state: State, clue: Clue, until: datetime) -> Attempt | None:
-    tried = (
-        one
-        for one in state.attempts.values()
-        if one.node == clue.node and one.result not in ("untried", "released")
-    )
+    tried = (one for one in state.attempts_on[clue.node] if one.result not in ("untried", "released"))
     since = (one for one in tried if clue.time <= one.remedied <= until)
     return min(since, key=lambda one: (one.remedied, one.ended, one.action), default=None)
 

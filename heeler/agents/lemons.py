@@ -1,11 +1,12 @@
 """A part that keeps failing in one way is a lemon, and needs a repair whatever the catalogue says."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from heeler.agents.clues import Clue, Recoveries, grouped
+from heeler.agents.clues import Clue, grouped
 from heeler.agents.dealings import Strike
+from heeler.agents.recoveries import Recoveries
+from heeler.agents.state import State
 from heeler.events.component import Component
 from heeler.policies.odds import more_than
 from heeler.policies.policy import Policy
@@ -58,29 +59,29 @@ def as_history(clue: Clue) -> Strike:
 
 
 def mark_lemons(
-    clues: list[Clue], history: Collection[Strike], recoveries: Recoveries, fleet: Fleet, policy: Policy
+    clues: list[Clue], state: State, recoveries: Recoveries, fleet: Fleet, policy: Policy
 ) -> None:
-    """`history` holds one finding for each earlier incident. A GPU's record goes where it goes."""
+    """Each earlier incident has left one strike. A GPU's record goes where it goes."""
     for clue, strikes in (
-        *_failing(clues, history, recoveries, fleet, policy),
-        *_misblamed(clues, history, recoveries, fleet, policy),
+        *_failing(clues, state, recoveries, fleet, policy),
+        *_misblamed(clues, state, recoveries, fleet, policy),
     ):
         clue.strikes = strikes
-        clue.fault = clue.fault.model_copy(update={"remedy": "repair", "origin": "hardware"})
+        clue.fault = policy.catalogue.variant(clue.fault, remedy="repair", origin="hardware")
         recoveries.clear(clue)
 
 
 def _failing(
-    clues: list[Clue], history: Iterable[Strike], recoveries: Recoveries, fleet: Fleet, policy: Policy
+    clues: list[Clue], state: State, recoveries: Recoveries, fleet: Fleet, policy: Policy
 ) -> Iterator[tuple[Clue, int]]:
-    suspects, risk = list(filter(is_strike, clues)), policy.risk
-    for kind in sorted({suspect.kind for suspect in suspects}):
-        alike = (strike for strike in history if strike.fault == kind)
-        own = [suspect for suspect in suspects if suspect.kind == kind]
-        for name, record in _records(own, alike, risk.lemon_strikes, fleet).items():
+    risk = policy.risk
+    for own in grouped(filter(is_strike, clues), lambda clue: (clue.kind, _name(clue))):
+        name = _name(own[0])
+        closed = [strike for strike in _strikes_of(name, state, fleet) if strike.fault == own[0].kind]
+        if len(own) + len(closed) >= risk.lemon_strikes:
             strikes: list[datetime] = []
             last, place = None, None
-            for strike, clue in record:
+            for strike, clue in _record(own, closed):
                 time, node = strike.time, strike.component.node
                 apart = (
                     not last or time - last > risk.strike_gap or recoveries.booted_between(node, last, time)
@@ -94,14 +95,17 @@ def _failing(
 
 
 def _misblamed(
-    clues: list[Clue], history: Iterable[Strike], recoveries: Recoveries, fleet: Fleet, policy: Policy
+    clues: list[Clue], state: State, recoveries: Recoveries, fleet: Fleet, policy: Policy
 ) -> Iterator[tuple[Clue, int]]:
     """One tenant's jobs may share a bug. And where many jobs crash, some GPU is bound to be under a few."""
-    if not (suspects := list(lone_crashes(clues))):
-        return
-    earlier = [strike for strike in history if strike.under]
-    times = [*(strike.time for strike in earlier), *(clue.time for clue in suspects)]
-    for name, record in _records(suspects, earlier, policy.risk.lemon_jobs, fleet).items():
+    suspects = list(lone_crashes(clues))
+    for held in grouped(suspects, _name):
+        name = _name(held[0])
+        closed = [strike for strike in _strikes_of(name, state, fleet) if strike.under]
+        if len(held) + len(closed) < policy.risk.lemon_jobs:
+            continue
+        record = _record(held, closed)
+        times = [*(one.time for one in state.strikes.values() if one.under), *(one.time for one in suspects)]
         for strike, clue in record:
             since = _clean_slate(name, strike, recoveries, policy)
             own = [other.under for other, _ in record if since <= other.time <= strike.time]
@@ -112,24 +116,21 @@ def _misblamed(
                     yield clue, len(set(own))
 
 
-def _records(
-    suspects: list[Clue], history: Iterable[Strike], least: int, fleet: Fleet
-) -> dict[_Name, list[_Entry]]:
-    """Each suspect part's, in order of time, if it has at least so many entries."""
-    held: dict[_Name, list[Clue]] = defaultdict(list)
-    for clue in suspects:
-        held[clue.part if clue.blame else clue.identity or clue.part].append(clue)
-    closed: dict[_Name, list[_Entry]] = defaultdict(list)
-    for strike in history:
-        if strike.dated and (name := name_of(strike, fleet)) in held:
-            closed[name].append((strike, None))
-    return {
-        name: sorted(
-            [*((as_history(clue), clue) for clue in clues), *closed[name]], key=lambda e: (e[0].time, e[0].id)
-        )
-        for name, clues in held.items()
-        if len(clues) + len(closed[name]) >= least
-    }
+def _name(clue: Clue) -> _Name:
+    return clue.part if clue.blame else clue.identity or clue.part
+
+
+def _strikes_of(name: _Name, state: State, fleet: Fleet) -> list[Strike]:
+    if isinstance(name, Component):
+        strikes = state.strikes_on[name.node]
+    else:  # a GPU may have been named only after it failed
+        strikes = [*state.strikes_of_part[name], *state.strikes_of_part["gpu"]]
+    return [strike for strike in strikes if strike.dated and name_of(strike, fleet) == name]
+
+
+def _record(held: list[Clue], closed: list[Strike]) -> list[_Entry]:
+    entries = [*((as_history(clue), clue) for clue in held), *((strike, None) for strike in closed)]
+    return sorted(entries, key=lambda entry: (entry[0].time, entry[0].id))
 
 
 def name_of(strike: Strike, fleet: Fleet) -> _Name:

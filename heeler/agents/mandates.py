@@ -14,7 +14,7 @@ def record(plans: Iterable[Plan], conduct: Conduct) -> list[datetime]:
     state, turns = conduct.state, list[datetime]()
     for plan in plans:
         old = state.mandates.get(plan.id)
-        if (mandate := plan.mandate or (old and _ended(old))) and mandate != old:
+        if (mandate := plan.mandate or (old and _ended(old))) and mandate is not old and mandate != old:
             state.mandates[plan.id] = mandate
         turns += _turns(mandate, conduct) if mandate else ()
         _charge(plan, state)
@@ -36,7 +36,7 @@ def _turns(mandate: Mandate, conduct: Conduct) -> Iterator[datetime]:
 
 def _charge(plan: Plan, state: State) -> None:
     spend, key = plan.spend, f"{plan.id}/{plan.decision.remedy}"
-    if spend is None or not (spend.nodes or spend.usd) or plan.state in ("observed", "paused"):
+    if spend is None or plan.state in ("observed", "paused"):
         return
     if old := state.spending.get(key):
         spend = spend.model_copy(update={"nodes": old.nodes + spend.nodes, "usd": old.usd + spend.usd})

@@ -46,7 +46,8 @@ class Memory(Label):
     cables: dict[int, Sighting] = Field(default_factory=dict)  # a switch's, by port
 
     def copy_to_change(self) -> "Memory":
-        return self.model_copy(update={name: dict(table) for name, table in self if isinstance(table, dict)})
+        tables = {name: dict(table) for name, table in vars(self).items() if isinstance(table, dict)}
+        return self.model_copy(update=tables)
 
 
 def remember(recent: dict[str, T], key: str, value: T, most: int) -> None:

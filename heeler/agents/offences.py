@@ -4,31 +4,36 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 
-from heeler.agents.clues import Clue
+from heeler.agents.clues import Clue, grouped
 from heeler.agents.dealings import Strike
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.lemons import as_history, is_offence, name_of
+from heeler.agents.state import State
 from heeler.events.duration import hours
 from heeler.topology.fleet import Fleet
 
 
 class Offences:
-    def __init__(self, closed: Collection[Strike], held: Collection[Diagnosis], fleet: Fleet) -> None:
-        self._closed, self._held, self._fleet = closed, held, fleet
+    def __init__(self, state: State, held: Collection[Diagnosis], fleet: Fleet) -> None:
+        self._state, self._diagnoses, self._fleet = state, held, fleet
 
-    @cached_property
     def by_node(self) -> dict[str, list[Strike]]:
         """One for each incident, in order of time, under the node that has the part now."""
-        held = (as_history(root) for one in self._held for root in worst_on_each_node(one))
-        nodes: dict[str, list[Strike]] = defaultdict(list)
-        for strike in sorted((*self._closed, *held), key=lambda strike: (strike.time, strike.id)):
-            if strike.offence and (node := self._holder(strike)):
-                nodes[node].append(strike)
-        return dict(nodes)
+        return self._sorted_out(self._state.strikes.values(), chain.from_iterable(self._held.values()))
 
     def on(self, node: str | None) -> list[Strike]:
-        return self.by_node.get(node or "", [])
+        """One node's, for which only its own strikes and its GPUs' are looked at."""
+        if node is None:
+            return []
+        state, facts = self._state, self._fleet.identities.of(node)
+        names = {name for _, fact in facts for gpu in fact.gpus for name in (gpu.uuid, gpu.serial) if name}
+        closed = [one for one in state.strikes_on[node] if one.identity not in names]
+        closed += (one for name in names for one in state.strikes_of_part[name] if one.identity)
+        held = [clue for clue in self._held.get(node, ()) if clue.identity not in names]
+        held += (clue for name in names for clue in self._held_of.get(name, ()))
+        return self._sorted_out(closed, held).get(node, [])
 
     def before(self, nodes: Iterable[str], present: Iterable[Diagnosis]) -> list[Strike]:
         """Those of other incidents than the ones in hand."""
@@ -38,6 +43,23 @@ class Offences:
     def repeated_by(self, clue: Clue, strikes: Iterable[Strike]) -> list[Strike]:
         name = clue.identity or clue.part
         return [one for one in strikes if one.fault == clue.kind and name_of(one, self._fleet) == name]
+
+    @cached_property
+    def _held(self) -> dict[str | None, list[Clue]]:
+        worst = (clue for one in self._diagnoses for clue in worst_on_each_node(one))
+        return {clues[0].node: clues for clues in grouped(worst, lambda clue: clue.node)}
+
+    @cached_property
+    def _held_of(self) -> dict[str | None, list[Clue]]:
+        worst = chain.from_iterable(self._held.values())
+        return {clues[0].identity: clues for clues in grouped(worst, lambda clue: clue.identity)}
+
+    def _sorted_out(self, closed: Iterable[Strike], held: Iterable[Clue]) -> dict[str, list[Strike]]:
+        nodes: dict[str, list[Strike]] = defaultdict(list)
+        for strike in sorted((*closed, *map(as_history, held)), key=lambda strike: (strike.time, strike.id)):
+            if strike.offence and (node := self._holder(strike)):
+                nodes[node].append(strike)
+        return dict(nodes)
 
     def _holder(self, strike: Strike) -> str | None:
         """None once the GPU has been taken out."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from operator import attrgetter
 
 from heeler.agents import learning
 from heeler.agents.clues import Clue
@@ -24,7 +25,7 @@ class Outlook:
     def __init__(self, conduct: Conduct, diagnoses: Collection[Diagnosis], spares: Spares) -> None:
         self._conduct, self._diagnoses, self._spares = conduct, diagnoses, spares
         self._state, self._policy = conduct.state, conduct.policy
-        self._offences = Offences(conduct.state.strikes.values(), diagnoses, conduct.fleet)
+        self._offences = Offences(conduct.state, diagnoses, conduct.fleet)
         self._running: dict[datetime, tuple[Work | None, int]] = {}
         self._leaving = 0  # closed nodes that will each need a spare when their job restarts
         self._repairs = {node for node, chart in conduct.state.charts.items() if chart.remedy == "repair"}
@@ -111,10 +112,10 @@ class Outlook:
         """The job that a busy node is in, on average, and how many nodes are busy."""
         fleet, defaults = self._conduct.fleet, self._policy.jobs
         nodes = gpus = restart = interval = 0.0
-        for run in sorted(fleet.schedule.running(at), key=lambda run: run.id):
-            hints, size = run.job.hints, len(run.nodes) * fleet.run_gpus(run, defaults.gpus_per_node)
-            every = hints.checkpoint_every or defaults.checkpoint_every
+        assumed, usual = defaults.gpus_per_node, (hours(defaults.restart), hours(defaults.checkpoint_every))
+        for run in sorted(fleet.schedule.running(at), key=attrgetter("id")):
+            (takes, every), size = run.habits, len(run.nodes) * fleet.run_gpus(run, assumed)
             nodes, gpus = nodes + len(run.nodes), gpus + size
-            restart += size * hours(defaults.restart if hints.restart is None else hints.restart)
-            interval += size * hours(every) * (hints.kind != "inference")
+            restart += size * (usual[0] if takes is None else takes)
+            interval += size * (usual[1] if every is None else every)
         return Work(round(gpus / nodes), 0, restart / gpus, interval / gpus) if gpus else None, int(nodes)

@@ -17,7 +17,7 @@ from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.docket import Docket
 from heeler.agents.execute.board import Board
 from heeler.agents.execute.rounds import Rounds
-from heeler.agents.execute.ward import attempt, is_capped, is_treated
+from heeler.agents.execute.ward import is_treated
 from heeler.agents.forgetting import forget
 from heeler.agents.learning import learn_from_remedies
 from heeler.agents.state import ONLY, Evidence, Known, Progress, State
@@ -54,6 +54,7 @@ class Owner:
         self.cluster = cluster
         self.state = state
         self._policy: Policy | None = None
+        self._diagnoses: list[Diagnosis] = []  # the last tick's, which save the next some work
         self.fleet = Fleet()
         for known in state.known.values():
             self.fleet.learn(known.dated)
@@ -79,18 +80,7 @@ class Owner:
 
     def diagnose(self, now: datetime) -> tuple[list[Diagnosis], list[Clue]]:
         """What the evidence comes to, settled or not, and the clues left over. It changes nothing."""
-        state = self.state
-        # A cap hides the heat that it answers, so a node that waits under one to be treated stays sick.
-        busy = (one for one in state.charts.values() if is_treated(one, state) or is_capped(one, state))
-        return correlate(
-            (evidence.placed for evidence in state.evidence.values()),
-            state.recoveries.values(),
-            [*state.attempts.values(), *(attempt(chart, "under_way", now) for chart in busy)],
-            state.strikes.values(),
-            self.fleet,
-            self.policy,
-            now,
-        )
+        return correlate(self.state, self.fleet, self.policy, now)
 
     def step(self, record: InboxRecord) -> list[Output]:
         """What a record gives rise to, and then the audit records of both."""
@@ -203,10 +193,13 @@ class Owner:
     def _tick(self, now: datetime) -> list[Conclusion]:
         state, fleet, policy, last_tick = self.state, self.fleet, self.policy, self._progress.now
         self._advance(now=now, due=None)
-        diagnoses, loose = self.diagnose(now)
+        diagnoses, loose = correlate(state, fleet, policy, now, self._diagnoses)
+        self._diagnoses = diagnoses
         docket = Docket(state, self.cluster, now)
-        published = [diagnosis for diagnosis in diagnoses if docket.is_published(diagnosis)]
-        new = [diagnosis for diagnosis in diagnoses if not docket.is_published(diagnosis)]
+        published: list[Diagnosis] = []
+        new: list[Diagnosis] = []
+        for diagnosis in diagnoses:
+            (published if docket.is_published(diagnosis) else new).append(diagnosis)
         settled = docket.identify([*published, *self._settled(new, now)])
         loose = [clue for clue in loose if self._is_time(self._settles([clue]), now)]
         learn_from_remedies(state, diagnoses, policy)
@@ -229,8 +222,8 @@ class Owner:
         forget(state, settled, loose, fleet, policy, now, last_tick)
         for finding in rounds.findings:
             self._note(finding)
-        for time in (*turns, *rounds.ward.wakes):
-            self._wake_at(time)
+        if wakes := [*turns, *rounds.ward.wakes]:
+            self._wake_at(min(wakes))
         if state.evidence or state.cases or state.charts or state.tasks:
             self._wake_at(now + self._next_review(now, treated))
         return outputs

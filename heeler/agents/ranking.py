@@ -39,7 +39,7 @@ def rank(owner: Owner, at: datetime) -> Ranking:
     ranker = _Ranker(owner, at)
     nodes: list[Offender] = []
     gpus: list[Offender] = []
-    for node, record in ranker.offences.by_node.items():
+    for node, record in ranker.offences.by_node().items():
         nodes.append(ranker.offender(node, node_component(node), record))
         parts: dict[object, list[Strike]] = defaultdict(list)
         for strike in (strike for strike in record if strike.component.type == "gpu"):
@@ -52,7 +52,7 @@ class _Ranker:
     def __init__(self, owner: Owner, at: datetime) -> None:
         self._owner, self._at = owner, at
         diagnoses, _ = owner.diagnose(at)
-        self.offences = Offences(owner.state.strikes.values(), diagnoses, owner.fleet)
+        self.offences = Offences(owner.state, diagnoses, owner.fleet)
         # Those of each incident that is still open, under each of its findings.
         self._open = {
             clue.finding.id: one.standing for one in diagnoses if one.status == "open" for clue in one.clues

@@ -6,13 +6,6 @@ from operator import ge
 
 from heeler.agents.clues import Clue
 from heeler.agents.diagnosis import Diagnosis
-from heeler.policies.catalogue import HANDS_ON
-
-
-def claims_nodes(diagnosis: Diagnosis) -> bool:
-    """Whether its plan could take a node out."""
-    remedies = {clue.fault.remedy for clue in diagnosis.standing}
-    return diagnosis.status == "open" and not remedies.isdisjoint({"watch", *HANDS_ON})
 
 
 @dataclass
@@ -29,7 +22,7 @@ def sharing(diagnoses: Mapping[str, Diagnosis]) -> list[Share]:
     on: dict[str, Share] = {}
     for incident in sorted(diagnoses, key=lambda id: (-len(diagnoses[id].nodes), diagnoses[id].root.order)):
         diagnosis = diagnoses[incident]
-        nodes = diagnosis.nodes if claims_nodes(diagnosis) else frozenset()
+        nodes = diagnosis.nodes if diagnosis.claims_nodes else frozenset()
         wider = on.get(min(nodes)) if nodes else None
         if wider and _covers(wider, diagnoses[wider.incidents[0]], diagnosis):
             wider.incidents.append(incident)

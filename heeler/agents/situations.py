@@ -17,6 +17,23 @@ def situation_of(
     diagnosis: Diagnosis, standing: list[Clue], nodes: tuple[str, ...], load: Load, conduct: Conduct
 ) -> Situation:
     fleet, policy = conduct.fleet, conduct.policy
+    holds_rollout = diagnosis.cohort is not None and diagnosis.status == "open"
+    situation, slowest = diagnosis.recall(_of_faults, standing, len(nodes), holds_rollout, policy)
+    models = {fleet.roster[node].model for node in nodes or diagnosis.blast.nodes[:1]}
+    situation = situation._replace(
+        gpus=sum(fleet.gpus(node, policy.jobs.gpus_per_node) for node in nodes),
+        work=tuple(load.work),
+        slowdown=max([situation.slowdown, *(work.slowdown or 0 for work in load.work if slowest)]),
+        status=diagnosis.status,
+        gpu_hour=max(map(policy.prices.of, models), default=None),
+    )
+    return situation.aged(_age(slowest, diagnosis, conduct)) if slowest and situation.fades else situation
+
+
+def _of_faults(
+    standing: list[Clue], nodes: int, holds_rollout: bool, policy: Policy
+) -> tuple[Situation, Clue | None]:
+    """What the faults alone say, and the one that slows work most."""
     # A measured slowdown prices the job. What explains it says what the node needs.
     standing = [clue for clue in standing if not (clue.is_measured and clue.leader)] or standing
     faults = [clue.fault for clue in standing]
@@ -25,33 +42,24 @@ def situation_of(
     effect, least = EFFECTS[gravest], REMEDIES[strongest]
     if least in HANDS_ON and not nodes:  # a job's report that names no node: someone must find which
         effect, least = "notice", "notify"
-    if diagnosis.cohort and diagnosis.status == "open" and not standing:
+    if holds_rollout and not standing:
         effect, least = "notice", "notify"
-    eased_by = slowest.fault.eased_by if slowest and least not in HANDS_ON else None
-    slowed = (
-        [slowdown(slowest, policy.jobs.pcie_share), *(w.slowdown or 0 for w in load.work)] if slowest else []
-    )
     fades = hours(slowest.fault.fades) if slowest and slowest.fault.fades else 0
-    models = {fleet.roster[node].model for node in nodes or diagnosis.blast.nodes[:1]}
-    situation = Situation(
+    return Situation(
         effect=effect,
         least=least,
-        nodes=len(nodes),
-        gpus=sum(fleet.gpus(node, policy.jobs.gpus_per_node) for node in nodes),
-        work=tuple(load.work),
+        nodes=nodes,
+        gpus=0,
         crash_chance=max((fault.crash_chance for fault in faults), default=0),
-        slowdown=max(slowed, default=0),
+        slowdown=slowdown(slowest, policy.jobs.pcie_share) if slowest else 0,
         fades=fades,
         passes=slowest.fault.passes if slowest and fades else 1,
-        eased_by=eased_by,
+        eased_by=slowest.fault.eased_by if slowest and least not in HANDS_ON else None,
         eased=_eased(slowest, policy) if slowest else 0,
         cohort=bool(standing) and all(clue.cohort for clue in standing),
         application=bool(faults) and all(fault.origin == "application" for fault in faults),
         lemon=any(clue.strikes for clue in standing),
-        status=diagnosis.status,
-        gpu_hour=max(map(policy.prices.of, models), default=None),
-    )
-    return situation.aged(_age(slowest, diagnosis, conduct)) if slowest and fades else situation
+    ), slowest
 
 
 def _age(clue: Clue, diagnosis: Diagnosis, conduct: Conduct) -> float:

@@ -1,8 +1,8 @@
-"""An owner's state, as tables that know which rows have changed, so that a runtime can store just those."""
+"""An owner's state: all that it must store to carry on as if it had never stopped."""
 
-from collections.abc import ItemsView, Iterable, Iterator, MutableMapping, ValuesView
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, Generic, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from heeler.agents.dealings import (
     Assignment,
@@ -16,11 +16,13 @@ from heeler.agents.dealings import (
     Strike,
     Tally,
 )
+from heeler.agents.tables import Index, Table
 from heeler.errors import HeelerError, explain
 from heeler.events.commands import Memo, Pause, Reply
 from heeler.events.inbox import Configuration, Dated, Finding, Recovery
 from heeler.events.incidents import Action, Incident
-from heeler.events.record import M, Model
+from heeler.events.record import Model
+from heeler.topology.roster import short_name
 
 ONLY = ""  # the key in a table of one row
 
@@ -68,66 +70,6 @@ class Case(Model):
     plan: str  # a digest of its steps and targets
 
 
-class Table(MutableMapping[str, M], Generic[M]):
-    """It is read in the order of its keys, so that an owner acts alike whether or not it was restored."""
-
-    def __init__(self, model: type[M]) -> None:
-        self._model = model
-        self._rows: dict[str, M] = {}
-        self._changed: set[str] = set()
-        self._grown = False
-
-    def __getitem__(self, key: str) -> M:
-        return self._rows[key]
-
-    def get(self, key: str) -> M | None:  # type: ignore[override]
-        return self._rows.get(key)
-
-    def __setitem__(self, key: str, value: M) -> None:
-        self._grown |= key not in self._rows
-        self._rows[key] = value
-        self._changed.add(key)
-
-    def __delitem__(self, key: str) -> None:
-        del self._rows[key]
-        self._changed.add(key)
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._rows
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._in_order())
-
-    def values(self) -> ValuesView[M]:
-        return self._in_order().values()
-
-    def items(self) -> ItemsView[str, M]:
-        return self._in_order().items()
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def load(self, key: str, value: str) -> None:
-        self._rows[key], self._grown = self._model.model_validate_json(value), True
-
-    def rows(self) -> list[tuple[str, str]]:
-        """All of it. Whoever stores a table whole has no use for its changes, so they are dropped."""
-        self._changed.clear()
-        return self.look()
-
-    def look(self) -> list[tuple[str, str]]:
-        return [(key, row.model_dump_json()) for key, row in self.items()]
-
-    def take_changes(self) -> list[tuple[str, str | None]]:
-        changed, self._changed = sorted(self._changed), set()
-        return [(key, self._rows[key].model_dump_json() if key in self._rows else None) for key in changed]
-
-    def _in_order(self) -> dict[str, M]:
-        if self._grown:
-            self._rows, self._grown = {key: self._rows[key] for key in sorted(self._rows)}, False
-        return self._rows
-
-
 class State:
     def __init__(self, rows: Iterable[Row] = ()) -> None:
         self.progress = Table(Progress)
@@ -151,6 +93,13 @@ class State:
         self.pauses = Table(Pause)
         self.memos = Table(Memo)
         self._tables: dict[str, Table[Any]] = dict(vars(self))
+        # These spare a tick the weeks of history that have nothing to do with its incidents.
+        self.recoveries_on = Index(self.recoveries, lambda one: short_name(one.node))
+        self.attempts_on = Index(self.attempts, lambda one: one.node)
+        self.attempts_to_tally = Index(self.attempts, lambda one: one.is_trial and one.held is None)
+        self.strikes_on = Index(self.strikes, lambda one: one.component.node)
+        self.strikes_of_fault = Index(self.strikes, lambda one: one.fault)
+        self.strikes_of_part = Index(self.strikes, lambda one: one.identity or one.component.type)
         for table, key, value in rows:
             if table not in self._tables:
                 raise HeelerError(f"the owner's state is from a later Heeler: it has the table {table!r}")

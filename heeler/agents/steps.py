@@ -12,7 +12,7 @@ _STEADY = 0.2  # a loss that moves by less than this share of itself is not news
 
 
 def judge_step(detection: Detection, entry: str, time: datetime, step: Step) -> None:
-    before = detection.memory.paces.get(step.job, Pace())
+    before = detection.memory.paces.get(step.job) or Pace()
     pace = detection.memory.paces[step.job] = before.after(step, time, detection.policy.detection)
     if pace is before:
         return

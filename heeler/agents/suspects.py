@@ -72,7 +72,7 @@ def charge(clues: list[Clue], blame: Blame, policy: Policy) -> None:
                 key: getattr(clue.fault, key)
                 for key in ("slowdown", "bottleneck", "eased_by", "capped_slowdown")
             }
-            faults[clue.name] = policy.catalogue[blame.kind].model_copy(update=kept)
+            faults[clue.name] = policy.catalogue.variant(policy.catalogue[blame.kind], **kept)
         clue.blame, clue.fault = blame, faults[clue.name]
 
 

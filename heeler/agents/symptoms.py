@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from heeler.agents.clues import Clue
 from heeler.events.record import UNKNOWN
-from heeler.policies.catalogue import SCOPES, Scope
+from heeler.policies.catalogue import Scope
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 
@@ -18,20 +18,22 @@ _CANDIDATES = 8  # how many of one fault's latest findings in a place are tried 
 
 def attach_symptoms(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:
     """Set `leader` on each of `clues`, which are in time order, that another explains."""
-    wanted = {
-        cause
-        for name in {c.name for c in clues}
-        for near in policy.catalogue.causes(name).values()
-        for cause in near
-    }
+    names = {clue.name for clue in clues}
+    wanted: dict[str, set[Scope]] = defaultdict(set)  # how far from each fault its symptoms may lie
+    for name in names:
+        for scope, causes in policy.catalogue.causes(name).items():
+            for cause in causes & names:
+                wanted[cause].add(scope)
     index: dict[_Place, dict[str, list[Clue]]] = defaultdict(lambda: defaultdict(list))
     for clue in clues:
         if clue.name in wanted:
-            places = [place for scope in SCOPES for place in _places(clue, scope, fleet)]
+            places = [place for scope in wanted[clue.name] for place in _places(clue, scope, fleet)]
             for place in {*places, _ANY_JOB, *([] if clue.runs else [_UNSCHEDULED])}:
                 index[place][clue.name].append(clue)
     for clue in clues:
         for scope, causes in policy.catalogue.causes(clue.name).items():
+            if causes.isdisjoint(names):
+                continue
             candidates = [
                 candidate
                 for place in _searched(clue, scope, fleet)

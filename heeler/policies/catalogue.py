@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from heeler.events.duration import Duration, Period
-from heeler.events.record import Model, Name
+from heeler.events.record import Model, Name, amended
 
 Origin = Literal["hardware", "firmware", "application", "configuration", "facility", "unknown"]
 Scope = Literal["component", "node", "job", "domain"]  # nearest first
@@ -135,11 +135,20 @@ class Catalogue:
             (field, mask, name) for name, fault in faults.items() for field, mask in fault.dcgm_bits.items()
         ]
         self._causes = {name: self._expand(name) for name in faults}
+        self._variants: dict[tuple[object, ...], tuple[Fault, Fault]] = {}
         self._check()
 
     def __getitem__(self, name: str) -> Fault:
         """A finding can outlive the row that classified it."""
         return self._faults.get(name) or self._faults["unknown"]
+
+    def variant(self, fault: Fault, **changes: object) -> Fault:
+        """A row, or a variant of one, as its context changes it. Each tick is given the same object."""
+        key = id(fault), *changes.items()
+        known = self._variants.get(key)
+        if known is None or known[0] is not fault:  # ids do not hold in a copy of the catalogue
+            known = self._variants[key] = fault, amended(fault, **changes)
+        return known[1]
 
     def classify(self, kind: str, code: int | None, text: str) -> str:
         for name in self._rows.get((kind, code), []) + self._rows.get((kind, None), []):

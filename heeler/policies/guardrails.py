@@ -70,4 +70,7 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
 
 
 def refusal(situation: Situation, when: When, remedy: Remedy) -> str | None:
-    return next((reason for reason, applies in _GUARDRAILS if applies(situation, when, remedy)), None)
+    for reason, applies in _GUARDRAILS:
+        if applies(situation, when, remedy):
+            return reason
+    return None

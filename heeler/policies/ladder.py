@@ -7,7 +7,7 @@ from heeler.events.duration import hours
 from heeler.policies import losses
 from heeler.policies.catalogue import HANDS_ON, REMEDIES, Remedy
 from heeler.policies.odds import more_than
-from heeler.policies.policy import Effort, Policy
+from heeler.policies.policy import Policy
 from heeler.policies.situation import Situation
 
 _ESCALATION: dict[Remedy, tuple[Remedy, ...]] = {
@@ -94,7 +94,8 @@ def shortage(situation: Situation, rungs: list[Rung], policy: Policy) -> float:
 
 
 def _rung(situation: Situation, remedy: Remedy, chance: float, policy: Policy) -> Rung:
-    effort = policy.remedies.get(remedy, Effort())
+    if (effort := policy.remedies.get(remedy)) is None:
+        return Rung(remedy, chance, 0, 0, 0)
     takes, labour = hours(effort.takes), hours(effort.labour)
     if remedy != "repair":
         return Rung(remedy, chance, takes, labour, effort.parts_usd)

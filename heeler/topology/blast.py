@@ -1,9 +1,10 @@
 """What a part takes with it: the GPUs behind it, and the jobs that hold them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
+from typing import NamedTuple
 
 from heeler.events.component import Component, is_address
 from heeler.events.incidents import Share
@@ -15,8 +16,7 @@ _SHARES_ROOM = 12 * 1024  # bytes
 _JOBS_A_SHARE = 25
 
 
-@dataclass(frozen=True)
-class Blast:
+class Blast(NamedTuple):
     gpus: int
     runs: frozenset[Run]
     others: frozenset[str]  # nodes with GPUs that none of those runs holds
@@ -145,17 +145,16 @@ def _gpus_held(fleet: Fleet, runs: frozenset[Run], assumed: int) -> int:
     """Jobs that followed one another on a node used the same GPUs."""
     if len(runs) == 1:
         return fleet.run_gpus(next(iter(runs)), assumed)
+    holders = Counter(chain.from_iterable(run.nodes for run in runs))
+    crowded = {node for node, count in holders.items() if count > 1}
     shares: dict[str, list[float]] = defaultdict(list)
+    total = 0
     for run in runs:
-        share = fleet.run_gpus(run, assumed) / len(run.nodes)
-        for node in run.nodes:
-            shares[node].append(share)
-    return round(
-        sum(
-            held[0] if len(held) == 1 else min(sum(held), max([fleet.gpus(node, assumed), *held]))
-            for node, held in shares.items()
-        )
-    )
+        total += (gpus := fleet.run_gpus(run, assumed))
+        for node in crowded & run.members:
+            shares[node].append(gpus / len(run.nodes))
+    twice = (max(sum(held) - max(fleet.gpus(node, assumed), *held), 0) for node, held in shares.items())
+    return round(total - sum(twice))
 
 
 def _idle_gpus(fleet: Fleet, node: str, part: Component, at: datetime, assumed: int) -> int:

@@ -1,7 +1,7 @@
 """All that is known of a fleet. The same facts give the same fleet, in whatever order they are learned."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from heeler.events.component import Component, is_address, node_component
@@ -22,6 +22,7 @@ from heeler.events.hardware import (
 from heeler.events.inbox import Dated
 from heeler.events.record import plain
 from heeler.topology.cabling import Cabling
+from heeler.topology.census import Census, Running
 from heeler.topology.domains import find_domains
 from heeler.topology.fabric import Fabric
 from heeler.topology.history import History
@@ -29,8 +30,6 @@ from heeler.topology.identity import Identities
 from heeler.topology.interiors import Interiors
 from heeler.topology.roster import Conflict, Roster
 from heeler.topology.schedule import Run, Schedule
-
-Census = Mapping[str, tuple[str | None, ...]]  # each node's versions, in the order of VERSIONS
 
 
 class Fleet:
@@ -43,12 +42,15 @@ class Fleet:
         self.formerly: History[Versions] = History(self.roster)
         self.guests: History[Guest] = History(self.roster)
         self.nics: dict[str, Nics] = {}
+        self.versions_differ = False  # or have done: until then, none can be to blame
         self._hosting: dict[str, set[str]] = defaultdict(set)
         self._statuses: dict[tuple[str, str], tuple[datetime, Status]] = {}
         self._switches: dict[int, tuple[datetime, Wiring]] = {}
         self._groups: dict[str, tuple[Group, ...]] = {}
-        self._fabric: tuple[int, Fabric] | None = None  # at a revision of the roster
-        self._census: tuple[int, dict[str, tuple[str | None, ...]]] | None = None  # likewise
+        self._rewirings = 0
+        self._first_versions: dict[str, str] = {}
+        self._fabric: tuple[int, Fabric] | None = None  # at a revision of its own
+        self._census: tuple[int, Census] | None = None  # at one of the roster
 
     def learn(self, dated: Dated) -> None:
         """Take in a fact, in place of any with the same key."""
@@ -57,6 +59,7 @@ class Fleet:
                 if not any(_make(account) == _make(fact) for account in self.roster.accounts(fact.name)):
                     self._census = None
                 self.roster.learn(fact, dated.time)
+                self._compare(fact.versions)
             case Job():
                 self.schedule.learn(fact, dated.time)
             case Checkpoint():
@@ -65,6 +68,7 @@ class Fleet:
                 self.identities.learn(fact, dated.time)
             case Versions():
                 (self.formerly if fact.ended else self.reported).learn(fact, dated.time)
+                self._compare(fact.versions.items())
                 self._recount(fact.node)
             case Template() | Layout():
                 self.interiors.learn(fact)
@@ -95,13 +99,18 @@ class Fleet:
                 self.interiors.forget(fact)
 
     @property
+    def revision(self) -> int:
+        """It rises with all that could change the fabric."""
+        return self.roster.revision + self._rewirings
+
+    @property
     def fabric(self) -> Fabric:
         """Built again when it is next wanted after a change, so that it cannot depend on their order."""
-        if self._fabric is None or self._fabric[0] != self.roster.revision:
+        if self._fabric is None or self._fabric[0] != self.revision:
             tree, blocks = self._groups.get("switch", ()), self._groups.get("nvlink_domain", ())
             cabling = Cabling(self._switches.values(), self.nics.values(), tree, self.roster)
             domains, conflicts = find_domains(blocks, self.roster)
-            self._fabric = self.roster.revision, Fabric(cabling, domains, conflicts, self.roster)
+            self._fabric = self.revision, Fabric(cabling, domains, conflicts, self.roster)
         return self._fabric[1]
 
     @property
@@ -110,17 +119,21 @@ class Fleet:
         if self._census is None or self._census[0] != self.roster.revision:
             listed = {machine.name for machine in self.roster if machine.gpus != 0 and not machine.tray}
             nodes = listed.union(self.reported.nodes())
-            self._census = self.roster.revision, {node: self.counted_versions(node) for node in nodes}
+            self._census = self.roster.revision, Census({node: self.counted_versions(node) for node in nodes})
         return self._census[1]
 
     def _recount(self, node: str) -> None:
         """Each boot tells its versions, which must not cost a new census."""
-        if self._census and node in self._census[1] and node in self.roster:
-            self._census[1][node] = self.counted_versions(node)
+        if self._census and node in self._census[1].nodes and node in self.roster:
+            self._census[1].recount(node, self.counted_versions(node))
         else:
             self._census = None
 
-    def counted_versions(self, node: str, at: datetime | None = None) -> tuple[str | None, ...]:
+    def _compare(self, versions: Iterable[tuple[str, str]]) -> None:
+        for name, value in versions:
+            self.versions_differ |= self._first_versions.setdefault(name, value) != value
+
+    def counted_versions(self, node: str, at: datetime | None = None) -> Running:
         return tuple(map(self.versions(node, at).get, VERSIONS))
 
     def resolve(self, component: Component, at: datetime | None = None) -> Component:
@@ -180,10 +193,6 @@ class Fleet:
             versions |= fact.versions
         return versions
 
-    def knows_versions(self, node: str) -> bool:
-        listed = any(account.versions for account in self.roster.accounts(node))
-        return listed or bool(self.reported.of(node) or self.formerly.of(node))
-
     def listed_versions(self, node: str) -> dict[str, str]:
         return next(
             (dict(one.versions) for one in self.roster.accounts(node) if one.source == "inventory"), {}
@@ -242,7 +251,7 @@ class Fleet:
             return
         else:
             self._groups[fact.kind] = fact.groups
-        self._fabric = None
+        self._rewirings += 1
 
 
 def _make(account: Node) -> tuple[object, ...]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from heeler.events.hardware import Gpus, Guest, Versions
-from heeler.topology.roster import Roster
+from heeler.topology.roster import Roster, short_name
 
 F = TypeVar("F", Gpus, Versions, Guest)
 
@@ -18,38 +18,37 @@ def subject(fact: Gpus | Versions | Guest) -> str:
 class History(Generic[F]):
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
-        self._said: dict[str, list[tuple[datetime, F]]] = defaultdict(list)
-        self._newest: datetime | None = None  # nothing that it holds is later
+        self._said: dict[str, list[tuple[datetime, F]]] = defaultdict(list)  # by the subject's short name
+        self._newest: dict[str, datetime] = {}  # for those of which more than one thing has been said
 
     def learn(self, fact: F, time: datetime) -> None:
         self._roster.hear_of(subject(fact))
-        self._said[subject(fact)].append((time, fact))
-        self._newest = max(time, self._newest or time)
+        said = self._said[name := short_name(subject(fact))]
+        said.append((time, fact))
+        if len(said) > 1:
+            self._newest[name] = max(at for at, _ in said)
 
     def forget(self, fact: F, time: datetime) -> None:
-        self._said[subject(fact)].remove((time, fact))
+        self._said[short_name(subject(fact))].remove((time, fact))
 
     def nodes(self) -> Iterable[str]:
-        return {self._roster.name(node) for node in self._said}
+        return {self._roster.name(subject(fact)) for said in self._said.values() for _, fact in said}
 
     def changed_since(self, time: datetime, first_counts: bool = True) -> set[str]:
         """It may name a few too many. A node's only account is the nearest at any time, so may not count."""
-        if self._newest is None or self._newest <= time:
-            return set()
-        name, least = self._roster.name, 1 if first_counts else 2
-        return {
-            name(node)
-            for node, said in self._said.items()
-            if (len(said) >= least and any(at > time for at, _ in said)) or name(node) != node
-        }
+        names = self._said if first_counts else [name for name, at in self._newest.items() if at > time]
+        later = (fact for name in names for at, fact in self._said[name] if at > time)
+        return {self._roster.name(subject(fact)) for fact in later}
 
     def latest(self) -> list[F]:
         return [self.of(name)[-1][1] for name in sorted(self.nodes())]
 
     def of(self, node: str) -> list[tuple[datetime, F]]:
         """Oldest first, in an order that owes nothing to that of arrival."""
-        names = self._roster.spellings(node) if self._said else ()
-        said = [entry for name in names for entry in self._said.get(name, ())]
+        if not (self._said and (alike := self._said.get(short_name(node)))):
+            return []
+        names = self._roster.spellings(node)
+        said = [entry for entry in alike if subject(entry[1]) in names]
         if len(said) < 2:
             return said
         if len({time for time, _ in said}) < len(said):

@@ -53,7 +53,7 @@ class Identities(History[Gpus]):
         """When and in which node a UUID or a serial number was last seen."""
         if self._seen is None:
             self._seen = {}
-            said = ((time, fact) for node in sorted(self._said) for time, fact in self._said[node])
+            said = (entry for entries in self._said.values() for entry in entries)
             for time, fact in sorted(said, key=lambda entry: (entry[0], entry[1].node, entry[1].source)):
                 for gpu in fact.gpus:
                     self._seen |= dict.fromkeys(filter(None, (gpu.uuid, gpu.serial)), (time, fact.node, gpu))

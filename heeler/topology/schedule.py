@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
+from heeler.events.duration import hours
 from heeler.events.facts import Checkpoint, Job
 from heeler.topology import hostlist
 from heeler.topology.roster import Roster
@@ -34,6 +35,15 @@ class Run:
     @cached_property
     def in_order(self) -> tuple[str, ...]:
         return tuple(sorted(self.nodes))
+
+    @cached_property
+    def habits(self) -> tuple[float | None, float | None]:
+        """The hours that it takes to restart and those between its checkpoints, where it says."""
+        hints = self.job.hints
+        every = hours(hints.checkpoint_every) if hints.checkpoint_every else None
+        return None if hints.restart is None else hours(
+            hints.restart
+        ), 0 if hints.kind == "inference" else every
 
     @cached_property
     def id(self) -> str:

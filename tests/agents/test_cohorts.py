@@ -1,3 +1,4 @@
+from collections import Counter
 from math import comb
 from random import Random
 
@@ -160,6 +161,8 @@ def test_the_kept_census_is_what_a_count_of_every_node_would_give(seed):
         known.learn(Dated(time=at(random.randrange(100)), fact=said))
         first, latest = sorted(at(random.randrange(100)) for _ in range(2))
         expected = {
-            node: known.counted_versions(node, first if node == "n02" else latest) for node in known.census
+            node: known.counted_versions(node, first if node == "n02" else latest)
+            for node in known.census.nodes
         }
-        assert cohorts._census(known, {"n02": first}, latest, None) == expected
+        then = cohorts._at_the_time(known.census, {"n02": first}, latest, known)
+        assert (dict(then.nodes), then.counts) == (expected, Counter(expected.values()))

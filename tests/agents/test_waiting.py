@@ -1,6 +1,5 @@
 """When it pays to wait, and when a decision to wait is priced again."""
 
-from dataclasses import replace
 
 import pytest
 
@@ -35,7 +34,7 @@ def test_news_is_never_worth_less_than_nothing(chance):
 
 def test_a_closed_node_that_would_leave_its_job_short_of_a_spare_costs_that_wait():
     def cost(spares_left):
-        work, market = replace(LARGE, stops_after=12), Market(spares_left=spares_left, busy_nodes=500)
+        work, market = LARGE._replace(stops_after=12), Market(spares_left=spares_left, busy_nodes=500)
         return price(situation(work, market=market), "after_job", "diagnose", POLICY).scheduler
 
     assert cost(0) == pytest.approx(3072 * 1.75, rel=0.02)  # it waits out the diagnosis

@@ -3,7 +3,6 @@
 Unless a case says otherwise, a GPU-hour is $3, and a job checkpoints hourly and restarts in 15 minutes.
 """
 
-
 import pytest
 
 from heeler.policies.losses import starved

@@ -1,6 +1,7 @@
 """What a technician, a vendor or a tenant is told."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Conduct
@@ -13,15 +14,17 @@ from heeler.topology.fleet import Fleet
 _MOST_HISTORY = 20
 _MOST_JOBS = 100
 
+_location = lru_cache(maxsize=4096)(Location)  # each tick asks again for every incident's
+
 
 def locate(part: Component, fleet: Fleet) -> Location | None:
     if part.node is None:
-        return Location(rack=part.id) if part.type == "rack" else None
+        return _location(rack=part.id) if part.type == "rack" else None
     gpu = fleet.identities.find(part.node, part.id) if part.type in ("gpu", "pcie_link") else None
     rack = fleet.roster[part.node].rack
     if gpu is None:
-        return Location(rack=rack) if rack else None
-    return Location(rack=rack, slot=gpu.slot or gpu.id, serial=gpu.serial, uuid=gpu.uuid)
+        return _location(rack=rack) if rack else None
+    return _location(rack=rack, slot=gpu.slot or gpu.id, serial=gpu.serial, uuid=gpu.uuid)
 
 
 def dossier(
@@ -42,7 +45,7 @@ def dossier(
 
 def _history(node: str | None, conduct: Conduct) -> tuple[str, ...]:
     state = conduct.state
-    closed = (f for f in state.strikes.values() if f.component.node == node)
+    closed = state.strikes_on[node]
     lately = (case.incident for case in state.cases.values() if case.incident.status == "resolved")
     lines = {
         *((one.time, f"{one.component.id}: {conduct.policy.catalogue[one.fault].title}") for one in closed),
@@ -53,8 +56,8 @@ def _history(node: str | None, conduct: Conduct) -> tuple[str, ...]:
         ),
         *(
             (one.ended, f"{one.remedy.replace('_', ' ')}: {one.result}. {one.detail}".strip())
-            for one in state.attempts.values()
-            if one.node == node and one.result != "released"
+            for one in state.attempts_on[node]
+            if one.result != "released"
         ),
     }
     return tuple(

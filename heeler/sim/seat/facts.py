@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from heeler.events.component import Component, job_component, node_component
 from heeler.events.facts import Hints, Job, Message, Node, Scrape
@@ -59,6 +60,7 @@ def job(run: Run) -> Job:
     )
 
 
+@lru_cache(maxsize=1024)  # a job is listed several times
 def _hints(habits: Habits) -> Hints:
     return Hints(
         kind="training" if habits.interval else "inference",
