@@ -13,6 +13,7 @@ from heeler.agents.lemons import as_history, is_offence, name_of
 from heeler.agents.state import State
 from heeler.events.duration import hours
 from heeler.topology.fleet import Fleet
+from heeler.topology.identity import portable_names
 
 
 class Offences:
@@ -28,7 +29,7 @@ class Offences:
         if node is None:
             return []
         state, facts = self._state, self._fleet.identities.of(node)
-        names = {name for _, fact in facts for gpu in fact.gpus for name in (gpu.uuid, gpu.serial) if name}
+        names = {name for _, fact in facts for name in portable_names(fact)}
         closed = [one for one in state.strikes_on[node] if one.identity not in names]
         closed += (one for name in names for one in state.strikes_of_part[name] if one.identity)
         held = [clue for clue in self._held.get(node, ()) if clue.identity not in names]

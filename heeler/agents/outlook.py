@@ -98,10 +98,10 @@ class Outlook:
         if at not in self._running:
             self._running[at] = self._typical(at)
         next_job, busy = self._running[at]
-        free = [spare for spare in self._spares.free(nodes[0]) if spare not in placement.spares]
+        free = self._spares.free(nodes[0]).difference(placement.spares)
         return Market(
             # A scheduler leaves no node idle that queued work could use, but for those that it is told to.
-            idle=sum(not self._conduct.fleet.roster[spare].spare for spare in free),
+            idle=len(free.difference(self._spares.shelves.get(("marked",), ()))),
             next_job=next_job,
             spares_left=len(free) - self._leaving if placement.spares else None,
             busy_nodes=busy,

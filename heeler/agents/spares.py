@@ -38,6 +38,7 @@ class Spares:
         self.shunned = {mark.node for mark in conduct.state.marks.values()}
         self._dead: set[str | None] = set()  # whose work has no place yet
         self._moved: set[str] = set()
+        self._fitting: dict[str | None, set[str]] = {}  # the idle nodes, by the model that they could replace
         for diagnosis in (diagnosis for diagnosis in diagnoses if diagnosis.status == "open"):
             self._avoid(diagnosis)
 
@@ -54,15 +55,13 @@ class Spares:
         self._moved.update(placement.moved)
         self._dead.difference_update(nodes if placement.found else ())
 
-    def free(self, like: str) -> list[str]:
+    def free(self, like: str) -> set[str]:
         """The idle nodes of a node's model that no plan has taken."""
-        roster = self.fleet.roster
-        idle = (node for node in self.shelves.get((), ()) if node not in self.taken)
-        return [
-            node
-            for node in idle
-            if not roster[like].model or roster[node].model in (None, roster[like].model)
-        ]
+        roster, model = self.fleet.roster, self.fleet.roster[like].model
+        if model not in self._fitting:
+            idle = self.shelves.get((), ())
+            self._fitting[model] = {node for node in idle if not model or roster[node].model in (None, model)}
+        return self._fitting[model] - self.taken
 
     def _avoid(self, diagnosis: Diagnosis) -> None:
         for clue in diagnosis.standing:

@@ -1,5 +1,6 @@
 """How evidence and the passing of time move a chance. Times are in hours."""
 
+from functools import lru_cache
 from math import exp
 
 
@@ -28,6 +29,7 @@ def still_coming(chance: float, mean_wait: float, age: float) -> float:
     return given(chance, exp(-max(age, 0) / mean_wait))
 
 
+@lru_cache(maxsize=256)  # each option of each plan asks, of the same few spares
 def more_than(count: int, mean: float) -> float:
     """The chance of more than so many events that come at random."""
     term = below = exp(-mean)

@@ -58,7 +58,8 @@ class Pump:
         async with self._telemetry if telemetry else self._events:
             while telemetry and await self._call(lambda: self._embedded.behind and not self._step()):
                 pass
-            receipt = await self._call(lambda: self._accept(delivery))
+            now = datetime.now(UTC)  # the wait for a tick that is under way counts toward its settling
+            receipt = await self._call(lambda: self._accept(delivery, now))
         self._arrived.set()
         return receipt
 
@@ -109,10 +110,10 @@ class Pump:
                 self._note_trouble()
             raise
 
-    def _accept(self, delivery: Delivery) -> Receipt:
+    def _accept(self, delivery: Delivery, now: datetime) -> Receipt:
         if trouble := self._note_trouble():
             raise Unavailable(trouble)
-        return self._embedded.accept(delivery, datetime.now(UTC))
+        return self._embedded.accept(delivery, now)
 
     def _advance(self, work: Callable[[datetime], T]) -> T:
         """After a failed write the owner is loaded afresh, which is too dear to do for every question."""

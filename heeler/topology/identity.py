@@ -8,19 +8,27 @@ from typing import Any
 from heeler.events.component import gpu_by_index
 from heeler.events.hardware import Gpu, Gpus
 from heeler.topology.history import History
-from heeler.topology.roster import Conflict
+from heeler.topology.roster import Conflict, Roster
 
 
 class Identities(History[Gpus]):
-    _seen: dict[str, tuple[datetime, str, Gpu]] | None = None  # built when it is next wanted
+    def __init__(self, roster: Roster) -> None:
+        super().__init__(roster)
+        self._seen: dict[str, tuple[tuple[datetime, Gpus], ...]] = {}  # what names each UUID or serial number
 
     def learn(self, fact: Gpus, time: datetime) -> None:
-        self._seen = None
         super().learn(fact, time)
+        sighting = ((time, fact),)
+        for name in portable_names(fact):
+            self._seen[name] = self._seen.get(name, ()) + sighting
 
     def forget(self, fact: Gpus, time: datetime) -> None:
-        self._seen = None
         super().forget(fact, time)
+        for name in portable_names(fact):
+            sightings = list(self._seen.pop(name))
+            sightings.remove((time, fact))
+            if sightings:
+                self._seen[name] = tuple(sightings)
 
     def gpus(self, node: str, at: datetime | None = None) -> list[Gpu]:
         """Each source gives some of a GPU's names. Where two differ, the one nearest to `at` is believed."""
@@ -51,13 +59,10 @@ class Identities(History[Gpus]):
 
     def whereabouts(self, name: str) -> tuple[datetime, str, Gpu] | None:
         """When and in which node a UUID or a serial number was last seen."""
-        if self._seen is None:
-            self._seen = {}
-            said = (entry for entries in self._said.values() for entry in entries)
-            for time, fact in sorted(said, key=lambda entry: (entry[0], entry[1].node, entry[1].source)):
-                for gpu in fact.gpus:
-                    self._seen |= dict.fromkeys(filter(None, (gpu.uuid, gpu.serial)), (time, fact.node, gpu))
-        return self._seen.get(name)
+        if name not in self._seen:
+            return None
+        time, fact = max(reversed(self._seen[name]), key=lambda one: (one[0], one[1].node, one[1].source))
+        return time, fact.node, next(gpu for gpu in reversed(fact.gpus) if name in (gpu.uuid, gpu.serial))
 
     def conflicts(self, node: str) -> Iterator[Conflict]:
         """Two GPUs in one place at different times are a replacement. At one time, they are a mistake."""
@@ -78,6 +83,11 @@ def names(gpu: Gpu) -> tuple[str | None, ...]:
 def identity(gpu: Gpu) -> str | None:
     """The name that goes with a GPU when it is moved."""
     return gpu.uuid or gpu.serial
+
+
+def portable_names(fact: Gpus) -> set[str]:
+    """All that would go with its GPUs if they were moved."""
+    return {name for gpu in fact.gpus for name in (gpu.uuid, gpu.serial) if name}
 
 
 def _first_given(values: tuple[Any, ...]) -> Any:

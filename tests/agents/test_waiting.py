@@ -1,6 +1,5 @@
 """When it pays to wait, and when a decision to wait is priced again."""
 
-
 import pytest
 
 from heeler.agents import decide
