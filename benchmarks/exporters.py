@@ -50,11 +50,12 @@ class Node:
         self._busy, self._scrapes = self._chance.random() < 0.9, 0
         self._energy = [self._chance.randrange(10**11, 10**12) for _ in range(GPUS)]
         self._corrected = [self._chance.choice([0, 0, 0, 3]) for _ in range(GPUS)]
+        driver = "580.105.08" if number % 7 else "580.95.05"  # or no version could be suspected, or be tested
         self._labels = [
             f'gpu="{gpu}",UUID="GPU-{uuid.UUID(int=self._chance.getrandbits(128))}",'
             f'pci_bus_id="00000000:{bus.upper()}:00.0",device="nvidia{gpu}",'
             f'modelName="NVIDIA H100 80GB HBM3",Hostname="{name(number)}",'
-            'DCGM_FI_DRIVER_VERSION="580.105.08"'
+            f'DCGM_FI_DRIVER_VERSION="{driver}"'
             for gpu, bus in enumerate(GPU_BUSES)
         ]
 

@@ -35,6 +35,7 @@ class Quote(Model):
 
     basis: str
     until: datetime
+    lasts: bool = True  # for hours, or only through a run of ticks that follow close on one another
 
 
 class Mandate(Model):

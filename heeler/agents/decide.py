@@ -139,10 +139,7 @@ def _plan(
         plan = _ruled(brief, gate, going, decision, begun.steps, begun.jobs)
         return plan, Placement(begun.decision.spares, found=True)
 
-    basis = quotes.basis(brief.nodes, brief.standing, brief.load, brief.situation, conduct)
-    ruling, decision, placement = _as_quoted(brief, basis, gate, conduct) or _priced(
-        brief, basis, gate, spares, outlook, conduct
-    )
+    ruling, decision, placement = _choose(brief, gate, spares, outlook, conduct)
     chosen, situation, jobs = decision.options[0], brief.situation, _hurt(brief, decision.options[0])
     if ruling is None:
         return Plan(brief.incidents, decision, (), jobs, None), placement
@@ -164,21 +161,15 @@ def _plan(
     return plan, placement
 
 
-def _as_quoted(brief: _Brief, basis: str | None, gate: Gate, conduct: Conduct) -> _Choice | None:
-    """The gate has its say again, though the prices do not."""
-    decision = quotes.standing(brief.incidents[0], brief.nodes, basis, gate.mandate, conduct)
-    if decision is None:
-        return None
-    ruling = gate.rule(ranked(decision.options), sorted(brief.load.jobs))
-    same = ruling.option is decision.options[0] and bool(gate.doubt(ruling.option)) == decision.needs_approval
-    return (ruling, decision, Placement()) if same and not ruling.mandate.waiting else None
-
-
-def _priced(
-    brief: _Brief, basis: str | None, gate: Gate, spares: Spares, outlook: Outlook, conduct: Conduct
-) -> _Choice:
+def _choose(brief: _Brief, gate: Gate, spares: Spares, outlook: Outlook, conduct: Conduct) -> _Choice:
+    basis = quotes.basis(brief.nodes, brief.standing, brief.load, brief.situation, conduct)
+    if quoted := _as_quoted(brief, basis, Placement(), gate, conduct):
+        return quoted
     as_of, takes = max(diagnosis.as_of for diagnosis in brief.group), brief.group[0].claims_nodes
     placement = spares.choose(brief.load.busy, brief.incidents, as_of) if takes else Placement()
+    narrow = quotes.narrowed(basis, placement, brief.load, brief.situation)
+    if quoted := _as_quoted(brief, narrow, placement, gate, conduct):
+        return quoted
     situation = brief.situation._replace(spared=placement.found)
     situation, tallies = outlook.of(situation, brief.group, brief.nodes, brief.standing, placement)
     brief, menu = brief._replace(situation=situation, tallies=tallies), options(situation, conduct.policy)
@@ -187,9 +178,23 @@ def _priced(
     placement = placement if _moves(brief, chosen) else Placement()
     decision = _decision(brief, chosen, menu, placement, _hurt(brief, chosen), gate, conduct)
     if ruling:
-        quote = quotes.quote(basis, decision, situation, conduct)
+        quote = quotes.quote(basis, narrow, decision, situation, conduct)
         ruling = ruling._replace(mandate=amended(ruling.mandate, quote=quote))
     return ruling, decision, placement
+
+
+def _as_quoted(
+    brief: _Brief, basis: str | None, placement: Placement, gate: Gate, conduct: Conduct
+) -> _Choice | None:
+    """The gate has its say again, though the prices do not."""
+    decision = quotes.standing(brief.incidents[0], brief.nodes, basis, gate.mandate, conduct)
+    if decision is None:
+        return None
+    ruling = gate.rule(ranked(decision.options), sorted(brief.load.jobs))
+    same = ruling.option is decision.options[0] and bool(gate.doubt(ruling.option)) == decision.needs_approval
+    placement = placement if _moves(brief, ruling.option) else Placement()
+    stands = same and placement.spares == decision.spares and quotes.covers(ruling.state, ruling.mandate)
+    return (ruling, decision, placement) if stands else None
 
 
 def _moves(brief: _Brief, chosen: Option) -> bool:

@@ -235,7 +235,8 @@ class Owner:
             decision = case.incident.decision
             under_way = decision.nodes and treated.issuperset(decision.nodes)
             mandate = self.state.mandates.get(case.incident.action or "")
-            settled = decision.remedy == "notify" or under_way or (mandate and mandate.quote)
+            quoted = mandate and mandate.quote and mandate.quote.lasts
+            settled = decision.remedy == "notify" or under_way or quoted
             if case.incident.status == "open" and not settled:
                 ages.append(now - case.since)
         return max(review, min(_SLOWEST, min(ages) / 4) if ages else _AT_REST)

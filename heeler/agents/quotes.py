@@ -1,4 +1,7 @@
-"""A decision to wait stands on its prices for a while, unless the facts that they rest on change."""
+"""A decision stands on its prices for a while, unless the facts that they rest on change.
+
+One to wait stands for hours. Any other stands for seconds, which spares a busy cluster's owner most pricing.
+"""
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -6,13 +9,14 @@ from datetime import timedelta
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Conduct
 from heeler.agents.dealings import Mandate, Quote
+from heeler.agents.spares import Placement
 from heeler.agents.state import ONLY
 from heeler.agents.work import Load
 from heeler.events.incidents import Decision
 from heeler.events.record import digest
 from heeler.policies.situation import Situation
 
-_LIFE = timedelta(hours=4)
+_LONG, _BRIEF = timedelta(hours=4), timedelta(seconds=30)
 
 
 def basis(
@@ -24,15 +28,26 @@ def basis(
     evidence = [(c.finding.id, c.finding.count, c.finding.loss, c.kind, c.fault.severity) for c in standing]
     work = [(work.gpus, work.interval, work.stopped, work.slowdown) for work in load.work]
     configuration = conduct.state.configuration.get(ONLY)
-    return digest(configuration and configuration.time, nodes, evidence, load.heard, work)
+    heard = [(run, seen.timestamp()) for run, seen in load.heard]
+    return digest(configuration and configuration.time.timestamp(), nodes, evidence, heard, work)
 
 
-def quote(basis: str | None, decision: Decision, situation: Situation, conduct: Conduct) -> Quote | None:
-    """None where the work may be staying only for want of a spare, or because of Heeler's own power cap."""
-    stranded = bool(situation.work) and not situation.spared and situation.least not in ("none", "notify")
-    if basis is None or decision.when not in ("never", "after_job") or stranded or situation.under_cap:
+def narrowed(basis: str | None, placement: Placement, load: Load, situation: Situation) -> str | None:
+    """With what else a brief quote rests on: where the work would go, and what it has saved."""
+    saved = [time.timestamp() for time in load.saved]
+    return basis and digest(basis, placement.found, placement.spares, saved, situation.missed_checkpoint)
+
+
+def quote(
+    basis: str | None, narrow: str | None, decision: Decision, situation: Situation, conduct: Conduct
+) -> Quote | None:
+    """Brief, too, where the work may be staying only for want of a spare. None under Heeler's own cap."""
+    if basis is None or narrow is None or situation.under_cap:
         return None
-    return Quote(basis=basis, until=conduct.now + _LIFE)
+    stranded = bool(situation.work) and not situation.spared and situation.least not in ("none", "notify")
+    if decision.when in ("never", "after_job") and not stranded:
+        return Quote(basis=basis, until=conduct.now + _LONG)
+    return Quote(basis=narrow, until=conduct.now + _BRIEF, lasts=False)
 
 
 def standing(
@@ -45,3 +60,9 @@ def standing(
     decision = case.incident.decision
     is_whole = (decision.nodes or decision.targets or nodes) == nodes  # a long list is cut to be published
     return decision if is_whole and case.incident.action == action else None
+
+
+def covers(state: str, mandate: Mandate) -> bool:
+    """No question is put on a quote, and no plan starts on a brief one."""
+    starts = state == "ready" and not mandate.begun
+    return bool(mandate.quote and not mandate.waiting and (mandate.quote.lasts or not starts))

@@ -23,6 +23,7 @@ class Load:
     busy: set[str] = field(default_factory=set)  # the nodes that hold some of it
     assumptions: list[str] = field(default_factory=list)
     heard: list[tuple[str, datetime]] = field(default_factory=list)  # each run, and when it was last seen
+    saved: list[datetime] = field(default_factory=list)  # the last checkpoint of each that has had one
 
 
 def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Conduct) -> Load:
@@ -58,6 +59,7 @@ def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Cond
         hung = 0 if stopped else max((_hangs(clue, run, saved, at, policy) for clue in own), default=0)
         load.work.append(work._replace(slowdown=_slowed(run, own, conduct, load.assumptions), hung=hung))
         load.heard.append((run.id, run.seen))
+        load.saved += saved[-1:]
         if hung:
             load.assumptions.append(f"Job {run.job.id} has a {hung:.0%} chance of being hung already.")
     return load

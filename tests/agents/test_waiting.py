@@ -4,6 +4,7 @@ import pytest
 
 from heeler.agents import decide
 from heeler.events.facts import Hints
+from heeler.events.inbox import Tick
 from heeler.policies.costs import price
 from heeler.policies.options import options
 from heeler.policies.situation import Market
@@ -12,7 +13,7 @@ from tests.agents.test_learning import assumed, choice, hot
 from tests.agents.test_pace import from_step, steps
 from tests.floor import Floor
 from tests.policies.test_costs import LARGE, POLICY, chosen, situation
-from tests.scene import DAY, HOUR, MINUTE, Scene, nodes
+from tests.scene import DAY, HOUR, MINUTE, Scene, at, nodes
 from tests.site import Site
 
 UNASKED = {"approval": {"threshold_usd": 1e5}}
@@ -104,3 +105,47 @@ def test_a_watched_warning_is_priced_again_only_on_news_of_its_own_or_after_hour
     news(floor)
     floor.run(MINUTE)
     assert len(pricings) > 1
+
+
+def observed_move(pricings):
+    floor = Floor(mode="observe").job("7", nodes(1, 8)).xid("n01", 79).run(10)
+    assert (floor.incident.decision.when, len(pricings)) == ("now", 1)
+    return floor
+
+
+def tick(floor):
+    floor.step(Tick(cluster="default", time=at(floor.now)))
+
+
+@pytest.mark.parametrize(
+    "news",
+    [
+        lambda floor: floor.checkpoint("7"),
+        lambda floor: floor.job("8", list(floor.incident.decision.spares)),
+        lambda floor: floor.end("7"),
+        lambda floor: floor.run(30),
+    ],
+)
+def test_a_move_is_not_priced_at_each_of_a_run_of_ticks_unless_there_is_news_of_it(news, pricings):
+    floor = observed_move(pricings)
+    tick(floor.run(1))
+    tick(floor.run(1))
+    assert len(pricings) == 1
+    tick(news(floor))
+    assert len(pricings) > 1
+
+
+def test_a_move_that_stands_on_its_price_keeps_its_spare_from_a_later_plan(pricings):
+    floor = observed_move(pricings).job("8", nodes(15, 18)).xid("n15", 79).run(10)
+    first, second = (incident.decision.spares for incident in floor.incidents)
+    assert (len(pricings), len({*first, *second})) == (2, 2)
+
+
+def test_a_move_is_priced_afresh_as_it_starts(pricings):
+    floor = Floor(**UNASKED).job("7", nodes(1, 8))
+    floor.pause()
+    floor.xid("n01", 79).run(10)
+    assert (floor.incident.action_state, len(pricings)) == ("paused", 1)
+    floor.pause(False)
+    floor.run(MINUTE, until="contain")
+    assert len(pricings) == 2

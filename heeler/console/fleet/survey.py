@@ -1,8 +1,10 @@
 """The whole fleet at a glance."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple, get_args
+from functools import cached_property
+from typing import Literal, get_args
 
 from heeler.agents.budget import Budget, Use
 from heeler.agents.conduct import Conduct
@@ -42,10 +44,16 @@ class Standing(Model):
     sources: tuple[Source, ...]
 
 
-class Survey(NamedTuple):
+@dataclass
+class Survey:
     standing: Standing
-    racks: dict[str, list[str]]
+    machines: list[Machine]
     health: dict[str, Health]
+
+    @cached_property
+    def racks(self) -> dict[str, list[str]]:
+        """Only the fleet's page wants them, and the owner need not wait while they are sorted."""
+        return in_racks(self.machines)
 
 
 def survey(owner: Owner, now: datetime) -> Survey:
@@ -73,7 +81,7 @@ def survey(owner: Owner, now: datetime) -> Survey:
         spares=Spares(free=len(spares - promised), promised=len(spares & promised)),
         sources=sources,
     )
-    return Survey(standing, in_racks(machines), health)
+    return Survey(standing, machines, health)
 
 
 def _troubled(incidents: list[Incident], gpu_hour: float) -> dict[str, Health]:
