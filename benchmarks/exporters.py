@@ -42,6 +42,11 @@ def is_sick(number: int) -> bool:
     return number % SICK_EVERY == 7
 
 
+def ailment(number: int) -> str | None:
+    """The first two show on every page, and the last from the third on."""
+    return ("narrow", "pending", "double")[number // SICK_EVERY % 3] if is_sick(number) else None
+
+
 class Node:
     """It works nine scrapes in ten, in long spells. Under load its GPUs meet their power cap, and pause."""
 
@@ -82,9 +87,8 @@ class Node:
         clock = (1980 - 15 * int(24 * roll()) * capped) if busy else 345
         watts, used = 70 + 620 * load + 8 * roll(), int(busy * (74000 + 2000 * roll()))
         self._energy[gpu] += int(watts * 10_000)
-        ill = is_sick(self._number) and gpu == 3
-        narrow, pending, double = (ill and self._number // SICK_EVERY % 3 == kind for kind in range(3))
-        double = double and self._scrapes > 2
+        ill = ailment(self._number) if gpu == 3 else None
+        narrow, pending, double = ill == "narrow", ill == "pending", ill == "double" and self._scrapes > 2
         return (
             *(
                 clock,

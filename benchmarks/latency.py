@@ -57,13 +57,16 @@ def timed(name: str, service: Service, nodes: int, faults: int) -> Iterator[Figu
     scrapes, watch = context.Value("q", 0), Stopwatch(service)
     load = context.Process(target=reporting.report, args=(service.url, nodes, scrapes), daemon=True)
     prometheus = context.Process(target=_scrape, args=(service.url,), daemon=True)
-    sick = Random(1).sample(reporting.Fleet(nodes).busy, faults)
+    fleet = reporting.Fleet(nodes)
+    sick = Random(1).sample(fleet.busy, faults)
     with ExitStack() as stack:
         for process in (load, prometheus):
             process.start()
             stack.callback(process.join)
             stack.callback(process.kill)
         until(lambda: scrapes.value >= nodes or not load.is_alive(), 900)
+        # A fault that came while the sick nodes' own were settling would wait for them too.
+        until(lambda: len(service.incidents()) >= fleet.sick, 300)
         until(lambda: service.metric("heeler_lag_seconds") < 1, 300)
         assert load.is_alive()
         began, stored, worked, times = time.monotonic(), scrapes.value, cpu_seconds(service.process), []

@@ -44,6 +44,7 @@ class Fleet:
         site.number = {node: number for number, node in enumerate(self.nodes)}
         site.racks = {node: f"R{number // 4}" for node, number in site.number.items()}
         self.busy = [node for number, node in enumerate(self.nodes) if (number + 1) % SPARE]
+        self.sick = sum(exporters.ailment(number) in ("narrow", "pending") for number in range(nodes))
         self._scrapes: list[Signal] = []
 
     def described(self, now: datetime) -> Iterator[Delivery]:

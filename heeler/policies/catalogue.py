@@ -86,7 +86,7 @@ class Fault(Section):
 
     @model_validator(mode="after")
     def _can_be_decided(self) -> Self:
-        if self.effect in ("dead", "unsafe") and self.remedy not in HANDS_ON:
+        if self.is_fatal and self.remedy not in HANDS_ON:
             raise ValueError(
                 f"a fault whose effect is {self.effect} needs a remedy among {', '.join(HANDS_ON)}"
             )
@@ -101,6 +101,11 @@ class Fault(Section):
     @property
     def severity(self) -> tuple[int, int]:
         return EFFECTS.index(self.effect), REMEDIES.index(self.remedy)
+
+    @property
+    def is_fatal(self) -> bool:
+        """Whether the part cannot stay in service."""
+        return self.effect in ("dead", "unsafe")
 
     @property
     def lasts(self) -> bool:
