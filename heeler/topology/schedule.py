@@ -40,10 +40,9 @@ class Run:
     def habits(self) -> tuple[float | None, float | None]:
         """The hours that it takes to restart and those between its checkpoints, where it says."""
         hints = self.job.hints
+        restart = None if hints.restart is None else hours(hints.restart)
         every = hours(hints.checkpoint_every) if hints.checkpoint_every else None
-        return None if hints.restart is None else hours(
-            hints.restart
-        ), 0 if hints.kind == "inference" else every
+        return restart, 0 if hints.kind == "inference" else every
 
     @cached_property
     def id(self) -> str:
