@@ -5,7 +5,7 @@ import multiprocessing
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
@@ -52,10 +52,12 @@ class Stopwatch:
         return [record["value"] for record in page["records"]]
 
 
-def timed(name: str, service: Service, nodes: int, faults: int) -> Iterator[Figure]:
+def timed(name: str, workers: Sequence[Service], nodes: int, faults: int) -> Iterator[Figure]:
+    """The first worker takes the scrapes. The last takes the fatal lines, and is the owner."""
+    intake, service = workers[0], workers[-1]
     context = multiprocessing.get_context("spawn")
     scrapes, watch = context.Value("q", 0), Stopwatch(service)
-    load = context.Process(target=reporting.report, args=(service.url, nodes, scrapes), daemon=True)
+    load = context.Process(target=reporting.report, args=(intake.url, nodes, scrapes), daemon=True)
     prometheus = context.Process(target=_scrape, args=(service.url,), daemon=True)
     fleet = reporting.Fleet(nodes)
     sick = Random(1).sample(fleet.busy, faults)
@@ -69,7 +71,7 @@ def timed(name: str, service: Service, nodes: int, faults: int) -> Iterator[Figu
         until(lambda: len(service.incidents()) >= fleet.sick, 300)
         until(lambda: service.metric("heeler_lag_seconds") < 1, 300)
         assert load.is_alive()
-        began, stored, worked, times = time.monotonic(), scrapes.value, cpu_seconds(service.process), []
+        began, stored, worked, times = time.monotonic(), scrapes.value, _worked(workers), []
         for number, node in enumerate(sick):
             following = time.monotonic() + APART
             times.append(watch.fault(node))
@@ -77,7 +79,7 @@ def timed(name: str, service: Service, nodes: int, faults: int) -> Iterator[Figu
                 watch.say(render.kernel(datetime.now(UTC), sick[number - OPEN], "Linux version 6.8.0"))
             time.sleep(max(following - time.monotonic(), 0))
         seconds, offered = time.monotonic() - began, nodes / reporting.EVERY
-        rate, share = (scrapes.value - stored) / seconds, (cpu_seconds(service.process) - worked) / seconds
+        rate, share = (scrapes.value - stored) / seconds, (_worked(workers) - worked) / seconds
     p99 = statistics.quantiles(times, n=100, method="inclusive")[-1]
     yield Figure(
         f"{name}: beyond the settle time, p99", p99, "ms", "median", statistics.median(times), TARGET
@@ -85,6 +87,10 @@ def timed(name: str, service: Service, nodes: int, faults: int) -> Iterator[Figu
     yield Figure(f"{name}: the slowest", max(times), "ms")
     yield Figure(f"{name}: scrapes taken", rate, "a second", "offered", offered, at_least=0.98 * offered)
     yield Figure(f"{name}: the service's CPU", share, "cores")
+
+
+def _worked(workers: Sequence[Service]) -> float:
+    return sum(cpu_seconds(worker.process) for worker in workers)
 
 
 def _scrape(url: str) -> None:
@@ -105,16 +111,20 @@ def measure(nodes: int = NODES, faults: int = FAULTS, on_kafka: bool = False) ->
             stack.callback(broker.kill)
             settings += f'[kafka]\nbroker = "{broker.url}"\n'
         (folder / "heeler.toml").write_text(settings)
-        service = stack.enter_context(
-            Service("--config", folder / "heeler.toml", "--data-dir", folder / "data")
-        )
-        return list(timed("Kafka" if on_kafka else "embedded", service, nodes, faults))
+        roles = [("--role", role) for role in ("api", "detect", "decide")]
+        workers = [
+            stack.enter_context(Service("--config", folder / "heeler.toml", *arguments))
+            for arguments in (roles if on_kafka else [("--data-dir", folder / "data")])
+        ]
+        return list(timed("Kafka" if on_kafka else "embedded", workers, nodes, faults))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=NODES)
     parser.add_argument("--faults", type=int, default=FAULTS)
-    parser.add_argument("--kafka", action="store_true", help="on a broker of its own")
+    parser.add_argument(
+        "--kafka", action="store_true", help="on a broker of its own, with a worker for each role"
+    )
     arguments = parser.parse_args()
     print(*measure(arguments.nodes, arguments.faults, arguments.kafka), sep="\n")
