@@ -122,9 +122,5 @@ class State:
     def rows(self) -> list[Row]:
         return [Row(name, *row) for name, table in self._tables.items() for row in table.rows()]
 
-    def look(self) -> list[Row]:
-        """The same rows, with the changes left for the runtime to take."""
-        return [Row(name, *row) for name, table in self._tables.items() for row in table.look()]
-
     def take_changes(self) -> list[Row]:
         return [Row(name, *change) for name, table in self._tables.items() for change in table.take_changes()]

@@ -17,7 +17,7 @@ def is_due(before: Progress, after: Progress) -> bool:
 
 
 def take_stock(state: State, cluster: str, time: datetime) -> list[StatePart]:
-    text = "\n".join(f"{json.dumps([table, key])}\t{value}" for table, key, value in state.look())
+    text = "\n".join(f"{json.dumps([table, key])}\t{value}" for table, key, value in state.rows())
     pieces = [text[at : at + _PART] for at in range(0, len(text), _PART)]
     return [
         StatePart(cluster=cluster, time=time, part=number, parts=len(pieces), text=piece)

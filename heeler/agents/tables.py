@@ -51,11 +51,6 @@ class Table(MutableMapping[str, M], Generic[M]):
         self._put(key, self._model.model_validate_json(value))
 
     def rows(self) -> list[tuple[str, str]]:
-        """All of it. Whoever stores a table whole has no use for its changes, so they are dropped."""
-        self._changed.clear()
-        return self.look()
-
-    def look(self) -> list[tuple[str, str]]:
         return [(key, row.model_dump_json()) for key, row in self.items()]
 
     def take_changes(self) -> list[tuple[str, str | None]]:

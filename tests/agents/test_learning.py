@@ -130,7 +130,7 @@ def test_a_cure_is_taken_back_once_if_the_fault_returns():
     assert "here, 0 of 1 so far" in assumed(floor.incidents[-1], "is enough")
     floor.run(HOUR)
     assert tallies["gpu_off_bus/reboot"] == Tally(hits=1, trials=2)
-    assert State(floor.owner.state.look()).look() == floor.owner.state.look()
+    assert State(floor.owner.state.rows()).rows() == floor.owner.state.rows()
 
 
 @pytest.mark.parametrize(("crashes", "chance"), [(False, "11%"), (True, "53%")])

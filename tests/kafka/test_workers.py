@@ -69,16 +69,17 @@ def test_a_detector_that_restarts_neither_repeats_a_gauge_nor_misses_its_change(
 
 
 def test_a_clean_stop_leaves_a_snapshot_from_which_the_chain_goes_on(broker, prefix):
-    with Service() as service:
-        post(service, fresh_xid("n1", 119))
-        service.settled()
-    assert service.process.returncode == 0
+    for count, node in enumerate(("n1", "n2"), 1):  # the second snapshot must keep what the first held
+        with Service() as service:
+            post(service, fresh_xid(node, 119))
+            until(lambda count=count: len(service.settled()) == count)
+        assert service.process.returncode == 0
     inbox = Layout(prefix, "default", 3).place(Topic.INBOX)
     end = len(wire.consume(broker, inbox.topic))
     wire.administer(broker, lambda admin: admin.delete_records({inbox: RecordsToDelete(end)}))
     with Service() as service:
         post(service, fresh_xid("n1", 79))
-        assert [incident["revision"] for incident in service.settled()] == [2]
+        assert sorted(incident["revision"] for incident in service.settled()) == [1, 2]
         audit = [json.loads(record.value) for record in wire.consume(broker, f"{prefix}.audit")]
         assert [entry["previous"] for entry in audit[1:]] == [entry["hash"] for entry in audit[:-1]]
 

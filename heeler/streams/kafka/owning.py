@@ -16,15 +16,16 @@ from typing import TypeVar
 from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 
 from heeler.agents.owner import Owner, configuration
-from heeler.agents.state import State
+from heeler.agents.state import Row, State
 from heeler.errors import HeelerError
 from heeler.events.inbox import Tick
 from heeler.policies.policy import Policy
 from heeler.streams import decoding
-from heeler.streams.kafka import snapshots
 from heeler.streams.kafka.clients import Broker, Positions, Reader, Writer
 from heeler.streams.kafka.groups import until_stranded
 from heeler.streams.kafka.layout import Layout, Message
+from heeler.streams.kafka.saving import Saver
+from heeler.streams.kafka.snapshots import Draft
 from heeler.streams.runtime import Meters, Unavailable
 from heeler.streams.topics import Topic
 
@@ -34,8 +35,6 @@ _log = logging.getLogger(__name__)
 
 _LONGEST_WAIT = 0.5  # seconds; it bounds how late a lost election or a jump of the clock is noticed
 _LAST_WORDS = 5
-_SNAPSHOT_EVERY = 60
-_LONGEST_REPLAY = 2  # seconds of work since the last snapshot, which a successor would have to do again
 
 
 class _Election(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -103,6 +102,7 @@ class Owning:
                 reader = await stack.enter_async_context(broker.reader(wait_ms=100))
                 writer = await stack.enter_async_context(broker.writer())
                 self._term = term = _Term(broker, layout, reader, writer, positions, self._meters)
+                stack.push_async_callback(term.saver.abandon)
                 try:
                     await term.recover(self.policy)
                     _log.info("this worker now owns the cluster %s", layout.cluster)
@@ -132,26 +132,23 @@ class _Term:
         meters: Meters,
     ) -> None:
         self.recovered = False
+        self.saver = Saver(broker, layout, reader, writer, positions)
         self._persist, self._layout = broker.persist, layout
         self._reader, self._writer, self._positions = reader, writer, positions
         self._meters = meters
         self._policy: Policy | None = None
         self._turn = threading.Lock()  # at the owner, which works in other threads
-        self._inbox, self._shelf = layout.place(Topic.INBOX), layout.place(Topic.SNAPSHOTS)
-        self._owner = Owner(layout.cluster, State())
-        self._next = self._published = self._saved = 0  # inbox offsets
+        self._inbox = layout.place(Topic.INBOX)
+        self._owner, self._draft = Owner(layout.cluster, State()), Draft()
+        self._next = self._published = 0  # inbox offsets
         self._stepping = False  # the state has moved past what is acknowledged
         self._asked = -1  # the offset of the last record that this worker appended
-        self._saved_at, self._unsaved_work, self._saving_takes = time.monotonic(), 0.0, 0.0
-        self._shelved: set[str] = set()
 
     async def recover(self, policy: Policy) -> None:
         self._published = await self._persist(lambda: self._positions.get(self._inbox))
-        hint = await self._persist(lambda: self._positions.get(self._shelf))
-        snapshot = await self._newest_snapshot(hint) or await self._newest_snapshot(0)
-        if snapshot:
-            self._owner = await asyncio.to_thread(lambda: Owner(self._layout.cluster, State(snapshot.rows)))
-            self._next = self._saved = snapshot.offset
+        if snapshot := await self.saver.newest():
+            await asyncio.to_thread(self._restore, snapshot.rows)
+            self._next = snapshot.offset
         beginning = await self._persist(lambda: self._reader.beginning(self._inbox))
         if self._next < min(beginning, self._published):
             raise HeelerError(
@@ -191,15 +188,15 @@ class _Term:
             tick = Tick(cluster=self._layout.cluster, time=now)
             (self._asked,) = await self._writer.persist(self._layout.inbox([tick]))
         await self._take(patience)
-        old = time.monotonic() - self._saved_at > _SNAPSHOT_EVERY
-        costly = self._unsaved_work > max(_LONGEST_REPLAY, 2 * self._saving_takes)
-        if self._next > self._saved and (old or costly):
+        if self.saver.is_due() and self._next > self.saver.offset:
             await self._save()
 
     async def hand_over(self) -> None:
         """Spare the successor a replay, which a later release might not repeat byte for byte."""
-        if self.recovered and self._next > self._saved and not self._stepping:
+        await self.saver.finish()
+        if self.recovered and self._next > self.saver.offset and not self._stepping:
             await self._save()
+            await self.saver.finish()
 
     async def _take(self, seconds: float) -> None:
         records, following = await self._persist(
@@ -233,24 +230,17 @@ class _Term:
             if stored.offset >= self._published:  # else a predecessor saw these acknowledged
                 messages += layout.outputs(outputs)
                 self._meters.took("owner", record)
-        self._unsaved_work += time.thread_time() - started
+        self.saver.unsaved_work += time.thread_time() - started
         return messages
 
     async def _save(self) -> None:
         """All outputs so far have been acknowledged, so a successor may start from here."""
-        layout, offset, started = self._layout, self._next, time.monotonic()
-        parts = await self._in_turn(
-            lambda: snapshots.encode(layout.cluster, offset, self._owner.state.rows())
-        )
-        *chunks, manifest = (layout.message(self._shelf, key, value) for key, value in parts)
-        first, *_ = await self._writer.persist(chunks)
-        await self._writer.persist([manifest])
-        await self._persist(lambda: self._positions.set({self._shelf: first}))
-        stale = {key for key in self._shelved if snapshots.is_before(key, offset)}
-        await self._writer.persist(layout.message(self._shelf, key, None) for key in sorted(stale))
-        self._shelved = (self._shelved - stale) | {key for key, _ in parts}
-        self._saved, self._saved_at, self._unsaved_work = offset, time.monotonic(), 0
-        self._saving_takes = self._saved_at - started
+        rows = await self._in_turn(lambda: self._draft.after(self._owner.state.take_changes()))
+        self.saver.begin(self._next, rows)
+
+    def _restore(self, rows: list[Row]) -> None:
+        self._owner = Owner(self._layout.cluster, State(rows))
+        self._draft.after(rows)
 
     async def _in_turn(self, work: Callable[[], T]) -> T:
         def alone() -> T:
@@ -258,11 +248,3 @@ class _Term:
                 return work()
 
         return await asyncio.to_thread(alone)
-
-    async def _newest_snapshot(self, start: int) -> snapshots.Snapshot | None:
-        shelf = snapshots.Shelf()
-        async for record in self._reader.scan(self._shelf, start):
-            if not self._layout.is_foreign(record):
-                shelf.add(record)
-        self._shelved = shelf.keys()
-        return await asyncio.to_thread(shelf.newest)

@@ -35,9 +35,25 @@ class Snapshot:
     rows: list[Row]
 
 
-def encode(cluster: str, offset: int, rows: Iterable[Row]) -> list[tuple[str, bytes]]:
-    """Keys and values, with the manifest last."""
-    packed = zlib.compress(json.dumps(list(rows)).encode(), 1)
+class Draft:
+    """A state's rows as JSON. To encode them all afresh would stall a large fleet's owner for seconds."""
+
+    def __init__(self) -> None:
+        self._rows: dict[tuple[str, str], bytes] = {}
+
+    def after(self, changes: Iterable[Row]) -> list[bytes]:
+        for row in changes:
+            if row.value is None:
+                self._rows.pop((row.table, row.key), None)
+            else:
+                self._rows[row.table, row.key] = json.dumps(row).encode()
+        return list(self._rows.values())
+
+
+def encode(cluster: str, offset: int, rows: Iterable[bytes]) -> list[tuple[str, bytes]]:
+    """Keys and values, with the manifest last. The rows are a draft's."""
+    packer = zlib.compressobj(1)
+    packed = b"".join([*map(packer.compress, (b"[", b",".join(rows), b"]")), packer.flush()])
     chunks = [packed[at : at + MAX_RECORD_BYTES] for at in range(0, len(packed), MAX_RECORD_BYTES)]
     manifest = Manifest(offset=offset, chunks=len(chunks), sha256=hashlib.sha256(packed).hexdigest())
     name = f"{cluster}/{offset}-{manifest.sha256[:16]}"
