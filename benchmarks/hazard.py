@@ -1,6 +1,6 @@
 """Fit the hazard on the first half of the InfiniteHBD trace, and score it on the second.
 
-python -m benchmarks.hazard FOLDER/fault_trace.json. docs/decisions.md gives the method and the figures.
+python -m benchmarks.hazard FOLDER/fault_trace.json. docs/learning.md gives the method and the figures.
 """
 
 import json

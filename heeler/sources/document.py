@@ -59,7 +59,7 @@ class Block:
     def line_at(self, offset: int) -> int:
         """The number of the line at an offset. Counting is slow, so it goes on from where it last stopped."""
         start, number = self._counted if self._counted[0] <= offset else (0, self.number)
-        # `replace` finds a character with memchr, which makes this three times as fast as `count`.
+        # `replace` uses memchr. By the processor, it is a little slower than `count` or thrice as fast.
         self._counted = (
             offset,
             number + len(stretch := self.text[start:offset]) - len(stretch.replace("\n", "")),
