@@ -67,7 +67,7 @@ class Spares:
         for clue in diagnosis.standing:
             if clue.node and (clue.blame or clue.fault.remedy in ("watch", *HANDS_ON)):
                 self.taken.add(clue.node)
-            if clue.fault.is_fatal:
+            if clue.fault.leaves_unfit:
                 self._dead.add(clue.node)
         root = diagnosis.root
         self.shunned.update(root.cohort.exposed if root.cohort else ())

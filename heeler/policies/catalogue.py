@@ -25,6 +25,7 @@ Chance = Annotated[float, Field(ge=0, le=1)]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 SHARED: tuple[Shared, ...] = get_args(Shared)
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
+UNFIT: tuple[Effect, ...] = ("unsafe", "dead")  # the part cannot stay in service
 REMEDIES: tuple[Remedy, ...] = get_args(Remedy)
 HANDS_ON: tuple[Remedy, ...] = ("reset_gpu", "reboot", "diagnose", "repair")  # these need the node empty
 
@@ -86,7 +87,7 @@ class Fault(Section):
 
     @model_validator(mode="after")
     def _can_be_decided(self) -> Self:
-        if self.is_fatal and self.remedy not in HANDS_ON:
+        if self.leaves_unfit and self.remedy not in HANDS_ON:
             raise ValueError(
                 f"a fault whose effect is {self.effect} needs a remedy among {', '.join(HANDS_ON)}"
             )
@@ -103,9 +104,8 @@ class Fault(Section):
         return EFFECTS.index(self.effect), REMEDIES.index(self.remedy)
 
     @property
-    def is_fatal(self) -> bool:
-        """Whether the part cannot stay in service."""
-        return self.effect in ("dead", "unsafe")
+    def leaves_unfit(self) -> bool:
+        return self.effect in UNFIT
 
     @property
     def lasts(self) -> bool:

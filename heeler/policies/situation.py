@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import Literal, NamedTuple, get_args
 
-from heeler.policies.catalogue import Effect, Remedy
+from heeler.policies.catalogue import UNFIT, Effect, Remedy
 from heeler.policies.odds import still_passing
 from heeler.policies.policy import Prices
 
@@ -68,7 +68,7 @@ class Situation(NamedTuple):
     @property
     def escalates(self) -> bool:
         """A part that still works may never need more, and if it does, every option pays for it alike."""
-        return self.effect in ("dead", "unsafe")
+        return self.effect in UNFIT
 
     @property
     def is_shared(self) -> bool:

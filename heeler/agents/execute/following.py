@@ -68,7 +68,7 @@ def _allowed(plan: Plan) -> list[str]:
 
 def _changes(chart: Chart, plan: Plan | None, ward: Ward) -> dict[str, Any]:
     clues = ward.clues(chart.node)
-    grave = any(clue.fault.is_fatal for clue in clues)
+    grave = any(clue.fault.leaves_unfit for clue in clues)
     if plan and (plan.state != "rejected" or grave):
         return _from_plan(chart, plan, grave, ward) if chart.node in plan.nodes else {"steps": ()}
     if chart.remedy == "validate":
