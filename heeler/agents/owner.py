@@ -2,13 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
-from functools import lru_cache
 from typing import Literal
 
-from pydantic_core import from_json, to_json
-
 from heeler import __version__
-from heeler.agents import answers, mandates, overruling, stocktaking
+from heeler.agents import answers, mandates, stocktaking
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Conduct
 from heeler.agents.correlate import correlate
@@ -19,15 +16,14 @@ from heeler.agents.execute.board import Board
 from heeler.agents.execute.rounds import Rounds
 from heeler.agents.execute.ward import is_treated
 from heeler.agents.forgetting import forget
+from heeler.agents.known import learn_facts
 from heeler.agents.learning import learn_from_remedies
-from heeler.agents.state import ONLY, Evidence, Known, Progress, State
-from heeler.errors import HeelerError, explain
+from heeler.agents.state import ONLY, Evidence, Progress, State
+from heeler.agents.stored_policy import stored_policy
 from heeler.events.audit import AuditRecord
 from heeler.events.commands import Memo, Reply
 from heeler.events.effects import Claim, Effect, Outcome, Treatment
-from heeler.events.facts import Node
-from heeler.events.hardware import Versions
-from heeler.events.inbox import Configuration, Dated, Finding, InboxRecord, Order, Recovery, Snapshot, Tick
+from heeler.events.inbox import Configuration, Finding, InboxRecord, Order, Recovery, Snapshot, Tick
 from heeler.events.incidents import Action, Incident
 from heeler.events.record import Record, digest
 from heeler.policies.policy import Policy, load_policy
@@ -66,7 +62,7 @@ class Owner:
     @property
     def policy(self) -> Policy:
         if self._policy is None:
-            self._policy = _policy_of(self.configuration) if self.configuration else load_policy()
+            self._policy = stored_policy(self.configuration) if self.configuration else load_policy()
         return self._policy
 
     @property
@@ -159,18 +155,9 @@ class Owner:
             self._settle_from(recovery.received)
 
     def _learn(self, snapshot: Snapshot) -> None:
-        for dated in snapshot.facts:
-            key = dated.key
-            old = self.state.known.get(key)
-            if old is None or (dated.time >= old.dated.time and dated != old.dated):
-                former = _outdated_versions(old.dated, dated) if old else None
-                if old and isinstance(dated.fact, Node):
-                    overruling.notice(old.dated, dated, self.state, self.policy)
-                for fact in filter(None, [former, dated]):
-                    self.state.known[fact.key] = Known(dated=fact, received=snapshot.received)
-                    self.fleet.learn(fact)
-                if dated.fact.type != "status" or self._is_astir(snapshot.received):
-                    self._settle_from(snapshot.received)
+        news = list(learn_facts(snapshot, self.state, self.fleet, self.policy))
+        if any(dated.fact.type != "status" for dated in news) or (news and self._is_astir(snapshot.received)):
+            self._settle_from(snapshot.received)
 
     def _is_astir(self, now: datetime) -> bool:
         """Whether word of which parts are well could still change where a fault is put."""
@@ -296,32 +283,7 @@ class Owner:
         self.state.progress[ONLY] = self._progress.model_copy(update=changes)
 
 
-def _policy_of(record: Configuration) -> Policy:
-    try:
-        return _loaded(to_json(record.policy))
-    except ValueError as error:
-        wrote = f"the policy in force was stored by Heeler {record.release}"
-        raise HeelerError(f"{wrote}, and {__version__} cannot read it: {explain(error)}") from None
-
-
-@lru_cache(maxsize=4)
-def _loaded(policy: bytes) -> Policy:
-    """Checking the catalogue is most of what a new owner costs, and a process may make many."""
-    return load_policy(from_json(policy))
-
-
 def _modes(policy: Policy) -> object:
     """All that gives a plan its mode."""
     pools = (policy.pools[rule.pool] for rule in policy.modes if rule.pool)
     return policy.mode, policy.modes, [(pool.nodes, pool.model, pool.rack) for pool in pools]
-
-
-def _outdated_versions(old: Dated, new: Dated) -> Dated | None:
-    """A fault is held against the versions that its node was listed with then, and not now."""
-    before, after = old.fact, new.fact
-    if not isinstance(before, Node) or not isinstance(after, Node) or old.time == new.time:
-        return None
-    if not before.versions or before.versions == after.versions:
-        return None
-    former = Versions(node=before.name, source=before.source, versions=dict(before.versions), ended=True)
-    return Dated(time=new.time, fact=former)

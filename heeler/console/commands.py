@@ -24,6 +24,7 @@ class Rejection(Request):
 class Consent(Rejection):
     when: Name | None = Field(None, description="With `remedy`, another option to run in the plan's place.")
     remedy: Name | None = None
+    override: bool = Field(False, description="Approve a plan that someone has rejected.")
 
 
 class Validation(Request):

@@ -25,6 +25,7 @@ class Answer(Command):
     approve: bool
     when: Name | None = None
     remedy: Name | None = None
+    override: bool = False  # its author knows that the plan was rejected, and approves all the same
     refusal: Note | None = None  # why it was turned away at the door; it is then kept only for the audit
 
 

@@ -19,6 +19,7 @@ Kind = Literal[
     "uncap",
     "reset_gpu",
     "reboot",
+    "power_off",  # for a danger: whatever runs on the node, and whoever has cordoned it
     "diagnose",
     "validate",
     "ticket",
@@ -59,6 +60,8 @@ class Task(Model):
     boot: str | None = None  # the node's boot when Heeler took it: on another, it has rebooted since
     faulted: Time | None = None  # the latest sign of the fault
     adopted: str | None = None  # the reason of another's drain under which Heeler may work
+    cordoned: bool = False  # by Heeler: the node is still Heeler's if Slurm replaces the reason with its own
+    may_lose_work: bool = False  # a person has approved the loss of a job that cannot be restarted
     gpus: tuple[str, ...] = ()  # the sick ones, by PCI address or as GPU3; none means the whole node
     replaces: Name | None = None  # the closed node that a spare is freed for
     mark: str | None = None

@@ -153,6 +153,7 @@ class Job(Model):
     ended: Time | None = None
     deadline: Time | None = None
     requeued: bool = False
+    lost_if_stopped: _Words | None = None  # why nothing would restart it, such as "it has no controller"
     tenant: Name | None = None  # its Slurm account or Kubernetes namespace
     hints: Hints = Field(default_factory=Hints)
 

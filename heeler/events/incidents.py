@@ -103,6 +103,7 @@ class Approval(Model):
     by: str | None = None
     via: str | None = None
     answered_at: Time | None = None
+    note: str = ""  # what the person who answered wrote
 
 
 class Incident(Record):
@@ -125,6 +126,7 @@ class Incident(Record):
     action_state: str | None = None
     action_detail: str = ""  # the step that it has reached, or why it is held, cancelled or stuck
     approval: Approval | None = None
+    danger: bool = False  # to people or to the building, such as a coolant leak
 
 
 class PlanStep(Model):

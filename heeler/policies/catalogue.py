@@ -57,6 +57,7 @@ class Fault(Section):
     origin: Origin
     effect: Effect
     remedy: Remedy
+    danger: bool = False  # to people or to the building: the node is powered off at once, at any price
     follows: dict[Scope, tuple[str, ...]] = Field(default_factory=dict)
     siblings: Annotated[int, Field(ge=2)] = 3
     on_most_gpus: str | None = None
@@ -91,6 +92,8 @@ class Fault(Section):
             raise ValueError(
                 f"a fault whose effect is {self.effect} needs a remedy among {', '.join(HANDS_ON)}"
             )
+        if self.danger and (self.effect, self.remedy) != ("dead", "repair"):
+            raise ValueError('a danger needs the effect "dead" and the remedy "repair"')
         if self.origin == "application" and self.remedy in HANDS_ON:
             raise ValueError("an application's fault cannot be remedied on the hardware")
         if self.rising and not self.rate:

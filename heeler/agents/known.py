@@ -1,0 +1,36 @@
+"""Keep what sources say of nodes, jobs and topology."""
+
+from collections.abc import Iterator
+
+from heeler.agents import overruling
+from heeler.agents.state import Known, State
+from heeler.events.facts import Node
+from heeler.events.hardware import Versions
+from heeler.events.inbox import Dated, Snapshot
+from heeler.policies.policy import Policy
+from heeler.topology.fleet import Fleet
+
+
+def learn_facts(snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) -> Iterator[Dated]:
+    """Store the snapshot's facts, and yield those that are new."""
+    for dated in snapshot.facts:
+        old = state.known.get(dated.key)
+        if old is None or (dated.time >= old.dated.time and dated != old.dated):
+            former = _outdated_versions(old.dated, dated) if old else None
+            if old and isinstance(dated.fact, Node):
+                overruling.notice(old.dated, dated, state, policy)
+            for fact in filter(None, [former, dated]):
+                state.known[fact.key] = Known(dated=fact, received=snapshot.received)
+                fleet.learn(fact)
+            yield dated
+
+
+def _outdated_versions(old: Dated, new: Dated) -> Dated | None:
+    """A fault is held against the versions that its node was listed with then, and not now."""
+    before, after = old.fact, new.fact
+    if not isinstance(before, Node) or not isinstance(after, Node) or old.time == new.time:
+        return None
+    if not before.versions or before.versions == after.versions:
+        return None
+    former = Versions(node=before.name, source=before.source, versions=dict(before.versions), ended=True)
+    return Dated(time=new.time, fact=former)
