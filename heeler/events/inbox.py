@@ -109,8 +109,20 @@ class Tick(Record):
     type: Literal["tick"] = "tick"
 
 
+class Quarantine(Record):
+    """What the owner failed on. It is set aside, so that the rest goes on."""
+
+    type: Literal["quarantine"] = "quarantine"
+    id: str
+    reason: str
+    incident: str | None = None
+    nodes: tuple[str, ...] = ()
+    findings: tuple[str, ...] = ()
+    record: str | None = None  # a digest of the inbox record that is skipped, where no incident is to blame
+
+
 Order = Answer | Pause | Handback | Inspection | Opinion
 InboxRecord = Annotated[
-    Finding | Recovery | Snapshot | Configuration | Tick | Order | Claim | Outcome | Memo,
+    Finding | Recovery | Snapshot | Configuration | Tick | Order | Claim | Outcome | Memo | Quarantine,
     Field(discriminator="type"),
 ]
