@@ -38,6 +38,8 @@ class Clue:
     identity: str | None = None  # a GPU's
     replaced: datetime | None = None  # when another GPU took its place
     well: bool = False  # its own source has taken it back, though a remedy under way keeps it standing
+    planned: bool = False  # it began during maintenance, so it does not count against the part
+    silenced: bool = False  # that maintenance still goes on, so no plan answers it
     cure: Attempt | None = None
     outlived: Attempt | None = None  # the strongest remedy that has failed on it
     time: datetime = field(init=False)

@@ -49,6 +49,13 @@ class Inspection(Command):
     nodes: Annotated[str, StringConstraints(min_length=1, max_length=100_000)]  # a host list
 
 
+class Removal(Command):
+    """Some nodes or switches have left the cluster."""
+
+    type: Literal["removal"] = "removal"
+    nodes: Annotated[str, StringConstraints(min_length=1, max_length=100_000)]  # a host list
+
+
 class Opinion(Command):
     """Whether Heeler was right about an incident's cause."""
 

@@ -33,6 +33,7 @@ Result = Literal[
     "error",  # nothing was done, or nothing that a second attempt would do twice
     "failed",  # it was done, and the node is not well
     "overruled",  # someone else has closed or opened the node
+    "rebooted",  # nothing was done, since the node has booted since the fault
     "unsupported",  # no connector does this
     "unknown",  # looking cannot tell whether it was done
 ]
