@@ -18,7 +18,7 @@ _Entry = tuple[Strike, Clue | None]  # the clue, while its incident is still hel
 
 
 def is_strike(clue: Clue) -> bool:
-    own = clue.leader is None and clue.finding.dated and clue.cohort is None
+    own = clue.leader is None and clue.finding.dated and clue.cohort is None and not clue.planned
     return own and clue.fault.origin == "hardware" and clue.fault.effect == "dead"
 
 
@@ -26,7 +26,7 @@ def is_offence(clue: Clue) -> bool:
     """Whether a node's own part stopped work, or spoiled it."""
     own = clue.leader is None and clue.node is not None and clue.part.node == clue.node
     grave = clue.fault.effect in ("crash", "unsafe", "dead") and clue.fault.lasts
-    return own and grave and clue.cohort is None
+    return own and grave and clue.cohort is None and not clue.planned
 
 
 def lone_crashes(clues: Iterable[Clue]) -> Iterator[Clue]:
@@ -37,6 +37,7 @@ def lone_crashes(clues: Iterable[Clue]) -> Iterator[Clue]:
         if (clue.fault.origin, clue.fault.effect, clue.component.type) == ("application", "crash", "gpu")
         and clue.leader is None
         and len(clue.runs) == 1
+        and not clue.planned
     )
     for alike in grouped(crashes, lambda clue: clue.runs[0].id):
         if len({clue.component for clue in alike}) == 1 and alike[0].finding.dated:

@@ -9,7 +9,7 @@ from heeler.policies.situation import Situation, When, Work
 
 def starved(loss: float, share: float) -> float:
     """The throughput that a job loses if `share` of its step crosses a link that has lost some bandwidth."""
-    return 1 - 1 / (1 + share * loss / (1 - loss))
+    return share * loss / (1 - loss + share * loss) if share else 0
 
 
 def unserved(replicas: int, load: float) -> float:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from heeler.events.component import Component
 from heeler.events.inbox import Finding
-from heeler.events.incidents import BlastRadius, Incident, Symptom
+from heeler.events.incidents import BlastRadius, Incident, Option, Symptom
 from heeler.events.record import UNKNOWN
 from heeler.topology import hostlist
 
@@ -20,11 +20,41 @@ _PARTS = {
     "root_port": "root port",
     "dpu": "DPU",
 }
+_WHOLE_DOLLARS = 1000  # cents
 WHENS = {"never": "", "after_job": " after the job", "at_checkpoint": " at the checkpoint", "now": " now"}
 
 
 def usd(amount: float) -> str:
-    return f"${amount:,.2f}" if 0 < abs(amount) < 10 else f"${amount:,.0f}"
+    """Whole dollars from $10 up, and cents below."""
+    cents = shown_cents(amount)
+    size = f"{abs(cents) / 100:,.2f}" if 0 < abs(cents) < _WHOLE_DOLLARS else f"{abs(cents) // 100:,}"
+    return f"{'-' * (cents < 0)}${size}"
+
+
+def shown_cents(amount: float) -> int:
+    """The amount that `usd` shows. Half a dollar rounds up, as in the console."""
+    cents = round(abs(amount) * 100)
+    cents = cents if cents < _WHOLE_DOLLARS else (cents + 50) // 100 * 100
+    return -cents if amount < 0 else cents
+
+
+def apportioned(total: int, parts: Sequence[float]) -> list[int]:
+    """Whole numbers in proportion to `parts` that add up to `total`, by largest remainder."""
+    whole = sum(parts)
+    exact = [total * part / whole if whole else 0 for part in parts]
+    shares = [int(share) for share in exact]
+    by_remainder = sorted(range(len(parts)), key=lambda index: shares[index] - exact[index])
+    for index in by_remainder[: total - sum(shares) if whole else 0]:
+        shares[index] += 1
+    return shares
+
+
+def option_prices(option: Option) -> list[str]:
+    """An option's three ledgers and its total, rounded so that the ledgers add up to the total as shown."""
+    total, parts = shown_cents(option.total_usd), (option.scheduler_usd, option.cfo_usd, option.operator_usd)
+    if total < _WHOLE_DOLLARS:
+        return [*map(usd, parts), usd(option.total_usd)]
+    return [*(f"${dollars:,}" for dollars in apportioned(total // 100, parts)), usd(option.total_usd)]
 
 
 def span(duration: timedelta) -> str:
