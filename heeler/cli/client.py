@@ -11,7 +11,7 @@ import httpx
 import tenacity
 from tenacity import retry_if_exception_type, stop_after_delay, wait_exponential
 
-from heeler.cli.reach import Reach, distrusted, retry_after, trouble
+from heeler.cli.reach import NO_TOKEN_ADVICE, Reach, distrusted, retry_after, trouble
 from heeler.cli.settings import Site
 from heeler.errors import Busy, HeelerError
 from heeler.events.incidents import Incident
@@ -117,7 +117,7 @@ class Client:
                 f"{self.url} answered {response.status_code}, and not as Heeler would"
             ) from None
         if response.status_code == 401:
-            raise HeelerError(f"{problem}. Set HEELER_TOKEN, or client.token in the settings.")
+            raise HeelerError(f"{problem}. {NO_TOKEN_ADVICE}")
         if seconds := retry_after(response):
             raise Busy(plain(str(problem)), seconds)
         raise (_Unavailable if response.status_code == 503 else _Refused)(str(problem))

@@ -9,12 +9,14 @@ from typing import TypeVar
 
 import click
 
-from heeler.cli import output
+from heeler.cli import output, settings
 from heeler.cli.client import Client
 from heeler.cli.report import Report
 from heeler.cli.run import keep_running
 from heeler.cli.settings import Settings, Site
 from heeler.connectors.hands import Hands
+from heeler.console.access import Door
+from heeler.console.tokens import Tokens
 from heeler.errors import HeelerError
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Incident
@@ -41,7 +43,7 @@ def demo(
     if url:
         if serve or as_json or data_dir or listen:
             raise HeelerError("--url sends the demo to a running service, so it goes only with --seed")
-        _send(seed, Client(url, site))
+        _send(seed, Client(url, settings.load(None).site))
         return
     address = site.address(listen)
     end = datetime.now(UTC).replace(microsecond=0) if serve else _END
@@ -80,8 +82,9 @@ def _serve(log: Log, site: Site, seed: int, address: tuple[str, int]) -> None:
         "\nOpen the address below. One more GPU is about to fail, and every plan waits for you.", err=True
     )
     policy = load_policy(live.POLICY)
+    door = Door(site.service, Tokens(()), acts=lambda: True, demo=True)
     keep_running(
-        Embedded(log, site.cluster, policy, datetime.now(UTC)), Settings(site, policy), address, beside
+        Embedded(log, site.cluster, policy, datetime.now(UTC)), Settings(site, policy), address, door, beside
     )
 
 

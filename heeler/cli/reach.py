@@ -3,18 +3,23 @@
 import os
 import re
 import ssl
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
 
 from heeler.cli.settings import Site
+from heeler.console import local_token
 from heeler.errors import BadInput, HeelerError
 from heeler.sources.collectors.settings import Secret, checked_url, is_loopback
 
 _VARIABLE = "HEELER_TOKEN"
+_PORTS = {"http": 80, "https": 443}
 _LONGEST_REST = 60  # seconds
+NO_TOKEN_ADVICE = (
+    "Set HEELER_TOKEN, or client.token in the settings. The service's own user can run `heeler token`."
+)
 
 
 class Reach:
@@ -28,24 +33,33 @@ class Reach:
         parts = urlsplit(self.url)
         if token and parts.scheme == "http" and not is_loopback(parts.hostname):
             raise HeelerError(f"{self.url} must be https, or the token would be sent in the clear")
+        self._token = token
+        self._local_port = (parts.port or _PORTS[parts.scheme]) if is_loopback(parts.hostname) else None
         try:
             trust = parts.scheme == "http" or ssl.create_default_context(cafile=site.client.ca_file)
         except OSError as error:
             raise HeelerError(f"cannot use client.ca_file {site.client.ca_file}: {error.strerror}") from None
         self.options: dict[str, Any] = {
             "base_url": self.url,
-            "auth": token and _Bearing(token),
+            "auth": _Bearing(self.token),
             "verify": trust,
             "trust_env": False,  # a proxy in the environment is meant for the internet
         }
 
+    def token(self) -> str | None:
+        """The configured token, or else the one that this user's service on this machine has made."""
+        if self._token:
+            return self._token.read()
+        return local_token.find(self._local_port) if self._local_port else None
+
 
 class _Bearing(httpx.Auth):
-    def __init__(self, token: Secret) -> None:
+    def __init__(self, token: Callable[[], str | None]) -> None:
         self._token = token
 
     def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
-        request.headers["Authorization"] = f"Bearer {self._token.read()}"
+        if token := self._token():
+            request.headers["Authorization"] = f"Bearer {token}"
         yield request
 
 

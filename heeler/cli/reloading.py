@@ -9,6 +9,7 @@ from pathlib import Path
 from heeler.cli import settings
 from heeler.cli.settings import Settings
 from heeler.errors import HeelerError
+from heeler.policies.acting import acts
 from heeler.streams.runtime import Runtime, Unavailable
 
 _log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ class Reloader:
         self._path, self._mode = config or settings.DEFAULT_FILE, mode
         self._read = self._stamp()  # before the settings are loaded, so that no change falls in between
         self.loaded: Settings = settings.load(config, mode)
+        self.acts = acts(self.loaded.policy)  # whether the policy in force lets any plan run
 
     async def run(self, runtime: Runtime) -> None:
         """A file is read once it has stopped changing, lest half of it be taken for the whole."""
@@ -42,7 +44,9 @@ class Reloader:
         except HeelerError as error:
             _log.error("%s; the policy in force stays", error)
             return
+        self.acts |= acts(loaded.policy)  # the door closes before a plan can run, and opens after none can
         await runtime.configure(loaded.policy)
+        self.acts = acts(loaded.policy)
         _log.warning("the policy in %s is in force, in %s mode", self._path, loaded.policy.mode)
         if changed := [name for name, value in loaded.site if value != getattr(self.loaded.site, name)]:
             _log.warning("a change to %s takes effect at the next start", ", ".join(changed))

@@ -54,32 +54,39 @@ def run(
         notifiers(site),
     )
 
+    door = Door(site.service, Tokens([*site.tokens, *site.tenants]), lambda: reloader.acts)
+
     def beside(runtime: Runtime) -> list[Awaitable[None]]:
         telling = [teller.run(FrontDesk(runtime)) for teller in tellers]
         return [reloader.run(runtime), Effector(runtime, connectors, _context(loaded)).run(), *telling]
 
     if broker or site.kafka.broker:
-        _on_kafka(loaded, broker or site.kafka.broker, roles or _ALL_ROLES, address, beside)
+        _on_kafka(loaded, broker or site.kafka.broker, roles or _ALL_ROLES, address, door, beside)
         return
     if roles:
         raise HeelerError("--role needs a broker: with none, one process does everything")
     with closing(Log(data_dir or site.service.data_dir)) as log:
         retention = Retention(site.service.input_retention, site.service.output_retention)
         embedded = Embedded(log, site.cluster, loaded.policy, datetime.now(UTC), retention)
-        keep_running(embedded, loaded, address, beside)
+        keep_running(embedded, loaded, address, door, beside)
 
 
 def keep_running(
-    embedded: Embedded, loaded: Settings, address: tuple[str, int], beside: Beside = lambda _: ()
+    embedded: Embedded, loaded: Settings, address: tuple[str, int], door: Door, beside: Beside
 ) -> None:
     log = embedded.log
     views = Views(log.directory / "views.sqlite", log.id, log.end(Topic.INCIDENTS))
     with closing(views), closing(Pump(embedded, loaded.site.service.reserve_bytes)) as pump:
-        _serve(pump, views, loaded, address, beside, f"data in {log.directory}")
+        _serve(pump, views, loaded, address, door, beside, f"data in {log.directory}")
 
 
 def _on_kafka(
-    loaded: Settings, broker: str | None, roles: Sequence[str], address: tuple[str, int], beside: Beside
+    loaded: Settings,
+    broker: str | None,
+    roles: Sequence[str],
+    address: tuple[str, int],
+    door: Door,
+    beside: Beside,
 ) -> None:
     from heeler.streams.kafka.worker import Worker
 
@@ -90,7 +97,8 @@ def _on_kafka(
         TemporaryDirectory(prefix="heeler-") as scratch,
         closing(Views(Path(scratch, "views.sqlite"))) as views,
     ):
-        _serve(worker, views, loaded, address, beside, f"{' and '.join(dict.fromkeys(roles))} on {broker}")
+        where = f"{' and '.join(dict.fromkeys(roles))} on {broker}"
+        _serve(worker, views, loaded, address, door, beside, where)
 
 
 def _context(loaded: Settings) -> Context:
@@ -98,15 +106,20 @@ def _context(loaded: Settings) -> Context:
 
 
 def _serve(
-    runtime: Runtime, views: Views, loaded: Settings, address: tuple[str, int], beside: Beside, where: str
+    runtime: Runtime,
+    views: Views,
+    loaded: Settings,
+    address: tuple[str, int],
+    door: Door,
+    beside: Beside,
+    where: str,
 ) -> None:
     def announce(url: str) -> None:
         mode = loaded.policy.mode
         click.echo(f"Listening on {url} (cluster {runtime.cluster}, {mode} mode, {where})", err=True)
 
     logs.configure()
-    site, service = loaded.site, Service(runtime, views, Valve(loaded.site.service))
-    door = Door(site.service, Tokens([*site.tokens, *site.tenants]))
+    service = Service(runtime, views, Valve(loaded.site.service))
     operating = Operating(FrontDesk(runtime))
     routes = [*operating.routes(), *Hindsight(service, operating).routes()]
 

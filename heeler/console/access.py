@@ -1,6 +1,7 @@
 """Who gets in. Every request passes here, and a route that `operations` does not list is closed."""
 
 import ipaddress
+from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -26,10 +27,23 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
+# What a request with no token may change while every mode is `observe`. Input is marked as anonymous, and so
+# starts no plan later. Any other command could let a task run once the mode has changed.
+_OPEN_WHILE_OBSERVING = frozenset(
+    (
+        "POST /v1/ingest",
+        "POST /private/deliveries",
+        "POST /v1/incidents/{id}/verdict",
+        "POST /v1/incidents/{id}/reject",
+        "POST /v1/pause",
+    )
+)
+
 
 class Caller(NamedTuple):
     name: str
-    role: str | None  # None where the service has no tokens, and trusts whoever is on its machine
+    role: str | None  # None where the service has no `[[tokens]]`
+    anonymous: bool = False  # the request came with no token
 
     @property
     def tenant(self) -> str | None:
@@ -40,6 +54,7 @@ class Caller(NamedTuple):
 
 
 _LOCAL = Caller("local", None)
+_ANONYMOUS = Caller("local", None, anonymous=True)
 _CALLER = web.RequestKey("caller", Caller)
 
 
@@ -49,8 +64,16 @@ def caller(request: web.Request) -> Caller:
 
 
 class Door:
-    def __init__(self, settings: ServiceSettings, tokens: Tokens) -> None:
-        self.settings, self._tokens = settings, tokens
+    """`acts` says whether any plan may run now. `demo` is for a made-up fleet, where nobody needs a token."""
+
+    def __init__(
+        self, settings: ServiceSettings, tokens: Tokens, acts: Callable[[], bool], demo: bool = False
+    ) -> None:
+        self.settings, self._tokens, self._acts, self._demo = settings, tokens, acts, demo
+
+    @property
+    def local_token(self) -> str | None:
+        return self._tokens.local
 
     @web.middleware
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -69,6 +92,11 @@ class Door:
             who = self._identify(request.headers.get("Authorization"))
             if who is None or not who.may(wanted):
                 return _turned_away(who, wanted, "Authorization" in request.headers)
+            if who.anonymous and not self._is_open(wanted):
+                return _unauthorised(
+                    "this needs a token, as Authorization: Bearer TOKEN, since it could start a task. "
+                    "`heeler token` prints the service's own"
+                )
             request[_CALLER] = who
         return await handler(request)
 
@@ -79,9 +107,15 @@ class Door:
 
     def _identify(self, authorization: str | None) -> Caller | None:
         if authorization is None:
-            return None if self._tokens.required else _LOCAL
+            return None if self._tokens.required else _LOCAL if self._demo else _ANONYMOUS
+        if self._tokens.is_local(authorization):
+            return _LOCAL
         bearer = self._tokens.bearer(authorization)
         return Caller(bearer.name, bearer.role) if bearer else None
+
+    def _is_open(self, wanted: Operation) -> bool:
+        """Whether a service with no `[[tokens]]` takes this request with no token."""
+        return wanted.route.startswith("GET ") or (wanted.route in _OPEN_WHILE_OBSERVING and not self._acts())
 
     def _is_our_name(self, request: web.Request) -> bool:
         """Another site can point a name of its own at this service. It cannot do that with an address."""
@@ -109,11 +143,11 @@ def _turned_away(who: Caller | None, wanted: Operation, offered: bool) -> web.Re
     roles = " or ".join(sorted(wanted.roles))
     if who and who.role:
         return refusal(403, f"{who.name} has the role {who.role}, and this needs {roles}")
-    response = refusal(
-        401,
-        "the token is not known"
-        if offered
-        else f"it needs a token ({roles}), as Authorization: Bearer TOKEN",
-    )
+    needed = f"it needs a token ({roles}), as Authorization: Bearer TOKEN"
+    return _unauthorised("the token is not known" if offered else needed)
+
+
+def _unauthorised(reason: str) -> web.Response:
+    response = refusal(401, reason)
     response.headers["WWW-Authenticate"] = "Bearer"
     return response

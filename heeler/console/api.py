@@ -43,8 +43,9 @@ class Api:
         return web.json_response(openapi.document())
 
     async def _session(self, request: web.Request) -> web.Response:
-        name, role = caller(request)
-        return answer(Session(cluster=self._runtime.cluster, release=__version__, name=name, role=role))
+        return answer(
+            Session(cluster=self._runtime.cluster, release=__version__, **caller(request)._asdict())
+        )
 
     async def _topic(self, request: web.Request) -> web.Response:
         name = request.match_info["topic"]

@@ -26,7 +26,8 @@ class Session(Model):
     cluster: str
     release: str
     name: str
-    role: str | None  # None where the service has no tokens
+    role: str | None  # None where the service has no `[[tokens]]`
+    anonymous: bool = False  # the request came with no token
 
 
 class Ingested(Receipt):
@@ -61,6 +62,7 @@ class Glance(Model):
     stuck: int  # plans that wait for a person's hands
     usd_per_hour: float  # what the open incidents cost while nothing is done
     dearest: list[Summary]  # a few of them
+    quarantined: tuple[Summary, ...] = ()  # the newest few of the open incidents that the owner failed on
     standing: Standing | None  # None on a worker that does not own the cluster
 
 

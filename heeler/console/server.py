@@ -1,15 +1,16 @@
 """Serve the API until a signal says to stop."""
 
 import asyncio
+import logging
 import os
 import signal
 import socket
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import closing
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 
 from aiohttp import web
 
-from heeler.console import pages
+from heeler.console import local_token, pages
 from heeler.console.access import Door
 from heeler.console.api import Api
 from heeler.console.browsing import Browsing
@@ -20,6 +21,8 @@ from heeler.console.refusals import in_json
 from heeler.console.service import Service
 from heeler.errors import HeelerError
 from heeler.sources.reading import Context
+
+_log = logging.getLogger(__name__)
 
 
 def application(
@@ -53,7 +56,7 @@ async def serve(
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    with closing(service):
+    with closing(service), ExitStack() as stack:
         tls = door.settings.tls()
         app = application(service, door, context, routes)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=10)
@@ -63,7 +66,10 @@ async def serve(
         except OSError as error:
             reason = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
             raise HeelerError(f"cannot listen on {host}:{port}: {reason}") from None
-        announce(door.settings.url(host, runner.addresses[0][1]))
+        port = runner.addresses[0][1]
+        if door.local_token:
+            stack.enter_context(_published(port, door.local_token))
+        announce(door.settings.url(host, port))
         tasks = [asyncio.ensure_future(work) for work in (*service.work(), stop.wait(), *beside())]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         await runner.cleanup()  # the requests in hand are answered while the runtime is still there
@@ -72,3 +78,19 @@ async def serve(
         await asyncio.gather(*tasks, return_exceptions=True)
         for task in done:
             task.result()
+
+
+@contextmanager
+def _published(port: int, token: str) -> Iterator[None]:
+    """Keep the token in its file. With no file the service still runs, and refuses what needs a token."""
+    try:
+        path = local_token.publish(port, token)
+    except HeelerError as error:
+        _log.error("%s", error)
+        yield
+        return
+    try:
+        yield
+    finally:
+        if local_token.find(port) == token:  # the next service may have the port already
+            path.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import StringConstraints
 
+from heeler.console.local_token import new_token
 from heeler.errors import HeelerError
 from heeler.policies.catalogue import Section
 from heeler.sources.collectors.settings import Secret
@@ -41,6 +42,7 @@ class Tokens:
     def __init__(self, bearers: Sequence[Holder], clock: Callable[[], float] = time.monotonic) -> None:
         self._bearers, self._clock = bearers, clock
         self.required = any(isinstance(bearer, Staff) for bearer in bearers)
+        self.local = None if self.required else new_token()  # see local_token.py
         self._known, problems = self._read()
         self._read_at, self._problems = clock(), problems
         if problems:
@@ -49,10 +51,13 @@ class Tokens:
     def bearer(self, authorization: str) -> Holder | None:
         """Whose token an Authorization header holds. The time taken says nothing of any token."""
         self._refresh()
-        scheme, _, token = authorization.partition(" ")
-        given = _hashed(token.strip())
+        given = _offered(authorization)
         found = [bearer for known, bearer in self._known.items() if hmac.compare_digest(known, given)]
-        return found[0] if found and scheme.lower() == "bearer" else None
+        return found[0] if found else None
+
+    def is_local(self, authorization: str) -> bool:
+        """Whether an Authorization header holds the token that the service made for its own user."""
+        return self.local is not None and hmac.compare_digest(_hashed(self.local), _offered(authorization))
 
     def _refresh(self) -> None:
         if self._clock() - self._read_at >= _READ_EVERY:
@@ -77,6 +82,12 @@ class Tokens:
                 problems.append(f"{first.name} and {bearer.name} have the same token")
                 shared.add(token)
         return {token: bearer for token, bearer in known.items() if token not in shared}, problems
+
+
+def _offered(authorization: str) -> bytes:
+    """The hash of the header's bearer token. No token is empty, so another scheme matches none."""
+    scheme, _, token = authorization.partition(" ")
+    return _hashed(token.strip() if scheme.lower() == "bearer" else "")
 
 
 def _hashed(token: str) -> bytes:

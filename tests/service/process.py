@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx
 
+from heeler.console import local_token
 from heeler.sim import render
 from tests.needs import until
 
@@ -19,6 +20,8 @@ def fresh_xid(node, code=79):
 
 
 class Service:
+    """Where the settings have no `[[tokens]]`, `http` sends the token that the service has made."""
+
     def __init__(self, *arguments, command="run", ready=True, **client):
         self._command = [
             sys.executable,
@@ -37,6 +40,8 @@ class Service:
         self.http = httpx.Client(trust_env=False, timeout=180, **self._client)
         try:
             self.url = self.http.base_url = until(self._announced)
+            if token := local_token.find(self.http.base_url.port):
+                self.http.headers.setdefault("Authorization", f"Bearer {token}")
             if self._waits:
                 self.wait_until_ready()
         except BaseException:
