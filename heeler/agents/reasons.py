@@ -9,7 +9,7 @@ from heeler.events.record import plain
 from heeler.policies.catalogue import HANDS_ON
 from heeler.policies.policy import Policy
 from heeler.policies.situation import Situation
-from heeler.topology.wording import WHENS, span, usd
+from heeler.topology.wording import WHENS, shown_cents, span, usd
 
 REMEDY_NAMES = {
     "none": "doing nothing",
@@ -35,14 +35,27 @@ def why(
     reason = _constraint(situation, group, standing, policy)
     rivals = [rival for rival in rivals if rival.when != "never" or chosen.when != "never"]
     if rivals and rivals[0].total_usd < chosen.total_usd:  # a person chose it, or no one answered
-        extra = usd(chosen.total_usd - rivals[0].total_usd)
+        extra = _difference(chosen, rivals[0])
         reason += f" {capital(_label(chosen))} costs {extra} more than {_label(rivals[0])}."
     elif rivals:
         rival = next((other for other in rivals if other.when != chosen.when), rivals[0])
-        saving = rival.total_usd - chosen.total_usd
-        comparison = f"{usd(saving)} less than" if saving else "no more than"
+        saves = shown_cents(rival.total_usd) > shown_cents(chosen.total_usd)
+        comparison = f"{_difference(rival, chosen)} less than" if saves else "no more than"
         reason += f" {capital(_label(chosen))} costs {comparison} {_label(rival)}."
     return plain(reason, 1000)
+
+
+def over_threshold(option: Option, threshold: float) -> str:
+    """Why an option's cost needs approval."""
+    cost, limit = usd(option.own_usd), usd(threshold)
+    if option.own_usd > threshold:
+        return f"The plan itself costs {cost}, and the threshold is {limit}."
+    return f"The plan itself is priced at {cost}, but could cost more than the threshold of {limit}."
+
+
+def _difference(dearer: Option, cheaper: Option) -> str:
+    """That of their totals as they are shown."""
+    return usd((shown_cents(dearer.total_usd) - shown_cents(cheaper.total_usd)) / 100)
 
 
 def capital(text: str) -> str:
@@ -102,7 +115,7 @@ def _passive(situation: Situation, diagnosis: Diagnosis, policy: Policy) -> str:
     if situation.application:
         return "The job's own code raises this, and nothing points at the hardware."
     slowed = [(situation.slowdown if w.slowdown is None else w.slowdown, w.gpus) for w in situation.work]
-    loss = policy.prices.gpu_hour * sum(share * gpus for share, gpus in slowed)
+    loss = situation.rate(policy.prices) * sum(share * gpus for share, gpus in slowed)
     measured = any(clue.is_measured for clue in diagnosis.standing)
     slows = "slows" if measured or situation.eased_by == "restrict" else "is taken to slow"
     cost = f"It {slows} the work by {max(slowed)[0]:.0%}, which is {usd(loss)} an hour." if loss else ""
@@ -114,7 +127,7 @@ def _passive(situation: Situation, diagnosis: Diagnosis, policy: Policy) -> str:
         return f"It still works, and is given a {situation.crash_chance:.0%} chance of crashing a job."
     if measured and diagnosis.blast.gpus:
         share = diagnosis.root.finding.loss or 0
-        hourly = usd(share * diagnosis.blast.gpus * policy.prices.gpu_hour)
+        hourly = usd(share * diagnosis.blast.gpus * situation.rate(policy.prices))
         return (
             f"It has lost {share:.0%} of its pace, or {hourly} an hour, and no part is known to be at fault."
         )

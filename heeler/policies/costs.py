@@ -18,10 +18,19 @@ class Cost(NamedTuple):
     scheduler: float
     cfo: float
     operator: float
-    own: float  # what the plan itself causes: not the fault's damage, nor a later plan's
+    own: float  # the most that the plan itself causes: not the fault's damage, nor a later plan's
+    # The part of each ledger that the plan causes, with the discounts that the ledger has.
+    own_scheduler: float = 0
+    own_cfo: float = 0
+    own_operator: float = 0
 
     def weighted(self, weights: Weights) -> tuple[float, float, float]:
         return self.scheduler * weights.scheduler, self.cfo * weights.cfo, self.operator * weights.operator
+
+    def caused(self, weights: Weights) -> float:
+        """The part of the weighted total that the plan causes."""
+        own = Cost(self.own_scheduler, self.own_cfo, self.own_operator, 0).weighted(weights)
+        return sum(map(min, own, self.weighted(weights)))
 
 
 def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> Cost:
@@ -89,12 +98,12 @@ def _leaving(situation: Situation, rung: Rung, policy: Policy) -> Cost:
     lost = sum(losses.staying(situation, work, policy) for work in situation.work)
     lost += _untreated(situation, rung.remedy, _longest(situation, "after_job"), policy)
     if situation.least != "watch" or not situation.nodes:
-        return Cost(rate * lost, rate * idle, labour, own=labour)
+        return Cost(rate * lost, rate * idle, labour, own=labour, own_operator=labour)
     # A part that really is sick will be looked at anyway, once it has crashed.
     sick, (look,) = situation.crash_chance * situation.nodes, ladder(situation, "diagnose", policy)[:1]
     hardware = rate * situation.gpus / situation.nodes * (look.takes - unwanted(situation, [look], policy))
     looking = sick * look.labour * policy.prices.labour_hour
-    return Cost(rate * lost, rate * idle + sick * hardware, labour + looking, own=labour)
+    return Cost(rate * lost, rate * idle + sick * hardware, labour + looking, own=labour, own_operator=labour)
 
 
 def _taking(situation: Situation, when: When, rungs: list[Rung], crowding: float, policy: Policy) -> Cost:
@@ -109,7 +118,7 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], crowding: float
     needed = losses.remains(situation, leaves)  # a fault that passes first takes its plan with it
 
     lost = _left_over(situation, when, rungs, policy) + needed * crowding
-    caused = 0.0
+    caused = likely_caused = 0.0
     for work in situation.work:
         if when == "after_job":
             lost += losses.staying(situation, work, policy)
@@ -117,7 +126,9 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], crowding: float
         delay, move = losses.delay(work, when), losses.moving(situation, work, when, policy)
         lost += losses.meanwhile(situation, work, delay, policy)
         lost += losses.remains(situation, delay) * (move + work.gpus * work.unserved * wait)
-        caused += 0 if work.stopped else move + work.gpus * work.unserved * first_wait
+        stops = 0 if work.stopped else move + work.gpus * work.unserved * first_wait
+        caused += stops
+        likely_caused += losses.remains(situation, delay) * stops
 
     # One notice covers any number of nodes.
     wage = policy.prices.labour_hour * (situation.nodes if first.remedy in HANDS_ON else 1)
@@ -127,7 +138,16 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], crowding: float
     # What is put to an approver does not count on a lull.
     own = rate * (caused + situation.gpus * (first_out - first_wait))
     own += situation.nodes * first.parts_usd + wage * first.labour
-    return Cost(rate * lost, needed * (rate * idle + parts), needed * labour, own)
+    first_idle = situation.gpus * max(first_out - first_wait - unwanted(situation, [first], policy), 0)
+    return Cost(
+        scheduler=rate * lost,
+        cfo=needed * (rate * idle + parts),
+        operator=needed * labour,
+        own=own,
+        own_scheduler=rate * likely_caused,
+        own_cfo=needed * (rate * first_idle + situation.nodes * first.parts_usd),
+        own_operator=needed * wage * first.labour,
+    )
 
 
 # From here on, results are in GPU-hours.

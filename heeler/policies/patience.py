@@ -42,9 +42,8 @@ def _after(situation: Situation, wait: float, lost: float, labour: float, policy
     for when in _THEN:
         if refusal(then, when, "diagnose") is None:
             cost = price(then, when, "diagnose", policy)
-            yield Cost(
-                slowed + chance * cost.scheduler, chance * cost.cfo, labour + chance * cost.operator, labour
-            )
+            ledgers = slowed + chance * cost.scheduler, chance * cost.cfo, labour + chance * cost.operator
+            yield Cost(*ledgers, own=labour, own_operator=labour)
 
 
 def _later(work: Work, wait: float) -> Work:

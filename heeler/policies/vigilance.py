@@ -48,4 +48,5 @@ def price_of_vigil(
         *(price(warned, one, "diagnose", policy) for one in sooner),
     ]
     best = min(courses, key=lambda cost: sum(cost.weighted(policy.weights)))
-    return mixed((1 - warns, price(silent, when, remedy, policy)), (warns, best))._replace(own=plain.own)
+    either = mixed((1 - warns, price(silent, when, remedy, policy)), (warns, best))
+    return plain._replace(scheduler=either.scheduler, cfo=either.cfo, operator=either.operator)
