@@ -40,16 +40,16 @@ def forget(
     for clue in loose:
         if clue.finding.received < horizon:
             del state.evidence[clue.finding.id]
-    kept, closed, offences = [], [], Offences(state, diagnoses.values(), fleet)
+    kept, closed, offences = [], {}, Offences(state, diagnoses.values(), fleet)
     for id, diagnosis in diagnoses.items():
         if diagnosis.status != "open" and state.cases[id].incident.time < horizon:
             learn_from_warnings(state, diagnosis, offences, policy, now)
-            closed.append(diagnosis)
+            closed[id] = diagnosis
         else:
             _fold_repeats(state, diagnosis)
             kept.append(diagnosis)
-    for diagnosis in closed:
-        _close(state, diagnosis)
+    for id, diagnosis in closed.items():
+        _close(state, id, diagnosis)
     for id, case in list(state.cases.items()):
         if case.incident.status != "open" and case.incident.time < horizon:
             del state.cases[id]
@@ -66,14 +66,14 @@ def forget(
         _forget_facts(state, {run.id for clue in clues for run in clue.runs}, fleet, horizon)
 
 
-def _close(state: State, diagnosis: Diagnosis) -> None:
+def _close(state: State, incident: str, diagnosis: Diagnosis) -> None:
     for clue in diagnosis.clues:
         del state.evidence[clue.finding.id]
     members = {clue.node: clue for clue in diagnosis.clues if clue.cohort}
     root = diagnosis.root
     causes = members.values() or ([root] if is_strike(root) or may_have_cohort(root) else [])
     for cause in (*causes, *worst_on_each_node(diagnosis), *lone_crashes(diagnosis.clues)):
-        state.strikes[cause.finding.id] = as_history(cause)
+        state.strikes[cause.finding.id] = as_history(cause).model_copy(update={"incident": incident})
 
 
 def _forget_strikes(state: State, troubled: set[str | None], policy: Policy, now: datetime) -> None:
