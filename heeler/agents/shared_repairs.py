@@ -5,17 +5,19 @@ from collections.abc import Iterable
 from heeler.agents.clues import Clue, grouped
 
 
-def shared_part(clues: Iterable[Clue]) -> str | None:
-    """The part outside a node that needs repair, if the node's findings call for no other repair."""
-    parts = {clue.part for clue in clues if clue.fault.remedy == "repair"}
-    if len(parts) != 1:
-        return None
-    (part,) = parts
-    return f"{part.type}/{part.id}" if part.node is None else None
+def shared_parts(clues: Iterable[Clue]) -> dict[str, str]:
+    """For each node whose only repair is that of a part outside it, that part."""
+    shared = {}
+    needed = (clue for clue in clues if clue.fault.remedy == "repair")
+    for own in grouped(needed, lambda clue: clue.node):
+        part, *others = {clue.part for clue in own}
+        if own[0].node and part.node is None and not others:
+            shared[own[0].node] = f"{part.type}/{part.id}"
+    return shared
 
 
 def count_repairs(clues: Iterable[Clue]) -> int | None:
     """How many repairs some nodes' findings come to. None if each node is a repair of its own."""
-    needed = (clue for clue in clues if clue.node and clue.fault.remedy == "repair")
-    parts = {own[0].node: shared_part(own) for own in grouped(needed, lambda clue: clue.node)}
-    return len({part or node for node, part in parts.items()}) if any(parts.values()) else None
+    needed = [clue for clue in clues if clue.node and clue.fault.remedy == "repair"]
+    shared = shared_parts(needed)
+    return len({shared.get(clue.node or "", clue.node) for clue in needed}) if shared else None
