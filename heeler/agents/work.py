@@ -24,6 +24,7 @@ class Load:
     assumptions: list[str] = field(default_factory=list)
     heard: list[tuple[str, datetime]] = field(default_factory=list)  # each run, and when it was last seen
     saved: list[datetime] = field(default_factory=list)  # the last checkpoint of each that has had one
+    lost: dict[str, str] = field(default_factory=dict)  # each job that nothing would restart, and why
 
 
 def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Conduct) -> Load:
@@ -62,6 +63,7 @@ def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Cond
         load.saved += saved[-1:]
         if hung:
             load.assumptions.append(f"Job {run.job.id} has a {hung:.0%} chance of being hung already.")
+    load.lost = {run.job.id: run.job.lost_if_stopped for run in hurt if run.job.lost_if_stopped}
     return load
 
 
@@ -129,11 +131,19 @@ def _known(
     restart = defaults.restart if hints.restart is None else hints.restart
     if hints.restart is None:
         assumed.append(f"restarts in {wording.span(restart)}")
-    left = max(job.deadline - at, timedelta()) if job.deadline else defaults.time_left
+    usual = defaults.look_ahead if job.endless else defaults.time_left
+    left = max(job.deadline - at, timedelta()) if job.deadline else usual
     if not job.deadline:
-        assumed.append(f"has {wording.span(left)} left")
+        assumed.append("runs until it is stopped" if job.endless else f"has {wording.span(left)} left")
     interval = unsaved = until = timedelta()
-    if hints.kind != "inference":
+    saves = bool(saved or hints.checkpoint_every or hints.checkpoint_signal)
+    if job.lost_if_stopped and not saves and hints.kind != "inference":
+        # No checkpoint can be waited for. Whenever the job is stopped, its owner must run all of it again.
+        if not stopped:
+            restart += at - job.started
+            ran = wording.span(at - job.started)
+            assumed.append(f"loses all {ran} of its run if it is stopped, as {job.lost_if_stopped}")
+    elif saved or hints.kind != "inference":
         reported = saved[-1] - saved[-2] if len(saved) > 1 else None
         interval = hints.checkpoint_every or reported or defaults.checkpoint_every
         if not hints.checkpoint_every:

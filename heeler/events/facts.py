@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from heeler.events.component import Component
+from heeler.events.constraints import Constraints, Taint
 from heeler.events.duration import Duration
 from heeler.events.hardware import (
     Gpu,
@@ -111,8 +112,10 @@ class Node(Model):
     state: Literal["idle", "busy", "out"] | None = None
     gpus: GpuCount | None = None
     usable: GpuCount | None = None  # how many of them it offers to jobs
+    slices: GpuCount | None = None  # how many `nvidia.com/gpu` it offers, where each is a part of a GPU
     flavour: Name | None = None  # nodes of one flavour should offer as many
     closed: str | None = None  # the reason for which the scheduler gives it no new work, if it is closed
+    closed_since: Time | None = None  # when it was drained or cordoned, or its reason last changed
     marks: tuple[Name, ...] = ()  # of MARKS, and `maintenance`
     conditions: tuple[tuple[Name, str], ...] = ()  # each problem that Kubernetes shows, and its message
     spare: bool = False
@@ -124,6 +127,11 @@ class Node(Model):
     tray: bool = False  # it is one of that domain's switch trays, and runs no work
     switches: tuple[Name, ...] = ()  # those above it, the nearest first
     cables: tuple[tuple[Name, Name], ...] = ()  # NIC and switch
+    powered_down: bool = False  # to save power: the scheduler starts it when it has work for it
+    partitions: tuple[Name, ...] = ()
+    reservation: Name | None = None  # only the jobs of this Slurm reservation may use it
+    labels: dict[str, str] = Field(default_factory=dict)  # its Kubernetes labels, or its Slurm features
+    taints: tuple[Taint, ...] = ()  # those that keep pods off
 
 
 class Hints(Model):
@@ -144,25 +152,38 @@ class Job(Model):
 
     type: Literal["job"] = "job"
     id: Name
+    alias: Name | None = None  # an array task's other name, such as 4_1
     nodes: str  # a host list, which keeps the largest jobs within one record
     gpus: GpuCount | None = None
+    mig_gpus: Annotated[float, Field(gt=0, le=1e8)] | None = None  # `gpus` before it was rounded up
+    uncounted: bool = False  # it holds GPUs, and the listing does not say how many
     holds: dict[str, tuple[Number, ...]] = Field(
         default_factory=dict
     )  # host list -> its GPUs there, by index
     started: Time
     ended: Time | None = None
     deadline: Time | None = None
+    endless: bool = False  # it is a service, which runs until someone stops it
     requeued: bool = False
     lost_if_stopped: _Words | None = None  # why nothing would restart it, such as "it has no controller"
     tenant: Name | None = None  # its Slurm account or Kubernetes namespace
     hints: Hints = Field(default_factory=Hints)
+    constraints: tuple[Constraints, ...] = ()
 
     @property
     def run(self) -> str:
         return f"{self.id}@{self.started.timestamp():.0f}"
 
 
-_Described = Node | Job | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups
+class Queue(Model):
+    """Where pending work waits for nodes. It has no ids or counts, so that it seldom changes."""
+
+    type: Literal["queue"] = "queue"
+    source: Literal["scheduler", "kubernetes"]
+    waiting: tuple[Constraints, ...] = ()
+
+
+_Described = Node | Job | Queue | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups
 _Measured = Scrape | Counters | Sensors | Benchmark | Step | Hops | Ports | Switch
 Fact = Annotated[Message | Boot | _Measured | _Described, Field(discriminator="type")]
 FleetFact = Annotated[_Described | Nics | Wiring | Status, Field(discriminator="type")]

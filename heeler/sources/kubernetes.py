@@ -6,9 +6,10 @@ from typing import Any
 from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from heeler.events.constraints import Taint
 from heeler.events.facts import MARKS, Node
-from heeler.events.record import Model, plain
-from heeler.sources import reported
+from heeler.events.record import Model, Time, plain
+from heeler.sources import kubernetes_slices, reported
 from heeler.sources.reading import Reading
 
 # Labels that NVIDIA's GPU feature discovery and Topograph set.
@@ -29,6 +30,14 @@ _NO_PROBLEM = re.compile(
     r"|EtcdIsVoter|(?:SlurmNodeState|Deprecated).*"
 )
 _MOST_CONDITIONS = 16
+# Feature discovery writes about a hundred of these on each node, and some change at each of its runs.
+# They are not kept, so a pod's selector on one of them is taken to pass.
+DISCOVERED = re.compile(
+    r"feature\.node\.kubernetes\.io/|beta\.kubernetes\.io/"
+    r"|nvidia\.com/(?:gfd\.|cuda\.|gpu\.deploy\.|gpu-driver-upgrade|.*\.engines\.)"
+)
+_CORDON = "node.kubernetes.io/unschedulable"
+_OUR_TAINTS = ("heeler/spare", "heeler/contained", _CORDON)
 
 
 class Part(Model):
@@ -43,6 +52,9 @@ class _Metadata(Part):
 
 class _Taint(Part):
     key: str
+    value: str = ""
+    effect: str = ""
+    time_added: Time | None = None
 
 
 class _Spec(Part):
@@ -95,6 +107,12 @@ class KubeNode(Part):
             return "draino"
         return "medik8s" if any("medik8s.io/" in taint for taint in self.taints) else "cordoned"
 
+    @property
+    def closed_since(self) -> Time | None:
+        """The node controller follows each cordon with a taint, which it dates."""
+        times = (taint.time_added for taint in self.spec.taints or () if taint.key == _CORDON)
+        return next(times, None) if self.spec.unschedulable else None
+
     def is_marked(self, mark: str) -> bool:
         return self.metadata.labels.get(f"heeler/{mark}", "false").lower() not in ("false", "no", "0")
 
@@ -138,16 +156,19 @@ def _node(node: KubeNode) -> Node:
     )
     sliced |= labels.get("nvidia.com/mig.config", "all-disabled") != "all-disabled"
     sliced |= labels.get("nvidia.com/gpu.replicas", "1") not in ("0", "1")
+    gpus, slices = kubernetes_slices.node_gpus(labels, status.capacity)
+    taints = (taint for taint in node.spec.taints or () if taint.effect != "PreferNoSchedule")
     return Node.model_validate(
         {
             "source": "kubernetes",
             "name": plain(node.metadata.name),
             "state": None if ready and not node.spec.unschedulable else "out",
-            # The label counts whole GPUs; capacity counts the slices that they may be shared in.
-            "gpus": labels.get("nvidia.com/gpu.count") or status.capacity.get("nvidia.com/gpu", 0),
-            "usable": None if sliced else status.allocatable.get("nvidia.com/gpu"),
+            "gpus": gpus,
+            "slices": slices,
+            "usable": None if sliced or slices else status.allocatable.get("nvidia.com/gpu"),
             "flavour": labels.get("node.kubernetes.io/instance-type") or None,
             "closed": node.closed,
+            "closed_since": node.closed_since,
             "marks": list(filter(node.is_marked, MARKS)),
             "conditions": node.problems,
             "spare": node.is_marked("spare") or "heeler/spare" in node.taints,
@@ -155,5 +176,7 @@ def _node(node: KubeNode) -> Node:
             "domain": next(filter(None, map(labels.get, _DOMAIN)), None),
             "switches": list(dict.fromkeys(filter(None, map(labels.get, tiers)))),
             "versions": list(reported.versions(versions).items()),
+            "labels": {key: labels[key] for key in sorted(labels) if not DISCOVERED.match(key)},
+            "taints": [Taint(**dict(taint)) for taint in taints if taint.key not in _OUR_TAINTS],
         }
     )

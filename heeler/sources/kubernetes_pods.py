@@ -1,6 +1,9 @@
 """Kubernetes pods, as `kubectl get pods -A -o json` prints them. Those that stop together are one job."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from fractions import Fraction
+from functools import cached_property
+from math import ceil
 from typing import Any
 
 from pydantic import Field
@@ -8,8 +11,10 @@ from pydantic import Field
 from heeler.errors import BadInput
 from heeler.events.facts import Job
 from heeler.events.record import Time, plain
-from heeler.sources import hints, kubernetes
+from heeler.sources import hints, kubernetes, kubernetes_constraints, kubernetes_gpus
 from heeler.sources.kubernetes import Part
+from heeler.sources.kubernetes_constraints import Scheduling
+from heeler.sources.kubernetes_gpus import Claims
 from heeler.sources.reading import Reading
 from heeler.topology import hostlist
 
@@ -22,11 +27,15 @@ _OWNERS = (
     ("batch.kubernetes.io/job-name",),
 )
 _HINT = "heeler/"
+_SERVICES = ("ReplicaSet", "ReplicationController", "DaemonSet")
+_LEADER_WORKER_SET = "leaderworkerset.sigs.k8s.io/name"
+_RUN_ONCE = ("Workflow", "TaskRun")  # Argo's and Tekton's, which by default do not make a pod again
 
 
 class _Owner(Part):
     kind: str
     name: str
+    controller: bool = False
 
 
 class _Metadata(Part):
@@ -45,11 +54,20 @@ class _Resources(Part):
 
 class _Container(Part):
     resources: _Resources = Field(default_factory=_Resources)
+    restart_policy: str = ""  # "Always" on an init container that runs beside the others
 
 
-class _Spec(Part):
+class _Claim(Part):
+    name: str
+    resource_claim_name: str = ""
+
+
+class _Spec(Scheduling):
     node_name: str = ""
     containers: tuple[_Container, ...] = ()
+    init_containers: tuple[_Container, ...] = ()
+    resource_claims: tuple[_Claim, ...] = ()
+    scheduling_gates: tuple[Any, ...] = ()
 
 
 class _Ending(Part):
@@ -68,6 +86,7 @@ class _Status(Part):
     phase: str = ""
     start_time: Time | None = None
     container_statuses: tuple[_ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[_Claim, ...] = ()
 
 
 class Pod(Part):
@@ -75,9 +94,50 @@ class Pod(Part):
     spec: _Spec
     status: _Status = Field(default_factory=_Status)
 
+    @cached_property
+    def limits(self) -> Counter[str]:
+        """The GPU resources that the scheduler sets aside for the pod. Init containers run one at a time."""
+        running, starting = Counter[str](), Counter[str]()
+        for container in self.spec.init_containers:
+            asked = running + kubernetes_gpus.resources(container.resources.limits)
+            running, starting = asked if container.restart_policy == "Always" else running, starting | asked
+        for container in self.spec.containers:
+            running += kubernetes_gpus.resources(container.resources.limits)
+        return running | starting
+
+    @property
+    def claims(self) -> list[tuple[str, str]]:
+        """The namespace and name of each DRA claim. The status names those made from a template."""
+        made = {claim.name: claim.resource_claim_name for claim in self.status.resource_claim_statuses}
+        names = (claim.resource_claim_name or made.get(claim.name, "") for claim in self.spec.resource_claims)
+        return [(self.metadata.namespace, name) for name in names]
+
     @property
     def gpus(self) -> int:
-        return sum(int(container.resources.limits.get(_GPU, 0)) for container in self.spec.containers)
+        return self.limits[_GPU]
+
+    @property
+    def holds_gpus(self) -> bool:
+        """Whole GPUs, slices or DRA claims. A DaemonSet claims devices only to serve or watch them."""
+        is_daemon = any(owner.kind == "DaemonSet" for owner in self.metadata.owner_references)
+        return bool(self.limits or (self.spec.resource_claims and not is_daemon))
+
+    @property
+    def controller(self) -> _Owner | None:
+        return next((owner for owner in self.metadata.owner_references if owner.controller), None)
+
+    @property
+    def serves(self) -> bool:
+        """Whether its controller keeps it running for good, as a Deployment's does."""
+        controller = self.controller
+        return _LEADER_WORKER_SET in self.metadata.labels or bool(controller and controller.kind in _SERVICES)
+
+    @property
+    def lost_if_stopped(self) -> str | None:
+        if self.controller is None:
+            return "it has no controller"
+        kind = self.controller.kind
+        return f"its {kind} may not start it again" if kind in _RUN_ONCE else None
 
     @property
     def started(self) -> Time:
@@ -106,29 +166,53 @@ def recognises(value: Any) -> bool:
 
 
 def read(value: Any, reading: Reading) -> None:
+    claims = kubernetes_gpus.claimed(value, reading)
     jobs: dict[str, list[Pod]] = defaultdict(list)
     for number, item in kubernetes.items(value, "Pod"):
         with reading.record(f"pod {number}", item):
             pod = Pod.model_validate(item)
-            if pod.gpus and pod.spec.node_name:
+            if pod.holds_gpus and pod.spec.node_name:
                 jobs[pod.job].append(pod)
     for id, pods in jobs.items():
         with reading.record(f"job {id}", id):
             # Pods that failed and were replaced say nothing of the run that goes on.
-            pods = [pod for pod in pods if not pod.ended] or pods
-            ended = max(filter(None, (pod.ended for pod in pods)), default=None)
-            notes = {key: text for pod in pods for key, text in pod.metadata.annotations.items()}
-            given = {key.removeprefix(_HINT): text for key, text in notes.items() if key.startswith(_HINT)}
-            job = Job(
-                id=id,
-                nodes=hostlist.compress(_host(pod.spec.node_name) for pod in pods),
-                gpus=sum(pod.gpus for pod in pods),
-                started=min(pod.started for pod in pods),
-                ended=ended,
-                tenant=plain(pods[0].metadata.namespace, 253) or None,
-                hints=hints.checked(given, reading, f"job {id}"),
-            )
-            reading.observe(job)
+            job = _job(id, [pod for pod in pods if not pod.ended] or pods, claims, reading)
+            if job.gpus or job.uncounted:  # its claims may all be for other devices
+                reading.observe(job)
+
+
+def _job(id: str, pods: list[Pod], claims: Claims, reading: Reading) -> Job:
+    notes = {key: text for pod in pods for key, text in pod.metadata.annotations.items()}
+    given = {key.removeprefix(_HINT): text for key, text in notes.items() if key.startswith(_HINT)}
+    hinted, serves = hints.checked(given, reading, f"job {id}"), all(pod.serves for pod in pods)
+    if serves and not (hinted.kind or hinted.checkpoint_every or hinted.checkpoint_signal):
+        hinted = hinted.model_copy(update={"kind": "inference"})
+    gpus = _gpus(pods, claims)
+    return Job(
+        id=id,
+        nodes=hostlist.compress(_host(pod.spec.node_name) for pod in pods),
+        gpus=ceil(gpus) if gpus else None,
+        mig_gpus=float(gpus) if gpus and gpus.denominator > 1 else None,
+        uncounted=gpus is None,
+        started=min(pod.started for pod in pods),
+        ended=max(filter(None, (pod.ended for pod in pods)), default=None),
+        endless=serves,
+        lost_if_stopped=next(filter(None, (pod.lost_if_stopped for pod in pods)), None),
+        tenant=plain(pods[0].metadata.namespace, 253) or None,
+        hints=hinted,
+        constraints=kubernetes_constraints.of_job((pod.spec.node_name, pod.spec.constraints) for pod in pods),
+    )
+
+
+def _gpus(pods: list[Pod], claims: Claims) -> Fraction | None:
+    """The GPUs of all these pods, or None if the listing leaves some uncounted. Pods may share a claim."""
+    limits = [kubernetes_gpus.amount(name) for pod in pods for name in pod.limits]
+    claimed = [claims.get(name) for name in {name for pod in pods for name in pod.claims}]
+    if None in limits or None in claimed:
+        return None
+    counts = (count for pod in pods for count in pod.limits.values())
+    limited = sum((each or 0) * count for each, count in zip(limits, counts, strict=True))
+    return Fraction(limited + sum(filter(None, claimed)))
 
 
 def _host(name: str) -> str:

@@ -39,7 +39,15 @@ _HINT = re.compile(r"\b([A-Za-z_]+)=([^\s,;]+)")
 
 
 def node(
-    name: str, state: str, gres: str, tres: str, features: Iterable[str], system: str = "", reason: str = ""
+    name: str,
+    state: str,
+    gres: str,
+    tres: str,
+    features: Iterable[str],
+    system: str = "",
+    reason: str = "",
+    *,
+    reason_time: datetime | None = None,
 ) -> Node:
     if not state:
         raise BadInput("the node has no state: the record may be cut short")
@@ -62,6 +70,7 @@ def node(
         gpus=count_gpus(gres) or count_gpus(tres) or 0,
         model=plain("+".join(models), 253) or None,
         closed=plain(" ".join(reason.replace(_REBOOT_ISSUED, "").split())) if flags & _CLOSED else None,
+        closed_since=reason_time if flags & _CLOSED else None,
         marks=(*marks, "maintenance") if flags & {"MAINT", "MAINTENANCE"} else tuple(marks),
         spare=spare,
         versions=tuple(reported.versions({"kernel": re.findall(r"^Linux (\S+)", system)}).items()),

@@ -58,6 +58,7 @@ class _Node(Model):
     active_features: Words = ()
     operating_system: Text = ""
     reason: Text = ""
+    reason_changed_at: Time = None
 
 
 def recognises(value: Any) -> bool:
@@ -95,6 +96,7 @@ def read(value: Any, reading: Reading) -> None:
                     node.active_features + node.features,
                     node.operating_system,
                     node.reason,
+                    reason_time=node.reason_changed_at,
                 ),
                 reported,
             )

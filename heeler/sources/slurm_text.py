@@ -8,7 +8,7 @@ from heeler.errors import BadInput
 from heeler.events.facts import Node
 from heeler.sources import logs, slurm, times
 from heeler.sources.document import Block
-from heeler.sources.reading import Reading, lines
+from heeler.sources.reading import Context, Reading, lines
 
 _RECORD = re.compile(
     r"^[ \t]*(?:JobId=\d\S*[ \t]+\w+=|NodeName=[^\s\[]+\s.*\b(?:CoresPerSocket|Arch)=)", re.MULTILINE
@@ -24,7 +24,7 @@ _JOB_NAME = re.compile(r"JobName=.*(?=\n\s*UserId=)|JobName=.*?(?= UserId=)|JobN
 _COMMENT = re.compile(r"(?:^|\s)Comment=(.*?)(?=\s(?:StdErr|StdIn|Power|TresPer\w+)=|$)", re.MULTILINE)
 _REASON = re.compile(r"\sReason=(.*?)(?=\s(?:Extra|InstanceId|ReservationName)=|\Z)", re.DOTALL)
 _LATER_FIELD = re.compile(r"\n(?! {7})")  # the later lines of a reason are indented further
-_SIGNATURE = re.compile(r" \[[^\s@\[\]]+@[^\[\]\n]+\](?=\n| {7}| *\Z| \w+=)")  # ends its first line
+_SIGNATURE = re.compile(r" \[[^\s@\[\]]+@([^\[\]\n]+)\](?=\n| {7}| *\Z| \w+=)")  # ends its first line
 _DETAIL = re.compile(r"(?<=\s)Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)")
 _SYSTEM = re.compile(r"(?<=\s)OS=(\S+ \S+)")
 _ELAPSED = re.compile(r"(?:(\d{1,5})-)?(\d\d):(\d\d):(\d\d)")
@@ -40,7 +40,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
             if text.lstrip().startswith("JobId="):
                 _job(fields_of(text), text, reading, number)
             else:
-                reading.observe(node(text))
+                reading.observe(node(text, reading.context))
 
 
 def _records(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
@@ -63,13 +63,26 @@ def fields_of(record: str) -> dict[str, str]:
     return {key: value for key, value in fields.items() if value not in ("(null)", "Unknown", "None", "N/A")}
 
 
-def node(text: str) -> Node:
+def node(text: str, context: Context | None = None) -> Node:
+    """`context` gives the time zone, without which the time of a drain is left out."""
     fields = fields_of(text)
     name, state, gres, tres = (fields.get(key, "") for key in ("NodeName", "State", "Gres", "CfgTRES"))
     features = ",".join(fields.get(key, "") for key in ("ActiveFeatures", "AvailableFeatures")).split(",")
     system, given = _SYSTEM.search(text), _REASON.search(text.partition(" Comment=")[0])
-    reason = _SIGNATURE.sub("", _LATER_FIELD.split(given[1])[0], count=1) if given else ""
-    return slurm.node(name, state, gres, tres, features, system[1] if system else "", reason)
+    signed = _LATER_FIELD.split(given[1])[0] if given else ""
+    reason, signature = _SIGNATURE.sub("", signed, count=1), _SIGNATURE.search(signed)
+    changed = _reason_time(signature[1], context) if signature and context else None
+    return slurm.node(
+        name, state, gres, tres, features, system[1] if system else "", reason, reason_time=changed
+    )
+
+
+def _reason_time(text: str, context: Context) -> datetime | None:
+    """SLURM_TIME_FORMAT may give it any form, and the rest of the record is good without it."""
+    try:
+        return times.iso(text, context)
+    except BadInput:
+        return None
 
 
 def _job(fields: dict[str, str], text: str, reading: Reading, number: int) -> None:

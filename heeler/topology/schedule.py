@@ -1,13 +1,14 @@
 """Which job held which node's GPUs, and when."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
+from heeler.events.constraints import Constraints
 from heeler.events.duration import hours
-from heeler.events.facts import Checkpoint, Job
+from heeler.events.facts import Checkpoint, Job, Queue
 from heeler.topology import hostlist
 from heeler.topology.roster import Roster
 
@@ -56,11 +57,16 @@ class Schedule:
         self._on: dict[str, list[tuple[str, str]]] = defaultdict(list)  # node -> job and run
         self._checkpoints: dict[tuple[str, str | None], set[datetime]] = defaultdict(set)  # by job, tenant
         self._spans: dict[Run, tuple[datetime, datetime]] = {}  # each worked out when it is first wanted
+        self._aliased: dict[str, dict[str, str]] = {}  # an array task's other name -> run -> the task's id
+        self._queues: dict[str, tuple[datetime, Queue]] = {}  # by source
 
     def learn(self, job: Job, time: datetime) -> None:
         runs = self._runs.setdefault(job.id, {})
+        if before := runs.get(job.run):
+            self._drop_alias(before.job)
+        if job.alias:
+            self._aliased.setdefault(job.alias, {})[job.run] = job.id
         self._unsettle(job)
-        before = runs.get(job.run)
         if before and before.job.nodes == job.nodes:
             runs[job.run] = Run(job, before.nodes, time)
             return
@@ -73,10 +79,17 @@ class Schedule:
             self._vacate(before)
 
     def forget(self, job: Job) -> None:
-        self._unsettle(job)
+        self._drop_alias(job)
         self._vacate(self._runs[job.id].pop(job.run))
         if not self._runs[job.id]:
             del self._runs[job.id]
+
+    def learn_queue(self, queue: Queue, time: datetime) -> None:
+        self._queues[queue.source] = time, queue
+
+    def waiting(self, since: datetime) -> list[Constraints]:
+        """What pending work asks of nodes, by the queues that have been listed since a given time."""
+        return [asked for time, queue in self._queues.values() if time >= since for asked in queue.waiting]
 
     def learn_checkpoint(self, checkpoint: Checkpoint, time: datetime) -> None:
         self._checkpoints[checkpoint.job, checkpoint.tenant].add(time)
@@ -99,13 +112,25 @@ class Schedule:
         if len(runs) < 2:
             return tuple(runs)
         held: list[Run] = []
+        room = self._slices(node) or machine.gpus
         for run in sorted(runs, key=lambda run: (run.seen, run.id), reverse=True):
-            share = (run.job.gpus or 0) // len(run.nodes)
-            newer = sum((other.job.gpus or 0) // len(other.nodes) for other in held if other.seen > run.seen)
-            if not (machine.gpus and newer and newer + share > machine.gpus):  # or it was displaced
+            newer = sum(self._share(other) for other in held if other.seen > run.seen)
+            if not (room and newer and newer + self._share(run) > room + 1e-6):  # or it was displaced
                 held.append(run)
         # A job that asked for no GPU may have the node to itself, or may be using just its CPUs.
-        return tuple([run for run in held if run.job.gpus] or held)
+        return tuple([run for run in held if run.job.gpus or run.job.uncounted] or held)
+
+    def gpus_held(self, run: Run, at: datetime, node_gpus: Callable[[str], int]) -> float:
+        """How many real GPUs a run holds. A slice is a part of a GPU.
+
+        Runs whose GPUs are uncounted share equally those that the other runs on their nodes leave.
+        """
+        job = run.job
+        if job.uncounted:
+            return sum(self._uncounted_gpus(node, at, node_gpus(node)) for node in run.nodes)
+        if not job.gpus:
+            return sum(map(node_gpus, run.nodes))
+        return job.mig_gpus or job.gpus * self._slice_size(run.nodes[0])
 
     def runs_logging(self, node: str, at: datetime, from_a_process: bool) -> tuple[Run, ...]:
         """The runs that something which a node logged belongs to. A process always belongs to some job."""
@@ -118,7 +143,8 @@ class Schedule:
 
     def runs_of(self, job: str, at: datetime) -> tuple[Run, ...]:
         """The run that something which a job logged belongs to."""
-        runs = list(self._runs.get(job, {}).values())
+        ids = sorted({job, *self._aliased.get(job, {}).values()})
+        runs = [run for id in ids for run in self._runs.get(id, {}).values() if not self._is_duplicate(run)]
         return _latest([run for run in runs if run.job.started <= at] or _requeued(runs, at))
 
     def hides_work(self, node: str) -> bool:
@@ -138,8 +164,42 @@ class Schedule:
     def checkpoints(self, run: Run, until: datetime) -> list[datetime]:
         """Those that the site reported, or the job's own tenant."""
         job = run.job
-        times = {at for tenant in (None, job.tenant) for at in self._checkpoints.get((job.id, tenant), ())}
+        keys = ((id, tenant) for id in (job.id, job.alias) if id for tenant in (None, job.tenant))
+        times = {at for key in keys for at in self._checkpoints.get(key, ())}
         return sorted(at for at in times if job.started <= at <= until)
+
+    def _slices(self, node: str) -> int | None:
+        return next((account.slices for account in self._roster.accounts(node) if account.slices), None)
+
+    def _slice_size(self, node: str) -> float:
+        """The GPUs that one `nvidia.com/gpu` stands for on a node."""
+        gpus, slices = self._roster[node].gpus, self._slices(node)
+        return min(gpus / slices, 1) if gpus and slices else 1
+
+    @staticmethod
+    def _share(run: Run) -> float:
+        """What a run takes of each of its nodes, in the unit in which the node offers GPUs."""
+        job, nodes = run.job, len(run.nodes)
+        return job.mig_gpus / nodes if job.mig_gpus else (job.gpus or 0) // nodes
+
+    def _uncounted_gpus(self, node: str, at: datetime, gpus: int) -> float:
+        runs = self.runs_on(node, at)
+        left = gpus - sum(map(self._share, runs)) * self._slice_size(node)
+        return max(left, 1) / max(sum(run.job.uncounted for run in runs), 1)
+
+    def _is_duplicate(self, run: Run) -> bool:
+        """Whether this is the accounting's row for a run that the controller lists under another id."""
+        own = self._aliased.get(run.job.id)
+        return own is not None and any(
+            self._runs[id][key].job.started == run.job.started for key, id in own.items()
+        )
+
+    def _drop_alias(self, job: Job) -> None:
+        self._unsettle(job)
+        if job.alias:
+            del self._aliased[job.alias][job.run]
+            if not self._aliased[job.alias]:
+                del self._aliased[job.alias]
 
     def _running(self, runs: Iterable[Run], at: datetime) -> list[Run]:
         spans = self._spans
@@ -149,7 +209,9 @@ class Schedule:
         """When it started, and the first moment at which it no longer ran."""
         job = run.job
         ends = [job.ended or (max(job.deadline, run.seen) + timedelta.resolution if job.deadline else _NEVER)]
-        for other in self._runs[job.id].values():
+        if self._is_duplicate(run):
+            ends.append(job.started)
+        for other in self._runs_of_any_name(job):
             # The start of a job of pods moves as they come and go, so its end may be told of another run.
             told = other.job.ended if other.seen > run.seen else None
             ends += (time for time in (told, other.job.started) if time and time > job.started)
@@ -158,11 +220,16 @@ class Schedule:
 
     def _unsettle(self, job: Job) -> None:
         """News of one run of a job may end another."""
-        for run in self._runs[job.id].values():
+        for run in self._runs_of_any_name(job):
             self._spans.pop(run, None)
 
+    def _runs_of_any_name(self, job: Job) -> list[Run]:
+        ids = {job.id, job.alias or job.id, *self._aliased.get(job.id, {}).values()}
+        return [run for id in ids for run in self._runs.get(id, {}).values()]
+
     def _ever_on(self, node: str) -> list[Run]:
-        return [self._runs[job][run] for job, run in self._on.get(node, ())]
+        runs = [self._runs[job][run] for job, run in self._on.get(node, ())]
+        return [run for run in runs if not self._is_duplicate(run)] if self._aliased else runs
 
     def _vacate(self, run: Run) -> None:
         for node in run.nodes:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.scene import facts, read
+from tests.scene import HOUR, at, facts, read
 
 SIGNED = "[root@2026-03-01T09:00:00]"
 
@@ -24,11 +24,23 @@ def as_json(**node):
 def slurm_node(request):
     def node(state, reason="", features=""):
         base, *flags = state.split("+")
+        changed = int(at(-HOUR).timestamp()) if reason else 0
         text = {
             "text": "\n   ".join(as_text(state, reason, features)),
             "one line": " ".join(as_text(state, reason, features)),
-            "22.05": as_json(state=base.lower(), state_flags=flags, reason=reason, features=features),
-            "23.02": as_json(state=[base, *flags], reason=reason, features=features.split(",")),
+            "22.05": as_json(
+                state=base.lower(),
+                state_flags=flags,
+                reason=reason,
+                features=features,
+                reason_changed_at=changed,
+            ),
+            "23.02": as_json(
+                state=[base, *flags],
+                reason=reason,
+                features=features.split(","),
+                reason_changed_at={"set": True, "number": changed},
+            ),
         }
         (fact,) = facts(read(text[request.param]))
         return fact
@@ -51,6 +63,29 @@ def slurm_node(request):
 )
 def test_a_slurm_node_is_closed_with_its_reason_alone(slurm_node, state, reason, closed):
     assert slurm_node(state, reason).closed == closed
+
+
+def test_a_drained_slurm_node_says_since_when(slurm_node):
+    assert slurm_node("IDLE+DRAIN", "firmware").closed_since == at(-HOUR)
+    assert slurm_node("ALLOCATED", "left over").closed_since is None
+
+
+def test_a_drain_whose_time_is_in_another_form_is_still_read():
+    (node,) = facts(
+        read("NodeName=g1 Arch=x86_64\n   State=IDLE+DRAIN\n   Reason=fans [root@Ystday 09:00]\n")
+    )
+    assert (node.closed, node.closed_since) == ("fans", None)
+
+
+@pytest.mark.parametrize("cordoned", [True, False])
+def test_a_cordon_is_dated_by_its_taint(cordoned):
+    taint = {"key": "node.kubernetes.io/unschedulable", "timeAdded": "2026-03-01T09:00:00Z"}
+    node = {
+        "kind": "Node",
+        "metadata": {"name": "g1"},
+        "spec": {"unschedulable": cordoned, "taints": [taint]},
+    }
+    assert facts(read(json.dumps(node)))[0].closed_since == (at(-HOUR) if cordoned else None)
 
 
 def test_features_and_a_maintenance_reservation_mark_a_slurm_node(slurm_node):
