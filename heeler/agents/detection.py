@@ -276,4 +276,6 @@ class Detection:
         return f"{self.signal.source}/{component.id}/{message.kind}/{message.code}/{fault}/{message.sensor}"
 
     def is_live(self, time: datetime) -> bool:
-        return self.signal.as_of is None and self.signal.received - time <= self.policy.approval.old_news
+        signal = self.signal
+        trusted = signal.as_of is None and not signal.anonymous
+        return trusted and signal.received - time <= self.policy.approval.old_news

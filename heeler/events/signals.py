@@ -33,6 +33,7 @@ class Signal(Record):
     as_of: Time | None = None  # set on imported evidence: the moment that the import describes
     tenant: Name | None = None  # whose token brought it
     job: Name | None = None  # and the job that it spoke for
+    anonymous: bool = False  # it came with no token, so it is shown and starts no plan
     entries: tuple[Entry, ...]
 
     @property
