@@ -4,4 +4,5 @@ COPY heeler /source/heeler
 RUN pip install --no-cache-dir --constraint /source/requirements.txt /source && rm -r /source
 USER 65532:65532
 WORKDIR /tmp
+ENV XDG_STATE_HOME=/tmp
 ENTRYPOINT ["heeler"]

@@ -21,6 +21,7 @@ from heeler.console.tokens import Tokens
 from heeler.errors import HeelerError
 from heeler.events.effects import Kind
 from heeler.events.record import plain
+from heeler.policies.acting import acts
 from heeler.streams.kafka.clients import Broker
 from heeler.streams.kafka.layout import Layout
 from heeler.streams.topics import Topic
@@ -68,11 +69,19 @@ async def _examine(loaded: Settings) -> list[Check]:
         *(_tried(notifier.name, notifier.check()) for notifier in notifiers(site)),
     ]
     checks = [check for part in await asyncio.gather(*parts) for check in part]
-    acts = {loaded.policy.mode, *(rule.mode for rule in loaded.policy.modes)} != {"observe"}
-    if acts and not (site.slack or site.alertmanager):
+    if not site.tokens and not site.collect.url:
+        checks.append(_without_tokens(acts(loaded.policy)))
+    if acts(loaded.policy) and not (site.slack or site.alertmanager):
         advice = "nobody is told when a plan asks or fails: set up [slack] or [alertmanager]"
         checks.append(Check("people", "warning", advice))
     return checks
+
+
+def _without_tokens(acting: bool) -> Check:
+    own = "there are no [[tokens]], so the service makes one for its own user's commands and collectors"
+    if acting:
+        return Check("tokens", "warning", f"{own}. Other users' input and answers are refused")
+    return Check("tokens", "ok", f"{own}. Other users' input is shown, and can never start a plan")
 
 
 async def _tried(name: str, check: Awaitable[str]) -> list[Check]:

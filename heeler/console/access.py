@@ -27,17 +27,9 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
-# What a request with no token may change while every mode is `observe`. Input is marked as anonymous, and so
-# starts no plan later. Any other command could let a task run once the mode has changed.
-_OPEN_WHILE_OBSERVING = frozenset(
-    (
-        "POST /v1/ingest",
-        "POST /private/deliveries",
-        "POST /v1/incidents/{id}/verdict",
-        "POST /v1/incidents/{id}/reject",
-        "POST /v1/pause",
-    )
-)
+# What a request with no token may send while every mode is `observe`. It is marked as anonymous, and so starts
+# no plan later. A command has no such mark, and could let a task run once the mode has changed.
+_OPEN_WHILE_OBSERVING = ("POST /v1/ingest", "POST /private/deliveries")
 
 
 class Caller(NamedTuple):
@@ -106,10 +98,10 @@ class Door:
         response.headers["Server"] = "heeler"
 
     def _identify(self, authorization: str | None) -> Caller | None:
-        if authorization is None:
-            return None if self._tokens.required else _LOCAL if self._demo else _ANONYMOUS
-        if self._tokens.is_local(authorization):
+        if self._demo or (authorization and self._tokens.is_local(authorization)):
             return _LOCAL
+        if authorization is None:
+            return None if self._tokens.required else _ANONYMOUS
         bearer = self._tokens.bearer(authorization)
         return Caller(bearer.name, bearer.role) if bearer else None
 

@@ -16,7 +16,7 @@ from heeler.console.refusals import refusal
 from heeler.console.retry import retry
 from heeler.console.service import Service
 from heeler.errors import explain
-from heeler.events.record import plain
+from heeler.events.record import digest, plain
 from heeler.events.signals import TELEMETRY_HEADER, DeadLetter, Delivery, Receipt
 from heeler.sources import formats
 from heeler.sources.delivery import Stamping
@@ -76,7 +76,7 @@ class Intake:
         with self._valve.holding(len(body)) as held:
             delivery = await asyncio.to_thread(read, body)
             self._valve.admit("telemetry" if delivery.is_telemetry else "events", held)
-            return await self._runtime.accept(delivery)
+            return await self._runtime.accept(_anonymous(delivery) if caller(request).anonymous else delivery)
 
     async def _dead_letters(self, request: web.Request) -> web.Response:
         paging = parse(request, Paging)
@@ -95,3 +95,12 @@ class Intake:
         except ValueError as error:
             return refusal(422, explain(error))
         return web.json_response({"id": id}, status=202)
+
+
+def _anonymous(delivery: Delivery) -> Delivery:
+    """The signals get ids of their own, so that the same lines still count when they come with a token."""
+    signals = tuple(
+        signal.model_copy(update={"anonymous": True, "id": digest(signal.id, "anonymous")})
+        for signal in delivery.signals
+    )
+    return delivery.model_copy(update={"signals": signals})

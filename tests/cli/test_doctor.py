@@ -37,7 +37,7 @@ def test_a_bad_setting_is_named_and_nothing_else_is_tried(doctor):
 
 def test_a_mode_that_acts_with_nothing_set_up_is_warned_of(doctor):
     code, checks = doctor('mode = "auto"')
-    warned = dict.fromkeys(("service", "collect", "act", "people"), "warning")
+    warned = dict.fromkeys(("service", "collect", "act", "tokens", "people"), "warning")
     assert (code, statuses(checks)) == (0, {"settings": "ok", **warned})
 
 
@@ -82,6 +82,7 @@ def test_what_works_is_tried_and_nothing_is_stored_posted_or_run(doctor):
     good = [
         "settings",
         "access",
+        "tokens",
         "collect.logs",
         "act.commands",
         "act.webhook",

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from heeler.cli import settings
+from tests.service.process import Service
 
 SETTING = re.compile(r"^#(?=\S)", re.MULTILINE)
 
@@ -13,7 +14,8 @@ def test_it_writes_the_defaults_and_never_overwrites(heeler):
     defaults = settings.load(None)
     assert "heeler doctor" in heeler("init").stdout
     written = settings.load(None)
-    assert (written.site, written.policy.model_dump()) == (defaults.site, defaults.policy.model_dump())
+    assert written.site.model_copy(update={"tokens": (), "client": defaults.site.client}) == defaults.site
+    assert written.policy.model_dump() == defaults.policy.model_dump()
     Path("heeler.toml").write_text("mine")
     again = heeler("init")
     assert (again.returncode, "already there" in again.stderr) == (2, True)
@@ -32,3 +34,18 @@ def test_all_that_it_offers_can_be_uncommented_and_its_defaults_are_the_real_one
     assert set(settings.Site.model_fields) - set(tomllib.loads(text)) == {"limits"}
     assert loaded.site.service == defaults.site.service
     assert loaded.policy.model_dump(exclude={"modes"}) == defaults.policy.model_dump(exclude={"modes"})
+
+
+def test_it_makes_a_private_token_that_the_service_asks_for_and_the_commands_send(heeler):
+    Path('a "site"').mkdir()
+    config = Path('a "site"/heeler.toml').absolute()
+    heeler("init", "--config", config)
+    token = config.with_suffix(".token")
+    assert token.stat().st_mode & 0o777 == 0o600
+    with Service("--config", config, "--mode", "auto") as service:
+        assert service.http.post("/v1/pause").status_code == 401
+        assert heeler("pause", "--config", config, "--url", service.url).returncode == 0
+    kept = token.read_text()
+    config.unlink()
+    heeler("init", "--config", config)
+    assert token.read_text() == kept

@@ -30,7 +30,7 @@ NOT_RUN = {
     r"curl -u admin https://gpu001-bmc/": "it needs a BMC",
     r"curl .*/v1/reports": "it needs a tenant's token; tests/service/test_tenants.py makes the same request",
     r"cp deploy/|systemctl ": "it changes this machine",
-    r"docker |kubectl port-forward ": "it needs a container runtime",
+    r"docker |kubectl port-forward |export \w+=\$\(kubectl exec ": "it needs a container runtime",
     r"sbatch ": "it needs a job's script; tests/sources/test_slurm_live.py submits such a comment",
     r"for d in /sys/": "tests/sources/test_real_tools.py runs it, on a made-up tree",
 }

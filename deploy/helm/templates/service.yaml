@@ -35,6 +35,7 @@ spec:
           image: {{ include "heeler.image" . }}
           args: [run, --config, /etc/heeler/service.toml]
           workingDir: /work
+          env: [{name: XDG_STATE_HOME, value: /tmp}]  # for the token that it makes when it is given none
           resources: {{ toJson .Values.service.resources }}
           securityContext:
             allowPrivilegeEscalation: false

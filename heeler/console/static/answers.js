@@ -33,7 +33,7 @@ export function question(incident, visit) {
           h("button", { onclick: () => ask(incident, false, visit) }, "Reject"),
           h("button.primary", { onclick: () => ask(incident, true, visit) }, "Approve"),
         )
-      : h("p.note", "An operator must answer."),
+      : h("p.note", visit.session.anonymous ? "Sign in to answer." : "An operator must answer."),
   );
 }
 

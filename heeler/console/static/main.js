@@ -66,7 +66,7 @@ async function prepare() {
   patch(bar, frame(session, glance, tab));
   if (!page) throw new Refused(404, "there is no such page");
   const parameters = Object.fromEntries(new URLSearchParams(search));
-  const mayAnswer = !session.role || session.role === "operator";
+  const mayAnswer = session.role ? session.role === "operator" : !session.anonymous;
   const name = decoded(where.match(pattern)[1]);
   const visit = { name, parameters, session, tenant, mayAnswer, glance, memory, refresh };
   const data = await page.load(visit);
@@ -107,10 +107,9 @@ function frame(session, glance, current) {
       h("span", session.cluster),
       mode && h("span.badge", `${capital(mode)} mode`),
       paused_by && h("span.badge.ask", `Paused by ${paused_by}`),
-      session.role && [
-        h("span", `${session.name} (${session.role})`),
-        h("button", { onclick: signOut }, "Sign out"),
-      ],
+      session.role && h("span", `${session.name} (${session.role})`),
+      session.anonymous && h("button", { onclick: () => askForToken(null) }, "Sign in"),
+      hasToken() && h("button", { onclick: signOut }, "Sign out"),
     ),
   ];
 }
@@ -118,6 +117,8 @@ function frame(session, glance, current) {
 const brand = () => h("span.brand", h("img", { src: "static/icon.svg", alt: "" }), "Heeler");
 
 function askForToken(problem) {
+  clearTimeout(timer);
+  turn++; // a page that is still loading must not replace the form
   dropToken();
   memory = {};
   patch(bar, brand());

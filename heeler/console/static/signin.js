@@ -22,6 +22,6 @@ export function signIn(problem, then) {
     h("label", "Your token", h("input", field)),
     problem && h("p.problem", { role: "alert" }, `${capital(problem)}.`),
     h("button.primary", "Sign in"),
-    h("p.note", "It is kept until this tab is closed."),
+    h("p.note", h("code", "heeler token"), " prints it. It is kept until this tab is closed."),
   );
 }
