@@ -5,7 +5,7 @@ READY := .venv/.ready
 # The tests start Heeler hundreds of times, and it would be compiled afresh for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test lint format kafka chaos bench schemas release clean
+.PHONY: demo install test lint format kafka slurm chaos bench schemas release clean
 
 demo: $(READY)
 	@$(BIN)/heeler demo
@@ -27,6 +27,9 @@ format: $(READY)
 
 kafka:
 	@$(PYTHON) tools/kafka.py
+
+slurm:
+	@tools/slurm.sh
 
 chaos: $(READY)
 	$(PYTHON) tools/kafka.py --fetch

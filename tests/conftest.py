@@ -25,6 +25,15 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _with_its_own_tokens(tmp_path_factory):
+    """A service writes its token under this folder, which is otherwise in the developer's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.delenv("HEELER_TOKEN", raising=False)
+        yield
+
+
 @pytest.fixture
 def heeler():
     """Run the command as its user would."""
@@ -96,13 +105,15 @@ def tls(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def slurm_daemons():
-    with slurm.started() as rig:
+def slurm_daemons(request):
+    """The installed release, unless the test is marked `on_each_release`."""
+    with slurm.started(getattr(request, "param", "installed")) as rig:
         yield rig
 
 
 @pytest.fixture(name="slurm")
-def idle_slurm(slurm_daemons):
+def idle_slurm(slurm_daemons, monkeypatch):
+    monkeypatch.setenv("PATH", slurm_daemons.environment["PATH"])
     yield slurm_daemons
     slurm_daemons.restore()
 

@@ -66,4 +66,5 @@ def _group(item):
         return "kubernetes"
     if needs & {"runtime", "prefix", "terminal"} and "slurm_daemons" not in needs:
         return None  # it has a service of its own
-    return item.nodeid.partition("::")[0]
+    release = item.callspec.params.get("slurm_daemons", "") if hasattr(item, "callspec") else ""
+    return item.nodeid.partition("::")[0] + release

@@ -9,9 +9,10 @@ import pytest
 
 from tests.connectors.bench import REASON
 from tests.needs import until
+from tests.rigs.slurm import on_each_release
 from tests.scene import read
 
-pytestmark = pytest.mark.slurm
+pytestmark = [pytest.mark.slurm, on_each_release]
 
 REMEDIES = '[act.commands]\nreboot.run = ["touch", "rebooted"]\nreset_gpu.run = ["touch", "reset"]\n'
 

@@ -7,9 +7,10 @@ import pytest
 
 from tests.needs import until
 from tests.plans.site import acting, witnesses
+from tests.rigs.slurm import on_each_release
 from tests.rigs.sushy import PASSWORD
 
-pytestmark = pytest.mark.slurm
+pytestmark = [pytest.mark.slurm, on_each_release]
 
 
 def test_the_job_restarts_on_the_spare_and_the_node_is_rebooted_validated_and_resumed(
