@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from statistics import median_low
 
-from heeler.agents import gauges
+from heeler.agents import columns, gauges
+from heeler.agents.heat import FASTEST
 from heeler.agents.memory import Memory
 from heeler.events.facts import Fact, Scrape
 from heeler.events.hardware import Gpu, Versions
@@ -28,6 +29,7 @@ class Calm:
     shape: tuple[str, tuple[Gpu, ...], tuple[str, ...]]
     versions: Versions | None
     steady: dict[str, _Column]
+    fastest: float  # the clock that the judges last took note of
     untried: dict[str, set[int]]  # for a fault or a field, the rows that have never been judged on it
 
     def covers(self, signal: Signal, policy: Policy) -> bool:
@@ -60,14 +62,23 @@ class Calm:
             values = self._values(fault, scrape.fields.get(name, ()))
             if values is None or max(values, default=most) > most:
                 return False
+        if catalogue.heat and not columns.gives_reasons(scrape):
+            for name, most in catalogue.hot_above.items():
+                values = self._values(catalogue.heat, scrape.fields.get(name, ()))
+                if values is None or max(values, default=most) > most:
+                    return False
         return True
 
     def _keeps_up(self, scrape: Scrape) -> bool:
         """No busy GPU's link or clock is behind its peers'."""
-        rows = _when_busy(scrape, gauges.CLOCK, gauges.LOADED)
-        clocks = self._values(gauges.CLOCK, rows)
-        generations = self._values(gauges.GENERATION, _when_busy(scrape, gauges.GENERATION, gauges.WORKING))
+        rows = _when_busy(scrape, columns.CLOCK, columns.LOADED)
+        clocks = self._values(columns.CLOCK, rows)
+        generations = self._values(
+            columns.GENERATION, _when_busy(scrape, columns.GENERATION, columns.WORKING)
+        )
         if generations is None or clocks is None or len(set(generations)) > 1:
+            return False
+        if max(clocks, default=0) > self.fastest:
             return False
         least = median_low(clocks or [0]) * (1 - self.policy.detection.clock_below)
         low = [scrape.gpus[row] for row, clock in enumerate(rows) if clock is not None and clock < least]
@@ -92,16 +103,18 @@ def calm(memory: Memory, signal: Signal, policy: Policy) -> Calm | None:
     since = min(signal.received, *(entry.time for entry in signal.entries))
     if (
         len({gpu.id for gpu in scrape.gpus}) < len(scrape.gpus)
+        or any(_shape(other) != _shape(scrape) for other in scrapes)
         or any(time > since for time in _times(memory))  # the judges pass over what is late
         or _is_troubled(memory, scrape, policy)
     ):
         return None
     status = memory.told.get(f"status/{signal.source}")
-    renewed = status and any(name in scrape.fields for name, _, _ in catalogue.bits)
+    renewed = status and gauges.vouched(scrape, catalogue)
     steady = {
-        gauges.XID,
-        gauges.WIDTH,
-        gauges.NVLINKS,
+        columns.XID,
+        columns.WIDTH,
+        columns.NVLINKS,
+        *(name for name, _, _ in catalogue.states),
         *catalogue.flags,
         *catalogue.counters,
         *catalogue.rising,
@@ -114,6 +127,7 @@ def calm(memory: Memory, signal: Signal, policy: Policy) -> Calm | None:
         _shape(scrape),
         versions[-1] if versions else None,
         {name: column for name, column in scrape.fields.items() if name in steady},
+        memory.readings.get(FASTEST, (since, 0))[1],
         dict(_untried(memory, scrape, policy)),
     )
 
@@ -123,7 +137,7 @@ def _shape(scrape: Scrape) -> tuple[str, tuple[Gpu, ...], tuple[str, ...]]:
 
 
 def _when_busy(scrape: Scrape, name: str, least: float) -> _Column:
-    rows = zip(scrape.gpus, scrape.fields.get(name, ()), scrape.fields.get(gauges.BUSY, ()), strict=False)
+    rows = zip(scrape.gpus, scrape.fields.get(name, ()), scrape.fields.get(columns.BUSY, ()), strict=False)
     return [value if busy is not None and busy >= least else None for _, value, busy in rows]
 
 
@@ -136,7 +150,7 @@ def _times(memory: Memory) -> Iterator[datetime]:
 def _is_troubled(memory: Memory, scrape: Scrape, policy: Policy) -> bool:
     """Whether a fault that a scrape can show is standing or suspected."""
     catalogue = policy.catalogue
-    faults = {fault for _, _, fault in (*catalogue.bits, *catalogue.limits)}
+    faults = {catalogue.heat, *(row[2] for row in (*catalogue.bits, *catalogue.limits, *catalogue.states))}
     faults.update(catalogue.classify(kind, None, "") for kind in gauges.KINDS)
     return (
         any(value and key.partition("/")[0] in faults for key, (_, value) in memory.readings.items())
@@ -150,8 +164,10 @@ def _is_troubled(memory: Memory, scrape: Scrape, policy: Policy) -> bool:
 def _untried(memory: Memory, scrape: Scrape, policy: Policy) -> Iterator[tuple[str, set[int]]]:
     catalogue = policy.catalogue
     prefixes = {fault: f"{fault}/" for _, _, fault in (*catalogue.bits, *catalogue.limits)}
-    prefixes[gauges.CLOCK] = f"{catalogue.classify('clock_low', None, '')}/"
-    prefixes[gauges.GENERATION] = f"{catalogue.classify('pcie_link', None, '')}/Gen "
+    if catalogue.heat:
+        prefixes[catalogue.heat] = f"{catalogue.heat}/"
+    prefixes[columns.CLOCK] = f"{catalogue.classify('clock_low', None, '')}/"
+    prefixes[columns.GENERATION] = f"{catalogue.classify('pcie_link', None, '')}/Gen "
     for test, prefix in prefixes.items():
         if rows := {row for row, gpu in enumerate(scrape.gpus) if prefix + gpu.id not in memory.readings}:
             yield test, rows

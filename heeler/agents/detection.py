@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import cached_property
 
+from heeler.agents.columns import TEMPERATURE, XID
 from heeler.agents.memory import Memory, Told, remember
 from heeler.agents.rates import Bucket
-from heeler.events.facts import Boot, Message
+from heeler.events.facts import Boot, Message, Scrape
 from heeler.events.hardware import Gpus, Guest, Nics, Status, Versions, Wiring
 from heeler.events.inbox import Dated, Finding, InboxRecord, Recovery, Snapshot
 from heeler.events.record import digest
@@ -18,6 +20,7 @@ _MOST_READINGS = 1024
 _MOST_TOLD = 64
 _FORGIVEN = timedelta(minutes=30)  # a suspicion that nothing bears out for this long is dropped
 BOOTED = "booted"
+_Clocks = tuple[float | None, float | None]  # cool and hot
 
 
 class Detection:
@@ -26,6 +29,12 @@ class Detection:
         self.memory, self.signal, self.policy = memory, signal, policy
         self._findings: dict[str, Finding] = {}
         self._recoveries: list[Recovery] = []
+
+    @cached_property
+    def has_lone_xids(self) -> bool:
+        """Whether DCGM's Xids come under time stamps of their own, apart from the rest of their pages."""
+        scrapes = (entry.fact for entry in self.signal.entries if isinstance(entry.fact, Scrape))
+        return any(XID in scrape.fields and TEMPERATURE not in scrape.fields for scrape in scrapes)
 
     def records(self) -> list[InboxRecord]:
         records: list[InboxRecord] = [*self._recoveries, *self._findings.values()]
@@ -42,15 +51,26 @@ class Detection:
         harmless = self.policy.catalogue[fault].effect == "none"
         if harmless and (message.routine or message.withdrawn):
             return
+        if fault in self.policy.catalogue.withdrawable and not message.sensor:
+            message = message.model_copy(update={"sensor": message.component.id})
         live, seen = self.is_live(time), self.memory.seen.get(entry)
         remember(self.memory.seen, entry, live or bool(seen), _MOST_SEEN)
         if message.withdrawn:
             self.withdraw(time, message, fault)
         elif seen is None:
+            for earlier in self.policy.catalogue[fault].withdraws:
+                self._take_back(time, message, earlier)
             if self._is_frequent(time, message, fault):
                 self.count(entry, time, message, fault, live)
         elif live and not seen:
             self._confirm(message, fault)
+
+    def _take_back(self, time: datetime, message: Message, fault: str) -> None:
+        """A message of the same kind, code and component showed that fault, and this one says it is over."""
+        message = message.model_copy(update={"sensor": message.sensor or message.component.id})
+        finding = self.memory.findings.get(self._signature(message, fault))
+        if finding and finding.last <= time:
+            self.withdraw(time, message, fault)
 
     def _is_frequent(self, time: datetime, message: Message, fault: str) -> bool:
         """Some messages matter only if they keep coming. An Xid has passed the driver's own threshold."""
@@ -92,7 +112,9 @@ class Detection:
             remember(self.memory.told, key, Told(content, time, time), _MOST_TOLD)
             self.facts.append(Dated(time=time, fact=fact))
 
-    def status(self, node: str, healthy: Iterable[str], time: datetime) -> None:
+    def status(
+        self, node: str, healthy: Iterable[str], time: datetime, clocks: _Clocks = (None, None)
+    ) -> None:
         """Tell the owner which parts are well, when that changes and before the news goes stale."""
         source, parts = self.signal.source, tuple(sorted(healthy))
         key, content = f"status/{source}", digest(*parts)
@@ -102,7 +124,10 @@ class Detection:
             return
         since = same.since if same else time
         remember(self.memory.told, key, Told(content, since, time), _MOST_TOLD)
-        self.facts.append(Dated(time=time, fact=Status(node=node, source=source, healthy=parts, since=since)))
+        status = Status(
+            node=node, source=source, healthy=parts, since=since, clock=clocks[0], hot_clock=clocks[1]
+        )
+        self.facts.append(Dated(time=time, fact=status))
 
     def reading(self, fault: str, sensor: str) -> float | None:
         """How bad a polled fault was when it was last recorded: zero if clear, None if never polled."""
@@ -114,10 +139,12 @@ class Detection:
     def set_bucket(self, key: str, bucket: Bucket) -> None:
         remember(self.memory.buckets, key, bucket, _MOST_READINGS)
 
-    def judge(self, entry: str, time: datetime, message: Message, fault: str, holds: bool) -> None:
+    def judge(
+        self, entry: str, time: datetime, message: Message, fault: str, holds: bool, loss: float | None = None
+    ) -> None:
         """A sensor's fault, or one that must persist to be raised, must stay away to be taken back."""
         if holds:
-            self.holds(entry, time, message, fault)
+            self.holds(entry, time, message, fault, loss)
         else:
             flickers = bool(self.policy.catalogue[fault].persists) or message.kind == "sensor"
             self.is_clear(time, message, fault, after=2 * self.policy.correlation.fold * flickers)
@@ -138,7 +165,9 @@ class Detection:
             key, time, persists or self.policy.catalogue[fault].persists
         ):
             return
-        again = timing.fresh if self.policy.catalogue[fault].effect == "none" else timing.fold
+        # The owner may find a harmless fault to be real, and must hear that a boot has not cleared it.
+        booted = self.memory.readings.get(BOOTED, (read_at, 0))[0] > read_at
+        again = timing.fresh if self.policy.catalogue[fault].effect == "none" and not booted else timing.fold
         known = self.memory.findings.get(self._signature(message, fault))
         confirms = known is not None and self.is_live(time) and not known.live
         if time < read_at or (value == before and known and time - read_at < again and not confirms):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import timedelta
 
+from heeler.agents import context
 from heeler.agents.clues import Clue, crowds, grouped
 from heeler.agents.recoveries import Recoveries
 from heeler.events.component import Component
@@ -32,6 +33,10 @@ def gather(findings: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, po
         else:
             clues.append(Clue(finding, component, finding.fault, policy.catalogue[finding.fault], ()))
     clues.sort(key=lambda clue: clue.order)
+    settled = context.settle_bare_xids(clues, recoveries, policy)
+    context.count_gpus(clues, fleet, policy)
+    context.excuse_mig(clues, fleet, policy)
+    context.price_heat(clues, fleet, policy)
     _borrow_addresses(clues, recoveries, policy.correlation.quiet)
     _reclassify_used_ports(clues, fleet, policy)
     for clue in clues:
@@ -41,6 +46,9 @@ def gather(findings: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, po
         recoveries.clear(clue)
         if clue.component.type == "gpu":
             _follow_gpu(clue, fleet)
+    for clue, line in settled.items():
+        if line.cleared and not clue.cleared:
+            clue.cleared, clue.well = max(line.cleared, clue.finding.last), line.well
     return clues
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from heeler.agents.gauges import Gap, gaps
+from heeler.agents.gaps import Gap, gaps
 from heeler.cli.settings import Site
 from heeler.errors import HeelerError
 from heeler.policies.catalogue import Section
@@ -79,5 +79,6 @@ def _blind_spots(trials: Sequence[Trial], policy: Policy) -> Iterator[Check]:
             f"{words} {names[b]}" for b, words in ((True, "nothing of"), (False, "only part of")) if names[b]
         ]
         missing = tuple(sorted({field for gap in found for field in gap.missing}))
-        detail = f"on {named_nodes(nodes)}, DCGM shows {'; and '.join(said)}. Add to the exporter's fields:"
+        detail = f"on {named_nodes(nodes)}, DCGM shows {'; and '.join(said)}. "
+        detail += "Give the exporter a counters file from deploy/dcgm-exporter, or add to its own:"
         yield Check("detectors", "warning", detail, missing)

@@ -28,6 +28,7 @@ class Gpu:
     address: Name | None = None
     serial: Name | None = None
     slot: Name | None = None  # the BMC's name for it
+    mig: bool | None = None  # whether it is in MIG mode
 
     @property
     def id(self) -> str:
@@ -200,3 +201,5 @@ class Status(Model):
     source: Name
     healthy: tuple[Name, ...]
     since: Time
+    clock: float | None = None  # in MHz, the fastest that a cool GPU of the node has shown under load
+    hot_clock: float | None = None  # that of its slowest hot GPU under load

@@ -9,8 +9,10 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
+from heeler.events.dcgm_fields import usual_name, usual_value
 from heeler.events.duration import Duration, Period
 from heeler.events.record import Model, Name, amended
+from heeler.policies.subcodes import Subcode, subcode
 
 Origin = Literal["hardware", "firmware", "application", "configuration", "facility", "unknown"]
 Scope = Literal["component", "node", "job", "domain"]  # nearest first
@@ -28,6 +30,8 @@ EFFECTS: tuple[Effect, ...] = get_args(Effect)
 UNFIT: tuple[Effect, ...] = ("unsafe", "dead")  # the part cannot stay in service
 REMEDIES: tuple[Remedy, ...] = get_args(Remedy)
 HANDS_ON: tuple[Remedy, ...] = ("reset_gpu", "reboot", "diagnose", "repair")  # these need the node empty
+_MEASURED = ("slow_job", "straggler")  # the kinds of finding whose loss is a job's pace, and not a link's
+_DCGMI = ("diagnostic", "diagnostic_notice")
 
 
 def _compiled(text: object) -> object:
@@ -52,6 +56,21 @@ class Rate(Section):
     readings: Annotated[int, Field(ge=1)] = 3  # in which it must have risen
 
 
+class Subcodes(Section):
+    """Some rows of NVIDIA's table for Xids 144 to 150. A list that is left out allows any value."""
+
+    unit: Name  # the start of its name
+    status: tuple[int, ...] = ()
+    reason: tuple[int, ...] = ()
+
+    def cover(self, found: Subcode) -> bool:
+        return (
+            found.unit.startswith(self.unit)
+            and (not self.status or found.status in self.status)
+            and (not self.reason or found.reason in self.reason)
+        )
+
+
 class Fault(Section):
     title: Name
     origin: Origin
@@ -63,6 +82,7 @@ class Fault(Section):
     on_most_gpus: str | None = None
     wider: dict[Shared, str] = Field(default_factory=dict)
     if_in_use: str | None = None
+    withdraws: tuple[str, ...] = ()
     crash_chance: Chance = 0
     hangs: Chance = 0
     slowdown: Chance = 0
@@ -77,9 +97,13 @@ class Fault(Section):
     kinds: tuple[str, ...] = ()
     unlisted: tuple[Literal["xid", "sxid"], ...] = ()
     match: Pattern | None = None
+    subcodes: tuple[Subcodes, ...] = ()
+    dcgm_error: tuple[int, ...] = ()
     dcgm_flag: tuple[str, ...] = ()
     dcgm_counter: tuple[str, ...] = ()
     dcgm_above: dict[str, float] = Field(default_factory=dict)
+    dcgm_is: dict[str, tuple[int, ...]] = Field(default_factory=dict)
+    slows_above: dict[str, float] = Field(default_factory=dict)
     sensors: tuple[str, ...] = ()
     rising: tuple[str, ...] = ()
     rate: Rate | None = None
@@ -100,7 +124,26 @@ class Fault(Section):
             raise ValueError("a counter that is listed under rising needs a rate")
         if self.remedy in ("restrict", "power_cap"):
             raise ValueError(f'{self.remedy} mends nothing: give it as eased_by, with the remedy "watch"')
+        if self.bottleneck == "pcie" and not set(self.kinds).isdisjoint(_MEASURED):
+            raise ValueError(
+                "a job's lost pace is not a link's lost bandwidth, so its bottleneck is not pcie"
+            )
         return self
+
+    @property
+    def reads_text(self) -> bool:
+        return self.match is not None or bool(self.subcodes)
+
+    def takes(self, text: str) -> bool:
+        if not self.reads_text or (self.match and self.match.search(text)):
+            return True
+        found = subcode(text) if self.subcodes else None
+        return found is not None and any(some.cover(found) for some in self.subcodes)
+
+    @property
+    def dcgm_fields(self) -> tuple[str, ...]:
+        tables = (self.dcgm_above, self.dcgm_bits, self.dcgm_is, self.slows_above)
+        return *self.dcgm_flag, *self.dcgm_counter, *self.rising, *(name for one in tables for name in one)
 
     @property
     def severity(self) -> tuple[int, int]:
@@ -121,27 +164,39 @@ class Fault(Section):
 
 
 class Catalogue:
-    """The rows, indexed. Among rows for one code, those with a `match` come first, then the earlier."""
+    """The rows, indexed. Among rows for one code, those that read the text come first, then the earlier."""
 
     def __init__(self, faults: Mapping[str, Fault]) -> None:
         self._faults = faults
         self._rows: dict[tuple[str, int | None], list[str]] = defaultdict(list)
-        for name, fault in sorted(faults.items(), key=lambda row: row[1].match is None):
+        for name, fault in sorted(faults.items(), key=lambda row: not row[1].reads_text):
             keys: list[tuple[str, int | None]] = [(kind, None) for kind in (*fault.kinds, *fault.unlisted)]
             keys += [("xid", code) for code in fault.xid] + [("sxid", code) for code in fault.sxid]
+            keys += [(kind, code) for kind in _DCGMI for code in fault.dcgm_error]
             for key in keys:
                 self._rows[key].append(name)
         last_first = list(reversed([*faults.items()]))
-        self.flags = {field: name for name, fault in last_first for field in fault.dcgm_flag}
-        self.counters = {field: name for name, fault in last_first for field in fault.dcgm_counter}
-        self.rising = {counter: name for name, fault in last_first for counter in fault.rising}
+        self.flags = {usual_name(field): name for name, fault in last_first for field in fault.dcgm_flag}
+        self.counters = {usual_name(one): name for name, fault in last_first for one in fault.dcgm_counter}
+        self.rising = {usual_name(counter): name for name, fault in last_first for counter in fault.rising}
         self.sensors = {kind: name for name, fault in last_first for kind in fault.sensors}
         self.limits = [
-            (field, most, name) for name, fault in last_first for field, most in fault.dcgm_above.items()
+            (usual_name(field), usual_value(field, most), name)
+            for name, fault in last_first
+            for field, most in fault.dcgm_above.items()
         ]
         self.bits = [
             (field, mask, name) for name, fault in faults.items() for field, mask in fault.dcgm_bits.items()
         ]
+        self.states = [
+            (usual_name(field), values, name)
+            for name, fault in faults.items()
+            for field, values in fault.dcgm_is.items()
+        ]
+        self.heat = next((name for name, fault in faults.items() if fault.slows_above), None)
+        temperatures = faults[self.heat].slows_above if self.heat else {}
+        self.hot_above = {usual_name(field): most for field, most in temperatures.items()}
+        self.withdrawable = {other for fault in faults.values() for other in fault.withdraws}
         self._causes = {name: self._expand(name) for name in faults}
         self._variants: dict[tuple[object, ...], tuple[Fault, Fault]] = {}
         self._check()
@@ -160,10 +215,12 @@ class Catalogue:
 
     def classify(self, kind: str, code: int | None, text: str) -> str:
         for name in self._rows.get((kind, code), []) + self._rows.get((kind, None), []):
-            match = self._faults[name].match
-            if match is None or match.search(text):
+            if self._faults[name].takes(text):
                 return name
         return "unknown"
+
+    def needs_text(self, xid: int | None) -> bool:
+        return any(self._faults[name].reads_text for name in self._rows.get(("xid", xid), ()))
 
     def causes(self, name: str) -> Mapping[Scope, frozenset[str]]:
         """The faults that this one may be a symptom of, nearest scope first."""
@@ -193,6 +250,7 @@ class Catalogue:
     def _check(self) -> None:
         for name, fault in self._faults.items():
             named = {"on_most_gpus": fault.on_most_gpus, "if_in_use": fault.if_in_use}
+            named |= {f"withdraws.{number}": other for number, other in enumerate(fault.withdraws)}
             for key, other in (
                 named | {f"wider.{part}": other for part, other in fault.wider.items()}
             ).items():

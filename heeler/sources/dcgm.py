@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import lru_cache
 from math import isfinite
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from heeler.errors import BadInput
 from heeler.events.component import pci_address
+from heeler.events.dcgm_fields import usual_name, usual_value
 from heeler.events.facts import Scrape
 from heeler.events.hardware import Gpu, Versions
 from heeler.events.record import plain
@@ -25,6 +26,10 @@ _LABEL = re.compile(r'\s*+(\w++)\s*=\s*"((?:[^"\\]|\\.)*+)"\s*(?:,|$)')
 _LABELS = re.compile(rf"(?:{_LABEL.pattern})*+\s*")
 _NODE_LABELS = ("node", "kubernetes_node", "nodename", "hostname")
 _VERSION_LABELS = {"driver": "dcgm_fi_driver_version", "vbios": "dcgm_fi_dev_vbios_version"}
+_RENAMED_LABELS = {  # in dcgm-exporter 4.9
+    "dcgm_fi_system_driver_version": "dcgm_fi_driver_version",
+    "dcgm_fi_dev_board_serial": "dcgm_fi_dev_serial",
+}
 POWER_LIMITS = ("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "DCGM_FI_DEV_POWER_MGMT_LIMIT")
 
 # DCGM marks "no value" with the last sixteen numbers of each type (dcgm_structs.h).
@@ -68,10 +73,12 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
                 hosts[gpu.uuid] = host
             page = pages[_node(host or hosts.get(gpu.uuid), reading.context), time]
             reading.make_room(len(pages))
-            if gpu.address or gpu.index not in page.gpus:
-                page.gpus[gpu.index] = gpu
+            known = page.gpus.setdefault(gpu.index, gpu)
+            if known is not gpu:
+                best = gpu if gpu.address else known
+                page.gpus[gpu.index] = replace(best, mig=True) if known.mig != gpu.mig else best
             page.versions.update(versions)
-            column = page.columns[name]
+            column = page.columns[usual_name(name)]
             if value is not None:
                 # MIG repeats a series for each instance, and NVLink for each link: they are not to be summed.
                 column[gpu.index] = max(value, column.get(gpu.index, value))
@@ -90,6 +97,7 @@ def _observe(node: str, time: datetime | None, page: _Page, reading: Reading) ->
 
 
 def sample(line: str) -> tuple[str, Series, float | None, datetime | None]:
+    """The name is as it was written, and the value is in the field's usual unit."""
     match = _SAMPLE.fullmatch(line)
     if not match:
         raise BadInput('it is cut short, or is not a sample such as DCGM_FI_DEV_GPU_TEMP{gpu="0"} 41')
@@ -103,7 +111,7 @@ def sample(line: str) -> tuple[str, Series, float | None, datetime | None]:
         time = times.was_set(times.epoch(float(stamp) / (1000 if float(stamp) >= _MILLISECONDS_FROM else 1)))
         if time is None:
             raise BadInput(f"the time stamp {stamp} is cut short")
-    return name, _series(labels), None if is_blank(value) else value, time
+    return name, _series(labels), None if is_blank(value) else usual_value(name, value), time
 
 
 @lru_cache(maxsize=4096)
@@ -111,6 +119,7 @@ def _series(text: str) -> Series:
     if not _LABELS.fullmatch(text):
         raise BadInput("its labels are malformed")
     labels = {key.lower(): plain(value, 253) for key, value in _LABEL.findall(text)}
+    labels = {_RENAMED_LABELS.get(key, key): value for key, value in labels.items()}
     host = next(filter(None, map(labels.get, _NODE_LABELS)), None)
     if "gpu" not in labels:  # a series about an NVSwitch or a CPU
         return Series(host, None)
@@ -118,7 +127,8 @@ def _series(text: str) -> Series:
         raise BadInput(f"the label gpu={labels['gpu']!r:.60} is not a GPU index")
     address = pci_address(labels["pci_bus_id"]) if labels.get("pci_bus_id") else None
     uuid = reported.uuid(labels.get("uuid") or labels.get("gpu_uuid"))
-    gpu = Gpu(int(labels["gpu"]), uuid, address, reported.mark(labels.get("dcgm_fi_dev_serial")))
+    serial = reported.mark(labels.get("dcgm_fi_dev_serial"))
+    gpu = Gpu(int(labels["gpu"]), uuid, address, serial, mig=True if labels.get("gpu_i_id") else None)
     return Series(
         host, gpu, tuple((name, labels[key]) for name, key in _VERSION_LABELS.items() if key in labels)
     )

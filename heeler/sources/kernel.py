@@ -117,9 +117,10 @@ class Log:
             versions := reported.versions({name: [value] for name, value in said.groupdict().items()})
         ):
             self._add(Versions(node=node, source="kernel", versions=versions), line, node)
-        if fact := driver_messages.gpu_named(line.message, node) or host_messages.message(line.message, node):
+        said_now, before = line.message, self._before(text, start, 600)
+        if fact := driver_messages.gpu_named(said_now, node) or host_messages.message(said_now, node, before):
             self._add(fact, line, node)
-        if fallen := driver_messages.off_bus(line.message, node, self._before(text, start, 600)):
+        if fallen := driver_messages.off_bus(said_now, node, before):
             self._add(fallen, line, node)
 
     def _add(self, fact: Fact, line: Line, node: str) -> Observation:

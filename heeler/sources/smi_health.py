@@ -9,6 +9,7 @@ Fields = Mapping[str, str]  # by name, and by section/name, in lower case and ru
 _NUMBERS = {
     "GPU_UTIL": ("utilization/gpuutil", "utilization/gpu"),
     "SM_CLOCK": ("clocks/smclock", "clocks/sm"),
+    "GPU_TEMP": ("gputemp", "gpucurrenttemp"),
     "MEMORY_TEMP": ("memorytemp", "memorycurrenttemp"),
     "PCIE_LINK_GEN": ("currentlinkgen", "pciegeneration/current"),
     "PCIE_LINK_WIDTH": ("currentlinkwidth", "linkwidth/current"),
@@ -31,7 +32,8 @@ _REASONS = {
 _PREFIXES = ("clockseventreason", "clocksthrottlereason", "")
 _NUMBER = re.compile(r"\d{1,18}(?:\.\d+)?")
 _ANSWERS = {"Yes": 1.0, "No": 0.0}
-_RECOVERIES = re.compile(r"reset|reboot|drain", re.IGNORECASE)
+# NVML's number for each recovery action. The first phrase that is found counts.
+_ACTIONS = {"none": 0, "drain and reset": 4, "p2p": 3, "imex": 5, "reboot": 2, "reset": 1}
 
 
 def health(fields: Fields) -> dict[str, float | None]:
@@ -43,12 +45,15 @@ def health(fields: Fields) -> dict[str, float | None]:
     if any(state.endswith("Active") for state in reasons.values()):
         values["DCGM_FI_DEV_CLOCKS_EVENT_REASONS"] = sum(bit for bit in reasons if reasons[bit] == "Active")
     said = set(fields.values())
-    needs_reset = first("resetrequired") == "Yes" or _RECOVERIES.search(first("gpurecoveryaction"))
+    asked = first("gpurecoveryaction").lower()
+    action = next((number for phrase, number in _ACTIONS.items() if phrase in asked), None)
+    needs_reset = not action and (first("resetrequired") == "Yes" or "GPU requires reset" in said)
     # Without Fabric Manager's blessing a GPU is listed as usual, and CUDA refuses to start on it.
     failed = first("fabric/state") == "Completed" and first("fabric/status") not in ("", "N/A", "Success")
     return values | {
         "NVIDIA_SMI_GPU_LOST": "GPU is lost" in said,
-        "NVIDIA_SMI_RESET_REQUIRED": bool(needs_reset) or "GPU requires reset" in said,
+        "NVIDIA_SMI_RESET_REQUIRED": needs_reset,
+        "DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION": action,
         "NVIDIA_SMI_SRAM_THRESHOLD_EXCEEDED": _number(first("sramthresholdexceeded")),
         "NVIDIA_SMI_FABRIC_FAILED": failed,
         "NVIDIA_SMI_FABRIC_UNHEALTHY": first("health/summary") == "Unhealthy"

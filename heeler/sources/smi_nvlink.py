@@ -14,6 +14,7 @@ _GPU = re.compile(r"^[ \t]*GPU (\d{1,3}): .*\(UUID: (\S{1,80})\)", re.MULTILINE)
 _LINK = re.compile(
     r"\s*Link \d+: (?:(?P<up>[\d.]+ GB/s)|<inactive>|(?P<error>\w+) Errors: (?P<count>\d{1,18}))"
 )
+_MIG = re.compile(r"\s*MIG \S+ +Device +\d")
 _NONE_UP = "all links are inactive"
 _UP = "NVIDIA_SMI_NVLINKS_UP"
 _ERRORS = {"Replay": "REPLAY", "Recovery": "RECOVERY", "CRC": "CRC_FLIT"}
@@ -31,6 +32,8 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
         if named := _GPU.match(last):
             with reading.record(number, last):
                 row = rows.setdefault(Gpu(int(named[1]), reported.uuid(named[2])), Counter())
+        elif _MIG.match(last):
+            row["mig"] = 1
         elif (link := _LINK.match(last)) and link["error"] in _ERRORS:
             row[f"DCGM_FI_DEV_NVLINK_{_ERRORS[link['error']]}_ERROR_COUNT_TOTAL"] += int(link["count"])
         elif _NONE_UP in last.lower() or (link and not link["error"]):
@@ -42,6 +45,8 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
         and _NONE_UP not in last.lower()
     ):
         del row[_UP]
-    names = sorted({name for row in rows.values() for name in row} - {"listed"})
+    for sliced in (row for row in rows.values() if row["mig"]):  # MIG mode turns a GPU's links off
+        del sliced[_UP]
+    names = sorted({name for row in rows.values() for name in row} - {"listed", "mig"})
     fields = {name: tuple(row.get(name) for row in rows.values()) for name in names}
     reading.observe(Scrape(node=reading.context.host(), gpus=tuple(rows), fields=fields))

@@ -14,6 +14,7 @@ from heeler.sources.reading import Reading, lines
 
 _SIGN = re.compile(r"=NVSMI LOG=|^Attached GPUs +:", re.MULTILINE)
 _GPU = re.compile(r"\s*GPU ([0-9A-Fa-f]{4,8}:[0-9A-Fa-f:.]+)\s*")
+_MIG = {"Enabled": True, "Disabled": False}
 _SXM_SLOTS = [str(number) for number in range(1, 9)]
 
 _Fields = dict[str, str]  # the first value of each field, by its name and by section/name
@@ -75,6 +76,7 @@ def _observe(header: _Fields, pages: dict[str, _Fields], reading: Reading) -> No
                 uuid=reported.uuid(fields.get("uuid") or fields.get("gpuuuid")),
                 address=pci_address(address),
                 serial=reported.mark(fields.get("serial") or fields.get("serialnumber")),
+                mig=_MIG.get(fields.get("currentmig") or fields.get("migmode/current", "")),
             )
             gpus.append(replace(gpu, slot=f"GPU_SXM_{fields['moduleid']}") if socketed else gpu)
             rows.append(smi_health.health(fields))

@@ -5,11 +5,12 @@
 
 import sys
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from math import inf, nan
 
+from heeler.events.dcgm_fields import CONVERSIONS, usual_name
 from heeler.events.facts import Fact, Scrape
 from heeler.events.hardware import Versions
 from heeler.sources import dcgm
@@ -28,6 +29,7 @@ class Stencil:
     lines: Sequence[int]  # those that are samples
     cells: Sequence[int]  # the sample that fills each, a column at a time; -1 for none
     repeats: tuple[tuple[int, int], ...]  # a cell, and a further sample of it
+    conversions: tuple[tuple[int, Callable[[float], float]], ...]  # the samples that are in another unit
     scrape: Scrape  # with no values
     versions: tuple[Versions, ...]
     limits: tuple[_Column | None, ...]  # of power, from which the versions come in part
@@ -54,6 +56,9 @@ class Stencil:
     def _fields(self, numbers: list[float]) -> dict[str, _Column]:
         least = float(dcgm.LEAST_BLANK)
         samples = [one if -inf < one < least or not dcgm.is_blank(one) else None for one in numbers]
+        for sample, convert in self.conversions:
+            if (value := samples[sample]) is not None:
+                samples[sample] = convert(value)
         cells = list(map(samples.__getitem__, self.cells))
         for cell, sample in self.repeats:
             cells[cell] = max(
@@ -78,7 +83,7 @@ def cut(page: bytes, reading: Reading) -> Stencil | None:
     except (ValueError, KeyError):  # it needed decoding, or mending, before it could be read
         return None
     cells, repeats = array("i", [-1]) * (len(scrape.fields) * len(scrape.gpus)), []
-    for sample, cell in enumerate(samples.values()):
+    for sample, (_, cell) in enumerate(samples.values()):
         if cell is not None and cells[cell] < 0:
             cells[cell] = sample
         elif cell is not None:
@@ -90,6 +95,7 @@ def cut(page: bytes, reading: Reading) -> Stencil | None:
         array("i", samples),
         cells,
         tuple(repeats),
+        tuple((n, CONVERSIONS[name]) for n, (name, _) in enumerate(samples.values()) if name in CONVERSIONS),
         scrape.model_copy(update={"fields": dict.fromkeys(map(sys.intern, scrape.fields), ())}),
         versions,
         tuple(map(scrape.fields.get, dcgm.POWER_LIMITS)),
@@ -105,14 +111,14 @@ def _split(page: bytes) -> tuple[tuple[bytes, ...], tuple[bytes, ...]]:
     return heads, words
 
 
-def _samples(page: bytes, scrape: Scrape) -> Iterator[tuple[int, int | None]]:
-    """Each sample's line, and its cell if it is about a GPU."""
+def _samples(page: bytes, scrape: Scrape) -> Iterator[tuple[int, tuple[str, int | None]]]:
+    """Each sample's line, with its name, and its cell if it is about a GPU."""
     starts = {name: column * len(scrape.gpus) for column, name in enumerate(scrape.fields)}
     rows = {gpu.index: row for row, gpu in enumerate(scrape.gpus)}
     for number, line in enumerate(page.decode().split("\n")):
         if line.lstrip().startswith("DCGM_"):
             name, series, _, _ = dcgm.sample(line)
-            yield number, starts[name] + rows[series.gpu.index] if series.gpu else None
+            yield number, (name, starts[usual_name(name)] + rows[series.gpu.index] if series.gpu else None)
 
 
 def _facts(reading: Reading) -> list[Fact]:
