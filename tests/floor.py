@@ -12,6 +12,7 @@ from heeler.events.commands import Answer, Handback, Inspection, Pause, Reply
 from heeler.events.effects import Claim, Outcome, Treatment
 from heeler.events.facts import OUR_REASON, Checkpoint, Hints, Job, Node
 from heeler.events.inbox import Dated, Snapshot, Tick
+from heeler.events.reasons import is_slurms_own
 from heeler.topology import hostlist
 from tests.scene import DAY, HOUR, MINUTE, T0, Live, Scene, at, nodes
 
@@ -140,8 +141,8 @@ class Floor(Live):
 
     def _claim(self):
         for one in sorted(self.owner.state.tasks.values(), key=lambda one: (one.changed, one.task.id)):
-            task, free = one.task, one.task.node not in self._busy and not self.owner.state.pause
-            if free and not self.idle and may_claim(one, at(self.now), self.policy.execution):
+            task, free = one.task, one.task.node not in self._busy or one.task.kind == "power_off"
+            if free and not self.idle and may_claim(one, self.owner.conduct(at(self.now))):
                 id = f"claim-{next(self._numbers)}"
                 self.step(Claim(**self._stamp, id=id, task=task.id, turn=one.turn + 1, worker="floor"))
                 self.tasks.append(task)
@@ -152,7 +153,7 @@ class Floor(Live):
 
     def _reporter(self, task, claim, result, detail):
         def report():
-            self._busy.remove(task.node)
+            self._busy.discard(task.node)
             self.step(Outcome(**self._stamp, task=task.id, claim=claim, result=result, detail=detail))
             if result == "blocked" or result == "error":
                 self.later(self.policy.execution.retry_after.total_seconds(), lambda: None)
@@ -161,7 +162,9 @@ class Floor(Live):
 
     def _do(self, task):
         node, kind, reason = task.node, task.kind, self.closed.get(task.node)
-        ours = reason is not None and reason.startswith(OUR_REASON)
+        ours = reason is not None and (
+            reason.startswith(OUR_REASON) or (task.cordoned and is_slurms_own(reason))
+        )
         theirs = reason != task.adopted or (reason is None and kind != "contain")
         if kind in ("contain", "move_job", *DISRUPTIVE) and not ours and theirs:
             return "overruled", reason or ""

@@ -147,6 +147,8 @@ def cascade(scene=None):
 class Live:
     """An owner that hears things as they happen, and all that it has said."""
 
+    may_fail = False  # else a quarantine fails the test, and the record is applied again to show why
+
     def __init__(self, **settings):
         self.owner = Owner("default", State())
         self.outputs = []
@@ -159,6 +161,7 @@ class Live:
 
     def step(self, record):
         self.outputs += self.owner.step(record)
+        assert self.may_fail or not self.owner.state.quarantined, self.owner.apply(record)
 
     def records(self, scene, when, imported=False):
         records = []

@@ -1,5 +1,8 @@
 """What a person's command changes, and the reply that it gets."""
 
+from datetime import datetime
+
+from heeler.agents import evidence, quarantine
 from heeler.agents.conduct import Conduct
 from heeler.agents.dealings import Attempt, Mandate
 from heeler.agents.execute import inspections
@@ -45,13 +48,15 @@ def obey(command: Order, conduct: Conduct, board: Board) -> Reply:
     return reply
 
 
-def start_afresh(state: State) -> None:
+def start_afresh(state: State, now: datetime) -> None:
     """Nothing that was agreed before counts, but a remedy that has begun is seen through."""
+    evidence.leave_unattended(state, now)
     treated = {node for node, chart in state.charts.items() if is_treated(chart, state)}
     for action, old in list(state.mandates.items()):
         under_way = old.begun and treated.issuperset(set(old.begun.decision.nodes) - set(old.begun.cured))
-        if not under_way and not (old.approval and old.approval.answer == "rejected"):
-            state.mandates[action] = Mandate(declined=old.declined)
+        closed = action in state.cases and state.cases[action].incident.status != "open"
+        if not (under_way or closed or old.finished):
+            state.mandates[action] = old.afresh()
 
 
 def _obey(command: Order, conduct: Conduct, board: Board) -> str:
@@ -65,13 +70,38 @@ def _obey(command: Order, conduct: Conduct, board: Board) -> str:
         case Inspection():
             return _inspect(command, conduct)
         case Opinion():
-            return f"Noted: Heeler was {'right' if command.right else 'wrong'} about {command.incident}."
+            return _judge(command, conduct, board)
+
+
+def _judge(opinion: Opinion, conduct: Conduct, board: Board) -> str:
+    state, id = conduct.state, opinion.incident
+    while (case := state.cases.get(id)) and case.incident.merged_into:
+        id = case.incident.merged_into
+    if opinion.right:
+        again = evidence.reinstate(id, state, conduct.now)
+        return f"Noted: Heeler was right about {id}.{' It is no longer dismissed.' * again}"
+    noted = f"Noted: Heeler was wrong about {id}."
+    if held := [key for key, row in state.quarantined.items() if id in (key, row.record.incident)]:
+        quarantine.discard(held[0], state, conduct.now)
+        return f"{noted} What was quarantined is dropped. Uncordon its nodes yourself."
+    evidence.dismiss(id, state)
+    if case and (action := case.incident.action):
+        board.withdraw(action)
+    if case:
+        state.mandates[id] = (state.mandates.get(id) or Mandate()).model_copy(update={"declined": True})
+    return f"{noted} It is dismissed, and counts against no part."
 
 
 def _answer(answer: Answer, state: State, board: Board) -> str:
     incident, mandate = _questioned(answer, state)
     asked = mandate.approval or Approval(about="person", reason="A person chose.", asked_at=answer.time)
-    given = {"by": answer.by, "via": answer.via, "answered_at": answer.time, "overdue": False}
+    given = {
+        "by": answer.by,
+        "via": answer.via,
+        "answered_at": answer.time,
+        "overdue": False,
+        "note": plain(answer.note),
+    }
     if not answer.approve:
         approval = asked.model_copy(update={**given, "answer": "rejected"})
         changes: dict[str, object] = {"approval": approval, "declined": True, "option": None, "begun": None}
@@ -98,19 +128,26 @@ def _questioned(answer: Answer, state: State) -> tuple[Incident, Mandate]:
     incident = case.incident
     if incident.action is None or (mandate := state.mandates.get(incident.action)) is None:
         raise _Refused(f"{incident.id} is {incident.status}, and has no plan.")
+    before = mandate.approval
+    if answer.approve and before and before.answer == "rejected" and not answer.override:
+        why = f': "{before.note}"' if before.note else ""
+        raise _Refused(f"{before.by} has rejected it{why}. To run it all the same, approve it with override.")
     if incident.revision != answer.revision:
         raise _Refused(f"That was revision {answer.revision}, and the plan is now at {incident.revision}.")
-    if incident.action_state in ("observed", "paused"):
+    if incident.action_state == "observed" or (incident.action_state == "paused" and answer.approve):
         raise _Refused("Heeler is paused." if state.pause else "This plan is only observed, and cannot run.")
-    before = mandate.approval
     changes = answer.when is not None if answer.approve else bool(incident.decision.nodes)
     if before is None and not changes:
         raise _Refused(f"The plan asks nothing. {incident.action_detail}")
     if (before is None or before.answer == "expired") and _is_under_way(incident.action, mandate, state):
         raise _Refused("It has gone too far to be changed. `heeler pause` stops it.")
-    # A rejection can be taken back, but not by whoever clicked a moment later.
-    retracts = answer.approve and answer.via != "slack"
-    if before and (before.answer == "approved" or (before.answer == "rejected" and not retracts)):
+    # An approval can be taken back until the plan has gone too far, but not by a click a moment later.
+    retracts = (
+        not answer.approve and answer.via != "slack" and not _is_under_way(incident.action, mandate, state)
+    )
+    if before and before.answer == ("approved" if answer.approve else "rejected"):
+        raise _Refused(f"{before.by} has {before.answer} it already.")
+    if before and before.answer == "approved" and not retracts:
         raise _Refused(f"{before.by} has {before.answer} it already.")
     if before and before.answer == "expired" and not changes:
         raise _Refused("No one answered in time, and an option that needs no approval was taken.")
@@ -141,13 +178,24 @@ def _pause(command: Pause, state: State, board: Board) -> str:
         state.pauses[ONLY] = command
         return "Paused: no effect will begin until `heeler resume`."
     del state.pauses[ONLY]
-    start_afresh(state)
+    start_afresh(state, command.time)
     board.withdraw()
     return "Resumed: every open incident is decided afresh."
 
 
 def _hand_back(command: Handback, conduct: Conduct, board: Board) -> str:
     state, node = conduct.state, conduct.fleet.roster.name(command.node)
+    if held := command.node if command.node in state.quarantined else state.quarantine_of(node):
+        if command.done:
+            raise _Refused(f"It is quarantined. Say `heeler retry {held}` or `heeler verdict {held} wrong`.")
+        quarantine.lift(held, state, conduct.now)
+        return f"What {held} set aside will be tried again."
+    failed = (
+        one for one in state.tasks.values() if one.task.node == node and one.result and not one.succeeded
+    )
+    if not command.done and (off := [one for one in failed if one.task.kind == "power_off"]):
+        board.reopen(off[-1].task.id)
+        return f"The step 'power off' on {node} will be tried again."
     chart = state.charts.get(node)
     shown = chart.shown if chart else None
     if chart and shown and shown.step and (shown.state == "stuck" or shown.step == "repair"):

@@ -4,8 +4,10 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple, get_args
 
+from heeler.agents.dealings import Chart
 from heeler.agents.state import State
 from heeler.events.facts import OUR_REASON
+from heeler.events.reasons import is_slurms_own
 from heeler.events.record import plain
 from heeler.policies.conduct import Mode
 from heeler.policies.policy import Policy
@@ -20,10 +22,15 @@ class Bar(NamedTuple):
     reason: str
 
 
+def is_ours(reason: str, chart: Chart | None) -> bool:
+    """Whether a node that is drained with this reason is Heeler's. Slurm writes its own over any other."""
+    cordoned = chart is not None and chart.closed is not None
+    return reason.startswith(OUR_REASON) or (cordoned and is_slurms_own(reason))
+
+
 class Conduct:
     def __init__(self, state: State, fleet: Fleet, policy: Policy, now: datetime) -> None:
         self.state, self.fleet, self.policy, self.now = state, fleet, policy, now
-        self._windows = [window for window in policy.maintenance if window.start <= now < window.end]
         self._marked = [pool for pool in policy.pools.values() if pool.marks]
 
     def marks(self, node: str) -> frozenset[str]:
@@ -66,20 +73,31 @@ class Conduct:
         )
         return min(modes, key=MODES.index)
 
-    def off_limits(self, node: str) -> str | None:
-        marks, machine = self.marks(node), self.fleet.roster[node]
-        if "ignore" in marks:
+    def off_limits(self, node: str, danger: bool = False) -> str | None:
+        """Why no plan may touch the node, even with approval. Maintenance does not hold back a danger."""
+        if "ignore" in self.marks(node):
             return f"{node} has opted out."
-        if "maintenance" in marks or (self._windows and any(one.holds(machine) for one in self._windows)):
+        if self.state.quarantined and (quarantine := self.state.quarantine_of(node)):
+            return f"Heeler has failed on {node}: see {quarantine}."
+        if not danger and self.in_maintenance(node, self.now):
             return f"{node} is under maintenance."
         return None
+
+    def in_maintenance(self, node: str, time: datetime) -> bool:
+        machine = self.fleet.roster[node]
+        windows = (window for window in self.policy.maintenance if window.start <= time < window.end)
+        return "maintenance" in machine.marks or any(window.holds(machine) for window in windows)
+
+    def drained_by_person(self, node: str) -> bool:
+        reason = self.foreign(node)
+        return reason is not None and self.policy.owner_of(reason) is None
 
     def foreign(self, node: str) -> str | None:
         """The reason of another's drain. A connector may have seen it before any collector has."""
         machine, overrule = self.fleet.roster[node], self.state.overrules.get(node)
         fresher = overrule and (machine.seen is None or machine.seen <= overrule.time)
         reason = overrule.reason if overrule and fresher else machine.closed
-        return None if reason is None or reason.startswith(OUR_REASON) else reason
+        return None if reason is None or is_ours(reason, self.state.charts.get(node)) else reason
 
     def put_back(self, node: str, since: datetime | None = None) -> bool:
         """Whether someone else has opened it: lately, unless a time is given."""
@@ -90,16 +108,21 @@ class Conduct:
         owner = self.policy.owner_of(reason)
         return owner is not None and self.policy.owners[owner].stance == "adopt"
 
-    def bar(self, node: str, latest: datetime) -> Bar | None:
+    def bar(self, node: str, latest: datetime, danger: bool) -> Bar | None:
         """`latest` is when the newest of the node's faults began."""
-        if reason := self.off_limits(node):
+        if reason := self.off_limits(node, danger):
             return Bar("held", None, reason)
         closed, overrule = self.foreign(node), self.state.overrules.get(node)
-        if closed is not None and not self.adopts(closed):
+        if closed is not None and not self.adopts(closed) and not danger:
             who = self.policy.owner_of(closed) or "Someone else"
             return Bar(
                 "held", "drain", f'{who} has closed {node} ("{plain(closed, 120)}"), and it is theirs.'
             )
-        if overrule and overrule.by_person and overrule.time >= latest:
+        if (
+            overrule
+            and overrule.by_person
+            and overrule.time >= latest
+            and not (danger and closed is not None)
+        ):
             return Bar("cancelled", "person", f"Someone has put {node} back in service.")
         return None

@@ -8,6 +8,7 @@ from heeler.agents.attempts import escalate
 from heeler.agents.cables import blame_cables
 from heeler.agents.clues import Clue, crowds, grouped
 from heeler.agents.cohorts import blame_cohorts
+from heeler.agents.conduct import Conduct
 from heeler.agents.diagnosis import Diagnosis, diagnose, job_at_fault
 from heeler.agents.execute.ward import attempt, is_capped, is_treated
 from heeler.agents.gathering import gather
@@ -16,10 +17,12 @@ from heeler.agents.recoveries import Recoveries
 from heeler.agents.state import State
 from heeler.agents.suspects import blame_shared_parts
 from heeler.agents.symptoms import attach_symptoms
+from heeler.policies.catalogue import Fault
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 
 _FOREVER = datetime.max.replace(tzinfo=UTC)
+_DISMISSED = Fault(title="Dismissed", origin="unknown", effect="none", remedy="none")
 
 
 def correlate(
@@ -32,11 +35,13 @@ def correlate(
     # A cap hides the heat that it answers, so a node that waits under one to be treated stays sick.
     busy = (one for one in state.charts.values() if is_treated(one, state) or is_capped(one, state))
     recovered = Recoveries(state, {chart.node: attempt(chart, "under_way", now) for chart in busy}, fleet)
-    clues = gather((evidence.placed for evidence in state.evidence.values()), recovered, fleet, policy)
+    counted = (evidence.placed for evidence in state.evidence.values() if not evidence.dismissed)
+    clues = gather(counted, recovered, fleet, policy)
+    _mark_planned(clues, Conduct(state, fleet, policy, now))
     blame_cables(clues, fleet, policy)
     attach_symptoms(clues, fleet, policy)
     blame_shared_parts(clues, fleet, policy)
-    blame_cohorts(clues, state, fleet, policy)
+    blame_cohorts([clue for clue in clues if not clue.planned], state, fleet, policy)
     mark_lemons(clues, state, recovered, fleet, policy)
     escalate(clues, recovered, policy)
 
@@ -51,7 +56,11 @@ def correlate(
     )
 
     groups: dict[Clue, list[Clue]] = defaultdict(list)
-    loose = []
+    loose = [
+        Clue(one.finding, fleet.resolve(one.finding.component), one.finding.fault, _DISMISSED, ())
+        for one in state.evidence.values()
+        if one.dismissed
+    ]
     for clue in clues:
         if clue.root.fault.effect == "none":
             loose.append(clue)
@@ -61,6 +70,15 @@ def correlate(
     return [
         diagnose(own, fleet, policy, now, before.get(own[0].finding.id)) for own in groups.values()
     ], loose
+
+
+def _mark_planned(clues: list[Clue], conduct: Conduct) -> None:
+    for clue in clues:
+        if clue.node and conduct.state.evidence[clue.finding.id].planned:
+            clue.planned = True
+            clue.silenced = conduct.in_maintenance(clue.node, conduct.now) or conduct.drained_by_person(
+                clue.node
+            )
 
 
 def _joined(*groups: list[Clue]) -> dict[Clue, list[Clue]]:

@@ -20,14 +20,16 @@ class Begun(Model):
     steps: tuple[str, ...]
     jobs: tuple[str, ...]
     leased: tuple[str, ...] = ()
+    lost: tuple[str, ...] = ()  # the jobs that it may stop though nothing would restart them
     committed: bool = False  # it has stopped waiting, and work is leaving or has left
     cured: tuple[str, ...] = ()  # the nodes that it has finished with
 
-    def covers(self, nodes: Iterable[str], jobs: Iterable[str], leased: Iterable[str]) -> bool:
+    def covers(
+        self, nodes: Iterable[str], jobs: Iterable[str], leased: Iterable[str], lost: Iterable[str]
+    ) -> bool:
         left = set(self.decision.nodes).difference(self.cured)
-        return (
-            left.issuperset(nodes) and set(self.jobs).issuperset(jobs) and set(self.leased).issuperset(leased)
-        )
+        pairs = ((left, nodes), (self.jobs, jobs), (self.leased, leased), (self.lost, lost))
+        return all(set(agreed).issuperset(wanted) for agreed, wanted in pairs)
 
 
 class Quote(Model):
@@ -50,6 +52,12 @@ class Mandate(Model):
     missed_checkpoint: bool = False
     begun: Begun | None = None
     quote: Quote | None = None
+    finished: tuple[str, str] | None = None  # the state and detail with which a plan that takes no node ended
+
+    def afresh(self) -> "Mandate":
+        """With no approval left. A rejection stays."""
+        rejected = self.approval is not None and self.approval.answer == "rejected"
+        return self if rejected else Mandate(declined=self.declined)
 
 
 class Spend(Model):
@@ -142,6 +150,7 @@ class Chart(Model):
     node: str
     action: str
     started: datetime
+    first_started: datetime | None = None  # `started`, before the clock was set back: it is in its tasks' ids
     round: int = 0  # rises each time that it starts its steps again
     when: str = "now"
     remedy: Remedy | Literal["validate"] = "none"
@@ -154,6 +163,7 @@ class Chart(Model):
     findings: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
     grave: bool = False  # it may not go back untested
+    danger: bool = False
     closed: datetime | None = None
     adopted: str | None = None
     boot: str | None = None

@@ -29,6 +29,9 @@ from heeler.policies.situation import Situation, When
 
 _MOST_ASSUMPTIONS = 8  # of the evidence and the jobs
 _GOING = ("ready", "observed", "paused")
+_SILENCED = (
+    "It began during maintenance, or while a person had the node drained. It is decided when that ends."
+)
 
 _Choice = tuple[Ruling | None, Decision, Placement]  # an incident that has closed has no ruling
 
@@ -131,7 +134,7 @@ def _brief(
 def _plan(
     brief: _Brief, budget: Budget, spares: Spares, outlook: Outlook, conduct: Conduct, treated: frozenset[str]
 ) -> tuple[Plan, Placement]:
-    gate = Gate(brief.incidents[0], brief.nodes, brief.standing, budget, conduct)
+    gate = Gate(brief.incidents[0], brief.nodes, brief.standing, brief.load.lost, budget, conduct)
     if (begun := gate.mandate.begun) and _stands(begun, brief, gate, treated):
         going = gate.going_on(begun.decision.options[0], gate.mandate)
         hourly = round(waiting(brief.situation, conduct.policy), 2)  # it falls once the work has left
@@ -144,10 +147,17 @@ def _plan(
     if ruling is None:
         return Plan(brief.incidents, decision, (), jobs, None), placement
     holds = ["hold_rollout"] if any(diagnosis.cohort for diagnosis in brief.group) else []
-    steps = (*holds, *_steps(chosen, situation, _moves(brief, chosen)))
+    steps = (*holds, *_steps(chosen, situation, _moves(brief, chosen), gate.danger))
     starts = ruling.state == "ready" and bool(decision.nodes)
     begun = (
-        Begun(time=conduct.now, decision=decision, steps=steps, jobs=jobs, leased=gate.leased)
+        Begun(
+            time=conduct.now,
+            decision=decision,
+            steps=steps,
+            jobs=jobs,
+            leased=gate.leased,
+            lost=gate.loses(chosen),
+        )
         if starts
         else None
     )
@@ -213,9 +223,13 @@ def _stands(begun: Begun, brief: _Brief, gate: Gate, treated: frozenset[str]) ->
         return False
     if not set(begun.cured).isdisjoint(brief.nodes):
         return False
+    if gate.danger and "power_off" not in begun.steps:
+        return False
     if treated.issuperset(brief.nodes):  # a node that is rebooting shows faults that mean nothing
         return True
     if not set(gate.leased) <= set(begun.leased) or gate.would_take_back(gate.mandate, begun.time):
+        return False
+    if not set(gate.loses(chosen)) <= set(begun.lost) or gate.is_stale(gate.mandate):
         return False
     waits = bool(brief.load.jobs) and not begun.committed
     bar = gate.closed_to_us(gate.mandate)
@@ -262,6 +276,11 @@ def _decision(
     unknown = [doubt for one in group[:2] for doubt in doubts(one, placement.spares, fleet, policy)]
     assumed = list(dict.fromkeys([*unknown, *brief.load.assumptions]))[:_MOST_ASSUMPTIONS]
     question = gate.doubt(chosen)
+    summary = orders.summary(chosen, situation, group, brief.nodes, placement, jobs)
+    if all(diagnosis.silenced for diagnosis in group):
+        summary, why = orders.SILENCED, _SILENCED
+    else:
+        why = reasons.why(menu, situation, group, brief.standing, policy)
     return Decision(
         when=chosen.when,
         remedy=chosen.remedy,
@@ -271,18 +290,19 @@ def _decision(
         needs_approval=question is not None,
         approval_reason=question and question.reason,
         waiting_usd_per_hour=round(waiting(situation, policy), 2),
-        summary=orders.summary(chosen, situation, group, brief.nodes, placement, jobs),
-        why=reasons.why(menu, situation, group, brief.standing, policy),
+        summary=orders.with_warnings(summary, taken if gate.danger else (), gate.loses(chosen)),
+        why=why,
         assumptions=(*assumed, *assumptions(chosen, situation, brief.tallies, policy)),
         options=tuple(menu),
     )
 
 
-def _steps(chosen: Option, situation: Situation, moves: bool) -> list[str]:
+def _steps(chosen: Option, situation: Situation, moves: bool, danger: bool) -> list[str]:
     if chosen.when == "never":
         tells = chosen.remedy == "power_cap" or (chosen.remedy == "restrict" and situation.least == "notify")
         return [] if chosen.remedy == "none" else [chosen.remedy, *(["notify"] if tells else [])]
     caps = ["power_cap"] if caps_first(situation, chosen.when, chosen.remedy) else []
     waits = {"after_job": ["await_job"], "at_checkpoint": ["await_checkpoint"]}.get(chosen.when, [])
     checks = ["validate"] if chosen.remedy in HANDS_ON else []
-    return ["contain", *caps, *waits, *(["move_job"] if moves else []), chosen.remedy, *checks, "release"]
+    stops = [*(["power_off"] if danger else []), *(["move_job"] if moves else [])]
+    return ["contain", *caps, *waits, *stops, chosen.remedy, *checks, "release"]

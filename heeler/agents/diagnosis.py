@@ -61,6 +61,15 @@ class Diagnosis:
         return self.root.cohort
 
     @cached_property
+    def danger(self) -> bool:
+        return any(clue.fault.danger for clue in self.standing)
+
+    @cached_property
+    def silenced(self) -> bool:
+        """Whether all that is left of it came during maintenance that still goes on."""
+        return not self.standing and any(clue.silenced and not clue.cleared for clue in self.clues)
+
+    @cached_property
     def jobs(self) -> tuple[str, ...]:
         return tuple(sorted(self.named_jobs.union(self.blast.jobs)))
 
@@ -68,6 +77,7 @@ class Diagnosis:
     def nodes(self) -> frozenset[str]:
         """Those that its plan is about."""
         needy = [clue for clue in self.standing if clue.fault.remedy in HANDS_ON]
+        needy = [clue for clue in needy if clue.fault.danger] or needy
         nodes = frozenset(clue.node for clue in needy or self.standing or [self.root] if clue.node)
         return nodes if nodes or self.root.part.type != "switch" else frozenset(self.blast.nodes)
 
@@ -94,6 +104,7 @@ class Diagnosis:
                 tenants=self.blast.shares,
             ),
             "symptoms": self.symptoms(),
+            "danger": self.danger,
         }
 
     @cached_property
@@ -146,6 +157,7 @@ def diagnose(
     status: Status = "open" if standing or (not quiet and _leading(clues)[0].cohort) else "resolved"
     if standing and quiet and not any(clue.fault.lasts for clue in standing):
         status = "expired"
+    standing = [clue for clue in standing if not clue.silenced]
     hit = _blast(clues, answerable, standing, as_of, fleet, policy)
     basis = status, hit, fleet.revision, [clue.facts for clue in clues]
     if before and before.basis == basis:

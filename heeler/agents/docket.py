@@ -1,7 +1,7 @@
 """Give diagnoses ids that last, and publish what has changed."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 
@@ -10,9 +10,10 @@ from heeler.agents.decide import Plan
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.execute.dossiers import locate
 from heeler.agents.fitting import fitted_decision, in_parts
+from heeler.agents.gate import LAPSES
 from heeler.agents.state import Case, State
 from heeler.events.inbox import Finding
-from heeler.events.incidents import Action, Approval, Incident
+from heeler.events.incidents import FINISHED, Action, Approval, Decision, Incident
 from heeler.events.record import amended, digest, plain
 from heeler.topology.fleet import Fleet
 
@@ -22,7 +23,9 @@ _REPRICED = 0.10  # a price that moves by less than this share is not worth a re
 class Docket:
     """One tick's dealings with the published incidents."""
 
-    def __init__(self, state: State, cluster: str, now: datetime) -> None:
+    def __init__(self, state: State, cluster: str, now: datetime, review: timedelta) -> None:
+        self.wakes: list[datetime] = []  # when a count that was held back is to be published
+        self._review = review
         self._state, self._cluster, self._now = state, cluster, now
         self._anchored = {
             case.anchor: id for id, case in state.cases.items() if not case.incident.merged_into
@@ -96,10 +99,15 @@ class Docket:
                 "action_state": plan.state,
                 "action_detail": plain(plan.detail),
             }
-            if case and _shows(case.incident, fields) and not _is_news(case.incident, plan, approval):
+            if case and not _is_news(case.incident, plan, approval) and self._may_stand(case, fields):
                 if case.anchor != anchor:
                     self._state.cases[id] = case.model_copy(update={"anchor": anchor})
                 continue
+            prices = _prices(decision)
+            if case and case.plan == signature and plan.state and _asks_otherwise(case, prices, approval):
+                fields["revision"] += 1
+            if case and fields["revision"] == case.incident.revision:
+                prices = {name: min(usd, case.prices.get(name, usd)) for name, usd in prices.items()}
             incident = Incident(
                 cluster=self._cluster,
                 time=self._now,
@@ -110,8 +118,25 @@ class Docket:
                 **fields,
             )
             since = case.since if case else self._now
-            self._state.cases[id] = Case(incident=incident, anchor=anchor, since=since, plan=signature)
+            self._state.cases[id] = Case(
+                incident=incident, anchor=anchor, since=since, plan=signature, prices=prices
+            )
             yield incident
+
+    def _may_stand(self, case: Case, fields: Mapping[str, Any]) -> bool:
+        """Whether the published record will do. A line that only repeats is counted less and less often."""
+        old = case.incident
+        if _shows(old, fields):
+            return True
+        shown, symptoms = (
+            [amended(one, count=0) for one in all] for all in (old.symptoms, fields["symptoms"])
+        )
+        if shown != symptoms or not _shows(old, {**fields, "symptoms": old.symptoms}):
+            return False
+        due = old.time + min(self._review, (old.time - case.since) / 4)
+        if due > self._now:
+            self.wakes.append(due)
+        return due > self._now
 
     def absorbed(self, diagnoses: Mapping[str, Diagnosis]) -> Iterator[Incident]:
         """Close the incidents that no diagnosis carries on. Call it once the findings have their new ids."""
@@ -121,6 +146,8 @@ class Docket:
             case, evidence = self._state.cases[id], self._state.evidence.get(anchor)
             wider = evidence.incident if evidence else None
             status = "merged" if wider else "expired"  # expired: the policy no longer calls it a fault
+            if case.incident.status == "dismissed" or (evidence and evidence.dismissed):
+                status = "dismissed"
             if case.incident.status != status or case.incident.action:
                 changes = {
                     "status": status,
@@ -143,7 +170,7 @@ class Docket:
         attempts = self._state.attempts.values() if ended else ()
         cured = {attempt.action for attempt in attempts if attempt.result == "cured"}
         for id in ended:
-            if (last := published.pop(id)).state != "done":
+            if (last := published.pop(id)).state not in FINISHED:
                 yield amended(last, time=self._now, state="done" if id in cured else "withdrawn")
         for id, plan in live.items():
             fields: dict[str, Any] = {
@@ -165,6 +192,26 @@ def _account(diagnosis: Diagnosis, fleet: Fleet) -> dict[str, Any]:
 
 def _shows(record: Incident | Action, fields: Mapping[str, object]) -> bool:
     return fields.items() <= vars(record).items()
+
+
+def _prices(decision: Decision) -> dict[str, float]:
+    """The allowed options' own costs, in the order in which they are numbered."""
+    return {f"{one.when}/{one.remedy}": one.own_usd for one in decision.options if one.allowed}
+
+
+def _asks_otherwise(case: Case, prices: Mapping[str, float], approval: Approval | None) -> bool:
+    """Whether an answer to the published revision could now mean something that its author did not see."""
+    before = case.incident.approval
+    if list(prices) != list(_prices(case.incident.decision)):
+        return True
+    if (
+        approval
+        and approval.answer is None
+        and (before is None or before.answer or before.about != approval.about)
+    ):
+        return True
+    answered = approval is not None and approval.answer == "approved"
+    return not answered and any(usd > case.prices.get(name, usd) * LAPSES for name, usd in prices.items())
 
 
 def _is_news(old: Incident, plan: Plan, approval: Approval | None) -> bool:

@@ -55,6 +55,7 @@ def forget(
             del state.cases[id]
     clues = [clue for diagnosis in kept for clue in diagnosis.clues]
     troubled = {clue.node for clue in clues}
+    troubled.update(node for row in state.quarantined.values() for node in row.record.nodes)
     _forget_dealings(state, horizon)
     # These go through all that is known of the fleet and its past, so they are done a few times a day,
     # and when the last evidence goes, after which there may be no tick for long.
@@ -71,7 +72,9 @@ def _close(state: State, incident: str, diagnosis: Diagnosis) -> None:
         del state.evidence[clue.finding.id]
     members = {clue.node: clue for clue in diagnosis.clues if clue.cohort}
     root = diagnosis.root
-    causes = members.values() or ([root] if is_strike(root) or may_have_cohort(root) else [])
+    causes = members.values() or (
+        [root] if is_strike(root) or (may_have_cohort(root) and not root.planned) else []
+    )
     for cause in (*causes, *worst_on_each_node(diagnosis), *lone_crashes(diagnosis.clues)):
         state.strikes[cause.finding.id] = as_history(cause).model_copy(update={"incident": incident})
 
@@ -167,10 +170,11 @@ def _forget_attempts(state: State, troubled: set[str | None], long_ago: datetime
 
 
 def _forget_dealings(state: State, horizon: datetime) -> None:
+    shown = {*state.cases, *state.own_incidents, *(row.record.incident for row in state.quarantined.values())}
     _drop(state.mandates, lambda action, _: action not in state.cases)
     _drop(state.spending, lambda _, spend: spend.time < horizon and spend.action not in state.cases)
     _drop(state.replies, lambda _, reply: reply.time < horizon)
-    _drop(state.memos, lambda _, memo: memo.incident not in state.cases)
+    _drop(state.memos, lambda _, memo: memo.incident not in shown)
 
 
 def _drop(table: Table[M], is_spent: Callable[[str, M], bool]) -> None:

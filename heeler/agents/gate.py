@@ -1,7 +1,7 @@
 """Whether a plan may run: which option stands, who must be asked first, and what they have said."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,21 +9,26 @@ from heeler.agents.budget import Budget
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Bar, Conduct
 from heeler.agents.dealings import Mandate
+from heeler.agents.evidence import is_stale
 from heeler.agents.sharing import need
 from heeler.events.incidents import Approval, Option
 from heeler.events.record import amended, digest
 from heeler.policies.conduct import Mode
 from heeler.topology.wording import named_nodes, usd
 
-_LAPSES = 1.25  # an approval does not cover a plan whose own cost has risen by more
+LAPSES = 1.25  # an approval does not cover a plan whose own cost has risen by more
 _REOPENS = 0.5  # a node that is closed to wait for its job stays so, unless opening it costs under this share
 _OLD_NEWS = "Its evidence was imported, or was old when it came."
+_STALE = "Its evidence grew old while Heeler was not free to act on it."
 
 
 class Question(NamedTuple):
     about: str
     reason: str
     state: str = "awaiting_approval"
+
+
+_REJECTED_BEFORE = Question("person", "An earlier plan for this was rejected.")
 
 
 class Ruling(NamedTuple):
@@ -36,8 +41,16 @@ class Ruling(NamedTuple):
 
 class Gate:
     def __init__(
-        self, action: str, nodes: Sequence[str], standing: list[Clue], budget: Budget, conduct: Conduct
+        self,
+        action: str,
+        nodes: Sequence[str],
+        standing: list[Clue],
+        lost: Mapping[str, str],
+        budget: Budget,
+        conduct: Conduct,
     ) -> None:
+        """`lost` has the jobs on the nodes that nothing would restart, and why."""
+        self._lost, self.danger = lost, any(clue.fault.danger for clue in standing)
         self._action, self._nodes, self._standing = action, nodes, standing
         self._budget, self._conduct, self._policy, self._now = budget, conduct, conduct.policy, conduct.now
         self._on: dict[str | None, list[Clue]] = defaultdict(list)
@@ -47,11 +60,11 @@ class Gate:
         if not self.mandate.declined and self._was_declined():
             self.mandate = self.mandate.model_copy(update={"declined": True})
         self.leased = tuple(filter(conduct.is_leased, nodes))
-        self._bars = {
-            node: bar
-            for node in nodes
-            if (bar := conduct.bar(node, max((c.time for c in self._on.get(node, ())), default=self._now)))
-        }
+        self._bars: dict[str, Bar] = {}
+        for node in nodes:
+            latest = max((clue.time for clue in self._on.get(node, ())), default=self._now)
+            if bar := conduct.bar(node, latest, self.danger):
+                self._bars[node] = bar
 
     def barred(self, mandate: Mandate) -> dict[str, Bar]:
         """An approval lifts the bars that it was asked about, but none that came later."""
@@ -71,7 +84,9 @@ class Gate:
     def would_take_back(self, mandate: Mandate, since: datetime) -> bool:
         """A later fault lifts the bar on a node that someone has opened. No earlier leave covers it."""
         bars = self.barred(mandate)
-        return any(node not in bars and self._conduct.put_back(node, since) for node in self._nodes)
+        return not self.danger and any(
+            node not in bars and self._conduct.put_back(node, since) for node in self._nodes
+        )
 
     def rule(self, menu: Sequence[Option], jobs: Sequence[str]) -> Ruling:
         """`menu` has the allowed options first, and the cheapest of them first of all."""
@@ -106,18 +121,30 @@ class Gate:
         """What `auto` would ask, even of live evidence."""
         taken = self._nodes if option.when != "never" else ()
         disturbed = self._nodes if option.remedy == "power_cap" else taken
-        if leased := disturbed and self.leased:
+        if not self.danger and (leased := disturbed and self.leased):
             return Question("lease", f"A tenant holds {named_nodes(leased)}, whatever is known to run there.")
         if taken and not self._stands_on(lambda clue: clue.finding.source != "tenant"):
             return Question("tenant", "It rests on a tenant's word alone.")
+        if self.danger:
+            return _REJECTED_BEFORE if taken and self.mandate.declined else None
         if question := self._history(taken):
             return question
+        if lost := self.loses(option):
+            return Question("job", f"Nothing would restart job {lost[0]}, as {self._lost[lost[0]]}.")
         if passed := self._budget.passed_by(taken, 0 if self.is_paid(option) else option.own_usd):
             return Question("budget", passed)
         if option.own_usd > (threshold := self._policy.approval.threshold_usd):
             cost, limit = usd(option.own_usd), usd(threshold)
             return Question("cost", f"The plan itself costs {cost}, and the threshold is {limit}.")
         return None
+
+    def loses(self, option: Option) -> tuple[str, ...]:
+        """The jobs that the option would end for good."""
+        return tuple(sorted(self._lost)) if option.when in ("now", "at_checkpoint") else ()
+
+    def is_stale(self, mandate: Mandate) -> bool:
+        approved_at = mandate.approval.answered_at if mandate.approval and mandate.option else None
+        return not self._stands_on(lambda clue: not is_stale(clue, self._conduct, approved_at))
 
     def is_paid(self, option: Option) -> bool:
         spend = self._conduct.state.spending.get(f"{self._action}/{option.remedy}")
@@ -127,7 +154,7 @@ class Gate:
         """These keep any loop, with a person, a tool or itself, from turning unattended."""
         state, lately = self._conduct.state, self._now - self._policy.correlation.quiet
         if nodes and self.mandate.declined:
-            return Question("person", "An earlier plan for this was rejected.")
+            return _REJECTED_BEFORE
         if node := next(filter(self._conduct.put_back, nodes), None):
             return Question("person", f"{node} was lately put back in service by someone else.")
         for node in nodes:
@@ -151,6 +178,8 @@ class Gate:
             return Question(bar.about, bar.reason, bar.state)
         if not self._stands_on(lambda clue: clue.finding.live):
             return Question("old_news", _OLD_NEWS, "held")
+        if not (mandate.finished and option.when == "never") and self.is_stale(amended(mandate, option=None)):
+            return Question("old_news", _STALE, "held")
         if self._mode(option) == "approve":
             return self.doubt(option) or Question("mode", "In this mode every plan asks.")
         return self.doubt(option)
@@ -170,18 +199,20 @@ class Gate:
 
     def _approved(self, allowed: Sequence[Option], mandate: Mandate) -> Option | None:
         option = next((o for o in allowed if (o.when, o.remedy) == mandate.option), None)
-        if option is None or option.own_usd > mandate.own_usd * _LAPSES:
+        if option is None or option.own_usd > mandate.own_usd * LAPSES:
             return None
         if option.when == "never":
             return option
+        if self.is_stale(mandate):
+            return None
         bar, since = self.closed_to_us(mandate), mandate.approval and mandate.approval.answered_at
         return None if (bar and bar.about) or (since and self.would_take_back(mandate, since)) else option
 
     def _may_contain(self, option: Option, question: Question) -> bool:
         """Closing a dead GPU's node to new work loses nothing."""
         dead = any(clue.fault.effect == "dead" for clue in self._standing)
-        only_money = question.about in ("cost", "budget") and not self._budget.passed_by(self._nodes, 0)
-        return dead and only_money and self._mode(option) == "auto"
+        harmless = question.about in ("cost", "budget", "job") and not self._budget.passed_by(self._nodes, 0)
+        return dead and harmless and self._mode(option) == "auto"
 
     def _halted(self, ruling: Ruling) -> Ruling:
         """What stops a plan whatever anyone has approved."""
@@ -201,15 +232,18 @@ class Gate:
 
     def _renewed(self, jobs: Sequence[str]) -> Mandate:
         """An answer was about certain nodes and jobs. An open question stays open."""
-        old, scope = self.mandate, digest(self._nodes, jobs, need(self._standing), self.leased)
+        old, scope = (
+            self.mandate,
+            digest(self._nodes, jobs, need(self._standing), self.leased, *sorted(self._lost)),
+        )
         if old.scope == scope:
             return old
-        if old.option and old.begun and old.begun.covers(self._nodes, jobs, self.leased):
+        lost = self.loses(old.begun.decision.options[0]) if old.begun else ()
+        if old.option and old.begun and old.begun.covers(self._nodes, jobs, self.leased, lost):
             return old.model_copy(update={"scope": scope})  # it has only shrunk, as its jobs have ended
         open_question = old.approval and old.approval.answer in (None, "expired")
-        return old.model_copy(
-            update={"scope": scope, "option": None, "approval": old.approval if open_question else None}
-        )
+        approval = old.approval if open_question else None
+        return old.model_copy(update={"scope": scope, "option": None, "approval": approval, "finished": None})
 
     def _mode(self, option: Option) -> Mode:
         faults = {clue.kind for clue in self._standing}

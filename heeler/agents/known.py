@@ -11,6 +11,13 @@ from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 
 
+def fleet_of(state: State) -> Fleet:
+    fleet = Fleet()
+    for known in state.known.values():
+        fleet.learn(known.dated)
+    return fleet
+
+
 def learn_facts(snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) -> Iterator[Dated]:
     """Store the snapshot's facts, and yield those that are new."""
     for dated in snapshot.facts:

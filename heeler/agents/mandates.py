@@ -7,6 +7,7 @@ from heeler.agents.conduct import Conduct
 from heeler.agents.dealings import Mandate
 from heeler.agents.decide import Plan
 from heeler.agents.state import State
+from heeler.events.incidents import FINISHED
 
 
 def record(plans: Iterable[Plan], conduct: Conduct) -> list[datetime]:
@@ -19,6 +20,14 @@ def record(plans: Iterable[Plan], conduct: Conduct) -> list[datetime]:
         turns += _turns(mandate, conduct) if mandate else ()
         _charge(plan, state)
     return turns
+
+
+def record_finished(plans: Iterable[Plan], state: State) -> None:
+    """So that a pause, a resume or a change of mode does not start one again."""
+    for plan in plans:
+        mandate = state.mandates.get(plan.id)
+        if mandate and plan.state in FINISHED and mandate.finished is None:
+            state.mandates[plan.id] = mandate.model_copy(update={"finished": (plan.state, plan.detail)})
 
 
 def _ended(mandate: Mandate) -> Mandate:

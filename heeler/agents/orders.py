@@ -10,6 +10,7 @@ from heeler.policies.costs import caps_first
 from heeler.policies.situation import Situation
 from heeler.topology.wording import WHENS, named_jobs, named_nodes, named_part
 
+SILENCED = "Nothing, while the maintenance goes on."
 _ORDERS = {
     "restrict": "keep {it} for work that barely uses PCIe",
     "reset_gpu": "reset the GPU{s}",
@@ -38,6 +39,12 @@ def summary(
     if hold and not group[0].standing:
         return hold.strip()
     return hold + _leave(chosen, situation, shared, nodes, named_jobs(jobs))
+
+
+def with_warnings(summary: str, powered_off: Sequence[str], lost: Sequence[str]) -> str:
+    first = f"Power off {named_nodes(powered_off)} at once. " if powered_off else ""
+    last = f" Nothing will restart {named_jobs(lost)}: its owner must submit it again." if lost else ""
+    return first + summary + last
 
 
 def _hold(part: Component, cohort: Cohort) -> str:

@@ -1,7 +1,9 @@
 """Tell from two of a scheduler's accounts of a node that someone else has opened it or taken it over."""
 
+from heeler.agents.conduct import is_ours
 from heeler.agents.dealings import Overrule
 from heeler.agents.execute.following import is_releasing
+from heeler.agents.execute.ward import is_rebooting
 from heeler.agents.state import State
 from heeler.events.facts import OUR_REASON, Node
 from heeler.events.inbox import Dated
@@ -13,9 +15,11 @@ def notice(old: Dated, new: Dated, state: State, policy: Policy) -> None:
     if not isinstance(before, Node) or not isinstance(after, Node) or before.closed in (None, after.closed):
         return
     was, reason, chart = before.closed or "", after.closed, state.charts.get(after.name)
-    if was.startswith(OUR_REASON):
+    if chart and is_rebooting(chart, state, new.time) and reason is None:
+        return
+    if is_ours(was, chart):
         held = chart is not None and old.time >= chart.started and not is_releasing(chart, state)
-        if not held or (reason or "").startswith(OUR_REASON):
+        if not held or is_ours(reason or "", chart):
             return
     elif _is_reworded(was, reason, policy) or not (chart or _is_planned(after.name, state)):
         return

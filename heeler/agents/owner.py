@@ -1,33 +1,46 @@
 """A cluster's owner: the one step through which everything that bears on its decisions passes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Literal
 
+from pydantic_core import to_json
+
 from heeler import __version__
-from heeler.agents import answers, mandates, stocktaking
+from heeler.agents import answers, evidence, mandates, own_incidents, quarantine, stocktaking
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Conduct
 from heeler.agents.correlate import correlate
-from heeler.agents.decide import decide
+from heeler.agents.decide import Plan, decide
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.docket import Docket
 from heeler.agents.execute.board import Board
 from heeler.agents.execute.rounds import Rounds
 from heeler.agents.execute.ward import is_treated
 from heeler.agents.forgetting import forget
-from heeler.agents.known import learn_facts
+from heeler.agents.known import fleet_of, learn_facts
 from heeler.agents.learning import learn_from_remedies
+from heeler.agents.retired import retire
+from heeler.agents.rewind import SET_BACK, rewind
 from heeler.agents.state import ONLY, Evidence, Progress, State
-from heeler.agents.stored_policy import stored_policy
+from heeler.agents.stored_policy import LaterRelease, stored_policy
 from heeler.events.audit import AuditRecord
 from heeler.events.commands import Memo, Reply
 from heeler.events.effects import Claim, Effect, Outcome, Treatment
-from heeler.events.inbox import Configuration, Finding, InboxRecord, Order, Recovery, Snapshot, Tick
+from heeler.events.inbox import (
+    Configuration,
+    Finding,
+    InboxRecord,
+    Order,
+    Quarantine,
+    Recovery,
+    Snapshot,
+    Tick,
+)
 from heeler.events.incidents import Action, Incident
-from heeler.events.record import Record, digest
+from heeler.events.record import MAX_RECORD_BYTES, Record, digest
 from heeler.policies.policy import Policy, load_policy
-from heeler.topology.fleet import Fleet
 
 Conclusion = Finding | Incident | Action | Effect | Treatment | Reply
 Output = Conclusion | AuditRecord
@@ -35,6 +48,12 @@ Output = Conclusion | AuditRecord
 # Between ticks, unless `correlation.review` is longer still.
 _SLOWEST = timedelta(hours=1)
 _AT_REST = timedelta(hours=2)  # with no decision that time alone may turn
+_RETRY = timedelta(minutes=1)  # after a tick that failed whatever was set aside
+_LONG_GAP = timedelta(days=1)  # between two ticks: the service was idle or stopped, or its clock is wrong
+
+
+class RecordTooLarge(Exception):
+    """An audit record would not fit on its topic."""
 
 
 def configuration(cluster: str, policy: Policy, time: datetime) -> Configuration:
@@ -51,9 +70,7 @@ class Owner:
         self.state = state
         self._policy: Policy | None = None
         self._diagnoses: list[Diagnosis] = []  # the last tick's, which save the next some work
-        self.fleet = Fleet()
-        for known in state.known.values():
-            self.fleet.learn(known.dated)
+        self.fleet = fleet_of(state)
 
     @property
     def configuration(self) -> Configuration | None:
@@ -62,13 +79,23 @@ class Owner:
     @property
     def policy(self) -> Policy:
         if self._policy is None:
-            self._policy = stored_policy(self.configuration) if self.configuration else load_policy()
+            self._policy = (
+                stored_policy(self.configuration, self.state.retired) if self.configuration else load_policy()
+            )
         return self._policy
 
     @property
     def due(self) -> datetime | None:
         """When the runtime should next append a tick."""
         return self._progress.due
+
+    def is_due(self, now: datetime) -> bool:
+        """Whether it wants a tick by that clock. It also does when the clock has been set back."""
+        last, due = self._progress.now, self.due
+        return (due is not None and due <= now) or (last is not None and now < last - SET_BACK)
+
+    def conduct(self, now: datetime) -> Conduct:
+        return Conduct(self.state, self.fleet, self.policy, now)
 
     def is_configured_as(self, wanted: Configuration) -> bool:
         current = self.configuration
@@ -79,7 +106,51 @@ class Owner:
         return correlate(self.state, self.fleet, self.policy, now)
 
     def step(self, record: InboxRecord) -> list[Output]:
-        """What a record gives rise to, and then the audit records of both."""
+        """What a record gives rise to, and then the audit records of both.
+
+        If the owner fails on the record, the step is undone, and begins again with a `Quarantine`.
+        """
+        self._begin()
+        try:
+            return self._step(record)
+        except LaterRelease:
+            raise
+        except Exception as error:
+            self._roll_back()
+            reason = quarantine.reason_for(error)
+        if isinstance(record, Snapshot) and len(record.facts) > 1:
+            middle = len(record.facts) // 2
+            halves = (record.facts[:middle], record.facts[middle:])
+            return [out for facts in halves for out in self.step(record.model_copy(update={"facts": facts}))]
+        records: list[InboxRecord] = [quarantine.of_record(record, reason)]
+        if isinstance(record, Tick):
+            suspects = quarantine.suspects(self.state, self.fleet, record, reason)
+            if self._passes_without(record, suspects):
+                records = [*quarantine.culprits(suspects, partial(self._passes_without, record)), record]
+        return [output for one in records for output in self._step(one)]
+
+    def _passes_without(self, tick: Tick, suspects: Sequence[Quarantine]) -> bool:
+        try:
+            for record in (*suspects, tick):
+                self._step(record)
+        except Exception:
+            return False
+        finally:
+            self._roll_back()
+        return True
+
+    def _begin(self) -> None:
+        for table in self.state.tables():
+            table.begin()
+
+    def _roll_back(self) -> None:
+        if self.state.known.roll_back():
+            self.fleet = fleet_of(self.state)
+        for table in self.state.tables():
+            table.roll_back()
+        self._policy, self._diagnoses = None, []
+
+    def _step(self, record: InboxRecord) -> list[Output]:
         before = self._progress
         outputs = self.apply(record)
         trail = [*self._audit("in", [record]), *self._audit("out", outputs)]
@@ -99,7 +170,9 @@ class Owner:
             case Configuration():
                 return [*self._configure(record)]
             case Tick():
-                return self._tick(max(record.time, self._progress.now or record.time))
+                return self._tick(self._set_clock(record.time))
+            case Quarantine():
+                return self._quarantine(record)
             case Memo():
                 self.state.memos[f"{record.incident}/{record.keeper}"] = record
             case _:
@@ -112,29 +185,27 @@ class Owner:
         board = Board(self.state, self.cluster, self.policy.execution, now)
         replies: list[Reply] = []
         if isinstance(record, Claim):
-            board.claim(record)
+            board.claim(record, self.conduct(record.time))
         elif isinstance(record, Outcome):
             if board.report(record):
                 self._wake_at(now)
         else:
-            replies.append(answers.obey(record, Conduct(self.state, self.fleet, self.policy, now), board))
+            replies.append(answers.obey(record, self.conduct(now), board))
             if replies[0].accepted:
                 self._wake_at(now)
         return [*replies, *board.effects]
 
     def _note(self, finding: Finding) -> None:
-        old = self.state.evidence.get(finding.id)
-        if old is None:
-            self.state.evidence[finding.id] = Evidence(finding=finding, arrived=finding.received)
-        elif (finding.count, finding.last, finding.live) > (
-            old.finding.count,
-            old.finding.last,
-            old.finding.live,
-        ):
-            self.state.evidence[finding.id] = old.model_copy(update={"finding": finding, "published": False})
-        else:
+        if quarantine.note(finding, self.state):
             return
-        if not (old and self._is_known(finding, old)):
+        old = self.state.evidence.get(finding.id)
+        new = evidence.grown(old, finding) if old else Evidence(finding=finding, arrived=finding.received)
+        if new is None:
+            return
+        self.state.evidence[finding.id] = new
+        if old is None and self.policy.catalogue[finding.fault].danger:
+            self._wake_at(finding.received)
+        elif not (old and self._is_known(finding, old)):
             self._settle_from(finding.received)
 
     def _is_known(self, finding: Finding, old: Evidence) -> bool:
@@ -162,27 +233,54 @@ class Owner:
     def _is_astir(self, now: datetime) -> bool:
         """Whether word of which parts are well could still change where a fault is put."""
         lately = now - self.policy.correlation.follow
-        return any(evidence.arrived > lately for evidence in self.state.evidence.values())
+        return any(one.arrived > lately for one in self.state.evidence.values())
 
     def _configure(self, record: Configuration) -> list[Effect]:
         if self.configuration is None or self.configuration.release != record.release:
             self._advance(segment=self._progress.segment + 1)
         before = self.configuration and self.policy
+        if before:
+            retire(before, stored_policy(record), self.state)
         self.state.configuration[ONLY], self._policy = record, None
+        for id in [id for id, row in self.state.quarantined.items() if row.record.subject]:
+            quarantine.lift(id, self.state, record.time)
         if before and _modes(before) != _modes(self.policy):
-            answers.start_afresh(self.state)
+            answers.start_afresh(self.state, record.time)
         board = Board(self.state, self.cluster, self.policy.execution, record.time)
         board.withdraw()
         if self.state.evidence or self.state.charts or board.effects or self.policy.execution.validate_every:
             self._settle_from(record.time)
         return board.effects
 
+    def _quarantine(self, record: Quarantine) -> list[Conclusion]:
+        outputs: list[Conclusion] = [*quarantine.set_aside(record, self.state)]
+        if record.record and (self.due is None or self.due <= record.time):  # it may have been the tick
+            self._advance(due=record.time + _RETRY)
+        return [*outputs, *own_incidents.publish(self.state, self.cluster, record.time)]
+
+    def _set_clock(self, time: datetime) -> datetime:
+        """The owner's time at a tick. It goes back only with a clock that has been set back."""
+        last = self._progress.now or time
+        if time < last - SET_BACK:
+            rewind(self.state, last, time)
+            self.fleet = fleet_of(self.state)
+            return time
+        if time - last > _LONG_GAP:
+            self._advance(forgets_from=time + self.policy.correlation.memory)
+        if self.state.is_behind(time, self.policy.approval.old_news):
+            evidence.leave_unattended(self.state, time)
+        return max(time, last)
+
     def _tick(self, now: datetime) -> list[Conclusion]:
         state, fleet, policy, last_tick = self.state, self.fleet, self.policy, self._progress.now
         self._advance(now=now, due=None)
+        conduct = self.conduct(now)
+        evidence.classify_new(conduct)
         diagnoses, loose = correlate(state, fleet, policy, now, self._diagnoses)
+        if evidence.disprove((clue for one in diagnoses for clue in one.standing), conduct):
+            diagnoses, loose = correlate(state, fleet, policy, now, diagnoses)
         self._diagnoses = diagnoses
-        docket = Docket(state, self.cluster, now)
+        docket = Docket(state, self.cluster, now, policy.correlation.review)
         published: list[Diagnosis] = []
         new: list[Diagnosis] = []
         for diagnosis in diagnoses:
@@ -190,12 +288,13 @@ class Owner:
         settled = docket.identify([*published, *self._settled(new, now)])
         loose = [clue for clue in loose if self._is_time(self._settles([clue]), now)]
         learn_from_remedies(state, diagnoses, policy)
-        conduct = Conduct(state, fleet, policy, now)
         treated = frozenset(node for node, chart in state.charts.items() if is_treated(chart, state))
         plans = list(decide(settled, conduct, treated, docket.at_rest(settled, fleet)))
         turns = mandates.record(plans, conduct)
         rounds = Rounds(self.cluster, conduct, diagnoses, plans)
         plans, progress = rounds.make(settled)
+        mandates.record_finished(plans, state)
+        _attend(plans, settled, conduct)
 
         outputs: list[Conclusion] = list(docket.findings(loose, None))
         for id, diagnosis in settled.items():
@@ -205,13 +304,16 @@ class Owner:
         outputs += docket.absorbed(settled)
         outputs += docket.actions(plans)
         outputs += progress
+        quarantine.expire(state, now, policy.correlation.quiet)
+        outputs += own_incidents.publish(state, self.cluster, now)
 
-        forget(state, settled, loose, fleet, policy, now, last_tick)
+        if now >= (self._progress.forgets_from or now):
+            forget(state, settled, loose, fleet, policy, now, last_tick)
         for finding in rounds.findings:
             self._note(finding)
-        if wakes := [*turns, *rounds.ward.wakes]:
+        if wakes := [*turns, *rounds.ward.wakes, *docket.wakes]:
             self._wake_at(min(wakes))
-        if state.evidence or state.cases or state.charts or state.tasks:
+        if state.evidence or state.cases or state.charts or state.tasks or state.quarantined:
             self._wake_at(now + self._next_review(now, treated))
         return outputs
 
@@ -233,7 +335,7 @@ class Owner:
         times = [self._settles(diagnosis.clues) for diagnosis in new]
         last = max(times, default=now)
         for diagnosis, own in zip(new, times, strict=True):
-            if self._is_time(min(last, own + self.policy.correlation.settle), now):
+            if diagnosis.danger or self._is_time(min(last, own + self.policy.correlation.settle), now):
                 yield diagnosis
 
     def _settles(self, clues: Iterable[Clue]) -> datetime:
@@ -270,6 +372,8 @@ class Owner:
                 record={},  # checking a record's own dump again would double the cost
                 previous=head,
             ).sealed(record.model_dump(mode="json"))
+            if len(to_json(entry)) > MAX_RECORD_BYTES:
+                raise RecordTooLarge
             entries.append(entry)
             head = entry.hash
         self._advance(sequence=sequence, head=head)
@@ -281,6 +385,12 @@ class Owner:
 
     def _advance(self, **changes: object) -> None:
         self.state.progress[ONLY] = self._progress.model_copy(update=changes)
+
+
+def _attend(plans: Iterable[Plan], diagnoses: Mapping[str, Diagnosis], conduct: Conduct) -> None:
+    for plan in (plan for plan in plans if plan.state):
+        for id in plan.incidents:
+            evidence.attend(diagnoses[id].clues, plan.state not in ("observed", "paused"), conduct)
 
 
 def _modes(policy: Policy) -> object:

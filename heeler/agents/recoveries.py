@@ -49,7 +49,9 @@ class Recoveries:
         if tried := [one for one in attempts if finding.id in one.findings and one.result != "cured"]:
             under_way = tried[-1].result == "under_way"
             ended = None if under_way else self._ended(clue, max(finding.last, tried[-1].ended))
-        ends = (ended, clue.replaced, clue.cure.remedied if clue.cure else None)
+        worked = self._state.evidence[finding.id].worked
+        worked = worked if worked and worked > finding.last and clue.fault.cleared_by_boot else None
+        ends = (ended, worked, clue.replaced, clue.cure.remedied if clue.cure else None)
         clue.cleared = min(filter(None, ends), default=None)
 
     def _ended(self, clue: Clue, since: datetime) -> datetime | None:

@@ -20,8 +20,11 @@ def sharing(diagnoses: Mapping[str, Diagnosis]) -> list[Share]:
     """Incidents on one node share a plan. But a graver node gets its own, lest it set the remedy for many."""
     shares: list[Share] = []
     on: dict[str, Share] = {}
-    for incident in sorted(diagnoses, key=lambda id: (-len(diagnoses[id].nodes), diagnoses[id].root.order)):
-        diagnosis = diagnoses[incident]
+    # A danger comes last, so that no other plan takes its nodes.
+    widest_first = sorted(
+        diagnoses.items(), key=lambda row: (row[1].danger, -len(row[1].nodes), row[1].root.order)
+    )
+    for incident, diagnosis in widest_first:
         nodes = diagnosis.nodes if diagnosis.claims_nodes else frozenset()
         wider = on.get(min(nodes)) if nodes else None
         if wider and _covers(wider, diagnoses[wider.incidents[0]], diagnosis):
@@ -43,7 +46,7 @@ def sharing(diagnoses: Mapping[str, Diagnosis]) -> list[Share]:
 
 
 def _covers(share: Share, wide: Diagnosis, narrow: Diagnosis) -> bool:
-    milder = all(map(ge, need(wide.standing), need(narrow.standing)))
+    milder = all(map(ge, need(wide.standing), need(narrow.standing))) and wide.danger >= narrow.danger
     return narrow.nodes == share.nodes or (narrow.nodes < share.nodes and milder)
 
 

@@ -1,8 +1,10 @@
 """An owner's state: all that it must store to carry on as if it had never stopped."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
 
 from heeler.agents.dealings import (
     Assignment,
@@ -19,9 +21,10 @@ from heeler.agents.dealings import (
 from heeler.agents.tables import Index, Table
 from heeler.errors import HeelerError, explain
 from heeler.events.commands import Memo, Pause, Reply
-from heeler.events.inbox import Configuration, Dated, Finding, Recovery
+from heeler.events.inbox import Configuration, Dated, Finding, Quarantine, Recovery
 from heeler.events.incidents import Action, Incident
 from heeler.events.record import Model
+from heeler.policies.catalogue import Fault
 from heeler.topology.roster import short_name
 
 ONLY = ""  # the key in a table of one row
@@ -41,6 +44,7 @@ class Progress(Model):
     segment: int = 0
     head: str = ""  # the hash of the latest audit record
     treatments: int = 0  # how many have been published
+    forgets_from: datetime | None = None  # after a long gap between ticks, the clock may be wrong
 
 
 class Evidence(Model):
@@ -48,6 +52,10 @@ class Evidence(Model):
     arrived: datetime  # when its first copy was received: settling counts from here
     incident: str | None = None
     published: bool = False
+    unattended: datetime | None = None  # since when Heeler has not been free to act on it
+    planned: bool = False  # it began during maintenance, or while a person had the node drained
+    dismissed: str | None = None  # the incident under which it was set aside
+    worked: datetime | None = None  # the start of later work that ran well on its part
 
     @property
     def placed(self) -> Finding:
@@ -68,6 +76,17 @@ class Case(Model):
     anchor: str  # the finding that the id stays with
     since: datetime  # the first publication, which is its place in the queue for budget and spares
     plan: str  # a digest of its steps and targets
+    prices: dict[str, float] = Field(default_factory=dict)  # each option's lowest own cost in this revision
+
+
+class Quarantined(Model):
+    """The rows that the owner failed on."""
+
+    record: Quarantine
+    evidence: dict[str, Evidence]
+    charts: tuple[Chart, ...]
+    case: Case | None
+    mandate: Mandate | None
 
 
 class State:
@@ -92,8 +111,12 @@ class State:
         self.replies = Table(Reply)  # to the commands that were accepted, so that a repeat is known
         self.pauses = Table(Pause)
         self.memos = Table(Memo)
+        self.quarantined = Table(Quarantined)
+        self.own_incidents = Table(Incident)
+        self.retired = Table(Fault)  # rows of the catalogue that the policy no longer has
         self._tables: dict[str, Table[Any]] = dict(vars(self))
         # These spare a tick the weeks of history that have nothing to do with its incidents.
+        self.evidence_on = Index(self.evidence, lambda one: short_name(one.finding.component.node or ""))
         self.recoveries_on = Index(self.recoveries, lambda one: short_name(one.node))
         self.attempts_on = Index(self.attempts, lambda one: one.node)
         self.attempts_to_tally = Index(self.attempts, lambda one: one.is_trial and one.held is None)
@@ -112,6 +135,26 @@ class State:
     @property
     def pause(self) -> Pause | None:
         return self.pauses.get(ONLY)
+
+    @property
+    def last_tick(self) -> datetime | None:
+        return (self.progress.get(ONLY) or Progress()).now
+
+    @property
+    def sequence(self) -> int:
+        """That of the latest audit record."""
+        return (self.progress.get(ONLY) or Progress()).sequence
+
+    def is_behind(self, now: datetime, by: timedelta) -> bool:
+        """Whether a tick is overdue by so much, as after the service has been stopped."""
+        due = (self.progress.get(ONLY) or Progress()).due
+        return due is not None and now - due > by
+
+    def quarantine_of(self, node: str) -> str | None:
+        return next((id for id, row in self.quarantined.items() if node in row.record.nodes), None)
+
+    def tables(self) -> Iterable[Table[Any]]:
+        return self._tables.values()
 
     def count(self) -> int:
         """The next treatment's `sequence`."""

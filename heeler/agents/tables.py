@@ -15,6 +15,7 @@ class Table(MutableMapping[str, M], Generic[M]):
         self._rows: dict[str, M] = {}
         self._changed: set[str] = set()
         self._grown = False
+        self._before: dict[str, M | None] = {}  # each row that has changed since `begin`, as it was then
 
     def __getitem__(self, key: str) -> M:
         return self._rows[key]
@@ -23,11 +24,13 @@ class Table(MutableMapping[str, M], Generic[M]):
         return self._rows.get(key)
 
     def __setitem__(self, key: str, value: M) -> None:
+        self._before.setdefault(key, self._rows.get(key))
         self._put(key, value)
         self._changed.add(key)
 
     def __delitem__(self, key: str) -> None:
         old = self._rows.pop(key)
+        self._before.setdefault(key, old)
         for index in self.indexes:
             index.remove(key, old)
         self._changed.add(key)
@@ -46,6 +49,20 @@ class Table(MutableMapping[str, M], Generic[M]):
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    def begin(self) -> None:
+        self._before.clear()
+
+    def roll_back(self) -> bool:
+        """Undo all changes since `begin`. False if there were none."""
+        before = dict(self._before)
+        for key, row in before.items():
+            if row is None:
+                self.pop(key, None)
+            else:
+                self[key] = row
+        self.begin()
+        return bool(before)
 
     def load(self, key: str, value: str) -> None:
         self._put(key, self._model.model_validate_json(value))

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from heeler.events.commands import Answer, Handback, Inspection, Memo, Opinion, Pause
+from heeler.events.commands import Answer, Handback, Inspection, Memo, Opinion, Pause, Reply
 from heeler.events.component import Component
 from heeler.events.effects import Claim, Outcome
 from heeler.events.facts import Checkpoint, FleetFact, Job, Node
@@ -115,10 +115,13 @@ class Quarantine(Record):
     type: Literal["quarantine"] = "quarantine"
     id: str
     reason: str
+    subject: str | None = None  # an incident's or a validation's id, or the name of a part that has neither
     incident: str | None = None
     nodes: tuple[str, ...] = ()
-    findings: tuple[str, ...] = ()
-    record: str | None = None  # a digest of the inbox record that is skipped, where no incident is to blame
+    record: str | None = None  # in words, the inbox record that is skipped, where no subject is to blame
+    content: str = ""  # the start of that record
+    reply: Reply | None = None  # if it was a command
+    pauses: bool = False
 
 
 Order = Answer | Pause | Handback | Inspection | Opinion

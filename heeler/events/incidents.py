@@ -5,6 +5,8 @@ from typing import Literal
 from heeler.events.component import Component
 from heeler.events.record import Model, Record, Time
 
+FINISHED = ("done", "skipped")  # states of a plan; a skipped one had no connector for any of its steps
+
 
 class Cause(Model):
     kind: str
@@ -95,7 +97,7 @@ class Decision(Model):
 class Approval(Model):
     """The question that this revision of the plan puts to people, and their answer."""
 
-    about: str  # `budget`, `cost`, `mode`, `lease`, `tenant`, `person` or `old_news`
+    about: str  # `budget`, `cost`, `mode`, `lease`, `tenant`, `job`, `person` or `old_news`
     reason: str
     asked_at: Time
     overdue: bool = False  # it is time for a reminder

@@ -26,7 +26,7 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
     ),
     (
         "A power cap makes any node lag, and this one's has yet to be lifted.",
-        lambda s, when, remedy: s.under_cap and when != "never",
+        lambda s, when, remedy: s.under_cap and s.least not in HANDS_ON and when != "never",
     ),
     (
         "Dead hardware cannot stay in service.",

@@ -15,7 +15,13 @@ from heeler.policies.vigilance import is_vigil, price_of_vigil
 
 def options(situation: Situation, policy: Policy) -> list[Option]:
     """Allowed options come first, cheapest first; of two that cost the same, the gentler."""
-    return ranked(_option(situation, when, remedy, policy) for when, remedy in _pairs(situation))
+    menu = ranked(_option(situation, when, remedy, policy) for when, remedy in _pairs(situation))
+    if menu[0].allowed:
+        return menu
+    # Where the guardrails rule out everything, a person must decide.
+    telling = _option(situation, "never", "notify", policy)
+    others = (option for option in menu if (option.when, option.remedy) != ("never", "notify"))
+    return [telling.model_copy(update={"allowed": True, "refusal": None}), *others]
 
 
 def ranked(menu: Iterable[Option]) -> list[Option]:

@@ -17,6 +17,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
 from heeler.agents.dealings import Assignment
 from heeler.agents.execute.board import may_claim
+from heeler.agents.execute.clearance import objection
 from heeler.agents.owner import Owner
 from heeler.connectors.hands import Hands, Report
 from heeler.events.effects import Claim, Outcome, Task
@@ -33,6 +34,7 @@ _LOOK_EVERY = 0.2  # seconds
 _MOST_OF_A_KIND = 64  # at once, so that a rack's worth of validation cannot hold up a drain
 _TESTS = ("validate", "diagnose")  # these take hours, and can be broken off with no harm
 _NOTICES = ("notify", "hold_rollout")  # these do not touch the node that they are about
+_AT_ONCE = ("power_off",)  # this waits for no other task on its node
 
 
 @dataclass
@@ -45,7 +47,7 @@ class _Errand:
 
     @property
     def node(self) -> str | None:
-        return None if self.task.kind in _NOTICES else self.task.node
+        return None if self.task.kind in (*_NOTICES, *_AT_ONCE) else self.task.node
 
 
 class Effector:
@@ -171,17 +173,17 @@ class Effector:
 
 
 def _unclaimed(owner: Owner) -> list[Assignment]:
-    if owner.state.pause:
-        return []
-    now, limits = datetime.now(UTC), owner.policy.execution
-    unclaimed = (one for one in owner.state.tasks.values() if may_claim(one, now, limits))
+    conduct = owner.conduct(datetime.now(UTC))
+    unclaimed = (one for one in owner.state.tasks.values() if may_claim(one, conduct))
     return sorted(unclaimed, key=lambda one: (one.changed, one.task.id))
 
 
 def _holding(errand: _Errand, owner: Owner) -> datetime | None:
     """When the errand's claim may be taken over. None if it may do nothing more."""
     held = owner.state.tasks.get(errand.task.id)
-    if owner.state.pause or not (held and held.wanted and held.claimed and held.claim == errand.claim):
+    if not (held and held.claimed and held.claim == errand.claim):
+        return None
+    if objection(held, owner.conduct(datetime.now(UTC)), errand.begun):
         return None
     return held.claimed + owner.policy.execution.claim
 

@@ -116,14 +116,17 @@ class Embedded:
             return False
 
     def _tick(self, now: datetime) -> bool:
-        if (due := self.due) is None or due > now:
+        if not self._owner.is_due(now):
             return False
         # A tick must not overtake signals that came before it, or a backlog would cut their settling short.
-        now = min(now, self._oldest_waiting() or now)
-        if due <= now:
-            self.tell_owner(Tick(cluster=self.cluster, time=now))
-            self._run_owner(now)
-        return due <= now
+        waiting = self._oldest_waiting()
+        if waiting and waiting < now:
+            if self.due is None or self.due > waiting:
+                return False
+            now = waiting
+        self.tell_owner(Tick(cluster=self.cluster, time=now))
+        self._run_owner(now)
+        return True
 
     def _run_detect(self, now: datetime) -> bool:
         batch = self.log.read(Topic.SIGNALS, self.log.position(Topic.SIGNALS), _SIGNALS_A_STEP)

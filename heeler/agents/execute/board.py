@@ -4,7 +4,9 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
+from heeler.agents.conduct import Conduct
 from heeler.agents.dealings import Assignment
+from heeler.agents.execute.clearance import objection
 from heeler.agents.state import State
 from heeler.events.effects import Claim, Effect, Kind, Outcome, Task
 from heeler.events.record import digest, plain
@@ -16,12 +18,13 @@ def task_id(kind: str, *target: str | float) -> str:
     return f"{kind}-{digest(*target)}"
 
 
-def may_claim(assignment: Assignment, time: datetime, limits: Execution) -> bool:
+def may_claim(assignment: Assignment, conduct: Conduct) -> bool:
     """A claim with no outcome is taken over once its holder can no longer begin."""
     if assignment.result or not assignment.wanted:
         return False
+    time, limits = conduct.now, conduct.policy.execution
     free = assignment.claimed + limits.claim if assignment.claim and assignment.claimed else None
-    return time >= (free or assignment.not_before or time)
+    return time >= (free or assignment.not_before or time) and objection(assignment, conduct) is None
 
 
 class Board:
@@ -30,7 +33,7 @@ class Board:
     def __init__(self, state: State, cluster: str, limits: Execution, now: datetime) -> None:
         self.effects: list[Effect] = []
         self._state, self._tasks = state, state.tasks
-        self._cluster, self._limits, self._now = cluster, limits, now
+        self.cluster, self._limits, self._now = cluster, limits, now
         self._wanted: set[str] = set()
 
     def want(self, id: str, kind: Kind, action: str, errand: bool = False, **fields: Any) -> Assignment:
@@ -46,11 +49,11 @@ class Board:
         task = task.model_copy(update={"unsettled": old.task.unsettled})
         return self._change(old, "requested", task=task, wanted=True, patience=deadline)
 
-    def claim(self, claim: Claim) -> None:
+    def claim(self, claim: Claim, conduct: Conduct) -> None:
         old = self._tasks.get(claim.task)
-        if not old or self._state.pause or claim.turn != old.turn + 1:
+        if not old or claim.turn != old.turn + 1:
             return
-        if may_claim(old, claim.time, self._limits):
+        if may_claim(old, conduct):
             task = self._renewed(old, unsettled=old.task.unsettled or old.claim is not None)
             changes = {"turn": claim.turn, "claim": claim.id, "claimed": claim.time}
             self._change(old, "claimed", worker=claim.worker, task=task, detail="", **changes)
@@ -95,7 +98,8 @@ class Board:
             if old.wanted and not wanted and not old.result:
                 self._change(old, "cancelled", wanted=False)
             elif not wanted and self._now - old.changed > memory:
-                if old.task.node not in self._state.charts:  # or a long pause would forget a remedy
+                node = old.task.node or ""  # a long pause or quarantine must not forget its remedy
+                if node not in self._state.charts and not self._state.quarantine_of(node):
                     del self._tasks[id]
             elif wanted and not old.result and not self._state.pause:
                 due = old.task.deadline + self._limits.claim
@@ -124,7 +128,7 @@ class Board:
         task = new.task
         self.effects.append(
             Effect(
-                cluster=self._cluster,
+                cluster=self.cluster,
                 time=self._now,
                 id=task.id,
                 kind=task.kind,

@@ -1,6 +1,6 @@
-"""The steps that take no node out: notices, and marks on nodes that stay in service."""
+"""The steps that wait for no other: notices, marks on nodes that stay in service, and a power-off."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from heeler.agents.dealings import Assignment
 from heeler.agents.decide import Plan
@@ -12,6 +12,7 @@ from heeler.agents.execute.ward import Ward
 from heeler.events.effects import Kind
 
 _NOTICES: dict[str, Kind] = {"notify": "notify", "hold_rollout": "hold_rollout"}
+_UNTOLD = "Nobody was told, since no connector sends notices."
 
 
 def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], ward: Ward) -> Plan:
@@ -20,6 +21,8 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], ward: Ward) -> Plan:
     for node in (*decision.targets, *decision.nodes) if plan.state else ():
         for kind in KINDS.values():
             ward.marks.keep(node, kind)
+    if plan.state == "paused" and plan.mandate and plan.mandate.finished and not decision.nodes:
+        return plan._replace(state=plan.mandate.finished[0], detail=plan.mandate.finished[1])
     if plan.state != "ready":
         return plan
     tasks: list[Assignment] = []
@@ -34,12 +37,32 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], ward: Ward) -> Plan:
         elif step.kind in KINDS:
             nodes = (node for node in decision.targets if not conduct.off_limits(node))
             tasks += (ward.marks.want(node, KINDS[step.kind], plan.id) for node in nodes)
+    if any(step.kind == "power_off" for step in plan.steps):
+        for off in list(_power_off(plan, ward)):
+            if off.result and not off.succeeded:
+                return plan._replace(
+                    state="stuck", detail=f"Power off {off.task.node} by hand. {trouble(off)}"
+                )
     if failed := [one for one in tasks if one.result and not one.succeeded and one.result != "unsupported"]:
         return plan._replace(state="stuck", detail=trouble(failed[0]))
     if decision.nodes or not tasks or not all(one.result for one in tasks):
         return plan
-    skipped = (trouble(one) for one in tasks if one.result == "unsupported")
-    return plan._replace(state="done", detail=next(skipped, ""))
+    skipped = [one for one in tasks if one.result == "unsupported"]
+    untold = any(one.task.kind in _NOTICES for one in skipped)
+    detail = _UNTOLD if untold else trouble(skipped[0]) if skipped else ""
+    return plan._replace(state="skipped" if len(skipped) == len(tasks) else "done", detail=detail)
+
+
+def _power_off(plan: Plan, ward: Ward) -> Iterator[Assignment]:
+    """Once for each danger, and again if the danger outlives a repair."""
+    state, roster = ward.conduct.state, ward.conduct.fleet.roster
+    for node in sorted(plan.nodes):
+        chart = state.charts.get(node)
+        dangers = [clue.finding.id for clue in ward.clues(node) if clue.fault.danger]
+        if chart and dangers and not (chart.handed or chart.remedied):
+            id = task_id("power_off", node, dangers[0], len(state.attempts_on[node]))
+            bmc = next((account.bmc for account in roster.accounts(node) if account.bmc), None)
+            yield ward.ask_as(id, chart, "power_off", bmc=bmc, may_lose_work=True)
 
 
 def tell_tenants(ward: Ward) -> None:

@@ -30,6 +30,16 @@ def follow(plans: Sequence[Plan], ward: Ward) -> dict[str, Verdict]:
             charts[node] = charts[node].model_copy(update={"action": plan.id})
     halted = {}
     for node, chart in list(charts.items()):
+        if _meets_new_danger(chart, taking.get(node), ward):
+            fresh = {
+                "steps": (),
+                "done": (),
+                "remedied": None,
+                "handed": None,
+                "awaits": (),
+                "remedy": "none",
+            }
+            chart = charts[node] = chart.model_copy(update={**fresh, "round": chart.round + 1})
         if not is_treated(chart, conduct.state) and not is_releasing(chart, conduct.state):
             changed = amended(chart, **_changes(chart, taking.get(node), ward))
             if changed is not chart:
@@ -41,6 +51,12 @@ def follow(plans: Sequence[Plan], ward: Ward) -> dict[str, Verdict]:
             changes = {"since": conduct.now, "steps": () if spent else chart.steps}
             charts[node] = chart.model_copy(update=changes)  # no deadline runs meanwhile
     return halted
+
+
+def _meets_new_danger(chart: Chart, plan: Plan | None, ward: Ward) -> bool:
+    """A danger does not wait for the remedy of a lesser fault to end."""
+    busy = is_treated(chart, ward.conduct.state) or is_releasing(chart, ward.conduct.state)
+    return busy and not chart.danger and plan is not None and "power_off" in _allowed(plan)
 
 
 def is_releasing(chart: Chart, state: State) -> bool:
@@ -78,12 +94,19 @@ def _changes(chart: Chart, plan: Plan | None, ward: Ward) -> dict[str, Any]:
     conduct = ward.conduct
     busy = conduct.fleet.schedule.runs_on(chart.node, conduct.now)
     tests = chart.grave and chart.closed is not None and not busy
-    return {"steps": (*(("uncap", "validate") if tests else ()), "release"), "remedy": "none", "findings": ()}
+    return {
+        "steps": (*(("uncap", "validate") if tests else ()), "release"),
+        "remedy": "none",
+        "findings": (),
+        "danger": False,
+    }
 
 
 def _from_plan(chart: Chart, plan: Plan, grave: bool, ward: Ward) -> dict[str, Any]:
     conduct, decision = ward.conduct, plan.decision
-    clues = sorted(ward.clues(chart.node), key=lambda clue: clue.fault.severity, reverse=True)
+    clues = sorted(
+        ward.clues(chart.node), key=lambda clue: (clue.fault.danger, clue.fault.severity), reverse=True
+    )
     steps = spelled_out(_allowed(plan), conduct.fleet.roster[chart.node].tray)
     foreign = conduct.foreign(chart.node)
     changes: dict[str, Any] = {
@@ -100,6 +123,7 @@ def _from_plan(chart: Chart, plan: Plan, grave: bool, ward: Ward) -> dict[str, A
         "findings": tuple(clue.finding.id for clue in clues[:_MOST_FINDINGS]),
         "faults": tuple(sorted({clue.kind for clue in clues})),
         "grave": grave or chart.grave,
+        "danger": any(clue.fault.danger for clue in clues),
         "adopted": chart.adopted if foreign is None else foreign,
         "scheduled": False,
     }
@@ -126,7 +150,7 @@ def _halt(chart: Chart, plan: Plan | None, ward: Ward) -> Verdict | None:
     conduct = ward.conduct
     if pause := conduct.state.pause:
         return Verdict("waiting", f"{pause.by} has paused Heeler.")
-    if reason := conduct.off_limits(chart.node):
+    if reason := conduct.off_limits(chart.node, chart.danger):
         return Verdict("waiting", reason)
     outlived = [clue.outlived for clue in ward.clues(chart.node) if clue.outlived]
     tried = max((REMEDIES.index(one.remedy) for one in outlived), default=-1)

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
 from typing import Any
 
 from heeler.agents.clues import Clue
-from heeler.agents.conduct import Conduct
+from heeler.agents.conduct import Conduct, is_ours
 from heeler.agents.dealings import Chart, Ending, Overrule, Stamp
 from heeler.agents.decide import Plan
 from heeler.agents.diagnosis import Diagnosis
@@ -15,15 +14,13 @@ from heeler.agents.execute.board import Board
 from heeler.agents.execute.dossiers import locate
 from heeler.agents.execute.marks import Marks
 from heeler.agents.execute.steps import STEPS
-from heeler.agents.execute.ward import Verdict, Ward, attempt, is_treated
+from heeler.agents.execute.ward import POLL_TAKES, Verdict, Ward, attempt, is_rebooting, is_treated
 from heeler.events.component import node_component
 from heeler.events.effects import Effect, Treatment
-from heeler.events.facts import OUR_REASON
 from heeler.events.inbox import Finding
 from heeler.events.record import amended, plain
 from heeler.policies.catalogue import HANDS_ON
 
-_POLL_TAKES = timedelta(minutes=2)  # a scheduler's answer can be this much older than its stamp
 _WORST_FIRST = ("stuck", "running", "waiting", "failed", "cancelled", "done")
 
 
@@ -73,11 +70,12 @@ class Rounds:
         for node, chart in list(self._state.charts.items()):
             machine, overrule = conduct.fleet.roster[node], self._state.overrules.get(node)
             reason = machine.closed
-            seen = chart.closed and machine.seen and machine.seen > chart.closed + _POLL_TAKES
+            seen = chart.closed and machine.seen and machine.seen > chart.closed + POLL_TAKES
+            seen = seen and not is_rebooting(chart, self._state, machine.seen or self._now)
             if overrule and overrule.time > chart.started and not conduct.adopts(overrule.reason or ""):
                 self._cancel(chart, overrule.reason)
             elif seen and "contain" in chart.done and not following.is_releasing(chart, self._state):
-                ours = reason is not None and (reason.startswith(OUR_REASON) or reason == chart.adopted)
+                ours = reason is not None and (is_ours(reason, chart) or reason == chart.adopted)
                 if not ours and not conduct.adopts(reason or ""):
                     self._overrule(chart, reason)
 
@@ -188,11 +186,11 @@ class Rounds:
 
     def _informed(self, plan: Plan) -> Plan:
         shown = [one for incident in plan.incidents for one in self._shown.get(incident, ())]
-        if not shown or plan.state == "paused":
+        if not shown or plan.state in ("paused", "stuck"):
             return plan
         worst = min(shown, key=lambda one: _WORST_FIRST.index(one.state))
         detail = f"{worst.node}: {worst.detail or f'{worst.step}.'.replace('_', ' ')}"
-        if worst.state in ("stuck", "cancelled") and (plan.state or worst.state == "stuck"):
+        if worst.state in ("stuck", "cancelled") and plan.state:
             return plan._replace(state=worst.state, detail=detail)
         if plan.state == "ready" and (worst.closed or worst.step != "contain"):
             return plan._replace(state="running", detail=detail)

@@ -125,6 +125,7 @@ STEPS: dict[str, Callable[[Chart, Ward], Verdict]] = {
 }
 _SPELLED_OUT = {
     "hold_rollout": (),
+    "power_off": (),  # it waits for no other step
     "await_checkpoint": (),  # each job waits for its own, as a part of being moved
     "restrict": ("restrict", "await_restart"),
     "reboot": ("save_evidence", "reboot"),

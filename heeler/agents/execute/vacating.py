@@ -1,10 +1,11 @@
 """Get work off a node: when it ends, when it has saved itself, or at once."""
 
 from datetime import timedelta
+from typing import Any
 
 from heeler.agents.dealings import Chart
 from heeler.agents.execute.board import task_id
-from heeler.agents.execute.ward import Verdict, Ward
+from heeler.agents.execute.ward import POLL_TAKES, Verdict, Ward
 from heeler.topology.schedule import Run
 from heeler.topology.wording import named_jobs, span
 
@@ -43,10 +44,15 @@ def await_restart(chart: Chart, ward: Ward) -> Verdict:
     """A node that has not been mended stays closed for a while, or its job would start there again."""
     conduct = ward.conduct
     runs = {job: conduct.fleet.schedule.runs_of(job, conduct.now) for job in chart.moved}
-    waiting = [job for job in runs if not any(run.job.started > chart.started for run in runs[job])]
+    waiting = [job for job in runs if not any(_has_restarted(run, chart) for run in runs[job])]
     if not waiting or ward.has_come(chart.since + conduct.policy.execution.deadline_of("move_job")):
         return Verdict("done")
     return Verdict("waiting", f"It waits for {named_jobs(waiting)} to start elsewhere.")
+
+
+def _has_restarted(run: Run, chart: Chart) -> bool:
+    """A job of pods keeps its start when only some of them are replaced."""
+    return run.job.started > chart.started or (run.job.ended is None and chart.node not in run.members)
 
 
 def _emptied(chart: Chart, ward: Ward) -> Verdict:
@@ -68,6 +74,10 @@ def _move(chart: Chart, run: Run, ward: Ward) -> Verdict:
     conduct, job = ward.conduct, run.job
     id = task_id("move_job", run.id)
     asked = conduct.state.tasks.get(id)
+    if asked and asked.succeeded and asked.task.node != chart.node and run.seen > asked.changed + POLL_TAKES:
+        # Only the other node's pods were evicted, so that the job would survive.
+        id = task_id("move_job", run.id, chart.node)
+        asked = conduct.state.tasks.get(id)
     changes: dict[str, object] = {}
     if not (leaving := asked and (asked.wanted or asked.touched)):
         if job.id in ward.uncontained:  # or it could restart on another sick node
@@ -89,9 +99,9 @@ def _move(chart: Chart, run: Run, ward: Ward) -> Verdict:
     if any(one.result == "done" for one in freed):
         changes["took_spare"] = True
     _commit(chart, ward)
-    moving = ward.board.want(
-        id, "move_job", chart.action, node=chart.node, adopted=chart.adopted, job=job.id, started=job.started
-    )
+    mandate = conduct.state.mandates.get(chart.action)
+    may_lose = chart.danger or bool(mandate and mandate.begun and job.id in mandate.begun.lost)
+    moving = ward.ask_as(id, chart, "move_job", may_lose_work=may_lose, **_about(chart, run, ward))
     verdict = ward.judge(chart, moving)
     return verdict._replace(changes={**verdict.changes, **changes})
 
@@ -104,17 +114,9 @@ def _unsaved(chart: Chart, run: Run, ward: Ward) -> Verdict | None:
     if job.hints.kind == "inference" or (saved and saved[-1] >= max(chart.since, conduct.now - grace)):
         return None
     if job.hints.checkpoint_signal:
-        asking = ward.board.want(
-            task_id("checkpoint", run.id, chart.action),
-            "checkpoint",
-            chart.action,
-            node=chart.node,
-            adopted=chart.adopted,
-            job=job.id,
-            started=job.started,
-            signal=job.hints.checkpoint_signal,
-        )
-        if asking.result == "overruled":
+        id, signal = task_id("checkpoint", run.id, chart.action), job.hints.checkpoint_signal
+        asking = ward.ask_as(id, chart, "checkpoint", signal=signal, **_about(chart, run, ward))
+        if asking.result in ("overruled", "rebooted"):
             return ward.judge(chart, asking)
         # A job that never reports its checkpoints is taken at its word.
         if asking.result == "done" and not saved and ward.has_come(asking.changed + grace):
@@ -126,6 +128,14 @@ def _unsaved(chart: Chart, run: Run, ward: Ward) -> Verdict | None:
         conduct.state.mandates[chart.action] = mandate.model_copy(update={"missed_checkpoint": True})
         ward.wakes.append(conduct.now)
     return Verdict("waiting", f"It waits for job {job.id} to checkpoint.")
+
+
+def _about(chart: Chart, run: Run, ward: Ward) -> dict[str, Any]:
+    """Which run is meant and, where a boot would cure every fault, when the last one showed."""
+    clues = ward.clues(chart.node)
+    curable = all(clue.fault.cleared_by_boot and clue.finding.dated and not clue.outlived for clue in clues)
+    faulted = max((clue.finding.last for clue in clues), default=None) if curable else None
+    return {"job": run.job.id, "started": run.job.started, "faulted": faulted, "boot": faulted and chart.boot}
 
 
 def _commit(chart: Chart, ward: Ward) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 from heeler.agents.clues import Clue
@@ -13,7 +13,10 @@ from heeler.agents.execute.board import Board, task_id, trouble
 from heeler.agents.execute.marks import Marks
 from heeler.agents.state import State
 from heeler.events.effects import Kind
+from heeler.events.inbox import Recovery
 from heeler.policies.catalogue import HANDS_ON
+
+POLL_TAKES = timedelta(minutes=2)  # a scheduler's answer can be this much older than its stamp
 
 
 class Verdict(NamedTuple):
@@ -45,8 +48,11 @@ class Ward:
 
     def ask(self, chart: Chart, kind: Kind, **fields: Any) -> Assignment:
         """A task on the chart's node."""
-        id = node_task(chart, kind)
-        return self.board.want(id, kind, chart.action, node=chart.node, adopted=chart.adopted, **fields)
+        return self.ask_as(node_task(chart, kind), chart, kind, **fields)
+
+    def ask_as(self, id: str, chart: Chart, kind: Kind, **fields: Any) -> Assignment:
+        held = {"node": chart.node, "adopted": chart.adopted, "cordoned": chart.closed is not None}
+        return self.board.want(id, kind, chart.action, **held, **fields)
 
     def judge(self, chart: Chart, assignment: Assignment, **changes: Any) -> Verdict:
         """What a task that the plan cannot do without has come to."""
@@ -54,6 +60,9 @@ class Ward:
             return Verdict("done", changes=changes)
         if assignment.result is None:
             return Verdict("running", assignment.detail)
+        if assignment.result == "rebooted" and assignment.task.faulted:
+            self._note_boot(assignment, assignment.task.faulted)
+            return Verdict("running", assignment.detail, changes={"boot": assignment.boot})
         if assignment.result != "overruled":
             return Verdict("stuck", trouble(assignment), awaits=(assignment.task.id,))
         reason = assignment.detail
@@ -66,9 +75,18 @@ class Ward:
             )
         return Verdict("overruled", reason)
 
+    def _note_boot(self, assignment: Assignment, faulted: datetime) -> None:
+        """A connector has seen a boot that no log has shown. It is known only to have come after the fault."""
+        task, now = assignment.task, self.conduct.now
+        self.conduct.state.recoveries[f"{task.id}/{assignment.turn}"] = Recovery(
+            cluster=self.board.cluster, time=faulted + timedelta.resolution, received=now, node=task.node
+        )
+        self.board.reopen(task.id)
+        self.wakes.append(now)
+
 
 def node_task(chart: Chart, kind: str) -> str:
-    return task_id(kind, chart.node, chart.started.timestamp(), chart.round)
+    return task_id(kind, chart.node, (chart.first_started or chart.started).timestamp(), chart.round)
 
 
 def is_treated(chart: Chart, state: State) -> bool:
@@ -77,6 +95,14 @@ def is_treated(chart: Chart, state: State) -> bool:
         return False
     assignment = state.tasks.get(node_task(chart, "ticket" if chart.remedy == "repair" else chart.remedy))
     return chart.remedy in chart.done or (assignment is not None and assignment.touched)
+
+
+def is_rebooting(chart: Chart, state: State, time: datetime) -> bool:
+    """Whether a listing of that time may show the node as its reboot left it, before it was drained again."""
+    reboot = state.tasks.get(node_task(chart, "reboot"))
+    if reboot is None:
+        return False
+    return reboot.claim is not None or (reboot.result == "done" and time < reboot.changed + POLL_TAKES)
 
 
 def may_be_closed(chart: Chart, state: State) -> bool:

@@ -59,7 +59,7 @@ class Hands:
         owner, limits = self._owner, self._owner.policy.execution
         while (assignment := owner.state.tasks.get(id)) and assignment.wanted and not assignment.result:
             claim, now = next(self._ids), when(self._env.now)
-            if may_claim(assignment, now, limits):
+            if may_claim(assignment, owner.conduct(now)):
                 turn = assignment.turn + 1
                 self._tell(Claim(cluster=owner.cluster, time=now, id=claim, task=id, turn=turn, worker="sim"))
             if owner.state.tasks[id].claim == claim:
