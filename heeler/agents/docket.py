@@ -105,7 +105,7 @@ class Docket:
                 continue
             prices = _prices(decision)
             if case and case.plan == signature and plan.state and _asks_otherwise(case, prices, approval):
-                fields["revision"] += 1
+                fields["revision"] = case.incident.revision + 1
             if case and fields["revision"] == case.incident.revision:
                 prices = {name: min(usd, case.prices.get(name, usd)) for name, usd in prices.items()}
             incident = Incident(

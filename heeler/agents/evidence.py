@@ -84,10 +84,10 @@ def disprove(clues: Iterable[Clue], conduct: Conduct) -> bool:
     found = False
     for clue in clues:
         dead = clue.fault.effect == "dead" and clue.fault.cleared_by_boot and clue.component.type == "gpu"
-        if dead and not clue.is_rechecked and clue.finding.as_of is None:
-            if since := _has_worked_since(clue, conduct):
-                _amend(conduct.state, clue.finding.id, worked=since)
-                found = True
+        only_logged = not clue.is_rechecked and clue.finding.as_of is None
+        if dead and only_logged and (since := _has_worked_since(clue, conduct)):
+            _amend(conduct.state, clue.finding.id, worked=since)
+            found = True
     return found
 
 
@@ -99,9 +99,9 @@ def _has_worked_since(clue: Clue, conduct: Conduct) -> datetime | None:
         started, gpus = run.job.started, fleet.gpus(node, conduct.policy.jobs.gpus_per_node)
         holds_it = node in run.holds or (run.job.gpus or 0) >= gpus * len(run.nodes)
         outlasts_a_hang = run.seen - started >= conduct.policy.correlation.follow
-        if holds_it and started > clue.finding.last:
-            if outlasts_a_hang or fleet.schedule.checkpoints(run, now):
-                return started
+        runs_well = outlasts_a_hang or fleet.schedule.checkpoints(run, now)
+        if holds_it and started > clue.finding.last and runs_well:
+            return started
     return None
 
 

@@ -1,7 +1,7 @@
 """Judge heat by temperature and clock, and measure what it costs.
 
-A hot GPU's clock is held against those of the node's cool GPUs that are under load. If there are none, it is
-held against the fastest that the node has shown. If it has shown none, the owner compares it with other nodes.
+A hot GPU's clock is compared with those of the node's cool GPUs that are under load. If there are none, it
+is compared with the fastest that the node has shown. If it has shown none, the owner looks at other nodes.
 """
 
 from collections.abc import Mapping

@@ -131,8 +131,9 @@ class Owner:
 
     def _passes_without(self, tick: Tick, suspects: Sequence[Quarantine]) -> bool:
         try:
-            for record in (*suspects, tick):
-                self._step(record)
+            for suspect in suspects:
+                self._step(suspect)
+            self._step(tick)
         except Exception:
             return False
         finally:

@@ -1,4 +1,4 @@
-"""Keep the rows that a new policy drops or renames, so that a fault which was found under one still counts."""
+"""Keep the rows that a new policy drops or renames, so that a fault found under one still counts."""
 
 from heeler.agents.state import State
 from heeler.policies.catalogue import Fault

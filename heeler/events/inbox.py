@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue
 from heeler.events.commands import Answer, Handback, Inspection, Memo, Opinion, Pause, Reply
 from heeler.events.component import Component
 from heeler.events.effects import Claim, Outcome
-from heeler.events.facts import Checkpoint, FleetFact, Job, Node
+from heeler.events.facts import Checkpoint, FleetFact, Job, Node, Queue
 from heeler.events.hardware import Gpus, Groups, Guest, Layout, Nics, Status, Template, Versions, Wiring
 from heeler.events.record import Model, Record, Time, digest
 
@@ -82,6 +82,8 @@ class Dated(Model):
                 about = fact.node
             case Wiring():
                 about = f"{fact.guid:x}"
+            case Queue():
+                about = fact.source
             case Groups():
                 about = fact.kind
         return f"{fact.type}/{about}"

@@ -1,6 +1,6 @@
 """`dcgmi diag`, as a table or JSON, and the table of `dcgmi health -c`.
 
-A failure is reported by its error id, which the catalogue judges. The table has no ids, so its words are read.
+A failure is reported by its error id, which the catalogue judges. The table has no ids, only words.
 """
 
 import re

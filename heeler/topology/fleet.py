@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from heeler.events.component import Component, is_address, node_component
-from heeler.events.facts import Checkpoint, Job, Node
+from heeler.events.facts import Checkpoint, Job, Node, Queue
 from heeler.events.hardware import (
     VERSIONS,
     Gpus,
@@ -62,6 +62,8 @@ class Fleet:
                 self._compare(fact.versions)
             case Job():
                 self.schedule.learn(fact, dated.time)
+            case Queue():
+                self.schedule.learn_queue(fact, dated.time)
             case Checkpoint():
                 self.schedule.learn_checkpoint(fact, dated.time)
             case Gpus():

@@ -37,12 +37,9 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], ward: Ward) -> Plan:
         elif step.kind in KINDS:
             nodes = (node for node in decision.targets if not conduct.off_limits(node))
             tasks += (ward.marks.want(node, KINDS[step.kind], plan.id) for node in nodes)
-    if any(step.kind == "power_off" for step in plan.steps):
-        for off in list(_power_off(plan, ward)):
-            if off.result and not off.succeeded:
-                return plan._replace(
-                    state="stuck", detail=f"Power off {off.task.node} by hand. {trouble(off)}"
-                )
+    if still_on := [one for one in _power_off(plan, ward) if one.result and not one.succeeded]:
+        detail = f"Power off {still_on[0].task.node} by hand. {trouble(still_on[0])}"
+        return plan._replace(state="stuck", detail=detail)
     if failed := [one for one in tasks if one.result and not one.succeeded and one.result != "unsupported"]:
         return plan._replace(state="stuck", detail=trouble(failed[0]))
     if decision.nodes or not tasks or not all(one.result for one in tasks):
@@ -56,7 +53,7 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], ward: Ward) -> Plan:
 def _power_off(plan: Plan, ward: Ward) -> Iterator[Assignment]:
     """Once for each danger, and again if the danger outlives a repair."""
     state, roster = ward.conduct.state, ward.conduct.fleet.roster
-    for node in sorted(plan.nodes):
+    for node in sorted(plan.nodes) if any(step.kind == "power_off" for step in plan.steps) else ():
         chart = state.charts.get(node)
         dangers = [clue.finding.id for clue in ward.clues(node) if clue.fault.danger]
         if chart and dangers and not (chart.handed or chart.remedied):

@@ -51,8 +51,8 @@ class Ward:
         return self.ask_as(node_task(chart, kind), chart, kind, **fields)
 
     def ask_as(self, id: str, chart: Chart, kind: Kind, **fields: Any) -> Assignment:
-        held = {"node": chart.node, "adopted": chart.adopted, "cordoned": chart.closed is not None}
-        return self.board.want(id, kind, chart.action, **held, **fields)
+        fields |= {"node": chart.node, "adopted": chart.adopted, "cordoned": chart.closed is not None}
+        return self.board.want(id, kind, chart.action, **fields)
 
     def judge(self, chart: Chart, assignment: Assignment, **changes: Any) -> Verdict:
         """What a task that the plan cannot do without has come to."""
@@ -76,7 +76,7 @@ class Ward:
         return Verdict("overruled", reason)
 
     def _note_boot(self, assignment: Assignment, faulted: datetime) -> None:
-        """A connector has seen a boot that no log has shown. It is known only to have come after the fault."""
+        """A connector has seen a boot that no log has shown. It came at some time after the fault."""
         task, now = assignment.task, self.conduct.now
         self.conduct.state.recoveries[f"{task.id}/{assignment.turn}"] = Recovery(
             cluster=self.board.cluster, time=faulted + timedelta.resolution, received=now, node=task.node
