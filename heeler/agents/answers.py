@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from heeler.agents import evidence, quarantine
+from heeler.agents import departures, evidence, quarantine
 from heeler.agents.conduct import Conduct
 from heeler.agents.dealings import Attempt, Mandate
 from heeler.agents.execute import inspections
@@ -10,14 +10,16 @@ from heeler.agents.execute.board import Board
 from heeler.agents.execute.ward import is_treated
 from heeler.agents.state import ONLY, State
 from heeler.errors import BadInput
-from heeler.events.commands import Answer, Handback, Inspection, Opinion, Pause, Reply
+from heeler.events.commands import Answer, Handback, Inspection, Opinion, Pause, Removal, Reply
 from heeler.events.inbox import Order
 from heeler.events.incidents import Approval, Incident, Option
+from heeler.events.listings import Departure
 from heeler.events.record import plain
 from heeler.topology import hostlist
+from heeler.topology.roster import short_name
 from heeler.topology.wording import named_nodes
 
-_MOST_INSPECTED = 10_000
+_MOST_NAMED = 10_000
 
 
 class _Refused(Exception):
@@ -69,6 +71,8 @@ def _obey(command: Order, conduct: Conduct, board: Board) -> str:
             return _hand_back(command, conduct, board)
         case Inspection():
             return _inspect(command, conduct)
+        case Removal():
+            return _remove(command, conduct)
         case Opinion():
             return _judge(command, conduct, board)
 
@@ -234,14 +238,32 @@ def _mended_by_hand(node: str, command: Handback, state: State) -> str:
     return f"{node} counts as repaired. A fault that a source keeps looking at stays until it is seen gone."
 
 
-def _inspect(command: Inspection, conduct: Conduct) -> str:
-    state, roster = conduct.state, conduct.fleet.roster
+def _named(nodes: str, conduct: Conduct) -> list[str]:
     try:
-        if not 0 < hostlist.count(command.nodes) <= _MOST_INSPECTED:
-            raise BadInput(f"Name from 1 to {_MOST_INSPECTED:,} nodes.")
+        if not 0 < hostlist.count(nodes) <= _MOST_NAMED:
+            raise BadInput(f"Name from 1 to {_MOST_NAMED:,} nodes.")
     except BadInput as error:
         raise _Refused(str(error)) from None
-    nodes = list(dict.fromkeys(map(roster.name, hostlist.expand(command.nodes))))
+    return list(dict.fromkeys(map(conduct.fleet.roster.name, hostlist.expand(nodes))))
+
+
+def _remove(command: Removal, conduct: Conduct) -> str:
+    state, fleet, nodes = conduct.state, conduct.fleet, _named(command.nodes, conduct)
+    known = (
+        fleet.roster.__contains__,
+        fleet.roster.has_left,
+        lambda node: state.evidence_on[short_name(node)],
+    )
+    if unknown := [node for node in nodes if not any(knows(node) for knows in known)]:
+        raise _Refused(f"Heeler knows nothing of {named_nodes(unknown)}.")
+    for node in nodes:
+        departures.depart(Departure(node=node), command.time, command.time, state, fleet)
+    departures.close_work(set(nodes), state)
+    return f"Removed {named_nodes(nodes)}. A node comes back if a scheduler or an inventory lists it again."
+
+
+def _inspect(command: Inspection, conduct: Conduct) -> str:
+    state, roster, nodes = conduct.state, conduct.fleet.roster, _named(command.nodes, conduct)
     if state.pause:
         raise _Refused("Heeler is paused.")
     if unknown := [node for node in nodes if node not in roster]:

@@ -89,7 +89,7 @@ class Budget:
         self._usd += own_usd
 
     def _is_counted(self, node: str) -> bool:
-        return not self._conduct.is_commissioning(node)
+        return not self._conduct.is_commissioning(node) and not self._conduct.fleet.roster.has_left(node)
 
 
 def _share(nodes: int, share: float) -> int:

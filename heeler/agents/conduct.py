@@ -77,6 +77,8 @@ class Conduct:
         """Why no plan may touch the node, even with approval. Maintenance does not hold back a danger."""
         if "ignore" in self.marks(node):
             return f"{node} has opted out."
+        if self.fleet.roster.has_left(node):
+            return f"{node} has left the cluster."
         if self.state.quarantined and (quarantine := self.state.quarantine_of(node)):
             return f"Heeler has failed on {node}: see {quarantine}."
         if not danger and self.in_maintenance(node, self.now):

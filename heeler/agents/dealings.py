@@ -164,6 +164,7 @@ class Chart(Model):
     faults: tuple[str, ...] = ()
     grave: bool = False  # it may not go back untested
     danger: bool = False
+    removed: bool = False  # the node has left the cluster for good
     closed: datetime | None = None
     adopted: str | None = None
     boot: str | None = None

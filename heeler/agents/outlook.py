@@ -99,9 +99,10 @@ class Outlook:
             self._running[at] = self._typical(at)
         next_job, busy = self._running[at]
         free = self._spares.free(nodes[0]).difference(placement.spares)
+        unreserved = free.difference(self._spares.shelves.get(("marked",), ()))
         return Market(
-            # A scheduler leaves no node idle that queued work could use, but for those that it is told to.
-            idle=len(free.difference(self._spares.shelves.get(("marked",), ()))),
+            # Nodes that stand empty for a large pending job are not idle.
+            idle=0 if self._spares.is_wanted(nodes[0], at) else len(unreserved),
             next_job=next_job,
             spares_left=len(free) - self._leaving if placement.spares else None,
             busy_nodes=busy,

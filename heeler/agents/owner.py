@@ -8,7 +8,16 @@ from typing import Literal
 from pydantic_core import to_json
 
 from heeler import __version__
-from heeler.agents import answers, evidence, mandates, own_incidents, quarantine, stocktaking
+from heeler.agents import (
+    answers,
+    departures,
+    evidence,
+    listings,
+    mandates,
+    own_incidents,
+    quarantine,
+    stocktaking,
+)
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Conduct
 from heeler.agents.correlate import correlate
@@ -153,6 +162,8 @@ class Owner:
 
     def _step(self, record: InboxRecord) -> list[Output]:
         before = self._progress
+        if isinstance(record, Snapshot):
+            record = listings.reduced(record, self.state)
         outputs = self.apply(record)
         trail = [*self._audit("in", [record]), *self._audit("out", outputs)]
         if stocktaking.is_due(before, self._progress):
@@ -310,6 +321,8 @@ class Owner:
 
         if now >= (self._progress.forgets_from or now):
             forget(state, settled, loose, fleet, policy, now, last_tick)
+            if departures.forget_departed(state, fleet, now - policy.correlation.memory):
+                self.fleet, self._diagnoses = fleet_of(state), []
         for finding in rounds.findings:
             self._note(finding)
         if wakes := [*turns, *rounds.ward.wakes, *docket.wakes]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from heeler.agents.conduct import Conduct
 from heeler.agents.diagnosis import Diagnosis
 from heeler.policies.catalogue import HANDS_ON
+from heeler.topology import placement
 from heeler.topology.blast import nodes_behind
 from heeler.topology.fleet import Fleet
 from heeler.topology.roster import Machine
@@ -21,6 +22,7 @@ class _Shape(NamedTuple):
     model: str | None
     gpus: int | None
     rails: tuple[str, ...]
+    demand: placement.Demand | None = None  # of the work that needs a place
 
 
 class Placement(NamedTuple):
@@ -38,7 +40,7 @@ class Spares:
         self.shunned = {mark.node for mark in conduct.state.marks.values()}
         self._dead: set[str | None] = set()  # whose work has no place yet
         self._moved: set[str] = set()
-        self._fitting: dict[str | None, set[str]] = {}  # the idle nodes, by the model that they could replace
+        self._fitting: dict[Hashable, set[str]] = {}  # the idle nodes, by what they could replace
         for diagnosis in (diagnosis for diagnosis in diagnoses if diagnosis.status == "open"):
             self._avoid(diagnosis)
 
@@ -46,22 +48,31 @@ class Spares:
         """A place for all the work on these nodes, or none: a job that is short of one node cannot start."""
         for shunned in (self.shunned, set[str]())[not self.shunned :] if nodes else ():
             choice = _Choice(self, frozenset(incidents), at, shunned)
-            if (placement := self._place(set(nodes) - self._moved, choice)).found:
-                return placement
+            if (placed := self._place(set(nodes) - self._moved, choice)).found:
+                return placed
         return Placement()
 
-    def take(self, nodes: Iterable[str], placement: Placement) -> None:
-        self.taken.update(placement.spares)
-        self._moved.update(placement.moved)
-        self._dead.difference_update(nodes if placement.found else ())
+    def take(self, nodes: Iterable[str], placed: Placement) -> None:
+        self.taken.update(placed.spares)
+        self._moved.update(placed.moved)
+        self._dead.difference_update(nodes if placed.found else ())
 
     def free(self, like: str) -> set[str]:
-        """The idle nodes of a node's model that no plan has taken."""
+        """The idle nodes of a node's model and partitions that no plan has taken."""
         roster, model = self.fleet.roster, self.fleet.roster[like].model
-        if model not in self._fitting:
-            idle = self.shelves.get((), ())
-            self._fitting[model] = {node for node in idle if not model or roster[node].model in (None, model)}
-        return self._fitting[model] - self.taken
+        demand = placement.demand_of(like, (), roster)
+        if (model, demand) not in self._fitting:
+            alike = (
+                node for node in self.shelves.get((), ()) if not model or roster[node].model in (None, model)
+            )
+            self._fitting[model, demand] = {node for node in alike if placement.meets(node, demand, roster)}
+        return self._fitting[model, demand] - self.taken
+
+    def is_wanted(self, node: str, at: datetime) -> bool:
+        """Whether pending work could use the node."""
+        waiting = self.fleet.schedule.waiting(at - self._conduct.policy.correlation.fresh)
+        account = placement.listed(self.fleet.roster, node)
+        return account is not None and any(placement.allows(asked, account) for asked in waiting)
 
     def _avoid(self, diagnosis: Diagnosis) -> None:
         for clue in diagnosis.standing:
@@ -110,7 +121,13 @@ class Spares:
         unstated = (node for node in roster.in_state[None] if _may_be_idle(roster[node], fleet))
         idle = (roster[node] for node in (*roster.in_state["idle"], *unstated))
         for machine in sorted(
-            idle, key=lambda m: (not m.spare, m.name not in fleet.fabric.cabling.cables, m.name)
+            idle,
+            key=lambda m: (
+                not m.spare,
+                _is_powered_down(m, fleet),
+                m.name not in fleet.fabric.cabling.cables,
+                m.name,
+            ),
         ):
             if machine.gpus != 0 and not machine.tray and self._conduct.may_lend(machine.name):
                 for shelf in (*self.places(machine.name), ("domain", fleet.fabric.domains.get(machine.name))):
@@ -128,6 +145,10 @@ class Spares:
                 node for node in members if self.fleet.hides_work(node) and not self.fleet.roster[node].spare
             ]
         return [node for node in members if runs.intersection(schedule.runs_on(node, at))]
+
+
+def _is_powered_down(machine: Machine, fleet: Fleet) -> bool:
+    return any(account.powered_down for account in fleet.roster.accounts(machine.name))
 
 
 def _may_be_idle(machine: Machine, fleet: Fleet) -> bool:
@@ -174,7 +195,9 @@ class _Choice:
         # Each shelf is gone through once for each shape, however many nodes ask.
         cursors: dict[tuple[_Shelf | None, _Shape], Iterator[str]] = {}
         for node in nodes:
-            shape, spare = spares.shape(node), None
+            runs = spares.fleet.schedule.runs_on(node, self.at)
+            demand = placement.demand_of(node, runs, spares.fleet.roster)
+            shape, spare = spares.shape(node)._replace(demand=demand), None
             for shelf in (None, *([("domain", domain)] if domain else spares.places(node))):
                 stock = own if shelf is None else spares.shelves.get(shelf, ())
                 cursor = cursors.setdefault((shelf, shape), iter(stock))
@@ -193,7 +216,9 @@ class _Choice:
         holder = spares.promised.get(spare)
         if spare in self.shunned or (holder and self.incidents is not None and holder not in self.incidents):
             return False
-        model, gpus, rails = spares.shape(spare)
+        if wanted.demand and not placement.meets(spare, wanted.demand, spares.fleet.roster):
+            return False
+        model, gpus, rails, _ = spares.shape(spare)
         same_model = not model or not wanted.model or model == wanted.model
         same_rails = not rails or Counter(rails) >= Counter(wanted.rails)
         return same_model and same_rails and (gpus is None or gpus >= (wanted.gpus or 0))

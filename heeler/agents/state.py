@@ -117,6 +117,8 @@ class State:
         self._tables: dict[str, Table[Any]] = dict(vars(self))
         # These spare a tick the weeks of history that have nothing to do with its incidents.
         self.evidence_on = Index(self.evidence, lambda one: short_name(one.finding.component.node or ""))
+        self.known_at = Index(self.known, lambda one: one.dated.time)
+        self.departures = Index(self.known, lambda one: one.dated.fact.type == "departure")
         self.recoveries_on = Index(self.recoveries, lambda one: short_name(one.node))
         self.attempts_on = Index(self.attempts, lambda one: one.node)
         self.attempts_to_tally = Index(self.attempts, lambda one: one.is_trial and one.held is None)

@@ -23,6 +23,7 @@ def _order(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--option", type=click.IntRange(1), metavar="N", help="Run this option, as `incidents ID` numbers them."
 )
+@click.option("--override", is_flag=True, help="Run it though someone has rejected it.")
 @_order
 def approve(**options: Any) -> None:
     """Let an incident's plan run."""
@@ -77,7 +78,7 @@ def done(**options: Any) -> None:
 @click.argument("node")
 @_order
 def retry(**options: Any) -> None:
-    """Try a node's stuck step again."""
+    """Try a node's stuck step, or a quarantined incident, again."""
     from heeler.cli.orders import hand_back
 
     hand_back("retry", **options)
@@ -111,4 +112,18 @@ def validate(**options: Any) -> None:
     validate(**options)
 
 
-COMMANDS = (approve, reject, pause, resume, done, retry, repairs, validate)
+@click.command()
+@click.argument("nodes")
+@_order
+def remove(**options: Any) -> None:
+    """Say that some nodes have left the cluster.
+
+    NODES is a host list such as gpu[001-064]. Their incidents close, and they stop counting in budgets,
+    spares and reports.
+    """
+    from heeler.cli.orders import remove
+
+    remove(**options)
+
+
+COMMANDS = (approve, reject, pause, resume, done, retry, repairs, validate, remove)

@@ -1,6 +1,7 @@
-"""`heeler approve`, `reject`, `pause`, `resume`, `done`, `retry` and `verdict`."""
+"""`heeler approve`, `reject`, `pause`, `resume`, `done`, `retry`, `remove` and `verdict`."""
 
 import getpass
+import sys
 import uuid
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +14,9 @@ from heeler.cli import settings
 from heeler.cli.client import Client
 from heeler.console.commands import Heard
 from heeler.errors import HeelerError
+from heeler.events.incidents import Incident
 from heeler.events.record import plain
+from heeler.topology.wording import usd
 
 
 def answer(
@@ -24,16 +27,36 @@ def answer(
     url: str | None,
     config: Path | None,
     option: int | None = None,
+    override: bool = False,
 ) -> None:
     with closing(Client(url, settings.load(config).site)) as client:
         incident = client.incident(id)
         fields: dict[str, Any] = {"revision": revision or incident.revision, "note": note}
+        if override:
+            fields["override"] = True
         if option is not None:
             options = incident.decision.options
             if option > len(options):
                 raise HeelerError(f"--option: there are {len(options)}; `heeler incidents {id}` lists them")
             fields |= {"when": options[option - 1].when, "remedy": options[option - 1].remedy}
+        if verb == "approve" and revision is None and incident.revision > 1:
+            _confirm(incident, option or 1)
         give(client, f"/v1/incidents/{quote(incident.id, safe='')}/{verb}", **fields)
+
+
+def _confirm(incident: Incident, number: int) -> None:
+    """The plan has changed since it opened, so its approver may have read an earlier revision."""
+    chosen = incident.decision.options[number - 1]
+    what = incident.decision.summary if number == 1 else f"{chosen.remedy} ({chosen.when}).".replace("_", " ")
+    now = f"The plan is now at revision {incident.revision}: {what} It costs {usd(chosen.own_usd)}."
+    if not sys.stdin.isatty():
+        raise HeelerError(f"{plain(now, 1000)} To approve that, add --revision {incident.revision}")
+    click.confirm(f"{plain(now, 1000)} Approve?", abort=True)
+
+
+def remove(nodes: str, note: str, url: str | None, config: Path | None) -> None:
+    with closing(Client(url, settings.load(config).site)) as client:
+        give(client, "/v1/removals", nodes=nodes, note=note)
 
 
 def pause(verb: str, note: str, url: str | None, config: Path | None) -> None:

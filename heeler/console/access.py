@@ -27,8 +27,8 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
-# What a request with no token may send while every mode is `observe`. It is marked as anonymous, and so starts
-# no plan later. A command has no such mark, and could let a task run once the mode has changed.
+# What a request with no token may send while every mode is `observe`. It is marked as anonymous, and so
+# starts no plan later. A command has no such mark, and could let a task run once the mode has changed.
 _OPEN_WHILE_OBSERVING = ("POST /v1/ingest", "POST /private/deliveries")
 
 

@@ -3,10 +3,16 @@
 import uuid
 from typing import Annotated
 
-from pydantic import ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from heeler.events.commands import Note
 from heeler.events.record import Model, Name
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("a host list has no control characters")
+    return text
 
 
 class Request(Model):
@@ -28,7 +34,13 @@ class Consent(Rejection):
 
 
 class Validation(Request):
-    nodes: Annotated[str, Field(min_length=1, max_length=100_000, description="A host list.")]
+    nodes: Annotated[
+        str, Field(min_length=1, max_length=100_000, description="A host list."), AfterValidator(_printable)
+    ]
+
+
+class Removal(Validation):
+    pass
 
 
 class Verdict(Request):

@@ -7,12 +7,12 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from heeler.console import uploads
+from heeler.console import commands, uploads
 from heeler.console.access import caller
 from heeler.console.bodies import answer
 from heeler.console.commands import Consent, Heard, Rejection, Request, Validation
 from heeler.console.desk import FrontDesk
-from heeler.events.commands import Answer, Handback, Inspection, Pause
+from heeler.events.commands import Answer, Handback, Inspection, Pause, Removal
 from heeler.events.inbox import Order
 
 _UNANSWERED = "It is stored, and the cluster's owner has not yet replied."
@@ -31,6 +31,7 @@ class Operating:
             "/v1/nodes/{node}/done": partial(self._hand_back, True),
             "/v1/nodes/{node}/retry": partial(self._hand_back, False),
             "/v1/validations": self._test,
+            "/v1/removals": self._remove,
         }
         return [web.post(path, handler) for path, handler in handlers.items()]
 
@@ -46,6 +47,9 @@ class Operating:
 
     async def _test(self, request: web.Request) -> web.Response:
         return await self.give(request, Validation, Inspection)
+
+    async def _remove(self, request: web.Request) -> web.Response:
+        return await self.give(request, commands.Removal, Removal)
 
     async def give(
         self, request: web.Request, body: type[Request], order: type[Order], **fields: Any

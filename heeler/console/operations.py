@@ -82,6 +82,8 @@ OPERATIONS = (
               commands.Heard, body=commands.Request),
     Operation("POST /v1/validations", OPERATORS, "Run the validation ladder on some nodes",
               commands.Heard, body=commands.Validation),
+    Operation("POST /v1/removals", OPERATORS, "Say that some nodes have left the cluster",
+              commands.Heard, body=commands.Removal),
 )
 # fmt: on
 

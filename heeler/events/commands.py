@@ -50,7 +50,7 @@ class Inspection(Command):
 
 
 class Removal(Command):
-    """Some nodes or switches have left the cluster."""
+    """Some nodes have left the cluster."""
 
     type: Literal["removal"] = "removal"
     nodes: Annotated[str, StringConstraints(min_length=1, max_length=100_000)]  # a host list

@@ -23,6 +23,7 @@ from heeler.events.hardware import (
     Versions,
     Wiring,
 )
+from heeler.events.listings import Departure, Listing
 from heeler.events.record import Model, Name, Time
 
 OUR_REASON = "heeler:"  # begins the reason of every drain and cordon that Heeler makes
@@ -183,7 +184,7 @@ class Queue(Model):
     waiting: tuple[Constraints, ...] = ()
 
 
-_Described = Node | Job | Queue | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups
+_Described = Node | Job | Queue | Listing | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups
 _Measured = Scrape | Counters | Sensors | Benchmark | Step | Hops | Ports | Switch
 Fact = Annotated[Message | Boot | _Measured | _Described, Field(discriminator="type")]
-FleetFact = Annotated[_Described | Nics | Wiring | Status, Field(discriminator="type")]
+FleetFact = Annotated[_Described | Nics | Wiring | Status | Departure, Field(discriminator="type")]

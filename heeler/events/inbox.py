@@ -4,11 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from heeler.events.commands import Answer, Handback, Inspection, Memo, Opinion, Pause, Reply
+from heeler.events.commands import Answer, Handback, Inspection, Memo, Opinion, Pause, Removal, Reply
 from heeler.events.component import Component
 from heeler.events.effects import Claim, Outcome
 from heeler.events.facts import Checkpoint, FleetFact, Job, Node, Queue
 from heeler.events.hardware import Gpus, Groups, Guest, Layout, Nics, Status, Template, Versions, Wiring
+from heeler.events.listings import Departure, Listing, Repeat
 from heeler.events.record import Model, Record, Time, digest
 
 
@@ -78,11 +79,11 @@ class Dated(Model):
                 about = fact.run
             case Template():
                 about = fact.id
-            case Nics():
+            case Nics() | Departure():
                 about = fact.node
             case Wiring():
                 about = f"{fact.guid:x}"
-            case Queue():
+            case Queue() | Listing():
                 about = fact.source
             case Groups():
                 about = fact.kind
@@ -95,6 +96,7 @@ class Snapshot(Record):
     type: Literal["snapshot"] = "snapshot"
     received: Time
     facts: tuple[Dated, ...]
+    repeats: tuple[Repeat, ...] = ()  # in the audit trail, these stand for facts that have not changed
 
 
 class Configuration(Record):
@@ -126,7 +128,7 @@ class Quarantine(Record):
     pauses: bool = False
 
 
-Order = Answer | Pause | Handback | Inspection | Opinion
+Order = Answer | Pause | Handback | Inspection | Opinion | Removal
 InboxRecord = Annotated[
     Finding | Recovery | Snapshot | Configuration | Tick | Order | Claim | Outcome | Memo | Quarantine,
     Field(discriminator="type"),

@@ -1,33 +1,28 @@
-"""Facts about a scheduler's listings: that one is whole, what it only repeats, and which nodes have left."""
+"""Facts about a scheduler's listings: which nodes one names, which have left, and what it only repeats."""
 
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from typing import Literal
 
-from heeler.events.record import Model, Name, Time, digest
+from heeler.events.record import Model, Name, Time
 
 Scheduler = Literal["scheduler", "kubernetes"]  # the first is Slurm
 
 
 class Listing(Model):
-    """The nodes that came just before this, under the same time, are all that a scheduler has.
-
-    They may be spread over many records. The digest shows whether every one of those arrived.
-    """
+    """The nodes that one answer of a scheduler named."""
 
     type: Literal["listing"] = "listing"
     source: Scheduler
-    names: Name  # a digest
-
-    @classmethod
-    def of(cls, source: Scheduler, nodes: Iterable[str]) -> "Listing":
-        return cls(source=source, names=digest(*sorted(set(nodes))))
+    nodes: tuple[Name, ...]
+    whole: bool = False  # a collector asked for all of them
 
 
 class Departure(Model):
     """A node has dropped out of a scheduler's listing or, with no source, a person has removed it."""
 
     type: Literal["departure"] = "departure"
-    node: Name  # or a switch
+    node: Name
     source: Scheduler | None = None
 
 
@@ -38,3 +33,6 @@ class Repeat(Model):
     last: str
     since: Time
     time: Time
+
+    def among(self, sorted_keys: Sequence[str]) -> Sequence[str]:
+        return sorted_keys[bisect_left(sorted_keys, self.first) : bisect_right(sorted_keys, self.last)]

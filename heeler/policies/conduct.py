@@ -11,7 +11,7 @@ from heeler.events.duration import Duration, Period
 from heeler.events.record import Name, Time
 from heeler.policies.catalogue import Chance, Pattern, Remedy, Section
 from heeler.topology import hostlist
-from heeler.topology.roster import Machine
+from heeler.topology.roster import Machine, is_same_host, short_name
 
 Mode = Literal["observe", "approve", "auto"]  # most cautious first
 _MOST_NAMES = 1_000_000
@@ -31,11 +31,16 @@ class Selection(Section):
     rack: Name | None = None
 
     @cached_property
-    def _names(self) -> frozenset[str]:
-        return frozenset(hostlist.expand(self.nodes or ""))
+    def _names(self) -> dict[str, list[str]]:
+        """By short name."""
+        names: dict[str, list[str]] = {}
+        for name in hostlist.expand(self.nodes or ""):
+            names.setdefault(short_name(name), []).append(name)
+        return names
 
     def holds(self, machine: Machine) -> bool:
-        named = self.nodes is None or machine.name in self._names
+        spellings = self._names.get(short_name(machine.name), ()) if self.nodes else ()
+        named = self.nodes is None or any(is_same_host(machine.name, name) for name in spellings)
         return named and self.model in (None, machine.model) and self.rack in (None, machine.rack)
 
 

@@ -5,12 +5,26 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from operator import itemgetter
+from typing import cast
 
-from heeler.events.facts import Benchmark, Boot, Checkpoint, Counters, Fact, Message, Scrape, Sensors, Step
+from heeler.events.facts import (
+    Benchmark,
+    Boot,
+    Checkpoint,
+    Counters,
+    Fact,
+    Message,
+    Node,
+    Scrape,
+    Sensors,
+    Step,
+)
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
+from heeler.events.listings import Listing, Scheduler
 from heeler.events.record import MAX_RECORD_BYTES, batches, digest
 from heeler.events.signals import MOST_CONTENT, DeadLetter, Delivery, Entry, Signal
 from heeler.sources.reading import Observation, Reading
+from heeler.topology.roster import SCHEDULERS
 
 _BATCH_BYTES = 128 * 1024
 _ENTRY_BYTES = MAX_RECORD_BYTES - 32 * 1024  # leaves room for the records that wrap an entry
@@ -51,7 +65,7 @@ class Stamping:
         subjects: dict[str, dict[int, list[Observation]]] = defaultdict(lambda: defaultdict(list))
         for index, reading in enumerate(readings):
             tenant = reading.context.tenant
-            for observation in reading.observations:
+            for observation in (*reading.observations, *self._listings(reading)):
                 subject = _subject(observation.fact)
                 if tenant:  # so that its ids and its memory are no one else's
                     subject = f"tenant/{digest(tenant, observation.job)}/{subject}"
@@ -66,6 +80,16 @@ class Stamping:
     def dead_letters(self, readings: Iterable[Reading]) -> tuple[DeadLetter, ...]:
         """Ask once the signals are made, since a fact may prove too large for one."""
         return tuple(letter for reading in readings for letter in self._dead_letters(reading))
+
+    def _listings(self, reading: Reading) -> list[Observation]:
+        """Which nodes a scheduler's live answer names. One node's record is no listing."""
+        listed = [one for one in reading.observations if type(one.fact) is Node] if not self.imported else []
+        nodes = [one.fact for one in listed if isinstance(one.fact, Node) and one.fact.source in SCHEDULERS]
+        if len(nodes) < (1 if reading.lists_every_node else 2) or reading.problem or reading.skipped:
+            return []
+        names, source = tuple(node.name for node in nodes), cast(Scheduler, nodes[0].source)
+        listing = Listing(source=source, nodes=names, whole=reading.lists_every_node)
+        return [Observation(listing, listed[-1].source, listed[-1].time)]
 
     def _timed(
         self, subject: str, observations: Iterable[Observation], surveyed: set[int]

@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import Field
 
 from heeler.errors import BadInput
-from heeler.events.facts import Job
+from heeler.events.constraints import Constraints
+from heeler.events.facts import Job, Queue
 from heeler.events.record import Time, plain
 from heeler.sources import hints, kubernetes, kubernetes_constraints, kubernetes_gpus
 from heeler.sources.kubernetes import Part
@@ -27,6 +28,7 @@ _OWNERS = (
     ("batch.kubernetes.io/job-name",),
 )
 _HINT = "heeler/"
+_MOST_WAITING = 256  # kinds of request
 _SERVICES = ("ReplicaSet", "ReplicationController", "DaemonSet")
 _LEADER_WORKER_SET = "leaderworkerset.sigs.k8s.io/name"
 _RUN_ONCE = ("Workflow", "TaskRun")  # Argo's and Tekton's, which by default do not make a pod again
@@ -123,6 +125,10 @@ class Pod(Part):
         return bool(self.limits or (self.spec.resource_claims and not is_daemon))
 
     @property
+    def waits_for_gpus(self) -> bool:
+        return self.holds_gpus and not (self.spec.node_name or self.spec.scheduling_gates or self.ended)
+
+    @property
     def controller(self) -> _Owner | None:
         return next((owner for owner in self.metadata.owner_references if owner.controller), None)
 
@@ -168,11 +174,16 @@ def recognises(value: Any) -> bool:
 def read(value: Any, reading: Reading) -> None:
     claims = kubernetes_gpus.claimed(value, reading)
     jobs: dict[str, list[Pod]] = defaultdict(list)
+    waiting: set[Constraints] = set()
     for number, item in kubernetes.items(value, "Pod"):
         with reading.record(f"pod {number}", item):
             pod = Pod.model_validate(item)
             if pod.holds_gpus and pod.spec.node_name:
                 jobs[pod.job].append(pod)
+            elif pod.waits_for_gpus:
+                waiting.add(pod.spec.constraints)
+    if waiting:
+        reading.observe(Queue(source="kubernetes", waiting=tuple(sorted(waiting, key=repr)[:_MOST_WAITING])))
     for id, pods in jobs.items():
         with reading.record(f"job {id}", id):
             # Pods that failed and were replaced say nothing of the run that goes on.

@@ -1,8 +1,10 @@
-"""Slurm's accounting: `sacct --json`, slurmrestd's database routes, and `sacct -P`."""
+"""Slurm's accounting: `sacct --json`, slurmrestd's database routes, and `sacct -P`.
+
+A job that runs is dated at its start, so that it never replaces the controller's fuller account.
+"""
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Any
 
 from pydantic import ConfigDict, Field
@@ -12,7 +14,8 @@ from heeler.events.record import Model
 from heeler.sources import slurm, times
 from heeler.sources.document import Block
 from heeler.sources.reading import Reading, lines
-from heeler.sources.slurm_json import Text, Time, Words
+from heeler.sources.slurm_jobs import Fields, Jobs
+from heeler.sources.slurm_json import Number, Text, Time, Words
 
 _NEEDED = {"jobid", "nodelist", "start", "end", "state"}
 _NO_NODES = "None assigned"
@@ -42,6 +45,10 @@ class _Comment(Model):
     job: Text = ""
 
 
+class _Heterogeneous(Model):
+    job_id: Number = None
+
+
 class _Job(Model):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -52,6 +59,7 @@ class _Job(Model):
     state: _State
     time: _Times
     tres: _Resources = Field(default_factory=_Resources)
+    het: _Heterogeneous = Field(default_factory=_Heterogeneous)
     comment: _Comment = Field(default_factory=_Comment)
 
 
@@ -63,24 +71,24 @@ def recognises_json(value: Any) -> bool:
 
 
 def read_json(value: Any, reading: Reading) -> None:
+    jobs = Jobs(reading)
     for number, raw in enumerate(value["jobs"], 1):
         with reading.record(f"job {number}", raw):
             job = _Job.model_validate(raw)
-            gpus = next(
-                (one.count for one in job.tres.allocated if (one.type, one.name) == ("gres", "gpu")), None
+            gpus = (one.count for one in job.tres.allocated if (one.type, one.name) == ("gres", "gpu"))
+            fields = Fields(
+                id=job.job_id,
+                states=_states(job.state.current),
+                nodes=_nodes(job.nodes),
+                start=job.time.start,
+                end=job.time.end,
+                reported=job.time.start,
+                gpus=next(gpus, None),
+                comment=job.comment.job,
+                tenant=job.account or job.user,
+                leader=str(job.het.job_id or ""),
             )
-            span = (job.time.start, job.time.end)
-            _observe(
-                reading,
-                f"job {number}",
-                job.job_id,
-                job.state.current,
-                job.nodes,
-                gpus,
-                span,
-                job.comment.job,
-                job.account or job.user,
-            )
+            jobs.add(fields, f"job {number}")
 
 
 def recognises(text: str) -> bool:
@@ -89,6 +97,7 @@ def recognises(text: str) -> bool:
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:
     titles: list[str] = []
+    jobs = Jobs(reading)
     for number, line in lines(blocks):
         if set(_titles(line)) >= _NEEDED:
             titles = _titles(line)
@@ -99,52 +108,36 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
                     raise BadInput(f"it has {len(cells)} cells under {len(titles)} titles: use sacct --json")
                 row = dict(zip(titles, cells, strict=True))
                 if not _STEP.match(row["jobid"]):
-                    start, end = (
-                        times.iso(t, reading.context) if t[:1].isdigit() else None
-                        for t in (row["start"], row["end"])
-                    )
-                    id, gpus = row.get("jobidraw") or row["jobid"], slurm.count_gpus(row.get("alloctres", ""))
-                    states = row["state"].split()[:1]  # "CANCELLED by 1001"
-                    _observe(
-                        reading,
-                        number,
-                        id,
-                        states,
-                        row["nodelist"],
-                        gpus,
-                        (start, end),
-                        row.get("comment", ""),
-                        row.get("account") or row.get("user", ""),
-                    )
+                    jobs.add(_fields(row, reading), number)
 
 
 def _titles(line: str) -> list[str]:
     return [title.strip().lower() for title in line.split("|")]
 
 
-def _observe(
-    reading: Reading,
-    where: int | str,
-    id: str,
-    states: Iterable[str],
-    nodes: str,
-    gpus: int | None,
-    span: tuple[datetime | None, datetime | None],
-    comment: str,
-    tenant: str,
-) -> None:
-    """It is dated at its start while it runs, so that it never replaces the controller's fuller account."""
-    slurm.job(
-        reading,
-        where,
-        id=id,
-        states={state.upper() for state in states},
-        nodes="" if nodes == _NO_NODES else nodes,
-        gpus=gpus,
-        gpus_per_node=None,
-        details=(),
-        times=(*span, span[0]),
-        requeued=False,
-        comment=comment,
-        tenant=tenant,
+def _fields(row: dict[str, str], reading: Reading) -> Fields:
+    start, end = (
+        times.iso(t, reading.context) if t[:1].isdigit() else None for t in (row["start"], row["end"])
     )
+    leader, is_part, _ = row["jobid"].partition("+")
+    return Fields(
+        id=row.get("jobidraw") or row["jobid"],
+        states=_states(row["state"].split()[:1]),  # "CANCELLED by 1001"
+        nodes=_nodes(row["nodelist"]),
+        start=start,
+        end=end,
+        reported=start,
+        gpus=slurm.count_gpus(row.get("alloctres", "")),
+        comment=row.get("comment", ""),
+        tenant=row.get("account") or row.get("user", ""),
+        leader=leader if is_part else "",
+    )
+
+
+def _states(states: Iterable[str]) -> set[str]:
+    """In accounting, a run that was requeued has ended."""
+    return {"CANCELLED" if state.upper() == "REQUEUED" else state.upper() for state in states}
+
+
+def _nodes(nodes: str) -> str:
+    return "" if nodes == _NO_NODES else nodes

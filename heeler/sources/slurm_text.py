@@ -9,6 +9,7 @@ from heeler.events.facts import Node
 from heeler.sources import logs, slurm, times
 from heeler.sources.document import Block
 from heeler.sources.reading import Context, Reading, lines
+from heeler.sources.slurm_jobs import Fields, Jobs
 
 _RECORD = re.compile(
     r"^[ \t]*(?:JobId=\d\S*[ \t]+\w+=|NodeName=[^\s\[]+\s.*\b(?:CoresPerSocket|Arch)=)", re.MULTILINE
@@ -21,6 +22,8 @@ _MOST_LINES = 200_000  # in a record, which has at most one for each of its node
 # People write a job's name, command and comment, and a node's reason, so those can imitate other fields.
 # The name is taken out; the rest follow the fields that matter, and the first of each field counts.
 _JOB_NAME = re.compile(r"JobName=.*(?=\n\s*UserId=)|JobName=.*?(?= UserId=)|JobName=.*")
+_OWNERS_TEXT = re.compile(r"\s(?:Command|WorkDir|Comment)=")
+_PARTS = ("ArrayJobId", "ArrayTaskId", "HetJobId", "HetJobOffset")
 _COMMENT = re.compile(r"(?:^|\s)Comment=(.*?)(?=\s(?:StdErr|StdIn|Power|TresPer\w+)=|$)", re.MULTILINE)
 _REASON = re.compile(r"\sReason=(.*?)(?=\s(?:Extra|InstanceId|ReservationName)=|\Z)", re.DOTALL)
 _LATER_FIELD = re.compile(r"\n(?! {7})")  # the later lines of a reason are indented further
@@ -35,10 +38,11 @@ def recognises(text: str) -> bool:
 
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:
+    jobs = Jobs(reading)
     for number, text in _records(logs.searched(blocks, reading)):
         with reading.record(number, text):
             if text.lstrip().startswith("JobId="):
-                _job(fields_of(text), text, reading, number)
+                jobs.add(_job(text, reading), number)
             else:
                 reading.observe(node(text, reading.context))
 
@@ -73,7 +77,16 @@ def node(text: str, context: Context | None = None) -> Node:
     reason, signature = _SIGNATURE.sub("", signed, count=1), _SIGNATURE.search(signed)
     changed = _reason_time(signature[1], context) if signature and context else None
     return slurm.node(
-        name, state, gres, tres, features, system[1] if system else "", reason, reason_time=changed
+        name,
+        state,
+        gres,
+        tres,
+        features,
+        system[1] if system else "",
+        reason,
+        reason_time=changed,
+        partitions=fields.get("Partitions", "").split(","),
+        reservation=fields.get("ReservationName", ""),
     )
 
 
@@ -85,7 +98,16 @@ def _reason_time(text: str, context: Context) -> datetime | None:
         return None
 
 
-def _job(fields: dict[str, str], text: str, reading: Reading, number: int) -> None:
+def _job_fields(text: str) -> dict[str, str]:
+    """Fields that most jobs lack count only where Slurm prints them: before any text of the job's owner."""
+    first_line, early = _JOB_NAME.split(text, maxsplit=1)[0], _OWNERS_TEXT.split(text, maxsplit=1)[0]
+    fields = {key: value for key, value in fields_of(text).items() if key not in (*_PARTS, "Reservation")}
+    fields |= {key: value for key, value in fields_of(first_line).items() if key in _PARTS}
+    return fields | {key: value for key, value in fields_of(early).items() if key == "Reservation"}
+
+
+def _job(text: str, reading: Reading) -> Fields:
+    fields = _job_fields(text)
     if "\n" not in text and text.count(" UserId=") > 1:
         raise BadInput("the job's name or comment imitates Slurm's fields: use --json, or leave out -o")
 
@@ -99,22 +121,29 @@ def _job(fields: dict[str, str], text: str, reading: Reading, number: int) -> No
         reported = start + timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
     comment = _COMMENT.search(text)
     unlimited = fields.get("TimeLimit") == "UNLIMITED" and fields.get("JobState") == "RUNNING"
-    slurm.job(
-        reading,
-        number,
+    gpus = (slurm.count_gpus(fields.get(key, "")) for key in ("AllocTRES", "TRES", "JOB_GRES"))
+    task = fields.get("ArrayTaskId", "")
+    return Fields(
         id=fields.get("JobId", ""),
         states={fields.get("JobState", "")},
         nodes=fields.get("NodeList", ""),
-        gpus=next(
-            filter(
-                None, (slurm.count_gpus(fields.get(key, "")) for key in ("AllocTRES", "TRES", "JOB_GRES"))
-            ),
-            None,
-        ),
+        start=start,
+        end=None if unlimited else time("EndTime"),
+        reported=reported,
+        gpus=next(filter(None, gpus), None),
         gpus_per_node=slurm.count_gpus(fields.get("TresPerNode", "")),
         details=_DETAIL.findall(text.partition("Command=")[0].partition("Comment=")[0]),
-        times=(start, None if unlimited else time("EndTime"), reported),
         requeued=fields.get("Restarts", "0") != "0",
         comment=comment[1] if comment else "",
         tenant=fields.get("Account") or fields.get("UserId", "").partition("(")[0],
+        alias=f"{fields.get('ArrayJobId')}_{task}" if task.isdecimal() else "",
+        leader=fields.get("HetJobId", "") if "HetJobOffset" in fields else "",
+        reason=fields.get("Reason", ""),
+        may_requeue=fields.get("Requeue") != "0",
+        batch=fields.get("BatchFlag") != "0",
+        partitions=fields.get("Partition", "").split(","),
+        reservation=fields.get("Reservation", ""),
+        required=fields.get("ReqNodeList", ""),
+        excluded=fields.get("ExcNodeList", ""),
+        features=fields.get("Features", ""),
     )

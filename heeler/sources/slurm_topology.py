@@ -12,12 +12,13 @@ from heeler.sources.reading import Reading, lines
 from heeler.topology import hostlist
 
 _SIGN = re.compile(r"^[ \t]*(?:Switch|Block)Name[ \t]*=", re.MULTILINE | re.IGNORECASE)
+_YAML = re.compile(r"^- topology: ", re.MULTILINE)
 _FIELD = re.compile(r'\b(\w++)\s*=\s*"?([^\s"]*)')
 _KINDS: dict[str, Literal["switch", "nvlink_domain"]] = {"switchname": "switch", "blockname": "nvlink_domain"}
 
 
 def recognises(text: str) -> bool:
-    return _SIGN.search(text) is not None
+    return _SIGN.search(text) is not None or _YAML.search(text) is not None
 
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:
@@ -29,6 +30,10 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
             carried = line[:-1]
             if len(carried) > reading.context.limits.line_bytes:
                 raise reading.context.limits.passed("line_bytes", f"line {number} is continued too far")
+        elif _YAML.match(line):
+            raise BadInput(
+                "Heeler does not read topology.yaml: give it the output of `scontrol show topology`"
+            )
         elif _SIGN.match(line):
             with reading.record(number, line):
                 fields = {key.lower(): plain(value, len(value)) for key, value in _FIELD.findall(line)}

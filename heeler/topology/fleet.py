@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from math import ceil
 
 from heeler.events.component import Component, is_address, node_component
 from heeler.events.facts import Checkpoint, Job, Node, Queue
@@ -20,6 +21,7 @@ from heeler.events.hardware import (
     Wiring,
 )
 from heeler.events.inbox import Dated
+from heeler.events.listings import Departure, Listing
 from heeler.events.record import plain
 from heeler.topology.cabling import Cabling
 from heeler.topology.census import Census, Running
@@ -52,7 +54,7 @@ class Fleet:
         self._fabric: tuple[int, Fabric] | None = None  # at a revision of its own
         self._census: tuple[int, Census] | None = None  # at one of the roster
 
-    def learn(self, dated: Dated) -> None:
+    def learn(self, dated: Dated) -> None:  # noqa: C901 (one case for each kind of fact)
         """Take in a fact, in place of any with the same key."""
         match fact := dated.fact:
             case Node():
@@ -62,6 +64,10 @@ class Fleet:
                 self._compare(fact.versions)
             case Job():
                 self.schedule.learn(fact, dated.time)
+            case Departure():
+                self.roster.set_departed(fact.node, True)
+            case Listing():
+                pass  # the owner turns it into departures
             case Queue():
                 self.schedule.learn_queue(fact, dated.time)
             case Checkpoint():
@@ -86,6 +92,10 @@ class Fleet:
 
     def forget(self, dated: Dated) -> None:
         match fact := dated.fact:
+            case Node():
+                self.roster.forget(fact)
+            case Departure():
+                self.roster.set_departed(fact.node, False)
             case Job():
                 self.schedule.forget(fact)
             case Checkpoint():
@@ -120,7 +130,7 @@ class Fleet:
         """What each node with GPUs runs now. Like the fabric, it is made again after a change."""
         if self._census is None or self._census[0] != self.roster.revision:
             listed = {machine.name for machine in self.roster if machine.gpus != 0 and not machine.tray}
-            nodes = listed.union(self.reported.nodes())
+            nodes = listed.union(node for node in self.reported.nodes() if not self.roster.has_left(node))
             self._census = self.roster.revision, Census({node: self.counted_versions(node) for node in nodes})
         return self._census[1]
 
@@ -180,7 +190,11 @@ class Fleet:
         return len(interior.gpus if interior else ()) or max(assumed, len(self.identities.gpus(node)))
 
     def run_gpus(self, run: Run, assumed: int) -> int:
-        return run.job.gpus or sum(self.gpus(node, assumed) for node in run.nodes)
+        """A run that holds only slices of a GPU counts as holding that GPU."""
+        held = self.schedule.gpus_held(
+            run, max(run.job.started, run.seen), lambda node: self.gpus(node, assumed)
+        )
+        return ceil(held - 1e-6)
 
     def versions(self, node: str, at: datetime | None = None) -> dict[str, str]:
         """What a node ran at a given time, by its own word where it gave one."""

@@ -1,13 +1,14 @@
 """The cluster's nodes: every source's account of each, merged, under one spelling of its name."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
 from heeler.events.facts import Node
 
 _TRUST = ("scheduler", "kubernetes", "driver", "inventory", "cabling")  # live sources first
+SCHEDULERS = _TRUST[:2]
 
 
 class Conflict(NamedTuple):
@@ -31,6 +32,11 @@ class Machine(NamedTuple):
     seen: datetime | None = None  # when Slurm or Kubernetes last did
 
 
+class _Account(NamedTuple):
+    node: Node
+    time: datetime
+
+
 class Roster:
     def __init__(self) -> None:
         self.revision = 0  # rises when a node comes, goes or moves
@@ -41,6 +47,10 @@ class Roster:
         self._machines: dict[str, Machine] = {}
         self._accounts: dict[str, tuple[Node, ...]] = {}
         self._jobs: Counter[str] = Counter()  # how many runs name a node
+        # These are by short name:
+        self._given: dict[str, dict[tuple[str, str], _Account]] = defaultdict(dict)  # by source and spelling
+        self._names: dict[str, set[str]] = defaultdict(set)  # those of its machines
+        self._departed: dict[str, set[str]] = defaultdict(set)
         self._long: dict[str, set[str]] = defaultdict(set)  # a short name -> its other spellings
 
     def __iter__(self) -> Iterator[Machine]:
@@ -78,23 +88,28 @@ class Roster:
             self._long[short].add(node)
 
     def learn(self, node: Node, time: datetime) -> None:
-        accounts = {account.source: account for account in self.accounts(node.name)}
-        before, accounts[node.source] = accounts.get(node.source), node
-        self.revision += before is None or _place(before) != _place(node)
+        short, key = short_name(node.name), (node.source, node.name)
+        before = self._given[short].get(key)
+        self.revision += before is None or _place(before.node) != _place(node)
+        self._given[short][key] = _Account(node, time)
         self.hear_of(node.name)
-        self._accounts[node.name] = tuple([accounts[source] for source in _TRUST if source in accounts])
-        state = gpus = model = rack = None
-        spare = tray = False
-        for account in self._accounts[node.name]:
-            state, model, rack = state or account.state, model or account.model, rack or account.rack
-            gpus = gpus if gpus or account.gpus is None else account.gpus
-            spare, tray = spare or account.spare, tray or account.tray
-        reported = time if node.source == "scheduler" else self[node.name].reported
-        seen = self[node.name].seen
-        seen = max(time, seen or time) if node.source in ("scheduler", "kubernetes") else seen
-        closed = next((one.closed for one in self._accounts[node.name] if one.closed is not None), None)
-        marks = frozenset(mark for one in accounts.values() for mark in one.marks)
-        self._enter(Machine(node.name, state, gpus, spare, model, rack, tray, reported, closed, marks, seen))
+        self._merge(short)
+
+    def forget(self, node: Node) -> None:
+        del self._given[short_name(node.name)][node.source, node.name]
+        self.revision += 1
+        self._merge(short_name(node.name))
+
+    def set_departed(self, node: str, departed: bool) -> None:
+        """A node that has left keeps its other accounts out of sight, so that its marks come back with it."""
+        short = short_name(node)
+        self._departed[short] = self._departed[short] | {node} if departed else self._departed[short] - {node}
+        self.revision += 1
+        self._merge(short)
+
+    def has_left(self, node: str) -> bool:
+        gone = self._departed.get(short_name(node), ()) if self._departed else ()
+        return any(is_same_host(node, other) for other in gone)
 
     def employ(self, nodes: Iterable[str]) -> None:
         """A job names these nodes, which may be all that is known of them."""
@@ -102,7 +117,8 @@ class Roster:
             self._jobs[node] += 1
             if node not in self._machines:
                 self.hear_of(node)
-                self._enter(Machine(node))
+                self._names[short_name(node)].add(node)
+                self._merge(short_name(node))
                 self.revision += 1
 
     def release(self, nodes: Iterable[str]) -> None:
@@ -111,9 +127,32 @@ class Roster:
             self._jobs[node] -= 1
             if not self._jobs[node]:
                 del self._jobs[node]
-                if node not in self._accounts:
-                    self._strike_off(node)
-                    self.revision += 1
+                if self[node].seen is None:
+                    self._merge(short_name(node))
+                    self.revision += node not in self._machines
+
+    def _merge(self, short: str) -> None:
+        """Make one machine of all the accounts of a node, under the name that its scheduler uses."""
+        given = sorted(
+            self._given[short].values(), key=lambda one: (_TRUST.index(one.node.source), one.node.name)
+        )
+        employed = [name for name in sorted(self._names[short]) if name in self._jobs]
+        listed = [one.node.name for one in given if one.node.source in SCHEDULERS]
+        groups: dict[str, list[_Account]] = {name: [] for name in (*listed, *employed)}
+        for account in given:
+            groups.setdefault(_machine_for(account.node, groups, given), []).append(account)
+        for name in self._names[short]:
+            if name not in groups or self.has_left(name):
+                self._strike_off(name)
+        self._names[short] = set(groups)
+        for name, accounts in groups.items():
+            if not self.has_left(name):
+                # A mark holds under every spelling that could mean this node.
+                marks = (
+                    mark for one in given for mark in one.node.marks if is_same_host(name, one.node.name)
+                )
+                self._accounts[name] = tuple([one.node for one in accounts])
+                self._enter(_machine(name, accounts, frozenset(marks)))
 
     def _enter(self, machine: Machine) -> None:
         self._unlist(machine.name)
@@ -126,7 +165,8 @@ class Roster:
 
     def _strike_off(self, node: str) -> None:
         self._unlist(node)
-        del self._machines[node]
+        self._machines.pop(node, None)
+        self._accounts.pop(node, None)
 
     def _unlist(self, node: str) -> None:
         for nodes in (self.marked, self.workless, self.in_state[self[node].state]):
@@ -137,6 +177,36 @@ class Roster:
         return [short, *self._long.get(short, ())]
 
 
+def _machine_for(node: Node, machines: Collection[str], given: Iterable[_Account]) -> str:
+    """The machine that an account is of. A name that could mean either of two nodes joins neither."""
+    if node.name in machines:
+        return node.name
+    alike = [name for name in machines if is_same_host(name, node.name)]
+    others = (one.node.name for one in given if one.node.source == node.source)
+    rivals = [name for name in others if not is_same_host(name, node.name)]
+    return (
+        alike[0]
+        if len(alike) == 1 and not any(is_same_host(alike[0], name) for name in rivals)
+        else node.name
+    )
+
+
+def _machine(name: str, accounts: Iterable[_Account], marks: frozenset[str]) -> Machine:
+    """The most trusted account comes first."""
+    state = gpus = model = rack = closed = reported = seen = None
+    spare = tray = False
+    for node, time in accounts:
+        state, model, rack = state or node.state, model or node.model, rack or node.rack
+        gpus = gpus if gpus or node.gpus is None else node.gpus
+        spare, tray = spare or node.spare, tray or node.tray
+        closed = node.closed if closed is None else closed
+        if node.source == "scheduler":
+            reported = time
+        if node.source in SCHEDULERS:
+            seen = max(time, seen or time)
+    return Machine(name, state, gpus, spare, model, rack, tray, reported, closed, marks, seen)
+
+
 def _place(node: Node) -> tuple[object, ...]:
     return node.model, node.rack, node.domain, node.tray, node.switches, node.cables
 
@@ -144,3 +214,11 @@ def _place(node: Node) -> tuple[object, ...]:
 def short_name(host: str) -> str:
     """What all the spellings of a host's name have in common."""
     return host if host.replace(".", "").isdigit() else host.partition(".")[0].lower()
+
+
+def is_same_host(one: str, other: str) -> bool:
+    """Whether two names differ only in capitals, or in that one has more of the domain."""
+    shorter, longer = sorted((one.lower().rstrip("."), other.lower().rstrip(".")), key=len)
+    return shorter == longer or (
+        longer.startswith(f"{shorter}.") and short_name(shorter) == short_name(longer)
+    )

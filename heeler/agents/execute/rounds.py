@@ -72,7 +72,9 @@ class Rounds:
             reason = machine.closed
             seen = chart.closed and machine.seen and machine.seen > chart.closed + POLL_TAKES
             seen = seen and not is_rebooting(chart, self._state, machine.seen or self._now)
-            if overrule and overrule.time > chart.started and not conduct.adopts(overrule.reason or ""):
+            if chart.removed:
+                self._discharge(chart, "cancelled", "It has left the cluster.")
+            elif overrule and overrule.time > chart.started and not conduct.adopts(overrule.reason or ""):
                 self._cancel(chart, overrule.reason)
             elif seen and "contain" in chart.done and not following.is_releasing(chart, self._state):
                 ours = reason is not None and (is_ours(reason, chart) or reason == chart.adopted)

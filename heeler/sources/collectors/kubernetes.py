@@ -8,6 +8,7 @@ from math import ceil
 from typing import Any, Literal, NamedTuple
 
 from heeler.errors import HeelerError
+from heeler.events.facts import Queue
 from heeler.events.record import plain
 from heeler.sources.collectors.inlet import Inlet
 from heeler.sources.collectors.settings import KubernetesSettings
@@ -18,7 +19,12 @@ Item = dict[str, Any]
 
 _PAGE = "500"
 _GONE = 410
-_SPEC = ("nodeName", "activeDeadlineSeconds", "resourceClaims", "unschedulable", "taints", "providerID")
+_SPEC = (
+    *("nodeName", "activeDeadlineSeconds", "resourceClaims", "schedulingGates"),
+    *("nodeSelector", "affinity", "tolerations"),
+    *("unschedulable", "taints", "providerID"),
+)
+_CONTAINER = ("name", "resources", "restartPolicy")
 
 
 class _View(NamedTuple):
@@ -43,7 +49,11 @@ class Kubernetes:
         changed = [item for uid, item in view.items.items() if not watched or item != self._items.get(uid)]
         if news := self._pods(view, changed) if self._kind == "Pod" else changed:
             body = await asyncio.to_thread(json.dumps, {"kind": f"{self._kind}List", "items": news})
-            await inlet.keep_telemetry([await inlet.read(self.name, body.encode())])
+            reading = await inlet.read(self.name, body.encode())
+            reading.lists_every_node = not watched
+            if self._kind == "Pod" and not any(isinstance(one.fact, Queue) for one in reading.observations):
+                reading.observe(Queue(source="kubernetes"))
+            await inlet.keep_telemetry([reading])
         self._items, self._version = view.items, view.version
         if not watched:
             self._list_due = time.monotonic() + self._list_every
@@ -52,11 +62,13 @@ class Kubernetes:
         await self._endpoint.close()
 
     def _pods(self, view: _View, changed: list[Item]) -> list[Item]:
-        """A job is all of its pods, so a change to one brings the rest of its namespace along."""
+        """A job is all of its pods, so a change to one brings its namespace along, and the whole queue."""
         gone = [_deleted(item) for uid, item in (self._items | view.deleted).items() if uid not in view.items]
         touched = {item["metadata"].get("namespace") for item in (*changed, *gone)}
         return [
-            item for item in (*view.items.values(), *gone) if item["metadata"].get("namespace") in touched
+            item
+            for item in (*view.items.values(), *gone)
+            if item["metadata"].get("namespace") in touched or (touched and not item["spec"].get("nodeName"))
         ]
 
     async def _list(self) -> _View:
@@ -105,7 +117,7 @@ class Kubernetes:
         given = item.get("spec") or {}
         spec = {key: given[key] for key in _SPEC if key in given}
         for key in given.keys() & {"containers", "initContainers"}:
-            spec[key] = [{"name": one["name"], "resources": one.get("resources", {})} for one in given[key]]
+            spec[key] = [{name: one[name] for name in _CONTAINER if name in one} for one in given[key]]
         status = _without(item.get("status") or {}, "images")
         return {"kind": self._kind, "metadata": metadata, "spec": spec, "status": status}
 

@@ -1,0 +1,70 @@
+"""Nodes that leave the cluster, and that come back."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from heeler.agents.state import Known, State
+from heeler.events.facts import Node
+from heeler.events.inbox import Dated
+from heeler.events.listings import Departure
+from heeler.topology.fleet import Fleet
+from heeler.topology.roster import SCHEDULERS, is_same_host, short_name
+
+
+def depart(departure: Departure, time: datetime, received: datetime, state: State, fleet: Fleet) -> None:
+    """Drop the scheduler's account of a node. With no such account left, the node has left."""
+    for account in fleet.roster.accounts(departure.node):
+        if account.source in SCHEDULERS and departure.source in (None, account.source):
+            fleet.forget(state.known.pop(Dated(time=time, fact=account).key).dated)
+    if fleet.roster[departure.node].seen is None:
+        dated = Dated(time=time, fact=departure)
+        state.known[dated.key] = Known(dated=dated, received=received)
+        fleet.learn(dated)
+
+
+def comes_back(node: Node, time: datetime, state: State, fleet: Fleet) -> bool:
+    """Take a new account of a node that has left. False if it is a scheduler's from before the node left."""
+    for known in state.departures[True]:
+        departure = known.dated.fact
+        assert isinstance(departure, Departure)
+        if is_same_host(departure.node, node.name):
+            if time < known.dated.time:
+                return node.source not in SCHEDULERS
+            if node.source in SCHEDULERS or departure.source is None:
+                fleet.forget(state.known.pop(known.dated.key).dated)
+    return True
+
+
+def close_work(nodes: Collection[str], state: State) -> None:
+    """Their incidents expire at the next tick, and nothing more is sent to the scheduler about them."""
+    for node in nodes:
+        for evidence in state.evidence_on[short_name(node)]:
+            if is_same_host(node, evidence.finding.component.node or ""):
+                del state.evidence[evidence.finding.id]
+    for key in [key for key, mark in state.marks.items() if mark.node in nodes]:
+        del state.marks[key]
+    for node in state.charts.keys() & nodes:
+        state.charts[node] = state.charts[node].model_copy(update={"removed": True})
+
+
+def forget_departed(state: State, fleet: Fleet, horizon: datetime) -> bool:
+    """Drop what is held about the nodes that left before `horizon`. True if the fleet must be built again.
+
+    An inventory's row stays, with the departure that hides it.
+    """
+    old = [known.dated for known in state.departures[True] if known.received < horizon]
+    gone = {dated.fact.node: dated.key for dated in old if isinstance(dated.fact, Departure)}
+    if not gone:
+        return False
+    close_work(gone, state)
+    shorts, listed, spent = set(map(short_name, gone)), set(), []
+    for key, known in state.known.items():
+        fact = known.dated.fact
+        if isinstance(fact, Node):
+            listed.add(short_name(fact.name))
+        elif not isinstance(fact, Departure) and short_name(node := getattr(fact, "node", "")) in shorts:
+            spent += [key] * fleet.roster.has_left(node)
+    spent += (key for node, key in gone.items() if short_name(node) not in listed)
+    for key in spent:
+        del state.known[key]
+    return bool(spent)
