@@ -33,6 +33,7 @@ class Clue:
     runs: tuple[Run, ...]
     cleared: datetime | None = None
     strikes: int = 0  # set on a lemon
+    in_slot: bool = False  # those strikes were on different GPUs in its place
     leader: "Clue | None" = None  # what it is a symptom of
     blame: Blame | None = None
     identity: str | None = None  # a GPU's

@@ -62,7 +62,7 @@ def forget(
     is_due = last_tick is None or last_tick.timestamp() // _SWEEPS < now.timestamp() // _SWEEPS
     if is_due or (had_evidence and not state.evidence):
         _forget_strikes(state, troubled, policy, now)
-        _forget_attempts(state, troubled, now - policy.risk.lemon_window)
+        _forget_attempts(state, troubled, now - policy.risk.longest_lemon_window)
         _forget_recoveries(state, troubled, fleet, horizon)
         _forget_facts(state, {run.id for clue in clues for run in clue.runs}, fleet, horizon)
 
@@ -80,7 +80,7 @@ def _close(state: State, incident: str, diagnosis: Diagnosis) -> None:
 
 
 def _forget_strikes(state: State, troubled: set[str | None], policy: Policy, now: datetime) -> None:
-    window, faded = now - policy.risk.lemon_window, now - _FADED * policy.hazard.later.fades
+    window, faded = now - policy.risk.longest_lemon_window, now - _FADED * policy.hazard.later.fades
     _drop(
         state.strikes,
         lambda _, strike: (

@@ -1,7 +1,7 @@
 """A part that keeps failing in one way is a lemon, and needs a repair whatever the catalogue says."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from heeler.agents.clues import Clue, grouped
 from heeler.agents.dealings import Strike
@@ -63,11 +63,13 @@ def mark_lemons(
     clues: list[Clue], state: State, recoveries: Recoveries, fleet: Fleet, policy: Policy
 ) -> None:
     """Each earlier incident has left one strike. A GPU's record goes where it goes."""
+    slots = dict(_failing_slots(clues, state, fleet, policy))
     for clue, strikes in (
         *_failing(clues, state, recoveries, fleet, policy),
         *_misblamed(clues, state, recoveries, fleet, policy),
+        *slots.items(),
     ):
-        clue.strikes = strikes
+        clue.strikes, clue.in_slot = strikes, clue in slots
         clue.fault = policy.catalogue.variant(clue.fault, remedy="repair", origin="hardware")
         recoveries.clear(clue)
 
@@ -88,11 +90,29 @@ def _failing(
                     not last or time - last > risk.strike_gap or recoveries.booted_between(node, last, time)
                 )
                 if apart or node != place:
-                    since = _clean_slate(name, strike, recoveries, policy)
+                    since = _clean_slate(name, strike, recoveries, risk.longest_lemon_window)
                     strikes = [*(earlier for earlier in strikes if earlier >= since), time]
                 last, place = max(strike.last, last or time), node
-                if clue and len(strikes) >= risk.lemon_strikes:
+                lately = sum(strikes[-1] - earlier <= risk.lemon_window for earlier in strikes)
+                if clue and (lately >= risk.lemon_strikes or len(strikes) > risk.lemon_strikes):
                     yield clue, len(strikes)
+
+
+def _failing_slots(
+    clues: list[Clue], state: State, fleet: Fleet, policy: Policy
+) -> Iterator[tuple[Clue, int]]:
+    """One GPU after another has failed in the same way in one place."""
+    on_gpus = (clue for clue in clues if is_strike(clue) and clue.part.type == "gpu" and clue.identity)
+    for own in grouped(on_gpus, lambda clue: (clue.kind, clue.part)):
+        place = own[0].kind, own[0].part
+        closed = [one for one in state.strikes_on[own[0].node] if (one.fault, one.component) == place]
+        record = _record(own, closed) if len(own) + len(closed) >= policy.risk.lemon_strikes else []
+        for strike, clue in record:
+            since = strike.time - policy.risk.longest_lemon_window
+            names = (name_of(other, fleet) for other, _ in record if since <= other.time <= strike.time)
+            gpus = len({name for name in names if isinstance(name, str)})
+            if clue and gpus >= policy.risk.lemon_strikes:
+                yield clue, gpus
 
 
 def _misblamed(
@@ -108,7 +128,7 @@ def _misblamed(
         record = _record(held, closed)
         times = [*(one.time for one in state.strikes.values() if one.under), *(one.time for one in suspects)]
         for strike, clue in record:
-            since = _clean_slate(name, strike, recoveries, policy)
+            since = _clean_slate(name, strike, recoveries, policy.risk.lemon_window)
             own = [other.under for other, _ in record if since <= other.time <= strike.time]
             if clue and len(set(own)) >= policy.risk.lemon_jobs:
                 gpus = max(sum(fleet.gpus(m.name, policy.jobs.gpus_per_node) for m in fleet.roster), 1)
@@ -142,8 +162,8 @@ def name_of(strike: Strike, fleet: Fleet) -> _Name:
     return (gpu and identity(gpu)) or part
 
 
-def _clean_slate(name: _Name, strike: Strike, recoveries: Recoveries, policy: Policy) -> datetime:
+def _clean_slate(name: _Name, strike: Strike, recoveries: Recoveries, window: timedelta) -> datetime:
     """Earlier strikes do not count. A part known only by its place is taken to be new after a repair."""
     attempts = recoveries.attempts_on(strike.component.node) if isinstance(name, Component) else []
     repairs = [one.remedied for one in attempts if (one.remedy, one.result) == ("repair", "cured")]
-    return max([strike.time - policy.risk.lemon_window, *(time for time in repairs if time < strike.time)])
+    return max([strike.time - window, *(time for time in repairs if time < strike.time)])

@@ -98,7 +98,7 @@ class Outlook:
         if at not in self._running:
             self._running[at] = self._typical(at)
         next_job, busy = self._running[at]
-        free = self._spares.free(nodes[0]).difference(placement.spares)
+        free = self._spares.free(nodes[0], at).difference(placement.spares)
         unreserved = free.difference(self._spares.shelves.get(("marked",), ()))
         return Market(
             # Nodes that stand empty for a large pending job are not idle.

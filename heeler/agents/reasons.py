@@ -88,9 +88,11 @@ def _constraint(
         strikes = worst.strikes
         if worst.fault.effect != "dead":
             return f"{strikes} unrelated jobs have crashed on this one GPU, so it is a lemon."
-        return (
-            f"It has failed this way {strikes} times in {span(policy.risk.lemon_window)}, so it is a lemon."
-        )
+        if worst.in_slot:
+            return f"{strikes} different GPUs have failed this way in this slot, so repair the slot or its board."
+        slow = strikes > policy.risk.lemon_strikes
+        window = policy.risk.longest_lemon_window if slow else policy.risk.lemon_window
+        return f"It has failed this way {strikes} times in {span(window)}, so it is a lemon."
     if failed := next((clue.outlived for clue in standing if clue.outlived), None):
         tried = capital(REMEDY_NAMES.get(failed.remedy, "a remedy"))
         came_to = "could not be tried" if failed.result == "untried" else "did not cure it"

@@ -57,16 +57,19 @@ class Spares:
         self._moved.update(placed.moved)
         self._dead.difference_update(nodes if placed.found else ())
 
-    def free(self, like: str) -> set[str]:
+    def free(self, like: str, at: datetime) -> set[str]:
         """The idle nodes of a node's model and partitions that no plan has taken."""
         roster, model = self.fleet.roster, self.fleet.roster[like].model
         demand = placement.demand_of(like, (), roster)
-        if (model, demand) not in self._fitting:
+        if (model, demand, at) not in self._fitting:
             alike = (
                 node for node in self.shelves.get((), ()) if not model or roster[node].model in (None, model)
             )
-            self._fitting[model, demand] = {node for node in alike if placement.meets(node, demand, roster)}
-        return self._fitting[model, demand] - self.taken
+            empty = (node for node in alike if not self.fleet.schedule.runs_on(node, at))
+            self._fitting[model, demand, at] = {
+                node for node in empty if placement.meets(node, demand, roster)
+            }
+        return self._fitting[model, demand, at] - self.taken
 
     def is_wanted(self, node: str, at: datetime) -> bool:
         """Whether pending work could use the node."""

@@ -13,5 +13,5 @@ def notifiers(site: Site) -> list[Notifier]:
 
         found.append(Slack(site.slack))
     if site.alertmanager:
-        found.append(Pager(site.alertmanager, site.limits))
+        found += (Pager(member, site.limits) for member in site.alertmanager.members)
     return found

@@ -20,7 +20,7 @@ from heeler.sources.document import Limits
 from heeler.topology.wording import named_blast, named_incident
 
 _ALERTS = "/api/v2/alerts"
-_LASTS = timedelta(minutes=10)  # unless it is sent again; long enough for a restart or a new owner
+_LASTS = timedelta(days=30)  # unless Heeler ends it: an alert must not resolve because Heeler has stopped
 _SKEW = timedelta(seconds=30)  # an end that is in Alertmanager's future does not replace a later one
 _AT_ONCE = 64  # as Prometheus sends them
 
@@ -42,6 +42,8 @@ class _Alert(Model):
 def urgency(incident: Incident, asks: bool) -> str | None:
     """Why a person is needed now, if one is."""
     approval = question(incident) if asks else None
+    if incident.danger:
+        return f"It is a danger to people or to the building. {incident.action_detail}"
     if incident.action_state == "stuck":
         return f"The plan has failed. {incident.action_detail}"
     if approval and approval.about == "budget":

@@ -1,23 +1,30 @@
 """The site's own commands, run with no shell: remedies, diagnosis and the validation ladder."""
 
+import re
 import shutil
 from collections.abc import Iterable
+from pathlib import PurePath
 
-from heeler.connectors import names
+from heeler.connectors import diagnostics, names
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.scheduler import ONCE_ONLY, STOPPED
 from heeler.connectors.settings import PLACEHOLDER, CommandSettings, Program
 from heeler.errors import HeelerError, Unanswered
 from heeler.events.effects import Task
 from heeler.sources.collectors import programs
+from heeler.sources.document import Limits
 
 _SSH_FAILED = 255
-_SINGLE = ("reset_gpu", "power_cap", "uncap", "reboot", "checkpoint", "diagnose")
+_SINGLE = ("reset_gpu", "power_cap", "uncap", "reboot", "power_off", "checkpoint", "diagnose")
+# nvidia-smi exits with 255 too, when it will not reset a GPU.
+_RESET_REFUSED = re.compile(rb"(?i)in use by|being used by|could not be reset|unable to reset")
+# With these, `scontrol reboot` would resume the node before it is tested. It is drained and empty already.
+_RESUMES = re.compile(r"(?i)asap|next(?:state)?=resume")
 
 
 class Commands:
-    def __init__(self, settings: CommandSettings) -> None:
-        self._most = settings.output_bytes
+    def __init__(self, settings: CommandSettings, limits: Limits) -> None:
+        self._most, self._limits = settings.output_bytes, limits
         self._steps: dict[str, list[tuple[str, Program]]] = {
             kind: [(kind, program)] for kind in _SINGLE if (program := getattr(settings, kind))
         }
@@ -56,11 +63,17 @@ class Commands:
             return Report("unknown" if task.kind == "reboot" else "failed", f"{name}: {error}"), b""
         except HeelerError as error:
             return Report("error", f"{name}: {error}"), b""
-        if finished.status == _SSH_FAILED:  # before the far end ran the command, or after
+        refused = task.kind == "reset_gpu" and _RESET_REFUSED.search(finished.output + finished.complaint)
+        if finished.status == _SSH_FAILED and not refused:  # before the far end ran the command, or after
             return Report(
                 "unknown" if task.kind in ONCE_ONLY else "error", f"{name}: {finished.problem}"
             ), b""
-        return Report("failed", f"{name}: {finished.problem}") if finished.status else None, finished.output
+        if not finished.status:
+            return None, finished.output
+        untested = task.kind in ("validate", "diagnose") and diagnostics.could_not_test(
+            command, finished, self._limits
+        )
+        return Report("error" if untested else "failed", f"{name}: {finished.problem}"), finished.output
 
 
 def filled(program: Program, task: Task) -> list[list[str]]:
@@ -74,6 +87,8 @@ def filled(program: Program, task: Task) -> list[list[str]]:
     def fill(arguments: Iterable[str], **more: str) -> list[str]:
         return [PLACEHOLDER.sub(lambda match: (values | more)[match[1]], argument) for argument in arguments]
 
+    if task.kind == "reboot" and any(PurePath(argument).name == "scontrol" for argument in program.run):
+        return [fill(argument for argument in program.run if not _RESUMES.fullmatch(argument))]
     if "gpu" in wanted and task.gpus:
         return [fill(program.run, gpu=gpu) for gpu in names.gpus(task)]
     return [fill(argument for argument in program.run if "gpu" not in PLACEHOLDER.findall(argument))]

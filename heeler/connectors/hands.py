@@ -90,21 +90,27 @@ class Hands:
 
     async def _guarded(self, connector: Connector, task: Task, permit: "_Permit") -> Report:
         if objection := await permit.look():
-            return objection
+            if task.kind == "reboot" and objection.result == "blocked" and self._scheduler:
+                permit.objection = await self._scheduler.evict_others(task, permit.owner_allows) or objection
+            return permit.objection or objection
         if task.kind == "reboot":
-            return await Reboot(task, connector, self._scheduler, self._settings).carry_out(permit)
-        if task.kind == "validate" and not await self._has_booted(task):
-            return Report("failed", f"boot: {task.node} does not respond to the scheduler")
+            reboot = Reboot(task, connector, self._scheduler, self._settings, permit.owner_allows)
+            return await reboot.carry_out(permit)
+        if task.kind == "validate" and (problem := await self._boot_problem(task)):
+            return Report("failed", f"boot: {problem}")
         return await connector.perform(task, permit)
 
-    async def _has_booted(self, task: Task) -> bool:
+    async def _boot_problem(self, task: Task) -> str | None:
         """The ladder's first rung. A node that a technician has just handed back may still be starting."""
         end = time.monotonic() + self._settings.boot_wait.total_seconds()
-        while self._scheduler and not (await self._scheduler.look(names.node(task))).responding:
+        while self._scheduler:
+            look = await self._scheduler.look(names.node(task))
+            if look.responding and not look.unfit:
+                break
             if time.monotonic() >= end:
-                return False
+                return look.closed if look.responding else f"{task.node} does not respond to the scheduler"
             await asyncio.sleep(self._settings.look_every.total_seconds())
-        return True
+        return None
 
 
 class _Permit:
@@ -113,7 +119,7 @@ class _Permit:
     _FRESH_SECONDS = 0.25  # a look that has only just been taken is not repeated
 
     def __init__(self, task: Task, may_act: MayAct, guard: Guard | None) -> None:
-        self._task, self._may_act, self._guard, self._looked = task, may_act, guard, 0.0
+        self._task, self.owner_allows, self._guard, self._looked = task, may_act, guard, 0.0
         self.objection: Report | None = None
         self.given = False
 
@@ -125,7 +131,7 @@ class _Permit:
     async def __call__(self) -> bool:
         if time.monotonic() - self._looked > self._FRESH_SECONDS:
             await self.look()
-        if not self.objection and not await self._may_act():
+        if not self.objection and not await self.owner_allows():
             self.objection = STOPPED
         self.given |= not self.objection
         return not self.objection
@@ -138,7 +144,7 @@ def hands(settings: ActSettings, limits: Limits, cluster: str) -> Hands:
         built_in["redfish" if number == 1 else f"redfish {number}"] = Redfish(
             bmcs, limits, settings.look_every
         )
-    if (commands := Commands(settings.commands)).kinds:
+    if (commands := Commands(settings.commands, limits)).kinds:
         built_in["commands"] = commands
     if settings.webhook:
         built_in["webhook"] = Webhook(settings.webhook, limits, cluster)

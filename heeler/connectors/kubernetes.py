@@ -7,10 +7,11 @@ from typing import Any
 from heeler.connectors import names, scheduler
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.kubernetes_api import Api, Item
-from heeler.connectors.kubernetes_eviction import MOVING, Eviction, run_of
+from heeler.connectors.kubernetes_eviction import MOVING, Eviction, evict_others, run_of
 from heeler.connectors.scheduler import STOPPED, Look, Occupant
 from heeler.errors import HeelerError
 from heeler.events.effects import Task
+from heeler.events.facts import MARKS
 from heeler.sources.kubernetes import KubeNode
 
 _REASON = "heeler/reason"
@@ -22,6 +23,7 @@ _NEEDED = (
     ("patch", "nodes", ""),
     ("list", "pods", ""),
     ("create", "pods", "eviction"),
+    ("get", "jobs", ""),
 )
 
 Edit = tuple[Item, Report]  # a merge patch, which may be empty, and what to say once it is made
@@ -66,13 +68,19 @@ class Kubernetes:
     async def look(self, node: str) -> Look:
         return _look(await self._api.node(node))
 
-    async def occupants(self, node: str) -> list[Occupant]:
+    async def occupants(self, task: Task) -> list[Occupant]:
+        """A reboot cuts off every pod. The other steps touch only the GPUs."""
         now = datetime.now(UTC)  # a deletionTimestamp is when the pod's grace period ends
         return [
             Occupant(pod.job, (pod.metadata.deletion_timestamp or now) < now)
-            for item, pod in await self._api.pods(node=node)
-            if _holds_gpus(item)
+            for _, pod in await self._api.pods(node=names.node(task))
+            if (pod.holds_gpus or task.kind == "reboot") and not pod.stays_on_node
         ]
+
+    async def evict_others(self, task: Task, may_act: MayAct) -> Report | None:
+        if task.unsettled or (await self.look(names.node(task))).off_limits(task):
+            return None
+        return await evict_others(self._api, task, may_act)
 
     async def is_running(self, task: Task) -> bool:
         return bool(run_of(task, await self._api.pods(job=names.job(task))))
@@ -87,18 +95,8 @@ def _look(item: Item) -> Look:
     }
     if owners and Api.MANAGER not in owners:  # opened and cordoned again, with our annotation left on it
         node.metadata.annotations.pop(_REASON, None)
-    return Look(node.closed, "Ready" in node.conditions, node.status.node_info.get("bootID") or None)
-
-
-def _holds_gpus(pod: Item) -> bool:
-    """Slices and claims count too. A DaemonSet's pod never leaves its node, so it cannot be waited for."""
-    if any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences") or ()):
-        return False
-    containers = (*pod["spec"]["containers"], *pod["spec"].get("initContainers", ()))
-    limits = (limit for one in containers for limit in one.get("resources", {}).get("limits", {}).items())
-    return bool(pod["spec"].get("resourceClaims")) or any(
-        name.startswith("nvidia.com/") and count != "0" for name, count in limits
-    )
+    boot = node.status.node_info.get("bootID") or None
+    return Look(node.closed, "Ready" in node.conditions, boot, tuple(filter(node.is_marked, MARKS)))
 
 
 def _edit(node: Item, task: Task) -> Edit:
@@ -121,6 +119,8 @@ def _edit(node: Item, task: Task) -> Edit:
 def _contain(node: Item, task: Task) -> Edit:
     if (look := _look(node)).closed is not None:
         return {}, look.foreign(task) or Report("needless", "Heeler has cordoned it already", look.boot)
+    if refusal := look.off_limits(task):
+        return {}, refusal
     patch = {
         "metadata": {"annotations": {_REASON: scheduler.reason(task)}},
         "spec": {"unschedulable": True, **_tainted(node, _CONTAINED, True)},
@@ -131,10 +131,12 @@ def _contain(node: Item, task: Task) -> Edit:
 def _release(node: Item, task: Task) -> Edit:
     """What Heeler left on a node is taken off even if the node is now another's, whose cordon stays."""
     look = _look(node)
+    if refusal := look.off_limits(task):
+        return {}, refusal
     notes = [key for key in node["metadata"].get("annotations") or () if key.startswith((_REASON, MOVING))]
-    spec = _tainted(node, _CONTAINED, False) | ({"unschedulable": None} if look.ours else {})
+    spec = _tainted(node, _CONTAINED, False) | ({"unschedulable": None} if look.is_ours(task) else {})
     patch = {"metadata": {"annotations": dict.fromkeys(notes)}, "spec": spec} if notes or spec else {}
-    if look.ours:
+    if look.is_ours(task):
         return patch, Report("done", "uncordoned", look.boot)
     return patch, look.foreign(task) or Report("needless", "it is open already", look.boot)
 

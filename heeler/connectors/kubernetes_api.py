@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 from heeler.errors import HeelerError
 from heeler.events.record import plain
@@ -26,6 +27,12 @@ class Api:
 
     async def node(self, name: str) -> Item:
         return await self._object(await self._endpoint.get(f"/api/v1/nodes/{name}", {}))
+
+    async def owner(self, group: str, resource: str, namespace: str, name: str) -> Item | None:
+        """None if it has been deleted."""
+        path = f"/apis/{group}/namespaces/{namespace}/{resource}/{quote(name, safe='')}"
+        answer = await self._endpoint.get(path, {})
+        return None if answer.status == 404 else await self._object(answer)
 
     async def patch_node(self, name: str, patch: Item) -> bool:
         """False if the patch names a version and the node has changed since."""
@@ -75,7 +82,9 @@ class Api:
     async def may(self, verb: str, resource: str, subresource: str) -> bool:
         """The server answers the question and stores nothing."""
         link = self._endpoint.below("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", {})
-        asked = {"resourceAttributes": {"verb": verb, "resource": resource, "subresource": subresource}}
+        group = "batch" if resource == "jobs" else ""
+        attributes = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+        asked = {"resourceAttributes": attributes}
         review = await self._object(await self._endpoint.request("POST", link, json={"spec": asked}))
         return bool(review["status"]["allowed"])
 

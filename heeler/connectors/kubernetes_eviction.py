@@ -1,10 +1,14 @@
-"""Evict one run of a job, as far as its disruption budgets allow, and never the pods that replace it."""
+"""Evict one run of a job, as far as its disruption budgets allow, and never the pods that replace it.
+
+If evicting all its pods would leave the job no retry, only those on the sick node go.
+"""
 
 from contextlib import suppress
 
 from heeler.connectors import names
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.kubernetes_api import Api, Item
+from heeler.connectors.kubernetes_owners import after_evicting
 from heeler.connectors.scheduler import RUN_IS_OVER, STOPPED
 from heeler.errors import HeelerError
 from heeler.events.effects import Task
@@ -15,11 +19,31 @@ MOVING = "heeler/moving-"
 _UID_CHARACTERS = 8  # so that 25,000 pods fit in the 256 KiB that a node's annotations may take
 
 
-def run_of(task: Task, pods: list[tuple[Item, Pod]]) -> list[Item]:
+Listed = tuple[Item, Pod]
+
+
+def run_of(task: Task, pods: list[Listed]) -> list[Listed]:
     """The job's pods, if they are still the run that the task means. It is dated as the reader dates it."""
     live = [(item, pod) for item, pod in pods if pod.spec.node_name and not pod.ended]
-    started = min((pod.started for _, pod in live if pod.gpus), default=None)
-    return [item for item, _ in live] if started and started == task.started else []
+    started = min((pod.started for _, pod in live if pod.holds_gpus), default=None)
+    return live if started and started == task.started else []
+
+
+async def evict_others(api: Api, task: Task, may_act: MayAct) -> Report | None:
+    """Evict the pods that hold no GPU from a node that is to be rebooted, once its jobs are leaving."""
+    listed = await api.pods(node=names.node(task))
+    pods = [(item, pod) for item, pod in listed if not pod.ended and not pod.stays_on_node]
+    if not pods or any(pod.holds_gpus for _, pod in pods):
+        return None
+    outlook = await after_evicting((pod for _, pod in pods), api)
+    if outlook.retries < 0:
+        return Report("blocked", f"{outlook.reason}: move it or delete it yourself")
+    for item, _ in pods:
+        if not await may_act():
+            return STOPPED
+        if refusal := await api.evict(item, rehearsal=False):
+            return Report("blocked", refusal)
+    return Report("blocked", f"it waits for the other pods of {task.node} to end")
 
 
 class Eviction:
@@ -35,22 +59,26 @@ class Eviction:
         listed = await self._api.pods(job=self._job)
         if noted:
             uids = set(noted.split())
-            pods = [item for item, pod in listed if _uid(item) in uids and not pod.ended]
-        elif not (pods := run_of(self._task, listed)):
+            chosen = [(item, pod) for item, pod in listed if _uid(item) in uids and not pod.ended]
+        elif not (chosen := run_of(self._task, listed)):
             return RUN_IS_OVER
+        elif (await after_evicting((pod for _, pod in chosen), self._api)).retries < 1:
+            chosen = [(item, pod) for item, pod in chosen if pod.spec.node_name == self._node]
+        outlook = await after_evicting((pod for _, pod in chosen), self._api)
+        if outlook.retries < 0 and not self._task.may_lose_work:
+            return Report("failed", f"nothing was evicted, since {outlook.reason}")
         # Where a budget lets only some go, the pods on the sick node are the ones that matter.
-        pods.sort(key=lambda pod: pod["spec"]["nodeName"] != self._node)
+        pods = sorted((item for item, _ in chosen), key=lambda pod: pod["spec"]["nodeName"] != self._node)
         if not await self._may_act():  # asked now, since rehearsing a large job may outlast a fresh claim
             return STOPPED
         for pod in pods:
             if refusal := await self._api.evict(pod, rehearsal=True):
                 return Report("blocked", refusal)
-        # The last leave covers them all: the owner withdraws the task once the sick node's pods have gone.
-        if not await self._may_act():
-            return STOPPED
-        if not noted:
-            await self._write_note(" ".join(map(_uid, pods)))
         for gone, pod in enumerate(pods):
+            if not await self._may_act():
+                return STOPPED
+            if not noted and not gone:
+                await self._write_note(" ".join(map(_uid, pods)))
             if refusal := await self._api.evict(pod, rehearsal=False):
                 return Report("blocked", f"{refusal} ({gone} of {len(pods)} pods have been evicted)")
         with suppress(HeelerError):  # the release takes off what is left

@@ -20,8 +20,14 @@ class Reboot:
     """`switch` only asks for the reboot. It reports `unknown` if the request may have been lost."""
 
     def __init__(
-        self, task: Task, switch: Connector, scheduler: Scheduler | None, settings: ActSettings
+        self,
+        task: Task,
+        switch: Connector,
+        scheduler: Scheduler | None,
+        settings: ActSettings,
+        owner_allows: MayAct,
     ) -> None:
+        self._owner_allows = owner_allows
         self._task, self._node, self._switch, self._scheduler = task, names.node(task), switch, scheduler
         self._bmc = switch if isinstance(switch, Redfish) else None
         self._pause, self._wait = settings.look_every.total_seconds(), settings.boot_wait.total_seconds()
@@ -31,6 +37,8 @@ class Reboot:
         task = self._task
         look = await self._scheduler.look(self._node) if self._scheduler else None
         rebooted = look is not None and look.has_rebooted(task)
+        if look and rebooted and look.unfit:
+            return await self._came_back(look, cordoned=False)
         if look and rebooted and not task.unsettled:
             return Report("needless", "it has rebooted since the fault", look.boot)
         if task.unsettled and not rebooted and not (look and task.boot):
@@ -57,11 +65,12 @@ class Reboot:
             return Report("failed", f"{self._node} did not come back in time: {self._seen}")
 
     async def _watch(self, may_act: MayAct, doubtful: bool) -> Report:
-        unchanged_since, revived = time.monotonic(), False
+        unchanged_since, revived, cordoned = time.monotonic(), False, self._task.cordoned
         while True:
             look = await self._look()
             if look and look.responding and self._is_new(look):
-                return Report("done", "it has rebooted", look.boot)
+                return await self._came_back(look, cordoned)
+            cordoned &= look is None or look.closed is not None
             if doubtful:
                 off = await self._is_off()
                 if off and not revived:
@@ -71,6 +80,19 @@ class Reboot:
                 elif time.monotonic() - unchanged_since >= self._wait:
                     return Report("error", "the request to reboot it never arrived", look.boot)
             await asyncio.sleep(self._pause)
+
+    async def _came_back(self, look: Look, cordoned: bool) -> Report:
+        """`cordoned` says that the node was still Heeler's at the last look before its boot."""
+        if look.unfit:
+            return Report(
+                "failed", f"it has rebooted, and its scheduler refuses it: {look.closed}", look.boot
+            )
+        if cordoned and look.closed is None and look.booted and self._scheduler:
+            # Slurm resumes a node after `scontrol reboot ASAP`, and the node has yet to be tested.
+            drain = self._task.model_copy(update={"kind": "contain", "reason": self._task.action})
+            with suppress(HeelerError):
+                await self._scheduler.perform(drain, self._owner_allows)
+        return Report("done", "it has rebooted", look.boot)
 
     async def _wait_blind(self, asked: Report, may_act: MayAct) -> Report:
         """With no scheduler to say when it is back, it is given the time that a boot takes."""

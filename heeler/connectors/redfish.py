@@ -1,4 +1,4 @@
-"""Restart a node through its BMC."""
+"""Restart a node, or power it off, through its BMC."""
 
 import asyncio
 import ipaddress
@@ -9,7 +9,7 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
-from heeler.connectors import names
+from heeler.connectors import names, redfish_reset
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.scheduler import STOPPED
 from heeler.connectors.settings import RedfishSettings
@@ -21,12 +21,11 @@ from heeler.sources.collectors.web import Endpoint
 from heeler.sources.document import Limits
 from heeler.topology import hostlist
 
-_NOT_SUPPORTED = (400, 405, 501)  # a BMC may list a kind of reset that it cannot do
 _HOST_NAME = re.compile(r"[a-z0-9][a-z0-9.-]*")
 
 
 class Redfish:
-    kinds = frozenset(("reboot",))
+    kinds = frozenset(("reboot", "power_off"))
 
     def __init__(self, settings: RedfishSettings, limits: Limits, look_every: timedelta) -> None:
         self._settings, self._limits, self._pause = settings, limits, look_every.total_seconds()
@@ -40,22 +39,33 @@ class Redfish:
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
         async with self._system(task) as (session, system):
-            allowed = _action(system).get("ResetType@Redfish.AllowableValues") or self._settings.resets
-            resets: list[str] = [reset for reset in self._settings.resets if reset in allowed]
-            for reset in ["On"] if system.get("PowerState") == "Off" else resets:
+            is_off, refusals = system.get("PowerState") == "Off", []
+            if task.kind == "power_off" and is_off:
+                return Report("needless", "it is off already")
+            for reset in (
+                ["ForceOff"] if task.kind == "power_off" else ["On"] if is_off else self._resets(system)
+            ):
                 if not await may_act():
                     return STOPPED
                 try:
-                    accepted = await _reset(session, system, reset)
+                    refusal = await redfish_reset.reset(
+                        session, _action(system)["target"], reset, self._pause
+                    )
                 except Unanswered as error:
-                    return Report("unknown", str(error))
-                if accepted:
+                    return Report("error" if task.kind == "power_off" else "unknown", str(error))
+                if refusal is None:
                     break
+                refusals.append(refusal)
             else:
-                return Report("failed", f"its BMC accepts none of {', '.join(self._settings.resets)}")
-        if reset == "ForceOff":
+                why = "; ".join(refusals) or f"it offers none of {', '.join(self._settings.resets)}"
+                return Report("error", f"its BMC made no reset: {why}")
+        if reset == "ForceOff" and task.kind == "reboot":
             return await self._bring_back(task)
         return Report("done", f"its BMC accepted {reset}")
+
+    def _resets(self, system: Resource) -> list[str]:
+        allowed = _action(system).get("ResetType@Redfish.AllowableValues") or self._settings.resets
+        return [reset for reset in self._settings.resets if reset in allowed]
 
     async def is_off(self, task: Task) -> bool:
         async with self._system(task) as (_, system):
@@ -63,8 +73,8 @@ class Redfish:
 
     async def power_on(self, task: Task) -> None:
         async with self._system(task) as (session, system):
-            if not await _reset(session, system, "On"):
-                raise HeelerError("its BMC refuses to power it on")
+            if refusal := await redfish_reset.reset(session, _action(system)["target"], "On", self._pause):
+                raise HeelerError(f"its BMC refuses to power it on: {refusal}")
 
     async def check(self) -> str:
         self._settings.password.read()
@@ -138,17 +148,6 @@ def _action(system: Resource) -> Resource:
     actions = system.get("Actions")
     action = actions.get("#ComputerSystem.Reset") if isinstance(actions, dict) else None
     return action if isinstance(action, dict) else {}
-
-
-async def _reset(session: Session, system: Resource, reset: str) -> bool:
-    """False if the BMC cannot do that kind."""
-    answer = await session.post(_action(system)["target"], {"ResetType": reset})
-    if answer.status in _NOT_SUPPORTED:
-        return False
-    if answer.status >= 500:
-        raise Unanswered(f"its BMC answered {answer.status} to {reset}")
-    answer.checked()
-    return True
 
 
 def _host(bmc: str) -> str:

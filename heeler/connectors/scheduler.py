@@ -5,16 +5,17 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, Protocol
 
 from heeler.connectors import names
-from heeler.connectors.connector import Connector, Report
+from heeler.connectors.connector import Connector, MayAct, Report
 from heeler.events.effects import Task
 from heeler.events.facts import OUR_REASON
+from heeler.events.reasons import is_slurms_own
 from heeler.events.record import plain
 
 KINDS = frozenset(("contain", "release", "mark", "unmark", "free_spare", "keep_spare", "move_job"))
 HANDS_ON = frozenset(("reset_gpu", "reboot", "diagnose", "validate"))
 ONCE_ONLY = frozenset(("reset_gpu", "reboot"))
 ON_A_JOB = frozenset(("move_job", "checkpoint"))
-STOPPED = Report("blocked", "Heeler is paused, or its claim on this step has run out")
+STOPPED = Report("blocked", "Heeler is paused, or may no longer do this step")
 RUN_IS_OVER = Report("needless", "that run of the job has ended")
 # Slurm works out BootTime from the uptime at each registration. No machine boots twice within this.
 _JITTER = timedelta(seconds=30)
@@ -25,11 +26,20 @@ class Look(NamedTuple):
     closed: str | None  # the reason, as the readers give it
     responding: bool
     boot: str | None
+    marks: tuple[str, ...] = ()
     booted: datetime | None = None  # Slurm's boot is a time, and Kubernetes's is only an id
+    unfit: bool = False  # Slurm has refused the node, which reports less hardware than it should have
 
-    @property
-    def ours(self) -> bool:
-        return (self.closed or "").startswith(OUR_REASON)
+    def is_ours(self, task: Task) -> bool:
+        return (self.closed or "").startswith(OUR_REASON) or (task.cordoned and is_slurms_own(self.closed))
+
+    def off_limits(self, task: Task) -> Report | None:
+        """The scheduler may show a mark that no collector has yet read."""
+        if "ignore" in self.marks:
+            return Report("blocked", f"{task.node} has opted out", self.boot)
+        if "maintenance" in self.marks and not task.danger:
+            return Report("blocked", f"{task.node} is under maintenance", self.boot)
+        return None
 
     def has_rebooted(self, task: Task) -> bool:
         if self.booted is None:
@@ -40,7 +50,7 @@ class Look(NamedTuple):
 
     def foreign(self, task: Task) -> Report | None:
         """The answer to a contain or a release, if another has closed the node."""
-        if self.closed is None or self.ours:
+        if self.closed is None or self.is_ours(task):
             return None
         if self.closed == task.adopted:
             return Report("needless", f"it is closed by another: {self.closed}", self.boot)
@@ -55,7 +65,11 @@ class Occupant(NamedTuple):
 class Scheduler(Connector, Protocol):
     async def look(self, node: str) -> Look: ...
 
-    async def occupants(self, node: str) -> list[Occupant]: ...
+    async def occupants(self, task: Task) -> list[Occupant]:
+        """The work on the task's node that the task would harm."""
+
+    async def evict_others(self, task: Task, may_act: MayAct) -> Report | None:
+        """Before a reboot, move the work that holds no GPU. None if there is none that can move yet."""
 
     async def is_running(self, task: Task) -> bool:
         """Whether the run of the job that the task means still goes on."""
@@ -79,13 +93,17 @@ class Guard:
             return None
         node = names.node(task)
         look = await self._scheduler.look(node)
-        if not look.ours and (look.closed is None or look.closed != task.adopted):
+        if not look.is_ours(task) and (look.closed is None or look.closed != task.adopted):
             return Report("overruled", look.closed or "", look.boot)
+        if refusal := look.off_limits(task):
+            return refusal
+        if task.kind in ON_A_JOB and task.faulted and not task.unsettled and look.has_rebooted(task):
+            return Report("rebooted", f"{node} has booted since its fault", look.boot)
         if task.kind == "checkpoint" and not await self._scheduler.is_running(task):
             return RUN_IS_OVER
         if task.kind in ON_A_JOB or (task.kind == "reboot" and (task.unsettled or look.has_rebooted(task))):
             return None
-        occupants = set(await self._scheduler.occupants(node))
+        occupants = set(await self._scheduler.occupants(task))
         if not occupants or (task.kind == "reboot" and self._are_stuck(node, occupants)):
             return None
         jobs = sorted({occupant.job for occupant in occupants})

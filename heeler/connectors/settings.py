@@ -91,6 +91,7 @@ class CommandSettings(Section):
     power_cap: Program | None = None
     uncap: Program | None = None
     reboot: Program | None = None
+    power_off: Program | None = None
     checkpoint: Program | None = None
     diagnose: Program | None = None
     evidence: tuple[Named, ...] = ()
@@ -131,6 +132,7 @@ class ActSettings(Section):
 
 
 class AlertmanagerSettings(Server):
+    peers: tuple[str, ...] = ()  # the URLs of the cluster's other members, each of which gets every alert
     token: Secret | None = None
     labels: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Name] = Field(
         default_factory=dict
@@ -141,3 +143,13 @@ class AlertmanagerSettings(Server):
         if self.labels.keys() & _OWN_LABELS:
             raise BadInput(f"labels may not set {', '.join(_OWN_LABELS)}, which Heeler sets")
         return self
+
+    @model_validator(mode="after")
+    def _has_good_peers(self) -> Self:
+        for url in self.peers:
+            self.model_validate({**dict(self), "url": url, "peers": ()})
+        return self
+
+    @property
+    def members(self) -> list[Self]:
+        return [self.model_copy(update={"url": url, "peers": ()}) for url in (self.url, *self.peers)]

@@ -79,11 +79,18 @@ class Slurm:
     async def look(self, node: str) -> Look:
         record = await self._record(node)
         fields = slurm_text.fields_of(record)
-        closed, booted = slurm_text.node(record).closed, _time(fields.get("BootTime", ""))
+        shown, booted = slurm_text.node(record), _time(fields.get("BootTime", ""))
         boot = f"{booted.timestamp():.0f}" if booted else None
-        return Look(closed, not _SILENT.search(fields["State"]), boot, booted)
+        state = fields["State"]
+        return Look(
+            shown.closed, not _SILENT.search(state), boot, shown.marks, booted, "INVALID_REG" in state
+        )
 
-    async def occupants(self, node: str) -> list[Occupant]:
+    async def evict_others(self, task: Task, may_act: MayAct) -> None:
+        """Every job counts as an occupant, and the plan has moved them all."""
+
+    async def occupants(self, task: Task) -> list[Occupant]:
+        node = names.node(task)
         listed = await self._run("squeue", "--all", "--noheader", f"--nodelist={node}", "--format=%A %T")
         jobs = (line.split() for line in listed.splitlines())
         return [Occupant(f"job {id}", state == "COMPLETING") for id, state in jobs]
@@ -96,6 +103,8 @@ class Slurm:
         look = await self.look(node := names.node(task))
         if look.closed is not None:
             return look.foreign(task) or Report("needless", "Heeler has drained it already", look.boot)
+        if refusal := look.off_limits(task):
+            return refusal
         if not await may_act():
             return STOPPED
         await self._update(f"nodename={node}", "state=drain", f"reason={scheduler.reason(task)}")
@@ -106,12 +115,14 @@ class Slurm:
 
     async def _release(self, task: Task, may_act: MayAct) -> Report:
         look = await self.look(node := names.node(task))
-        if not look.ours:
+        if not look.is_ours(task):
             return look.foreign(task) or Report("needless", "it is open already", look.boot)
+        if refusal := look.off_limits(task):
+            return refusal
         if not await may_act():
             return STOPPED
         await self._update(f"nodename={node}", "state=resume")
-        if (look := await self.look(node)).ours:
+        if (look := await self.look(node)).is_ours(task):
             raise HeelerError(f"{node} is still drained after it was resumed")
         return Report("done", "resumed", look.boot)
 
@@ -122,13 +133,17 @@ class Slurm:
             if task.unsettled and job.restarts != "0" and await may_act() and await self._hasten(task):
                 return Report("done", "requeued")
             return RUN_IS_OVER
-        if job.batch == "0" or job.requeue == "0":
+        lost = job.batch == "0" or job.requeue == "0"
+        if lost and not task.may_lose_work:
             why = "is interactive" if job.batch == "0" else "was submitted with --no-requeue"
             return Report("failed", f"job {job.id} {why}, so Slurm cannot requeue it")
         if not await may_act():
             return STOPPED
-        # The parts of a heterogeneous job are requeued together, through the first.
-        await self._run("scontrol", "requeue", job.name.partition("+")[0])
+        whole = job.name.partition("+")[0]  # the parts of a heterogeneous job stop together
+        if lost:
+            await self._run("scancel", whole)
+            return Report("done", "cancelled, since Slurm cannot requeue it")
+        await self._run("scontrol", "requeue", whole)
         # Leave is not asked again: the owner withdraws the task as soon as it hears that the run has ended.
         with suppress(HeelerError):
             if await self._hasten(task):
@@ -138,13 +153,17 @@ class Slurm:
     async def _hasten(self, task: Task) -> bool:
         """Slurm sets the job's begin time once it has left its nodes, so it cannot be lifted sooner."""
         end, pause = time.monotonic() + _BEGIN_DELAY, 0.25
-        while (job := await self._job(task)) and job.state == "COMPLETING" and time.monotonic() < end:
+        while True:
+            parts = await self._parts(task)
+            if all(part.state != "COMPLETING" for part in parts) or time.monotonic() >= end:
+                break
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 5)
-        if not job or job.state != "PENDING" or "Held" in job.reason:
+        if not parts or any(part.state != "PENDING" or "Held" in part.reason for part in parts):
             return False
-        # Not at once: runs, and the credentials that launch them, are told apart by their second.
-        await self._update(f"jobid={job.name}", "starttime=now+2")
+        for part in parts:
+            # Not at once: runs, and the credentials that launch them, are told apart by their second.
+            await self._update(f"jobid={part.name}", "starttime=now+2")
         return True
 
     async def _signal(self, task: Task, may_act: MayAct) -> Report:
@@ -207,6 +226,10 @@ class Slurm:
         return record
 
     async def _job(self, task: Task) -> _Job | None:
+        return next(iter(await self._parts(task)), None)
+
+    async def _parts(self, task: Task) -> list[_Job]:
+        """The job, and then its other parts if it is heterogeneous."""
         id = names.matched(_JOB, task.job, "the id of one Slurm job")[0]
         try:
             listed = await self._run(
@@ -214,10 +237,11 @@ class Slurm:
             )
         except HeelerError as error:
             if "Invalid job id" in str(error):  # it ended more than MinJobAge ago
-                return None
+                return []
             raise
         jobs = (_Job(*line.split("|", len(_Job._fields) - 1)) for line in listed.splitlines())
-        return next((job for job in jobs if id in (job.id, job.name)), None)
+        parts = (job for job in jobs if id in (job.id, job.name, job.name.partition("+")[0]))
+        return sorted(parts, key=lambda job: id not in (job.id, job.name))
 
     async def _update(self, *arguments: str) -> None:
         await self._run("scontrol", "update", *arguments)

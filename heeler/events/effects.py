@@ -62,6 +62,7 @@ class Task(Model):
     faulted: Time | None = None  # the latest sign of the fault
     adopted: str | None = None  # the reason of another's drain under which Heeler may work
     cordoned: bool = False  # by Heeler: the node is still Heeler's if Slurm replaces the reason with its own
+    danger: bool = False  # the node's fault is a danger, so maintenance does not hold the task back
     may_lose_work: bool = False  # a person has approved the loss of a job that cannot be restarted
     gpus: tuple[str, ...] = ()  # the sick ones, by PCI address or as GPU3; none means the whole node
     replaces: Name | None = None  # the closed node that a spare is freed for

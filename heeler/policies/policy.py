@@ -82,7 +82,12 @@ class Risk(Section):
     lemon_strikes: Annotated[int, Field(ge=2)]
     lemon_jobs: Annotated[int, Field(ge=2)]
     lemon_window: Duration
+    slow_lemon_window: Duration
     strike_gap: Duration
+
+    @property
+    def longest_lemon_window(self) -> Duration:
+        return max(self.lemon_window, self.slow_lemon_window)
 
 
 class Correlation(Section):

@@ -38,6 +38,7 @@ class _Owner(Part):
     kind: str
     name: str
     controller: bool = False
+    api_version: str = ""
 
 
 class _Metadata(Part):
@@ -65,6 +66,7 @@ class _Claim(Part):
 
 
 class _Spec(Scheduling):
+    restart_policy: str = "Always"
     node_name: str = ""
     containers: tuple[_Container, ...] = ()
     init_containers: tuple[_Container, ...] = ()
@@ -123,6 +125,11 @@ class Pod(Part):
         """Whole GPUs, slices or DRA claims. A DaemonSet claims devices only to serve or watch them."""
         is_daemon = any(owner.kind == "DaemonSet" for owner in self.metadata.owner_references)
         return bool(self.limits or (self.spec.resource_claims and not is_daemon))
+
+    @property
+    def stays_on_node(self) -> bool:
+        """A DaemonSet's pod and a static pod are never evicted."""
+        return any(owner.kind in ("DaemonSet", "Node") for owner in self.metadata.owner_references)
 
     @property
     def waits_for_gpus(self) -> bool:

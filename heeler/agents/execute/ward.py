@@ -52,7 +52,7 @@ class Ward:
 
     def ask_as(self, id: str, chart: Chart, kind: Kind, **fields: Any) -> Assignment:
         fields |= {"node": chart.node, "adopted": chart.adopted, "cordoned": chart.closed is not None}
-        return self.board.want(id, kind, chart.action, **fields)
+        return self.board.want(id, kind, chart.action, danger=chart.danger, **fields)
 
     def judge(self, chart: Chart, assignment: Assignment, **changes: Any) -> Verdict:
         """What a task that the plan cannot do without has come to."""

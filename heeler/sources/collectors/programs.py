@@ -1,19 +1,31 @@
-"""Run another program with no shell, within a time and a size. It never outlives the call."""
+"""Run another program with no shell, within a time and a size. It never outlives the call or Heeler."""
 
 import asyncio
 import os
 import shlex
+import shutil
 import signal
-from asyncio.subprocess import DEVNULL, PIPE
+from asyncio.subprocess import PIPE
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 from typing import NamedTuple
 
 from heeler.errors import HeelerError, Unanswered
 from heeler.events.record import plain
 
 _CHUNK = 64 * 1024
+# Its input is a pipe that only Heeler writes to. The pipe closes however Heeler ends, even by SIGKILL, and the
+# watcher then kills the process group. The program's arguments are passed on unread.
+_SUPERVISOR = """
+exec 3<&0 </dev/null
+(read _ <&3; kill -KILL 0) >/dev/null 2>&1 &
+(exec "$@" 3<&-)
+status=$?
+kill $! && wait $! 2>/dev/null
+exit $status
+"""
 
 
 class Finished(NamedTuple):
@@ -38,9 +50,16 @@ async def run(
 ) -> Finished:
     """What it prints beyond `most` bytes is dropped."""
     name, seconds = shlex.quote(command[0]), timeout.total_seconds()
+    if not shutil.which(command[0]):
+        raise HeelerError(f"cannot run {name}: there is no such program, or it is not executable")
     try:
         process = await asyncio.create_subprocess_exec(
-            *command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=env, start_new_session=True
+            *("/bin/sh", "-c", _SUPERVISOR, "heeler", *command),
+            stdin=_lifeline(),
+            stdout=PIPE,
+            stderr=PIPE,
+            env=env,
+            start_new_session=True,
         )
     except OSError as error:
         raise HeelerError(f"cannot run {name}: {error.strerror}") from None
@@ -56,6 +75,12 @@ async def run(
         if isinstance(error, TimeoutError):
             raise Unanswered(f"{name} did not finish in {seconds:g} s") from None
         raise
+
+
+@cache
+def _lifeline() -> int:
+    """The reading end of a pipe whose other end stays open for as long as this process lives."""
+    return os.pipe()[0]
 
 
 async def _start_of(stream: asyncio.StreamReader | None, most: int | None) -> bytes:

@@ -1,6 +1,7 @@
 """A conversation with one BMC: logging in, following links and turning pages."""
 
 import base64
+import re
 import time
 from contextlib import suppress
 from typing import Any
@@ -28,6 +29,11 @@ def link(value: object) -> str | None:
     return target if isinstance(target, str) else None
 
 
+def path_of(location: str) -> str:
+    """A BMC may call itself by another name than Heeler does. Requests still go only to the configured one."""
+    return re.sub(r"^https?://[^/]*", "", location)
+
+
 class Session:
     def __init__(self, endpoint: Endpoint, username: str, password: Secret) -> None:
         self._endpoint, self._username, self._password = endpoint, username, password
@@ -47,7 +53,7 @@ class Session:
         if path is None:
             return {}
         try:
-            answer = await self._ask(path)
+            answer = await self.ask(path)
             return {} if answer.status in _NOT_OFFERED else answer.object(self._endpoint.limits)
         except HeelerError as error:
             if isinstance(error, _LoginRefused) or path == ROOT or len(self.problems) == _MOST_PROBLEMS:
@@ -56,7 +62,7 @@ class Session:
             return {}
 
     async def post(self, path: str, body: Resource) -> Answer:
-        return await self._ask(path, body)
+        return await self.ask(path, body)
 
     async def follow(self, resource: Resource, *names: str) -> Resource:
         for name in names:
@@ -86,7 +92,7 @@ class Session:
     async def _whole(self, member: Resource) -> Resource:
         return await self.get(link(member)) if member.keys() == {"@odata.id"} else member
 
-    async def _ask(self, path: str, body: Resource | None = None) -> Answer:
+    async def ask(self, path: str, body: Resource | None = None) -> Answer:
         method = "GET" if body is None else "POST"
         if self._credentials:
             answer = await self._endpoint.request(method, path, self._credentials, body)
@@ -110,8 +116,9 @@ class Session:
         refused = answer.status in (401, 403)
         if refused and await self._may_have_sessions():
             raise self._refusal()
+        is_full = b"SessionLimitExceeded" in answer.body or b"CreateLimitReached" in answer.body
         if (
-            not refused
+            not (refused or is_full)
             and answer.status not in _NOT_OFFERED
             and (token := answer.checked().headers.get("X-Auth-Token"))
         ):
@@ -129,7 +136,7 @@ class Session:
         credentials, self._credentials = self._credentials, {}
         location, self._location = self._location, None
         if location:
-            await self._endpoint.request("DELETE", location, credentials)
+            await self._endpoint.request("DELETE", path_of(location), credentials)
 
     def _refusal(self) -> HeelerError:
         self._rest_until = self._rest_until or time.monotonic() + _REST_SECONDS

@@ -1,0 +1,33 @@
+"""Tell a run of `dcgmi diag` that found a fault from one that could not test the node."""
+
+import io
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from heeler.events.facts import Message
+from heeler.policies.catalogue import HANDS_ON
+from heeler.policies.policy import load_policy
+from heeler.sources import formats
+from heeler.sources.collectors.programs import Finished
+from heeler.sources.document import Limits
+from heeler.sources.reading import Context, Reading
+
+# dcgmi exits with 256 plus DCGM's own code. Only these two are results of a test.
+_ISOLATE, _ERROR_REPORTED = 205, 226
+_DCGM_CODES = range(190, 255)
+_NOT_RUNNABLE = (126, 127)  # a shell's, at the far end of ssh
+
+
+def could_not_test(command: Sequence[str], finished: Finished, limits: Limits) -> bool:
+    """`finished` did not exit with 0."""
+    if finished.status in (_ISOLATE, *_NOT_RUNNABLE):
+        return finished.status != _ISOLATE
+    reading = Reading("its output", Context(datetime.now(UTC), limits=limits))
+    formats.read(io.BytesIO(finished.output), reading)
+    errors = [one.fact for one in reading.observations if isinstance(one.fact, Message)]
+    if reading.source == "dcgmi" and errors:
+        catalogue = load_policy().catalogue
+        faults = (catalogue[catalogue.classify(error.kind, error.code, error.text)] for error in errors)
+        return not any(fault.remedy in HANDS_ON for fault in faults)
+    is_dcgmi = any("dcgmi" in argument for argument in command)
+    return is_dcgmi and finished.status in _DCGM_CODES and finished.status != _ERROR_REPORTED
