@@ -8,6 +8,7 @@ from heeler.agents import closures, counters, gauges, links, steps
 from heeler.agents.detection import Detection
 from heeler.agents.memory import Memory
 from heeler.agents.vetting import vet
+from heeler.events.clocks import not_after
 from heeler.events.facts import Benchmark, Boot, Counters, Fact, Message, Node, Scrape, Sensors, Step
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
 from heeler.events.inbox import Dated, InboxRecord
@@ -30,10 +31,10 @@ def detect(memory: Memory, signal: Signal, policy: Policy) -> tuple[Memory, list
     """The memory after a signal (the same object if nothing changed), and what the owner should hear."""
     if signal.id in memory.signals:
         return memory, []
-    after = memory.copy_to_change()
+    after, signal = memory.copy_to_change(), _in_time(signal)
     detection = Detection(after, signal, policy)
     for index, entry in enumerate(signal.entries):
-        _judge(detection, index, min(entry.time, signal.received))
+        _judge(detection, index, entry.time)
     _judge_nodes(detection)
     records = detection.records()
     if not records and after == memory:
@@ -42,6 +43,18 @@ def detect(memory: Memory, signal: Signal, policy: Policy) -> tuple[Memory, list
     if not _only_renews(memory, after):
         signals = (*signals[1 - _MOST_SIGNALS :], signal.id)
     return after.model_copy(update={"changes": memory.changes + 1, "signals": signals}), records
+
+
+def _in_time(signal: Signal) -> Signal:
+    """With no entry later than its arrival. The fleet's facts have several clocks, so each moves alone."""
+    times, now = [entry.time for entry in signal.entries], signal.received
+    if max(times, default=now) <= now:
+        return signal
+    moved = [min(time, now) for time in times] if signal.subject == "fleet" else not_after(times, now)
+    entries = (
+        entry.model_copy(update={"time": time}) for entry, time in zip(signal.entries, moved, strict=True)
+    )
+    return signal.model_copy(update={"entries": tuple(entries)})
 
 
 def _only_renews(before: Memory, after: Memory) -> bool:
@@ -57,7 +70,7 @@ def _only_renews(before: Memory, after: Memory) -> bool:
 def _judge_nodes(detection: Detection) -> None:
     signal = detection.signal
     nodes = [
-        (entry.id, min(entry.time, signal.received), entry.fact)
+        (entry.id, entry.time, entry.fact)
         for entry in signal.entries
         if isinstance(entry.fact, Node) and entry.fact.source in ("scheduler", "kubernetes")
     ]

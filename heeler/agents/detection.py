@@ -54,6 +54,8 @@ class Detection:
         if fault in self.policy.catalogue.withdrawable and not message.sensor:
             message = message.model_copy(update={"sensor": message.component.id})
         live, seen = self.is_live(time), self.memory.seen.get(entry)
+        if seen is None and self._was_counted(time, message, fault):
+            return
         remember(self.memory.seen, entry, live or bool(seen), _MOST_SEEN)
         if message.withdrawn:
             self.withdraw(time, message, fault)
@@ -64,6 +66,17 @@ class Detection:
                 self.count(entry, time, message, fault, live)
         elif live and not seen:
             self._confirm(message, fault)
+
+    def _was_counted(self, time: datetime, message: Message, fault: str) -> bool:
+        """After a storm, a line's id may have been forgotten. Its time, among lines like it, then tells."""
+        key, memory = self._signature(message, fault), self.memory
+        first, last = memory.spans.get(key, (time, time))
+        if len(memory.seen) >= _MOST_SEEN and first <= time < last:
+            finding = memory.findings.get(key)
+            if not self.is_live(time) or (finding and finding.time <= time):
+                return True
+        remember(memory.spans, key, (min(first, time), max(last, time)), _MOST_FINDINGS)
+        return False
 
     def _take_back(self, time: datetime, message: Message, fault: str) -> None:
         """A message of the same kind, code and component showed that fault, and this one says it is over."""

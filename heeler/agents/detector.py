@@ -10,6 +10,7 @@ from heeler.agents.calm import Calm, calm
 from heeler.agents.detect import detect
 from heeler.agents.memory import Label, Memory
 from heeler.errors import BadInput, HeelerError
+from heeler.events.clocks import SET_BACK
 from heeler.events.inbox import InboxRecord
 from heeler.events.signals import Signal
 from heeler.policies.policy import Policy
@@ -58,9 +59,10 @@ class Detector:
     def is_routine(self, signal: Signal, policy: Policy) -> bool:
         """True only if taking it now would come to nothing."""
         known = self._subjects.get(signal.subject)
-        return bool(
-            known and known.calm and signal.received < known.renew_at and known.calm.covers(signal, policy)
-        )
+        if not (known and known.calm):
+            return False
+        is_fresh = known.renew_at - _SLACK - SET_BACK <= signal.received < known.renew_at
+        return is_fresh and known.calm.covers(signal, policy)
 
     def take(self, signal: Signal, policy: Policy, now: datetime) -> tuple[list[InboxRecord], Changes]:
         """If it raises, nothing has changed. `now` keeps a wrongly dated signal from sweeping all away."""
@@ -68,13 +70,13 @@ class Detector:
             return [], {}
         known = self._subjects.get(signal.subject)
         before = _recollection(known, signal.received)
-        after, records = detect(before, signal, policy)
+        is_set_back = before.stored_at is not None and before.stored_at > now + SET_BACK
+        after, records = detect(before.set_back(now) if is_set_back else before, signal, policy)
         changes: Changes = {}
         kept_until = signal.received + _patience(signal.subject, after, policy)
         if after is not before or (before.kept_until and before.kept_until <= kept_until):
-            after = after.model_copy(
-                update={"changes": before.changes + 1, "kept_until": kept_until + _SLACK}
-            )
+            label = {"kept_until": kept_until + _SLACK, "stored_at": min(signal.received, now)}
+            after = after.model_copy(update={"changes": before.changes + 1, **label})
             changes[signal.subject] = self._stored(after)
             self._subjects[signal.subject] = _Subject(after, after.changes, kept_until + _SLACK)
         elif known and before.kept_until:
@@ -92,7 +94,7 @@ class Detector:
         return text
 
     def _sweep(self, time: datetime) -> Changes:
-        if self._swept and time < self._swept + _SWEEP:
+        if self._swept and self._swept - _SLACK < time < self._swept + _SWEEP:
             return {}
         self._swept = time
         # Signals are stamped by several clocks, so one may yet come that is a little older than this one.

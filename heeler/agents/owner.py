@@ -31,10 +31,11 @@ from heeler.agents.forgetting import forget
 from heeler.agents.known import fleet_of, learn_facts
 from heeler.agents.learning import learn_from_remedies
 from heeler.agents.retired import retire
-from heeler.agents.rewind import SET_BACK, rewind
+from heeler.agents.rewind import rewind
 from heeler.agents.state import ONLY, Evidence, Progress, State
 from heeler.agents.stored_policy import LaterRelease, stored_policy
 from heeler.events.audit import AuditRecord
+from heeler.events.clocks import SET_BACK
 from heeler.events.commands import Memo, Reply
 from heeler.events.effects import Claim, Effect, Outcome, Treatment
 from heeler.events.inbox import (

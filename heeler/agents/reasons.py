@@ -84,15 +84,7 @@ def _constraint(
     if situation.status == "expired":
         return f"Nothing more has been reported for {span(policy.correlation.quiet)}."
     if situation.lemon:
-        worst = max(standing, key=lambda clue: clue.strikes)
-        strikes = worst.strikes
-        if worst.fault.effect != "dead":
-            return f"{strikes} unrelated jobs have crashed on this one GPU, so it is a lemon."
-        if worst.in_slot:
-            return f"{strikes} different GPUs have failed this way in this slot, so repair the slot or its board."
-        slow = strikes > policy.risk.lemon_strikes
-        window = policy.risk.longest_lemon_window if slow else policy.risk.lemon_window
-        return f"It has failed this way {strikes} times in {span(window)}, so it is a lemon."
+        return _why_a_lemon(max(standing, key=lambda clue: clue.strikes), policy)
     if failed := next((clue.outlived for clue in standing if clue.outlived), None):
         tried = capital(REMEDY_NAMES.get(failed.remedy, "a remedy"))
         came_to = "could not be tried" if failed.result == "untried" else "did not cure it"
@@ -111,6 +103,16 @@ def _constraint(
     if situation.effect == "unsafe":
         return f"{subject} may give wrong results, so it cannot stay in service and {needs}."
     return f"{subject} still works, but {needs}."
+
+
+def _why_a_lemon(clue: Clue, policy: Policy) -> str:
+    risk, strikes = policy.risk, clue.strikes
+    if clue.fault.effect != "dead":
+        return f"{strikes} unrelated jobs have crashed on this one GPU, so it is a lemon."
+    if clue.in_slot:
+        return f"{strikes} different GPUs have failed this way in this slot, so repair the slot or its board."
+    window = risk.longest_lemon_window if strikes > risk.lemon_strikes else risk.lemon_window
+    return f"It has failed this way {strikes} times in {span(window)}, so it is a lemon."
 
 
 def _passive(situation: Situation, diagnosis: Diagnosis, policy: Policy) -> str:

@@ -1,12 +1,10 @@
 """Bring the state's times back when the service's clock has been set back."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from heeler.agents.dealings import Chart, Mark
 from heeler.agents.state import State
 from heeler.events.record import M, Model, amended
-
-SET_BACK = timedelta(minutes=5)  # by less than this, the owner's time just stands still for a while
 
 _DEADLINES = ("deadline", "patience", "until")
 _NOT_OURS = ("fact", "started")  # the scheduler's own clock gave these

@@ -11,7 +11,8 @@ from heeler.errors import BadInput, HeelerError
 from heeler.events.record import UNKNOWN, plain
 from heeler.events.signals import DeadLetter, Signal
 from heeler.sources import bundles, files, times
-from heeler.sources.delivery import Stamping, captured_at
+from heeler.sources.captured import captured_at
+from heeler.sources.delivery import Stamping
 from heeler.sources.document import MIB
 from heeler.sources.joining import join
 from heeler.sources.reading import Context, Reading

@@ -24,7 +24,8 @@ class HttpOutlet:
         self._http = httpx.AsyncClient(timeout=_TIMEOUT, **reach.options)
 
     async def deliver(self, delivery: Delivery) -> None:
-        body, headers = delivery.model_dump_json(), {TELEMETRY_HEADER: "1"} if delivery.is_telemetry else {}
+        body = delivery.model_copy(update={"sent": datetime.now(UTC)}).model_dump_json()
+        headers = {TELEMETRY_HEADER: "1"} if delivery.is_telemetry else {}
         try:
             response = await self._http.post("/private/deliveries", content=body, headers=headers)
         except httpx.HTTPError as error:

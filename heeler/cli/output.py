@@ -5,6 +5,7 @@ from pydantic_core import to_json
 
 from heeler.cli.intake import Intake
 from heeler.sources.reading import Reading
+from heeler.topology.wording import named_nodes
 
 SCHEMA = 1
 _MOST_WARNINGS = 3  # bad records named for one input
@@ -37,9 +38,18 @@ def warn_of_problems(taken: Intake) -> None:
             f"Note: {len(taken.unnamed)} inputs name no node and were taken to be one node's. {hint}",
             err=True,
         )
-    if (later := taken.stamping.later) and taken.stamping.leaves_out_later:
-        click.echo(f"Left out: {later:,} of the records came after --at", err=True)
+    _warn_of_times(taken)
+
+
+def _warn_of_times(taken: Intake) -> None:
+    later = +taken.stamping.later
+    if later and taken.stamping.leaves_out_later:
+        click.echo(f"Left out: {later.total():,} of the records came after --at", err=True)
     elif later:
-        click.echo(
-            f"Note: {later:,} of the records are dated in the future, and were taken as the newest", err=True
-        )
+        ahead = f"{later.total():,} of the records are dated in the future, and were taken as the newest"
+        click.echo(f"Note: {ahead}. Check the clock of {named_nodes(list(later))}, and `timezone`.", err=True)
+    for reading in taken.readings:
+        if any(one.stamp and one.fact.type == "message" for one in reading.observations):
+            undated = "has no dates, so its last line is taken as new, and its faults may be long past"
+            click.echo(f"Note: {reading.path} {undated}. Use `dmesg --time-format iso`.", err=True)
+            return

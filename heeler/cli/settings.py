@@ -47,7 +47,7 @@ class Site(Section):
 
     version: Literal[1] = 1
     cluster: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")] = "default"
-    timezone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
+    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
     service: ServiceSettings = Field(default_factory=ServiceSettings)
     client: ClientSettings = Field(default_factory=ClientSettings)
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
@@ -60,8 +60,9 @@ class Site(Section):
     limits: Limits = Field(default_factory=Limits)
 
     @property
-    def zone(self) -> tzinfo:
-        return ZoneInfo(self.timezone)
+    def zone(self) -> tzinfo | None:
+        """None for this machine's."""
+        return ZoneInfo(self.timezone) if self.timezone else None
 
     def address(self, listen: str | None = None) -> tuple[str, int]:
         """Where to listen, if it is safe to. `listen` comes from the command line."""

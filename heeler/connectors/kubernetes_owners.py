@@ -40,7 +40,7 @@ async def after_evicting(pods: Iterable[Pod], api: Api) -> Outlook:
 
 
 def _job_retries(job: Item, pods: Sequence[Pod]) -> float:
-    """The Job controller counts each evicted pod as a failure, unless the Job's failure policy says not to."""
+    """The Job controller counts each evicted pod as a failure, unless the Job's policy says not to."""
     spec, status = job["spec"], job.get("status") or {}
     action = _failure_action((spec.get("podFailurePolicy") or {}).get("rules") or ())
     if action != "Count":

@@ -1,10 +1,11 @@
 """The way in: signals for what could be read, dead letters for what could not."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from heeler.events.clocks import SET_BACK
 from heeler.events.facts import Benchmark, Boot, Checkpoint, Fact, Message
 from heeler.events.record import Model, Name, Record, Time
 
@@ -41,6 +42,10 @@ class Signal(Record):
         """Whether it is live, and holds only what its source will soon say again."""
         return self.as_of is None and not any(isinstance(entry.fact, _SAID_ONCE) for entry in self.entries)
 
+    def later_by(self, span: timedelta) -> "Signal":
+        entries = tuple(entry.model_copy(update={"time": entry.time + span}) for entry in self.entries)
+        return self.model_copy(update={"time": self.time + span, "entries": entries})
+
 
 class DeadLetter(Record):
     """Input that could not be used, kept so that a person can see what it was."""
@@ -65,15 +70,21 @@ class Delivery(Model):
 
     signals: tuple[Signal, ...] = ()
     dead_letters: tuple[DeadLetter, ...] = ()
+    sent: Time | None = None  # by the sender's clock
 
     @property
     def is_telemetry(self) -> bool:
         return bool(self.signals) and all(signal.is_telemetry for signal in self.signals)
 
     def received(self, cluster: str, now: datetime) -> "Delivery":
-        """Stamped by the service that takes it in, whatever its sender put."""
+        """Stamped by the service that takes it in, whatever its sender put.
+
+        What a collector with a slow clock has dated is brought forward. Detect deals with a fast clock.
+        """
+        behind = now - (self.sent or now)
+        signals = (s.later_by(behind) if behind > SET_BACK and s.as_of is None else s for s in self.signals)
         return Delivery(
-            signals=tuple(s.model_copy(update={"cluster": cluster, "received": now}) for s in self.signals),
+            signals=tuple(s.model_copy(update={"cluster": cluster, "received": now}) for s in signals),
             dead_letters=tuple(
                 d.model_copy(update={"cluster": cluster, "time": now}) for d in self.dead_letters
             ),

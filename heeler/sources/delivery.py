@@ -1,12 +1,13 @@
 """Turn readings into signals and dead letters: give every fact a time and an id, and batch them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from operator import itemgetter
 from typing import cast
 
+from heeler.events.clocks import not_after, squeezed
 from heeler.events.facts import (
     Benchmark,
     Boot,
@@ -33,13 +34,6 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _Streams = dict[tuple[str, str | None], list[tuple[Entry, int]]]
 
 
-def captured_at(readings: Sequence[Reading], now: datetime) -> datetime:
-    """The input's newest time that is not in the future; with none, when its files were last written."""
-    times = [reading.newest for reading in readings if reading.newest]
-    times = times or [reading.furthest for reading in readings if reading.furthest]
-    return max(times or [reading.modified or now for reading in readings if reading.format], default=now)
-
-
 def in_order(signals: Iterable[Signal]) -> tuple[Signal, ...]:
     """In event-time order, after those that describe the fleet."""
     return tuple(sorted(signals, key=lambda s: (s.subject != "fleet", s.entries[0].time, s.subject, s.id)))
@@ -52,7 +46,7 @@ class Stamping:
     received: datetime
     imported: bool  # an import describes the moment `at`
     leaves_out_later: bool = False  # else what an import dates after `at` is taken as at `at`
-    later: int = 0  # how many facts were dated after it
+    later: Counter[str] = field(default_factory=Counter)  # how many facts were dated after it, by sender
 
     def deliver(self, readings: Iterable[Reading]) -> Delivery:
         readings = list(readings)
@@ -66,15 +60,18 @@ class Stamping:
         for index, reading in enumerate(readings):
             tenant = reading.context.tenant
             for observation in (*reading.observations, *self._listings(reading)):
-                subject = _subject(observation.fact)
+                subject = subject_of(observation.fact)
                 if tenant:  # so that its ids and its memory are no one else's
                     subject = f"tenant/{digest(tenant, observation.job)}/{subject}"
                 subjects[subject][index].append(observation)
         for subject in sorted(subjects, key=lambda subject: (subject != "fleet", subject)):
             signals: list[Signal] = []
             for index, observations in subjects[subject].items():
-                timed = self._timed(subject, observations, surveyed)
-                signals += self._signals(subject, _entries(subject, timed, readings[index]), readings[index])
+                reading = readings[index]
+                is_alone = len(observations) == len(reading.observations)
+                latest = reading.furthest or reading.newest if is_alone else None
+                timed = self._timed(subject, observations, surveyed, latest)
+                signals += self._signals(subject, _entries(subject, timed, reading), reading)
             yield from in_order(signals)
 
     def dead_letters(self, readings: Iterable[Reading]) -> tuple[DeadLetter, ...]:
@@ -92,19 +89,31 @@ class Stamping:
         return [Observation(listing, listed[-1].source, listed[-1].time)]
 
     def _timed(
-        self, subject: str, observations: Iterable[Observation], surveyed: set[int]
-    ) -> Iterator[tuple[datetime, Observation]]:
-        """`surveyed` holds the switches that were seen by `at`."""
-        for observation in observations:
-            fact, time = observation.fact, self._time(observation)
-            if self.imported and time > self.at and subject != "fleet":
-                # Cabling is known from the start, where only a later survey shows it.
-                if not isinstance(fact, Switch) or fact.guid in surveyed:
-                    self.later += 1
-                    if self.leaves_out_later:
-                        continue
-                time = self.at
-            yield time, observation
+        self, subject: str, observations: list[Observation], surveyed: set[int], latest: datetime | None
+    ) -> Iterable[tuple[datetime, Observation]]:
+        """`surveyed` holds the switches that were seen by `at`. `latest` is the last time in a node's log."""
+        if self.imported:
+            return self._as_imported(subject, observations, surveyed)
+        stamped = [one.time for one in observations if one.time] if subject != "fleet" else []
+        moved = dict(zip(stamped, not_after(stamped, self.at, latest), strict=True))
+        return ((moved.get(time := self._time(one), time), one) for one in observations)
+
+    def _as_imported(
+        self, subject: str, observations: list[Observation], surveyed: set[int]
+    ) -> Iterable[tuple[datetime, Observation]]:
+        times = list(map(self._time, observations))
+        if subject == "fleet" or max(times) <= self.at:
+            return zip(times, observations, strict=True)
+        timed = []
+        for time, moved, one in zip(
+            times, squeezed(times, self.at, max(times) - self.at), observations, strict=True
+        ):
+            # Cabling is known from the start, where only a later survey shows it.
+            is_later = time > self.at and (not isinstance(one.fact, Switch) or one.fact.guid in surveyed)
+            self.later[subject.removeprefix("node/")] += is_later
+            if not (is_later and self.leaves_out_later):
+                timed.append((moved, one))
+        return timed
 
     def _signals(self, subject: str, streams: _Streams, reading: Reading) -> Iterator[Signal]:
         for (source, job), sized in streams.items():
@@ -168,7 +177,7 @@ def _entries(subject: str, timed: Iterable[tuple[datetime, Observation]], readin
     return streams
 
 
-def _subject(fact: Fact) -> str:
+def subject_of(fact: Fact) -> str:
     match fact:
         case Message(component=component) | Counters(component=component):
             return f"node/{component.node}" if component.node else f"job/{component.id}"

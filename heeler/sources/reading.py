@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from heeler.errors import explain
+from heeler.events.clocks import FURTHEST_ZONE
 from heeler.events.facts import Fact
 from heeler.events.record import UNKNOWN, plain
 from heeler.events.signals import MOST_CONTENT
 from heeler.sources.document import Block, Limits
 
-# A log in local time that is read as UTC can seem to come from up to this far in the future.
-FURTHEST_ZONE = timedelta(hours=14)
 BAD_RECORD = (ValueError, OverflowError)
 MOST_REJECTS = 10_000  # kept for one input; the rest are only counted
 
@@ -21,7 +20,7 @@ MOST_REJECTS = 10_000  # kept for one input; the rest are only counted
 @dataclass(frozen=True)
 class Context:
     now: datetime  # what a date with no year is counted back from
-    zone: tzinfo = UTC
+    zone: tzinfo | None = UTC  # None for this machine's
     limits: Limits = field(default_factory=Limits)
     node: str | None = None  # whose input it is, whatever the content says
     job: str | None = None

@@ -1,16 +1,17 @@
 """The ways in which sources write the time."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from heeler.errors import BadInput
 from heeler.events.record import in_utc
-from heeler.sources.reading import FURTHEST_ZONE, Context
+from heeler.sources.reading import Context
 
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 _YEARS = range(1969, 3000)
 _LEAP_YEARS_APART = 8
+_WRONG_CLOCK = timedelta(days=14)
 _MOST_SECONDS = 3e10
 _CTIME = re.compile(rf"\w{{3}} ({'|'.join(MONTHS)}) +(\d\d?) (\d\d:\d\d:\d\d) (\d{{4}})")
 
@@ -38,8 +39,8 @@ def modified(seconds: float) -> datetime | None:
 
 
 def dated(year: int | None, month: int, day: int, clock: str, context: Context) -> datetime:
-    """A missing year is the latest that is not in the future."""
-    latest = context.now + FURTHEST_ZONE
+    """A missing year is the latest that puts the time no further ahead than a wrong clock would."""
+    latest = context.now + _WRONG_CLOCK
     for guess in [year] if year else range(latest.year + 1, latest.year - _LEAP_YEARS_APART - 1, -1):
         try:
             time = zoned(datetime.fromisoformat(f"{guess:04}-{month:02}-{day:02}T{clock}"), context)

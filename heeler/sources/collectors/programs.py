@@ -16,8 +16,8 @@ from heeler.errors import HeelerError, Unanswered
 from heeler.events.record import plain
 
 _CHUNK = 64 * 1024
-# Its input is a pipe that only Heeler writes to. The pipe closes however Heeler ends, even by SIGKILL, and the
-# watcher then kills the process group. The program's arguments are passed on unread.
+# Its input is a pipe that only Heeler writes to. The pipe closes however Heeler ends, even by SIGKILL, and
+# the watcher then kills the process group. The program's arguments are passed on unread.
 _SUPERVISOR = """
 exec 3<&0 </dev/null
 (read _ <&3; kill -KILL 0) >/dev/null 2>&1 &

@@ -30,7 +30,7 @@ def link(value: object) -> str | None:
 
 
 def path_of(location: str) -> str:
-    """A BMC may call itself by another name than Heeler does. Requests still go only to the configured one."""
+    """A BMC may call itself by another name than Heeler does. Requests go only to the configured one."""
     return re.sub(r"^https?://[^/]*", "", location)
 
 

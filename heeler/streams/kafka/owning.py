@@ -182,9 +182,9 @@ class _Term:
 
     async def advance(self) -> None:
         due, now, patience = self._owner.due, datetime.now(UTC), _LONGEST_WAIT
-        if due and due > now:
-            patience = min((due - now).total_seconds(), patience)
-        elif due and self._asked < self._next:
+        if not self._owner.is_due(now):
+            patience = min((due - now).total_seconds(), patience) if due else patience
+        elif self._asked < self._next:
             tick = Tick(cluster=self._layout.cluster, time=now)
             (self._asked,) = await self._writer.persist(self._layout.inbox([tick]))
         await self._take(patience)

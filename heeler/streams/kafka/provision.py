@@ -60,7 +60,7 @@ async def _create(admin: AIOKafkaAdminClient, missing: dict[str, Topic], setting
             name,
             settings.partitions,
             replicas,
-            topic_configs=shared | _keeping(topic, settings) | _packing(topic),
+            topic_configs=shared | _keeping(topic, settings) | _packing(topic) | _dating(topic),
         )
         for name, topic in missing.items()
     ]
@@ -69,6 +69,11 @@ async def _create(admin: AIOKafkaAdminClient, missing: dict[str, Topic], setting
         if code and error is not errors.TopicAlreadyExistsError:  # another worker may have been quicker
             reason = f"cannot create the topic {name}: {error.__name__}: {' '.join(filter(None, message))}"
             raise (Unavailable if error.retriable else HeelerError)(reason)
+
+
+def _dating(topic: Topic) -> dict[str, str]:
+    """A broker refuses a record from a clock that is an hour ahead. A raw line is dated by its record."""
+    return {} if topic in RAW else {"message.timestamp.type": "LogAppendTime"}
 
 
 def _packing(topic: Topic) -> dict[str, str]:
