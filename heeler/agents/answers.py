@@ -19,6 +19,7 @@ from heeler.topology import hostlist
 from heeler.topology.roster import short_name
 from heeler.topology.wording import named_nodes
 
+_OVERRIDE = 'To run it all the same, add --override, or use "Approve after all" in the console.'
 _MOST_NAMED = 10_000
 
 
@@ -113,7 +114,7 @@ def _answer(answer: Answer, state: State, board: Board) -> str:
     else:
         option = _option(answer, incident)
         approval = asked.model_copy(update={**given, "answer": "approved"})
-        changes = {"approval": approval, "option": (option.when, option.remedy), "own_usd": option.own_usd}
+        changes = {"approval": approval, "option": (option.when, option.remedy), "own_usd": option.stake_usd}
         changes["begun"] = None
         same = option is incident.decision.options[0]
         named = f"{option.remedy} ({option.when})".replace("_", " ")
@@ -135,7 +136,7 @@ def _questioned(answer: Answer, state: State) -> tuple[Incident, Mandate]:
     before = mandate.approval
     if answer.approve and before and before.answer == "rejected" and not answer.override:
         why = f': "{before.note}"' if before.note else ""
-        raise _Refused(f"{before.by} has rejected it{why}. To run it all the same, approve it with override.")
+        raise _Refused(f"{before.by} has rejected it{why}. {_OVERRIDE}")
     if incident.revision != answer.revision:
         raise _Refused(f"That was revision {answer.revision}, and the plan is now at {incident.revision}.")
     if incident.action_state == "observed" or (incident.action_state == "paused" and answer.approve):

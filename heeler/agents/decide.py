@@ -165,7 +165,7 @@ def _plan(
     plan = _ruled(brief, gate, ruling, decision, steps, jobs)
     whole = ruling.state in _GOING and not decision.needs_approval and ruling.mandate.option is None
     if whole or ruling.may_contain:
-        owed = chosen.own_usd if whole and not gate.is_paid(chosen) else 0
+        owed = chosen.stake_usd if whole and not gate.is_paid(chosen) else 0
         if (drains := budget.drains(plan.nodes)) or owed:
             plan = plan._replace(spend=Spend(time=conduct.now, action=plan.id, nodes=drains, usd=owed))
     return plan, placement

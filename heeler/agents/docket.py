@@ -196,7 +196,7 @@ def _shows(record: Incident | Action, fields: Mapping[str, object]) -> bool:
 
 def _prices(decision: Decision) -> dict[str, float]:
     """The allowed options' own costs, in the order in which they are numbered."""
-    return {f"{one.when}/{one.remedy}": one.own_usd for one in decision.options if one.allowed}
+    return {f"{one.when}/{one.remedy}": one.stake_usd for one in decision.options if one.allowed}
 
 
 def _asks_otherwise(case: Case, prices: Mapping[str, float], approval: Approval | None) -> bool:
@@ -221,7 +221,7 @@ def _is_news(old: Incident, plan: Plan, approval: Approval | None) -> bool:
     before, after = old.decision.options[0], plan.decision.options[0]
     prices = [(before.total_usd, after.total_usd)]
     if approval and approval.answer is None:  # an approval is of the price that was shown
-        prices.append((before.own_usd, after.own_usd))
+        prices.append((before.stake_usd, after.stake_usd))
     if plan.state == "running":  # its options keep the prices that it began with
         prices.append((old.decision.waiting_usd_per_hour, plan.decision.waiting_usd_per_hour))
     asked = [one and amended(one, reason="") for one in (old.approval, approval)]  # a reason quotes prices

@@ -10,11 +10,12 @@ from heeler.agents.clues import Clue
 from heeler.agents.conduct import Bar, Conduct
 from heeler.agents.dealings import Mandate
 from heeler.agents.evidence import is_stale
+from heeler.agents.reasons import over_threshold
 from heeler.agents.sharing import need
 from heeler.events.incidents import Approval, Option
 from heeler.events.record import amended, digest
 from heeler.policies.conduct import Mode
-from heeler.topology.wording import named_nodes, usd
+from heeler.topology.wording import named_nodes
 
 LAPSES = 1.25  # an approval does not cover a plan whose own cost has risen by more
 _REOPENS = 0.5  # a node that is closed to wait for its job stays so, unless opening it costs under this share
@@ -131,11 +132,10 @@ class Gate:
             return question
         if lost := self.loses(option):
             return Question("job", f"Nothing would restart job {lost[0]}, as {self._lost[lost[0]]}.")
-        if passed := self._budget.passed_by(taken, 0 if self.is_paid(option) else option.own_usd):
+        if passed := self._budget.passed_by(taken, 0 if self.is_paid(option) else option.stake_usd):
             return Question("budget", passed)
-        if option.own_usd > (threshold := self._policy.approval.threshold_usd):
-            cost, limit = usd(option.own_usd), usd(threshold)
-            return Question("cost", f"The plan itself costs {cost}, and the threshold is {limit}.")
+        if option.stake_usd > (threshold := self._policy.approval.threshold_usd):
+            return Question("cost", over_threshold(option, threshold))
         return None
 
     def loses(self, option: Option) -> tuple[str, ...]:
@@ -199,7 +199,7 @@ class Gate:
 
     def _approved(self, allowed: Sequence[Option], mandate: Mandate) -> Option | None:
         option = next((o for o in allowed if (o.when, o.remedy) == mandate.option), None)
-        if option is None or option.own_usd > mandate.own_usd * LAPSES:
+        if option is None or option.stake_usd > mandate.own_usd * LAPSES:
             return None
         if option.when == "never":
             return option

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from heeler.agents import departures, overruling
 from heeler.agents.listings import repeated_facts
 from heeler.agents.state import Known, State
-from heeler.events.facts import Node
+from heeler.events.facts import Node, Paced
 from heeler.events.hardware import Versions
 from heeler.events.inbox import Dated, Snapshot
 from heeler.events.listings import Departure, Listing
@@ -33,7 +33,7 @@ def learn_facts(snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) 
 def _may_be_kept(dated: Dated, state: State, fleet: Fleet) -> bool:
     if isinstance(dated.fact, Node) and fleet.roster.has_left(dated.fact.name):
         return departures.comes_back(dated.fact, dated.time, state, fleet)
-    return not isinstance(dated.fact, Listing)
+    return not isinstance(dated.fact, Listing | Paced)
 
 
 def _keep(dated: Dated, snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) -> Iterator[Dated]:

@@ -1,6 +1,6 @@
 """Add to a situation what the rest of the fleet, and its past, mean for the prices."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from operator import attrgetter
 
@@ -10,6 +10,7 @@ from heeler.agents.conduct import Conduct
 from heeler.agents.dealings import Tally
 from heeler.agents.diagnosis import Diagnosis
 from heeler.agents.offences import Offences, ages
+from heeler.agents.shared_repairs import shared_parts
 from heeler.agents.spares import Placement, Spares
 from heeler.events.duration import hours
 from heeler.events.incidents import Decision
@@ -28,7 +29,10 @@ class Outlook:
         self._offences = Offences(conduct.state, diagnoses, conduct.fleet)
         self._running: dict[datetime, tuple[Work | None, int]] = {}
         self._leaving = 0  # closed nodes that will each need a spare when their job restarts
-        self._repairs = {node for node, chart in conduct.state.charts.items() if chart.remedy == "repair"}
+        self._shared = shared_parts(clue for diagnosis in diagnoses for clue in diagnosis.standing)
+        self._repairs = self._parts(
+            node for node, chart in conduct.state.charts.items() if chart.remedy == "repair"
+        )
 
     def of(
         self,
@@ -62,9 +66,13 @@ class Outlook:
 
     def take(self, decision: Decision, situation: Situation) -> None:
         """Plans join the queues for technicians and for spares in the order in which they open."""
-        self._repairs.update(decision.nodes if decision.remedy == "repair" else ())
+        self._repairs |= self._parts(decision.nodes if decision.remedy == "repair" else ())
         if decision.when == "after_job" and situation.is_shared:
             self._leaving += len(decision.nodes)
+
+    def _parts(self, nodes: Iterable[str]) -> set[str]:
+        """What would be repaired for these nodes."""
+        return {self._shared.get(node, node) for node in nodes}
 
     def _crash_chance(self, standing: Sequence[Clue], clock: datetime) -> tuple[float, Tally]:
         """A warning means more if it is repeated, and less the longer that nothing has come of it."""
@@ -106,7 +114,7 @@ class Outlook:
             next_job=next_job,
             spares_left=len(free) - self._leaving if placement.spares else None,
             busy_nodes=busy,
-            repairs_ahead=len(self._repairs.difference(nodes)),
+            repairs_ahead=len(self._repairs - self._parts(nodes)),
         )
 
     def _typical(self, at: datetime) -> tuple[Work | None, int]:

@@ -5,6 +5,7 @@ from math import inf
 from heeler.agents.clues import Clue
 from heeler.agents.conduct import Conduct
 from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.shared_repairs import count_repairs
 from heeler.agents.sharing import need
 from heeler.agents.work import Load, slowdown
 from heeler.events.duration import hours
@@ -58,6 +59,7 @@ def _of_faults(
         eased=_eased(slowest, policy) if slowest else 0,
         cohort=bool(standing) and all(clue.cohort for clue in standing),
         application=bool(faults) and all(fault.origin == "application" for fault in faults),
+        repairs=count_repairs(standing),
         lemon=any(clue.strikes for clue in standing),
     ), slowest
 

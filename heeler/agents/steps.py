@@ -3,15 +3,18 @@
 from datetime import datetime
 
 from heeler.agents.detection import Detection
+from heeler.agents.memory import Told
 from heeler.agents.pace import Pace
 from heeler.events.component import job_component, node_component
-from heeler.events.facts import Message, Step
+from heeler.events.facts import PACED_EVERY, Message, Paced, Step
+from heeler.events.inbox import Dated
 
 _MOST_STRAGGLERS = 64
 _STEADY = 0.2  # a loss that moves by less than this share of itself is not news
 
 
 def judge_step(detection: Detection, entry: str, time: datetime, step: Step) -> None:
+    _tell_paced(detection, time, step.job)
     before = detection.memory.paces.get(step.job) or Pace()
     pace = detection.memory.paces[step.job] = before.after(step, time, detection.policy.detection)
     if pace is before:
@@ -32,6 +35,13 @@ def judge_step(detection: Detection, entry: str, time: datetime, step: Step) -> 
         Message(kind="slow_job", component=job_component(step.job), text=text, sensor="steps"),
         loss,
     )
+
+
+def _tell_paced(detection: Detection, time: datetime, job: str) -> None:
+    told = detection.memory.told
+    if "paced" not in told or time - told["paced"].last >= PACED_EVERY:
+        told["paced"] = Told(job, time, time)
+        detection.facts.append(Dated(time=time, fact=Paced(job=job, tenant=detection.signal.tenant)))
 
 
 def _judge(detection: Detection, entry: str, time: datetime, message: Message, loss: float) -> None:

@@ -46,7 +46,7 @@ def _drop(table: Any, path: tuple[int | str, ...]) -> bool:
 
 
 def _numbers(release: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", release)]
+    return [int(number) for number in re.findall(r"\d+", release)[:3]]
 
 
 @lru_cache(maxsize=4)

@@ -64,5 +64,8 @@ def export(
 
 def restore(export: Path, data_dir: Path) -> None:
     with closing(Log(data_dir)) as log:
-        count = fill(Export(export), log)
+        count, paused = fill(Export(export), log)
     click.echo(f"Restored {count:,} records. Go on with: heeler run --data-dir {data_dir}")
+    if paused:
+        why = "this release would have set other tasks than the one that wrote the backup"
+        click.echo(f"It starts paused, since {why}. Look at `heeler incidents`, and then `heeler resume`.")

@@ -15,7 +15,7 @@ from heeler.events.inbox import Finding
 from heeler.events.incidents import Decision, Incident, Option, Symptom
 from heeler.events.record import plain
 from heeler.sources.reading import Reading
-from heeler.topology.wording import named_blast, named_incident, named_part, named_sign, usd
+from heeler.topology.wording import named_blast, named_incident, named_part, named_sign, option_prices, usd
 
 _WIDTH = 110
 _IN_FULL = 10  # open incidents; the rest get a line each
@@ -32,7 +32,7 @@ class Report:
         """The most urgent come first."""
         urgent = sorted((incident for incident in incidents if incident.status == "open"), key=_urgency)
         closed = [incident for incident in incidents if incident.status != "open"]
-        asking = sum(incident.decision.needs_approval for incident in urgent)
+        asking = len({incident.action or incident.id for incident in urgent if _needs_approval(incident)})
         headline = counted(len(urgent), "open incident") if urgent else "No open incidents"
         headline += f", {asking} needing approval" * bool(asking) + (f", as of {_moment(at)}" if at else "")
         self.line(headline, "bold")
@@ -125,6 +125,13 @@ class Report:
         click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()), color=True)
 
 
+def _needs_approval(incident: Incident) -> bool:
+    """An observed plan asks nobody, and says what `auto` would ask."""
+    if incident.approval:
+        return incident.approval.answer is None
+    return incident.decision.needs_approval and incident.action_state in (None, "observed")
+
+
 def _approval(incident: Incident) -> str | None:
     approval = incident.approval
     if approval is None:
@@ -143,7 +150,7 @@ def _progress(incident: Incident) -> str | None:
         return None
     asks = approval is not None and approval.answer is None
     detail = (
-        f"`heeler approve {incident.id}` lets it run."
+        f"`heeler approve {incident.id} --revision {incident.revision}` lets it run."
         if asks and state != "stuck"
         else incident.action_detail
     )
@@ -161,7 +168,7 @@ def _options(decision: Decision, in_full: bool) -> Table:
         table.add_column(ledger, justify="right", no_wrap=True)
     table.add_column("")
     for index, option in enumerate(decision.options if in_full else _worth_seeing(decision.options)):
-        amounts = map(usd, (option.scheduler_usd, option.cfo_usd, option.operator_usd, option.total_usd))
+        amounts = option_prices(option)
         note = "" if option.allowed else option.refusal if in_full and option.refusal else "ruled out"
         mark = "" if index else ">"
         cells = (

@@ -1,7 +1,8 @@
 """`heeler topology show` and `heeler topology blast`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from statistics import fmean
 
 from heeler.cli import intake, output, settings
 from heeler.cli.outline import print_outline
@@ -47,12 +48,19 @@ def blast(
     loaded = settings.load(config)
     taken, fleet = _read(paths, at, node, loaded)
     part = lookup.find(fleet, component)
-    assumed, price = loaded.policy.jobs.gpus_per_node, loaded.policy.prices.gpu_hour
+    assumed = loaded.policy.jobs.gpus_per_node
+
+    def hourly(gpus: int, nodes: Collection[str]) -> float:
+        prices = [loaded.policy.prices.of(fleet.roster[node].model) for node in nodes]
+        return gpus * fmean(prices or [loaded.policy.prices.gpu_hour])
+
     hit = blasts.blast_of(fleet, part, taken.at, assumed)
     effect = "slows" if blasts.is_redundant(fleet, part) else "stops"
     runs = sorted(hit.runs, key=lambda run: (-fleet.run_gpus(run, assumed), run.id))
     jobs = [(run, fleet.run_gpus(run, assumed)) for run in runs]
     working = sum(gpus for _, gpus in jobs)
+    idle = hourly(max(hit.gpus - working, 0), hit.others)
+    total = idle + sum(hourly(gpus, run.nodes) for run, gpus in jobs)
     if as_json:
         output.print_json(
             at=taken.at,
@@ -60,26 +68,28 @@ def blast(
             effect=effect,
             gpus=hit.gpus,
             job_gpus=working,
-            usd_per_hour=round(hit.gpus * price, 2),
+            usd_per_hour=round(total, 2),
             jobs=hit.jobs,
             nodes=hit.nodes,
         )
         return
     report = Report()
     verb = "stop" if effect == "stops" else "slow down, since each switch under it has another way up"
-    report.line(f"If {named_part(part)} stopped, {_worth(hit.gpus, price)} would {verb}.", "bold")
+    report.line(f"If {named_part(part)} stopped, {_worth(hit.gpus, total)} would {verb}.", "bold")
     for run, gpus in jobs[:_MOST_JOBS]:
-        report.line(f"  job {run.job.id}: {_worth(gpus, price)}, on {named_nodes(run.nodes)}")
+        report.line(
+            f"  job {run.job.id}: {_worth(gpus, hourly(gpus, run.nodes))}, on {named_nodes(run.nodes)}"
+        )
     if len(jobs) > _MOST_JOBS:
         report.line(f"  and {counted(len(jobs) - _MOST_JOBS, 'smaller job')}")
     if hit.gpus > working:
         report.line(
-            f"  no known job: {_worth(hit.gpus - working, price)}, on {named_nodes(sorted(hit.others))}"
+            f"  no known job: {_worth(hit.gpus - working, idle)}, on {named_nodes(sorted(hit.others))}"
         )
 
 
-def _worth(gpus: int, price: float) -> str:
-    return f"{counted(gpus, 'GPU')} worth {usd(gpus * price)} an hour"
+def _worth(gpus: int, hourly: float) -> str:
+    return f"{counted(gpus, 'GPU')} worth {usd(hourly)} an hour"
 
 
 def _read(

@@ -64,11 +64,15 @@ async def _of_the_views(service: Service) -> list[Metric]:
     incidents = _by("status", "heeler_incidents", "Incidents by status.", {"open": 0, **statuses})
     dead = CounterMetricFamily("heeler_dead_letters", "Input that could not be used.", letters)
     totals = await service.ask(lambda views: views.register.totals())
+    quarantined = len(await service.ask(lambda views: views.register.quarantined()))
     plans = {"asking": totals.asking, "stuck": totals.stuck}
     return [
         incidents,
         dead,
         _by("state", "heeler_plans_waiting", "Plans that wait for a person.", plans),
+        GaugeMetricFamily(
+            "heeler_quarantined", "Records and incidents that the owner failed on.", quarantined
+        ),
         GaugeMetricFamily("heeler_fault_usd_per_hour", "What open incidents cost.", totals.usd_per_hour),
     ]
 

@@ -24,6 +24,10 @@ _EXPIRE_EVERY = 600  # seconds
 _FOLLOW_EVERY = 1  # seconds; it keeps short what a question has to catch up on
 
 
+class _Emptied(Unavailable):
+    pass
+
+
 class Service:
     def __init__(self, runtime: Runtime, views: Views, valve: Valve) -> None:
         self.runtime, self.valve = runtime, valve
@@ -55,6 +59,9 @@ class Service:
             await self.ask(partial(Views.expire, topic=topic, beginning=beginning))
 
     async def ask(self, question: Callable[[Views], T]) -> T:
+        with suppress(_Emptied):
+            await self._catch_up()
+            return await self._call(question)
         await self._catch_up()
         return await self._call(question)
 
@@ -96,3 +103,8 @@ class Service:
                 _log.error("%s", failure)
             self._failure = failure
             raise Unavailable(failure) from None
+        except sqlite3.DatabaseError as error:
+            _log.error("the views are damaged, and are rebuilt from the topics: %s", error)
+            self._caught_up = False
+            await self._call(Views.empty)
+            raise _Emptied("rebuilding the views") from None

@@ -28,6 +28,7 @@ from heeler.events.record import Model, Name, Time
 
 OUR_REASON = "heeler:"  # begins the reason of every drain and cordon that Heeler makes
 MARKS = ("ignore", "leased", "commissioning")  # what a site may say of a node
+PACED_EVERY = timedelta(hours=6)  # how often it is noted that a job still reports its steps
 _Words = Annotated[str, Field(max_length=1000)]  # an incident carries several, and must fit in a record
 GpuCount = Annotated[int, Field(ge=0, le=100_000_000)]
 
@@ -102,6 +103,14 @@ class Checkpoint(Model):
     type: Literal["checkpoint"] = "checkpoint"
     job: Name
     tenant: Name | None = None  # whose token reported it
+
+
+class Paced(Model):
+    """A job reports its steps, so a slowdown in it would be seen."""
+
+    type: Literal["paced"] = "paced"
+    job: Name
+    tenant: Name | None = None
 
 
 class Node(Model):
@@ -187,4 +196,4 @@ class Queue(Model):
 _Described = Node | Job | Queue | Listing | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups
 _Measured = Scrape | Counters | Sensors | Benchmark | Step | Hops | Ports | Switch
 Fact = Annotated[Message | Boot | _Measured | _Described, Field(discriminator="type")]
-FleetFact = Annotated[_Described | Nics | Wiring | Status | Departure, Field(discriminator="type")]
+FleetFact = Annotated[_Described | Nics | Wiring | Status | Departure | Paced, Field(discriminator="type")]

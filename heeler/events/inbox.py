@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue
 from heeler.events.commands import Answer, Handback, Inspection, Memo, Opinion, Pause, Removal, Reply
 from heeler.events.component import Component
 from heeler.events.effects import Claim, Outcome
-from heeler.events.facts import Checkpoint, FleetFact, Job, Node, Queue
+from heeler.events.facts import Checkpoint, FleetFact, Job, Node, Paced, Queue
 from heeler.events.hardware import Gpus, Groups, Guest, Layout, Nics, Status, Template, Versions, Wiring
 from heeler.events.listings import Departure, Listing, Repeat
 from heeler.events.record import Model, Record, Time, digest
@@ -75,6 +75,8 @@ class Dated(Model):
                 about = f"{fact.node}/{digest(self.time.timestamp(), fact.model_dump_json())}"
             case Checkpoint():
                 about = f"{fact.job}@{self.time.timestamp()}" + (f" by {fact.tenant}" if fact.tenant else "")
+            case Paced():
+                about = fact.job
             case Job():
                 about = fact.run
             case Template():

@@ -77,6 +77,12 @@ class Option(Model):
     operator_usd: float
     total_usd: float
     own_usd: float  # the part of the total that the plan causes, and not the fault
+    most_own_usd: float | None = None  # the same if the fault lasts and work is queued for the nodes
+
+    @property
+    def stake_usd(self) -> float:
+        """What thresholds, budgets and approvals go by."""
+        return self.own_usd if self.most_own_usd is None else self.most_own_usd
 
 
 class Decision(Model):

@@ -131,13 +131,15 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], crowding: float
         likely_caused += losses.remains(situation, delay) * stops
 
     # One notice covers any number of nodes.
-    wage = policy.prices.labour_hour * (situation.nodes if first.remedy in HANDS_ON else 1)
+    times = [situation.count(rung.remedy) if first.remedy in HANDS_ON else 1 for rung in rungs]
+    wage, first_parts = policy.prices.labour_hour * times[0], situation.count(first.remedy) * first.parts_usd
     idle = situation.gpus * max(out - wait - unwanted(situation, rungs, policy), 0)
-    parts = situation.nodes * sum(rung.chance * rung.parts_usd for rung in rungs)
-    labour = wage * sum(rung.chance * rung.labour for rung in rungs)
+    parts = sum(situation.count(rung.remedy) * rung.chance * rung.parts_usd for rung in rungs)
+    worked = sum(count * rung.chance * rung.labour for count, rung in zip(times, rungs, strict=True))
+    labour = policy.prices.labour_hour * worked
     # What is put to an approver does not count on a lull.
     own = rate * (caused + situation.gpus * (first_out - first_wait))
-    own += situation.nodes * first.parts_usd + wage * first.labour
+    own += first_parts + wage * first.labour
     first_idle = situation.gpus * max(first_out - first_wait - unwanted(situation, [first], policy), 0)
     return Cost(
         scheduler=rate * lost,
@@ -145,7 +147,7 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], crowding: float
         operator=needed * labour,
         own=own,
         own_scheduler=rate * likely_caused,
-        own_cfo=needed * (rate * first_idle + situation.nodes * first.parts_usd),
+        own_cfo=needed * (rate * first_idle + first_parts),
         own_operator=needed * wage * first.labour,
     )
 

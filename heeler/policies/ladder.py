@@ -54,7 +54,7 @@ def success(situation: Situation, remedy: Remedy, policy: Policy) -> float:
 
 def queue(situation: Situation, policy: Policy) -> float:
     """How long a node waits for the technicians to finish the repairs ahead of it, this plan's included."""
-    ahead = situation.market.repairs_ahead + max(situation.nodes - 1, 0) / 2
+    ahead = situation.market.repairs_ahead + max(situation.count("repair") - 1, 0) / 2
     return ahead * hours(policy.remedies["repair"].labour) * _WEEK / policy.repairs.hours_a_week
 
 

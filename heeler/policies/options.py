@@ -62,5 +62,6 @@ def _option(situation: Situation, when: When, remedy: Remedy, policy: Policy) ->
         cfo_usd=cfo,
         operator_usd=operator,
         total_usd=round(scheduler + cfo + operator, 2),
-        own_usd=round(cost.own, 2),
+        own_usd=min(round(cost.caused(policy.weights), 2), round(scheduler + cfo + operator, 2)),
+        most_own_usd=round(cost.own, 2),
     )

@@ -56,6 +56,7 @@ class Situation(NamedTuple):
     cohort: bool = False  # the nodes' versions are to blame
     application: bool = False
     lemon: bool = False
+    repairs: int | None = None  # where the nodes share the part that has failed; else each is one
     under_cap: bool = False  # all that is wrong with them is a lag, while a cap of Heeler's is on
     missed_checkpoint: bool = False  # one that a plan waited for did not come
     status: Literal["open", "resolved", "expired"] = "open"
@@ -69,6 +70,10 @@ class Situation(NamedTuple):
     def escalates(self) -> bool:
         """A part that still works may never need more, and if it does, every option pays for it alike."""
         return self.effect in UNFIT
+
+    def count(self, remedy: Remedy) -> int:
+        """How many times the remedy must be carried out."""
+        return self.repairs if remedy == "repair" and self.repairs else self.nodes
 
     @property
     def is_shared(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from heeler.events.component import Component, pci_address
 from heeler.events.facts import Message
 from heeler.events.record import plain
-from heeler.sources import times
+from heeler.sources import logs, times
 from heeler.sources.document import Block
 from heeler.sources.reading import Reading, lines
 
@@ -22,7 +22,7 @@ def recognises(text: str) -> bool:
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:
     node = reading.context.host()
-    for number, line in lines(blocks):
+    for number, line in lines(logs.searched(blocks, reading, among_other_text=False)):
         if stamped := _LINE.search(line):
             with reading.record(number, line):
                 month, day, year, clock, text = stamped.groups()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from heeler.errors import BadInput
-from heeler.sources import bmc, times
+from heeler.sources import bmc, logs, times
 from heeler.sources.document import Block
 from heeler.sources.reading import Context, Reading, lines
 
@@ -20,10 +20,10 @@ def recognises(text: str) -> bool:
 def read(blocks: Iterable[Block], reading: Reading) -> None:
     node, separator = reading.context.host(), "|"
     titles: list[str] = []
-    for number, line in lines(blocks):
+    for number, line in lines(logs.searched(blocks, reading, among_other_text=False)):
         if header := _HEADER.match(line):
             separator, titles = header[1], [title.strip() for title in line.split(header[1])]
-        elif titles and line.lstrip()[:1].isdigit():
+        elif titles and line.lstrip()[:1].isdigit() and not logs.is_the_kernels(line):
             with reading.record(number, line):
                 cells = [cell.strip() for cell in line.split(separator, len(titles) - 1)]
                 if len(cells) < len(titles):
@@ -36,7 +36,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
                 )
                 fact = bmc.log_entry(node, text, sensor, withdrawn, routine=not bmc.ALARMING.search(text))
                 reading.observe(fact, _time(row["Date"], row["Time"], reading.context)).stamp = row["Time"]
-    bmc.date_by_neighbours(reading.observations)
+    bmc.date_by_neighbours([one for one in reading.observations if one.source == reading.source])
 
 
 def _time(date: str, clock: str, context: Context) -> datetime | None:

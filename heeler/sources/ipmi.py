@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from heeler.errors import BadInput
-from heeler.sources import bmc, times
+from heeler.sources import bmc, logs, times
 from heeler.sources.document import Block
 from heeler.sources.reading import Context, Reading, lines
 
@@ -24,8 +24,8 @@ def recognises(text: str) -> bool:
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:
     node = reading.context.host()
-    for number, line in lines(blocks):
-        if line.strip() == _NO_ROWS or line.startswith("ipmitool version"):
+    for number, line in lines(logs.searched(blocks, reading, among_other_text=False)):
+        if line.strip() == _NO_ROWS or line.startswith("ipmitool version") or logs.is_the_kernels(line):
             continue
         with reading.record(number, line):
             row = _ANY_ROW.match(line)
@@ -38,7 +38,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
                 node, text, sensor, "Deasserted" in rest, routine=not bmc.ALARMING.search(text)
             )
             reading.observe(fact, _time(date, clock, reading.context)).stamp = clock
-    bmc.date_by_neighbours(reading.observations)
+    bmc.date_by_neighbours([one for one in reading.observations if one.source == reading.source])
 
 
 def _time(date_text: str, clock_text: str, context: Context) -> datetime | None:

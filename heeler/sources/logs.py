@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from heeler.sources import kernel, nccl
+from heeler.sources import kernel, kernel_line, nccl
 from heeler.sources.document import Block
 from heeler.sources.reading import Reading
 
@@ -11,6 +11,10 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
     for block in searched(blocks, reading, among_other_text=False):
         lines = block.line_at(len(block.text)) - (block.text[-1:] in ("", "\n"))
         reading.records = max(lines - reading.skipped, 0)
+
+
+def is_the_kernels(line: str) -> bool:
+    return kernel_line.looks_like_one(line) or kernel_line.is_the_drivers(line)
 
 
 def searched(blocks: Iterable[Block], reading: Reading, among_other_text: bool = True) -> Iterator[Block]:

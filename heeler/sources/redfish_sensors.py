@@ -11,13 +11,16 @@ from heeler.events.record import digest, plain
 from heeler.sources import redfish, reported
 from heeler.sources.reading import Reading
 
-_TYPE = re.compile(r"#(Thermal|Power|Sensor|Fan|PowerSupply|LeakDetector|PCIeDevice|ProcessorMetrics)\.")
+_TYPE = re.compile(
+    r"#(Thermal|ThermalMetrics|Power|Sensor|Fan|PowerSupply|LeakDetector|PCIeDevice|ProcessorMetrics)\."
+)
 _LISTS = {"Fans": "fan", "Temperatures": "temperature", "PowerSupplies": "power_supply"}
 _ALONE = {"Fan": "fan", "PowerSupply": "power_supply", "LeakDetector": "leak", "PCIeDevice": "pcie_device"}
 _MEASURES = {"Temperature": "temperature", "Rotational": "fan"}
 _HEALTH = {"OK": True, "Warning": False, "Critical": False}
 _COLD = 15  # a sensor that complains below this has passed a lower threshold, which harms no GPU
-_INLET = re.compile(r"inlet|ambient", re.IGNORECASE)
+_HOT_INLET = 35  # ASHRAE's limit for class A2, for a reading that comes with no health
+_INLET = re.compile(r"inlet|ambient|intake", re.IGNORECASE)
 _GPU = re.compile(r"GPU_(?:SXM_)?\d{1,3}")
 _PCIE_ERRORS = {"CorrectableErrorCount": "pcie_correctable_errors", "ReplayCount": "pcie_replays"}
 
@@ -66,6 +69,21 @@ def _parts(type: str, resource: dict[str, Any]) -> Iterator[tuple[str, dict[str,
     for key, kind in _LISTS.items():
         if isinstance(parts := resource.get(key), list):
             yield from ((kind, part) for part in parts if isinstance(part, dict))
+    if type == "ThermalMetrics":
+        yield from (("temperature", part) for part in _inlets(resource))
+
+
+def _inlets(metrics: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """ThermalMetrics gives no limits, and only the air that comes in has one that holds for every server."""
+    summary, readings = metrics.get("TemperatureSummaryCelsius"), metrics.get("TemperatureReadingsCelsius")
+    named = [*summary.items()] if isinstance(summary, dict) else []
+    for part in readings if isinstance(readings, list) else ():
+        named += [(_text(part, "DeviceName", "PhysicalContext"), part)] if isinstance(part, dict) else []
+    for name, part in named:
+        degrees = part.get("Reading") if isinstance(part, dict) else None
+        if _INLET.search(name) and isinstance(degrees, int | float):
+            health = "Warning" if degrees > _HOT_INLET else "OK"
+            yield {"Name": name, "Reading": degrees, "Status": {"Health": health}}
 
 
 def _sensor(kind: str, part: dict[str, Any]) -> Sensor | None:

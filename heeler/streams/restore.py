@@ -1,10 +1,11 @@
 """Make a data directory from an audit trail, for a service to run on from where the trail ends."""
 
 from collections.abc import Iterable, Iterator
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field, TypeAdapter
 
+from heeler import __version__
 from heeler.agents.owner import Conclusion, Output, Owner
 from heeler.agents.state import State
 from heeler.errors import HeelerError
@@ -12,19 +13,37 @@ from heeler.events.audit import AuditRecord
 from heeler.streams.embedded import OWNER
 from heeler.streams.log import Log
 from heeler.streams.replay import NO_STATE, Step, difference, steps
+from heeler.streams.takeover import Takeover
 from heeler.streams.topics import Topic, route
 
 
-def restore(records: Iterable[AuditRecord], log: Log) -> int:
-    """Returns the number of audit records. A trail that turns out to be damaged leaves the log empty."""
+class Restored(NamedTuple):
+    records: int  # of the audit trail
+    paused: bool  # this release would have set other tasks than the trail's did, so a person must look first
+
+
+def restore(records: Iterable[AuditRecord], log: Log) -> Restored:
+    """A trail that turns out to be damaged leaves the log empty."""
     if any(log.end(topic) for topic in Topic):
         raise HeelerError(f"{log.directory} already holds a log; restore into a new or empty folder")
     with log.transaction():
         owner, start = _copy(records, log)
+        taking_over = Takeover(owner)
         for step in steps(_stored(log, start, log.end(Topic.AUDIT))):
-            _redo(step, owner, log)
+            if _release(step, owner) == __version__:
+                _redo(step, owner, log)
+            else:
+                taking_over.follow(step)
+        paused = taking_over.finish()
         log.store(OWNER, owner.cluster, owner.state.rows())
-    return log.end(Topic.AUDIT)
+    return Restored(log.end(Topic.AUDIT), paused)
+
+
+def _release(step: Step, owner: Owner) -> object:
+    """The one that wrote the step."""
+    if step.read and step.read.record["type"] == "configuration":
+        return step.read.record["release"]
+    return owner.configuration and owner.configuration.release
 
 
 def _copy(records: Iterable[AuditRecord], log: Log) -> tuple[Owner, int]:
@@ -53,8 +72,7 @@ def _redo(step: Step, owner: Owner, log: Log) -> None:
     _, *again = (output for output in outputs if isinstance(output, AuditRecord))
     have = len(step.written)
     if what := difference(step.written, again[:have] if step.last else again):
-        release = owner.configuration.release if owner.configuration else "unknown"
-        raise HeelerError(f"restore it with the release that wrote it, {release}: with this one, {what}")
+        raise HeelerError(f"the trail does not replay, though this release wrote it: {what}")
     conclusions = [output for output in outputs if not isinstance(output, AuditRecord)]
     for output in (*conclusions[have:], *again[have:]):  # the trail was read in the middle of this step
         _publish(output, log)

@@ -6,7 +6,7 @@ from datetime import datetime
 from math import ceil
 
 from heeler.events.component import Component, is_address, node_component
-from heeler.events.facts import Checkpoint, Job, Node, Queue
+from heeler.events.facts import Checkpoint, Job, Node, Paced, Queue
 from heeler.events.hardware import (
     VERSIONS,
     Gpus,
@@ -66,8 +66,8 @@ class Fleet:
                 self.schedule.learn(fact, dated.time)
             case Departure():
                 self.roster.set_departed(fact.node, True)
-            case Listing():
-                pass  # the owner turns it into departures
+            case Listing() | Paced():
+                pass  # these are not kept
             case Queue():
                 self.schedule.learn_queue(fact, dated.time)
             case Checkpoint():

@@ -48,6 +48,12 @@ class Views:
             self._db.execute("PRAGMA synchronous = NORMAL")
         except (OSError, sqlite3.Error) as error:
             raise HeelerError(f"cannot make the views in {path}: {error}") from None
+        self._path, self._source = path, log
+        self.register, self.timeline = register.Register(self._db), timeline.Timeline(self._db)
+
+    def empty(self) -> None:
+        """For damage that shows only once a page is read."""
+        self._start_afresh(self._path, self._source)
         self.register, self.timeline = register.Register(self._db), timeline.Timeline(self._db)
 
     def position(self, topic: str) -> int:

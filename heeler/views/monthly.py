@@ -1,6 +1,7 @@
 """A month of the whole fleet, for whoever pays for it. What is measured stays apart from the modelled."""
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 
 from heeler.events.incidents import Option
 from heeler.events.record import Model, Time
@@ -18,13 +19,14 @@ _BASELINES: dict[str, Callable[[Option], bool]] = {
 
 
 class Hours(Model):
-    """GPU-hours. The other four add up to `installed`."""
+    """GPU-hours. The others add up to `installed`."""
 
     installed: float
     productive: float
     lost_by_jobs: float
     out_of_service: float
     idle: float
+    unknown: float  # Heeler heard nothing in these, as when it was not running
 
 
 class Saving(Model):
@@ -50,7 +52,8 @@ class FleetReport(Model):
     modes: tuple[str, ...]
     incidents: int
     gpu_hours: Hours
-    productive_share: float | None  # None if no job is known
+    productive_share: float | None  # of the GPU-hours that are not unknown; None if no job is known
+    measured_share: float | None  # of jobs' GPU-hours, those with step times: only these show every slowdown
     losses: Ledgers
     assumed_usd: float  # the part of them that rests on jobs' hints or the policy
     by_cause: tuple[Ledgers, ...]
@@ -61,15 +64,16 @@ class FleetReport(Model):
 
 
 def fleet_report(history: History, month: str | None = None) -> FleetReport:
-    month, period = history.month(month)
-    losses = [part for loss in Accounts(history).losses if (part := loss.within(period))]
+    every = Accounts(history).losses
+    month, period = history.month(month, (loss.span for loss in every if loss.story))
+    losses = [part for loss in every if (part := loss.within(period))]
     stories = [one for one in history.stories.values() if not one.latest.merged_into]
     modes = [
         history.policy(period.start).mode,
         *(p.mode for time, _, p in history.policies if period.holds(time)),
     ]
     hours = _hours(history, losses, period)
-    known = hours.installed and history.usage.stints
+    seen = hours.installed - hours.unknown
     costs = grouped([loss for loss in losses if loss.story], lambda loss: loss.story.id if loss.story else "")
     return FleetReport(
         cluster=history.cluster,
@@ -79,7 +83,8 @@ def fleet_report(history: History, month: str | None = None) -> FleetReport:
         modes=tuple(dict.fromkeys(modes)),
         incidents=sum(period.holds(story.published) for story in stories),
         gpu_hours=hours,
-        productive_share=round(hours.productive / hours.installed, 4) if known else None,
+        productive_share=round(hours.productive / seen, 4) if seen > 0 and history.usage.stints else None,
+        measured_share=_measured_share(history, period),
         losses=ledgers("all", losses),
         assumed_usd=round(sum(loss.usd for loss in losses if loss.assumed), 2),
         by_cause=grouped(losses, _cause),
@@ -91,27 +96,49 @@ def fleet_report(history: History, month: str | None = None) -> FleetReport:
 
 
 def _hours(history: History, losses: list[Loss], period: Span) -> Hours:
-    usage = history.usage
-    stints = [stint for some in usage.stints.values() for stint in some]
-    since = dict(usage.installed)
-    for node, busy in usage.busy.items():
-        since[node] = min(since.get(node, period.end), busy[0].start if busy else period.end)
-    installed = sum(
-        usage.gpus(node) * Span(start, period.end).within(period).hours for node, start in since.items()
-    )
-    held = sum(stint.gpus * stint.span.within(period).hours for stint in stints)
+    usage, since = history.usage, dict[str, datetime]()
+    firsts = ((node, busy[0].start) for node, busy in usage.busy.items() if busy)
+    for node, time in (*usage.installed.items(), *firsts):
+        name = usage.roster.name(node)
+        since[name] = min(time, since.get(name, time))
+    installed = seen = 0.0
+    for node, start in since.items():
+        for span in Span(start, period.end).within(period).without(usage.away.get(node, [])):
+            installed += usage.gpus(node) * span.hours
+            seen += usage.gpus(node) * _seen_hours(span, history)
+    stints = (stint for some in usage.stints.values() for stint in some)
+    held = sum(stint.gpus * _seen_hours(stint.span.within(period), history) for stint in stints)
     lost = sum(loss.gpu_hours for loss in losses if loss.ledger == "scheduler")
     out = sum(loss.gpu_hours for loss in losses if loss.ledger == "cfo")
     waited = sum(loss.gpu_hours for loss in losses if loss.kind == "waiting")
+    # What is known to have been lost while nothing was heard is not unknown.
+    lost_unseen = sum(
+        loss.gpu_hours * (1 - _seen_hours(loss.span, history) / loss.span.hours)
+        for loss in losses
+        if loss.gpu_hours
+    )
+    unknown = max(installed - seen - lost_unseen, 0)
     # Jobs can seem to hold more than there is, if they share GPUs or their ends were never reported.
-    productive = max(min(held + waited, installed - out) - lost, 0)
+    productive = max(min(held + waited + lost_unseen, installed - unknown - out) - lost, 0)
     return Hours(
         installed=round(installed, 2),
         productive=round(productive, 2),
         lost_by_jobs=round(lost, 2),
         out_of_service=round(out, 2),
-        idle=round(max(installed - productive - lost - out, 0), 2),
+        idle=round(max(installed - unknown - productive - lost - out, 0), 2),
+        unknown=round(unknown, 2),
     )
+
+
+def _seen_hours(span: Span, history: History) -> float:
+    return sum(part.hours for part in span.without(history.unseen))
+
+
+def _measured_share(history: History, period: Span) -> float | None:
+    stints = [stint for some in history.usage.stints.values() for stint in some]
+    held = {stint: stint.gpus * stint.span.within(period).hours for stint in stints}
+    measured = sum(hours for stint, hours in held.items() if history.usage.reports_steps(stint))
+    return round(measured / sum(held.values()), 4) if any(held.values()) else None
 
 
 def _cause(loss: Loss) -> str:

@@ -165,6 +165,15 @@ class Register:
         found = (summarise(Incident.model_validate_json(value)) for (value,) in rows)
         return sorted(found, key=lambda one: (one.usd_per_hour, one.opened_at), reverse=True)
 
+    def quarantined(self) -> list[Summary]:
+        """The open incidents that stand for what the owner failed on."""
+        rows = self._db.execute(
+            "SELECT value FROM latest WHERE topic = 'incidents'"
+            " AND id IN (SELECT id FROM register WHERE stuck = 1)"
+            " AND json_extract(value, '$.cause.kind') = 'quarantine' ORDER BY first DESC"
+        )
+        return [summarise(Incident.model_validate_json(value)) for (value,) in rows]
+
     def totals(self) -> Totals:
         """Incidents that share a plan share its price, which is counted once."""
         plans = (

@@ -133,22 +133,28 @@ def _durations(story: Story, losses: list[Loss], closed: list[Span], now: dateti
         return round(max((end - start).total_seconds(), 0), 1) if end != EVER else None
 
     opened, whole = story.latest.opened_at, story.turns[0].sequence == 1
-    settled = (
-        turn.time
-        for turn in story.turns
-        if turn.status == "open" and (not turn.approval or turn.approval.answer)
-    )
-    decided = min((time for time in settled if time >= story.decided.time), default=EVER)
     restarts = [
         loss.span.end if loss.span.end < now else EVER for loss in losses if loss.kind == "restarting"
     ]
     hung = [EVER for loss in losses if loss.kind == "hung" and loss.span.end >= now]
     return Durations(
         detect=between(opened, [story.published] * whole),
-        decide=between(story.published, [decided] * whole),
+        decide=between(story.published, [_settled(story)] * whole),
         work_recovered=between(opened, [*restarts, *hung]),
         nodes_recovered=between(opened, (span.end for span in closed)),
     )
+
+
+def _settled(story: Story) -> datetime:
+    """When the last question about the plan was answered, or else when the plan first stood."""
+    turns = [turn for turn in story.turns if turn.status == "open" and turn.time >= story.decided.time]
+    settled = turns[0].time if turns else EVER
+    for turn in turns:
+        if turn.approval and not turn.approval.answer:
+            settled = EVER
+        elif settled == EVER:
+            settled = turn.time
+    return settled
 
 
 def _jobs(story: Story, history: History, accounts: Accounts) -> list[HitJob]:

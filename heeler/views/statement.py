@@ -66,13 +66,14 @@ class TenantReport(Model):
 
 
 def tenant_report(history: History, tenant: str, month: str | None = None) -> TenantReport:
-    month, period = history.month(month)
+    all_setbacks = list(setbacks(history))
+    month, period = history.month(month, (one.span for one in all_setbacks if one.story))
     every = [stint for stints in history.usage.stints.values() for stint in stints]
     stints = [one for one in every if one.job.tenant == tenant and one.span.within(period).hours]
     if not stints:
         raise BadInput(f"no job of the tenant {plain(tenant, 100)!r} ran in {month}")
     jobs = {stint.job.id for stint in stints}
-    theirs = (one for one in setbacks(history) if one.stint.job.tenant == tenant)
+    theirs = (one for one in all_setbacks if one.stint.job.tenant == tenant)
     suffered = [one._replace(span=span) for one in theirs if (span := one.span.within(period)).hours]
     about: dict[Story | str, list[Setback]] = {
         story: []

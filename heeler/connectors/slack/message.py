@@ -8,7 +8,7 @@ from typing import Any
 from heeler.connectors.notices import question
 from heeler.events.incidents import Approval, Decision, Incident, Option
 from heeler.events.record import digest, plain
-from heeler.topology.wording import WHENS, named_blast, named_incident, named_part, usd
+from heeler.topology.wording import WHENS, named_blast, named_incident, named_part, option_prices, usd
 
 Block = dict[str, Any]
 
@@ -100,7 +100,7 @@ def _table(options: Sequence[Option]) -> str:
     for index, option in enumerate(options):
         if len(rows) <= _ROWS and (not index or option.allowed or option.remedy == "none"):
             mark = " (the plan)" if not index else "" if option.allowed else " (ruled out)"
-            amounts = map(usd, (option.scheduler_usd, option.cfo_usd, option.operator_usd, option.total_usd))
+            amounts = option_prices(option)
             rows.append((_name(option) + mark, *amounts))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(

@@ -35,12 +35,17 @@ class Inspecting:
         ]
 
     async def _fleet(self, _: web.Request) -> web.Response:
-        totals, dearest = await self._service.ask(
-            lambda v: (v.register.totals(), v.register.dearest(_DEAREST))
+        totals, dearest, quarantined = await self._service.ask(
+            lambda v: (v.register.totals(), v.register.dearest(_DEAREST), v.register.quarantined()[:_DEAREST])
         )
         survey = await self._service.surveyor.latest()
         return answer(
-            Glance(**totals._asdict(), dearest=dearest, standing=survey.standing if survey else None)
+            Glance(
+                **totals._asdict(),
+                dearest=dearest,
+                quarantined=quarantined,
+                standing=survey.standing if survey else None,
+            )
         )
 
     async def _racks(self, request: web.Request) -> web.Response:

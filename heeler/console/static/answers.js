@@ -41,6 +41,7 @@ export function ask(incident, approve, { refresh }, instead) {
   const verb = approve ? "approve" : "reject";
   const option = instead ?? incident.decision.options[0];
   const id = crypto.getRandomValues(new Uint32Array(4)).join("-"); // so that sending it again does nothing more
+  const rejection = approve && incident.approval?.answer === "rejected" && incident.approval;
   const problem = h("p.problem", { role: "alert" });
 
   async function onsubmit(event) {
@@ -54,6 +55,7 @@ export function ask(incident, approve, { refresh }, instead) {
         revision: incident.revision,
         note: note.value,
         ...choice,
+        ...(rejection && { override: true }),
       });
       if (heard.accepted === false) return patch(problem, heard.text);
       dialog.close();
@@ -81,6 +83,7 @@ export function ask(incident, approve, { refresh }, instead) {
         ["Incident", `${part(incident.cause.component)}: ${incident.cause.title}`],
         ["Cost", `${usd(option.total_usd)}, of which the plan causes ${usd(option.own_usd)}`],
         ["Revision", String(incident.revision)],
+        ["Rejected by", rejection && [rejection.by, rejection.note].filter(Boolean).join(": ")],
       ]),
       h(
         "label",
@@ -91,7 +94,7 @@ export function ask(incident, approve, { refresh }, instead) {
       h(
         ".buttons",
         h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-        h("button.primary", { name: "confirm" }, capital(verb)),
+        h("button.primary", { name: "confirm" }, rejection ? "Override and approve" : capital(verb)),
       ),
     ),
   );

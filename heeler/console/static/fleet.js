@@ -38,6 +38,8 @@ export function view(racks, { name, glance }) {
     h("p.more", h("a", { href: "#/incidents?status=open" }, `All ${number(glance.open)} open incidents`));
   return [
     heading("Fleet", h("span.note", size)),
+    glance.quarantined.length > 0 &&
+      card("Quarantined: Heeler failed on these", incidentTable(glance.quarantined)),
     h(".figures", incidentFigures(glance), standing && fleetFigures(standing)),
     h(
       ".columns",

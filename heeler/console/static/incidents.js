@@ -7,7 +7,7 @@ import { capital } from "./words.js";
 
 const PAGE = 50;
 const TYPING_MS = 150;
-const STATUSES = ["open", "resolved", "expired", "merged"];
+const STATUSES = ["open", "resolved", "expired", "dismissed", "merged"];
 const ORIGINS = ["hardware", "firmware", "application", "configuration", "facility", "unknown"];
 
 export function load({ parameters: { q, status, origin, node, from } }) {

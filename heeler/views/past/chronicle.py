@@ -23,6 +23,7 @@ _STATES = {
     "held": "The plan is held.",
     "stuck": "The plan needs a person.",
     "cancelled": "The plan is cancelled.",
+    "skipped": "The plan was not carried out.",
 }
 
 _STEPS = {
@@ -39,6 +40,7 @@ _STEPS = {
     "uncap": "Lift the cap on {nodes}",
     "reset_gpu": "Reset the GPU on {nodes}",
     "reboot": "Reboot {nodes}",
+    "power_off": "Power off {nodes}",
     "diagnose": "Diagnose {nodes}",
     "validate": "Validate {nodes}",
     "ticket": "Open a ticket for {nodes}",

@@ -8,19 +8,25 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from heeler.agents.stocktaking import state_after
+from heeler.agents.stored_policy import LaterRelease, stored_policy
 from heeler.errors import BadInput, HeelerError, explain
 from heeler.events.audit import AuditRecord, heard_at
 from heeler.events.commands import Opinion, Reply
 from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Configuration, Dated, Finding, Recovery
 from heeler.events.incidents import Incident
+from heeler.events.listings import Repeat
 from heeler.policies.catalogue import Fault
 from heeler.policies.policy import Policy, Prices, load_policy
+from heeler.topology import hostlist
 from heeler.views.past import usage
 from heeler.views.past.spans import EVER, Span, month_span
 from heeler.views.past.story import Story
 
 AFTERMATH = timedelta(days=1)  # how far past its subject a trail is read, for the restarts that follow
+_SILENCE = timedelta(
+    hours=6
+)  # a collector reports every few minutes, and an open incident is reviewed hourly
 
 
 class History:
@@ -30,6 +36,7 @@ class History:
         """It reads to the aftermath of `until`, or of the close of the incident that it is `about`."""
         self.cluster = ""
         self.span = Span(EVER, EVER)  # in which the owner heard these records
+        self.unseen: list[Span] = []  # in which it heard nothing at all, in order
         self.stories: dict[str, Story] = {}
         self.usage = usage.Usage()
         self.policies: list[tuple[datetime, str, Policy]] = []  # each with its release
@@ -79,10 +86,14 @@ class History:
             passed.add(wider)
         return story
 
-    def month(self, month: str | None) -> tuple[str, Span]:
-        """A month, by default the latest, and as much of it as the trail covers."""
+    def month(self, month: str | None, losses: Iterable[Span] = ()) -> tuple[str, Span]:
+        """A month, by default the latest, and as much of it as the trail covers.
+
+        An incident's `losses` can begin before the trail does, as work that was rolled back did.
+        """
         month = month or f"{self.span.end:%Y-%m}"
-        period = month_span(month).within(self.span)
+        start = min([self.span.start, *(span.start for span in losses)])
+        period = month_span(month).within(Span(start, self.span.end))
         if not period.hours:
             raise BadInput(f"the audit trail has nothing from {month}")
         return month, period
@@ -101,6 +112,8 @@ class History:
         try:
             if heard:
                 start, end = self.span
+                if start != EVER and heard - end > _SILENCE:
+                    self.unseen.append(Span(end, heard))
                 self.span = Span(heard, heard) if start == EVER else Span(start, max(end, heard))
                 self._hear(entry.record)
             elif entry.direction == "out":
@@ -116,6 +129,8 @@ class History:
             case "configuration":
                 self._configure(Configuration.model_validate(record))
             case "snapshot":
+                repeats = [Repeat.model_validate(one) for one in record.get("repeats", ())]
+                self.usage.learn_repeats(repeats, self.policy(EVER))
                 for dated in (one for one in record["facts"] if one["fact"]["type"] in usage.FACTS):
                     self.usage.learn(Dated.model_validate(dated), self.policy(EVER))
             case "recovery":
@@ -137,6 +152,9 @@ class History:
                 self._treatments[record["action"]].append(Treatment.model_validate(record))
             case "reply":
                 self.replies.append((Reply.model_validate(record), self._heard.get("note", "")))
+                if record["accepted"] and self._heard.get("type") == "removal":
+                    for node in hostlist.expand(self._heard["nodes"]):
+                        self.usage.learn_departure(node, self.replies[-1][0].time)
                 if record["accepted"] and self._heard.get("type") == "opinion":
                     self.opinions[record["incident"]] = Opinion.model_validate(self._heard)
 
@@ -146,12 +164,7 @@ class History:
         return next((one.time for one in claims if one.id == effect.id), effect.time)
 
     def _configure(self, record: Configuration) -> None:
-        try:
-            policy = load_policy(record.policy)
-        except ValueError:  # another release's: what accounts need most is still there
-            given: Any = record.policy.get("prices", {})
-            prices = {key: given[key] for key in Prices.model_fields if key in given}
-            policy = load_policy({"mode": record.policy.get("mode"), "prices": prices})
+        policy = _policy_of(record)
         self.policies.append((record.time, record.release, policy))
         self.policies.sort(key=lambda entry: entry[0])
 
@@ -202,3 +215,12 @@ class History:
             story.effects = sorted((e for id in actions for e in self._effects[id]), key=lambda e: e.time)
             treatments = (one for id in actions for one in self._treatments[id])
             story.treatments = sorted(treatments, key=lambda one: one.sequence)
+
+
+def _policy_of(record: Configuration) -> Policy:
+    try:
+        return stored_policy(record)
+    except LaterRelease:  # what accounts need most is still there
+        given: Any = record.policy.get("prices", {})
+        prices = {key: given[key] for key in Prices.model_fields if key in given}
+        return load_policy({"mode": record.policy.get("mode"), "prices": prices})

@@ -145,11 +145,12 @@ class Accounts:
         for node, spans in self.closed.items():
             planned = [one.span for one in self._usage.closures.get(node, ()) if one.planned]
             model, gpus, busy = self._model(node), self._usage.gpus(node), self._usage.busy.get(node, [])
+            uncounted = joined([*busy, *self._usage.away.get(node, ()), *self._history.unseen])
             for closed in spans:
                 story = self._blamed(node, closed)
                 meant = not story and any(window.within(closed).hours for window in planned)
                 kind = "maintenance" if meant else "out_of_service"
-                for span in Span(closed.start, min(closed.end, self._history.span.end)).without(busy):
+                for span in Span(closed.start, min(closed.end, self._history.span.end)).without(uncounted):
                     yield self._priced(kind, "cfo", story, model, span, gpus)
 
     def _blamed(self, node: str, closed: Span) -> Story | None:
@@ -189,6 +190,7 @@ def _remedies(story: Story) -> Iterator[tuple[str, Remedy, Effect]]:
         # A repair goes ahead though no connector takes its ticket.
         if effect.state in ("done", "failed") or (effect.kind, effect.state) == ("ticket", "unsupported"):
             if effect.kind in _REMEDIES:
-                yield effect.id, _REMEDIES[effect.kind], effect
+                is_shared = effect.kind == "ticket" and story.latest.cause.component.node is None
+                yield f"{effect.action}/repair" if is_shared else effect.id, _REMEDIES[effect.kind], effect
             elif once:
                 yield effect.action, once, effect

@@ -9,7 +9,7 @@ from heeler.views.past.harm import Setback, felt
 from heeler.views.past.history import History
 from heeler.views.past.spans import EVER, Span
 from heeler.views.past.story import Story
-from heeler.views.past.usage import Stint
+from heeler.views.past.usage import SECOND, Stint
 
 _TEARDOWN = timedelta(minutes=2)  # a fault can be logged this long after the scheduler has ended its job
 _FATAL = ("crash", "unsafe", "dead")
@@ -77,7 +77,8 @@ def _did(story: Story, kind: str, stint: Stint) -> bool:
     """Whether Heeler did this to the run."""
     own = [effect for effect in story.effects_on.get(stint.job.id, ()) if effect.kind == kind]
     ran = Span(
-        stint.span.start, min(stint.span.end + _TEARDOWN, stint.after.span.start if stint.after else EVER)
+        stint.span.start,
+        min(stint.span.end + _TEARDOWN, stint.after.span.start + SECOND if stint.after else EVER),
     )
     begun = {effect.id for effect in own if effect.state == "claimed" and ran.holds(effect.time)}
     return any(effect.state == "done" and effect.id in begun for effect in own)

@@ -10,6 +10,8 @@ from heeler.events.inbox import Finding
 from heeler.events.incidents import Incident
 from heeler.views.past.spans import EVER, Span
 
+_REMEDIES = ("reset_gpu", "reboot", "diagnose", "ticket")
+
 
 @dataclass(eq=False)
 class Story:
@@ -47,11 +49,15 @@ class Story:
 
     @cached_property
     def decided(self) -> Incident:
-        """The record that first made the choice which was carried out or, if none was, which stood last."""
-        begun = (one.time for one in self.effects if one.kind != "contain" and one.state == "claimed")
-        until = min(begun, default=EVER)
+        """The record that made the choice which was last carried out or, if none was, which stood last."""
+        claimed = [one for one in self.effects if one.kind != "contain" and one.state == "claimed"]
+        remedies = [one.time for one in claimed if one.kind in _REMEDIES]
+        until = max(remedies) if remedies else min((one.time for one in claimed), default=EVER)
         *earlier, chosen = [t for t in self.turns if t.status == "open" and t.time <= until] or self.turns[:1]
+        # An approval was of one revision's prices.
         while earlier and _choice(earlier[-1]) == _choice(chosen):
+            if chosen.approval and chosen.approval.answer and earlier[-1].revision != chosen.revision:
+                break
             chosen = earlier.pop()
         return chosen
 

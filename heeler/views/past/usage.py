@@ -1,22 +1,25 @@
 """Which nodes there were, what ran on them, and when each was closed or unheard of."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
-from heeler.events.facts import Checkpoint, Job, Node
+from heeler.events.facts import PACED_EVERY, Checkpoint, Job, Node, Paced
 from heeler.events.hardware import Status
 from heeler.events.inbox import Dated
+from heeler.events.listings import Departure, Repeat
 from heeler.policies.policy import Policy
 from heeler.topology import hostlist
-from heeler.topology.roster import Roster
+from heeler.topology.roster import SCHEDULERS, Roster
 from heeler.views.past.spans import EVER, Span, joined
 
-FACTS = ("node", "job", "checkpoint", "status")  # the types that it learns from
+FACTS = ("node", "job", "checkpoint", "status", "departure", "paced")  # the types that it learns from
+SECOND = timedelta(seconds=1)  # schedulers give a run's start in whole seconds
+_POLL_TAKES = timedelta(minutes=2)
 
 
 class Closure(NamedTuple):
@@ -47,7 +50,11 @@ class Usage:
         self.roster = Roster()
         self.installed: dict[str, datetime] = {}  # since when each node has been known
         self.covered: dict[str, list[Span]] = defaultdict(list)  # when some source could show its faults
+        self.away: dict[str, list[Span]] = defaultdict(list)  # when each had left the cluster
         self.gpus_a_node = 0
+        self._latest: dict[str, Dated] = {}  # the nodes and jobs that a repeat may stand for, by key
+        self._dated: dict[datetime, set[str]] = defaultdict(set)  # their keys
+        self._paced: dict[tuple[str, str | None], list[datetime]] = defaultdict(list)
         self._states: dict[tuple[str, str], list[tuple[datetime, bool, str | None, bool]]] = defaultdict(list)
         self._idle: dict[str, list[datetime]] = defaultdict(list)  # when each was found to have fallen idle
         self._heard: dict[tuple[str, str], datetime] = {}
@@ -57,9 +64,15 @@ class Usage:
 
     def learn(self, dated: Dated, policy: Policy) -> None:
         self.gpus_a_node = policy.jobs.gpus_per_node
+        if isinstance(dated.fact, Node | Job):
+            self._keep(dated)
         match fact := dated.fact:
             case Node():
                 self._learn_node(fact, dated.time)
+            case Departure():
+                self.learn_departure(fact.node, dated.time)
+            case Paced():
+                self._paced[fact.job, fact.tenant].append(dated.time)
             case Job():
                 runs = self._jobs[fact.id]
                 if fact.run not in runs or dated.time >= runs[fact.run][0]:
@@ -68,6 +81,24 @@ class Usage:
                 self._saved[fact.job, fact.tenant].add(dated.time)
             case Status():
                 self._cover(self.roster.name(fact.node), dated.time, policy.correlation.fresh)
+
+    def learn_repeats(self, repeats: Sequence[Repeat], policy: Policy) -> None:
+        keys = {since: sorted(self._dated.get(since, ())) for since in {one.since for one in repeats}}
+        for repeat in repeats:
+            for key in repeat.among(keys[repeat.since]):
+                self.learn(self._latest[key].model_copy(update={"time": repeat.time}), policy)
+
+    def learn_departure(self, name: str, time: datetime) -> None:
+        node = self.roster.name(name)
+        if not self.away[node] or self.away[node][-1].end != EVER:
+            self.away[node].append(Span(time, EVER))
+        for account in self.roster.accounts(node):
+            self._states[account.name, account.source].append((time, False, None, False))
+
+    def reports_steps(self, stint: Stint) -> bool:
+        job, lately = stint.job, Span(stint.span.start - PACED_EVERY, stint.span.end)
+        keys = ((id, tenant) for id in (job.id, job.alias) if id for tenant in (None, job.tenant))
+        return any(lately.holds(time) for key in keys for time in self._paced.get(key, ()))
 
     def learn_move(self, job: str, time: datetime) -> None:
         """Slurm shows only a requeued job's latest run, so this may be all that ends the one before."""
@@ -101,10 +132,21 @@ class Usage:
         for (node, _), states in self._states.items():
             for (start, out, reason, planned), following in zip_longest(states, states[1:]):
                 if out:
-                    closures[node].append(
+                    closures[self.roster.name(node)].append(
                         Closure(Span(start, following[0] if following else EVER), reason, planned)
                     )
         return dict(closures)
+
+    def _keep(self, dated: Dated) -> None:
+        key = dated.key
+        if old := self._latest.get(key):
+            if dated.time < old.time:
+                return
+            self._dated[old.time].remove(key)
+            if not self._dated[old.time]:
+                del self._dated[old.time]
+        self._latest[key] = dated
+        self._dated[dated.time].add(key)
 
     def _learn_node(self, node: Node, time: datetime) -> None:
         key = node.name, node.source
@@ -113,7 +155,11 @@ class Usage:
         self._heard[key] = time
         if node.state == "idle" and self.roster[node.name].state != "idle":
             self._idle[node.name].append(time)
-        self.roster.learn(node, time)
+        if node not in self.roster.accounts(node.name):
+            self.roster.learn(node, time)
+        away = self.away.get(self.roster.name(node.name))
+        if away and away[-1].start < time < away[-1].end and node.source in SCHEDULERS:
+            away[-1] = Span(away[-1].start, time)
         self.installed.setdefault(node.name, time)
         state = node.state == "out" or node.closed is not None, node.closed, "maintenance" in node.marks
         if not self._states[key] or self._states[key][-1][1:] != state:
@@ -147,6 +193,8 @@ class Usage:
 
     def _untold_end(self, job: Job, seen: datetime, nodes: tuple[str, ...]) -> datetime:
         """A run can end between two reports: by when it was moved, timed out, or left a node idle."""
-        moved = (time for time in self._moved.get(job.id, ()) if time > job.started)
+        # A move did not end the run that it started, nor one that was still seen well after it.
+        since = max(job.started + SECOND, seen - _POLL_TAKES)
+        moved = (time for time in self._moved.get(job.id, ()) if time >= since)
         idle = (time for node in nodes[:1] for time in self._idle.get(node, ()) if time > seen)
         return min([*moved, *idle, max(job.deadline, seen) if job.deadline else EVER])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from heeler.events.commands import Opinion
 from heeler.events.incidents import Approval, Option
-from heeler.topology.wording import WHENS, listed, named_blast, named_incident, named_part, usd
+from heeler.topology.wording import WHENS, listed, named_blast, named_incident, named_part, option_prices, usd
 from heeler.views.paper import Block, Heading, Lines, Paper, Text, facts, note, table
 from heeler.views.review import Review
 from heeler.views.writeups.figures import KINDS, amount, by_ledger, dollars, moment, took
@@ -112,7 +112,7 @@ def _option(option: Option, chosen: bool) -> list[str]:
     name = (
         f"{option.remedy.replace('_', ' ').replace('gpu', 'GPU')}{WHENS.get(option.when, f' {option.when}')}"
     )
-    prices = map(usd, (option.scheduler_usd, option.cfo_usd, option.operator_usd, option.total_usd))
+    prices = option_prices(option)
     return ["do nothing" if name == "none" else name, *prices, "Chosen" if chosen else option.refusal or ""]
 
 

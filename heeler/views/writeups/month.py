@@ -12,18 +12,34 @@ _SIDES = {"hardware": "Hardware and facility", "application": "Your application"
 
 
 def for_the_cfo(report: FleetReport) -> Paper:
-    share = report.productive_share
+    share, hours = report.productive_share, report.gpu_hours
+    of_what = "the GPU-hours that Heeler saw" if hours.unknown else "installed GPU-hours"
+    unseen = (
+        f"{hours.unknown / hours.installed:.1%} of GPU-hours, in which Heeler heard nothing"
+        if hours.unknown
+        else None
+    )
     summary = {
         "Covers": period(report.start, report.end),
-        "Productive": "Unknown: no job was reported"
-        if share is None
-        else f"{share:.1%} of installed GPU-hours",
-        "Measured losses": usd(report.losses.total_usd),
+        "Unknown": unseen,
+        "Productive": "Unknown: no job was reported" if share is None else f"{share:.1%} of {of_what}",
+        "Measured losses": _measured_losses(report),
         "Incidents": f"{report.incidents:,}",
         "Mode": ", then ".join(report.modes),
     }
     blocks = (facts(summary), *_hours(report), *_losses(report), *_savings(report))
     return Paper(title=f"Cluster {report.cluster}, {report.start:%B %Y}", blocks=blocks)
+
+
+def _measured_losses(report: FleetReport) -> str:
+    total, share = usd(report.losses.total_usd), report.measured_share
+    if report.gpu_hours.unknown >= report.gpu_hours.installed > 0:
+        return "Unknown"
+    if share is None or share == 1:
+        return f"At least {total}" if report.gpu_hours.unknown else total
+    return (
+        f"At least {total}. Only {share:.0%} of jobs' GPU-hours had step times, by which to see a slowdown."
+    )
 
 
 def _hours(report: FleetReport) -> Iterator[Block]:
@@ -33,6 +49,7 @@ def _hours(report: FleetReport) -> Iterator[Block]:
         "Lost by jobs": hours.lost_by_jobs,
         "Out of service": hours.out_of_service,
         "Idle, spares included": hours.idle,
+        **({"Unknown": hours.unknown} if hours.unknown else {}),
         "Installed": hours.installed,
     }
     if hours.installed:
@@ -49,7 +66,7 @@ def _hours(report: FleetReport) -> Iterator[Block]:
 def _losses(report: FleetReport) -> Iterator[Block]:
     yield Heading(text="Measured losses")
     if not report.by_kind:
-        yield Text(text="None.")
+        yield Text(text="None that Heeler saw." if report.gpu_hours.unknown else "None.")
         return
     yield by_ledger("Cause", [*((one.name, one) for one in report.by_cause), ("All", report.losses)])
     yield by_ledger("Model", ((one.name, one) for one in report.by_model))
