@@ -4,7 +4,6 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from pathlib import PurePath
 
 from heeler.agents.evidence import grown
 from heeler.agents.state import ONLY, Quarantined, State
@@ -19,9 +18,10 @@ _MOST_CONTENT = 4096
 
 def reason_for(error: Exception) -> str:
     """The exception's type and place. Its message is left out, since it may quote anyone's text."""
-    frames = traceback.extract_tb(error.__traceback__)
-    ours = [frame for frame in frames if "heeler" in PurePath(frame.filename).parts[-4:-1]] or frames
-    return f"{type(error).__name__} in {PurePath(ours[-1].filename).stem}.{ours[-1].name}"
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    places = (f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}" for frame in frames)
+    ours = [place for place in places if place.startswith("heeler.")]
+    return f"{type(error).__name__} in {ours[-1]}"
 
 
 def of_record(record: InboxRecord, reason: str) -> Quarantine:

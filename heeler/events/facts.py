@@ -1,5 +1,6 @@
 """What readers extract. A fact repeats what a source said; detect judges it."""
 
+from datetime import timedelta
 from typing import Annotated, Literal
 
 from pydantic import Field
