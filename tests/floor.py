@@ -8,7 +8,7 @@ from itertools import count
 from heeler.agents.execute.board import may_claim
 from heeler.agents.owner import Owner
 from heeler.agents.state import State
-from heeler.events.commands import Answer, Handback, Inspection, Pause, Reply
+from heeler.events.commands import Answer, Handback, Inspection, Opinion, Pause, Removal, Reply
 from heeler.events.effects import Claim, Outcome, Treatment
 from heeler.events.facts import OUR_REASON, Checkpoint, Hints, Job, Node
 from heeler.events.inbox import Dated, Snapshot, Tick
@@ -48,8 +48,8 @@ class Floor(Live):
 
     # What happens to the cluster
 
-    def job(self, id, on, hints=TRAINING, ran=2 * HOUR, left=2 * DAY):
-        times = {"started": at(self.now - ran), "deadline": at(self.now + left)}
+    def job(self, id, on, hints=TRAINING, ran=2 * HOUR, left=2 * DAY, **more):
+        times = {"started": at(self.now - ran), "deadline": at(self.now + left), **more}
         self.jobs[id] = Job(id=id, nodes=hostlist.compress(on), gpus=8 * len(on), hints=hints, **times)
         return self._tell(self.jobs[id], *map(self._node, on))
 
@@ -62,6 +62,10 @@ class Floor(Live):
 
     def xid(self, node, code=79, **more):
         return self.see(Scene().xid(node, code, when=self.now, **more))
+
+    def leak(self, node):
+        row = f"1 | {at(self.now):%m/%d/%Y | %H:%M:%S} | Cooling Device Leak | Coolant leak detected | Asserted\n"
+        return self.see(Scene().add(f"nodes/{node}/sel.txt", row))
 
     def see(self, scene):
         for record in self.records(scene, self.now):
@@ -80,6 +84,12 @@ class Floor(Live):
         self.marks[node] = marks
         return self._poll(node)
 
+    def listed_for(self, seconds):
+        """Time passes, and a collector lists the nodes every few hours."""
+        for _ in range(seconds // (3 * HOUR)):
+            self.run(3 * HOUR)._tell(*map(self._node, self.names))
+        return self.run(seconds % (3 * HOUR))
+
     # What people say
 
     def answer(self, approve=True, incident=None, **fields):
@@ -95,6 +105,16 @@ class Floor(Live):
 
     def validate(self, names):
         return self.order(Inspection, nodes=names)
+
+    def verdict(self, incident, right=False):
+        return self.order(Opinion, incident=incident.id, right=right)
+
+    def remove(self, names):
+        return self.order(Removal, nodes=names)
+
+    def switch(self, **settings):
+        self.configure(self.now, **settings)
+        return self
 
     def order(self, model, **fields):
         usual = {"id": f"order-{next(self._numbers)}", "by": "operator", "via": "api"}

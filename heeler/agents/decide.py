@@ -162,6 +162,8 @@ def _plan(
         else None
     )
     ruling = ruling._replace(mandate=amended(ruling.mandate, begun=begun))
+    if ruling.state == "ready" and all(diagnosis.silenced for diagnosis in brief.group):
+        ruling = ruling._replace(state="held", detail=_SILENCED)
     plan = _ruled(brief, gate, ruling, decision, steps, jobs)
     whole = ruling.state in _GOING and not decision.needs_approval and ruling.mandate.option is None
     if whole or ruling.may_contain:

@@ -204,11 +204,7 @@ def _asks_otherwise(case: Case, prices: Mapping[str, float], approval: Approval 
     before = case.incident.approval
     if list(prices) != list(_prices(case.incident.decision)):
         return True
-    if (
-        approval
-        and approval.answer is None
-        and (before is None or before.answer or before.about != approval.about)
-    ):
+    if before and approval and approval.answer is None and (before.answer or before.about != approval.about):
         return True
     answered = approval is not None and approval.answer == "approved"
     return not answered and any(usd > case.prices.get(name, usd) * LAPSES for name, usd in prices.items())

@@ -23,11 +23,13 @@ def grown(old: Evidence, finding: Finding) -> Evidence | None:
 
 
 def classify_new(conduct: Conduct) -> None:
-    """Mark the new findings that came during maintenance, and those that Heeler's own plan caused."""
+    """Mark the new findings that a backlog held up, came during maintenance, or Heeler's own plan caused."""
     for id, evidence in list(conduct.state.evidence.items()):
         finding = evidence.finding
         if evidence.published or evidence.incident or not finding.component.node:
             continue
+        if conduct.now - evidence.arrived > conduct.policy.approval.old_news:
+            _amend(conduct.state, id, unattended=evidence.unattended or conduct.now)
         node = conduct.fleet.resolve(finding.component, finding.time).node or ""
         chart = conduct.state.charts.get(node)
         if chart is None and _is_planned(finding, node, conduct):

@@ -178,11 +178,14 @@ class Gate:
             return Question(bar.about, bar.reason, bar.state)
         if not self._stands_on(lambda clue: clue.finding.live):
             return Question("old_news", _OLD_NEWS, "held")
-        if not (mandate.finished and option.when == "never") and self.is_stale(amended(mandate, option=None)):
-            return Question("old_news", _STALE, "held")
+        question = self.doubt(option)
         if self._mode(option) == "approve":
-            return self.doubt(option) or Question("mode", "In this mode every plan asks.")
-        return self.doubt(option)
+            question = question or Question("mode", "In this mode every plan asks.")
+        if (mandate.finished and option.when == "never") or not self.is_stale(amended(mandate, option=None)):
+            return question
+        if question is None:
+            return Question("old_news", _STALE, "held")
+        return question._replace(reason=f"{question.reason} {_STALE}")
 
     def _is_so_already(self, option: Option) -> bool:
         """What is left of a plan that has moved a job off some nodes and restricted them."""
@@ -212,7 +215,7 @@ class Gate:
         """Closing a dead GPU's node to new work loses nothing."""
         dead = any(clue.fault.effect == "dead" for clue in self._standing)
         harmless = question.about in ("cost", "budget", "job") and not self._budget.passed_by(self._nodes, 0)
-        return dead and harmless and self._mode(option) == "auto"
+        return dead and harmless and self._mode(option) == "auto" and not self.is_stale(self.mandate)
 
     def _halted(self, ruling: Ruling) -> Ruling:
         """What stops a plan whatever anyone has approved."""

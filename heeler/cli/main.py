@@ -221,6 +221,16 @@ def init(**options: Any) -> None:
 
 
 @heeler.command()
+@url
+@config
+def token(**options: Any) -> None:
+    """Print the token that the commands use, for curl or the console."""
+    from heeler.cli.token import token
+
+    token(**options)
+
+
+@heeler.command()
 @as_json
 @config
 def doctor(**options: Any) -> None:

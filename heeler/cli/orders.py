@@ -40,18 +40,19 @@ def answer(
                 raise HeelerError(f"--option: there are {len(options)}; `heeler incidents {id}` lists them")
             fields |= {"when": options[option - 1].when, "remedy": options[option - 1].remedy}
         if verb == "approve" and revision is None and incident.revision > 1:
-            _confirm(incident, option or 1)
+            _confirm(incident, option)
         give(client, f"/v1/incidents/{quote(incident.id, safe='')}/{verb}", **fields)
 
 
-def _confirm(incident: Incident, number: int) -> None:
+def _confirm(incident: Incident, number: int | None) -> None:
     """The plan has changed since it opened, so its approver may have read an earlier revision."""
-    chosen = incident.decision.options[number - 1]
-    what = incident.decision.summary if number == 1 else f"{chosen.remedy} ({chosen.when}).".replace("_", " ")
+    chosen = incident.decision.options[(number or 1) - 1]
+    what = f"{chosen.remedy} ({chosen.when}).".replace("_", " ") if number else incident.decision.summary
     now = f"The plan is now at revision {incident.revision}: {what} It costs {usd(chosen.own_usd)}."
-    if not sys.stdin.isatty():
+    if sys.stdin.isatty():
+        click.confirm(f"{plain(now, 1000)} Approve?", abort=True)
+    elif number:  # the options may have been numbered otherwise
         raise HeelerError(f"{plain(now, 1000)} To approve that, add --revision {incident.revision}")
-    click.confirm(f"{plain(now, 1000)} Approve?", abort=True)
 
 
 def remove(nodes: str, note: str, url: str | None, config: Path | None) -> None:

@@ -26,7 +26,12 @@ _MOST_PROBLEMS = 10
 _MOST_BYTES = 16 * MIB
 
 
+_LOCAL = "local"
+
+
 def _known_zone(name: str) -> str:
+    if name == _LOCAL:
+        return name
     try:
         ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -47,7 +52,7 @@ class Site(Section):
 
     version: Literal[1] = 1
     cluster: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")] = "default"
-    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    timezone: Annotated[str, AfterValidator(_known_zone)] = _LOCAL
     service: ServiceSettings = Field(default_factory=ServiceSettings)
     client: ClientSettings = Field(default_factory=ClientSettings)
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
@@ -62,7 +67,7 @@ class Site(Section):
     @property
     def zone(self) -> tzinfo | None:
         """None for this machine's."""
-        return ZoneInfo(self.timezone) if self.timezone else None
+        return None if self.timezone == _LOCAL else ZoneInfo(self.timezone)
 
     def address(self, listen: str | None = None) -> tuple[str, int]:
         """Where to listen, if it is safe to. `listen` comes from the command line."""

@@ -68,7 +68,7 @@ def node(
 def _reason(reason: str, flags: set[str]) -> str:
     """With no accounting database, Slurm keeps a reason after a resume. Heeler only ever drains a node."""
     reason = plain(" ".join(reason.replace(_REBOOT_ISSUED, "").split()))
-    if reason.startswith(OUR_REASON) and not any(flag.startswith("DRAIN") for flag in flags):
+    if reason.startswith(OUR_REASON) and not any(flag.startswith(("DRAIN", "REBOOT")) for flag in flags):
         return reason.rpartition(" : ")[2] if " : " in reason else "Not responding"
     return reason
 

@@ -144,7 +144,7 @@ def test_a_pool_has_a_budget_of_its_own():
 def test_an_hourly_budget_holds_the_second_plan_until_the_hour_is_over(limit):
     one = {
         "drains_per_hour": 1,
-        "usd_per_hour": Floor().xid("n01").run(6).incident.decision.options[0].own_usd,
+        "usd_per_hour": Floor().xid("n01").run(6).incident.decision.options[0].stake_usd,
     }
     floor = Floor(approval={limit: one[limit]}).xid("n01").run(30 * MINUTE).xid("n02").run(20 * MINUTE)
     assert floor.done("reboot") == [("reboot", "n01")]
@@ -199,7 +199,8 @@ def test_pause_stops_every_effect_and_resume_goes_on():
     assert floor.xid("n09").run(DAY).done() == before
     assert {incident.action_state for incident in floor.incidents} == {"paused"}
     floor.pause(False)
-    assert sorted(floor.run(HOUR).done("reboot")) == [("reboot", "n03"), ("reboot", "n09")]
+    assert floor.run(HOUR).done("reboot") == [("reboot", "n03")]  # it was cordoned, and n09 was not
+    assert (floor.incidents[-1].action_state, floor.incidents[-1].approval.about) == ("held", "old_news")
 
 
 def test_resume_decides_afresh_and_does_not_act_on_what_has_passed_or_on_an_old_approval():

@@ -60,7 +60,7 @@ def test_two_faults_in_one_second_stay_two_even_in_one_job():
 
 def test_a_follower_opens_no_incident_but_keeps_its_remedy():
     incident = Scene().xid("n1", 48).xid("n1", 64, when=1).incident()
-    assert (incident.cause.kind, incident.decision.remedy) == ("double_bit_ecc", "diagnose")
+    assert (incident.cause.kind, incident.decision.remedy) == ("double_bit_ecc", "repair")
 
 
 def test_a_symptom_long_after_a_fault_or_after_its_cure_is_its_own():
@@ -151,7 +151,7 @@ def test_a_harmless_code_is_a_finding_and_no_incident():
 def test_a_boot_resolves_what_a_boot_cures_and_nothing_else():
     incidents = Scene().xid("n1", 79).boot("n1", 600).xid("n2", 64).boot("n2", 600).incidents(HOUR)
     outcomes = {i.cause.kind: (i.status, i.decision.remedy) for i in incidents}
-    assert outcomes == {"gpu_off_bus": ("resolved", "none"), "row_remap_failure": ("open", "diagnose")}
+    assert outcomes == {"gpu_off_bus": ("resolved", "none"), "row_remap_failure": ("open", "repair")}
 
 
 def test_a_sensor_takes_back_only_its_own_fault():

@@ -67,7 +67,7 @@ def test_a_counter_is_a_fault_only_when_it_rises():
 
 def test_a_flag_is_a_fault_until_it_drops():
     scene = Scene().scrape("n1", 0, ROW_REMAP_FAILURE=1)
-    assert (scene.incident().status, scene.incident().decision.remedy) == ("open", "diagnose")
+    assert (scene.incident().status, scene.incident().decision.remedy) == ("open", "repair")
     assert scene.scrape("n1", 30, ROW_REMAP_FAILURE=0).incident().status == "resolved"
 
 

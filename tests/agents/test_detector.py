@@ -18,7 +18,7 @@ from tests.scene import DAY, HOUR, at
 
 POLICY = load_policy()
 STRICT = load_policy({"detection": {"clock_below": 0.005}})
-BLANK = {"changes": 0, "kept_until": None}
+BLANK = {"changes": 0, "kept_until": None, "stored_at": None}
 # For each field: what it reads when all is well, and when not.
 FIELDS = {
     "DCGM_FI_DEV_XID_ERRORS": ([0], [31, 79]),
@@ -107,13 +107,14 @@ def judged(monkeypatch):
 def test_the_short_cut_gives_what_the_judges_give(seed, judged):
     chance, detector, memory, stored = random.Random(seed), Detector(), Memory(), "{}"
     policy, signals = POLICY, list(history(chance))
+    now = max(one.received for one in signals)  # some are late, and the service's own clock is right
     for one in signals:
         if chance.random() < 0.01:
             policy = STRICT if policy is POLICY else POLICY
         elif chance.random() < 0.01:
             (detector := Detector()).recall("node/n1", stored)
         before, (memory, expected) = memory, detect(memory, one, policy)
-        records, changes = detector.take(one, policy, one.received)
+        records, changes = detector.take(one, policy, now)
         stored = changes.get("node/n1", stored)
         assert records == expected
         if changes or memory is not before:

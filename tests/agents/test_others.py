@@ -81,6 +81,8 @@ def test_a_maintenance_window_is_waited_out():
     window = {"nodes": "n[01-05]", "start": at(-HOUR), "end": at(2 * HOUR)}
     floor = Floor(maintenance=[window]).xid("n03").run(2 * HOUR - 1)
     assert (floor.done(), floor.incident.action_state) == ([], "held")
+    assert (floor.run(HOUR).done(), floor.incident.approval.about) == ([], "old_news")
+    floor.answer()
     assert floor.run(HOUR).done("reboot") == [("reboot", "n03")]
 
 

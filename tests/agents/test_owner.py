@@ -1,5 +1,6 @@
 import hashlib
 import json
+from datetime import timedelta
 
 from heeler.events.audit import AuditRecord
 from heeler.events.inbox import Tick
@@ -73,10 +74,11 @@ def test_a_job_that_another_has_replaced_is_no_longer_hit():
     ].blast_radius.jobs == ("8",)
 
 
-def test_a_tick_never_goes_back():
+def test_a_tick_that_is_a_little_late_does_not_turn_the_time_back():
     live = Live().hear(Scene().xid("n1", 79), 0).wait(HOUR)
-    live.step(Tick(cluster="default", time=at(0)))
-    assert live.owner.due > at(HOUR - 10 * MINUTE)
+    latest = live.owner.state.last_tick
+    live.step(Tick(cluster="default", time=latest - timedelta(minutes=4)))
+    assert live.owner.state.last_tick == latest
 
 
 def test_a_notice_expires_but_a_dead_gpu_does_not():

@@ -64,7 +64,7 @@ def test_a_closed_node_is_lost_only_once_its_job_has_left_and_at_its_models_pric
 
 
 def test_a_loss_is_shared_between_the_months_that_it_spans():
-    floor = Floor(mode="observe").run(30 * DAY).close("n01", "cables").run(DAY)  # from 31 March, 10:00
+    floor = Floor(mode="observe").run(30 * DAY).close("n01", "cables").listed_for(DAY)  # from 31 March, 10:00
     past = history(floor)
     assert lost(fleet_report(past, "2026-03")) == pytest.approx({"out_of_service": 14 * 8}, abs=0.1)
     assert lost(fleet_report(past)) == {"out_of_service": 10 * 8}
@@ -192,8 +192,8 @@ def test_a_job_whose_end_was_never_reported_hangs_only_until_its_node_is_seen_id
 
 def test_a_repair_costs_its_labour_once_even_with_no_connector_for_its_ticket():
     floor = Floor(approval={"threshold_usd": 10**6}, remedies={"repair": {"parts_usd": 900}})
-    floor.script |= {"diagnose": ["failed"], "ticket": ["unsupported"]}
+    floor.script |= {"ticket": ["unsupported"]}
     floor.xid("n01", 64).run(HOUR).hand_back("n01")
     report = fleet_report(history(floor.run(HOUR)))
     usd = {one.name: one.total_usd for one in report.by_kind}
-    assert (usd["labour"], usd["parts"]) == ((0.5 + 2) * 150, 900)  # the diagnosis, and the repair
+    assert (usd["labour"], usd["parts"]) == (2 * 150, 900)

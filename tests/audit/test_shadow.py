@@ -87,10 +87,10 @@ def test_a_running_service_takes_a_mark_and_serves_each_write_up(heeler, runtime
         service.http.post("/v1/ingest", content=fresh_xid("n01"))
         (id,), url = [one["id"] for one in service.settled()], ["--url", service.url]
         assert "no incident 'inc-none'" in heeler("verdict", "inc-none", "right", *url).stderr
+        assert "GPU fell off the bus" in heeler("report", *url).stdout
         assert heeler("verdict", id, "wrong", "--note", "a loose cable", *url).returncode == 0
         assert json.loads(heeler("shadow", "--json", *url).stdout)["precision"][0]["precision"] == 0
         assert "a loose cable" in heeler("review", id, *url).stdout
-        assert "GPU fell off the bus" in heeler("report", *url).stdout
         page = service.http.get(f"/v1/incidents/{id}/review?format=html")
         assert page.text.startswith("<!doctype html>")
         assert service.http.get("/v1/incidents/inc-none/review").status_code == 404

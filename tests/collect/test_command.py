@@ -1,5 +1,6 @@
 """`heeler collect` as its user runs it, against the real service."""
 
+import json
 import re
 import sys
 from pathlib import Path
@@ -60,7 +61,7 @@ def test_delivery_is_tried_until_it_is_acknowledged():
     answers, bodies = [503, 200, 202], []
 
     def service(request):
-        bodies.append(request.body)
+        bodies.append(json.loads(request.body)["signals"])
         return answers.pop(0), ""
 
     Path("heeler.toml").write_text(LOG)

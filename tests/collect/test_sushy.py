@@ -21,6 +21,6 @@ def test_a_wrong_password_is_named_and_the_right_one_gives_the_sensors(settings,
         monkeypatch.setenv("BMC_PASSWORD", PASSWORD)
         (read,) = rig.poll("sensors")
         assert ({(sensor.kind, sensor.ok) for sensor in read.sensors}, rig.letters) == (
-            {("fan", True), ("temperature", True)},
+            {("fan", True), ("temperature", True), ("inlet", True)},
             [],
         )

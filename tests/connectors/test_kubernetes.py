@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -111,15 +112,15 @@ def test_an_eviction_that_is_cut_short_goes_on_with_the_old_pods_alone(cluster, 
     assert (do("move_job", unsettled=True, **RUN).result, cluster.pods()) == ("needless", ["train-1"])
 
 
-def test_a_job_is_evicted_whole_though_the_task_is_withdrawn_once_the_sick_node_is_empty(cluster, do, job):
+def test_a_pause_stops_an_eviction_between_two_pods(cluster, do, job):
     assert (do("move_job", may=lambda: False, **RUN).result, len(cluster.pods())) == ("blocked", 2)
-    assert (do("move_job", may=lambda: "train-1" in cluster.pods(), **RUN).result, cluster.pods()) == (
-        "done",
-        [],
-    )
+    stopped = do("move_job", may=lambda: "train-1" in cluster.pods(), **RUN)
+    assert (stopped.result, cluster.pods()) == ("blocked", ["train-2"])
+    assert (do("move_job", **RUN).result, cluster.pods()) == ("done", [])
 
 
 def test_a_pod_that_is_replaced_just_before_its_eviction_is_spared(cluster, do, job):
+    @cache
     def replace():
         cluster.http.delete(f"{PODS}/train-2")
         cluster.add_pod("train-2", "gpu2", "train", datetime.now(UTC))

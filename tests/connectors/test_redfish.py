@@ -89,8 +89,8 @@ def test_a_bmc_that_cannot_restart_is_switched_off_and_on(bmc, bench):
     assert [reset for _, reset in bmc.resets] == ["PowerCycle", "ForceOff", "On"]
     bmc.statuses["ForceOff"] = 400
     assert bench(bmc.settings)("reboot")[:2] == (
-        "failed",
-        "its BMC accepts none of ForceRestart, PowerCycle, ForceOff",
+        "error",
+        "its BMC made no reset: PowerCycle was answered 501; ForceOff was answered 400",
     )
 
 

@@ -30,7 +30,7 @@ def test_it_drains_once_and_resumes_what_it_drained(slurm, do):
     assert do("contain").result == "needless"
     assert slurm.show("gpu1", "%T %E") == "drained heeler: x State:IDLE Comment:(a@b) 'y'"
     assert [do("release").result, do("release").result] == ["done", "needless"]
-    assert slurm.show("gpu1", "%E") == "none"
+    assert slurm.show("gpu1", "%T") == "idle"
     assert do.check()["slurm"][0]
 
 
@@ -41,7 +41,7 @@ def test_anothers_drain_is_neither_overwritten_nor_lifted_and_is_named_as_the_co
     slurm, do, reason
 ):
     slurm.update("gpu1", "state=drain", f"reason={reason}")
-    seen = read(slurm("sinfo", "--json")).observations[0].fact.closed
+    seen = read(slurm.nodes_json()).observations[0].fact.closed
     for kind in ("contain", "release", "reboot"):
         assert do(kind)[:2] == ("overruled", seen)
     assert [do(kind, adopted=seen).result for kind in ("contain", "reset_gpu", "release")] == [
@@ -49,7 +49,7 @@ def test_anothers_drain_is_neither_overwritten_nor_lifted_and_is_named_as_the_co
         "done",
         "needless",
     ]
-    assert json.loads(slurm("sinfo", "--json"))["nodes"][0]["reason"] == reason
+    assert json.loads(slurm.nodes_json())["nodes"][0]["reason"] == reason
     assert not Path("rebooted").exists()
 
 

@@ -19,7 +19,7 @@ from tests.needs import until
 from tests.service.process import Service, fresh_xid
 
 QUERIES = {"from": "0", "limit": "5", "order": "newest", "status": "open", "origin": "hardware", "node": "n01", "asking": "true", "q": "n01 off", "name": "R1", "nodes": "false", "job": "9", "format": "html", "month": f"{datetime.now(UTC):%Y-%m}"}  # fmt: skip
-FIELDS = {"by": "olga", "note": "a note", "revision": 1, "when": "now", "remedy": "reboot", "nodes": "n[01-02]", "right": True}  # fmt: skip
+FIELDS = {"by": "olga", "note": "a note", "revision": 1, "when": "now", "remedy": "reboot", "nodes": "n[01-02]", "right": True, "override": False}  # fmt: skip
 HEADERS = {"Authorization": "Bearer a", "Host": "[::1]:80", "Origin": "http://a", "Content-Type": "text/plain; charset=utf-8", "Content-Encoding": "gzip"}  # fmt: skip
 
 

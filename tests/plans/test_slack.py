@@ -13,7 +13,9 @@ from tests.slack.workspace import ADA, EVE, SECRETS, controls, form, press, sign
 
 pytestmark = [pytest.mark.slack, pytest.mark.usefixtures("stand_in")]
 
-SETTINGS = """[act.connectors.stand]
+SETTINGS = """[faults.row_remap_failure]
+remedy = "diagnose"
+[act.connectors.stand]
 kinds = ["contain", "free_spare", "move_job", "diagnose", "validate", "keep_spare", "mark", "release"]
 """
 

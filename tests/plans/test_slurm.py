@@ -50,8 +50,8 @@ def test_the_job_restarts_on_the_spare_and_the_node_is_rebooted_validated_and_re
     (evidence,) = Path("heeler-evidence/gpu1").iterdir()
     assert json.loads((evidence / "dossier.json").read_text())["dossier"]["cause"]["kind"] == "gpu_off_bus"
     assert [sushy.resets(path) for path in (evidence / "bmc.out", Path("validated-gpu1"))] == [[], ["gpu1"]]
-    assert (slurm.show("gpu1", "%E"), set(slurm.show("gpu1", "%b").split(","))) == (
-        "none",
+    assert ("drain" in slurm.show("gpu1", "%T"), set(slurm.show("gpu1", "%b").split(","))) == (
+        False,
         {"spare", "heeler_probation"},
     )
     assert " Nodes=gpu1 " in slurm("scontrol", "show", "reservation")

@@ -165,7 +165,7 @@ def test_a_weight_scales_its_ledger_and_can_change_the_choice_but_not_what_is_ap
         )
         for weight in (1, 10)
     )
-    assert (weighted.operator_usd, weighted.own_usd) == (10 * plain.operator_usd, plain.own_usd)
+    assert (weighted.operator_usd, weighted.stake_usd) == (10 * plain.operator_usd, plain.stake_usd)
     assert (chosen(suspect), chosen(suspect, weights={"operator": 10})) == (
         ("now", "diagnose"),
         ("never", "watch"),

@@ -1,5 +1,6 @@
 """A real kube-apiserver and etcd on loopback, with the chart installed. Tests play the kubelets."""
 
+import json
 import shutil
 import ssl
 import subprocess
@@ -18,6 +19,7 @@ VALUES = ["--set=image=heeler.invalid/heeler,broker=kafka://broker.invalid:9092"
 PODS = "/api/v1/namespaces/default/pods"
 NODES = "/api/v1/nodes"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+JOBS = "/apis/batch/v1/namespaces/default/jobs"
 JOB = "batch.kubernetes.io/job-name"
 
 
@@ -83,25 +85,86 @@ class Cluster:
         status = {"nodeInfo": {"bootID": id or str(uuid.uuid4())}, "conditions": conditions}
         self.patch(f"{NODES}/{name}/status", {"status": status})
 
-    def add_pod(self, name, node="gpu1", job=None, started=None, grace=0, resource="nvidia.com/gpu"):
+    def add_pod(
+        self,
+        name,
+        node="gpu1",
+        job=None,
+        started=None,
+        grace=0,
+        resource="nvidia.com/gpu",
+        owner="StatefulSet",
+    ):
         """There is no kubelet, so a pod runs once its status says so, and goes at once only with no grace."""
         container = {"name": "train", "image": "x", "env": [{"name": "KEY", "value": "hunter2"}]}
         container["resources"] = {"limits": {resource: "8"}}
         spec = {"nodeName": node, "terminationGracePeriodSeconds": grace, "containers": [container]}
         labels = {JOB: job} if job else {}
-        self.create(
-            PODS,
-            {
-                "metadata": {"name": name, "labels": labels, "annotations": {"template": "hunter2"}},
-                "spec": spec,
-            },
-        )
+        metadata = {"name": name, "labels": labels, "annotations": {"template": "hunter2"}}
+        if owner:
+            controller = {"apiVersion": "apps/v1", "kind": owner, "name": job or name, "controller": True}
+            metadata["ownerReferences"] = [{**controller, "uid": str(uuid.uuid4())}]
+        self.create(PODS, {"metadata": metadata, "spec": spec})
         if started:
-            status = {"phase": "Running", "startTime": f"{started:%Y-%m-%dT%H:%M:%SZ}"}
-            self.patch(
-                f"{PODS}/{name}/status",
-                {"status": {**status, "conditions": [{"type": "Ready", "status": "True"}]}},
-            )
+            self._run_pod(name, started)
+
+    def _run_pod(self, name, started):
+        status = {"phase": "Running", "startTime": f"{started:%Y-%m-%dT%H:%M:%SZ}"}
+        status["conditions"] = [{"type": "Ready", "status": "True"}]
+        self.patch(f"{PODS}/{name}/status", {"status": status})
+
+    @contextmanager
+    def job_controller(self):
+        """The real one. It serves nothing, and runs no other controller."""
+        cluster = {"server": self.url, "certificate-authority": str(self.cert)}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "rig", "cluster": cluster}],
+            "users": [{"name": "admin", "user": {"token": "admin-token"}}],
+            "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": "admin"}}],
+            "current-context": "rig",
+        }
+        (self.home / "kubeconfig").write_text(json.dumps(config))
+        flags = f"--kubeconfig={self.home}/kubeconfig --controllers=job --leader-elect=false --secure-port=0"
+        with running("kube-controller-manager", *flags.split(), log=self.home / "controller.log"):
+            try:
+                yield
+            finally:
+                self.http.delete(JOBS, params={"propagationPolicy": "Background"}).raise_for_status()
+        for name in self.pods():
+            self.patch(f"{PODS}/{name}", {"metadata": {"finalizers": None}})
+
+    def add_job(self, name, pods, **spec):
+        """An Indexed Job with the default limits, unless others are given."""
+        container = {"name": "train", "image": "x", "resources": {"limits": {"nvidia.com/gpu": "8"}}}
+        template = {"restartPolicy": "Never", "terminationGracePeriodSeconds": 0, "containers": [container]}
+        spec |= {"completions": pods, "parallelism": pods, "completionMode": "Indexed"}
+        self.create(JOBS, {"metadata": {"name": name}, "spec": {**spec, "template": {"spec": template}}})
+
+    def job_status(self, name):
+        return self.http.get(f"{JOBS}/{name}").json()["status"]
+
+    def schedule(self, started):
+        """Play the scheduler and the kubelets. Gives the name of the pod that runs on each node."""
+        pods = [
+            pod for pod in self.http.get(PODS).json()["items"] if "deletionTimestamp" not in pod["metadata"]
+        ]
+        placed = {
+            pod["spec"]["nodeName"]: pod["metadata"]["name"] for pod in pods if "nodeName" in pod["spec"]
+        }
+        nodes = self.http.get(NODES).json()["items"]
+        open_nodes = (
+            node for node in nodes if not node["spec"].get("unschedulable") and not node["spec"].get("taints")
+        )
+        free = [name for node in open_nodes if (name := node["metadata"]["name"]) not in placed]
+        for name, node in zip(
+            (pod["metadata"]["name"] for pod in pods if "nodeName" not in pod["spec"]), free, strict=False
+        ):
+            self.create(f"{PODS}/{name}/binding", {"metadata": {"name": name}, "target": {"name": node}})
+            self._run_pod(name, started)
+            placed[node] = name
+        return placed
 
     def pods(self):
         return [pod["metadata"]["name"] for pod in self.http.get(PODS).json()["items"]]
@@ -141,7 +204,7 @@ class Cluster:
 @contextmanager
 def started(home, tls):
     need(
-        all(map(shutil.which, ("etcd", "kube-apiserver", "helm"))),
+        all(map(shutil.which, ("etcd", "kube-apiserver", "kube-controller-manager", "helm"))),
         "needs etcd, kube-apiserver and helm on PATH: conda-forge's etcd, kubernetes-server and kubernetes-helm",
     )
     with ExitStack() as stack:

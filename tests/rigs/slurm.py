@@ -87,6 +87,11 @@ class Slurm:
     def show(self, node, format):
         return self("sinfo", "-h", "-N", "-n", node, "-o", format)
 
+    def nodes_json(self):
+        """As the collector asks for them."""
+        is_old = "22.05" in self("sinfo", "--version")
+        return self("sinfo", "--json") if is_old else self("scontrol", "--json", "show", "nodes")
+
     def job(self, id, fields):
         return self(
             "squeue", "-h", "-t", "all", "-j", id, "-O", ",".join(f"{name}: " for name in fields.split())

@@ -22,7 +22,8 @@ EFFECTS = {
 def strike(point):
     if not (struck := Path(f"struck-{point}")).exists():
         struck.touch()
-        parent = os.getppid()
+        supervisor = Path(f"/proc/{os.getppid()}/stat").read_text()
+        parent = int(supervisor.rpartition(")")[2].split()[1])
         if b"\0heeler\0run\0" in Path(f"/proc/{parent}/cmdline").read_bytes():  # it may be dead already
             os.kill(parent, signal.SIGKILL)
         sys.exit(1)

@@ -74,7 +74,7 @@ def test_a_plan_is_observed_then_asked_about_paused_approved_as_a_repair_and_han
 
         options = in_state(service, "awaiting_approval")["decision"]["options"]
         repair = next(n for n, one in enumerate(options, 1) if one["remedy"] == "repair")
-        assert f"`heeler approve {id}` lets it run" in say("incidents", id).stdout
+        assert f"`heeler approve {id} --revision 1` lets it run" in say("incidents", id).stdout
         assert "revision 9" in say("approve", id, "--revision", 9).stderr
         assert effects() == []
         assert say("approve", id, "--option", repair, "--note", "third time").stdout.startswith("Approved")

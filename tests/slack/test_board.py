@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from heeler.topology.wording import usd
+from heeler.topology.wording import option_prices
 from tests.desk import Desk, asking, incident
 from tests.needs import until
 from tests.scene import at
@@ -26,7 +26,7 @@ def test_a_question_shows_the_cause_the_blast_the_ledgers_and_the_cost_of_waitin
     allowed = [option for option in incident().decision.options if option.allowed]
     table = next(b["text"]["text"] for b in message["blocks"] if b.get("text", {}).get("type") == "mrkdwn")
     assert [row.split()[-4:] for row in table.strip("`").splitlines()[1 : len(allowed) + 1]] == [
-        [*map(usd, (one.scheduler_usd, one.cfo_usd, one.operator_usd, one.total_usd))] for one in allowed
+        option_prices(one) for one in allowed
     ]
     assert list(controls(message)) == ["approve", "choose", "reject"]
     assert [choice["value"] for choice in controls(message)["choose"]["options"]] == [

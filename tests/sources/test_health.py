@@ -197,7 +197,9 @@ PODS = json.dumps({"kind": "PodList", "items": [
 
 def test_pods_that_stop_together_are_one_job():
     assert [
-        (job.id, job.nodes, job.gpus, job.hints.pcie_share, bool(job.ended)) for job in facts(read(PODS))
+        (job.id, job.nodes, job.gpus, job.hints.pcie_share, bool(job.ended))
+        for job in facts(read(PODS))
+        if job.type == "job"
     ] == [
         ("ml/set", "n[1-2]", 16, None, False),
         ("ml/torch", "n[3-4]", 16, 0.3, False),

@@ -63,7 +63,7 @@ def test_a_bad_hint_is_named_and_costs_only_itself():
 
 def test_a_waiting_job_holds_no_nodes_and_a_cut_one_is_set_aside():
     reading = read(job(state="PENDING", nodes="") + job()[:95])
-    assert (facts(reading), reading.records, reading.skipped) == ([], 1, 1)
+    assert ([fact.type for fact in facts(reading)], reading.records, reading.skipped) == (["queue"], 1, 1)
 
 
 def test_a_host_list_over_the_limit_is_refused():

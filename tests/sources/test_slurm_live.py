@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slurm
 @pytest.fixture(scope="module")
 def slurm(slurm_daemons):
     comment = "--comment=heeler: kind=training checkpoint_every=30m restart=30m"
-    slurm_daemons.submit("-w", "gpu[1-2]", "-t", "120", "-J", "a NodeList=gpu3", comment)
+    slurm_daemons.submit("-N2", "-t", "120", "-J", "a NodeList=gpu3", comment)
     return slurm_daemons
 
 

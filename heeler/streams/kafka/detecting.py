@@ -191,8 +191,7 @@ class Detecting:
             try:
                 signal = decoding.signal(line)
                 if signal.cluster == layout.cluster:
-                    # Its producer dated its arrival, by a clock that may be wrong, and perhaps long ago.
-                    if not now - self.policy.approval.old_news <= signal.received <= now:
+                    if signal.received > now:  # its producer's clock is ahead
                         signal = signal.model_copy(update={"received": now})
                     records, memories = cursor.detector.take(signal, self.policy, now)
                     changed |= memories

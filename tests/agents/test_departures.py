@@ -1,0 +1,102 @@
+"""Nodes under several spellings, nodes that leave, and listings that say nothing new."""
+
+import pytest
+
+from heeler.events.audit import AuditRecord
+from heeler.events.facts import Node
+from heeler.streams.replay import replay
+from heeler.topology.roster import Roster
+from heeler.views.monthly import fleet_report
+from heeler.views.past.history import History
+from tests.floor import Floor
+from tests.scene import DAY, HOUR, MINUTE, T0, Scene, nodes
+
+
+def listed(floor, names):
+    return floor.see(Scene().nodes(names))
+
+
+@pytest.mark.parametrize("spelling", ["n03", "N03", "n03.dc.example.org"])
+@pytest.mark.parametrize("mark", ["ignore", "leased"])
+def test_a_mark_holds_however_the_inventory_spells_the_node(spelling, mark):
+    floor = (
+        Floor()
+        .see(Scene().add("inventory.csv", f"node,rack,{mark}\n{spelling},r1,yes\n"))
+        .xid("n03")
+        .run(DAY)
+    )
+    roster = floor.owner.fleet.roster
+    assert (floor.done(), len(roster), roster["n03"].rack) == ([], 20, "r1")
+
+
+def test_a_pool_holds_its_nodes_under_any_spelling():
+    assert (
+        Floor(pools={"out": {"nodes": "N03.example.org", "marks": ["ignore"]}}).xid("n03").run(DAY).done()
+        == []
+    )
+
+
+def test_names_that_could_be_two_nodes_stay_apart_in_any_order():
+    accounts = [Node(source="inventory", name=f"n1.{site}.org", marks=("ignore",)) for site in "ab"]
+    accounts.append(Node(source="scheduler", name="n1"))
+    for order in (accounts, accounts[::-1]):
+        roster = Roster()
+        for account in order:
+            roster.learn(account, T0)
+        assert (sorted(one.name for one in roster), roster["n1"].marks) == (
+            ["n1", "n1.a.org", "n1.b.org"],
+            {"ignore"},
+        )
+
+
+def test_nodes_that_drop_out_of_the_listing_use_no_budget_and_are_no_spares():
+    floor = Floor()
+    for node in nodes(17, 20):
+        floor.close(node, "decommissioned")
+    listed(floor.run(2 * HOUR), nodes(1, 15)).job("1", nodes(1, 15)).xid("n03").run(6)
+    assert (floor.incident.decision.needs_approval, floor.incident.decision.spares) == (False, ())
+
+
+def test_a_listing_of_a_few_nodes_makes_none_leave():
+    assert len(listed(Floor().run(DAY), nodes(1, 4)).owner.fleet.roster) == 20
+
+
+@pytest.mark.parametrize("forgetful", [False, True])
+def test_a_node_that_comes_back_has_its_marks(forgetful):
+    floor = Floor(forgetful=forgetful).see(Scene().add("inventory.csv", "node,rack,ignore\nn20,r1,yes\n"))
+    assert "n20" not in listed(floor.run(2 * HOUR), nodes(1, 19)).owner.fleet.roster
+    listed(floor.xid("n01", 13).run(2 * DAY), nodes(1, 20))
+    assert floor.owner.fleet.roster["n20"].marks == {"ignore"}
+
+
+def test_a_removal_closes_the_nodes_incident_and_takes_it_out_of_the_report():
+    floor = Floor(approval={"threshold_usd": 10**6}).xid("n03", 64).run(HOUR)
+    assert (floor.remove("n99").accepted, floor.remove("n03").accepted) == (False, True)
+    floor.names.remove("n03")
+    floor.listed_for(9 * HOUR)
+    assert (floor.incident.status, dict(floor.owner.state.charts), len(floor.owner.fleet.roster)) == (
+        "expired",
+        {},
+        19,
+    )
+    hours = fleet_report(History(floor.said(AuditRecord))).gpu_hours
+    assert (hours.installed, hours.out_of_service) == pytest.approx((8 * (19 * 10 + 1), 8), abs=0.1)
+
+
+def test_an_unchanged_listing_adds_almost_nothing_to_the_trail_and_still_counts_as_heard():
+    floor, names = Floor(size=0), [f"n{number:04}" for number in range(500)]
+    sizes = []
+    for _ in range(3):
+        listed(floor.run(5 * MINUTE), names)
+        sizes.append(sum(len(one.model_dump_json()) for one in floor.said(AuditRecord)))
+    assert sizes[2] - sizes[1] < 4000 < sizes[0] / 25
+    assert {one.seen for one in floor.owner.fleet.roster} == {T0.replace(minute=15)}
+    assert replay(floor.said(AuditRecord)).differing == 0
+
+
+def test_a_line_that_repeats_in_an_open_incident_is_published_less_and_less_often():
+    floor = Floor(mode="observe")
+    for _ in range(600):
+        floor.xid("n03").run(1)
+    assert floor.incident.sequence < 25
+    assert floor.run(HOUR).incident.symptoms[0].count == 600

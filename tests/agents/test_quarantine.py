@@ -1,0 +1,79 @@
+"""What the owner fails on is set aside, and the rest goes on."""
+
+import pytest
+
+from heeler.agents import decide, known
+from heeler.events.audit import AuditRecord
+from heeler.events.facts import Node
+from heeler.policies.options import options
+from heeler.policies.policy import load_policy
+from heeler.policies.situation import Situation
+from heeler.streams.replay import replay
+from tests.floor import Floor
+from tests.scene import HOUR, MINUTE
+
+
+class Fragile(Floor):
+    may_fail = True
+
+
+@pytest.fixture
+def fails_on_n03(monkeypatch):
+    plan = decide._plan
+
+    def broken(brief, *rest):
+        if "n03" in brief.nodes:
+            raise IndexError("a secret")
+        return plan(brief, *rest)
+
+    monkeypatch.setattr(decide, "_plan", broken)
+
+
+def own(floor):
+    (incident,) = [one for one in floor.incidents if one.cause.kind == "quarantine"]
+    return incident
+
+
+@pytest.mark.parametrize("forgetful", [False, True])
+def test_one_incident_is_quarantined_and_the_others_are_dealt_with(fails_on_n03, forgetful):
+    floor = Fragile(size=40, forgetful=forgetful).xid("n01").xid("n03", 48).run(HOUR).xid("n07").run(HOUR)
+    assert floor.done("reboot", "reset_gpu") == [("reboot", "n01"), ("reboot", "n07")]
+    assert (own(floor).action_state, own(floor).blast_radius.nodes) == ("stuck", ("n03",))
+    assert "IndexError in heeler.agents.decide" in own(floor).action_detail
+    trail = floor.said(AuditRecord)
+    assert [one.record["type"] for one in trail if one.direction == "in"].count("quarantine") == 1
+    assert "a secret" not in "".join(one.model_dump_json() for one in trail)
+
+
+def test_the_trail_replays_exactly_once_the_bug_is_gone(fails_on_n03, monkeypatch):
+    floor = Fragile().xid("n01").xid("n03", 48).run(HOUR)
+    monkeypatch.undo()
+    assert replay(floor.said(AuditRecord)).differing == 0
+
+
+def test_a_retry_takes_it_up_again(fails_on_n03, monkeypatch):
+    floor = Fragile().xid("n03").run(MINUTE)
+    monkeypatch.undo()
+    assert floor.hand_back(own(floor).id, done=False).accepted
+    assert (floor.run(HOUR).done("reboot"), own(floor).status) == ([("reboot", "n03")], "resolved")
+
+
+def test_one_bad_fact_costs_none_of_the_others_in_its_listing(monkeypatch):
+    keep = known._keep
+
+    def broken(dated, *rest):
+        if isinstance(dated.fact, Node) and dated.fact.name == "n05":
+            raise KeyError
+        return keep(dated, *rest)
+
+    monkeypatch.setattr(known, "_keep", broken)
+    floor = Fragile()
+    assert (len(floor.owner.fleet.roster), own(floor).cause.title) == (19, "Heeler skipped a record")
+
+
+@pytest.mark.parametrize("effect", ["risk", "unsafe", "dead"])
+@pytest.mark.parametrize(
+    "flags", [{"under_cap": True}, {"cohort": True, "lemon": True}, {"application": True}]
+)
+def test_some_option_is_always_allowed(effect, flags):
+    assert options(Situation(effect, "repair", 1, 8, **flags), load_policy())[0].allowed
