@@ -194,6 +194,8 @@ class Floor(Live):
             return "blocked", f"{node} still runs a job"
         if kind == "move_job" and getattr(self.jobs.get(task.job), "started", None) != task.started:
             return "needless", ""
+        if task.unsettled and task.id in self.disruptions:  # a connector would see that it was done
+            return "done", ""
         self.did.append((kind, task.job or node))
         self.disruptions += [task.id] * (kind in ("move_job", "reset_gpu", "reboot"))
         if kind == "contain":

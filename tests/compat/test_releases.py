@@ -54,6 +54,16 @@ def test_nothing_public_has_been_removed_or_changed(stand_in):
         assert [line for line in (release / "surface.txt").read_text().splitlines() if line not in now] == []
 
 
+def test_its_backup_is_restored_and_resumes_a_plan_and_a_question(release, stand_in, heeler):
+    restored = heeler("audit", "restore", str(release / "audit.jsonl.gz"), "--data-dir", "heeler-data")
+    assert (restored.returncode, "paused" in restored.stdout) == (0, False), restored.stderr
+    shutil.copy(release / "story.toml", "heeler.toml")
+    with Service() as service:
+        story.finish(service, incident_ids(exported(release)))
+        assert heeler("audit", "verify", "--url", service.url).returncode == 0
+        assert heeler("replay", "--url", service.url).returncode == 0
+
+
 def test_its_settings_are_still_valid(release):
     loaded = {path.stem: settings.load(path).site for path in release.glob("*.toml")}
     assert loaded["slurm"].act.slurm

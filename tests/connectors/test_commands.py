@@ -1,7 +1,9 @@
 """The site's own commands, the validation ladder and the evidence that is saved before a remedy."""
 
 import json
+import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -157,3 +159,54 @@ def test_evidence_that_cannot_be_written_is_an_error_that_names_the_place(bench)
     do = bench("")
     result, detail, *_ = do("save_evidence")
     assert (result, "cannot save evidence in" in detail, do.check()["evidence"][0]) == ("error", True, False)
+
+
+def test_a_reset_that_nvidia_smi_refuses_has_failed_though_it_exits_as_ssh_does(bench):
+    refusal = shell("echo 'GPU 00000000:1B:00.0: In use by another client'; exit 255")
+    assert bench(f"[act.commands]\nreset_gpu.run = {refusal}")("reset_gpu").result == "failed"
+
+
+def diagnosed(error_id):
+    result = {"status": "Fail", "entity_id": 0, "warnings": [{"warning": "no", "error_id": error_id}]}
+    tests = [{"name": "software", "results": [result]}]
+    return {"test_categories": [{"category": "Deployment", "tests": tests}]}
+
+
+@pytest.mark.parametrize(
+    ("printed", "status", "result"),
+    [
+        ({"runtime_error": "another is running"}, 217, "error"),
+        (None, 204, "error"),
+        (None, 127, "error"),
+        (diagnosed(29), 226, "error"),
+        (diagnosed(80), 226, "failed"),
+        (None, 205, "failed"),
+        (None, 226, "failed"),
+    ],
+)
+def test_only_what_dcgmi_holds_against_the_hardware_fails_a_node(bench, printed, status, result):
+    Path("dcgmi.json").write_text(json.dumps({"DCGM Diagnostic": printed}) if printed else "")
+    assert bench(ladder(dcgm=f"cat dcgmi.json; exit {status}"))("validate").result == result
+
+
+def test_scontrol_is_never_asked_to_resume_a_node_after_its_reboot(bench):
+    command = noting("scontrol", "reboot", "ASAP", "nextstate=RESUME", "{node}")
+    bench(f"[act.commands]\nreboot.run = {command}")("reboot")
+    assert ran() == [["scontrol", "reboot", "gpu1"]]
+
+
+def test_a_command_and_its_children_die_with_the_worker():
+    command = ["sh", "-c", "sleep 600 & echo $! >child; wait"]
+    script = (
+        "import asyncio, datetime; from heeler.sources.collectors import programs\n"
+        f"asyncio.run(programs.run({command}, datetime.timedelta(hours=1)))"
+    )
+    with subprocess.Popen([sys.executable, "-c", script]) as worker:
+        child = until(lambda: Path("child").exists() and Path("child").read_text().strip())
+        worker.kill()
+
+    def state():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            return Path(f"/proc/{child}/stat").read_text().split()[2]
+
+    assert until(lambda: state() in (None, "Z"))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.connectors.bench import REASON
+from tests.needs import until
 from tests.rigs.kubernetes import NODES, PODS
 
 pytestmark = pytest.mark.kubernetes
@@ -218,3 +219,68 @@ def test_the_collectors_token_cannot_act_and_the_check_says_what_it_lacks(cluste
     assert (ok, "get nodes, patch nodes, create pods/eviction" in said) == (False, True)
     result, detail, *_ = weak("contain")
     assert (result, "403" in detail) == ("error", True)
+
+
+def test_a_pod_with_no_controller_is_evicted_only_with_leave(cluster, do):
+    cluster.add_pod("train", started=STARTED, owner=None)
+    do("contain")
+    result, detail, *_ = do("move_job", **RUN)
+    assert (result, "it has no controller" in detail, cluster.pods()) == ("failed", True, ["train"])
+    assert (do("move_job", may_lose_work=True, **RUN).result, cluster.pods()) == ("done", [])
+
+
+IGNORED = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+
+
+@pytest.mark.parametrize(
+    ("limits", "result", "left"),
+    [
+        ({}, "done", []),
+        ({"backoffLimit": 2}, "done", ["gpu2"]),
+        ({"backoffLimit": 0}, "failed", ["gpu1", "gpu2"]),
+        ({"backoffLimitPerIndex": 0}, "failed", ["gpu1", "gpu2"]),
+        ({"backoffLimit": 0, "podFailurePolicy": IGNORED}, "done", []),
+    ],
+)
+def test_no_more_of_a_jobs_pods_are_evicted_than_it_can_survive(cluster, do, limits, result, left):
+    with cluster.job_controller():
+        cluster.add_job("train", 2, **limits)
+        until(lambda: len(cluster.schedule(STARTED)) == 2)
+        do("contain")
+        assert (do("move_job", **RUN).result, sorted(cluster.running())) == (result, left)
+        until(lambda: cluster.job_status("train").get("active") == 2 == len(cluster.pods()))
+        assert not cluster.job_status("train").get("conditions")
+
+
+def test_a_nodes_other_pods_are_evicted_within_their_budgets_before_a_reboot(cluster, do):
+    cluster.add_pod("database", job="database", started=STARTED, resource="cpu")
+    cluster.add_pod("exporter", started=STARTED, resource="cpu", owner="DaemonSet")
+    cluster.budget("database", 0)
+    do("contain")
+    result, detail, *_ = do("reboot")
+    assert (result, "keep-database" in detail, Path("rebooted").exists()) == ("blocked", True, False)
+    cluster.budget("database", 1)
+    assert (do("reboot").result, cluster.pods()) == ("blocked", ["exporter"])
+    assert do("reboot", may=lambda: cluster.boot("gpu1") or True).result == "done"
+
+
+def test_a_bare_pod_with_no_gpu_holds_up_a_reboot_and_is_named(cluster, do):
+    cluster.add_pod("shell", started=STARTED, resource="cpu", owner=None)
+    do("contain")
+    result, detail, *_ = do("reboot")
+    assert (result, "default/shell" in detail, cluster.pods()) == ("blocked", True, ["shell"])
+
+
+def test_the_label_ignore_takes_a_node_from_heeler_at_once(cluster, do):
+    do("contain")
+    cluster.patch(f"{NODES}/gpu1", {"metadata": {"labels": {"heeler/ignore": "true"}}})
+    assert {do(kind)[:2] for kind in ("reboot", "validate", "release")} == {("blocked", "gpu1 has opted out")}
+    assert state(cluster)[0]
+
+
+def test_a_job_is_not_moved_off_a_node_that_has_booted_since_its_fault(cluster, do, job):
+    cluster.boot("gpu1", id="second")
+    assert (do("move_job", faulted=STARTED, boot="first", **RUN).result, len(cluster.pods())) == (
+        "rebooted",
+        2,
+    )

@@ -16,7 +16,7 @@ class Switch(Bmc):
     def __init__(self):
         super().__init__()
         self.resets, self.statuses, self.requests = [], {}, 0
-        self.system = self.add("1")
+        self.system, self.answer = self.add("1"), None
 
     def add(self, id):
         action = {"target": f"{ROOT}/Systems/{id}/Reset"}
@@ -37,6 +37,8 @@ class Switch(Bmc):
         assert request.headers["X-Auth-Token"] in self.sessions
         reset = json.loads(request.body)["ResetType"]
         self.resets.append((request.path.split("/")[-2], reset))
+        if self.answer:
+            return self.answer
         if (status := self.statuses.get(reset, 204)) == 204:
             self.system["PowerState"] = "Off" if reset == "ForceOff" else "On"
         return status, ""
@@ -144,3 +146,24 @@ def test_an_inventory_cannot_choose_who_is_sent_the_password(tls, bench):
 def test_settings_that_could_reach_the_wrong_machine_are_refused(keys, problem):
     with pytest.raises(ValueError, match=problem):
         built(f"[act.redfish]\n{LOGIN}{keys}")
+
+
+@pytest.mark.parametrize(("state", "result"), [("Completed", "done"), ("Exception", "error")])
+def test_a_reset_that_is_made_a_task_is_followed_to_its_end(bmc, bench, state, result):
+    bmc.answer = 202, json.dumps(to("TaskService/Tasks/1") | {"TaskState": "Running"})
+    bmc.answers[f"{ROOT}/TaskService/Tasks/1"] = 200, {"TaskState": state}
+    assert (bench(bmc.settings)("reboot").result, len(bmc.resets)) == (result, 1)
+
+
+def test_a_bmc_that_is_busy_is_asked_again_later_and_its_reason_is_given(bmc, bench):
+    bmc.answer = 400, json.dumps({"error": {"code": "iLO.2.14.InvalidOperationForSystemState"}})
+    result, detail, *_ = bench(bmc.settings)("reboot")
+    assert (result, "InvalidOperationForSystemState" in detail, len(bmc.resets)) == ("error", True, 1)
+
+
+def test_a_node_that_is_powered_off_stays_off(bmc, bench):
+    do = bench(bmc.settings)
+    assert ([do("power_off").result for _ in range(2)], bmc.resets) == (
+        ["done", "needless"],
+        [("1", "ForceOff")],
+    )

@@ -10,7 +10,7 @@ import pytest
 from tests.connectors.bench import REASON
 from tests.needs import until
 from tests.rigs.slurm import on_each_release
-from tests.scene import read
+from tests.scene import facts, read
 
 pytestmark = [pytest.mark.slurm, on_each_release]
 
@@ -200,3 +200,42 @@ def test_a_controller_that_is_away_is_no_empty_node(slurm, bench, dead_port):
     result, detail, *_ = do("reboot")
     assert (result, "Unable to contact slurm controller" in detail) == ("error", True)
     assert (do("reboot", unsettled=True).result, Path("rebooted").exists()) == ("blocked", False)
+
+
+def test_with_leave_a_job_that_may_not_be_requeued_is_cancelled(slurm, do):
+    job, started = slurm.submit("--no-requeue")
+    do("contain")
+    assert do("move_job", job=job, started=started, may_lose_work=True).result == "done"
+    until(lambda: slurm.job(job, "State") == "CANCELLED")
+
+
+def test_a_node_stays_heelers_when_slurm_writes_its_own_reason_over_heelers(slurm, do):
+    do("contain")
+    slurm.update("gpu1", "state=drain", "reason=Kill task failed (JobId=6 StepId=batch)")
+    assert do("reset_gpu").result == "overruled"
+    assert [do(kind, cordoned=True).result for kind in ("reset_gpu", "release")] == ["done", "done"]
+
+
+def test_a_gpu_that_is_still_missing_after_the_reboot_fails_it(slurm, sushy, bench):
+    do = bench(slurm.settings + sushy.settings)
+    before = do("contain").boot
+    with sushy.wired_to(lambda node: slurm.boot(node, gpus=7)):
+        result, detail, *_ = do("reboot", boot=before, cordoned=True)
+    assert (result, "its scheduler refuses it" in detail) == ("failed", True)
+
+
+def test_the_parts_of_a_heterogeneous_job_are_one_job_and_restart_together(slurm, do):
+    job, started = slurm.submit("-N1", ":", "--gres=gpu:8", "-N1")
+    for listing in (slurm("scontrol", "show", "job"), slurm("squeue", "--json")):
+        (fact,) = [one for one in facts(read(listing)) if one.type == "job" and not one.ended]
+        assert (fact.id, fact.nodes, fact.gpus, fact.started) == (job, "gpu[1-2]", 16, started)
+    do("contain")
+    assert do("move_job", job=job, started=started)[:2] == ("done", "requeued")
+    until(lambda: slurm.job(job, "State RestartCnt").split() == ["RUNNING", "1"] * 2, 90)
+
+
+def test_a_node_in_a_maintenance_reservation_is_left_alone(slurm, do):
+    window = "reservationname=flash nodes=gpu1 starttime=now duration=60 users=root flags=maint"
+    slurm("scontrol", "create", "reservation", *window.split())
+    until(lambda: "maint" in slurm.show("gpu1", "%T"))
+    assert do("contain")[:2] == ("blocked", "gpu1 is under maintenance")

@@ -1,4 +1,4 @@
-"""The same on a real kube-apiserver, with a disruption budget in the way. The test plays the controllers."""
+"""The same on a real kube-apiserver, with the real Job controller or a disruption budget in the way."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -57,3 +57,28 @@ def test_nothing_is_evicted_or_rebooted_until_the_budget_allows_and_then_the_pla
     assert (node["spec"].get("unschedulable"), node["spec"]["taints"]) == (None, [THEIRS, SPARE])
     assert node["metadata"]["labels"] == {"heeler/spare": "true", "heeler/probation": "true"}
     assert "annotations" not in node["metadata"]
+
+
+def test_a_job_of_eight_pods_with_default_limits_survives_a_fault(kubernetes_cluster, sushy):
+    cluster = kubernetes_cluster
+    for number in range(1, 10):
+        cluster.add_node(f"gpu{number}", taints=[SPARE] * (number == 9))
+    settings = f'[collect.kubernetes]\nevery = "1s"\n{cluster.access("heeler")}'
+    settings += f"[act.kubernetes]\n{cluster.access('heeler-act')}{sushy.settings}{witnesses(sushy.log)}"
+    with cluster.job_controller(), sushy.wired_to(cluster.boot):
+        cluster.add_job("train", 8)
+        until(lambda: len(cluster.schedule(datetime.now(UTC) - timedelta(hours=1))) == 8)
+        before = cluster.running()
+        with acting(settings) as site:
+            site.has_heard_of("default/train")
+            site.logs_xid("gpu1", 79)
+            until(lambda: "gpu9" in cluster.schedule(datetime.now(UTC)))
+            site.incident(status="resolved")
+        status, after = cluster.job_status("train"), cluster.running()
+    assert (status["active"], status["failed"], status.get("conditions"), sushy.resets()) == (
+        8,
+        1,
+        None,
+        ["gpu1"],
+    )
+    assert {node for node in after if after[node] != before.get(node)} == {"gpu9"}

@@ -145,26 +145,23 @@ class Cluster:
     def job_status(self, name):
         return self.http.get(f"{JOBS}/{name}").json()["status"]
 
-    def schedule(self, started):
-        """Play the scheduler and the kubelets. Gives the name of the pod that runs on each node."""
-        pods = [
+    def running(self):
+        """The name of the pod that runs on each node."""
+        pods = (
             pod for pod in self.http.get(PODS).json()["items"] if "deletionTimestamp" not in pod["metadata"]
-        ]
-        placed = {
-            pod["spec"]["nodeName"]: pod["metadata"]["name"] for pod in pods if "nodeName" in pod["spec"]
-        }
-        nodes = self.http.get(NODES).json()["items"]
-        open_nodes = (
-            node for node in nodes if not node["spec"].get("unschedulable") and not node["spec"].get("taints")
         )
-        free = [name for node in open_nodes if (name := node["metadata"]["name"]) not in placed]
-        for name, node in zip(
-            (pod["metadata"]["name"] for pod in pods if "nodeName" not in pod["spec"]), free, strict=False
-        ):
+        return {pod["spec"]["nodeName"]: pod["metadata"]["name"] for pod in pods if "nodeName" in pod["spec"]}
+
+    def schedule(self, started):
+        """Play the scheduler and the kubelets."""
+        busy, nodes = self.running(), self.http.get(NODES).json()["items"]
+        open_nodes = [node for node in nodes if node["spec"].keys().isdisjoint(("unschedulable", "taints"))]
+        free = [name for node in open_nodes if (name := node["metadata"]["name"]) not in busy]
+        pending = [pod for pod in self.http.get(PODS).json()["items"] if "nodeName" not in pod["spec"]]
+        for name, node in zip((pod["metadata"]["name"] for pod in pending), free, strict=False):
             self.create(f"{PODS}/{name}/binding", {"metadata": {"name": name}, "target": {"name": node}})
             self._run_pod(name, started)
-            placed[node] = name
-        return placed
+        return self.running()
 
     def pods(self):
         return [pod["metadata"]["name"] for pod in self.http.get(PODS).json()["items"]]
