@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import socket
+import time
 import uuid
 from pathlib import Path
 from types import SimpleNamespace
@@ -31,6 +32,15 @@ def _with_its_own_tokens(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.delenv("HEELER_TOKEN", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _in_utc():
+    """Heeler reads a time with no zone as the machine's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "UTC")
+        time.tzset()
         yield
 
 

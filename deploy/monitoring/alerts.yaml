@@ -78,3 +78,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }} has been paused for four hours."
+      - alert: HeelerHasQuarantined
+        expr: max by (job) (heeler_quarantined) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Heeler failed on an incident or a record, and set it aside. See heeler incidents.

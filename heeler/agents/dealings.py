@@ -52,6 +52,7 @@ class Mandate(Model):
     missed_checkpoint: bool = False
     begun: Begun | None = None
     quote: Quote | None = None
+    about: str = ""  # the scope, less its jobs
     finished: tuple[str, str] | None = None  # the state and detail with which a plan that takes no node ended
 
     def afresh(self) -> "Mandate":

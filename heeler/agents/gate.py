@@ -61,6 +61,7 @@ class Gate:
         if not self.mandate.declined and self._was_declined():
             self.mandate = self.mandate.model_copy(update={"declined": True})
         self.leased = tuple(filter(conduct.is_leased, nodes))
+        self._about = digest(nodes, need(standing), self.leased)
         self._bars: dict[str, Bar] = {}
         for node in nodes:
             latest = max((clue.time for clue in self._on.get(node, ())), default=self._now)
@@ -148,7 +149,7 @@ class Gate:
 
     def is_paid(self, option: Option) -> bool:
         spend = self._conduct.state.spending.get(f"{self._action}/{option.remedy}")
-        return spend is not None and spend.usd > 0
+        return (spend is not None and spend.usd > 0) or self._is_so_already(option)
 
     def _history(self, nodes: Sequence[str]) -> Question | None:
         """These keep any loop, with a person, a tool or itself, from turning unattended."""
@@ -241,12 +242,22 @@ class Gate:
         )
         if old.scope == scope:
             return old
+        if old.finished and old.about == self._about:
+            return old.model_copy(update={"scope": scope})  # only the jobs have changed since it finished
         lost = self.loses(old.begun.decision.options[0]) if old.begun else ()
         if old.option and old.begun and old.begun.covers(self._nodes, jobs, self.leased, lost):
             return old.model_copy(update={"scope": scope})  # it has only shrunk, as its jobs have ended
         open_question = old.approval and old.approval.answer in (None, "expired")
         approval = old.approval if open_question else None
-        return old.model_copy(update={"scope": scope, "option": None, "approval": approval, "finished": None})
+        return old.model_copy(
+            update={
+                "scope": scope,
+                "about": self._about,
+                "option": None,
+                "approval": approval,
+                "finished": None,
+            }
+        )
 
     def _mode(self, option: Option) -> Mode:
         faults = {clue.kind for clue in self._standing}

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import groupby
 
 from heeler.agents.state import State
-from heeler.events.facts import Node
+from heeler.events.facts import Job, Node
 from heeler.events.inbox import Dated, Snapshot
 from heeler.events.listings import Departure, Listing, Repeat
 from heeler.events.record import amended
@@ -24,7 +24,7 @@ def reduced(snapshot: Snapshot, state: State) -> Snapshot:
     for key, dated in zip(keys, snapshot.facts, strict=True):
         old = state.known.get(key)
         if isinstance(dated.fact, Listing):
-            news += _departures(dated.fact, dated.time, state)
+            news += (_departures if dated.fact.of == "nodes" else _endings)(dated.fact, dated.time, state)
         elif once and old and old.dated.fact == dated.fact and old.dated.time <= dated.time:
             unchanged[old.dated.time, dated.time][key] = dated
         else:
@@ -59,8 +59,18 @@ def _departures(listing: Listing, time: datetime, state: State) -> Iterator[Date
         for one in accounts
         if isinstance(one.fact, Node) and one.fact.source == listing.source
     }
-    missing = sorted(listed.keys() - set(listing.nodes))
-    if listing.whole or len(missing) < len(listing.nodes):
+    missing = sorted(listed.keys() - set(listing.names))
+    if listing.whole or len(missing) < len(listing.names):
         before = time if listing.whole else time - _UNLISTED
         for node in (node for node in missing if listed[node] <= before):
             yield Dated(time=time, fact=Departure(node=node, source=listing.source))
+
+
+def _endings(listing: Listing, time: datetime, state: State) -> Iterator[Dated]:
+    """Kubernetes keeps no record of pods that were deleted while no collector watched."""
+    running = set(listing.names)
+    for known in state.known.values():
+        job, is_older = known.dated.fact, known.dated.time < time
+        # Only the id of a job of pods has a namespace.
+        if isinstance(job, Job) and "/" in job.id and is_older and not job.ended and job.id not in running:
+            yield Dated(time=time, fact=job.model_copy(update={"ended": time}))

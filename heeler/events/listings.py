@@ -10,11 +10,12 @@ Scheduler = Literal["scheduler", "kubernetes"]  # the first is Slurm
 
 
 class Listing(Model):
-    """The nodes that one answer of a scheduler named."""
+    """The nodes, or the running jobs, that one answer of a scheduler named."""
 
     type: Literal["listing"] = "listing"
     source: Scheduler
-    nodes: tuple[Name, ...]
+    of: Literal["nodes", "jobs"] = "nodes"
+    names: tuple[Name, ...]
     whole: bool = False  # a collector asked for all of them
 
 

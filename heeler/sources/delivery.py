@@ -85,7 +85,7 @@ class Stamping:
         if len(nodes) < (1 if reading.lists_every_node else 2) or reading.problem or reading.skipped:
             return []
         names, source = tuple(node.name for node in nodes), cast(Scheduler, nodes[0].source)
-        listing = Listing(source=source, nodes=names, whole=reading.lists_every_node)
+        listing = Listing(source=source, names=names, whole=reading.lists_every_node)
         return [Observation(listing, listed[-1].source, listed[-1].time)]
 
     def _timed(

@@ -12,7 +12,7 @@ from heeler.events.incidents import Incident
 from heeler.events.signals import DeadLetter
 from heeler.views import register, timeline
 
-FORMAT = 4
+FORMAT = 5
 INCIDENTS, DEAD_LETTERS = "incidents", "dead-letters"
 
 _log = logging.getLogger(__name__)

@@ -4,13 +4,13 @@ import sqlite3
 from typing import NamedTuple
 
 from heeler.events.incidents import Incident
-from heeler.events.record import Model, Time
+from heeler.events.record import Model, Time, digest
 from heeler.topology.wording import named_part
 
 SCHEMA = """
 CREATE TABLE register (
     first INTEGER PRIMARY KEY, id TEXT, status TEXT, origin TEXT, asking INTEGER, action TEXT, stuck INTEGER,
-    hourly REAL, words TEXT
+    hourly REAL, loser TEXT, words TEXT
 );
 CREATE INDEX register_by_status ON register (status);
 CREATE INDEX register_of_questions ON register (asking) WHERE asking = 1;
@@ -101,13 +101,14 @@ class Register:
         words = _joined([*common, *names, *(share.tenant for share in blast.tenants)])
         facts = (incident.status, cause.origin, is_asking(incident), incident.action or incident.id)
         self._db.execute(
-            "INSERT OR REPLACE INTO register VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO register VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 first,
                 incident.id,
                 *facts,
                 incident.action_state == "stuck",
                 decision.waiting_usd_per_hour,
+                digest(*blast.jobs) if blast.jobs else incident.action or incident.id,
                 words,
             ),
         )
@@ -175,11 +176,11 @@ class Register:
         return [summarise(Incident.model_validate_json(value)) for (value,) in rows]
 
     def totals(self) -> Totals:
-        """Incidents that share a plan share its price, which is counted once."""
-        plans = (
-            "SELECT count(*) AS n, max(hourly) AS hourly FROM register WHERE status = 'open' GROUP BY action"
-        )
-        open, hourly = self._db.execute(f"SELECT total(n), total(hourly) FROM ({plans})").fetchone()
+        """Incidents that share a plan share its price, and plans that stop the same jobs lose them once."""
+        columns = "count(*) AS n, max(hourly) AS hourly, loser"
+        plans = f"SELECT {columns} FROM register WHERE status = 'open' GROUP BY action"
+        losers = f"SELECT total(n) AS n, max(hourly) AS hourly FROM ({plans}) GROUP BY loser"
+        open, hourly = self._db.execute(f"SELECT total(n), total(hourly) FROM ({losers})").fetchone()
         return Totals(int(open), self._plans("asking"), self._plans("stuck"), round(hourly, 2))
 
     def _plans(self, flag: str) -> int:

@@ -132,3 +132,9 @@ def test_a_stuck_validation_that_a_person_asked_for_is_an_incident():
     assert (floor.run(HOUR).incident.cause.kind, floor.incident.action_state) == ("stuck_step", "stuck")
     floor.hand_back("n03", done=False)
     assert (floor.run(HOUR).incident.status, floor.closed) == ("resolved", {})
+
+
+def test_a_notice_that_was_sent_does_not_ask_again_when_the_nodes_jobs_change():
+    floor = Floor(mode="approve").job("1", ["n03"]).xid("n03", 163).run(MINUTE)
+    floor.answer()
+    assert floor.run(MINUTE).end("1").job("2", ["n03"], ran=0).run(HOUR).incident.action_state == "done"

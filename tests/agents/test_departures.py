@@ -4,12 +4,13 @@ import pytest
 
 from heeler.events.audit import AuditRecord
 from heeler.events.facts import Node
+from heeler.events.listings import Listing
 from heeler.streams.replay import replay
 from heeler.topology.roster import Roster
 from heeler.views.monthly import fleet_report
 from heeler.views.past.history import History
 from tests.floor import Floor
-from tests.scene import DAY, HOUR, MINUTE, T0, Scene, nodes
+from tests.scene import DAY, HOUR, MINUTE, T0, Scene, at, nodes
 
 
 def listed(floor, names):
@@ -100,3 +101,9 @@ def test_a_line_that_repeats_in_an_open_incident_is_published_less_and_less_ofte
         floor.xid("n03").run(1)
     assert floor.incident.sequence < 25
     assert floor.run(HOUR).incident.symptoms[0].count == 600
+
+
+def test_a_job_whose_pods_went_while_no_collector_watched_has_ended():
+    floor = Floor().job("ml/gone", ["n01"]).job("ml/still", ["n02"]).job("7", ["n03"]).run(MINUTE)
+    floor._tell(Listing(source="kubernetes", of="jobs", names=("ml/still",), whole=True))
+    assert sorted(run.job.id for run in floor.owner.fleet.schedule.running(at(HOUR))) == ["7", "ml/still"]

@@ -30,7 +30,7 @@ def recovery(action):
 
 
 def test_the_names_and_units_of_exporter_4_9_give_the_same_incidents():
-    shared = {"GPU_TEMP": [60] * 8}
+    shared = {"GPU_TEMP": [60] * 8, "POWER_USAGE": [650] * 8}
     old = {"XID_ERRORS": [79] + [0] * 7, "ROW_REMAP_FAILURE": [0, 1] + [0] * 6, "GPU_UTIL": [100] * 8}
     new = {
         "XID_ERROR": old["XID_ERRORS"],
@@ -50,7 +50,7 @@ def test_the_counters_files_leave_no_detector_blind(path):
 
 
 def test_an_xid_whose_series_appears_only_then_is_live_and_its_relapse_is_seen():
-    live, sick = Live(), WELL | {"XID_ERRORS": [79]}
+    live, sick = Live(), WELL | {"XID_ERRORS": [79] + [0] * 7}
     live.hear(page(WELL), 0).hear(page(sick, when=30), 30).wait(MINUTE)
     assert live.incidents[0].action_state == "observed"
     live.hear(Scene().boot("n01", HOUR), HOUR).hear(page(WELL, when=HOUR + 30), HOUR + 30)
@@ -110,7 +110,8 @@ def test_heat_is_told_from_temperature_and_clock_and_priced_by_the_clock_that_is
 
 
 def test_a_gpu_that_was_missing_from_the_first_scrape_is_known_by_the_inventory():
-    scene = page({name: column[:7] for name, column in WELL.items()})
+    lines = render.dcgm_page(at(0), "n01", WELL).splitlines(keepends=True)
+    scene = Scene().add("nodes/n01/dcgm.prom", "".join(line for line in lines if 'gpu="7"' not in line))
     assert kinds(scene.incidents()) == []
     assert kinds(scene.add("inventory.csv", "node,gpus\nn01,8\n").incidents()) == ["gpu_missing"]
 

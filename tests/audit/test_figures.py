@@ -7,6 +7,7 @@ from heeler.views.markdown import markdown
 from heeler.views.monthly import fleet_report
 from heeler.views.review import review
 from heeler.views.writeups import write_up
+from tests.agents.test_execute import HUNGRY, narrow
 from tests.audit.test_report import steps
 from tests.audit.trails import history
 from tests.floor import Floor
@@ -67,6 +68,6 @@ def test_a_job_that_restarts_within_the_second_of_its_move_is_still_running():
 
 
 def test_an_approved_plan_is_no_unasked_spending():
-    floor = Floor(mode="approve").job("1", nodes(1, 4)).xid("n01").run(MINUTE)
-    floor.answer()
+    floor = Floor(mode="approve").job("1", nodes(1, 2), HUNGRY).see(narrow(8)).run(MINUTE)
+    assert (floor.incident.decision.remedy, floor.answer().accepted) == ("restrict", True)
     assert [spend.usd for spend in floor.run(50 * MINUTE).owner.state.spending.values() if spend.usd] == []

@@ -67,6 +67,9 @@ def test_a_writer_may_go_on_with_the_rotated_file_for_a_while():
         assert rig.codes() == [2]
         log(3)
         assert rig.codes() == [3]
+        log(4, "kern.log.1")
+        log(5)
+        assert (rig.codes(), rig.codes()) == ([4, 5], [])
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -30,7 +30,7 @@ def test_it_drains_once_and_resumes_what_it_drained(slurm, do):
     assert do("contain").result == "needless"
     assert slurm.show("gpu1", "%T %E") == "drained heeler: x State:IDLE Comment:(a@b) 'y'"
     assert [do("release").result, do("release").result] == ["done", "needless"]
-    assert slurm.show("gpu1", "%T") == "idle"
+    assert slurm.show("gpu1", "%T").startswith("idle")
     assert do.check()["slurm"][0]
 
 

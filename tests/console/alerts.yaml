@@ -28,6 +28,7 @@ tests:
       - {series: 'heeler_ready{job="heeler", instance="b"}', values: 0x300}
       - {series: 'heeler_owner{job="heeler", instance="b"}', values: 0x300}
       - {series: 'heeler_paused{job="heeler", instance="b"}', values: 1x300}
+      - {series: 'heeler_quarantined{job="heeler", instance="b"}', values: 1x300}
       - {series: 'heeler_lag_records{job="heeler", topic="inbox"}', values: 5000x300}
       - {series: 'heeler_latency_seconds_bucket{job="heeler", agent="owner", le="30"}', values: 0x300}
       - {series: 'heeler_latency_seconds_bucket{job="heeler", agent="owner", le="60"}', values: 0+5x300}
@@ -55,6 +56,7 @@ tests:
           - {labels: '{alertname="HeelerSourceIsQuiet"}', value: 1}
           - {labels: '{alertname="HeelerCannotReadItsInput"}', value: 1}
           - {labels: '{alertname="HeelerIsPaused"}', value: 1}
+          - {labels: '{alertname="HeelerHasQuarantined"}', value: 1}
 
   - name: a service that is not scraped at all is missed
     alert_rule_test:

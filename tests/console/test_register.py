@@ -82,3 +82,9 @@ def test_a_timeline_tells_each_turn_once(views):
         "Cleared to run",
         "Resolved",
     ]
+
+
+def test_two_plans_that_stop_one_job_lose_it_once(views):
+    fold(views, Floor(mode="approve").job("900", nodes(1, 4)).xid("n01").run(HOUR).xid("n03", 48).run(MINUTE))
+    totals = views.register.totals()
+    assert (totals.asking, totals.usd_per_hour) == (2, 32 * 3)

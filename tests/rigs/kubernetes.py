@@ -133,7 +133,8 @@ class Cluster:
             finally:
                 self.http.delete(JOBS, params={"propagationPolicy": "Background"}).raise_for_status()
         for name in self.pods():
-            self.patch(f"{PODS}/{name}", {"metadata": {"finalizers": None}})
+            with suppress(httpx.HTTPStatusError):  # it has gone by itself
+                self.patch(f"{PODS}/{name}", {"metadata": {"finalizers": None}})
 
     def add_job(self, name, pods, **spec):
         """An Indexed Job with the default limits, unless others are given."""

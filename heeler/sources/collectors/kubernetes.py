@@ -8,12 +8,14 @@ from math import ceil
 from typing import Any, Literal, NamedTuple
 
 from heeler.errors import HeelerError
-from heeler.events.facts import Queue
+from heeler.events.facts import Job, Queue
+from heeler.events.listings import Listing
 from heeler.events.record import plain
 from heeler.sources.collectors.inlet import Inlet
 from heeler.sources.collectors.settings import KubernetesSettings
 from heeler.sources.collectors.web import Endpoint
 from heeler.sources.document import parse_json
+from heeler.sources.reading import Reading
 
 Item = dict[str, Any]
 
@@ -47,12 +49,13 @@ class Kubernetes:
         watched = await self._watch() if time.monotonic() < self._list_due else None
         view = watched or await self._list()
         changed = [item for uid, item in view.items.items() if not watched or item != self._items.get(uid)]
-        if news := self._pods(view, changed) if self._kind == "Pod" else changed:
+        news = self._pods(view, changed) if self._kind == "Pod" else changed
+        if news or (self._kind == "Pod" and not watched):
             body = await asyncio.to_thread(json.dumps, {"kind": f"{self._kind}List", "items": news})
             reading = await inlet.read(self.name, body.encode())
             reading.lists_every_node = not watched
-            if self._kind == "Pod" and not any(isinstance(one.fact, Queue) for one in reading.observations):
-                reading.observe(Queue(source="kubernetes"))
+            if self._kind == "Pod":
+                _add_what_is_absent(reading, is_whole=not watched)
             await inlet.keep_telemetry([reading])
         self._items, self._version = view.items, view.version
         if not watched:
@@ -120,6 +123,16 @@ class Kubernetes:
             spec[key] = [{name: one[name] for name in _CONTAINER if name in one} for one in given[key]]
         status = _without(item.get("status") or {}, "images")
         return {"kind": self._kind, "metadata": metadata, "spec": spec, "status": status}
+
+
+def _add_what_is_absent(reading: Reading, is_whole: bool) -> None:
+    """That no pod waits, and that the jobs which a whole list lacks have ended."""
+    facts = [one.fact for one in reading.observations]
+    if not any(isinstance(fact, Queue) for fact in facts):
+        reading.observe(Queue(source="kubernetes"))
+    if is_whole and not reading.skipped and not reading.problem:
+        jobs = tuple(fact.id for fact in facts if isinstance(fact, Job))
+        reading.observe(Listing(source="kubernetes", of="jobs", names=jobs, whole=True))
 
 
 def _without(table: Item, *keys: str) -> Item:

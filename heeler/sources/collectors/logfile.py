@@ -10,6 +10,7 @@ import gzip
 import logging
 import time
 import zlib
+from contextlib import suppress
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Self
@@ -22,6 +23,7 @@ from heeler.sources.document import MIB
 _log = logging.getLogger(__name__)
 _BATCH_BYTES = 4 * MIB
 _MARK_BYTES = 1024
+_LATE_SECONDS = 600
 _UNREADABLE = (".xz", ".bz2", ".zst", ".lz4")
 
 
@@ -30,6 +32,8 @@ class _Place(Model):
     head: str = ""  # a digest of the file's first bytes
     tail: str = ""  # and of those just before the offset
     first_polled: float = 0  # until a line has been read, the file has no content to be known by
+    before: "_Place | None" = None  # in the rotated file that was read last
+    left: float = 0  # when that was
 
     @classmethod
     def at(cls, file: BufferedIOBase, offset: int) -> Self:
@@ -51,13 +55,31 @@ class LogFile:
             place = _Place(first_polled=time.time())
             await inlet.keep_events([], place)
         while found := await asyncio.to_thread(self._next, place):
-            lines, place = found
+            lines, reached = found
+            place = (
+                reached
+                if reached.before
+                else reached.model_copy(update={"before": place.before, "left": place.left})
+            )
             await inlet.keep_events([await inlet.read_lines(str(self._path), lines, self._node)], place)
 
     async def close(self) -> None:
         pass
 
     def _next(self, place: _Place) -> tuple[bytes, _Place] | None:
+        return self._late(place) or self._following(place)
+
+    def _late(self, place: _Place) -> tuple[bytes, _Place] | None:
+        """One writer may go on adding to a rotated file after another has begun the new one."""
+        if place.before is None or time.time() - place.left > _LATE_SECONDS:
+            return None
+        for path in self._rotated()[:1]:
+            with suppress(EOFError, zlib.error, gzip.BadGzipFile), _open(path) as file:
+                if place.before.is_in(file) and (found := _lines(file, place.before.offset)):
+                    return found[0], place.model_copy(update={"before": found[1]})
+        return None
+
+    def _following(self, place: _Place) -> tuple[bytes, _Place] | None:
         if place.first_polled:
             since = [path for path in reversed(self._rotated()) if path.stat().st_mtime > place.first_polled]
             return _first_lines([*since, self._path])
@@ -71,7 +93,10 @@ class LogFile:
                     if place.is_in(file):
                         # Its writer may still be adding to it, until a newer file has a line.
                         following = _first_lines(newer)
-                        return _lines(file, place.offset, finished=bool(following)) or following
+                        if (rest := _lines(file, place.offset, finished=bool(following))) or not following:
+                            return rest
+                        left = {"before": _Place.at(file, place.offset), "left": time.time()}
+                        return following[0], following[1].model_copy(update=left)
             except (EOFError, zlib.error, gzip.BadGzipFile):  # it is still being compressed
                 continue
             newer.insert(0, path)

@@ -37,9 +37,7 @@ def _measured_losses(report: FleetReport) -> str:
         return "Unknown"
     if share is None or share == 1:
         return f"At least {total}" if report.gpu_hours.unknown else total
-    return (
-        f"At least {total}. Only {share:.0%} of jobs' GPU-hours had step times, by which to see a slowdown."
-    )
+    return f"At least {total}. Step times, which show slowdowns, cover {share:.0%} of jobs' GPU-hours."
 
 
 def _hours(report: FleetReport) -> Iterator[Block]:
