@@ -164,3 +164,14 @@ def test_a_check_tells_alertmanager_from_another_server(alertmanager):
 def test_a_site_cannot_set_the_labels_that_identify_an_alert():
     with pytest.raises(ValueError, match="labels may not set"):
         AlertmanagerSettings(url="http://127.0.0.1:9093", labels={"severity": "page"})
+
+
+def test_an_alert_outlasts_heeler_and_reaches_each_member_of_a_cluster(alertmanager, dead_port):
+    settings = AlertmanagerSettings(
+        url=f"http://127.0.0.1:{dead_port}", peers=[f"http://{alertmanager.address}"]
+    )
+    away, up = (Pager(member, Limits(), 0.02) for member in settings.members)
+    desk = Desk(incident("leak", danger=True))
+    with in_background(away.run(desk)), in_background(up.run(desk)):
+        alertmanager.holds("leak critical")
+    assert datetime.fromisoformat(alertmanager.alerts()[0]["endsAt"]) > datetime.now(UTC) + timedelta(days=7)

@@ -16,6 +16,7 @@ from heeler.agents import (
     mandates,
     own_incidents,
     quarantine,
+    renewals,
     stocktaking,
 )
 from heeler.agents.clues import Clue
@@ -97,7 +98,8 @@ class Owner:
     @property
     def due(self) -> datetime | None:
         """When the runtime should next append a tick."""
-        return self._progress.due
+        held = self.state.renewals_due.get(ONLY)
+        return min(filter(None, (self._progress.due, held.time if held else None)), default=None)
 
     def is_due(self, now: datetime) -> bool:
         """Whether it wants a tick by that clock. It also does when the clock has been set back."""
@@ -116,10 +118,15 @@ class Owner:
         return correlate(self.state, self.fleet, self.policy, now)
 
     def step(self, record: InboxRecord) -> list[Output]:
-        """What a record gives rise to, and then the audit records of both.
+        """What a record gives rise to, and then the audit records of both."""
+        if isinstance(record, Snapshot) and renewals.hold(record, self.state, self.policy):
+            return []
+        decides = isinstance(record, Tick | Configuration)
+        held = list(renewals.release(self.state, self.cluster, record.time)) if decides else []
+        return [output for one in (*held, record) for output in self._guarded_step(one)]
 
-        If the owner fails on the record, the step is undone, and begins again with a `Quarantine`.
-        """
+    def _guarded_step(self, record: InboxRecord) -> list[Output]:
+        """If the owner fails on the record, the step is undone, and begins again with a `Quarantine`."""
         self._begin()
         try:
             return self._step(record)
@@ -131,7 +138,8 @@ class Owner:
         if isinstance(record, Snapshot) and len(record.facts) > 1:
             middle = len(record.facts) // 2
             halves = (record.facts[:middle], record.facts[middle:])
-            return [out for facts in halves for out in self.step(record.model_copy(update={"facts": facts}))]
+            parts = (record.model_copy(update={"facts": facts}) for facts in halves)
+            return [output for part in parts for output in self._guarded_step(part)]
         records: list[InboxRecord] = [quarantine.of_record(record, reason)]
         if isinstance(record, Tick):
             suspects = quarantine.suspects(self.state, self.fleet, record, reason)

@@ -114,6 +114,8 @@ class State:
         self.quarantined = Table(Quarantined)
         self.own_incidents = Table(Incident)
         self.retired = Table(Fault)  # rows of the catalogue that the policy no longer has
+        self.renewals = Table(Dated)  # in no audit record yet, and so not yet known
+        self.renewals_due = Table(Stamp)
         self._tables: dict[str, Table[Any]] = dict(vars(self))
         # These spare a tick the weeks of history that have nothing to do with its incidents.
         self.evidence_on = Index(self.evidence, lambda one: short_name(one.finding.component.node or ""))

@@ -99,6 +99,7 @@ class Snapshot(Record):
     received: Time
     facts: tuple[Dated, ...]
     repeats: tuple[Repeat, ...] = ()  # in the audit trail, these stand for facts that have not changed
+    batched: bool = False  # the owner made it, of reports that it had collected
 
 
 class Configuration(Record):

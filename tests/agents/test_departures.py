@@ -1,9 +1,12 @@
 """Nodes under several spellings, nodes that leave, and listings that say nothing new."""
 
+from datetime import timedelta
+
 import pytest
 
 from heeler.events.audit import AuditRecord
 from heeler.events.facts import Node
+from heeler.events.hardware import Status
 from heeler.events.listings import Listing
 from heeler.streams.replay import replay
 from heeler.topology.roster import Roster
@@ -107,3 +110,15 @@ def test_a_job_whose_pods_went_while_no_collector_watched_has_ended():
     floor = Floor().job("ml/gone", ["n01"]).job("ml/still", ["n02"]).job("7", ["n03"]).run(MINUTE)
     floor._tell(Listing(source="kubernetes", of="jobs", names=("ml/still",), whole=True))
     assert sorted(run.job.id for run in floor.owner.fleet.schedule.running(at(HOUR))) == ["7", "ml/still"]
+
+
+@pytest.mark.parametrize("forgetful", [False, True])
+def test_reports_that_nodes_are_still_well_share_a_record_and_stay_fresh(forgetful):
+    floor, counts = Floor(size=30, forgetful=forgetful), []
+    for _ in range(4):
+        for node in floor.names:
+            floor._tell(Status(node=node, source="dcgm", healthy=("GPU0",), since=T0)).run(1)
+        counts.append(len(floor.run(30 * MINUTE).said(AuditRecord)))
+    assert counts[3] - counts[2] <= 3
+    assert at(floor.now) - floor.owner.fleet.status("n30", "dcgm")[0] < timedelta(minutes=45)
+    assert replay(floor.said(AuditRecord)).differing == 0

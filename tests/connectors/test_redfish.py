@@ -167,3 +167,25 @@ def test_a_node_that_is_powered_off_stays_off(bmc, bench):
         ["done", "needless"],
         [("1", "ForceOff")],
     )
+
+
+def test_a_bmc_with_no_session_left_is_reached_by_basic_authentication(bmc, bench):
+    class Full(Switch):
+        def __call__(self, request):
+            if request.command == "POST":
+                return 503, {"error": {"code": "Base.1.8.SessionLimitExceeded"}}
+            return super().__call__(request)
+
+    full = Full()
+    full.has_sessions = False
+    with serving(full) as url:
+        assert bench(bmc.settings.replace(bmc.url, url)).check()["redfish"][0]
+
+
+def test_a_session_is_ended_whatever_the_bmc_calls_itself(bmc, bench, monkeypatch):
+    def log_in(login):
+        status, body, headers = Bmc._log_in(bmc, login)
+        return status, body, headers | {"Location": f"https://bmc.invalid{headers['Location']}"}
+
+    monkeypatch.setattr(bmc, "_log_in", log_in)
+    assert (bench(bmc.settings).check()["redfish"][0], bmc.sessions) == (True, set())

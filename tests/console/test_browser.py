@@ -3,6 +3,7 @@
 import json
 import re
 from importlib.resources import files
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -137,6 +138,20 @@ def test_a_plan_can_be_found_and_answered_by_keyboard_alone(browser, site):
     tab_to("Approve after all")
     browser.press(Keys.ENTER, Keys.ENTER)
     browser.sees("Approved by olga", ".timeline")
+
+
+def test_a_dialog_that_was_open_while_another_rejected_the_plan_does_not_run_it(browser):
+    with Service("--config", settings(Path()), "--mode", "approve", headers=bearing("olga")) as service:
+        service.http.post("/v1/ingest", content=fresh_xid("n1"))
+        (incident,) = service.settled()
+        path = f"/v1/incidents/{incident['id']}"
+        sign_in(browser, service, "olga", f"incidents/{incident['id']}")
+        browser.click("Approve", "main")
+        service.http.post(f"{path}/reject", json={"revision": 1, "note": "not today"})
+        browser.click("Approve", "dialog")
+        browser.sees('olga has rejected it: "not today"', "dialog")
+        assert service.http.get(path).json()["approval"]["answer"] == "rejected"
+        browser.open("about:blank")
 
 
 def test_a_lost_connection_is_shown_and_the_page_recovers(browser):

@@ -139,3 +139,14 @@ def test_a_bad_request_gets_a_status_and_a_reason():
         assert get("/healthz").status_code == 200
         assert get("/v1/topics/audit?from=999999").json() == {"records": [], "next": 999999}
         assert 'heeler_records_total{topic="signals"} 0.0' in get("/metrics").text
+
+
+def test_views_that_are_damaged_past_their_first_pages_are_rebuilt():
+    with Service() as service:
+        service.http.post("/v1/ingest", content="".join(fresh_xid(f"n{n}", 1000 + n) for n in range(30)))
+        service.settled()
+    for path in Path().glob("heeler-data/views.sqlite"):
+        whole = path.read_bytes()
+        path.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\xff"))
+    with Service() as service:
+        assert len(service.http.get("/v1/incidents").raise_for_status().json()["incidents"]) == 30

@@ -52,7 +52,7 @@ class Usage:
         self.covered: dict[str, list[Span]] = defaultdict(list)  # when some source could show its faults
         self.away: dict[str, list[Span]] = defaultdict(list)  # when each had left the cluster
         self.gpus_a_node = 0
-        self._latest: dict[str, Dated] = {}  # the nodes and jobs that a repeat may stand for, by key
+        self._latest: dict[str, Dated] = {}  # the facts that a repeat may stand for, by key
         self._dated: dict[datetime, set[str]] = defaultdict(set)  # their keys
         self._paced: dict[tuple[str, str | None], list[datetime]] = defaultdict(list)
         self._states: dict[tuple[str, str], list[tuple[datetime, bool, str | None, bool]]] = defaultdict(list)
@@ -64,7 +64,7 @@ class Usage:
 
     def learn(self, dated: Dated, policy: Policy) -> None:
         self.gpus_a_node = policy.jobs.gpus_per_node
-        if isinstance(dated.fact, Node | Job):
+        if isinstance(dated.fact, Node | Job | Status):
             self._keep(dated)
         match fact := dated.fact:
             case Node():
