@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -182,6 +183,8 @@ def test_a_node_is_rebooted_through_its_bmc_once(slurm, sushy, bench):
     assert do("reboot", faulted=datetime.now(UTC) - timedelta(minutes=1)).result == "needless"
     assert do("reboot", boot=before, unsettled=True).result == "done"
     assert (sushy.resets(), slurm.show("gpu1", "%E")) == (["gpu1"], REASON)
+    # Slurm's BootTime wavers by a second, and one that is later than the resume is taken for another boot.
+    until(lambda: time.time() > int(after) + 3)
     assert do("release").result == "done"
     slurm.submit("-w", "gpu1")
 

@@ -55,3 +55,17 @@ def test_the_job_restarts_on_the_spare_and_the_node_is_rebooted_validated_and_re
         {"spare", "heeler_probation"},
     )
     assert " Nodes=gpu1 " in slurm("scontrol", "show", "reservation")
+
+
+def test_a_gpu_that_is_still_missing_after_the_reboot_is_sent_for_repair(slurm, sushy, monkeypatch):
+    job, _ = slurm.submit("-w", "gpu1")
+    monkeypatch.setenv("SLURM_CONF", slurm.environment["SLURM_CONF"])
+    settings = '[approval]\nthreshold_usd = 1e6\n[collect.slurm]\nevery = "0.5s"\n[act.slurm]\n'
+    with sushy.wired_to(lambda node: slurm.boot(node, gpus=7)), acting(settings + sushy.settings) as site:
+        site.has_heard_of(job)
+        site.logs_xid("gpu1", 79)
+        until(lambda: site.effects("unsupported").count(("ticket", "gpu1")))
+        incident = site.incident(action_state="running")
+        assert (incident["decision"]["remedy"], site.effects("failed")) == ("repair", [("reboot", "gpu1")])
+        assert site.effects("done").count(("free_spare", "gpu3")) == 0  # the job names its node
+    assert sushy.resets() == ["gpu1"]
