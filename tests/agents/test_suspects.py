@@ -210,6 +210,19 @@ def test_links_that_fail_all_over_a_domain_are_the_domains():
     assert causes(scene.incidents()) == [("nvlink_domain_failure", "nvlink_domain", "b")]
 
 
+def test_a_domain_is_repaired_once_however_many_of_its_nodes_wait():
+    def repair(last):
+        scene = nvl72()
+        for node in nodes(19, last):
+            scene.xid(node, 149, text="NETIR Fatal")
+        return scene.incident().decision
+
+    fewer, more = repair(30), repair(36)
+    assert (fewer.remedy, more.remedy) == ("repair", "repair")
+    assert fewer.options[0].operator_usd == more.options[0].operator_usd
+    assert "behind other repairs" not in " ".join(more.assumptions)
+
+
 def test_a_switch_trays_failure_explains_its_racks_links_and_takes_its_jobs():
     scene = (
         nvl72()

@@ -89,6 +89,14 @@ def test_blast_gives_the_dollars_an_hour(heeler, tmp_path):
     assert heeler("topology", "blast", "nothing", folder).returncode == 2
 
 
+def test_blast_prices_each_gpu_by_its_model(heeler, tmp_path):
+    inventory = "node,rack,gpus,model\n" + "".join(f"{node},A,4,GB200\n" for node in nodes(1, 18))
+    folder = Scene().add("inventory.csv", inventory).write(tmp_path / "site")
+    Path("heeler.toml").write_text("[prices.models]\ngb200 = 9\n")
+    result = json.loads(heeler("topology", "blast", "rack:A", folder, "--json").stdout)
+    assert (result["gpus"], result["usd_per_hour"]) == (72, 648)
+
+
 def test_show_prints_trees_and_draws_them_with_names_kept_as_text(heeler, tmp_path):
     name = "<script>[bold]&"
     folder = site().add("more.csv", f"node,rack\nx1,{name}\n").write(tmp_path / "site")

@@ -1,5 +1,7 @@
 """sysfs, exporters and Slurm."""
 
+import json
+import os
 import re
 from pathlib import Path
 
@@ -103,6 +105,19 @@ def test_only_what_has_changed_is_sent_until_a_repeat_falls_due():
                 Path("nodes").write_text(line(1, "IDLE") + line(2, state))
                 names = [node.name for node in rig.poll("node")]
             assert names == expected
+
+
+def test_jobs_are_read_as_text_when_slurm_23_02_cuts_its_json_short(monkeypatch):
+    pending = {"job_id": 1, "job_state": "PENDING"}
+    cut_short = {"meta": {"Slurm": {"release": "23.02.8"}}, "errors": [{"source": "qos"}], "jobs": [pending]}
+    whole = "JobId=2 JobName=a UserId=u JobState=RUNNING StartTime=2026-03-01T10:00:00 NodeList=gpu1"
+    for program, output in (("squeue", json.dumps(cut_short)), ("scontrol", whole)):
+        write({f"bin/{program}": f"#!/bin/sh\necho '{output}'"})
+        Path("bin", program).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('bin').absolute()}{os.pathsep}{os.environ['PATH']}")
+    Path("nodes").write_text("NodeName=gpu1 Arch=x86_64 Gres=gpu:8 State=ALLOCATED\n")
+    with Rig('[slurm]\nnodes_command = ["cat", "nodes"]') as rig:
+        assert [job.id for job in rig.poll("job")] == ["2"]
 
 
 @pytest.mark.slurm

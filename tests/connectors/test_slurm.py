@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -187,6 +188,25 @@ def test_a_node_is_rebooted_through_its_bmc_once(slurm, sushy, bench):
     until(lambda: time.time() > int(after) + 3)
     assert do("release").result == "done"
     slurm.submit("-w", "gpu1")
+
+
+def test_a_node_that_the_sites_script_has_slurm_resume_is_drained_again(slurm, bench):
+    script = f'SLURM_CONF={slurm.home}/slurm.conf scontrol reboot ASAP nextstate=RESUME "$1"'
+    do = bench(
+        f"{slurm.settings}[act.commands]\nreboot.run = {json.dumps(['sh', '-c', script, 'sh', '{node}'])}\n"
+    )
+    before = do("contain").boot
+
+    def boot_when_asked():
+        until(lambda: "REBOOT_ISSUED" in slurm("scontrol", "show", "node", "gpu1"))
+        until(lambda: time.time() > int(before) + 5)
+        slurm.boot("gpu1")
+
+    with ThreadPoolExecutor() as pool:
+        booting = pool.submit(boot_when_asked)
+        result = do("reboot", boot=before, cordoned=True).result
+        booting.result()
+    assert (result, slurm.show("gpu1", "%T")) == ("done", "drained")
 
 
 def test_a_controller_that_goes_away_during_a_reboot_is_no_failure_of_the_node(slurm, bench):

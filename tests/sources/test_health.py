@@ -89,6 +89,7 @@ SICK = [
 ]  # fmt: skip
 WELL = [
     smi("    Clocks Event Reasons\n        Idle : Active\n        SW Thermal Slowdown : Not Active\n    ECC Mode\n        Pending : Enabled\n"),
+    nvlink(4, 4, 4, 0) + "  MIG 3g.40gb     Device  0: (UUID: MIG-5)\n",
     nvlink(0, 0, 0, 0), nvlink(4, 4, 4, 4).rpartition("\t Link 2")[0], thermal("OK"), thermal(None), alert(severity="warning"), benchmark("n1", 400),
 ]  # fmt: skip
 
