@@ -8,10 +8,10 @@ import click
 
 from heeler.events.audit import AuditRecord
 from heeler.policies.policy import load_policy
-from heeler.sim.seat.facts import START
-from heeler.sim.trials import simulate
+from heeler.sim.adapter.facts import START
+from heeler.sim.runner import simulate
 from heeler.sim.worlds import WORLDS, World
-from heeler.views.monthly import fleet_report
+from heeler.views.fleet_report import fleet_report
 from heeler.views.past.history import History
 
 # The simulator's name for each kind of loss, and the report's.

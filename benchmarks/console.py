@@ -12,20 +12,20 @@ from time import process_time
 
 from benchmarks.figures import Figure
 from heeler.agents.owner import Owner
-from heeler.agents.state import State
-from heeler.console.fleet.survey import survey
+from heeler.agents.state.store import State
+from heeler.console.fleet.overview import survey
 from heeler.events.incidents import Incident
 from heeler.policies.policy import load_policy
-from heeler.sim import render
-from heeler.sim.play import play
-from heeler.sim.render import Emission
-from heeler.streams.embedded import Embedded
-from heeler.streams.log import Log
+from heeler.sim.demo import formats
+from heeler.sim.demo.feed import play
+from heeler.sim.demo.formats import Emission
+from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.topics import Topic
 from heeler.views.database import Views
 from tests.console.browser import chromium
-from tests.needs import until
 from tests.service.process import Service
+from tests.support.needs import until
 
 JOB = 64  # nodes, but for one job that has half of the fleet
 FAULTS = 40
@@ -46,16 +46,20 @@ def fleet(nodes: list[str], start: datetime) -> list[Emission]:
     busy = {node for job in jobs for node in job}
     texts = [
         "node,rack\n" + "".join(f"{node},R{number // 4}\n" for number, node in enumerate(nodes)),
-        render.topology_conf(nodes, 32),
+        formats.topology_conf(nodes, 32),
         "".join(
-            render.slurm_node(n, *(("ALLOCATED", "h100") if n in busy else ("IDLE", "spare"))) for n in nodes
+            formats.slurm_node(n, *(("ALLOCATED", "h100") if n in busy else ("IDLE", "spare"))) for n in nodes
         ),
-        "".join(render.slurm_job(start, str(n), on, 5, 50, "", f"t{n % 20}") for n, on in enumerate(jobs, 1)),
-        *(render.dcgm_page(start, node, {"CLOCKS_EVENT_REASONS": [0] * render.GPUS}) for node in nodes),
+        "".join(
+            formats.slurm_job(start, str(n), on, 5, 50, "", f"t{n % 20}") for n, on in enumerate(jobs, 1)
+        ),
+        *(formats.dcgm_page(start, node, {"CLOCKS_EVENT_REASONS": [0] * formats.GPUS}) for node in nodes),
     ]
     sick = [nodes[7], *random.sample(nodes[half:], FAULTS - 1)]
     times = (start + timedelta(seconds=40 * number) for number in range(1, FAULTS + 1))
-    faults = (Emission(at, render.xid(at, node, 0, 79, "gone")) for at, node in zip(times, sick, strict=True))
+    faults = (
+        Emission(at, formats.xid(at, node, 0, 79, "gone")) for at, node in zip(times, sick, strict=True)
+    )
     return [*(Emission(start, text) for text in texts), *faults]
 
 

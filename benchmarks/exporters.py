@@ -15,9 +15,9 @@ from pathlib import Path
 import httpx
 from aiohttp import web
 
-from heeler.sim.render import GPU_BUSES
+from heeler.sim.demo.formats import GPU_BUSES
 from tests.collect.rig import running
-from tests.needs import until
+from tests.support.needs import until
 from tools.kafka import free_ports
 
 GPUS = 8

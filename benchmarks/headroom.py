@@ -3,9 +3,9 @@
 from dataclasses import replace
 from statistics import fmean, stdev
 
+from heeler.sim.rivals.baselines import POLL
 from heeler.sim.rivals.clairvoyant import Clairvoyant
-from heeler.sim.rivals.plain import POLL
-from heeler.sim.rivals.roll import RIVALS
+from heeler.sim.rivals.registry import RIVALS
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import TUNING_SEEDS, WORLDS
 

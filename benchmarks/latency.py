@@ -16,9 +16,9 @@ import httpx
 from benchmarks import reporting
 from benchmarks.figures import Figure
 from benchmarks.processes import cpu_seconds
-from heeler.sim import render
-from tests.needs import until
+from heeler.sim.demo import formats
 from tests.service.process import Service
+from tests.support.needs import until
 from tools import kafka
 
 NODES, FAULTS = 12_500, 100
@@ -39,7 +39,7 @@ class Stopwatch:
     def fault(self, node: str) -> float:
         """The milliseconds beyond the settle time."""
         began = time.perf_counter()
-        self.say(render.xid(datetime.now(UTC), node, 0, 79, "GPU has fallen off the bus."))
+        self.say(formats.xid(datetime.now(UTC), node, 0, 79, "GPU has fallen off the bus."))
         time.sleep(max(began + SETTLE - time.perf_counter(), 0))
         while not any(node in action["nodes"] for action in self._actions()):
             assert time.perf_counter() < began + 120, f"no action for {node}"
@@ -76,7 +76,7 @@ def timed(name: str, workers: Sequence[Service], nodes: int, faults: int) -> Ite
             following = time.monotonic() + APART
             times.append(watch.fault(node))
             if number >= OPEN:
-                watch.say(render.kernel(datetime.now(UTC), sick[number - OPEN], "Linux version 6.8.0"))
+                watch.say(formats.kernel(datetime.now(UTC), sick[number - OPEN], "Linux version 6.8.0"))
             time.sleep(max(following - time.monotonic(), 0))
         seconds, offered = time.monotonic() - began, nodes / reporting.EVERY
         rate, share = (scrapes.value - stored) / seconds, (_worked(workers) - worked) / seconds

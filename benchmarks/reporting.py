@@ -10,17 +10,17 @@ from datetime import UTC, datetime
 
 from benchmarks import exporters
 from benchmarks.topology import RADIX, FatTree
-from heeler.cli.outlets import HttpOutlet
-from heeler.cli.reach import Reach
+from heeler.cli.client.connection import Reach
+from heeler.cli.client.sinks import HttpOutlet
 from heeler.cli.settings import Site
 from heeler.errors import Busy
 from heeler.events.facts import Scrape
 from heeler.events.record import batches, digest
 from heeler.events.signals import Delivery, Signal
-from heeler.sim import render
-from heeler.sources import formats
-from heeler.sources.delivery import Stamping
+from heeler.sim.demo.formats import slurm_job, slurm_node
+from heeler.sources import registry
 from heeler.sources.reading import Context, Reading
+from heeler.sources.signals import Stamping
 
 EVERY = 10  # seconds
 JOB = 64  # nodes, but for one job that has a quarter of the fleet
@@ -31,7 +31,7 @@ _MOVING = ("TEMP", "POWER_USAGE", "COPY_UTIL", "FB_", "_PROF_")
 
 def read(text: bytes, now: datetime) -> Sequence[Signal]:
     reading = Reading("benchmark", Context(now))
-    formats.read(io.BytesIO(text), reading)
+    registry.read(io.BytesIO(text), reading)
     assert reading.format
     assert not reading.skipped
     return Stamping("default", at=now, received=now, imported=False).deliver([reading]).signals
@@ -55,10 +55,8 @@ class Fleet:
         for text in (
             self._site.inventory(gpus=lambda _: 8),
             self._site.survey(),
-            "".join(render.slurm_node(node, *states[node in busy]) for node in self.nodes),
-            "".join(
-                render.slurm_job(now, str(n), on, 5, 50, "", f"t{n % 20}") for n, on in enumerate(jobs, 1)
-            ),
+            "".join(slurm_node(node, *states[node in busy]) for node in self.nodes),
+            "".join(slurm_job(now, str(n), on, 5, 50, "", f"t{n % 20}") for n, on in enumerate(jobs, 1)),
         ):
             for some in batches(read(text.encode(), now), lambda s: len(s.model_dump_json()), 2**22):
                 yield Delivery(signals=some)

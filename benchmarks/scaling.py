@@ -11,22 +11,22 @@ from pathlib import Path
 from benchmarks.figures import Figure
 from benchmarks.reporting import Fleet
 from heeler.agents.owner import Owner
-from heeler.agents.state import State
-from heeler.console.fleet.survey import survey
+from heeler.agents.state.store import State
+from heeler.console.fleet.overview import survey
 from heeler.events.audit import AuditRecord
 from heeler.events.inbox import Tick
 from heeler.events.incidents import Incident
 from heeler.policies.policy import load_policy
-from heeler.streams.chain import Chain, Link
-from heeler.streams.embedded import OWNER, Embedded
-from heeler.streams.log import Log
-from heeler.streams.replay import replay
+from heeler.streams.audit.replay import replay
+from heeler.streams.audit.verify import Chain, Link
+from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.runtime import OWNER, Embedded
 from heeler.streams.topics import Topic
 from heeler.views.database import Views
-from heeler.views.monthly import fleet_report
+from heeler.views.fleet_report import fleet_report
 from heeler.views.past.history import History
-from tests.floor import Floor
-from tests.scene import DAY, HOUR, MINUTE, T0, Scene, at
+from tests.support.fake_cluster import Floor
+from tests.support.log_builder import DAY, HOUR, MINUTE, T0, Scene, at
 
 ABOUT_TEN = 13
 _APART = {"correlation": {"burst_nodes": 10**6}}  # or faults that come together would be one incident

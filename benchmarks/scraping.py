@@ -15,11 +15,11 @@ from benchmarks import exporters
 from benchmarks.exporters import FIELDS, SAMPLES
 from benchmarks.figures import Figure
 from benchmarks.processes import cpu_seconds, peak_mib
-from heeler.agents.gauges import BUSY, CLOCK, GENERATION, LOADED, WIDTH, WORKING, XID
+from heeler.agents.detect.rules.gpu_metrics import BUSY, CLOCK, GENERATION, LOADED, WIDTH, WORKING, XID
 from heeler.policies.policy import load_policy
 from tests.collect.rig import running
-from tests.needs import until
 from tests.service.process import Service
+from tests.support.needs import until
 from tools.kafka import free_ports
 
 NODES, EVERY = 1000, 10

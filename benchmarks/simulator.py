@@ -8,10 +8,10 @@ from statistics import fmean, quantiles
 
 from benchmarks.figures import Figure
 from heeler.policies.policy import load_policy
-from heeler.sim.ailments import AILMENTS, FAILURES, LLAMA_DAYS, LLAMA_NODES, Cure
-from heeler.sim.luck import Luck, Order
+from heeler.sim.fault_types import AILMENTS, FAILURES, LLAMA_DAYS, LLAMA_NODES, Cure
+from heeler.sim.randomness import Luck, Order
+from heeler.sim.runner import simulate
 from heeler.sim.simulation import Simulation
-from heeler.sim.trials import simulate
 from heeler.sim.worlds import DAY, HOUR, MINUTE, WORLDS
 
 # Of the InfiniteHBD trace: 400 nodes for 349 days.

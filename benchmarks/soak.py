@@ -18,30 +18,30 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from benchmarks.figures import Figure
+from heeler.console.load_shedding import Valve
 from heeler.console.service import Service
 from heeler.console.settings import ServiceSettings
-from heeler.console.valve import Valve
 from heeler.events.commands import Reply
 from heeler.events.effects import Effect, Treatment
 from heeler.events.facts import Scrape
 from heeler.events.incidents import Incident
 from heeler.events.signals import DeadLetter, Delivery, Entry, Signal
 from heeler.policies.policy import load_policy
-from heeler.sim.seat import facts
-from heeler.sim.seat.hands import Hands
-from heeler.sim.seat.listings import Listings
-from heeler.sim.seat.sensors import Sensors
+from heeler.sim.adapter import facts
+from heeler.sim.adapter.connectors import Hands
+from heeler.sim.adapter.scheduler_feed import Listings
+from heeler.sim.adapter.sensors import Sensors
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import DAY, GPUS, MINUTE, WORLDS, World
-from heeler.streams.chain import Chain
-from heeler.streams.embedded import Embedded
-from heeler.streams.log import Log
-from heeler.streams.pump import Pump
-from heeler.streams.replay import replay
-from heeler.streams.retention import Retention
-from heeler.streams.stored_trail import StoredTrail
+from heeler.streams.audit.reader import links
+from heeler.streams.audit.replay import replay
+from heeler.streams.audit.verify import Chain
+from heeler.streams.embedded.audit_reader import StoredTrail
+from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.loop import Pump
+from heeler.streams.embedded.retention import Retention
+from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.topics import Topic
-from heeler.streams.trail import links
 from heeler.views.database import Views
 
 CLUSTER = "default"

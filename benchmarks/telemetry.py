@@ -16,18 +16,18 @@ from benchmarks import exporters
 from benchmarks.exporters import SAMPLES
 from benchmarks.figures import Figure
 from benchmarks.processes import cpu_seconds, peak_mib
-from heeler.agents.detect import detect
-from heeler.agents.memory import Memory
+from heeler.agents.detect.dispatch import detect
+from heeler.agents.detect.subject_state import Memory
 from heeler.events.signals import Delivery, Signal
 from heeler.policies.policy import load_policy
 from heeler.streams import decoding
 from heeler.streams.kafka.clients import Broker
-from heeler.streams.kafka.layout import COMPRESSION, Layout
 from heeler.streams.kafka.settings import KafkaSettings
+from heeler.streams.kafka.topic_layout import COMPRESSION, Layout
 from heeler.streams.topics import Topic
 from tests.collect.rig import running
-from tests.needs import until
 from tests.service.process import Service
+from tests.support.needs import until
 from tools import kafka
 
 NODES, EVERY = 400, 0.5

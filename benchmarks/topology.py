@@ -13,20 +13,20 @@ from random import Random
 from time import perf_counter
 
 from benchmarks.figures import Figure
-from heeler.agents.detect import detect
-from heeler.agents.memory import Memory
+from heeler.agents.detect.dispatch import detect
+from heeler.agents.detect.subject_state import Memory
 from heeler.agents.owner import Owner
-from heeler.agents.state import Known, Row, State
+from heeler.agents.state.store import Known, Row, State
 from heeler.events.component import Component, switch_component
 from heeler.events.inbox import Tick
 from heeler.events.incidents import Incident
 from heeler.policies.policy import load_policy
-from heeler.sim import render
+from heeler.sim.demo import formats
 from heeler.streams.offline import informed
 from heeler.topology.blast import blast_of
 from heeler.topology.fleet import Fleet
-from tests.scene import MINUTE, Scene, address, at
-from tests.site import Site
+from tests.support.log_builder import MINUTE, Scene, address, at
+from tests.support.site import Site
 
 RADIX = 32  # ports down, and ports up, on a 64-port switch
 NOW = at(MINUTE)
@@ -52,7 +52,7 @@ def describe(site: Site) -> Scene:
     scene.job("1", site.nodes[:half])
     for first in range(half, len(site.nodes), 64):
         scene.job(str(first), site.nodes[first : first + 64])
-    tree = render.lspci()
+    tree = formats.lspci()
     for node in site.nodes:
         scene.add(f"nodes/{node}/lspci.txt", tree).scrape(node, when=-MINUTE, GPU_TEMP=60)
     return scene

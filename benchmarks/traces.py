@@ -10,12 +10,12 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-from heeler.agents.detect import detect
-from heeler.agents.memory import Memory
+from heeler.agents.detect.dispatch import detect
+from heeler.agents.detect.subject_state import Memory
 from heeler.events.inbox import Finding, Recovery
 from heeler.policies.policy import load_policy
-from heeler.sources.delivery import Stamping
-from tests.scene import T0, at, read
+from heeler.sources.signals import Stamping
+from tests.support.log_builder import T0, at, read
 
 POLICY = load_policy()
 

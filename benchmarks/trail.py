@@ -8,7 +8,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 
 from heeler.agents.owner import Owner, configuration
-from heeler.agents.state import State
+from heeler.agents.state.store import State
 from heeler.events.audit import AuditRecord
 from heeler.events.facts import Job, Node
 from heeler.events.hardware import Status

@@ -11,8 +11,8 @@ import pytest
 
 from tests import parallel
 from tests.collect.rig import certificate
-from tests.needs import need
-from tests.rigs import forks, kubernetes, plugins, slurm, sushy
+from tests.daemons import forks, kubernetes, plugins, slurm, sushy
+from tests.support.needs import need
 from tools import kafka
 
 gc.set_threshold(50_000)  # or the collector walks all that pytest has loaded, again and again

@@ -13,13 +13,13 @@ import pytest
 from heeler.connectors.alertmanager import Pager
 from heeler.connectors.settings import AlertmanagerSettings
 from heeler.errors import HeelerError
-from heeler.sources.document import Limits
+from heeler.settings.limits import Limits
 from tests.collect.rig import running, serving
 from tests.conftest import QUICK
-from tests.desk import Desk, asking, in_background, incident
-from tests.needs import need, until
 from tests.plans.site import acting
-from tests.scene import at, read
+from tests.support.fake_notifier_port import Desk, asking, in_background, incident
+from tests.support.log_builder import at, read
+from tests.support.needs import need, until
 from tools.kafka import free_ports
 
 

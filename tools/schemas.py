@@ -15,8 +15,8 @@ from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Action, Incident
 from heeler.events.signals import DeadLetter
-from heeler.sources.reports import Report
-from heeler.streams.kafka.layout import Layout
+from heeler.sources.workload.tenant_reports import Report
+from heeler.streams.kafka.topic_layout import Layout
 from heeler.streams.topics import Topic
 
 FOLDER = Path(__file__).parent.parent / "docs" / "schemas"

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from heeler.agents.state import Known, State
+from heeler.agents.state.store import Known, State
 from heeler.events.facts import Node
 from heeler.events.inbox import Dated
 from heeler.events.listings import Departure
 from heeler.topology.fleet import Fleet
-from heeler.topology.roster import SCHEDULERS, is_same_host, short_name
+from heeler.topology.nodes import SCHEDULERS, is_same_host, short_name
 
 
 def depart(departure: Departure, time: datetime, received: datetime, state: State, fleet: Fleet) -> None:

@@ -8,33 +8,28 @@ from typing import Literal
 from pydantic_core import to_json
 
 from heeler import __version__
-from heeler.agents import (
-    answers,
-    departures,
-    evidence,
-    listings,
-    mandates,
-    own_incidents,
-    quarantine,
-    renewals,
-    stocktaking,
-)
-from heeler.agents.clues import Clue
-from heeler.agents.conduct import Conduct
-from heeler.agents.correlate import correlate
-from heeler.agents.decide import Plan, decide
-from heeler.agents.diagnosis import Diagnosis
-from heeler.agents.docket import Docket
-from heeler.agents.execute.board import Board
-from heeler.agents.execute.rounds import Rounds
-from heeler.agents.execute.ward import is_treated
-from heeler.agents.forgetting import forget
-from heeler.agents.known import fleet_of, learn_facts
-from heeler.agents.learning import learn_from_remedies
-from heeler.agents.retired import retire
-from heeler.agents.rewind import rewind
-from heeler.agents.state import ONLY, Evidence, Progress, State
-from heeler.agents.stored_policy import LaterRelease, stored_policy
+from heeler.agents import commands, departures, quarantine
+from heeler.agents.correlate import evidence
+from heeler.agents.correlate.diagnosis import Diagnosis
+from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.correlate.pipeline import correlate
+from heeler.agents.decide import approval_records
+from heeler.agents.decide.planner import Plan, decide
+from heeler.agents.execute.reconciler import Rounds
+from heeler.agents.execute.step_context import is_treated, remedies_in_progress
+from heeler.agents.execute.task_queue import Board
+from heeler.agents.fleet_facts import fleet_of, learn_facts
+from heeler.agents.history.risk_ranking import Ranking, rank
+from heeler.agents.history.success_rates import learn_from_remedies
+from heeler.agents.publish import own_incidents
+from heeler.agents.publish.incidents import Docket
+from heeler.agents.retention import forget
+from heeler.agents.state import audit_snapshot, health_renewals, listings
+from heeler.agents.state.clock_rewind import rewind
+from heeler.agents.state.node_access import Conduct
+from heeler.agents.state.retired_faults import retire
+from heeler.agents.state.store import ONLY, Evidence, Progress, State
+from heeler.agents.state.stored_policy import LaterRelease, stored_policy
 from heeler.events.audit import AuditRecord
 from heeler.events.clocks import SET_BACK
 from heeler.events.commands import Memo, Reply
@@ -115,14 +110,19 @@ class Owner:
 
     def diagnose(self, now: datetime) -> tuple[list[Diagnosis], list[Clue]]:
         """What the evidence comes to, settled or not, and the clues left over. It changes nothing."""
-        return correlate(self.state, self.fleet, self.policy, now)
+        return correlate(self.state, self.fleet, self.policy, now, remedies_in_progress(self.state, now))
+
+    def ranking(self, now: datetime) -> Ranking:
+        """The nodes and GPUs that are likeliest to fail again. It changes nothing."""
+        diagnoses, _ = self.diagnose(now)
+        return rank(self.state, self.fleet, self.policy, diagnoses, now)
 
     def step(self, record: InboxRecord) -> list[Output]:
         """What a record gives rise to, and then the audit records of both."""
-        if isinstance(record, Snapshot) and renewals.hold(record, self.state, self.policy):
+        if isinstance(record, Snapshot) and health_renewals.hold(record, self.state, self.policy):
             return []
         decides = isinstance(record, Tick | Configuration)
-        held = list(renewals.release(self.state, self.cluster, record.time)) if decides else []
+        held = list(health_renewals.release(self.state, self.cluster, record.time)) if decides else []
         return [output for one in (*held, record) for output in self._guarded_step(one)]
 
     def _guarded_step(self, record: InboxRecord) -> list[Output]:
@@ -175,8 +175,8 @@ class Owner:
             record = listings.reduced(record, self.state)
         outputs = self.apply(record)
         trail = [*self._audit("in", [record]), *self._audit("out", outputs)]
-        if stocktaking.is_due(before, self._progress):
-            trail += self._audit("state", stocktaking.take_stock(self.state, self.cluster, record.time))
+        if audit_snapshot.is_due(before, self._progress):
+            trail += self._audit("state", audit_snapshot.take_stock(self.state, self.cluster, record.time))
         return [*outputs, *trail]
 
     def apply(self, record: InboxRecord) -> list[Conclusion]:
@@ -211,7 +211,7 @@ class Owner:
             if board.report(record):
                 self._wake_at(now)
         else:
-            replies.append(answers.obey(record, self.conduct(now), board))
+            replies.append(commands.obey(record, self.conduct(now), board))
             if replies[0].accepted:
                 self._wake_at(now)
         return [*replies, *board.effects]
@@ -266,7 +266,7 @@ class Owner:
         for id in [id for id, row in self.state.quarantined.items() if row.record.subject]:
             quarantine.lift(id, self.state, record.time)
         if before and _modes(before) != _modes(self.policy):
-            answers.start_afresh(self.state, record.time)
+            commands.start_afresh(self.state, record.time)
         board = Board(self.state, self.cluster, self.policy.execution, record.time)
         board.withdraw()
         if self.state.evidence or self.state.charts or board.effects or self.policy.execution.validate_every:
@@ -297,9 +297,10 @@ class Owner:
         self._advance(now=now, due=None)
         conduct = self.conduct(now)
         evidence.classify_new(conduct)
-        diagnoses, loose = correlate(state, fleet, policy, now, self._diagnoses)
+        in_progress = remedies_in_progress(state, now)
+        diagnoses, loose = correlate(state, fleet, policy, now, in_progress, self._diagnoses)
         if evidence.disprove((clue for one in diagnoses for clue in one.standing), conduct):
-            diagnoses, loose = correlate(state, fleet, policy, now, diagnoses)
+            diagnoses, loose = correlate(state, fleet, policy, now, in_progress, diagnoses)
         self._diagnoses = diagnoses
         docket = Docket(state, self.cluster, now, policy.correlation.review)
         published: list[Diagnosis] = []
@@ -311,10 +312,10 @@ class Owner:
         learn_from_remedies(state, diagnoses, policy)
         treated = frozenset(node for node, chart in state.charts.items() if is_treated(chart, state))
         plans = list(decide(settled, conduct, treated, docket.at_rest(settled, fleet)))
-        turns = mandates.record(plans, conduct)
+        turns = approval_records.record(plans, conduct)
         rounds = Rounds(self.cluster, conduct, diagnoses, plans)
         plans, progress = rounds.make(settled)
-        mandates.record_finished(plans, state)
+        approval_records.record_finished(plans, state)
         _attend(plans, settled, conduct)
 
         outputs: list[Conclusion] = list(docket.findings(loose, None))

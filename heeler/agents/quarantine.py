@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
-from heeler.agents.evidence import grown
-from heeler.agents.state import ONLY, Quarantined, State
+from heeler.agents.correlate.evidence import grown
+from heeler.agents.state.store import ONLY, Quarantined, State
 from heeler.events.commands import Command, Pause, Reply
 from heeler.events.inbox import Configuration, Finding, InboxRecord, Quarantine, Tick
 from heeler.events.incidents import Incident

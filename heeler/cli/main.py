@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from heeler import __version__
-from heeler.cli import afterwards, operating, planning
+from heeler.cli import audit_flags, backtest_flags, operate_flags
 from heeler.cli.options import as_json, config, path, url
 from heeler.errors import HeelerError
 
@@ -54,7 +54,7 @@ def triage(**options: Any) -> None:
     """
     if not options["paths"] and not options["prometheus"]:
         raise click.UsageError("Missing argument 'PATH...'.")
-    from heeler.cli.triage import triage
+    from heeler.cli.commands.triage import triage
 
     triage(**options)
 
@@ -76,7 +76,7 @@ def show(**options: Any) -> None:
 
     Each PATH is read as by triage.
     """
-    from heeler.cli.topology import show
+    from heeler.cli.commands.topology import show
 
     show(**options)
 
@@ -94,7 +94,7 @@ def blast(**options: Any) -> None:
     COMPONENT is a node, switch, rack or NVLink domain; rail:N; a GPU's UUID or serial number; or NODE/PART,
     where PART is a PCI address, GPU3, mlx5_3 or numa0.
     """
-    from heeler.cli.topology import blast
+    from heeler.cli.commands.topology import blast
 
     blast(**options)
 
@@ -114,7 +114,7 @@ def blast(**options: Any) -> None:
 @click.option("--mode", type=click.Choice(["observe", "approve", "auto"]), help="[default: observe]")
 def run(**options: Any) -> None:
     """Run the service."""
-    from heeler.cli.run import run
+    from heeler.cli.commands.run import run
 
     run(**options)
 
@@ -127,7 +127,7 @@ def run(**options: Any) -> None:
 @config
 def send(**options: Any) -> None:
     """Give a running service what triage would read."""
-    from heeler.cli.send import send
+    from heeler.cli.commands.send import send
 
     send(**options)
 
@@ -143,7 +143,7 @@ def collect(**options: Any) -> None:
 
     The sources are named under [collect] in the settings.
     """
-    from heeler.cli.collect import collect
+    from heeler.cli.commands.collect import collect
 
     collect(**options)
 
@@ -155,7 +155,7 @@ def collect(**options: Any) -> None:
 @config
 def incidents(**options: Any) -> None:
     """Show a running service's incidents, or one of them in full."""
-    from heeler.cli.incidents import incidents
+    from heeler.cli.commands.incidents import incidents
 
     incidents(**options)
 
@@ -177,8 +177,8 @@ def lemons(**options: Any) -> None:
     Each PATH is read as by triage. With none it asks the configured service or, if that is not running, reads
     its broker or data directory.
     """
-    from heeler.cli.lemons import lemons
-    from heeler.cli.trails import Place
+    from heeler.cli.commands.lemons import lemons
+    from heeler.cli.inputs.audit_log import Place
 
     place = Place(*map(options.pop, ("export", "data_dir", "broker", "url")))
     lemons(place=place, **options)
@@ -192,7 +192,7 @@ def lemons(**options: Any) -> None:
 @config
 def dead_letters(**options: Any) -> None:
     """List the input that a running service could not use."""
-    from heeler.cli.dead_letters import dead_letters
+    from heeler.cli.commands.dead_letters import dead_letters
 
     dead_letters(**options)
 
@@ -206,7 +206,7 @@ def dead_letters(**options: Any) -> None:
 @click.option("--url", metavar="URL", help="Send the fleet's signals to this running service instead.")
 def demo(**options: Any) -> None:
     """Watch a made-up fleet fall ill."""
-    from heeler.cli.demo import demo
+    from heeler.cli.commands.demo import demo
 
     demo(**options)
 
@@ -215,7 +215,7 @@ def demo(**options: Any) -> None:
 @click.option("--config", type=path, metavar="FILE", help="The file to write. [default: ./heeler.toml]")
 def init(**options: Any) -> None:
     """Write a commented heeler.toml. It never overwrites one."""
-    from heeler.cli.init import init
+    from heeler.cli.commands.init import init
 
     init(**options)
 
@@ -225,7 +225,7 @@ def init(**options: Any) -> None:
 @config
 def token(**options: Any) -> None:
     """Print the token that the commands use, for curl or the console."""
-    from heeler.cli.token import token
+    from heeler.cli.commands.token import token
 
     token(**options)
 
@@ -238,12 +238,17 @@ def doctor(**options: Any) -> None:
 
     It changes nothing, and is safe beside a running service or collector. It exits 2 if a check fails.
     """
-    from heeler.cli.doctor import doctor
+    from heeler.cli.commands.doctor import doctor
 
     doctor(**options)
 
 
-for command in (*operating.COMMANDS, *afterwards.COMMANDS, planning.backtest, planning.spares):
+for command in (
+    *operate_flags.COMMANDS,
+    *audit_flags.COMMANDS,
+    backtest_flags.backtest,
+    backtest_flags.spares,
+):
     heeler.add_command(command)
 
 

@@ -15,10 +15,11 @@ from heeler.console.settings import ServiceSettings
 from heeler.console.tokens import Staff, Tenant
 from heeler.errors import HeelerError, explain
 from heeler.events.record import MAX_INNER_BYTES
-from heeler.policies.catalogue import Section
 from heeler.policies.policy import Policy, load_policy
-from heeler.sources.collectors.settings import CollectSettings, Secret, Url
-from heeler.sources.document import MIB, Limits
+from heeler.settings.limits import MIB, Limits
+from heeler.settings.section import Section
+from heeler.settings.servers import Secret, Url
+from heeler.sources.collectors.settings import CollectSettings
 from heeler.streams.kafka.settings import KafkaSettings
 
 DEFAULT_FILE = Path("heeler.toml")

@@ -8,16 +8,16 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from heeler.connectors.desk import Desk
-from heeler.connectors.notices import Trouble, askers, question
+from heeler.clients.http import Endpoint
+from heeler.connectors.notifier import Trouble, askers, question
+from heeler.connectors.notifier_port import Desk
 from heeler.connectors.settings import AlertmanagerSettings
 from heeler.errors import HeelerError
 from heeler.events.incidents import Incident
 from heeler.events.record import Model, batches, plain
+from heeler.settings.limits import Limits
 from heeler.sources.alertmanager import OWN_ALERT
-from heeler.sources.collectors.web import Endpoint
-from heeler.sources.document import Limits
-from heeler.topology.wording import named_blast, named_incident
+from heeler.wording import named_blast, named_incident
 
 _ALERTS = "/api/v2/alerts"
 _LASTS = timedelta(days=30)  # unless Heeler ends it: an alert must not resolve because Heeler has stopped

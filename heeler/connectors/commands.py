@@ -5,14 +5,14 @@ import shutil
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from heeler.connectors import diagnostics, names
+from heeler.clients import subprocesses
+from heeler.connectors import diagnostics, safe_names
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.scheduler import ONCE_ONLY, STOPPED
 from heeler.connectors.settings import PLACEHOLDER, CommandSettings, Program
 from heeler.errors import HeelerError, Unanswered
 from heeler.events.effects import Task
-from heeler.sources.collectors import programs
-from heeler.sources.document import Limits
+from heeler.settings.limits import Limits
 
 _SSH_FAILED = 255
 _SINGLE = ("reset_gpu", "power_cap", "uncap", "reboot", "power_off", "checkpoint", "diagnose")
@@ -58,7 +58,7 @@ class Commands:
         self, task: Task, name: str, program: Program, command: list[str]
     ) -> tuple[Report | None, bytes]:
         try:
-            finished = await programs.run(command, program.timeout, self._most)
+            finished = await subprocesses.run(command, program.timeout, self._most)
         except Unanswered as error:  # a reboot that works cuts off the ssh that asked for it
             return Report("unknown" if task.kind == "reboot" else "failed", f"{name}: {error}"), b""
         except HeelerError as error:
@@ -78,11 +78,11 @@ class Commands:
 
 def filled(program: Program, task: Task) -> list[list[str]]:
     """One command for each sick GPU if it names one. For a whole node, that argument is left out."""
-    wanted, values = program.placeholders, {"node": names.node(task)}
+    wanted, values = program.placeholders, {"node": safe_names.node(task)}
     if "job" in wanted:
-        values["job"] = names.job(task)
+        values["job"] = safe_names.job(task)
     if "signal" in wanted:
-        values["signal"] = names.signal(task)[0]
+        values["signal"] = safe_names.signal(task)[0]
 
     def fill(arguments: Iterable[str], **more: str) -> list[str]:
         return [PLACEHOLDER.sub(lambda match: (values | more)[match[1]], argument) for argument in arguments]
@@ -90,7 +90,7 @@ def filled(program: Program, task: Task) -> list[list[str]]:
     if task.kind == "reboot" and any(PurePath(argument).name == "scontrol" for argument in program.run):
         return [fill(argument for argument in program.run if not _RESUMES.fullmatch(argument))]
     if "gpu" in wanted and task.gpus:
-        return [fill(program.run, gpu=gpu) for gpu in names.gpus(task)]
+        return [fill(program.run, gpu=gpu) for gpu in safe_names.gpus(task)]
     return [fill(argument for argument in program.run if "gpu" not in PLACEHOLDER.findall(argument))]
 
 

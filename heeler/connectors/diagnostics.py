@@ -4,12 +4,12 @@ import io
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from heeler.clients.subprocesses import Finished
 from heeler.events.facts import Message
 from heeler.policies.catalogue import HANDS_ON
 from heeler.policies.policy import load_policy
-from heeler.sources import formats
-from heeler.sources.collectors.programs import Finished
-from heeler.sources.document import Limits
+from heeler.settings.limits import Limits
+from heeler.sources import registry
 from heeler.sources.reading import Context, Reading
 
 # dcgmi exits with 256 plus DCGM's own code. Only these two are results of a test.
@@ -23,7 +23,7 @@ def could_not_test(command: Sequence[str], finished: Finished, limits: Limits) -
     if finished.status in (_ISOLATE, *_NOT_RUNNABLE):
         return finished.status != _ISOLATE
     reading = Reading("its output", Context(datetime.now(UTC), limits=limits))
-    formats.read(io.BytesIO(finished.output), reading)
+    registry.read(io.BytesIO(finished.output), reading)
     errors = [one.fact for one in reading.observations if isinstance(one.fact, Message)]
     if reading.source == "dcgmi" and errors:
         catalogue = load_policy().catalogue

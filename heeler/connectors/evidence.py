@@ -4,7 +4,8 @@ import asyncio
 import os
 from pathlib import Path
 
-from heeler.connectors import commands, names
+from heeler.clients import subprocesses
+from heeler.connectors import commands, safe_names
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.handoff import Handoff
 from heeler.connectors.scheduler import STOPPED
@@ -12,7 +13,6 @@ from heeler.connectors.settings import ActSettings
 from heeler.errors import HeelerError
 from heeler.events.effects import Task
 from heeler.events.record import digest
-from heeler.sources.collectors import programs
 
 
 class Evidence:
@@ -24,7 +24,7 @@ class Evidence:
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
         """A node that is too sick to answer must still get its remedy, so a command may fail."""
-        folder = self._root / names.node(task) / digest(self._cluster, task.id)
+        folder = self._root / safe_names.node(task) / digest(self._cluster, task.id)
         runs = [(program, commands.filled(program, task)) for program in self._commands.evidence]
         if not await may_act():
             return STOPPED
@@ -37,7 +37,7 @@ class Evidence:
                 if not await may_act():
                     return STOPPED
                 try:
-                    finished = await programs.run(command, program.timeout, self._commands.output_bytes)
+                    finished = await subprocesses.run(command, program.timeout, self._commands.output_bytes)
                     output += finished.output
                     finished.checked()
                 except HeelerError as error:

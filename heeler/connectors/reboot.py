@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from heeler.connectors import names
+from heeler.connectors import safe_names
 from heeler.connectors.connector import Connector, MayAct, Report
 from heeler.connectors.redfish import Redfish
 from heeler.connectors.scheduler import Look, Scheduler
@@ -28,7 +28,7 @@ class Reboot:
         owner_allows: MayAct,
     ) -> None:
         self._owner_allows = owner_allows
-        self._task, self._node, self._switch, self._scheduler = task, names.node(task), switch, scheduler
+        self._task, self._node, self._switch, self._scheduler = task, safe_names.node(task), switch, scheduler
         self._bmc = switch if isinstance(switch, Redfish) else None
         self._pause, self._wait = settings.look_every.total_seconds(), settings.boot_wait.total_seconds()
         self._seen, self._outage = "nothing has been seen of it", ""

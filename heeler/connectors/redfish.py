@@ -9,16 +9,16 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
-from heeler.connectors import names, redfish_reset
+from heeler.clients.http import Endpoint
+from heeler.clients.redfish import ROOT, Resource, Session, link
+from heeler.connectors import redfish_reset, safe_names
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.scheduler import STOPPED
 from heeler.connectors.settings import RedfishSettings
 from heeler.errors import HeelerError, Unanswered
 from heeler.events.effects import Task
 from heeler.events.record import plain
-from heeler.sources.collectors.redfish_session import ROOT, Resource, Session, link
-from heeler.sources.collectors.web import Endpoint
-from heeler.sources.document import Limits
+from heeler.settings.limits import Limits
 from heeler.topology import hostlist
 
 _HOST_NAME = re.compile(r"[a-z0-9][a-z0-9.-]*")
@@ -98,7 +98,7 @@ class Redfish:
 
     @asynccontextmanager
     async def _system(self, task: Task) -> AsyncIterator[tuple[Session, Resource]]:
-        node = names.node(task)
+        node = safe_names.node(task)
         async with self._visit(self._url(node, task.bmc), node) as visit:
             yield visit
 

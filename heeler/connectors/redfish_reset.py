@@ -5,11 +5,11 @@ import re
 import time
 from contextlib import suppress
 
+from heeler.clients.http import Answer
+from heeler.clients.redfish import Resource, Session, link, path_of
 from heeler.errors import HeelerError, Unanswered
 from heeler.events.record import plain
-from heeler.sources.collectors.redfish_session import Resource, Session, link, path_of
-from heeler.sources.collectors.web import Answer
-from heeler.sources.document import Limits
+from heeler.settings.limits import Limits
 
 _REFUSED = (400, 405, 501)  # a BMC may list a kind of reset that it cannot do
 _NOT_NOW = re.compile(r"SystemState|InUse|InStandby|Busy|Unavailable|InProgress")

@@ -4,7 +4,7 @@ import time
 from datetime import datetime, timedelta
 from typing import NamedTuple, Protocol
 
-from heeler.connectors import names
+from heeler.connectors import safe_names
 from heeler.connectors.connector import Connector, MayAct, Report
 from heeler.events.effects import Task
 from heeler.events.facts import OUR_REASON
@@ -91,7 +91,7 @@ class Guard:
     async def objection(self, task: Task) -> Report | None:
         if task.kind not in HANDS_ON | ON_A_JOB:
             return None
-        node = names.node(task)
+        node = safe_names.node(task)
         look = await self._scheduler.look(node)
         if not look.is_ours(task) and (look.closed is None or look.closed != task.adopted):
             return Report("overruled", look.closed or "", look.boot)

@@ -10,9 +10,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from heeler.errors import BadInput
 from heeler.events.duration import Duration, Period
 from heeler.events.record import Name
-from heeler.policies.catalogue import Section
-from heeler.sources.collectors.settings import Command, Secret, Server, checked_nodes
-from heeler.sources.document import MIB, Size
+from heeler.settings.limits import MIB, Size
+from heeler.settings.section import Section
+from heeler.settings.servers import Command, Secret, Server, checked_nodes
 from heeler.topology import hostlist
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${NAME} is left for a shell at the far end of ssh

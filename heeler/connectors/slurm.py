@@ -12,14 +12,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from heeler.connectors import names, scheduler
+from heeler.clients import subprocesses
+from heeler.connectors import safe_names, scheduler
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.scheduler import RUN_IS_OVER, STOPPED, Look, Occupant
 from heeler.connectors.settings import SlurmSettings
 from heeler.errors import HeelerError
 from heeler.events.effects import Task
-from heeler.sources import slurm_text
-from heeler.sources.collectors import programs
+from heeler.sources.slurm import scontrol_text
 from heeler.topology import hostlist
 
 _JOB = re.compile(r"[1-9][0-9]{0,9}(?:[_+][0-9]{1,10})?")
@@ -63,8 +63,8 @@ class Slurm:
         async with self._editing:
             if task.kind in ("free_spare", "keep_spare"):
                 return await self._reserve(task, may_act)
-            feature = f"heeler_{names.mark(task)}"
-            return await self._feature(names.node(task), feature, task.kind == "mark", may_act)
+            feature = f"heeler_{safe_names.mark(task)}"
+            return await self._feature(safe_names.node(task), feature, task.kind == "mark", may_act)
 
     async def check(self) -> str:
         configuration = await self._run("scontrol", "show", "config")
@@ -78,8 +78,8 @@ class Slurm:
 
     async def look(self, node: str) -> Look:
         record = await self._record(node)
-        fields = slurm_text.fields_of(record)
-        shown, booted = slurm_text.node(record), _time(fields.get("BootTime", ""))
+        fields = scontrol_text.fields_of(record)
+        shown, booted = scontrol_text.node(record), _time(fields.get("BootTime", ""))
         boot = f"{booted.timestamp():.0f}" if booted else None
         state = fields["State"]
         return Look(
@@ -90,7 +90,7 @@ class Slurm:
         """Every job counts as an occupant, and the plan has moved them all."""
 
     async def occupants(self, task: Task) -> list[Occupant]:
-        node = names.node(task)
+        node = safe_names.node(task)
         listed = await self._run("squeue", "--all", "--noheader", f"--nodelist={node}", "--format=%A %T")
         jobs = (line.split() for line in listed.splitlines())
         return [Occupant(f"job {id}", state == "COMPLETING") for id, state in jobs]
@@ -100,7 +100,7 @@ class Slurm:
         return job is not None and job.is_run(task)
 
     async def _contain(self, task: Task, may_act: MayAct) -> Report:
-        look = await self.look(node := names.node(task))
+        look = await self.look(node := safe_names.node(task))
         if look.closed is not None:
             return look.foreign(task) or Report("needless", "Heeler has drained it already", look.boot)
         if refusal := look.off_limits(task):
@@ -114,7 +114,7 @@ class Slurm:
         return look.foreign(task) or Report("done", "drained", look.boot)
 
     async def _release(self, task: Task, may_act: MayAct) -> Report:
-        look = await self.look(node := names.node(task))
+        look = await self.look(node := safe_names.node(task))
         if not look.is_ours(task):
             return look.foreign(task) or Report("needless", "it is open already", look.boot)
         if refusal := look.off_limits(task):
@@ -167,7 +167,7 @@ class Slurm:
         return True
 
     async def _signal(self, task: Task, may_act: MayAct) -> Report:
-        signal, to_shell = names.signal(task)
+        signal, to_shell = safe_names.signal(task)
         if not (job := await self._job(task)) or not job.is_run(task):
             return RUN_IS_OVER
         if not await may_act():
@@ -176,7 +176,7 @@ class Slurm:
         return Report("done", f"sent {signal}")
 
     async def _feature(self, node: str, feature: str, wanted: bool, may_act: MayAct) -> Report:
-        fields, changes = slurm_text.fields_of(await self._record(node)), []
+        fields, changes = scontrol_text.fields_of(await self._record(node)), []
         # An active feature must be an available one at every moment.
         for key in ("AvailableFeatures", "ActiveFeatures")[:: 1 if wanted else -1]:
             features = [one for one in fields.get(key, "").split(",") if one]
@@ -193,7 +193,7 @@ class Slurm:
 
     async def _reserve(self, task: Task, may_act: MayAct) -> Report:
         """The feature `spare` goes with the reservation, since it is how the readers know a spare."""
-        node, wanted = names.node(task), task.kind == "keep_spare"
+        node, wanted = safe_names.node(task), task.kind == "keep_spare"
         if not (name := self._settings.reservation):
             return Report("needless", "there is no reservation of spares (act.slurm.reservation)")
         reserved = await self._reserved()
@@ -203,7 +203,7 @@ class Slurm:
         changes = [f"nodes={hostlist.compress(reserved ^ {node})}"]
         if reserved == {node} and not wanted:
             # Slurm fills an empty reservation with any node, so the sick one holds the place, job and all.
-            changes = [f"nodes={names.replaced(task)}", "flags+=ignore_jobs"]
+            changes = [f"nodes={safe_names.replaced(task)}", "flags+=ignore_jobs"]
         featured = await self._feature(node, "spare", wanted, may_act)
         if featured is STOPPED or (node in reserved and wanted):
             return featured
@@ -216,7 +216,7 @@ class Slurm:
 
     async def _reserved(self) -> set[str]:
         record = await self._run("scontrol", "show", "reservation", self._settings.reservation or "")
-        return set(hostlist.expand(slurm_text.fields_of(record).get("Nodes", "")))
+        return set(hostlist.expand(scontrol_text.fields_of(record).get("Nodes", "")))
 
     async def _record(self, node: str) -> str:
         """As text, which every release prints for one node alone."""
@@ -230,7 +230,7 @@ class Slurm:
 
     async def _parts(self, task: Task) -> list[_Job]:
         """The job, and then its other parts if it is heterogeneous."""
-        id = names.matched(_JOB, task.job, "the id of one Slurm job")[0]
+        id = safe_names.matched(_JOB, task.job, "the id of one Slurm job")[0]
         try:
             listed = await self._run(
                 "squeue", "--all", "--noheader", "--states=all", f"--jobs={id}", f"--Format={_JOB_FIELDS}"
@@ -250,7 +250,7 @@ class Slurm:
         # A user's own defaults would hide jobs from squeue, and the node would be rebooted under them.
         env = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SCANCEL_"))}
         env["SLURM_TIME_FORMAT"] = "%s"
-        finished = await programs.run((*self._settings.prefix, *command), self._settings.timeout, env=env)
+        finished = await subprocesses.run((*self._settings.prefix, *command), self._settings.timeout, env=env)
         return finished.checked().decode(errors="replace")
 
 

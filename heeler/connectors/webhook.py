@@ -6,14 +6,14 @@ from urllib.parse import quote
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
+from heeler.clients.http import Endpoint
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.handoff import Handoff
 from heeler.connectors.scheduler import STOPPED
 from heeler.connectors.settings import WebhookSettings
 from heeler.errors import HeelerError, Unanswered
 from heeler.events.effects import Task
-from heeler.sources.collectors.web import Endpoint
-from heeler.sources.document import Limits
+from heeler.settings.limits import Limits
 
 _ATTEMPTS = 4
 _FIRST_WAIT = 0.5

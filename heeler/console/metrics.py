@@ -7,9 +7,9 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from heeler.console.fleet.survey import Standing
+from heeler.console.fleet.overview import Standing
+from heeler.console.load_shedding import KINDS, Valve
 from heeler.console.service import Service
-from heeler.console.valve import KINDS, Valve
 from heeler.streams.runtime import Offsets, Unavailable
 from heeler.streams.topics import Topic
 

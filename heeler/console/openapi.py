@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from heeler import __version__
-from heeler.console.bodies import Problem
-from heeler.console.operations import OPERATIONS, PROVISIONAL, Operation
+from heeler.console.responses import Problem
+from heeler.console.route_table import OPERATIONS, PROVISIONAL, Operation
 
 _REFERENCE = "#/components/schemas/{model}"
 _Json = dict[str, Any]

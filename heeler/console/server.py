@@ -10,14 +10,14 @@ from contextlib import ExitStack, closing, contextmanager
 
 from aiohttp import web
 
-from heeler.console import local_token, pages
-from heeler.console.access import Door
-from heeler.console.api import Api
-from heeler.console.browsing import Browsing
+from heeler.console import local_token, static_files
+from heeler.console.auth import Door
+from heeler.console.errors import in_json
 from heeler.console.fleet.routes import Inspecting
-from heeler.console.intake import Intake
-from heeler.console.operations import operation
-from heeler.console.refusals import in_json
+from heeler.console.route_table import operation
+from heeler.console.routes.incidents import Browsing
+from heeler.console.routes.ingest import Intake
+from heeler.console.routes.service import Api
 from heeler.console.service import Service
 from heeler.errors import HeelerError
 from heeler.sources.reading import Context
@@ -36,7 +36,7 @@ def application(
     app.on_response_prepare.append(door.harden)
     for part in (Api(service), Intake(service, context), Browsing(service), Inspecting(service)):
         app.add_routes(part.routes())
-    app.add_routes([*pages.routes(), *routes])
+    app.add_routes([*static_files.routes(), *routes])
     for route in app.router.routes():
         if route.resource and operation(route.method, route.resource.canonical) is None:
             raise LookupError(f"{route.method} {route.resource.canonical} has no row in OPERATIONS")

@@ -10,8 +10,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from heeler.console.fleet.surveyor import Surveyor
-from heeler.console.valve import Valve
+from heeler.console.fleet.overview_cache import Surveyor
+from heeler.console.load_shedding import Valve
 from heeler.streams.runtime import Runtime, Unavailable
 from heeler.streams.topics import Topic
 from heeler.views.database import Views

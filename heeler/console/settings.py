@@ -7,11 +7,11 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from heeler.clients.tls import server_tls
 from heeler.errors import BadInput, HeelerError
 from heeler.events.duration import Period
-from heeler.policies.catalogue import Section
-from heeler.sources.collectors.serving import server_tls
-from heeler.sources.collectors.settings import is_loopback
+from heeler.settings.section import Section
+from heeler.settings.servers import is_loopback
 
 _Host = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]+$", max_length=253, to_lower=True)]
 

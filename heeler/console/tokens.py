@@ -11,8 +11,8 @@ from pydantic import StringConstraints
 
 from heeler.console.local_token import new_token
 from heeler.errors import HeelerError
-from heeler.policies.catalogue import Section
-from heeler.sources.collectors.settings import Secret
+from heeler.settings.section import Section
+from heeler.settings.servers import Secret
 
 _log = logging.getLogger(__name__)
 _READ_EVERY = 10  # seconds, so that a token can be changed or revoked with no restart

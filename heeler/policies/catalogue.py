@@ -7,12 +7,13 @@ from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from heeler.events.dcgm_fields import usual_name, usual_value
 from heeler.events.duration import Duration, Period
-from heeler.events.record import Model, Name, amended
+from heeler.events.record import Name, amended
 from heeler.policies.subcodes import Subcode, subcode
+from heeler.settings.section import Section
 
 Origin = Literal["hardware", "firmware", "application", "configuration", "facility", "unknown"]
 Scope = Literal["component", "node", "job", "domain"]  # nearest first
@@ -42,12 +43,6 @@ def _compiled(text: object) -> object:
 
 
 Pattern = Annotated[re.Pattern[str], BeforeValidator(_compiled)]
-
-
-class Section(Model):
-    """A part of the configuration, where an unknown key is a typing mistake."""
-
-    model_config = ConfigDict(extra="forbid")
 
 
 class Rate(Section):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from heeler.policies.catalogue import HANDS_ON, REMEDIES, Remedy
-from heeler.policies.situation import Situation, When
+from heeler.policies.pricing.inputs import Situation, When
 
 _Guardrail = tuple[str, Callable[[Situation, When, Remedy], bool]]
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from heeler.events.duration import Period, hours
-from heeler.policies.catalogue import Section
+from heeler.settings.section import Section
 
 
 class Echo(Section):

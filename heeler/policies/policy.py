@@ -11,9 +11,10 @@ from pydantic import Field, model_validator
 
 from heeler.events.duration import Duration, Period
 from heeler.events.record import Name
-from heeler.policies.catalogue import Catalogue, Chance, Fault, Remedy, Section
-from heeler.policies.conduct import Execution, Mode, ModeRule, OtherOwner, Pool, Window
+from heeler.policies.catalogue import Catalogue, Chance, Fault, Remedy
+from heeler.policies.execution import Execution, Mode, ModeRule, OtherOwner, Pool, Window
 from heeler.policies.hazard import Hazard
+from heeler.settings.section import Section
 
 Dollars = Annotated[float, Field(ge=0, le=1e12)]
 Weight = Annotated[float, Field(ge=0, le=1000)]

@@ -7,10 +7,10 @@ from simpy import Environment
 
 from heeler.sim.accounts import Accounts
 from heeler.sim.hardware import Hardware, Process
-from heeler.sim.luck import Luck
-from heeler.sim.news import Run
+from heeler.sim.observations import Run
+from heeler.sim.randomness import Luck
+from heeler.sim.repairs import Workshop
 from heeler.sim.scheduler import Scheduler
-from heeler.sim.workshop import Workshop
 from heeler.sim.worlds import MINUTE
 
 When = Literal["now", "at_checkpoint", "after_job"]

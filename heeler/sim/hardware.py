@@ -9,10 +9,10 @@ from typing import Any
 from simpy import Environment, Event
 
 from heeler.sim.accounts import NO_FAULT
-from heeler.sim.ailments import FALSE_ALARMS, Cure
+from heeler.sim.fault_types import FALSE_ALARMS, Cure
 from heeler.sim.jobs import Job
-from heeler.sim.luck import Fault, Luck
-from heeler.sim.news import STATES, UNDER_LOAD, Listener, Sign
+from heeler.sim.observations import STATES, UNDER_LOAD, Listener, Sign
+from heeler.sim.randomness import Fault, Luck
 from heeler.sim.scheduler import Scheduler
 from heeler.sim.worlds import DAY, HOUR, MINUTE
 

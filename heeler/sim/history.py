@@ -7,8 +7,8 @@ from math import inf
 from typing import NamedTuple
 
 from heeler.errors import BadInput
-from heeler.sim.ailments import AILMENTS, Cure
-from heeler.sim.luck import Fault, Luck, Order
+from heeler.sim.fault_types import AILMENTS, Cure
+from heeler.sim.randomness import Fault, Luck, Order
 from heeler.sim.worlds import DAY, GPUS, World
 
 _LARGEST = 7 / 8  # of the fleet: a larger job might never find its nodes

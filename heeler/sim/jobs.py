@@ -7,8 +7,8 @@ from typing import Literal
 from simpy import Event
 
 from heeler.sim.accounts import NO_FAULT, Accounts
-from heeler.sim.luck import Order
-from heeler.sim.news import Run
+from heeler.sim.observations import Run
+from heeler.sim.randomness import Order
 
 Phase = Literal["waiting", "starting", "running", "saving", "hung", "done"]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from html import escape
 from math import ceil, floor, log10
 
-from heeler.sim.standings import Estimate
+from heeler.sim.results import Estimate
 
 _LEFT, _RIGHT, _ROW, _TOP = 130, 440, 22, 34
 _COLOURS = ("#3b7dd8", "#e8a33d", "#5bab7f")

@@ -6,8 +6,8 @@ from simpy import Environment
 
 from heeler.sim.accounts import NO_FAULT, Accounts, Outage
 from heeler.sim.jobs import Job
-from heeler.sim.luck import Order
-from heeler.sim.news import Listener, Listing
+from heeler.sim.observations import Listener, Listing
+from heeler.sim.randomness import Order
 
 _TOLERANT = 0.01  # a job that spends no more of its time than this on PCIe may have a restricted node
 

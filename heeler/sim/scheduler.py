@@ -9,9 +9,9 @@ from simpy import Environment
 
 from heeler.sim.accounts import Accounts
 from heeler.sim.jobs import Job, Phase
-from heeler.sim.luck import Order
-from heeler.sim.news import Habits, Listener, Pace, Run, TimedOut
+from heeler.sim.observations import Habits, Listener, Pace, Run, TimedOut
 from heeler.sim.pool import Node, Pool
+from heeler.sim.randomness import Order
 from heeler.sim.worlds import HOUR
 
 _QUEUE = 16  # how far down the backlog it looks for a job that suits a restricted node

@@ -7,11 +7,11 @@ from simpy import Environment
 from heeler.sim.accounts import Accounts
 from heeler.sim.controls import Controls
 from heeler.sim.hardware import Hardware
-from heeler.sim.luck import Fault, Luck, Order
-from heeler.sim.news import Listener, News
+from heeler.sim.observations import Listener, News
+from heeler.sim.randomness import Fault, Luck, Order
+from heeler.sim.repairs import Workshop
 from heeler.sim.scheduler import Scheduler
 from heeler.sim.staff import Staff
-from heeler.sim.workshop import Workshop
 from heeler.sim.worlds import DAY, World
 
 

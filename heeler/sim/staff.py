@@ -5,7 +5,7 @@ from collections import Counter
 from heeler.sim.accounts import Accounts
 from heeler.sim.controls import Controls, When
 from heeler.sim.hardware import Case, Hardware, Process
-from heeler.sim.luck import Luck
+from heeler.sim.randomness import Luck
 from heeler.sim.scheduler import Scheduler
 from heeler.sim.worlds import DAY, HOUR, MINUTE
 

@@ -18,10 +18,10 @@ from heeler.events.facts import Job, Node
 from heeler.events.inbox import Snapshot
 from heeler.events.incidents import Incident
 from heeler.events.record import Model
-from heeler.sim.ailments import AILMENTS, Cure
+from heeler.sim.fault_types import AILMENTS, Cure
 from heeler.sim.history import History, Recorded, Submitted
 from heeler.sim.worlds import DAY, GPUS, HOUR, MINUTE
-from heeler.streams.export import Export
+from heeler.streams.audit.export import Export
 
 _MOST_BYTES = 256 * 1024**2
 _A_REBOOT = 2 * HOUR  # a shorter outage leaves no time for a repair

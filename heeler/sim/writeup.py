@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from heeler.sim import plots
-from heeler.sim.standings import Estimate, Standing, Standings
+from heeler.sim.results import Estimate, Standing, Standings
 from heeler.sim.worlds import TEST_SEEDS
-from heeler.topology.wording import usd
-from heeler.views.paper import Block, Heading, Paper, Text, note, table
-from heeler.views.webpage import webpage
+from heeler.views.render.document import Block, Heading, Paper, Text, note, table
+from heeler.views.render.html_page import webpage
+from heeler.wording import usd
 
 _COLUMNS = (
     "Policy | >Lost | >Scheduler | >CFO | >Operator | >Goodput | >Needless drains | >Heeler saves (95%)"

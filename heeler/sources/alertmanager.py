@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 from heeler.events.component import Component, gpu_by_index, node_component
 from heeler.events.facts import Message
 from heeler.events.record import Model, digest, plain
-from heeler.sources import times
+from heeler.sources.input import timestamps
 from heeler.sources.reading import Context, Reading
 
 OWN_ALERT = "HeelerIncident"  # what Heeler pages with; as evidence it would feed the incident that it reports
@@ -37,7 +37,7 @@ def read(value: Any, reading: Reading) -> None:
                 continue
             resolved = (alert.status or value["status"]) == "resolved"
             stamp = alert.ends_at if resolved else alert.starts_at
-            time = times.iso(stamp, reading.context) if stamp and not stamp.startswith("0001") else None
+            time = timestamps.iso(stamp, reading.context) if stamp and not stamp.startswith("0001") else None
             reading.saw(time)
             # It is dated on arrival: one that is sent again is still firing now.
             reading.observe(_message(alert, resolved, reading.context))

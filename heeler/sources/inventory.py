@@ -10,8 +10,8 @@ from heeler.errors import BadInput
 from heeler.events.facts import MARKS, Node
 from heeler.events.hardware import VERSIONS
 from heeler.events.record import plain
-from heeler.sources import reported
-from heeler.sources.document import Block
+from heeler.sources.input import normalise
+from heeler.sources.input.document import Block
 from heeler.sources.reading import Reading
 
 _SPELLINGS = {
@@ -143,7 +143,7 @@ def _values(row: list[str], titles: list[str], header: _Header) -> dict[str, str
 
 
 def _node(values: dict[str, str]) -> Node:
-    versions = reported.versions({name: [values.get(name)] for name in VERSIONS})
+    versions = normalise.versions({name: [values.get(name)] for name in VERSIONS})
     tray = _TRAY.search(values.get("role", "")) is not None
     marks = [mark for mark in MARKS if _says(values, mark)]
     found = {"spare": _says(values, "spare"), "marks": marks, "tray": tray, "versions": [*versions.items()]}

@@ -11,7 +11,8 @@ from heeler.events.clocks import FURTHEST_ZONE
 from heeler.events.facts import Fact
 from heeler.events.record import UNKNOWN, plain
 from heeler.events.signals import MOST_CONTENT
-from heeler.sources.document import Block, Limits
+from heeler.settings.limits import Limits
+from heeler.sources.input.document import Block
 
 BAD_RECORD = (ValueError, OverflowError)
 MOST_REJECTS = 10_000  # kept for one input; the rest are only counted

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from heeler.agents.detect import detect
-from heeler.agents.memory import Memory
+from heeler.agents.detect.dispatch import detect
+from heeler.agents.detect.subject_state import Memory
 from heeler.agents.owner import Owner, configuration
-from heeler.agents.state import State
+from heeler.agents.state.store import State
 from heeler.events.inbox import Finding, Tick
 from heeler.events.incidents import Incident
 from heeler.events.signals import Signal

@@ -5,13 +5,13 @@ from datetime import datetime
 
 from heeler.errors import BadInput, OverLimit
 from heeler.events.signals import Delivery
-from heeler.sources import shipped
-from heeler.sources.delivery import Stamping
+from heeler.sources.host import log_shipper
 from heeler.sources.reading import Context, Reading
+from heeler.sources.signals import Stamping
 from heeler.streams.decoding import within_limit
 from heeler.streams.topics import Topic
 
-READERS = {Topic.RAW_KERNEL: shipped.kernel_lines, Topic.RAW_REPORTS: shipped.tenant_reports}
+READERS = {Topic.RAW_KERNEL: log_shipper.kernel_lines, Topic.RAW_REPORTS: log_shipper.tenant_reports}
 
 
 def read(

@@ -10,7 +10,7 @@ from heeler.events.component import Component, is_address
 from heeler.events.incidents import Share
 from heeler.events.record import batches
 from heeler.topology.fleet import Fleet
-from heeler.topology.schedule import Run
+from heeler.topology.jobs import Run
 
 _SHARES_ROOM = 12 * 1024  # bytes
 _JOBS_A_SHARE = 25

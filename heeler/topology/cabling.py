@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from heeler.events.hardware import Group, Nics, Wiring
 from heeler.topology import hostlist
-from heeler.topology.roster import Conflict, Roster
+from heeler.topology.nodes import Conflict, Roster
 
 _MANAGED = re.compile(r"MF\d*;([^:]+):.*")  # a managed switch describes itself as MF0;NAME:MODEL/U1
 _NUMBERED_NIC = re.compile(r"mlx\d_(\d{1,4})|HCA-(\d{1,4})")

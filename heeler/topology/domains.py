@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from heeler.events.hardware import Group
 from heeler.topology import hostlist
-from heeler.topology.roster import Conflict, Roster
+from heeler.topology.nodes import Conflict, Roster
 
 # After the scheduler's blocks, by which jobs are placed.
 _SOURCES = ("scheduler", "driver", "kubernetes", "inventory", "cabling")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from heeler.topology.cabling import Cabling
-from heeler.topology.roster import Conflict, Roster
+from heeler.topology.nodes import Conflict, Roster
 
 if TYPE_CHECKING:  # it is a fifth of a command's start, and a log alone describes no graph
     import networkx as nx

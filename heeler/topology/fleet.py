@@ -24,14 +24,14 @@ from heeler.events.inbox import Dated
 from heeler.events.listings import Departure, Listing
 from heeler.events.record import plain
 from heeler.topology.cabling import Cabling
-from heeler.topology.census import Census, Running
 from heeler.topology.domains import find_domains
 from heeler.topology.fabric import Fabric
 from heeler.topology.history import History
 from heeler.topology.identity import Identities
-from heeler.topology.interiors import Interiors
-from heeler.topology.roster import Conflict, Roster
-from heeler.topology.schedule import Run, Schedule
+from heeler.topology.jobs import Run, Schedule
+from heeler.topology.machine_types import Interiors
+from heeler.topology.nodes import Conflict, Roster
+from heeler.topology.versions import Census, Running
 
 
 class Fleet:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from heeler.events.hardware import Gpus, Guest, Versions
-from heeler.topology.roster import Roster, short_name
+from heeler.topology.nodes import Roster, short_name
 
 F = TypeVar("F", Gpus, Versions, Guest)
 

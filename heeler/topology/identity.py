@@ -8,7 +8,7 @@ from typing import Any
 from heeler.events.component import gpu_by_index
 from heeler.events.hardware import Gpu, Gpus
 from heeler.topology.history import History
-from heeler.topology.roster import Conflict, Roster
+from heeler.topology.nodes import Conflict, Roster
 
 
 class Identities(History[Gpus]):

@@ -7,7 +7,7 @@ from datetime import datetime
 from heeler.events.hardware import Device, Gpu
 from heeler.events.record import UNKNOWN, Model
 from heeler.topology.fleet import Fleet
-from heeler.topology.interior import Interior
+from heeler.topology.machine import Interior
 
 
 class MachineType(Model):

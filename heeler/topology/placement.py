@@ -7,8 +7,8 @@ from typing import NamedTuple
 from heeler.events.constraints import NODE_NAME, Constraints, Selector, Taint, Toleration
 from heeler.events.facts import Node
 from heeler.topology import hostlist
-from heeler.topology.roster import SCHEDULERS, Roster
-from heeler.topology.schedule import Run
+from heeler.topology.jobs import Run
+from heeler.topology.nodes import SCHEDULERS, Roster
 
 
 class Demand(NamedTuple):

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from heeler.errors import HeelerError
 from heeler.events.incidents import Incident
 from heeler.events.signals import DeadLetter
-from heeler.views import register, timeline
+from heeler.views import incident_index, timeline
 
 FORMAT = 5
 INCIDENTS, DEAD_LETTERS = "incidents", "dead-letters"
@@ -49,12 +49,12 @@ class Views:
         except (OSError, sqlite3.Error) as error:
             raise HeelerError(f"cannot make the views in {path}: {error}") from None
         self._path, self._source = path, log
-        self.register, self.timeline = register.Register(self._db), timeline.Timeline(self._db)
+        self.register, self.timeline = incident_index.Register(self._db), timeline.Timeline(self._db)
 
     def empty(self) -> None:
         """For damage that shows only once a page is read."""
         self._start_afresh(self._path, self._source)
-        self.register, self.timeline = register.Register(self._db), timeline.Timeline(self._db)
+        self.register, self.timeline = incident_index.Register(self._db), timeline.Timeline(self._db)
 
     def position(self, topic: str) -> int:
         """The offset to read next."""
@@ -107,7 +107,7 @@ class Views:
         for suffix in ("", "-wal", "-shm"):
             path.with_name(path.name + suffix).unlink(missing_ok=True)
         self._db = _open(path)
-        schema = _SCHEMA + register.SCHEMA + timeline.SCHEMA
+        schema = _SCHEMA + incident_index.SCHEMA + timeline.SCHEMA
         self._db.executescript(f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {FORMAT};")
         with self._db:
             self._db.execute("INSERT INTO source VALUES (?, 0)", (log,))

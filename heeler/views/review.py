@@ -11,11 +11,11 @@ from heeler.events.inbox import Finding
 from heeler.events.incidents import Approval, BlastRadius, Decision, Incident
 from heeler.events.record import Model, Time, plain
 from heeler.topology import hostlist
-from heeler.views.past.chronicle import Event, chronicle
 from heeler.views.past.history import History
+from heeler.views.past.incident_record import Story
 from heeler.views.past.losses import Accounts, Ledgers, Loss, grouped, ledgers, unweighted
 from heeler.views.past.spans import EVER, Span
-from heeler.views.past.story import Story
+from heeler.views.past.timeline import Event, chronicle
 
 _SAMPLES, _MOST_JOBS = 3, 100  # lines for each kind of finding
 

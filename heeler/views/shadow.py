@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple, get_args
 from heeler.events.facts import OUR_REASON
 from heeler.events.incidents import Incident
 from heeler.events.record import Model, Time
-from heeler.topology.wording import named_nodes
 from heeler.views.past.history import History
+from heeler.views.past.incident_record import Story
 from heeler.views.past.losses import LEAD, Accounts
 from heeler.views.past.spans import EVER, Span, joined
-from heeler.views.past.story import Story
+from heeler.wording import named_nodes
 
 Verdict = Literal["agreed", "earlier", "missed", "would_leave", "stayed_healthy", "unheeded", "undecided"]
 

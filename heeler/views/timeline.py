@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from heeler.events.incidents import Incident, Symptom
 from heeler.events.record import Model, Time
-from heeler.topology.wording import named_blast, named_incident, named_part, named_sign
+from heeler.wording import named_blast, named_incident, named_part, named_sign
 
 SCHEMA = """
 CREATE TABLE moments (incident TEXT, value TEXT);

@@ -5,13 +5,13 @@ from datetime import timedelta
 
 import pytest
 
-from heeler.agents.detector import Detector
+from heeler.agents.detect.detector import Detector
 from heeler.events.inbox import Finding, Tick
 from heeler.events.signals import Delivery
 from heeler.policies.policy import load_policy
-from heeler.sources.captured import captured_at
-from tests.floor import Floor
-from tests.scene import DAY, HOUR, MINUTE, Scene, at, read
+from heeler.sources.capture_time import captured_at
+from tests.support.fake_cluster import Floor
+from tests.support.log_builder import DAY, HOUR, MINUTE, Scene, at, read
 
 AHEAD = [9 * HOUR + 30 * MINUTE, DAY, 400 * DAY]
 

@@ -8,12 +8,12 @@ from heeler.events.audit import AuditRecord
 from heeler.events.facts import Node
 from heeler.events.hardware import Status
 from heeler.events.listings import Listing
-from heeler.streams.replay import replay
-from heeler.topology.roster import Roster
-from heeler.views.monthly import fleet_report
+from heeler.streams.audit.replay import replay
+from heeler.topology.nodes import Roster
+from heeler.views.fleet_report import fleet_report
 from heeler.views.past.history import History
-from tests.floor import Floor
-from tests.scene import DAY, HOUR, MINUTE, T0, Scene, at, nodes
+from tests.support.fake_cluster import Floor
+from tests.support.log_builder import DAY, HOUR, MINUTE, T0, Scene, at, nodes
 
 
 def listed(floor, names):

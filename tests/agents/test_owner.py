@@ -6,7 +6,7 @@ from heeler.events.audit import AuditRecord
 from heeler.events.inbox import Tick
 from heeler.events.incidents import Incident
 from heeler.events.record import MAX_RECORD_BYTES
-from tests.scene import DAY, HOUR, MINUTE, Live, Scene, at, cascade, nodes
+from tests.support.log_builder import DAY, HOUR, MINUTE, Live, Scene, at, cascade, nodes
 
 
 def test_nothing_is_published_until_it_has_settled_however_many_ticks_come():

@@ -7,10 +7,10 @@ from random import Random
 import pytest
 
 from heeler.agents.owner import Owner
-from heeler.agents.state import State
+from heeler.agents.state.store import State
 from heeler.events.inbox import Finding, Tick
-from heeler.sim import render
-from tests.scene import HOUR, Live, Scene, at, nodes
+from heeler.sim.demo import formats
+from tests.support.log_builder import HOUR, Live, Scene, at, nodes
 
 CODES = [13, 31, 43, 45, 48, 63, 64, 74, 79, 92, 94, 95, 119, 145, 149, 154, 777]
 SEEDS = range(30)
@@ -26,14 +26,14 @@ def bad_night(random):
             case 1:
                 scene.watchdog(random.choice("123"), when)
             case 2:
-                scene.files[f"nodes/{node}/bmc"] = render.redfish_xid(
+                scene.files[f"nodes/{node}/bmc"] = formats.redfish_xid(
                     at(when), random.randrange(8), 79, "gone"
                 )
             case 3:
-                scene.add(f"nodes/{node}/boots", render.kernel(at(when + 50), node, "Linux version 6.8.0"))
+                scene.add(f"nodes/{node}/boots", formats.kernel(at(when + 50), node, "Linux version 6.8.0"))
             case 4:
                 for other in random.sample(nodes(1, 14), 5):
-                    scene.add(f"nodes/{other}/burst", render.xid(at(when), other, 0, 119, "timeout"))
+                    scene.add(f"nodes/{other}/burst", formats.xid(at(when), other, 0, 119, "timeout"))
             case _:
                 scene.xid(node, random.choice(CODES), random.randrange(3), when)
     return scene

@@ -2,15 +2,16 @@
 
 import pytest
 
-from heeler.agents import decide, known
+from heeler.agents import fleet_facts
+from heeler.agents.decide import planner
 from heeler.events.audit import AuditRecord
 from heeler.events.facts import Node
-from heeler.policies.options import options
 from heeler.policies.policy import load_policy
-from heeler.policies.situation import Situation
-from heeler.streams.replay import replay
-from tests.floor import Floor
-from tests.scene import HOUR, MINUTE
+from heeler.policies.pricing.inputs import Situation
+from heeler.policies.pricing.options import options
+from heeler.streams.audit.replay import replay
+from tests.support.fake_cluster import Floor
+from tests.support.log_builder import HOUR, MINUTE
 
 
 class Fragile(Floor):
@@ -19,14 +20,14 @@ class Fragile(Floor):
 
 @pytest.fixture
 def fails_on_n03(monkeypatch):
-    plan = decide._plan
+    plan = planner._plan
 
     def broken(brief, *rest):
         if "n03" in brief.nodes:
             raise IndexError("a secret")
         return plan(brief, *rest)
 
-    monkeypatch.setattr(decide, "_plan", broken)
+    monkeypatch.setattr(planner, "_plan", broken)
 
 
 def own(floor):
@@ -39,7 +40,7 @@ def test_one_incident_is_quarantined_and_the_others_are_dealt_with(fails_on_n03,
     floor = Fragile(size=40, forgetful=forgetful).xid("n01").xid("n03", 48).run(HOUR).xid("n07").run(HOUR)
     assert floor.done("reboot", "reset_gpu") == [("reboot", "n01"), ("reboot", "n07")]
     assert (own(floor).action_state, own(floor).blast_radius.nodes) == ("stuck", ("n03",))
-    assert "IndexError in heeler.agents.decide" in own(floor).action_detail
+    assert "IndexError in heeler.agents.decide.planner" in own(floor).action_detail
     trail = floor.said(AuditRecord)
     assert [one.record["type"] for one in trail if one.direction == "in"].count("quarantine") == 1
     assert "a secret" not in "".join(one.model_dump_json() for one in trail)
@@ -59,14 +60,14 @@ def test_a_retry_takes_it_up_again(fails_on_n03, monkeypatch):
 
 
 def test_one_bad_fact_costs_none_of_the_others_in_its_listing(monkeypatch):
-    keep = known._keep
+    keep = fleet_facts._keep
 
     def broken(dated, *rest):
         if isinstance(dated.fact, Node) and dated.fact.name == "n05":
             raise KeyError
         return keep(dated, *rest)
 
-    monkeypatch.setattr(known, "_keep", broken)
+    monkeypatch.setattr(fleet_facts, "_keep", broken)
     floor = Fragile()
     assert (len(floor.owner.fleet.roster), own(floor).cause.title) == (19, "Heeler skipped a record")
 

@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 
 from heeler.events.inbox import Finding
-from tests.scene import DAY, HOUR, MINUTE, Live, Scene, at, causes, read
+from tests.support.log_builder import DAY, HOUR, MINUTE, Live, Scene, at, causes, read
 
 
 class Sent(Scene):

@@ -2,16 +2,16 @@
 
 import pytest
 
-from heeler.topology.wording import option_prices
-from heeler.views.markdown import markdown
-from heeler.views.monthly import fleet_report
+from heeler.views.fleet_report import fleet_report
+from heeler.views.render.markdown import markdown
 from heeler.views.review import review
 from heeler.views.writeups import write_up
-from tests.agents.test_execute import HUNGRY, narrow
+from heeler.wording import option_prices
+from tests.agents.execute.test_execute import HUNGRY, narrow
 from tests.audit.test_report import steps
 from tests.audit.trails import history
-from tests.floor import Floor
-from tests.scene import DAY, HOUR, MINUTE, Scene, at, nodes
+from tests.support.fake_cluster import Floor
+from tests.support.log_builder import DAY, HOUR, MINUTE, Scene, at, nodes
 
 
 def test_a_plan_never_causes_more_than_its_total_and_its_ledgers_add_up_as_shown():

@@ -4,22 +4,22 @@ from pathlib import Path
 
 import pytest
 
-from heeler.agents.state import State
+from heeler.agents.state.store import State
 from heeler.errors import HeelerError
 from heeler.events.audit import AuditRecord
 from heeler.policies.policy import load_policy
-from heeler.streams.embedded import OWNER, Embedded
-from heeler.streams.export import Export
-from heeler.streams.log import Log
-from heeler.streams.replay import replay
-from heeler.streams.restore import restore
+from heeler.streams.audit.export import Export
+from heeler.streams.audit.reader import from_snapshot
+from heeler.streams.audit.replay import replay
+from heeler.streams.audit.restore import restore
+from heeler.streams.audit.what_if import what_if
+from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.runtime import OWNER, Embedded
 from heeler.streams.topics import Topic
-from heeler.streams.trail import from_snapshot
-from heeler.streams.what_if import what_if
 from tests.audit.trails import exported, resealed
-from tests.floor import Floor
-from tests.scene import DAY, Live, Scene, at, cascade, nodes
 from tests.service.process import Service
+from tests.support.fake_cluster import Floor
+from tests.support.log_builder import DAY, Live, Scene, at, cascade, nodes
 
 
 def stored(log):

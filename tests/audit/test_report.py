@@ -9,16 +9,16 @@ from heeler.errors import BadInput
 from heeler.events.audit import AuditRecord
 from heeler.events.facts import Hints
 from heeler.sim.worlds import WORLDS
-from heeler.views.markdown import markdown
-from heeler.views.monthly import fleet_report
+from heeler.views.fleet_report import fleet_report
 from heeler.views.past.history import History
+from heeler.views.render.markdown import markdown
 from heeler.views.review import review
 from heeler.views.shadow import shadow
-from heeler.views.statement import tenant_report
+from heeler.views.tenant_report import tenant_report
 from heeler.views.writeups import write_up
 from tests.audit.trails import exported, history, resealed
-from tests.floor import Floor
-from tests.scene import DAY, HOUR, MINUTE, Scene, at, nodes
+from tests.support.fake_cluster import Floor
+from tests.support.log_builder import DAY, HOUR, MINUTE, Scene, at, nodes
 
 
 def lost(report):

@@ -6,17 +6,17 @@ import pytest
 from markdown_it import MarkdownIt
 
 from heeler.events.audit import AuditRecord
-from heeler.streams import trail
-from heeler.streams.chain import Chain
-from heeler.views import paper
-from heeler.views.markdown import markdown
+from heeler.streams.audit import reader
+from heeler.streams.audit.verify import Chain
 from heeler.views.past.history import History
+from heeler.views.render import document
+from heeler.views.render.html_page import webpage
+from heeler.views.render.markdown import markdown
 from heeler.views.review import review
-from heeler.views.webpage import webpage
 from heeler.views.writeups import write_up
 from tests.audit.trails import exported, history
-from tests.floor import Floor
-from tests.scene import DAY, HOUR, MINUTE, Live, Scene, cascade, nodes
+from tests.support.fake_cluster import Floor
+from tests.support.log_builder import DAY, HOUR, MINUTE, Live, Scene, cascade, nodes
 
 MARKUP = [
     "<b>bold</b> <!-- &amp;",
@@ -129,10 +129,12 @@ def test_a_review_reads_only_the_days_around_its_incident_and_comes_out_the_same
     def pager(start, most):
         page = list(enumerate(records[start : start + min(most, 20)], start))
         read.update(offset for offset, _ in page if most > 20)
-        return trail.Leaf([(n, entry.model_dump(mode="json")) for n, entry in page], start + len(page))
+        return reader.Leaf([(n, entry.model_dump(mode="json")) for n, entry in page], start + len(page))
 
     incident = floor.incidents[5]
-    near = History(Chain(trail.links(pager, trail.seek_state(pager, incident.opened_at))), about=incident.id)
+    near = History(
+        Chain(reader.links(pager, reader.seek_state(pager, incident.opened_at))), about=incident.id
+    )
     assert len(read) < len(records) / 3
     found, expected = review(near, incident.id), review(History(records), incident.id)
     assert found.actual.total_usd > 0
@@ -142,9 +144,9 @@ def test_a_review_reads_only_the_days_around_its_incident_and_comes_out_the_same
 @pytest.mark.parametrize("text", MARKUP)
 def test_text_stays_text_in_both_formats(text):
     def written(text):
-        blocks = (paper.Heading(text=text), paper.Text(text=text), paper.facts({"name": text}))
-        blocks += (paper.table("a | b", [[text, text]]), paper.Lines(lines=(text,)))
-        whole = paper.Paper(title=text, blocks=blocks)
+        blocks = (document.Heading(text=text), document.Text(text=text), document.facts({"name": text}))
+        blocks += (document.table("a | b", [[text, text]]), document.Lines(lines=(text,)))
+        whole = document.Paper(title=text, blocks=blocks)
         return (
             whole.title,
             Page(webpage(whole)),

@@ -14,12 +14,12 @@ import pytest
 
 from heeler.events.audit import AuditRecord, heard_at
 from heeler.events.commands import Pause
-from heeler.streams import trail
-from heeler.streams.chain import Chain, Damaged, Link
-from heeler.streams.export import Export
-from heeler.views.spreadsheet import csv_lines
+from heeler.streams.audit import reader
+from heeler.streams.audit.export import Export
+from heeler.streams.audit.verify import Chain, Damaged, Link
+from heeler.views.render.audit_csv import csv_lines
 from tests.audit.trails import exported, resealed
-from tests.scene import DAY, Live, at
+from tests.support.log_builder import DAY, Live, at
 
 
 def chained(records):
@@ -175,10 +175,10 @@ def test_a_time_is_found_in_a_long_trail_with_a_few_small_reads(days):
     def pager(start, most):
         read.append(most)
         found = list(enumerate(ticks[start : start + most], start))
-        return trail.Leaf(found, start + len(found))
+        return reader.Leaf(found, start + len(found))
 
-    offset = trail.seek(pager, at(2 * DAY))
+    offset = reader.seek(pager, at(2 * DAY))
     before, after = (heard_at(AuditRecord.model_validate(one)) for one in ticks[offset - 1 : offset + 1])
     assert before < at(2 * DAY) <= after
     assert sum(read) < len(ticks) / 50
-    assert trail.newest(pager) == max(filter(None, map(heard_at, days)))
+    assert reader.newest(pager) == max(filter(None, map(heard_at, days)))

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from heeler.events.audit import AuditRecord
 from heeler.events.inbox import Tick
-from heeler.streams.export import lines
+from heeler.streams.audit.export import lines
 from heeler.views.past.history import History
-from tests.scene import DAY, Live, Scene, at, nodes
+from tests.support.log_builder import DAY, Live, Scene, at, nodes
 
 
 def four_days(**settings):

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.needs import until
 from tests.service.process import Service
+from tests.support.needs import until
 
 STORY = sorted([
     ("gpu_off_bus", "now", "reboot", 512),

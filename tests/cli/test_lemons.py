@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from tests.audit.trails import exported, four_days
-from tests.needs import until
-from tests.scene import DAY, Scene
 from tests.service.process import Service, fresh_xid
+from tests.support.log_builder import DAY, Scene
+from tests.support.needs import until
 
 
 def names(result):

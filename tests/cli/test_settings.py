@@ -5,7 +5,7 @@ import pytest
 
 from heeler.cli import settings
 from heeler.errors import HeelerError
-from tests.scene import Scene
+from tests.support.log_builder import Scene
 
 
 @pytest.mark.parametrize(

@@ -6,19 +6,19 @@ import pytest
 
 from heeler.errors import HeelerError
 from heeler.policies.policy import load_policy
-from heeler.sim import render
+from heeler.sim.demo import formats
 from heeler.streams.offline import informed
 from heeler.topology import lookup
 from heeler.topology.blast import blast_of, is_redundant
-from tests.scene import MINUTE, Scene, address, at, nodes
-from tests.site import Site
+from tests.support.log_builder import MINUTE, Scene, address, at, nodes
+from tests.support.site import Site
 from tests.topology import samples
 
 
 def site():
     """Job 7 spans both units, job 8 lies within the second, and n01 and n02 are idle."""
     scene = Site().scene().job("7", nodes(3, 6)).job("8", nodes(7, 8)).nodes(nodes(1, 2))
-    scene.add("nodes/n01/lspci", render.lspci(gpus_a_switch=2)).add("nodes/n03/smi", samples.QUERY)
+    scene.add("nodes/n01/lspci", formats.lspci(gpus_a_switch=2)).add("nodes/n03/smi", samples.QUERY)
     return scene.add("nodes/n07/vm.xml", samples.LIBVIRT).add(
         "topology.conf", "BlockName=R1 Nodes=n[05-08]\n"
     )
@@ -33,7 +33,7 @@ def fleet_of(scene):
     [
         ("n01/GPU02", "gpu", (), 1),
         ("N01/00000000:4E:00.0", "gpu", (), 1),
-        (f"n01/{render.upstream_port(2)}", "pcie_switch", (), 2),
+        (f"n01/{formats.upstream_port(2)}", "pcie_switch", (), 2),
         ("n01/numa1", "numa", (), 4),
         ("n04/mlx5_2", "nic", ("7",), 32),
         (samples.UUIDS[1], "gpu", ("7",), 32),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.scene import HOUR, Scene, at, cascade
+from tests.support.log_builder import HOUR, Scene, at, cascade
 
 XID = "[ 12.5] NVRM: Xid (PCI:0000:9b:00): 79, GPU has fallen off the bus.\n"
 

@@ -5,7 +5,7 @@ import pytest
 from heeler.events.commands import Reply
 from heeler.events.effects import Treatment
 from tests.collect.rig import serving
-from tests.scene import T0
+from tests.support.log_builder import T0
 
 STAMP = {"cluster": "default", "time": T0}
 

@@ -12,10 +12,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from heeler.events.signals import Delivery
-from heeler.sources.collectors import targets
-from heeler.sources.collectors.inlet import Inlet
+from heeler.sources.collectors import registry
 from heeler.sources.collectors.settings import CollectSettings
 from heeler.sources.collectors.spool import Spool
+from heeler.sources.collectors.target import Inlet
 from heeler.sources.reading import Context
 
 PAGE = 'DCGM_FI_DEV_XID_ERRORS{{gpu="0",pci_bus_id="00000000:1B:00.0",Hostname="{node}"}} {xid}\n'
@@ -32,7 +32,7 @@ class Rig:
 
     def __init__(self, settings, spool_bytes=2**24):
         context = Context(datetime.now(UTC), fallback_node="gpu1")
-        self.targets = targets.configured(
+        self.targets = registry.configured(
             CollectSettings.model_validate(tomllib.loads(settings)), "gpu1", context.limits
         )
         self.spool, self.runner, self.bodies = Spool(Path("spool"), spool_bytes), asyncio.Runner(), []

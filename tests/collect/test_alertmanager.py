@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 
 from tests.collect.rig import running
-from tests.needs import need, until
 from tests.service.process import Service
+from tests.support.needs import need, until
 from tools.kafka import free_ports
 
 

@@ -10,8 +10,8 @@ import pytest
 from heeler.cli import settings
 from heeler.errors import HeelerError
 from tests.collect.rig import PAGE, append, running, serving
-from tests.needs import until
 from tests.service.process import Service, fresh_xid
+from tests.support.needs import until
 
 LOG = '[[collect.logs]]\npath = "kern.log"\nevery = "0.1s"\n'
 

@@ -7,9 +7,9 @@ import pytest
 
 from heeler.cli import settings
 from heeler.errors import HeelerError
-from heeler.sources.collectors import kubernetes
+from heeler.sources.collectors.targets import kubernetes
 from tests.collect.rig import Rig
-from tests.rigs.kubernetes import CHART, PODS, VALUES
+from tests.daemons.kubernetes import CHART, PODS, VALUES
 
 pytestmark = pytest.mark.kubernetes
 

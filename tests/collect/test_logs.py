@@ -11,8 +11,8 @@ from random import Random
 import pytest
 
 from heeler.errors import HeelerError
-from heeler.sim import render
-from heeler.sources.collectors import logfile
+from heeler.sim.demo import formats
+from heeler.sources.collectors.targets import logfile
 from tests.collect.rig import Rig, append
 from tests.service.process import fresh_xid
 
@@ -114,7 +114,7 @@ def test_a_storm_is_folded_and_still_adds_up():
     text = "pid={0}, name=train{0}, Ch {0:08x}, fault"
     LOG.write_text(
         "".join(
-            render.xid(start + timedelta(milliseconds=n), "gpu1", 0, n % 29, text.format(n))
+            formats.xid(start + timedelta(milliseconds=n), "gpu1", 0, n % 29, text.format(n))
             for n in range(29_000)
         )
     )
@@ -124,8 +124,8 @@ def test_a_storm_is_folded_and_still_adds_up():
 
 def test_folding_does_not_reach_across_a_boot_or_over_minutes():
     at = [datetime.now(UTC) - timedelta(seconds=ago) for ago in (300, 299, 298, 297, 10)]
-    xids = [render.xid(time, "gpu1", 0, 79, "gone") for time in at]
-    xids[2] = render.kernel(at[2], "gpu1", "Linux version 6.8.0 (gcc)")
+    xids = [formats.xid(time, "gpu1", 0, 79, "gone") for time in at]
+    xids[2] = formats.kernel(at[2], "gpu1", "Linux version 6.8.0 (gcc)")
     LOG.write_text("".join(xids))
     with Rig(FILE) as rig:
         assert [getattr(fact, "count", "boot") for fact in rig.poll("message", "boot")] == [2, "boot", 1, 1]

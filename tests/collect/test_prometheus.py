@@ -11,9 +11,9 @@ import httpx
 import pytest
 
 from heeler.errors import HeelerError
-from heeler.sources.collectors import prometheus as collector
+from heeler.sources.collectors.targets import prometheus as collector
 from tests.collect.rig import PAGE, Rig, running, serving
-from tests.needs import need, until
+from tests.support.needs import need, until
 from tools.kafka import free_ports
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from heeler.errors import HeelerError
-from heeler.sources.collectors.courier import Courier, Refused
+from heeler.sources.collectors.forwarder import Courier, Refused
 from heeler.sources.collectors.spool import Spool
-from tests.scene import cascade
+from tests.support.log_builder import cascade
 
 
 def opened(most=3500):

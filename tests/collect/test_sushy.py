@@ -4,7 +4,7 @@ import pytest
 
 from heeler.errors import HeelerError
 from tests.collect.rig import Rig
-from tests.rigs.sushy import PASSWORD, started
+from tests.daemons.sushy import PASSWORD, started
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.needs import need
+from tests.support.needs import need
 
 
 def test_systemd_finds_nothing_wrong_with_the_unit():

@@ -23,10 +23,10 @@ import time_machine
 from heeler import __version__
 from tests.collect.rig import PAGE, serving
 from tests.compat import story, surface, topics
+from tests.daemons import plugins
 from tests.kafka.wire import produce
-from tests.needs import until
-from tests.rigs import plugins
 from tests.service.process import Service, fresh_xid
+from tests.support.needs import until
 from tools import kafka
 
 RELEASES = Path(__file__).parent / "releases"

@@ -3,10 +3,10 @@
 import json
 from datetime import UTC, datetime
 
-from heeler.sim import render
-from tests.needs import until
-from tests.rigs.plugins import effects
-from tests.scene import TRAINING, nodes
+from heeler.sim.demo import formats
+from tests.daemons.plugins import effects
+from tests.support.log_builder import TRAINING, nodes
+from tests.support.needs import until
 
 # A repair waits for a person, and so does a question in approve mode: neither ends by itself as years pass.
 UNDER_WAY, ASKING = "n05", "n07"
@@ -32,14 +32,16 @@ def begin(service):
     step = {"type": "step", "time": now.isoformat(), "job": "900", "step": 1, "seconds": 11.5}
     for text in (
         "".join(
-            render.slurm_node(node, "ALLOCATED" if node in busy else "IDLE", "h100") for node in busy + idle
+            formats.slurm_node(node, "ALLOCATED" if node in busy else "IDLE", "h100") for node in busy + idle
         ),
-        render.slurm_job(now, "900", busy, 2, 48, TRAINING),
-        render.topology_conf(busy + idle, 4),
+        formats.slurm_job(now, "900", busy, 2, 48, TRAINING),
+        formats.topology_conf(busy + idle, 4),
         "node,rack\n" + "".join(f"{node},r1\n" for node in busy + idle),
-        render.dcgm_page(now, "n01", {"GPU_TEMP": [60] * 8, "CLOCK_THROTTLE_REASONS": [0] * 8}),
-        render.checkpoint(now, "900") + json.dumps(step),
-        render.xid(now, UNDER_WAY, 0, 79, "gone") + render.xid(now, ASKING, 1, 79, "gone") + "NVRM: Xid (PCI",
+        formats.dcgm_page(now, "n01", {"GPU_TEMP": [60] * 8, "CLOCK_THROTTLE_REASONS": [0] * 8}),
+        formats.checkpoint(now, "900") + json.dumps(step),
+        formats.xid(now, UNDER_WAY, 0, 79, "gone")
+        + formats.xid(now, ASKING, 1, 79, "gone")
+        + "NVRM: Xid (PCI",
     ):
         service.http.post("/v1/ingest", content=text).raise_for_status()
     service.settled()

@@ -23,9 +23,9 @@ from heeler.connectors import connector
 from heeler.events.effects import Result
 from heeler.policies.policy import Policy, load_policy
 from tests.compat import story
-from tests.rigs.kubernetes import CHART
-from tests.scene import cascade
+from tests.daemons.kubernetes import CHART
 from tests.service.process import Service
+from tests.support.log_builder import cascade
 from tools import schemas
 
 

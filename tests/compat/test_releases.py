@@ -11,8 +11,8 @@ from pydantic import TypeAdapter
 from heeler.cli import settings
 from tests.compat import story, surface, topics
 from tests.compat.keep import RELEASES, unpack
-from tests.needs import until
 from tests.service.process import Service
+from tests.support.needs import until
 from tools import schemas
 
 

@@ -4,10 +4,10 @@ import asyncio
 import tomllib
 from datetime import UTC, datetime, timedelta
 
-from heeler.connectors.hands import hands
+from heeler.connectors.dispatcher import hands
 from heeler.connectors.settings import ActSettings
 from heeler.events.effects import Dossier, Task
-from heeler.sources.document import Limits
+from heeler.settings.limits import Limits
 
 QUICK = '[act]\nlook_every = "0.05s"\nboot_wait = "0.3s"\nstuck_after = "0.2s"\n'
 SECRET = "made-up-secret"

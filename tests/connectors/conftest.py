@@ -5,7 +5,7 @@ import pytest
 
 from tests.collect import bmc
 from tests.connectors.bench import SECRET, Bench
-from tests.rigs import sushy
+from tests.daemons import sushy
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.connectors.bench import DOSSIER, built
-from tests.needs import until
+from tests.support.needs import until
 
 GPUS = ("0000:1b:00.0", "GPU3")
 

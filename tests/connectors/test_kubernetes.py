@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.connectors.bench import REASON
-from tests.needs import until
-from tests.rigs.kubernetes import NODES, PODS
+from tests.daemons.kubernetes import NODES, PODS
+from tests.support.needs import until
 
 pytestmark = pytest.mark.kubernetes
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.connectors.bench import REASON
-from tests.needs import until
-from tests.rigs.slurm import on_each_release
-from tests.scene import facts, read
+from tests.daemons.slurm import on_each_release
+from tests.support.log_builder import facts, read
+from tests.support.needs import until
 
 pytestmark = [pytest.mark.slurm, on_each_release]
 

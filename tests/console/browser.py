@@ -9,7 +9,7 @@ from selenium import webdriver
 from selenium.common import StaleElementReferenceException
 from selenium.webdriver.common.by import By
 
-from tests.needs import need, until
+from tests.support.needs import need, until
 
 FLAGS = (
     "--headless",

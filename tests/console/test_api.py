@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from heeler.console.operations import OPERATIONS
+from heeler.console.route_table import OPERATIONS
 from tests.console.conftest import bearing
-from tests.needs import until
 from tests.service.process import Service, fresh_xid
+from tests.support.needs import until
 
 
 def test_every_answer_is_what_the_description_says(guarded):

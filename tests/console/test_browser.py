@@ -11,8 +11,8 @@ from selenium.webdriver import Keys
 
 from tests.console.browser import chromium
 from tests.console.conftest import bearing, job, settings
-from tests.needs import until
 from tests.service.process import Service, fresh_xid
+from tests.support.needs import until
 
 pytestmark = pytest.mark.browser
 

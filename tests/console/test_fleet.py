@@ -1,13 +1,13 @@
 """What the console says of the fleet."""
 
+from heeler.console.fleet.overview import survey
 from heeler.console.fleet.profile import profile
 from heeler.console.fleet.racks import in_racks
 from heeler.console.fleet.radius import radius
-from heeler.console.fleet.survey import survey
-from heeler.topology.roster import Machine
-from tests.floor import Floor
-from tests.scene import HOUR, MINUTE, Live, Scene, address, at, nodes
-from tests.site import Site
+from heeler.topology.nodes import Machine
+from tests.support.fake_cluster import Floor
+from tests.support.log_builder import HOUR, MINUTE, Live, Scene, address, at, nodes
+from tests.support.site import Site
 
 ROW_REMAP_PENDING = 63
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from heeler.sim import render
+from heeler.sim.demo import formats
 from tests.console.conftest import bearing
-from tests.needs import need, until
+from tests.support.needs import need, until
 
 HERE = Path(__file__).parent
 ALERTS, DASHBOARD = (
@@ -45,7 +45,7 @@ def test_the_dashboards_queries_parse():
 
 
 def test_every_metric_and_label_that_they_name_is_served(guarded):
-    scrape = render.dcgm_page(datetime.now(UTC), "shared", {"CLOCKS_EVENT_REASONS": [0] * render.GPUS})
+    scrape = formats.dcgm_page(datetime.now(UTC), "shared", {"CLOCKS_EVENT_REASONS": [0] * formats.GPUS})
     guarded.http.post("/v1/ingest", content=scrape, headers=bearing("olga"))
 
     def page():

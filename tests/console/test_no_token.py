@@ -8,10 +8,10 @@ import httpx
 import pytest
 
 from heeler.console import local_token
-from heeler.console.operations import OPERATIONS
-from tests.needs import until
-from tests.rigs.plugins import effects
+from heeler.console.route_table import OPERATIONS
+from tests.daemons.plugins import effects
 from tests.service.process import Service, fresh_xid
+from tests.support.needs import until
 
 SETTINGS = '[correlation]\nsettle = "1s"\n[act.connectors.stand]\nkinds = ["contain"]\n'
 ONE_RULE = '[[modes]]\nfault = "gpu_off_bus"\nmode = "approve"\n'

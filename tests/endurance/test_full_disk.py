@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import QUICK
-from tests.needs import until
 from tests.service.process import Service, fresh_xid
+from tests.support.needs import until
 
 MIB = 2**20
 

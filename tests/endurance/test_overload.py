@@ -6,29 +6,29 @@ from pathlib import Path
 
 import pytest
 
-from heeler.cli.outlets import HttpOutlet
-from heeler.cli.reach import Reach
+from heeler.cli.client.connection import Reach
+from heeler.cli.client.sinks import HttpOutlet
 from heeler.cli.settings import Site
+from heeler.console.load_shedding import Valve
 from heeler.console.settings import ServiceSettings
-from heeler.console.valve import Valve
 from heeler.errors import Busy
 from heeler.events.signals import TELEMETRY_HEADER
 from heeler.reporter import Reporter
-from heeler.sim import render
-from heeler.sources.collectors.courier import Courier
+from heeler.sim.demo import formats
+from heeler.sources.collectors.forwarder import Courier
 from heeler.sources.collectors.spool import Spool
 from heeler.streams.runtime import Offsets, Unavailable
 from heeler.streams.topics import Topic
 from tests.collect.rig import serving
-from tests.needs import until
-from tests.scene import Scene
 from tests.service.process import Service, fresh_xid
+from tests.support.log_builder import Scene
+from tests.support.needs import until
 
 STORED = (202, {"stored": 1})
 
 
 def page():
-    return render.dcgm_page(datetime.now(UTC), "n1", {"GPU_TEMP": [60] * render.GPUS})
+    return formats.dcgm_page(datetime.now(UTC), "n1", {"GPU_TEMP": [60] * formats.GPUS})
 
 
 def admitted(valve):

@@ -11,14 +11,14 @@ from benchmarks import soak
 from heeler.errors import HeelerError
 from heeler.events.signals import DeadLetter, Delivery
 from heeler.policies.policy import load_policy
-from heeler.streams.embedded import Embedded
-from heeler.streams.log import Log
-from heeler.streams.retention import Retention
-from heeler.streams.stored_trail import StoredTrail
+from heeler.streams.embedded.audit_reader import StoredTrail
+from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.retention import Retention
+from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.topics import Topic
 from heeler.views.database import DEAD_LETTERS, INCIDENTS, Views
-from heeler.views.register import Filter
-from tests.scene import DAY, T0, Scene, at, cascade
+from heeler.views.incident_index import Filter
+from tests.support.log_builder import DAY, T0, Scene, at, cascade
 
 HOUR = DAY // 24
 RETENTION = Retention(input=timedelta(hours=1), output=timedelta(days=1))

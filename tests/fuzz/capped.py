@@ -5,7 +5,7 @@ import resource
 import subprocess
 import sys
 
-from heeler.sources.document import MIB
+from heeler.settings.limits import MIB
 
 
 def cap(pid=0, mib=512, cpu_seconds=30):

@@ -3,10 +3,10 @@
 from datetime import timedelta
 from functools import cache
 
-from heeler.agents.detect import detect
-from heeler.agents.memory import Memory
+from heeler.agents.detect.dispatch import detect
+from heeler.agents.detect.subject_state import Memory
 from heeler.agents.owner import Owner
-from heeler.agents.state import State
+from heeler.agents.state.store import State
 from heeler.errors import BadInput
 from heeler.events.inbox import Tick
 from heeler.events.record import MAX_RECORD_BYTES
@@ -14,7 +14,7 @@ from heeler.policies.policy import load_policy
 from heeler.streams import decoding
 from heeler.topology.overview import overview
 from tests.fuzz.seeds import SITE
-from tests.scene import MINUTE, at
+from tests.support.log_builder import MINUTE, at
 
 NOW = at(MINUTE)
 

@@ -3,9 +3,9 @@
 import json
 from functools import cache
 
-from heeler.sim import render
-from tests.scene import T0, Scene, at
-from tests.site import Site
+from heeler.sim.demo import formats
+from tests.support.log_builder import T0, Scene, at
+from tests.support.site import Site
 from tests.topology import samples
 
 NOW = T0.isoformat()
@@ -24,7 +24,7 @@ n02: [Mar 1 09:59] EDAC MC0: 3 CE memory read error
 {SECONDS}.25 n02 kernel: NVRM: Xid (PCI:0000:2a:00): 45, pid=7, name=python3, caused by previous Xid 94
 NVRM: The NVIDIA GPU 0000:3a:00.0
 NVRM: fallen off the bus and is not responding to commands.
-kern.log:{render.xid(T0, "n01", 0, 79, "GPU has fallen off the bus.")}{render.sxid(T0, "n02", 0, 12028, "Non-fatal, Link 3")}"""
+kern.log:{formats.xid(T0, "n01", 0, 79, "GPU has fallen off the bus.")}{formats.sxid(T0, "n02", 0, 12028, "Non-fatal, Link 3")}"""
 
 _HEALTH = (
     "    Module ID : 1\n    Utilization\n        Gpu : 99 %\n    Clocks\n        SM : 1980 MHz\n"
@@ -34,7 +34,7 @@ _NVLINK = "".join(
     f"GPU {gpu}: NVIDIA H100 (UUID: GPU-{gpu}a)\n\t Link 0: 26.5 GB/s\n\t Link 1: {state}\n\t Link 1: CRC Errors: 3\n"
     for gpu, state in enumerate(["26.5 GB/s", "26.5 GB/s", "<inactive>"])
 )
-_LSPCI = "\n\n".join(render.lspci({"0000:18:00.0": 4}).split("\n\n")[:4]) + "\n"
+_LSPCI = "\n\n".join(formats.lspci({"0000:18:00.0": 4}).split("\n\n")[:4]) + "\n"
 _RULE = "_" * 44 + "\n"
 _DCGM = "".join(
     f'DCGM_FI_DEV_{field}{{gpu="{gpu}",UUID="GPU-{gpu}a",pci_bus_id="00000000:{bus}:00.0",Hostname="n01",DCGM_FI_DRIVER_VERSION="570.1"}} {values[gpu]} {SECONDS - 60 * ago}000\n'
@@ -44,7 +44,7 @@ _DCGM = "".join(
         (0, {"CLOCK_THROTTLE_REASONS": (0, 64, 0), "PCIE_LINK_WIDTH": (16, 16, 4), "POWER_MGMT_LIMIT": (700,)}),
     )
     for field, values in fields.items()
-    for gpu, bus in enumerate(render.GPU_BUSES[: len(values)])
+    for gpu, bus in enumerate(formats.GPU_BUSES[: len(values)])
 )  # fmt: skip
 _SYSFS = "".join(
     f"/sys/devices/pci0000:15/{path}/{name}:{value}\n"
@@ -73,20 +73,20 @@ TEXTS = {
     "tenant-reports": "".join(json.dumps(report) + "\n" for report in REPORTS),
     "nvidia-bug-report": (
         f"Start of NVIDIA bug report log file\nuname: Linux n01 6.8.0\n{_RULE}\n/usr/bin/lspci -nnDvvv\n\n{_LSPCI}"
-        f"{_RULE}\n/usr/bin/nvidia-smi nvlink --status\n\n{_NVLINK}{_RULE}\ndmesg:\n{render.xid(T0, 'n01', 0, 48, 'DBE')}"
+        f"{_RULE}\n/usr/bin/nvidia-smi nvlink --status\n\n{_NVLINK}{_RULE}\ndmesg:\n{formats.xid(T0, 'n01', 0, 48, 'DBE')}"
     ),
     "dcgm-exporter": "# TYPE DCGM_FI_DEV_XID_ERRORS gauge\n" + _DCGM,
     "slurm": (
-        render.slurm_job(T0, "9", SITE.nodes, 20, 48, "kind=inference replicas=4 load=0.5 restart=15m pcie_share=0.1").replace(
+        formats.slurm_job(T0, "9", SITE.nodes, 20, 48, "kind=inference replicas=4 load=0.5 restart=15m pcie_share=0.1").replace(
             "   Comment", "     Nodes=n[01-02] CPU_IDs=0-7 Mem=0 GRES=gpu:h100:8(IDX:0-7)\n   Comment"
         )
-        + render.slurm_node("n01", "ALLOCATED", "h100")
-        + render.slurm_node("n03", "IDLE", "spare")
+        + formats.slurm_node("n01", "ALLOCATED", "h100")
+        + formats.slurm_node("n03", "IDLE", "spare")
         + "NodeName=n02 Arch=x86_64 OS=Linux 6.8.0 State=IDLE+DRAIN CfgTRES=gres/gpu=8\n   Reason=NHC: xid 79 [root@2026-03-01T09:00:00]\n"
     ),
     "ipmi-sel": (
         "   1 | Pre-Init | 0000000012 | System Event #0x1 | OS Boot C: boot completed | Asserted\n"
-        + render.sel(T0, "Power Supply #0x1", "Failure detected")
+        + formats.sel(T0, "Power Supply #0x1", "Failure detected")
         + "  2b | 03/01/26 | 10:00:05 AM UTC | Power Supply #0x1 | Failure detected | Deasserted\n"
     ),
     "freeipmi-sel": (
@@ -101,7 +101,7 @@ TEXTS = {
         "# Out of bounds values : 1 FAILED\n# Avg bus bandwidth    : 468.4\n"
     ),
     "vllm": "INFO 03-01 09:59:00 [core.py:58] Starting\nERROR 03-01 10:00:00 [async_llm.py:408] EngineDeadError: it died\n",
-    "nccl": render.watchdog(T0, 0) + "[2026-03-01 10:00:00] n01:7:8 [0] misc/ib.cc:1 NCCL WARN NET/IB : Got completion with error 12\n",
+    "nccl": formats.watchdog(T0, 0) + "[2026-03-01 10:00:00] n01:7:8 [0] misc/ib.cc:1 NCCL WARN NET/IB : Got completion with error 12\n",
     "slurm-log": (
         "[2026-03-01T09:59:00.123] error: Nodes n[01-02] not responding, setting DOWN\n"
         "[2026-03-01T10:00:00.123] [9.0] error: *** STEP 9.0 STEPD TERMINATED ON n01 AT 10:00 DUE TO JOB NOT ENDING WITH SIGNALS ***\n"
@@ -151,7 +151,7 @@ VALUES = {
     "dcgmi-json": {"DCGM Diagnostic": {"test_categories": [{"category": "Hardware", "tests": [{"name": "memory", "results": [{"status": "Fail", "entity_id": 1}]}]}]}},
     "alertmanager": {"status": "firing", "alerts": [{"labels": {"alertname": "Hot", "instance": "n01:9400", "gpu": "1", "severity": "critical"}, "annotations": {"summary": "hot"}, "startsAt": NOW}]},
     "redfish": {"hostname": "n01", "Members": [
-        *json.loads(render.redfish_xid(T0, 1, 79, "gone"))["Events"],
+        *json.loads(formats.redfish_xid(T0, 1, 79, "gone"))["Events"],
         {"Id": "2", "Created": NOW, "Message": "Fan 1 failed", "Severity": "Critical", "SensorType": "Fan", "SensorNumber": 4, "EntryCode": "Assert", "Resolved": False},
     ]},
     "redfish-processors": {"Members": [{"ProcessorType": "GPU", "Id": "GPU_SXM_1", "UUID": samples.UUIDS[0], "SerialNumber": "165001"}]},

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from heeler.console.operations import OPERATIONS
+from heeler.console.route_table import OPERATIONS
 from tests.console.conftest import bearing, settings
 from tests.fuzz import damage
 from tests.fuzz.runs import fuzzed
 from tests.fuzz.seeds import REPORTS, SEEDS, signals
-from tests.needs import until
 from tests.service.process import Service, fresh_xid
+from tests.support.needs import until
 
 QUERIES = {"from": "0", "limit": "5", "order": "newest", "status": "open", "origin": "hardware", "node": "n01", "asking": "true", "q": "n01 off", "name": "R1", "nodes": "false", "job": "9", "format": "html", "month": f"{datetime.now(UTC):%Y-%m}"}  # fmt: skip
 FIELDS = {"by": "olga", "note": "a note", "revision": 1, "when": "now", "remedy": "reboot", "nodes": "n[01-02]", "right": True, "override": False}  # fmt: skip

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 
 from heeler.errors import HeelerError
 from heeler.events.audit import AuditRecord, seal
-from heeler.streams.export import Export, lines
-from heeler.streams.replay import replay
-from heeler.views.monthly import fleet_report
+from heeler.streams.audit.export import Export, lines
+from heeler.streams.audit.replay import replay
+from heeler.views.fleet_report import fleet_report
 from heeler.views.past.history import History
-from heeler.views.spreadsheet import csv_lines
+from heeler.views.render.audit_csv import csv_lines
 from tests.fuzz import damage
 from tests.fuzz.runs import fuzzed
-from tests.scene import Live, Scene
+from tests.support.log_builder import Live, Scene
 
 
 @cache

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from heeler.sources.document import MIB, Limits
+from heeler.settings.limits import MIB, Limits
 from tests.fuzz import capped
-from tests.needs import until
 from tests.service.process import Service
+from tests.support.needs import until
 
 GIB = 1024 * MIB
 XID = b"[ 1.0] NVRM: Xid (PCI:0000:01:00): 13, Graphics Exception\n"

@@ -10,17 +10,18 @@ from hypothesis import strategies as st
 
 from heeler.errors import BadInput
 from heeler.events.signals import Delivery
-from heeler.sources import bundles, files, formats
-from heeler.sources.delivery import Stamping
-from heeler.sources.joining import join
+from heeler.sources import registry
+from heeler.sources.input import files, tar
+from heeler.sources.merge import join
 from heeler.sources.reading import Context
+from heeler.sources.signals import Stamping
 from heeler.streams import raw
 from heeler.streams.topics import Topic
 from tests.fuzz import damage
 from tests.fuzz.downstream import NOW, follow
 from tests.fuzz.runs import fuzzed
 from tests.fuzz.seeds import KERNEL, REPORTS, SEEDS, SHIPPED, TEXTS, VALUES, signals
-from tests.scene import read
+from tests.support.log_builder import read
 
 
 def delivered(*readings, imported=False):
@@ -36,8 +37,8 @@ def read_and_follow(content, **context):
 
 
 def test_every_format_has_a_seed():
-    assert set(TEXTS) == {format.name for format in (*formats.TEXT, *formats.XML)}
-    assert set(VALUES) == {format.name for format in formats.JSON}
+    assert set(TEXTS) == {format.name for format in (*registry.TEXT, *registry.XML)}
+    assert set(VALUES) == {format.name for format in registry.JSON}
     assert set(raw.READERS) == set(RAW)
 
 
@@ -129,4 +130,4 @@ PACKED = [
 def test_damaged_packing_fails_nothing(content):
     Path("input").write_bytes(content)
     (found,) = files.find(["input"])
-    delivered(*bundles.read(found, Context(NOW)))
+    delivered(*tar.read(found, Context(NOW)))

@@ -16,7 +16,7 @@ from tests.fuzz import damage
 from tests.fuzz.downstream import NOW, follow
 from tests.fuzz.runs import fuzzed
 from tests.fuzz.seeds import KERNEL
-from tests.scene import Scene
+from tests.support.log_builder import Scene
 
 # All that the example offers, but for a second scheduler.
 EXAMPLE = re.sub(

@@ -21,10 +21,10 @@ from random import Random
 import httpx
 
 from heeler.events.audit import AuditRecord
-from heeler.sim import render
+from heeler.sim.demo import formats
 from tests.kafka import wire
-from tests.needs import until
 from tests.service.process import Service
+from tests.support.needs import until
 from tools import kafka
 
 PAUSE = 12  # seconds: well past the session timeout of 8
@@ -73,7 +73,7 @@ class Chaos:
 
     def _line(self, node, code):
         time = self._start + timedelta(minutes=int(node[4:]), seconds=10 * (code == 79))
-        return render.xid(time, node, 0, code, "first") + render.xid(time, node, 0, code, "again")
+        return formats.xid(time, node, 0, code, "first") + formats.xid(time, node, 0, code, "again")
 
     def _feed(self, lines):
         """Post each until some worker acknowledges it, as a collector would."""
@@ -106,7 +106,7 @@ class Chaos:
         # Taken over means that faults on every partition of the signals topic reach incidents again.
         probes = [f"probe{len(self.takeovers)}-{number}" for number in range(24)]
         text = "".join(
-            render.xid(datetime.now(UTC), probe, 0, 9000 + len(self.takeovers), "probe") for probe in probes
+            formats.xid(datetime.now(UTC), probe, 0, 9000 + len(self.takeovers), "probe") for probe in probes
         )
         until(lambda: self._post(survivor, text))
         self._await_incident_on(survivor, set(probes))

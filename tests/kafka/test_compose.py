@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.test_demo import STORY, story
-from tests.needs import need, until
+from tests.support.needs import need, until
 from tools import kafka
 
 pytestmark = [pytest.mark.kafka, pytest.mark.usefixtures("kafka_is_here")]

@@ -7,21 +7,21 @@ from datetime import UTC, datetime
 
 import pytest
 
-from heeler.agents import detector as agent
+from heeler.agents.detect import detector as agent
 from heeler.cli import settings
 from heeler.events.signals import DeadLetter, Delivery
 from heeler.sources.reading import Context
 from heeler.streams import decoding
-from heeler.streams.kafka import detecting
+from heeler.streams.kafka import detect_consumer
 from heeler.streams.kafka.clients import Broker
-from heeler.streams.kafka.layout import Layout
 from heeler.streams.kafka.provision import provision
+from heeler.streams.kafka.topic_layout import Layout
 from heeler.streams.runtime import Meters
 from heeler.streams.topics import Topic
 from tests.kafka import wire
-from tests.needs import until
-from tests.scene import DAY, T0, Scene, at
 from tests.service.process import Service
+from tests.support.log_builder import DAY, T0, Scene, at
+from tests.support.needs import until
 
 pytestmark = [pytest.mark.kafka, pytest.mark.usefixtures("prefix")]
 
@@ -48,7 +48,7 @@ class Rig:
 
     def detector(self):
         clients = (self.reader, self.writer, self.positions)
-        detector = detecting.Detecting(
+        detector = detect_consumer.Detecting(
             self._broker, self._layout, *clients, self._loaded.policy, Context(T0), Meters()
         )
         detector.assign([self.place])

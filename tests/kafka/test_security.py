@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.needs import until
 from tests.service.process import Service, fresh_xid
+from tests.support.needs import until
 from tools import kafka
 
 pytestmark = pytest.mark.kafka

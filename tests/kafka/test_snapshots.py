@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from heeler.agents.state import Row
+from heeler.agents.state.store import Row
 from heeler.errors import HeelerError
 from heeler.events.record import MAX_RECORD_BYTES
 from heeler.streams.kafka import snapshots

@@ -9,12 +9,12 @@ from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from heeler.events.record import MAX_RECORD_BYTES
-from heeler.streams.kafka.layout import Layout
+from heeler.streams.kafka.topic_layout import Layout
 from heeler.streams.topics import Topic
 from tests.kafka import wire
-from tests.needs import need, until
-from tests.scene import Scene
 from tests.service.process import Service, fresh_xid
+from tests.support.log_builder import Scene
+from tests.support.needs import need, until
 from tools import schemas
 
 pytestmark = [pytest.mark.kafka, pytest.mark.usefixtures("prefix")]

@@ -11,12 +11,12 @@ from aiokafka.admin import RecordsToDelete
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
-from heeler.streams.kafka.layout import Layout
+from heeler.streams.kafka.topic_layout import Layout
 from heeler.streams.topics import Topic
 from tests.kafka import wire
-from tests.needs import until
-from tests.scene import Scene, cascade, nodes
 from tests.service.process import Service, fresh_xid, settling_together
+from tests.support.log_builder import Scene, cascade, nodes
+from tests.support.needs import until
 from tools import kafka
 
 pytestmark = [pytest.mark.kafka, pytest.mark.usefixtures("prefix")]

@@ -15,10 +15,10 @@ import httpx
 import tomlkit
 
 from heeler.cli.main import heeler
-from heeler.sim import render
+from heeler.sim.demo import formats
 from tests.manual.pages import ROOT
-from tests.needs import until
 from tests.service.process import fresh_xid
+from tests.support.needs import until
 from tools.kafka import free_ports
 
 # What cannot be run by a test, and why. Each is still parsed: by the shell, and by Heeler if it is Heeler's.
@@ -84,7 +84,7 @@ class Terminal(ExitStack):
             Path("bin", name).write_text(f"#!/bin/sh\n{script}\n")
             Path("bin", name).chmod(0o755)
         Path("kern.log").write_text(fresh_xid("gpu001", 48))
-        Path("lspci.txt").write_text(render.lspci())
+        Path("lspci.txt").write_text(formats.lspci())
         for name in ("examples", "deploy"):
             Path(name).symlink_to(ROOT / name)
         for name in ("site", "last-month"):

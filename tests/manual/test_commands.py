@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from heeler.sim import render
+from heeler.sim.demo import formats
 from tests.manual.pages import PAGES, blocks, commands, fenced
 from tests.manual.terminal import NOT_RUN, Terminal
-from tests.needs import need, until
-from tests.scene import TRAINING
+from tests.support.log_builder import TRAINING
+from tests.support.needs import need, until
 
 GUIDE = "docs/going-live.md"
 ON_KAFKA = ("docs/getting-started.md", "docs/kafka.md")
@@ -62,7 +62,7 @@ def test_a_pages_commands_work(terminal, page):
         terminal.configure('mode = "approve"\n[[collect.logs]]\npath = "kern.log"')
         terminal.type("heeler run")
         Path("running").write_text(
-            render.slurm_job(datetime.now(UTC), "5000", ["gpu012"], 1, 9, TRAINING, "vision")
+            formats.slurm_job(datetime.now(UTC), "5000", ["gpu012"], 1, 9, TRAINING, "vision")
         )
         terminal.type("heeler send examples/last-night/")
         terminal.type("heeler send running")

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from heeler.cli import settings
-from heeler.sources import formats
+from heeler.sources import registry
 from tests.manual.pages import PAGES, ROOT, blocks
-from tests.scene import Scene, read
+from tests.support.log_builder import Scene, read
 from tools import schemas
 
 
@@ -40,7 +40,7 @@ def test_the_schemas_are_those_of_the_models():
 def test_the_example_reader_finds_the_example_fault(monkeypatch):
     exec(*blocks("docs/extending.md", "python"), cdu := {})
     monkeypatch.setattr(
-        formats, "TEXT", (formats.Format("cdu", "bmc", cdu["recognises"], cdu["read"]), *formats.TEXT)
+        registry, "TEXT", (registry.Format("cdu", "bmc", cdu["recognises"], cdu["read"]), *registry.TEXT)
     )
     log = "2026-03-01T10:00:00Z cdu gpu007 Pump 2 failed\nnoise\n"
     assert (read(log).format, read(log).records, read(log).skipped) == ("cdu", 1, 1)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.needs import until
 from tests.plans.site import acting, witnesses
+from tests.support.needs import until
 
 pytestmark = pytest.mark.kubernetes
 

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from heeler.sim import render
-from tests.needs import until
+from heeler.sim.demo import formats
+from tests.daemons.plugins import effects
 from tests.plans.site import acting
-from tests.rigs.plugins import effects
 from tests.slack.workspace import ADA, EVE, SECRETS, controls, form, press, signed, words, workspace
+from tests.support.needs import until
 
 pytestmark = [pytest.mark.slack, pytest.mark.usefixtures("stand_in")]
 
@@ -31,7 +31,7 @@ def tell(site, text):
 def fall_ill(site):
     """A failed row remap under 1,024 GPUs that still run: to stop them costs more than the default threshold."""
     nodes = [f"gpu{number}" for number in range(1, 129)]
-    tell(site, render.slurm_job(datetime.now(UTC), "4711", nodes, 5, 200, ""))
+    tell(site, formats.slurm_job(datetime.now(UTC), "4711", nodes, 5, 200, ""))
     site.has_heard_of("4711")
     site.logs_xid("gpu1", 64)
     return site.incident(action_state="awaiting_approval")
@@ -49,7 +49,7 @@ def test_it_waits_and_runs_once_and_a_forged_stale_or_repeated_click_does_nothin
         first = fall_ill(site)
         assert first["approval"]["about"] == "cost"
         stale = slack.shows("Waiting costs")
-        tell(site, render.slurm_node("gpu200", "IDLE", "spare"))
+        tell(site, formats.slurm_node("gpu200", "IDLE", "spare"))
         message = slack.shows("gpu200 in its place")
 
         assert "slack.approvers" in told(press(message, user=EVE))

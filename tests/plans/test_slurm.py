@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.needs import until
+from tests.daemons.slurm import on_each_release
+from tests.daemons.sushy import PASSWORD
 from tests.plans.site import acting, witnesses
-from tests.rigs.slurm import on_each_release
-from tests.rigs.sushy import PASSWORD
+from tests.support.needs import until
 
 pytestmark = [pytest.mark.slurm, on_each_release]
 

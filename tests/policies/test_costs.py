@@ -5,12 +5,12 @@ from itertools import product
 import pytest
 
 from heeler.policies.catalogue import EFFECTS, HANDS_ON, REMEDIES
-from heeler.policies.costs import price
-from heeler.policies.ladder import ladder, success
-from heeler.policies.losses import unserved
-from heeler.policies.options import options
 from heeler.policies.policy import load_policy
-from heeler.policies.situation import Market, Situation, Work
+from heeler.policies.pricing.costs import price
+from heeler.policies.pricing.escalation import ladder, success
+from heeler.policies.pricing.inputs import Market, Situation, Work
+from heeler.policies.pricing.job_losses import unserved
+from heeler.policies.pricing.options import options
 
 POLICY = load_policy()
 LARGE = Work(

@@ -5,8 +5,8 @@ from math import exp
 import pytest
 
 from benchmarks import hazard as benchmark
-from heeler.policies.odds import more_than, still_coming, still_passing
 from heeler.policies.policy import load_policy
+from heeler.policies.pricing.probability import more_than, still_coming, still_passing
 
 HAZARD = load_policy().hazard
 

@@ -5,12 +5,12 @@ Unless a case says otherwise, a GPU-hour is $3, and a job checkpoints hourly and
 
 import pytest
 
-from heeler.policies.losses import starved
-from heeler.policies.odds import given
-from heeler.policies.options import options
-from heeler.policies.situation import Market, Situation, Work
+from heeler.policies.pricing.inputs import Market, Situation, Work
+from heeler.policies.pricing.job_losses import starved
+from heeler.policies.pricing.options import options
+from heeler.policies.pricing.probability import given
 from tests.policies.test_costs import LARGE, POLICY, SMALL, STOPPED, chosen, scheduler, situation, total
-from tests.scene import DAY, Scene, nodes
+from tests.support.log_builder import DAY, Scene, nodes
 
 HALF_WIDTH = 1 - 19 / 35  # GB/s
 QUICK_REPAIR = {"remedies": {"repair": {"takes": "72h"}}}

@@ -11,12 +11,12 @@ from pathlib import Path
 import httpx
 
 from heeler.console import local_token
-from heeler.sim import render
-from tests.needs import until
+from heeler.sim.demo import formats
+from tests.support.needs import until
 
 
 def fresh_xid(node, code=79):
-    return render.xid(datetime.now(UTC), node, 0, code, "gone")
+    return formats.xid(datetime.now(UTC), node, 0, code, "gone")
 
 
 class Service:

@@ -7,8 +7,8 @@ from random import Random
 
 import pytest
 
-from tests.scene import cascade
 from tests.service.process import Service, fresh_xid, settling_together
+from tests.support.log_builder import cascade
 
 pytestmark = pytest.mark.usefixtures("runtime")
 

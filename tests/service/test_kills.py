@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.needs import until
 from tests.service import saboteur
 from tests.service.process import Service, fresh_xid
+from tests.support.needs import until
 
 pytestmark = pytest.mark.slurm
 MOST_STARTS = 40

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from heeler.sim import render
-from tests.needs import until
-from tests.rigs.plugins import effects
-from tests.scene import nodes
+from heeler.sim.demo import formats
+from tests.daemons.plugins import effects
 from tests.service.process import Service, fresh_xid
 from tests.sources.test_health import benchmark
+from tests.support.log_builder import nodes
+from tests.support.needs import until
 
 LADDER = "import pathlib, sys, time; time.sleep(0.1); print(pathlib.Path(sys.argv[1]).read_text())"
 
@@ -41,7 +41,7 @@ ladder = [{{ name = "all-reduce", run = {json.dumps([sys.executable, "-c", LADDE
 
 
 def fleet(service):
-    idle = "".join(render.slurm_node(node, "IDLE", "h100") for node in nodes(1, 20))
+    idle = "".join(formats.slurm_node(node, "IDLE", "h100") for node in nodes(1, 20))
     for text in (idle, "node,rack\n" + "".join(f"{node},r7\n" for node in nodes(1, 20))):
         service.http.post("/v1/ingest", content=text).raise_for_status()
 

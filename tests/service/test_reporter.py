@@ -4,8 +4,8 @@ import sys
 
 from heeler import reporter
 from heeler.reporter import Reporter
-from tests.needs import until
 from tests.service.process import Service
+from tests.support.needs import until
 
 LOOP = """
 import runpy, sys

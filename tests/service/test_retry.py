@@ -1,21 +1,21 @@
 import asyncio
 from contextlib import closing
 
-from heeler.agents import detector
-from heeler.console.retry import retry
+from heeler.agents.detect import detector
+from heeler.console.dead_letter_retry import retry
 from heeler.events.signals import DeadLetter
 from heeler.policies.policy import load_policy
 from heeler.sources.reading import Context
-from heeler.streams import embedded
-from heeler.streams.log import Log
-from heeler.streams.pump import Pump
+from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.loop import Pump
+from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.topics import Topic
-from tests.scene import T0, Scene
+from tests.support.log_builder import T0, Scene
 
 
 def test_a_signal_that_tripped_a_bug_is_not_taken_for_a_repeat_when_it_is_retried(tmp_path, monkeypatch):
     with closing(Log(tmp_path)) as log:
-        runtime = embedded.Embedded(log, "default", load_policy(), T0)
+        runtime = Embedded(log, "default", load_policy(), T0)
         runtime.accept(Scene().xid("n1", 79).delivery(), T0)
         with monkeypatch.context() as patch:
             patch.setattr(detector, "detect", lambda *_: 1 / 0)

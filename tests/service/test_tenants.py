@@ -10,8 +10,8 @@ import pytest
 from heeler.console.tokens import Tenant, Tokens
 from heeler.errors import HeelerError
 from heeler.reporter import Reporter
-from tests.needs import until
 from tests.service.process import Service, fresh_xid
+from tests.support.needs import until
 
 SETTINGS = """
 [correlation]

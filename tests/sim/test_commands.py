@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from heeler.sim.standings import estimate
-from heeler.sim.trials import POLICIES
+from heeler.sim.results import estimate
+from heeler.sim.runner import POLICIES
 from tests.sim.test_traces import event
 
 BRIEF = ("backtest", "--gpus", 512, "--days", 2, "--seeds", 2, "--tuning")

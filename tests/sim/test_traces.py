@@ -8,12 +8,12 @@ from heeler.errors import BadInput
 from heeler.events.audit import AuditRecord
 from heeler.policies.policy import load_policy
 from heeler.sim import traces
-from heeler.sim.ailments import AILMENTS, Cure
-from heeler.sim.luck import Fault
-from heeler.sim.seat.seat import Seat
+from heeler.sim.adapter.driver import Seat
+from heeler.sim.fault_types import AILMENTS, Cure
+from heeler.sim.randomness import Fault
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import DAY, HOUR, WORLDS
-from heeler.streams import export
+from heeler.streams.audit import export
 
 PUBLISHED = Path(__file__).parents[3] / "shared" / "traces"
 

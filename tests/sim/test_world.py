@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from heeler.policies.policy import load_policy
-from heeler.sim.ailments import AILMENTS, Cure
-from heeler.sim.luck import Fault, Order
-from heeler.sim.news import Sign
-from heeler.sim.rivals.plain import CrashOnly
-from heeler.sim.rivals.roll import RIVALS
+from heeler.sim.fault_types import AILMENTS, Cure
+from heeler.sim.observations import Sign
+from heeler.sim.randomness import Fault, Order
+from heeler.sim.rivals.baselines import CrashOnly
+from heeler.sim.rivals.registry import RIVALS
+from heeler.sim.runner import simulate
 from heeler.sim.simulation import Simulation
-from heeler.sim.trials import simulate
 from heeler.sim.worlds import DAY, HOUR, MINUTE, TEST_SEEDS, TUNING_SEEDS, WORLDS
 
 SMALL = replace(WORLDS["typical"], nodes=12, days=1, spares=2 / 12, write=0, botched=0)

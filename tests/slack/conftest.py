@@ -6,8 +6,8 @@ import pytest
 
 from heeler.connectors.slack.app import Slack
 from heeler.connectors.slack.settings import SlackSettings
-from tests.desk import in_background
 from tests.slack.workspace import SECRETS, TICKET, workspace
+from tests.support.fake_notifier_port import in_background
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import pytest
 
 from heeler.connectors.slack import clicks
 from tests.collect.rig import certificate
-from tests.desk import Desk, asking
-from tests.needs import need, until
 from tests.slack.workspace import ADA, EVE, form, press, refusal, signed
+from tests.support.fake_notifier_port import Desk, asking
+from tests.support.needs import need, until
 
 pytestmark = pytest.mark.slack
 either_way = pytest.mark.parametrize("slack", ["socket", "http"], indirect=True)

@@ -16,8 +16,8 @@ import httpx
 from aiohttp import web
 from slack_sdk.models.blocks import Block
 
-from tests.desk import in_background
-from tests.needs import until
+from tests.support.fake_notifier_port import in_background
+from tests.support.needs import until
 from tools.kafka import free_ports
 
 TEAM, CHANNEL, ADA, EVE = "T0HOME", "C0FLEET", "U0ADA", "U0EVE"

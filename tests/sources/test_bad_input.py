@@ -5,12 +5,12 @@ from random import Random
 
 import pytest
 
-from heeler.sim import render
-from heeler.sources import files
-from heeler.sources.delivery import Stamping
-from heeler.sources.document import Limits
+from heeler.settings.limits import Limits
+from heeler.sim.demo import formats
+from heeler.sources.input import files
 from heeler.sources.reading import Context
-from tests.scene import T0, facts, read
+from heeler.sources.signals import Stamping
+from tests.support.log_builder import T0, facts, read
 
 XID = "[ 1.0] NVRM: Xid (PCI:0000:01:00): 79, gone\n"
 
@@ -92,10 +92,10 @@ def test_a_fact_too_large_for_a_record_becomes_a_dead_letter():
 
 
 @pytest.mark.parametrize(
-    "page", ['DCGM_FI_DEV_GPU_TEMP{gpu="0"} 60\n', render.slurm_node("n1", "IDLE", "h100")]
+    "page", ['DCGM_FI_DEV_GPU_TEMP{gpu="0"} 60\n', formats.slurm_node("n1", "IDLE", "h100")]
 )
 def test_a_fault_pasted_into_a_page_of_another_format_is_not_lost(page):
-    reading = read(page + XID + render.watchdog(T0, 0))
+    reading = read(page + XID + formats.watchdog(T0, 0))
     assert {fact.kind for fact in facts(reading) if fact.type == "message"} == {"xid", "watchdog"}
     assert len(facts(reading)) == 3
 

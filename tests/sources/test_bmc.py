@@ -3,8 +3,8 @@ import json
 import pytest
 
 from heeler.events.facts import Boot
-from heeler.sim import render
-from tests.scene import T0, facts, read
+from heeler.sim.demo import formats
+from tests.support.log_builder import T0, facts, read
 
 
 def collection(*entries):
@@ -12,7 +12,7 @@ def collection(*entries):
 
 
 def test_an_event_that_relays_an_xid_names_the_slot():
-    (message,) = facts(read(render.redfish_xid(T0, 3, 79, "gone"), node="n1"))
+    (message,) = facts(read(formats.redfish_xid(T0, 3, 79, "gone"), node="n1"))
     assert (message.kind, message.code, message.component.type, message.component.id) == (
         "xid",
         79,

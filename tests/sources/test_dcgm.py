@@ -1,12 +1,12 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from heeler.sim import render
-from tests.scene import T0, facts, read
+from heeler.sim.demo import formats
+from tests.support.log_builder import T0, facts, read
 
 
 def test_a_page_reads_as_prometheus_own_parser_reads_it():
-    page = "# HELP DCGM_FI_DEV_GPU_TEMP Degrees.\n" + render.dcgm_page(
+    page = "# HELP DCGM_FI_DEV_GPU_TEMP Degrees.\n" + formats.dcgm_page(
         T0, "n1", {"GPU_TEMP": range(60, 68), "SM_CLOCK": range(8)}
     )
     (observation,) = read(page).observations

@@ -11,10 +11,10 @@ import pytest
 
 from heeler.events.signals import Delivery
 from heeler.policies.policy import load_policy
-from heeler.sim import render
-from heeler.sources.document import Limits
+from heeler.settings.limits import Limits
+from heeler.sim.demo import formats
 from heeler.streams.offline import conclude
-from tests.scene import MINUTE, T0, Live, Scene, address, at, causes, facts, read
+from tests.support.log_builder import MINUTE, T0, Live, Scene, address, at, causes, facts, read
 from tests.topology import samples
 
 
@@ -210,11 +210,11 @@ def test_pods_that_stop_together_are_one_job():
     ]
 
 
-XID = render.xid(T0, "n1", 0, 79, "gone").encode()
+XID = formats.xid(T0, "n1", 0, 79, "gone").encode()
 
 
 def test_gzip_is_read_whole_or_as_far_as_it_goes_and_within_the_limit():
-    filler = render.kernel(T0, "n1", "all is well").encode() * 40_000
+    filler = formats.kernel(T0, "n1", "all is well").encode() * 40_000
     assert len(facts(read(gzip.compress(XID + filler) + gzip.compress(XID)))) == 2
     cut = read(gzip.compress(XID + filler)[:-200])
     assert (len(facts(cut)), "cut short" in cut.problem) == (1, True)
@@ -225,7 +225,7 @@ def test_a_bug_report_is_read_section_by_section():
     sections = [
         "Start of NVIDIA bug report log file.\nuname: Linux gpu7 6.8.0 x86_64\n",
         "/usr/bin/lspci -d '10de:*' -vvv\n" + samples.LSPCI,
-        "/usr/bin/lspci -nnDvvv\n" + render.lspci(widths={address(3): 8}),
+        "/usr/bin/lspci -nnDvvv\n" + formats.lspci(widths={address(3): 8}),
         "dmesg:\n[ 9.0] NVRM: Xid (PCI:0000:9d:00): 48, pid=1, bad\n",
         "/usr/bin/nvidia-smi --query\n"
         + smi("    Remapped Rows\n        Remapping Failure Occurred : Yes\n"),

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.scene import facts, read
+from tests.support.log_builder import facts, read
 
 CLEAN = "node,rack,gpus,spare\ng1,R1,8,\ng2,R 2,4,yes\n"
 

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from heeler.events.facts import Boot
-from tests.scene import T0, facts, read
+from tests.support.log_builder import T0, facts, read
 
 XID = "NVRM: Xid (PCI:0000:9B:00): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus."
 

@@ -1,4 +1,4 @@
-from tests.scene import T0, facts, read
+from tests.support.log_builder import T0, facts, read
 
 TIMEOUT = "[Rank 3] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9, OpType=ALLGATHER)\n"
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.needs import need, until
+from tests.support.needs import need, until
 
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 ROOT_PORT, UPSTREAM, DOWNSTREAM, ENDPOINT = 4, 5, 6, 0  # as the PCI Express capability numbers them

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.scene import T0, facts, read
+from tests.support.log_builder import T0, facts, read
 
 REPORTS = [
     {

@@ -3,9 +3,9 @@ from datetime import timedelta
 
 import pytest
 
-from heeler.sources import slurm
-from heeler.sources.document import Limits
-from tests.scene import HOUR, T0, at, facts, read
+from heeler.settings.limits import Limits
+from heeler.sources.slurm import fields
+from tests.support.log_builder import HOUR, T0, at, facts, read
 
 JOB = """JobId=31 JobName={name}
    UserId=a(1) GroupId=a(1)
@@ -85,7 +85,7 @@ def test_a_host_list_over_the_limit_is_refused():
     ],
 )
 def test_gpus_are_counted_in_each_spelling(text, count):
-    assert slurm.count_gpus(text) == count
+    assert fields.count_gpus(text) == count
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_gpus_are_counted_in_each_spelling(text, count):
     ],
 )
 def test_only_a_plainly_idle_node_is_idle(state, meaning):
-    assert slurm.node("g1", state, "gpu:8", "", []).state == meaning
+    assert fields.node("g1", state, "gpu:8", "", []).state == meaning
 
 
 @pytest.mark.parametrize("recent", [False, True])

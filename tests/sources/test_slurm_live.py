@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.scene import facts, read
+from tests.support.log_builder import facts, read
 
 pytestmark = pytest.mark.slurm
 

@@ -8,13 +8,13 @@ import pytest
 from heeler.errors import BadInput, HeelerError
 from heeler.events.signals import DeadLetter
 from heeler.policies.policy import load_policy
-from heeler.streams import embedded
-from heeler.streams.embedded import Embedded
-from heeler.streams.log import Log
+from heeler.streams.embedded import runtime as embedded_runtime
+from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.runtime import Unavailable
 from heeler.streams.topics import Topic
 from heeler.views.database import INCIDENTS, Views
-from tests.scene import T0, Scene, at, cascade
+from tests.support.log_builder import T0, Scene, at, cascade
 
 POLICY = load_policy()
 DELIVERY = cascade().add("noise", "not a log\n").delivery(700)
@@ -104,7 +104,7 @@ def test_it_reaches_the_conclusions_that_triage_does(log):
 
 
 def test_a_backlog_settles_as_a_whole(log, monkeypatch):
-    monkeypatch.setattr(embedded, "_SIGNALS_A_STEP", 1)
+    monkeypatch.setattr(embedded_runtime, "_SIGNALS_A_STEP", 1)
     runtime = Embedded(log, "default", POLICY, T0)
     runtime.accept(DELIVERY, at(700))
     while runtime.step(at(900)):

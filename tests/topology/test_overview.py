@@ -3,12 +3,12 @@
 import pytest
 
 from heeler.policies.policy import load_policy
-from heeler.sim import render
-from heeler.sources.document import Limits
+from heeler.settings.limits import Limits
+from heeler.sim.demo import formats
 from heeler.streams.offline import informed
 from heeler.topology.overview import overview
-from tests.scene import MINUTE, T0, Live, Scene, at, read
-from tests.site import Site
+from tests.support.log_builder import MINUTE, T0, Live, Scene, at, read
+from tests.support.site import Site
 from tests.topology import samples
 
 
@@ -39,7 +39,7 @@ def counts(view):
         ),
         (samples.MATRIX, {"gpus": 2, "nics": 1, "numa": 2, "pcie_switches": 1, "nvlink_domains": 1}),
         (samples.HWLOC, {"gpus": 1, "numa": 1}),
-        (render.lspci(gpus_a_switch=2), {"gpus": 8, "nics": 8, "numa": 2, "pcie_switches": 4}),
+        (formats.lspci(gpus_a_switch=2), {"gpus": 8, "nics": 8, "numa": 2, "pcie_switches": 4}),
     ],
     ids=["lspci", "nccl", "matrix", "hwloc", "lspci -vv"],
 )
@@ -87,14 +87,14 @@ def test_a_kernel_log_gives_its_versions():
         "DMI: Acme G8/B1, BIOS 2.4.4 09/27/2025",
         "NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  570.158.01  Release Build",
     ]
-    (view,) = seen(node("".join(render.kernel(T0, "n1", line) for line in lines))).nodes
+    (view,) = seen(node("".join(formats.kernel(T0, "n1", line) for line in lines))).nodes
     assert view.versions == {"kernel": "6.8.0-52-generic", "bios": "2.4.4", "driver": "570.158.01"}
 
 
 def test_nodes_of_one_type_share_one_tree_and_lend_it_to_their_model():
     scene = Scene().add("inventory", "node,model\nn1,A\nn2,A\nn3,A\nn4,B\n")
-    scene.add("nodes/n1/x", render.lspci()).add(
-        "nodes/N2.example.org/x", render.lspci(widths={"0000:1b:00.0": 8})
+    scene.add("nodes/n1/x", formats.lspci()).add(
+        "nodes/N2.example.org/x", formats.lspci(widths={"0000:1b:00.0": 8})
     )
     assert [type.nodes for type in seen(scene).machine_types] == [("n1", "n2", "n3")]
 
@@ -222,6 +222,6 @@ def test_xml_that_is_cut_short_is_used_as_far_as_it_goes():
 
 
 def test_lspci_that_is_cut_short_or_was_not_run_as_root_shows_no_fault():
-    text = render.lspci()
+    text = formats.lspci()
     assert node(text[: text.index("LnkSta:") + len("LnkSta:\tSpeed 32GT/s, Width x1")]).incidents() == []
     assert "not run as root" in read(samples.LSPCI + "\tCapabilities: <access denied>\n").problem

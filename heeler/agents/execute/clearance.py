@@ -3,11 +3,11 @@
 A plan is decided at a tick. This check holds a task to all that the owner has heard since then.
 """
 
-from heeler.agents.conduct import Conduct
-from heeler.agents.dealings import Assignment, Chart
-from heeler.agents.state import Evidence
+from heeler.agents.state.node_access import Conduct
+from heeler.agents.state.rows import Assignment, Chart
+from heeler.agents.state.store import Evidence
 from heeler.events.effects import Task
-from heeler.topology.roster import short_name
+from heeler.topology.nodes import short_name
 
 _STOP_WORK = ("checkpoint", "move_job", "power_off")
 _REMEDIES = ("reset_gpu", "reboot", "diagnose")

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from heeler.agents.clues import Clue
-from heeler.agents.conduct import Conduct
-from heeler.agents.diagnosis import Diagnosis
+from heeler.agents.correlate.diagnosis import Diagnosis
+from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.state.node_access import Conduct
 from heeler.events.component import Component
 from heeler.events.effects import Dossier
 from heeler.events.incidents import Location

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from heeler.agents.dealings import Chart, Stamp
-from heeler.agents.execute import vacating
-from heeler.agents.execute.board import trouble
+from heeler.agents.execute import drain
 from heeler.agents.execute.dossiers import dossier
-from heeler.agents.execute.marks import KINDS
-from heeler.agents.execute.recheck import recheck
-from heeler.agents.execute.ward import Verdict, Ward, is_treated, may_be_closed, node_task
+from heeler.agents.execute.labels_and_caps import KINDS
+from heeler.agents.execute.release_check import recheck
+from heeler.agents.execute.step_context import Verdict, Ward, is_treated, may_be_closed, node_task
+from heeler.agents.execute.task_queue import trouble
+from heeler.agents.state.rows import Chart, Stamp
 from heeler.events.effects import Dossier, Kind
 from heeler.events.facts import OUR_REASON
 from heeler.events.record import plain
@@ -110,9 +110,9 @@ def _dossier(chart: Chart, ward: Ward) -> Dossier | None:
 STEPS: dict[str, Callable[[Chart, Ward], Verdict]] = {
     "contain": _contain,
     "power_cap": partial(_mark, "power_cap"),
-    "await_job": vacating.await_job,
-    "move_job": vacating.move_job,
-    "await_restart": vacating.await_restart,
+    "await_job": drain.await_job,
+    "move_job": drain.move_job,
+    "await_restart": drain.await_restart,
     "restrict": partial(_mark, "restrict"),
     "save_evidence": _save_evidence,
     "reset_gpu": partial(_remedy, "reset_gpu"),

@@ -16,7 +16,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from heeler.connectors.slack.settings import SlackSettings
 from heeler.errors import HeelerError
-from heeler.sources.collectors.settings import Secret, is_loopback
+from heeler.settings.servers import Secret, is_loopback
 
 # The SDK logs whole exceptions, which can hold a socket's ticket or a proxy's password.
 MUTED = logging.Logger("slack_sdk", logging.CRITICAL + 1)

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from heeler.connectors.desk import Desk
+from heeler.connectors.notifier_port import Desk
 from heeler.connectors.slack import listener, socket_mode
 from heeler.connectors.slack.api import Api, header
-from heeler.connectors.slack.board import Board
+from heeler.connectors.slack.channel import Board
 from heeler.connectors.slack.clicks import Clicks
 from heeler.connectors.slack.settings import SlackSettings
 from heeler.errors import HeelerError

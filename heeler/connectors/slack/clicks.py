@@ -11,8 +11,8 @@ from typing import Annotated, Literal
 from pydantic import Field, StringConstraints, ValidationError
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from heeler.connectors.desk import Desk
-from heeler.connectors.notices import Trouble
+from heeler.connectors.notifier import Trouble
+from heeler.connectors.notifier_port import Desk
 from heeler.connectors.slack.api import Api, Throttled
 from heeler.connectors.slack.message import escaped
 from heeler.errors import HeelerError

@@ -9,12 +9,12 @@ from urllib.parse import parse_qs
 from aiohttp import web
 from slack_sdk.signature import SignatureVerifier
 
-from heeler.connectors.notices import Trouble
+from heeler.clients.tls import server_tls
+from heeler.connectors.notifier import Trouble
 from heeler.connectors.slack.api import MUTED
 from heeler.connectors.slack.clicks import Clicks
 from heeler.connectors.slack.settings import ListenerSettings
 from heeler.errors import HeelerError
-from heeler.sources.collectors.serving import server_tls
 
 PATH = "/slack"
 _MOST_BYTES = 256 * 1024  # a click repeats its whole message, encoded twice

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
-from heeler.connectors.notices import question
+from heeler.connectors.notifier import question
 from heeler.events.incidents import Approval, Decision, Incident, Option
 from heeler.events.record import digest, plain
-from heeler.topology.wording import WHENS, named_blast, named_incident, named_part, option_prices, usd
+from heeler.wording import WHENS, named_blast, named_incident, named_part, option_prices, usd
 
 Block = dict[str, Any]
 

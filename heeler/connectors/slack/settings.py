@@ -10,8 +10,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from heeler.errors import BadInput
 from heeler.events.duration import Period
-from heeler.policies.catalogue import Section
-from heeler.sources.collectors.settings import Secret, Server, Url, is_loopback
+from heeler.settings.section import Section
+from heeler.settings.servers import Secret, Server, Url, is_loopback
 
 
 def _checked_id(letters: str, text: str) -> str:

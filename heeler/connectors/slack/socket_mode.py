@@ -8,11 +8,11 @@ from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.socket_mode.async_client import AsyncBaseSocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 
-from heeler.connectors.notices import Trouble
+from heeler.connectors.notifier import Trouble
 from heeler.connectors.slack.api import MUTED, Api, Throttled
 from heeler.connectors.slack.clicks import Clicks
 from heeler.errors import HeelerError
-from heeler.sources.collectors.settings import Secret, is_loopback
+from heeler.settings.servers import Secret, is_loopback
 
 _PING = 4  # paces; a socket that has been silent for four of these is taken to be dead
 _LONGEST_BACKOFF = 50  # paces

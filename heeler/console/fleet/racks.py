@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from heeler.topology.roster import Machine
+from heeler.topology.nodes import Machine
 
 _DIGITS = re.compile(r"([0-9]{1,18})")
 _ROW = 16  # nodes with no known rack are shown this many together

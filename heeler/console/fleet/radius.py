@@ -10,7 +10,7 @@ from heeler.events.incidents import Incident
 from heeler.events.record import Model
 from heeler.topology.blast import gpus_behind
 from heeler.topology.fleet import Fleet
-from heeler.topology.roster import Machine
+from heeler.topology.nodes import Machine
 
 Part = Literal["cause", "moved", "spare", "affected", "clear"]
 

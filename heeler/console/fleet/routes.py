@@ -6,13 +6,13 @@ from itertools import islice
 
 from aiohttp import web
 
-from heeler.console.bodies import Glance, Rack, Racks, answer
-from heeler.console.browsing import incident_id, no_such_incident
+from heeler.console.errors import refusal
+from heeler.console.fleet.overview import HEALTHS, Survey
 from heeler.console.fleet.profile import profile
 from heeler.console.fleet.radius import radius
-from heeler.console.fleet.survey import HEALTHS, Survey
 from heeler.console.queries import RackSearch, parse
-from heeler.console.refusals import refusal
+from heeler.console.responses import Glance, Rack, Racks, answer
+from heeler.console.routes.incidents import incident_id, no_such_incident
 from heeler.console.service import Service
 from heeler.events.incidents import Incident
 from heeler.events.record import plain

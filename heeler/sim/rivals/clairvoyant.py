@@ -2,11 +2,11 @@
 
 from math import inf
 
-from heeler.sim.ailments import Cure
 from heeler.sim.controls import Remedy, When
+from heeler.sim.fault_types import Cure
 from heeler.sim.hardware import Process
-from heeler.sim.luck import Fault
-from heeler.sim.rivals.plain import CrashOnly
+from heeler.sim.randomness import Fault
+from heeler.sim.rivals.baselines import CrashOnly
 from heeler.sim.simulation import Simulation
 
 _REMEDIES: dict[Cure, Remedy] = {Cure.RESET: "reset", Cure.REBOOT: "reboot", Cure.REPAIR: "repair"}

@@ -7,8 +7,8 @@ from collections import defaultdict
 
 from heeler.sim.controls import Controls, Remedy, When
 from heeler.sim.hardware import Process
-from heeler.sim.news import News, Sign
-from heeler.sim.rivals.plain import CrashOnly
+from heeler.sim.observations import News, Sign
+from heeler.sim.rivals.baselines import CrashOnly
 from heeler.sim.worlds import DAY, HOUR, MINUTE
 
 # Either peer could call for a repair at the first burst. Since most are false alarms, it waits for the third.

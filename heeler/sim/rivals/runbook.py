@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from heeler.sim.controls import Controls, Remedy, When
 from heeler.sim.hardware import Process
-from heeler.sim.news import News, Pace, Sign
-from heeler.sim.rivals.plain import POLL, CrashOnly
+from heeler.sim.observations import News, Pace, Sign
+from heeler.sim.rivals.baselines import POLL, CrashOnly
 from heeler.sim.worlds import DAY, HOUR, MINUTE
 
 _RESET = frozenset(("xid48", "xid62", "xid74", "xid95", "xid119", "xid94"))

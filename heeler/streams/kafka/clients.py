@@ -14,8 +14,8 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 
 from heeler.errors import HeelerError
 from heeler.events.record import batches
-from heeler.streams.kafka.layout import Message
 from heeler.streams.kafka.settings import KafkaSettings, servers
+from heeler.streams.kafka.topic_layout import Message
 from heeler.streams.runtime import Unavailable
 
 T = TypeVar("T")

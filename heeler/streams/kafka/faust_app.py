@@ -16,9 +16,9 @@ from faust.types import TP
 from faust.types.auth import CredentialsT
 
 from heeler.streams.kafka.clients import Broker, close
-from heeler.streams.kafka.detecting import INPUTS, Detecting, written_at
-from heeler.streams.kafka.groups import until_stranded
-from heeler.streams.kafka.layout import Layout
+from heeler.streams.kafka.detect_consumer import INPUTS, Detecting, written_at
+from heeler.streams.kafka.group_watchdog import until_stranded
+from heeler.streams.kafka.topic_layout import Layout
 
 _log = logging.getLogger(__name__)
 _RESTART = 2  # seconds

@@ -11,8 +11,8 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from heeler.errors import HeelerError
 from heeler.events.record import MAX_RECORD_BYTES
 from heeler.streams.kafka.clients import Broker
-from heeler.streams.kafka.layout import COMPRESSION, Layout
 from heeler.streams.kafka.settings import KafkaSettings
+from heeler.streams.kafka.topic_layout import COMPRESSION, Layout
 from heeler.streams.runtime import Unavailable
 from heeler.streams.topics import PUBLIC, RAW, STATE, Topic
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from heeler.errors import BadInput, HeelerError
 from heeler.events.duration import Period
-from heeler.policies.catalogue import Section
+from heeler.settings.section import Section
 
 PASSWORD_VARIABLE = "HEELER_KAFKA_PASSWORD"
 _SERVER = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5}")

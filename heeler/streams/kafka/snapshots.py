@@ -15,7 +15,7 @@ from typing import Literal
 from aiokafka import ConsumerRecord
 from pydantic import ValidationError
 
-from heeler.agents.state import Row
+from heeler.agents.state.store import Row
 from heeler.errors import HeelerError
 from heeler.events.record import MAX_RECORD_BYTES, Model
 

@@ -16,11 +16,11 @@ from heeler.events.signals import DeadLetter, Delivery, Receipt
 from heeler.policies.policy import Policy
 from heeler.sources.reading import Context
 from heeler.streams.kafka.clients import Broker, Positions, Reader, Writer
-from heeler.streams.kafka.detecting import INPUTS, Detecting
-from heeler.streams.kafka.layout import Layout
-from heeler.streams.kafka.owning import Owning
+from heeler.streams.kafka.detect_consumer import INPUTS, Detecting
+from heeler.streams.kafka.owner_consumer import Owning
 from heeler.streams.kafka.provision import provision
 from heeler.streams.kafka.settings import KafkaSettings
+from heeler.streams.kafka.topic_layout import Layout
 from heeler.streams.runtime import Meters, Offsets, Page, Stored, Unavailable
 from heeler.streams.topics import Topic
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from heeler.agents.stocktaking import state_after
-from heeler.agents.stored_policy import LaterRelease, stored_policy
+from heeler.agents.state.audit_snapshot import state_after
+from heeler.agents.state.stored_policy import LaterRelease, stored_policy
 from heeler.errors import BadInput, HeelerError, explain
 from heeler.events.audit import AuditRecord, heard_at
 from heeler.events.commands import Opinion, Reply
@@ -20,8 +20,8 @@ from heeler.policies.catalogue import Fault
 from heeler.policies.policy import Policy, Prices, load_policy
 from heeler.topology import hostlist
 from heeler.views.past import usage
+from heeler.views.past.incident_record import Story
 from heeler.views.past.spans import EVER, Span, month_span
-from heeler.views.past.story import Story
 
 AFTERMATH = timedelta(days=1)  # how far past its subject a trail is read, for the restarts that follow
 _SILENCE = timedelta(

@@ -11,11 +11,11 @@ from heeler.events.incidents import Option
 from heeler.events.record import UNKNOWN, Model
 from heeler.policies.catalogue import Remedy
 from heeler.policies.policy import Effort, Weights
-from heeler.views.past.harm import Setback
 from heeler.views.past.history import History
-from heeler.views.past.setbacks import setbacks
+from heeler.views.past.incident_record import Story
+from heeler.views.past.job_impact import Setback
+from heeler.views.past.lost_time import setbacks
 from heeler.views.past.spans import EVER, Span, joined
-from heeler.views.past.story import Story
 
 LEAD = timedelta(minutes=30)  # a node may be closed this long before the first sign of its fault is dated
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from heeler.events.inbox import Finding
 from heeler.policies.catalogue import Fault
-from heeler.policies.losses import starved
-from heeler.views.past.harm import Setback, felt
+from heeler.policies.pricing.job_losses import starved
 from heeler.views.past.history import History
+from heeler.views.past.incident_record import Story
+from heeler.views.past.job_impact import Setback, felt
 from heeler.views.past.spans import EVER, Span
-from heeler.views.past.story import Story
 from heeler.views.past.usage import Stint
 
 

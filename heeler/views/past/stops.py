@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from heeler.views.past.harm import Setback, felt
 from heeler.views.past.history import History
+from heeler.views.past.incident_record import Story
+from heeler.views.past.job_impact import Setback, felt
 from heeler.views.past.spans import EVER, Span
-from heeler.views.past.story import Story
 from heeler.views.past.usage import SECOND, Stint
 
 _TEARDOWN = timedelta(minutes=2)  # a fault can be logged this long after the scheduler has ended its job

@@ -14,7 +14,7 @@ from heeler.events.inbox import Dated
 from heeler.events.listings import Departure, Repeat
 from heeler.policies.policy import Policy
 from heeler.topology import hostlist
-from heeler.topology.roster import SCHEDULERS, Roster
+from heeler.topology.nodes import SCHEDULERS, Roster
 from heeler.views.past.spans import EVER, Span, joined
 
 FACTS = ("node", "job", "checkpoint", "status", "departure", "paced")  # the types that it learns from

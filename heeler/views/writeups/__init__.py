@@ -1,11 +1,11 @@
 """Reviews and reports, in words. None of the wording is a contract."""
 
-from heeler.views.monthly import FleetReport
-from heeler.views.paper import Paper
+from heeler.views.fleet_report import FleetReport
+from heeler.views.render.document import Paper
 from heeler.views.review import Review
 from heeler.views.shadow import Shadow
-from heeler.views.statement import TenantReport
-from heeler.views.writeups import incident, month, observing
+from heeler.views.tenant_report import TenantReport
+from heeler.views.writeups import incident, month, shadow
 
 Subject = Review | FleetReport | TenantReport | Shadow
 
@@ -19,4 +19,4 @@ def write_up(subject: Subject) -> Paper:
         case TenantReport():
             return month.for_a_tenant(subject)
         case Shadow():
-            return observing.paper(subject)
+            return shadow.paper(subject)

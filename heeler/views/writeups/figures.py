@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from heeler.topology.wording import span, usd
-from heeler.views.paper import Table, table
 from heeler.views.past.losses import Ledgers
+from heeler.views.render.document import Table, table
+from heeler.wording import span, usd
 
 KINDS = {
     "rolled_back": "Work since the last checkpoint",

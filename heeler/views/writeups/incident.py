@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from heeler.events.commands import Opinion
 from heeler.events.incidents import Approval, Option
-from heeler.topology.wording import WHENS, listed, named_blast, named_incident, named_part, option_prices, usd
-from heeler.views.paper import Block, Heading, Lines, Paper, Text, facts, note, table
+from heeler.views.render.document import Block, Heading, Lines, Paper, Text, facts, note, table
 from heeler.views.review import Review
 from heeler.views.writeups.figures import KINDS, amount, by_ledger, dollars, moment, took
+from heeler.wording import WHENS, listed, named_blast, named_incident, named_part, option_prices, usd
 
 
 def paper(review: Review) -> Paper:

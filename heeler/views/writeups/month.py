@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from heeler.topology.wording import listed, named_jobs, usd
-from heeler.views.monthly import FleetReport
-from heeler.views.paper import Block, Heading, Lines, Paper, Text, facts, note, table
-from heeler.views.statement import Downtime, Episode, TenantReport
+from heeler.views.fleet_report import FleetReport
+from heeler.views.render.document import Block, Heading, Lines, Paper, Text, facts, note, table
+from heeler.views.tenant_report import Downtime, Episode, TenantReport
 from heeler.views.writeups.figures import KINDS, amount, by_ledger, moment, period
+from heeler.wording import listed, named_jobs, usd
 
 _SIDES = {"hardware": "Hardware and facility", "application": "Your application", "unknown": "Not determined"}
 

@@ -1,0 +1,81 @@
+"""When a fault ended: by a boot, by its source taking it back, or by a remedy."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Mapping
+from datetime import datetime
+
+from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.state.rows import Attempt
+from heeler.agents.state.store import State
+from heeler.policies.catalogue import HANDS_ON, REMEDIES
+from heeler.topology.fleet import Fleet
+from heeler.topology.nodes import short_name
+
+_Times = dict[tuple[str, str, str], list[datetime]]  # in order, by fault, sensor and source
+
+
+class Recoveries:
+    """One tick's. A node's past is looked up when it is first wanted."""
+
+    def __init__(self, state: State, under_way: Mapping[str, Attempt], fleet: Fleet) -> None:
+        self._state, self._under_way, self._name = state, under_way, fleet.roster.name
+        self._attempts: dict[str | None, list[Attempt]] = {}
+        self._times: dict[str | None, _Times] = {None: {}}
+
+    def attempts_on(self, node: str | None) -> list[Attempt]:
+        if node not in self._attempts:
+            attempts = self._attempts[node] = self._state.attempts_on[node]
+            if node is not None and node in self._under_way:
+                attempts.append(self._under_way[node])
+            attempts.sort(key=lambda one: (one.ended, one.remedied, one.action))
+        return self._attempts[node]
+
+    def boot_after(self, node: str | None, time: datetime, source: str = "kernel") -> datetime | None:
+        if not (times := self._times_on(node)):
+            return None
+        lists = (times.get(("", "", only), []) for only in ("", source))
+        return min((boot for boots in lists for boot in boots[bisect_right(boots, time) :][:1]), default=None)
+
+    def booted_between(self, node: str | None, one: datetime, other: datetime) -> bool:
+        boot = self.boot_after(node, min(one, other))
+        return boot is not None and boot <= max(one, other)
+
+    def clear(self, clue: Clue) -> None:
+        """Say when it ended, if it has. Once Heeler treats a node, only a remedy that works ends a fault."""
+        finding, attempts = clue.finding, self.attempts_on(clue.node)
+        ended = self._ended(clue, finding.last)
+        clue.well = bool(ended or clue.replaced)
+        clue.cure = next((one for one in attempts if _cures(one, clue)), None)
+        if tried := [one for one in attempts if finding.id in one.findings and one.result != "cured"]:
+            under_way = tried[-1].result == "under_way"
+            ended = None if under_way else self._ended(clue, max(finding.last, tried[-1].ended))
+        worked = self._state.evidence[finding.id].worked
+        worked = worked if worked and worked > finding.last and clue.fault.cleared_by_boot else None
+        ends = (ended, worked, clue.replaced, clue.cure.remedied if clue.cure else None)
+        clue.cleared = min(filter(None, ends), default=None)
+
+    def _ended(self, clue: Clue, since: datetime) -> datetime | None:
+        finding = clue.finding
+        # A sensor's clock is coarse: it can raise a fault and take it back within one second.
+        sender = self._name(finding.component.node or finding.component.id)
+        withdrawals = self._times_on(sender).get((finding.fault, finding.sensor, ""), [])
+        times = withdrawals[bisect_left(withdrawals, since) :][:1]
+        if clue.fault.cleared_by_boot and (boot := self.boot_after(clue.node, since, finding.source)):
+            times.append(boot)
+        return min(times, default=None)
+
+    def _times_on(self, node: str | None) -> _Times:
+        if node not in self._times:
+            times = self._times[node] = {}
+            for one in self._state.recoveries_on[short_name(node or "")]:
+                if self._name(one.node) == node:
+                    insort(times.setdefault((one.fault, one.sensor, one.source), []), one.time)
+        return self._times[node]
+
+
+def _cures(attempt: Attempt, clue: Clue) -> bool:
+    if attempt.result != "cured" or clue.finding.last > attempt.remedied:
+        return False
+    needs = clue.fault.remedy
+    answered = needs in ("watch", *HANDS_ON) and REMEDIES.index(needs) <= REMEDIES.index(attempt.remedy)
+    return clue.finding.id in attempt.findings or (answered and not clue.is_rechecked)

@@ -1,0 +1,162 @@
+"""Blame a version when the nodes that run it have more of one fault than chance would give them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import combinations
+from math import exp, lgamma
+
+from heeler.agents.correlate.enriched_finding import Blame, Clue, grouped
+from heeler.agents.state.store import State
+from heeler.events.component import Component
+from heeler.events.hardware import VERSIONS
+from heeler.events.incidents import Cohort
+from heeler.events.record import plain
+from heeler.policies.policy import Policy
+from heeler.topology.fleet import Fleet
+from heeler.topology.versions import Census, Running
+
+# Each version alone, and each pair: a driver may fail with just one VBIOS.
+_TESTED = [chosen for size in (1, 2) for chosen in combinations(range(len(VERSIONS)), size)]
+
+
+def may_have_cohort(clue: Clue) -> bool:
+    own = clue.node is not None and clue.leader is None and clue.blame is None
+    return own and clue.fault.effect != "none" and clue.fault.origin != "application"
+
+
+def blame_cohorts(clues: list[Clue], state: State, fleet: Fleet, policy: Policy) -> None:
+    """The causes of closed incidents still count against their nodes' versions."""
+    if not fleet.versions_differ:
+        return
+    for alike in grouped(filter(may_have_cohort, clues), lambda clue: clue.signature):
+        latest = alike[-1].time
+        oldest = latest - policy.risk.lemon_window
+        recent = [clue for clue in alike if clue.time >= oldest]
+        earlier = [] if alike[0].fault.unlisted else state.strikes_of_fault[alike[0].name]
+        seen = [*((one.time, one.component.node) for one in earlier), *((c.time, c.node) for c in recent)]
+        struck = {node: time for time, node in sorted((t, n) for t, n in seen if n and t >= oldest)}
+        if len(struck) >= policy.correlation.cohort_nodes:
+            census = _at_the_time(_peers(recent, struck, fleet), struck, latest, fleet)
+            _blame(recent, set(struck), census, fleet, policy)
+
+
+def _at_the_time(now: Census, struck: dict[str, datetime], at: datetime, fleet: Fleet) -> Census:
+    """What each node ran then, so that neither a rollout nor a rollback changes the verdict."""
+    changed = fleet.reported.changed_since(at, first_counts=False) | fleet.formerly.changed_since(at)
+    changed.update(struck)
+    return now.but_for(
+        {node: fleet.counted_versions(node, struck.get(node, at)) for node in changed if node in now.nodes}
+    )
+
+
+def _peers(clues: list[Clue], struck: Iterable[str], fleet: Fleet) -> Census:
+    """A fault that keeps to one job, rack or model is compared within it, since that would explain it too."""
+    census, roster = fleet.census, fleet.roster
+    if clues[0].fault.origin != "firmware":
+        if len(runs := {clue.runs for clue in clues}) == 1 and (shared := runs.pop()):
+            return census.among(node for run in shared for node in run.nodes)
+        if len(racks := {roster[node].rack for node in struck}) == 1 and (rack := racks.pop()):
+            return census.among(machine.name for machine in roster if machine.rack == rack)
+    if len(models := {roster[node].model for node in struck}) == 1 and (model := models.pop()):
+        return census.of_model(model, roster)
+    return census
+
+
+def _blame(clues: list[Clue], sick: set[str], census: Census, fleet: Fleet, policy: Policy) -> None:
+    timing = policy.correlation
+    while best := min(_tests(sick, census, timing.cohort_nodes), default=None):
+        chance, _, places, values = best
+        if chance >= timing.cohort_chance:
+            return
+        members = {node for node, versions in census.nodes.items() if _pick(versions, places) == values}
+        shared = _telling(members, census)
+        exposed = sorted(
+            node
+            for node, now in fleet.census.nodes.items()
+            if _pick(now, places) == values and node not in sick
+        )
+        cohort = Cohort(
+            versions=shared,
+            members=len(members),
+            affected=len(members & sick),
+            chance=float(f"{chance:.2g}"),
+            exposed=tuple(exposed),
+            exposed_count=len(exposed),
+        )
+        counted = _tally(census.counts, places).total()
+        doubt = (
+            f"The test counts all {counted:,} nodes whose versions are known, and takes silence for health."
+        )
+        blame = Blame(_component(shared), clues[0].name, doubt, cohort)
+        for clue in (clue for clue in clues if clue.node in members):
+            clue.blame = blame
+            if clue.fault.remedy == "repair":
+                clue.fault = policy.catalogue.variant(clue.fault, remedy="diagnose")
+        census = census.among(census.nodes.keys() - members)
+
+
+def _component(versions: dict[str, str]) -> Component:
+    names = (f"{name.replace('_', ' ')} {value}" for name, value in versions.items())
+    return Component(type="cohort", id=plain(", ".join(names), 253))
+
+
+def _tests(
+    sick: set[str], census: Census, least: int
+) -> Iterator[tuple[float, int, tuple[int, ...], Running]]:
+    """Fisher's exact test of each version against the rest, multiplied by the number of versions tried."""
+    everyone, struck = census.counts, census.among(sick).counts
+    varied = {
+        place
+        for place in range(len(VERSIONS))
+        if len({versions[place] for versions in everyone} - {None}) > 1
+    }
+    tables = {
+        places: (_tally(everyone, places), _tally(struck, places))
+        for places in _TESTED
+        if varied >= set(places)
+    }
+    tried = sum(len(sizes) for sizes, _ in tables.values())
+    for places, (sizes, hits) in tables.items():
+        for values, count in hits.items():
+            if count >= least:
+                yield (
+                    tried * _tail(sizes.total(), sizes[values], hits.total(), count),
+                    len(places),
+                    places,
+                    values,
+                )
+
+
+def _tally(counts: Counter[Running], places: tuple[int, ...]) -> Counter[Running]:
+    tally: Counter[Running] = Counter()
+    for versions, count in counts.items():
+        if None not in (values := _pick(versions, places)):
+            tally[values] += count
+    return tally
+
+
+def _pick(versions: Running, places: tuple[int, ...]) -> Running:
+    return tuple(versions[place] for place in places)
+
+
+def _telling(members: set[str], census: Census) -> dict[str, str]:
+    """All that sets the members apart: versions that were rolled out together share the blame."""
+    ours, theirs = census.among(members).counts, census.counts
+    columns = zip(VERSIONS, zip(*ours, strict=True), zip(*theirs, strict=True), strict=True)
+    return {
+        name: own[0]
+        for name, own, every in columns
+        if own[0] and len(set(own)) == 1 < len(set(every) - {None})
+    }
+
+
+def _tail(nodes: int, members: int, sick: int, both: int) -> float:
+    """The chance that at least `both` of the sick are members, if the fault strikes at random."""
+    ways = (_ways(members, k) + _ways(nodes - members, sick - k) for k in range(both, min(members, sick) + 1))
+    return sum(exp(log - _ways(nodes, sick)) for log in ways)
+
+
+def _ways(of: int, chosen: int) -> float:
+    """The logarithm of a binomial coefficient."""
+    return lgamma(of + 1) - lgamma(chosen + 1) - lgamma(of - chosen + 1)

@@ -1,0 +1,1 @@
+"""A decision in words. Programs must not depend on the wording."""

@@ -1,0 +1,140 @@
+"""Why a decision is as it is. None of this is a contract."""
+
+from collections.abc import Sequence
+
+from heeler.agents.correlate.diagnosis import Diagnosis
+from heeler.agents.correlate.enriched_finding import Clue
+from heeler.events.incidents import Option
+from heeler.events.record import plain
+from heeler.policies.catalogue import HANDS_ON
+from heeler.policies.policy import Policy
+from heeler.policies.pricing.inputs import Situation
+from heeler.wording import WHENS, shown_cents, span, usd
+
+REMEDY_NAMES = {
+    "none": "doing nothing",
+    "watch": "watching",
+    "notify": "telling someone",
+    "power_cap": "a power cap",
+    "reset_gpu": "a GPU reset",
+    "reboot": "a reboot",
+    "diagnose": "a diagnosis",
+    "repair": "a repair",
+}
+
+
+def why(
+    menu: Sequence[Option],
+    situation: Situation,
+    group: Sequence[Diagnosis],
+    standing: Sequence[Clue],
+    policy: Policy,
+) -> str:
+    """What forces our hand, then what the nearest rival would cost."""
+    chosen, *rivals = (option for option in menu if option.allowed)
+    reason = _constraint(situation, group, standing, policy)
+    rivals = [rival for rival in rivals if rival.when != "never" or chosen.when != "never"]
+    if rivals and rivals[0].total_usd < chosen.total_usd:  # a person chose it, or no one answered
+        extra = _difference(chosen, rivals[0])
+        reason += f" {capital(_label(chosen))} costs {extra} more than {_label(rivals[0])}."
+    elif rivals:
+        rival = next((other for other in rivals if other.when != chosen.when), rivals[0])
+        saves = shown_cents(rival.total_usd) > shown_cents(chosen.total_usd)
+        comparison = f"{_difference(rival, chosen)} less than" if saves else "no more than"
+        reason += f" {capital(_label(chosen))} costs {comparison} {_label(rival)}."
+    return plain(reason, 1000)
+
+
+def over_threshold(option: Option, threshold: float) -> str:
+    """Why an option's cost needs approval."""
+    cost, limit = usd(option.own_usd), usd(threshold)
+    if option.own_usd > threshold:
+        return f"The plan itself costs {cost}, and the threshold is {limit}."
+    return f"The plan itself is priced at {cost}, but could cost more than the threshold of {limit}."
+
+
+def _difference(dearer: Option, cheaper: Option) -> str:
+    """That of their totals as they are shown."""
+    return usd((shown_cents(dearer.total_usd) - shown_cents(cheaper.total_usd)) / 100)
+
+
+def capital(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def _label(option: Option) -> str:
+    if option.remedy == "restrict":
+        return "leaving the work there" if option.when == "never" else f"moving the work{WHENS[option.when]}"
+    return REMEDY_NAMES[option.remedy] + WHENS[option.when]
+
+
+def _constraint(
+    situation: Situation, group: Sequence[Diagnosis], standing: Sequence[Clue], policy: Policy
+) -> str:
+    if situation.status == "resolved":
+        cleared = max(clue.cleared for clue in group[0].clues if clue.cleared)
+        root = group[0].root
+        if cure := root.cure:
+            remedy = REMEDY_NAMES.get(cure.remedy, "a remedy")
+            return f"It had {remedy} at {cure.remedied:%Y-%m-%d %H:%M} UTC, and the fault has not come back."
+        how = "Its sensor cleared it or the node rebooted" if root.finding.sensor else "The node rebooted"
+        if root.finding.polled or root.cleared == root.replaced:
+            how = "It was seen to be well" if root.cleared != root.replaced else "The GPU was replaced"
+        return f"{how} at {cleared:%Y-%m-%d %H:%M} UTC, and the fault has not come back."
+    if situation.status == "expired":
+        return f"Nothing more has been reported for {span(policy.correlation.quiet)}."
+    if situation.lemon:
+        return _why_a_lemon(max(standing, key=lambda clue: clue.strikes), policy)
+    if failed := next((clue.outlived for clue in standing if clue.outlived), None):
+        tried = capital(REMEDY_NAMES.get(failed.remedy, "a remedy"))
+        came_to = "could not be tried" if failed.result == "untried" else "did not cure it"
+        return f"{tried} {came_to}, so it needs {REMEDY_NAMES[situation.least]}."
+    if cohort := group[0].cohort:
+        return (
+            f"It struck {cohort.affected:,} of the {cohort.members:,} nodes that share this version. "
+            f"The chance of that by accident is {cohort.chance:.0e}, so no part is sent for repair."
+        )
+    if situation.least not in HANDS_ON:
+        return _passive(situation, group[0], policy)
+    subject = f"{len(group)} incidents share this node. It" if len(group) > 1 else "It"
+    needs = f"needs at least {REMEDY_NAMES[situation.least]}"
+    if situation.effect == "dead":
+        return f"{subject} cannot run work and {needs}."
+    if situation.effect == "unsafe":
+        return f"{subject} may give wrong results, so it cannot stay in service and {needs}."
+    return f"{subject} still works, but {needs}."
+
+
+def _why_a_lemon(clue: Clue, policy: Policy) -> str:
+    risk, strikes = policy.risk, clue.strikes
+    if clue.fault.effect != "dead":
+        return f"{strikes} unrelated jobs have crashed on this one GPU, so it is a lemon."
+    if clue.in_slot:
+        return f"{strikes} different GPUs have failed this way in this slot, so repair the slot or its board."
+    window = risk.longest_lemon_window if strikes > risk.lemon_strikes else risk.lemon_window
+    return f"It has failed this way {strikes} times in {span(window)}, so it is a lemon."
+
+
+def _passive(situation: Situation, diagnosis: Diagnosis, policy: Policy) -> str:
+    if situation.application:
+        return "The job's own code raises this, and nothing points at the hardware."
+    slowed = [(situation.slowdown if w.slowdown is None else w.slowdown, w.gpus) for w in situation.work]
+    loss = situation.rate(policy.prices) * sum(share * gpus for share, gpus in slowed)
+    measured = any(clue.is_measured for clue in diagnosis.standing)
+    slows = "slows" if measured or situation.eased_by == "restrict" else "is taken to slow"
+    cost = f"It {slows} the work by {max(slowed)[0]:.0%}, which is {usd(loss)} an hour." if loss else ""
+    if diagnosis.root.blame:
+        return f"The nodes are not at fault, so draining them would mend nothing. {cost}".strip()
+    if situation.eased_by or (measured and situation.work):
+        return cost or "It slows no work now, but would slow the work to come."
+    if situation.least == "watch":
+        return f"It still works, and is given a {situation.crash_chance:.0%} chance of crashing a job."
+    if measured and diagnosis.blast.gpus:
+        share = diagnosis.root.finding.loss or 0
+        hourly = usd(share * diagnosis.blast.gpus * situation.rate(policy.prices))
+        return (
+            f"It has lost {share:.0%} of its pace, or {hourly} an hour, and no part is known to be at fault."
+        )
+    if diagnosis.cause.origin == "unknown":
+        return "Nothing points at any one part, so taking a node out would be a guess."
+    return "It has stopped no work, and a reset or a reboot would not mend it."

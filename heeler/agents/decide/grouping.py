@@ -1,0 +1,56 @@
+"""Which incidents share a plan. A node is in at most one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from operator import ge
+
+from heeler.agents.correlate.diagnosis import Diagnosis
+from heeler.agents.correlate.enriched_finding import Clue
+
+
+@dataclass
+class Share:
+    """The incidents that one plan answers, and the nodes that are that plan's alone."""
+
+    incidents: list[str]
+    nodes: set[str]
+
+
+def sharing(diagnoses: Mapping[str, Diagnosis]) -> list[Share]:
+    """Incidents on one node share a plan. But a graver node gets its own, lest it set the remedy for many."""
+    shares: list[Share] = []
+    on: dict[str, Share] = {}
+    # A danger comes last, so that no other plan takes its nodes.
+    widest_first = sorted(
+        diagnoses.items(), key=lambda row: (row[1].danger, -len(row[1].nodes), row[1].root.order)
+    )
+    for incident, diagnosis in widest_first:
+        nodes = diagnosis.nodes if diagnosis.claims_nodes else frozenset()
+        wider = on.get(min(nodes)) if nodes else None
+        if wider and _covers(wider, diagnoses[wider.incidents[0]], diagnosis):
+            wider.incidents.append(incident)
+            continue
+        share = Share([incident], set(diagnosis.nodes))
+        for node in sorted(nodes):
+            if other := on.get(node):
+                other.nodes.remove(node)
+                if not other.nodes:
+                    share.incidents += other.incidents
+                    other.incidents = []
+            on[node] = share
+        shares.append(share)
+    place = {incident: number for number, incident in enumerate(diagnoses)}
+    for share in shares:
+        share.incidents.sort(key=place.__getitem__)
+    return sorted((share for share in shares if share.incidents), key=lambda share: place[share.incidents[0]])
+
+
+def _covers(share: Share, wide: Diagnosis, narrow: Diagnosis) -> bool:
+    milder = all(map(ge, need(wide.standing), need(narrow.standing))) and wide.danger >= narrow.danger
+    return narrow.nodes == share.nodes or (narrow.nodes < share.nodes and milder)
+
+
+def need(clues: Iterable[Clue]) -> tuple[int, int]:
+    """The gravest effect and the strongest remedy among some clues, as places in EFFECTS and REMEDIES."""
+    severities = [(0, 0), *(clue.fault.severity for clue in clues)]
+    return max(effect for effect, _ in severities), max(remedy for _, remedy in severities)

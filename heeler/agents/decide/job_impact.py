@@ -1,0 +1,176 @@
+"""What the jobs on some nodes stand to lose, and what had to be assumed to say so."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from math import inf
+
+from heeler import wording
+from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.state.node_access import Conduct
+from heeler.events.duration import hours
+from heeler.policies.policy import Policy
+from heeler.policies.pricing.inputs import Work
+from heeler.policies.pricing.job_losses import starved, unserved
+from heeler.topology import blast
+from heeler.topology.jobs import Run
+
+
+@dataclass
+class Load:
+    work: list[Work] = field(default_factory=list)
+    jobs: set[str] = field(default_factory=set)
+    busy: set[str] = field(default_factory=set)  # the nodes that hold some of it
+    assumptions: list[str] = field(default_factory=list)
+    heard: list[tuple[str, datetime]] = field(default_factory=list)  # each run, and when it was last seen
+    saved: list[datetime] = field(default_factory=list)  # the last checkpoint of each that has had one
+    lost: dict[str, str] = field(default_factory=dict)  # each job that nothing would restart, and why
+
+
+def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Conduct) -> Load:
+    """`clues` are the faults that still stand, and what the jobs themselves have said of them."""
+    fleet, policy = conduct.fleet, conduct.policy
+    on: dict[str | None, list[Clue]] = defaultdict(list)
+    for clue in clues:
+        on[clue.node].append(clue)
+    load = Load()
+    hurt: dict[Run, list[Clue]] = {}
+    for node in sorted(nodes):
+        runs = fleet.schedule.runs_on(node, at)
+        for run in runs:
+            hurt.setdefault(run, [])
+        for clue in on[node]:
+            for run in blast.holding(fleet, clue.component, runs, at):
+                hurt[run].append(clue)
+        if runs:
+            load.busy.add(node)
+        elif fleet.hides_work(node):
+            stopped = any(_has_stopped(clue, None, at, policy) for clue in on[node])
+            load.work.append(_assumed(fleet.gpus(node, policy.jobs.gpus_per_node), stopped, policy))
+            load.busy.add(node)
+            load.assumptions.append("No job is known: each node is taken to run a job of its own.")
+    for clue in on[None]:
+        for run in hurt.keys() & clue.runs:
+            hurt[run].append(clue)
+    for run, own in hurt.items():
+        load.jobs.add(run.job.id)
+        stopped = any(_has_stopped(clue, run, at, policy) for clue in own)
+        saved = fleet.schedule.checkpoints(run, at)
+        work = _known(run, stopped, saved, at, conduct, load.assumptions)
+        hung = 0 if stopped else max((_hangs(clue, run, saved, at, policy) for clue in own), default=0)
+        load.work.append(work._replace(slowdown=_slowed(run, own, conduct, load.assumptions), hung=hung))
+        load.heard.append((run.id, run.seen))
+        load.saved += saved[-1:]
+        if hung:
+            load.assumptions.append(f"Job {run.job.id} has a {hung:.0%} chance of being hung already.")
+    load.lost = {run.job.id: run.job.lost_if_stopped for run in hurt if run.job.lost_if_stopped}
+    return load
+
+
+def slowdown(clue: Clue, pcie_share: float) -> float:
+    if clue.is_measured:
+        return clue.finding.loss or 0
+    pcie = clue.fault.bottleneck == "pcie"
+    return starved(clue.finding.loss or 0, pcie_share) if pcie else clue.fault.slowdown
+
+
+def _slowed(run: Run, clues: list[Clue], conduct: Conduct, assumptions: list[str]) -> float:
+    """A job goes at the pace of its slowest part. One on a single node does not use the network."""
+    felt = [clue for clue in clues if clue.fault.bottleneck != "network" or len(run.nodes) > 1]
+    if measured := [clue.finding.loss or 0 for clue in felt if clue.is_measured and run in clue.runs]:
+        return max(measured)
+    felt = [clue for clue in felt if not (clue.is_measured and clue.leader)]  # that was another job's loss
+    given = run.job.hints.pcie_share
+    # A job that began on a restricted node was put there as one that barely uses the link.
+    marks, defaults = conduct.state.marks, conduct.policy.jobs
+    placed = (mark for clue in felt if (mark := marks.get(f"restricted/{clue.node}")) and mark.placed)
+    tolerant = any(mark.since < run.job.started for mark in placed)
+    usual = defaults.tolerant_pcie_share if tolerant else defaults.pcie_share
+    share = usual if given is None else given
+    if given is None and any(clue.fault.bottleneck == "pcie" for clue in felt):
+        assumptions.append(f"Job {run.job.id} spends {share:.0%} of each step on PCIe transfers.")
+    return max((slowdown(clue, share) for clue in felt), default=0)
+
+
+def _has_stopped(clue: Clue, run: Run | None, at: datetime, policy: Policy) -> bool:
+    """A job that is still there long after a crash has survived it, or has restarted in place."""
+    # Where jobs share a node and it is not known whose GPU it was, each is priced as if it still ran.
+    if clue.fault.effect not in ("dead", "crash") or (run is not None and clue.runs != (run,)):
+        return False
+    return clue.fault.effect == "dead" or at - clue.finding.last <= policy.correlation.follow
+
+
+def _hangs(clue: Clue, run: Run, saved: list[datetime], at: datetime, policy: Policy) -> float:
+    """The chance that a part which was seen to fail under a run has hung it, until its timeout would tell."""
+    witnessed = clue.finding.live and clue.finding.fault == clue.name and run.job.started < clue.time
+    alive = (saved and saved[-1] > clue.time) or at - clue.time > policy.jobs.notice_crash
+    return clue.fault.hangs if witnessed and not alive and len(run.nodes) > 1 else 0
+
+
+def _assumed(gpus: int, stopped: bool, policy: Policy) -> Work:
+    defaults = policy.jobs
+    interval = hours(defaults.checkpoint_every)
+    return Work(
+        gpus,
+        hours(defaults.time_left),
+        hours(defaults.restart),
+        interval,
+        interval / 2,
+        interval / 2,
+        False,
+        stopped,
+    )
+
+
+def _known(
+    run: Run, stopped: bool, saved: list[datetime], at: datetime, conduct: Conduct, assumptions: list[str]
+) -> Work:
+    fleet, policy = conduct.fleet, conduct.policy
+    job, hints, defaults = run.job, run.job.hints, policy.jobs
+    assumed = []
+    restart = defaults.restart if hints.restart is None else hints.restart
+    if hints.restart is None:
+        assumed.append(f"restarts in {wording.span(restart)}")
+    usual = defaults.look_ahead if job.endless else defaults.time_left
+    left = max(job.deadline - at, timedelta()) if job.deadline else usual
+    if not job.deadline:
+        assumed.append("runs until it is stopped" if job.endless else f"has {wording.span(left)} left")
+    interval = unsaved = until = timedelta()
+    saves = bool(saved or hints.checkpoint_every or hints.checkpoint_signal)
+    if job.lost_if_stopped and not saves and hints.kind != "inference":
+        # No checkpoint can be waited for. Whenever the job is stopped, its owner must run all of it again.
+        if not stopped:
+            restart += at - job.started
+            ran = wording.span(at - job.started)
+            assumed.append(f"loses all {ran} of its run if it is stopped, as {job.lost_if_stopped}")
+    elif saved or hints.kind != "inference":
+        reported = saved[-1] - saved[-2] if len(saved) > 1 else None
+        interval = hints.checkpoint_every or reported or defaults.checkpoint_every
+        if not hints.checkpoint_every:
+            assumed.append(
+                f"checkpoints every {wording.span(interval)}{', as it last did' if reported else ''}"
+            )
+        unsaved = at - saved[-1] if saved else min(interval / 2, at - job.started)
+        until = interval - unsaved if unsaved < interval else interval / 2
+        if not saved and not stopped:
+            assumed.append(f"has {wording.span(unsaved)} of unsaved work")
+    share = 1.0
+    if hints.kind == "inference" and hints.replicas and hints.load:
+        share = unserved(hints.replicas, hints.load)
+        assumed.append(f"leaves {share:.0%} of its requests unserved while it is down")
+    if assumed:
+        assumptions.append(f"Job {job.id} {wording.listed(assumed)}.")
+    return Work(
+        gpus=fleet.run_gpus(run, defaults.gpus_per_node),
+        left=hours(left),
+        restart=hours(restart),
+        interval=hours(interval),
+        unsaved=hours(unsaved),
+        until_checkpoint=hours(until),
+        saves_on_request=hints.checkpoint_signal is not None,
+        stopped=stopped,
+        snapshot=None if hints.snapshot is None else hours(hints.snapshot),
+        unserved=share,
+        stops_after=1 / (policy.hazard.usual * (len(run.nodes) - 1)) if len(run.nodes) > 1 else inf,
+    )

@@ -1,0 +1,102 @@
+"""Signals in, findings out: classify messages, fold repeats, notice changes. It needs no topology."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from heeler.agents.detect.findings import Detection
+from heeler.agents.detect.rules import counters, external_drains, gpu_metrics, links, slow_jobs
+from heeler.agents.detect.sanity_checks import vet
+from heeler.agents.detect.subject_state import Memory
+from heeler.events.clocks import not_after
+from heeler.events.facts import Benchmark, Boot, Counters, Fact, Message, Node, Scrape, Sensors, Step
+from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
+from heeler.events.inbox import Dated, InboxRecord
+from heeler.events.signals import Signal
+from heeler.policies.policy import Policy
+
+_MOST_SIGNALS = 1024
+_JUDGES: dict[type[Fact], Callable[[Detection, str, datetime, Any], None]] = {
+    Scrape: gpu_metrics.judge,
+    Hops: links.judge_hops,
+    Ports: links.judge_ports,
+    Switch: links.judge_switch,
+    Sensors: counters.judge_sensors,
+    Benchmark: counters.judge_benchmark,
+    Step: slow_jobs.judge_step,
+}
+
+
+def detect(memory: Memory, signal: Signal, policy: Policy) -> tuple[Memory, list[InboxRecord]]:
+    """The memory after a signal (the same object if nothing changed), and what the owner should hear."""
+    if signal.id in memory.signals:
+        return memory, []
+    after, signal = memory.copy_to_change(), _in_time(signal)
+    detection = Detection(after, signal, policy)
+    for index, entry in enumerate(signal.entries):
+        _judge(detection, index, entry.time)
+    _judge_nodes(detection)
+    records = detection.records()
+    if not records and after == memory:
+        return memory, []
+    signals = memory.signals
+    if not _only_renews(memory, after):
+        signals = (*signals[1 - _MOST_SIGNALS :], signal.id)
+    return after.model_copy(update={"changes": memory.changes + 1, "signals": signals}), records
+
+
+def _in_time(signal: Signal) -> Signal:
+    """With no entry later than its arrival. The fleet's facts have several clocks, so each moves alone."""
+    times, now = [entry.time for entry in signal.entries], signal.received
+    if max(times, default=now) <= now:
+        return signal
+    moved = [min(time, now) for time in times] if signal.subject == "fleet" else not_after(times, now)
+    entries = (
+        entry.model_copy(update={"time": time}) for entry, time in zip(signal.entries, moved, strict=True)
+    )
+    return signal.model_copy(update={"entries": tuple(entries)})
+
+
+def _only_renews(before: Memory, after: Memory) -> bool:
+    """A signal that only keeps a status fresh is harmless to repeat, so a well node's ids do not pile up."""
+
+    def gist(memory: Memory) -> Memory:
+        told = {key: (one.content, one.since) for key, one in memory.told.items()}
+        return memory.model_copy(update={"told": told})
+
+    return before.told != after.told and gist(before) == gist(after)
+
+
+def _judge_nodes(detection: Detection) -> None:
+    signal = detection.signal
+    nodes = [
+        (entry.id, entry.time, entry.fact)
+        for entry in signal.entries
+        if isinstance(entry.fact, Node) and entry.fact.source in ("scheduler", "kubernetes")
+    ]
+    if offering := [node for _, _, node in nodes if node.usable]:
+        counters.judge_gpu_counts(detection, signal.id, min(signal.time, signal.received), offering)
+    if nodes:
+        external_drains.judge_closures(detection, nodes)
+
+
+def _judge(detection: Detection, index: int, time: datetime) -> None:
+    entry = detection.signal.entries[index]
+    vet(entry.fact)
+    match fact := entry.fact:
+        case Message():
+            detection.message(entry.id, time, fact)
+        case Boot():
+            detection.boot(entry.id, time, fact, detection.signal.entries[index + 1 :])
+        case Gpus():
+            detection.tell(fact, time, about=fact.gpus[0].id if len(fact.gpus) == 1 else "")
+        case Versions():
+            detection.tell(fact, time, about=",".join(fact.versions))
+        case Guest():
+            detection.tell(fact, time)
+        case Counters():
+            counters.judge_counters(detection, entry.id, time, fact.component, fact.values)
+        case Scrape() | Hops() | Ports() | Switch() | Sensors() | Benchmark() | Step():
+            _JUDGES[type(fact)](detection, entry.id, time, fact)
+        case _:
+            detection.facts.append(Dated(time=time, fact=fact))

@@ -1,0 +1,323 @@
+"""What one signal adds up to: findings with their repeats folded, recoveries, and news of the fleet."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from heeler.agents.detect.dcgm_columns import TEMPERATURE, XID
+from heeler.agents.detect.leaky_bucket import Bucket
+from heeler.agents.detect.subject_state import Memory, Told, remember
+from heeler.events.facts import Boot, Message, Scrape
+from heeler.events.hardware import Gpus, Guest, Nics, Status, Versions, Wiring
+from heeler.events.inbox import Dated, Finding, InboxRecord, Recovery, Snapshot
+from heeler.events.record import digest
+from heeler.events.signals import Entry, Signal
+from heeler.policies.policy import Policy
+
+_MOST_SEEN = 4096  # several signals' worth, so that a log read again after it has grown is not counted twice
+_MOST_FINDINGS = 256
+_MOST_READINGS = 1024
+_MOST_TOLD = 64
+_FORGIVEN = timedelta(minutes=30)  # a suspicion that nothing bears out for this long is dropped
+BOOTED = "booted"
+_Clocks = tuple[float | None, float | None]  # cool and hot
+
+
+class Detection:
+    def __init__(self, memory: Memory, signal: Signal, policy: Policy) -> None:
+        self.facts: list[Dated] = []
+        self.memory, self.signal, self.policy = memory, signal, policy
+        self._findings: dict[str, Finding] = {}
+        self._recoveries: list[Recovery] = []
+
+    @cached_property
+    def has_lone_xids(self) -> bool:
+        """Whether DCGM's Xids come under time stamps of their own, apart from the rest of their pages."""
+        scrapes = (entry.fact for entry in self.signal.entries if isinstance(entry.fact, Scrape))
+        return any(XID in scrape.fields and TEMPERATURE not in scrape.fields for scrape in scrapes)
+
+    def records(self) -> list[InboxRecord]:
+        records: list[InboxRecord] = [*self._recoveries, *self._findings.values()]
+        if self.facts:
+            signal = self.signal
+            time = max(dated.time for dated in self.facts)
+            records.append(
+                Snapshot(cluster=signal.cluster, time=time, received=signal.received, facts=tuple(self.facts))
+            )
+        return records
+
+    def message(self, entry: str, time: datetime, message: Message) -> None:
+        fault = self.policy.catalogue.classify(message.kind, message.code, message.text)
+        harmless = self.policy.catalogue[fault].effect == "none"
+        if harmless and (message.routine or message.withdrawn):
+            return
+        if fault in self.policy.catalogue.withdrawable and not message.sensor:
+            message = message.model_copy(update={"sensor": message.component.id})
+        live, seen = self.is_live(time), self.memory.seen.get(entry)
+        if seen is None and self._was_counted(time, message, fault):
+            return
+        remember(self.memory.seen, entry, live or bool(seen), _MOST_SEEN)
+        if message.withdrawn:
+            self.withdraw(time, message, fault)
+        elif seen is None:
+            for earlier in self.policy.catalogue[fault].withdraws:
+                self._take_back(time, message, earlier)
+            if self._is_frequent(time, message, fault):
+                self.count(entry, time, message, fault, live)
+        elif live and not seen:
+            self._confirm(message, fault)
+
+    def _was_counted(self, time: datetime, message: Message, fault: str) -> bool:
+        """After a storm, a line's id may have been forgotten. Its time, among lines like it, then tells."""
+        key, memory = self._signature(message, fault), self.memory
+        first, last = memory.spans.get(key, (time, time))
+        if len(memory.seen) >= _MOST_SEEN and first <= time < last:
+            finding = memory.findings.get(key)
+            if not self.is_live(time) or (finding and finding.time <= time):
+                return True
+        remember(memory.spans, key, (min(first, time), max(last, time)), _MOST_FINDINGS)
+        return False
+
+    def _take_back(self, time: datetime, message: Message, fault: str) -> None:
+        """A message of the same kind, code and component showed that fault, and this one says it is over."""
+        message = message.model_copy(update={"sensor": message.sensor or message.component.id})
+        finding = self.memory.findings.get(self._signature(message, fault))
+        if finding and finding.last <= time:
+            self.withdraw(time, message, fault)
+
+    def _is_frequent(self, time: datetime, message: Message, fault: str) -> bool:
+        """Some messages matter only if they keep coming. An Xid has passed the driver's own threshold."""
+        if message.code is not None or (rate := self.policy.catalogue[fault].rate) is None:
+            return True
+        key = self._signature(message, fault)
+        bucket = self.memory.buckets.get(key, Bucket(time)).plus(message.count, message.count, time, rate)
+        self.set_bucket(key, bucket)
+        return bucket.full
+
+    def boot(self, entry: str, time: datetime, boot: Boot, later: Sequence[Entry]) -> None:
+        """A log that is read again may date its boot anew, which must not clear the faults after it."""
+        seen, findings = self.memory.seen, self.memory.findings
+        known = entry in seen or (boot.guessed and any(other.id in seen for other in later))
+        remember(seen, entry, True, _MOST_SEEN)
+        if not known:
+            for key in [
+                key for key, finding in findings.items() if finding.time <= time and not finding.polled
+            ]:
+                del findings[key]
+            self.set_reading(BOOTED, max(time, self.memory.readings.get(BOOTED, (time, 0))[0]), 0)
+            buckets = self.memory.buckets  # each boot logs its links going down, and that is no flap
+            for key in [
+                key
+                for key in buckets
+                if key.startswith(f"{self.signal.source}/") and buckets[key].time <= time
+            ]:
+                del buckets[key]
+            self._recover(time, boot.node, source=self.signal.source if boot.guessed else "")
+
+    def tell(self, fact: Gpus | Versions | Guest | Nics | Wiring, time: datetime, about: str = "") -> None:
+        """Pass a description on to the owner, unless it is the same as the last of its kind."""
+        key, content = f"{fact.type}/{self.signal.source}/{about}", digest(fact.model_dump_json())
+        told = self.memory.told.get(key)
+        if told and time < told.since and told.content != content:  # late news of an earlier time
+            key = f"{key}/earlier"
+            told = self.memory.told.get(key)
+        if told is None or told.content != content or time < told.since:
+            remember(self.memory.told, key, Told(content, time, time), _MOST_TOLD)
+            self.facts.append(Dated(time=time, fact=fact))
+
+    def status(
+        self, node: str, healthy: Iterable[str], time: datetime, clocks: _Clocks = (None, None)
+    ) -> None:
+        """Tell the owner which parts are well, when that changes and before the news goes stale."""
+        source, parts = self.signal.source, tuple(sorted(healthy))
+        key, content = f"status/{source}", digest(*parts)
+        told = self.memory.told.get(key)
+        same = told if told and told.content == content else None
+        if (told and time < told.last) or (same and time - same.last < self.policy.correlation.fresh / 2):
+            return
+        since = same.since if same else time
+        remember(self.memory.told, key, Told(content, since, time), _MOST_TOLD)
+        status = Status(
+            node=node, source=source, healthy=parts, since=since, clock=clocks[0], hot_clock=clocks[1]
+        )
+        self.facts.append(Dated(time=time, fact=status))
+
+    def reading(self, fault: str, sensor: str) -> float | None:
+        """How bad a polled fault was when it was last recorded: zero if clear, None if never polled."""
+        return self.memory.readings.get(f"{fault}/{sensor}", (None, None))[1]
+
+    def set_reading(self, key: str, time: datetime, value: float) -> None:
+        remember(self.memory.readings, key, (time, value), _MOST_READINGS)
+
+    def set_bucket(self, key: str, bucket: Bucket) -> None:
+        remember(self.memory.buckets, key, bucket, _MOST_READINGS)
+
+    def judge(
+        self, entry: str, time: datetime, message: Message, fault: str, holds: bool, loss: float | None = None
+    ) -> None:
+        """A sensor's fault, or one that must persist to be raised, must stay away to be taken back."""
+        if holds:
+            self.holds(entry, time, message, fault, loss)
+        else:
+            flickers = bool(self.policy.catalogue[fault].persists) or message.kind == "sensor"
+            self.is_clear(time, message, fault, after=2 * self.policy.correlation.fold * flickers)
+
+    def holds(
+        self,
+        entry: str,
+        time: datetime,
+        message: Message,
+        fault: str,
+        loss: float | None = None,
+        persists: timedelta | None = None,
+    ) -> None:
+        """A poll finds a fault, which began at some time before and goes on until a poll says otherwise."""
+        key, value, timing = f"{fault}/{message.sensor}", loss or 1, self.policy.correlation
+        read_at, before = self.memory.readings.get(key, (time, None))
+        if time >= read_at and not self._has_persisted(
+            key, time, persists or self.policy.catalogue[fault].persists
+        ):
+            return
+        # The owner may find a harmless fault to be real, and must hear that a boot has not cleared it.
+        booted = self.memory.readings.get(BOOTED, (read_at, 0))[0] > read_at
+        again = timing.fresh if self.policy.catalogue[fault].effect == "none" and not booted else timing.fold
+        known = self.memory.findings.get(self._signature(message, fault))
+        confirms = known is not None and self.is_live(time) and not known.live
+        if time < read_at or (value == before and known and time - read_at < again and not confirms):
+            return
+        self.set_reading(key, time, value)
+        if not self.prolong(time, message, fault, loss):
+            self.count(digest(entry, key), time, message, fault, self.is_live(time), dated=False, loss=loss)
+
+    def _has_persisted(self, key: str, time: datetime, persists: timedelta) -> bool:
+        """While a fault is only suspected, its reading is minus the number of polls in its favour."""
+        since, before = self.memory.readings.get(key, (time, None))
+        # A file's first reading may be its only one, and is taken at its word.
+        if not persists or (before is None and self.signal.as_of) or (before or 0) > 0:
+            return True
+        if not before or time - since > persists + _FORGIVEN:
+            self.set_reading(key, time, -1)
+        elif time - since < persists:
+            self.set_reading(key, since, before - 1)
+        else:
+            return True
+        return False
+
+    def is_clear(self, time: datetime, message: Message, fault: str, after: timedelta = timedelta()) -> None:
+        """A poll finds no fault. One that comes and goes is taken back only `after` it was last recorded."""
+        key = f"{fault}/{message.sensor}"
+        read_at, before = self.memory.readings.get(key, (time, None))
+        if before is None:
+            self.set_reading(key, time, 0)
+        elif before < 0 and time >= read_at:
+            self.set_reading(key, read_at, before + 1)
+        elif before > 0 and time >= read_at + after:
+            self.set_reading(key, time, 0)
+            self.withdraw(time, message, fault)
+
+    def prolong(self, time: datetime, message: Message, fault: str, loss: float | None = None) -> bool:
+        """Say now and then that a fault still holds, or a boot in between would seem to have cleared it."""
+        key = self._signature(message, fault)
+        if finding := self.memory.findings.get(key):
+            live = finding.live or self.is_live(time)
+            news: dict[str, object] = {
+                "last": time,
+                "live": live,
+                "as_of": None if live else self.signal.as_of,
+            }
+            if loss != finding.loss:
+                news |= {"loss": loss, "text": message.text, "count": finding.count + 1}
+            self._keep(key, finding.model_copy(update={**news, "received": self.signal.received}))
+        return finding is not None
+
+    def count(
+        self,
+        entry: str,
+        time: datetime,
+        message: Message,
+        fault: str,
+        live: bool,
+        dated: bool = True,
+        loss: float | None = None,
+    ) -> None:
+        signal, key = self.signal, self._signature(message, fault)
+        fold = self.policy.correlation.fold
+        finding = self.memory.findings.get(key)
+        if finding and finding.time - fold <= time <= finding.last + fold:
+            live = live or finding.live
+            finding = finding.model_copy(
+                update={
+                    "time": min(finding.time, time),
+                    "last": max(finding.last, time),
+                    "received": signal.received,
+                    "count": finding.count + message.count,
+                    "live": live,
+                    "as_of": None if live else signal.as_of,
+                }
+            )
+        else:
+            finding = Finding(
+                cluster=signal.cluster,
+                id=entry,
+                time=time,
+                last=time,
+                received=signal.received,
+                kind=message.kind,
+                code=message.code,
+                fault=fault,
+                count=message.count,
+                source=signal.source,
+                component=message.component,
+                sensor=message.sensor,
+                text=message.text,
+                live=live,
+                dated=dated,
+                loss=loss,
+                as_of=signal.as_of,
+                tenant=signal.tenant,
+                job=signal.job,
+            )
+        self._keep(key, finding)
+
+    def _confirm(self, message: Message, fault: str) -> None:
+        key = self._signature(message, fault)
+        if finding := self.memory.findings.get(key):
+            self._keep(
+                key,
+                finding.model_copy(update={"live": True, "as_of": None, "received": self.signal.received}),
+            )
+
+    def withdraw(self, time: datetime, message: Message, fault: str) -> None:
+        component = message.component
+        if message.sensor:
+            self.memory.findings.pop(self._signature(message, fault), None)
+            self._recover(time, component.node or component.id, fault, message.sensor)
+
+    def _recover(
+        self, time: datetime, node: str, fault: str = "", sensor: str = "", source: str = ""
+    ) -> None:
+        cluster, received = self.signal.cluster, self.signal.received
+        self._recoveries.append(
+            Recovery(
+                cluster=cluster,
+                time=time,
+                received=received,
+                node=node,
+                fault=fault,
+                sensor=sensor,
+                source=source,
+            )
+        )
+
+    def _keep(self, key: str, finding: Finding) -> None:
+        remember(self.memory.findings, key, finding, _MOST_FINDINGS)
+        self._findings[finding.id] = finding
+
+    def _signature(self, message: Message, fault: str) -> str:
+        component = message.component
+        return f"{self.signal.source}/{component.id}/{message.kind}/{message.code}/{fault}/{message.sensor}"
+
+    def is_live(self, time: datetime) -> bool:
+        signal = self.signal
+        trusted = signal.as_of is None and not signal.anonymous
+        return trusted and signal.received - time <= self.policy.approval.old_news

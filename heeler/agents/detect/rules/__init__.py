@@ -1,0 +1,1 @@
+"""The rules for metrics, counters, links, other tools' drains and jobs' step times."""

@@ -1,0 +1,56 @@
+"""Turn a job's pace into findings: a straggler where a few nodes are to blame, and a slow job where not."""
+
+from datetime import datetime
+
+from heeler.agents.detect.findings import Detection
+from heeler.agents.detect.rules.step_baseline import Pace
+from heeler.agents.detect.subject_state import Told
+from heeler.events.component import job_component, node_component
+from heeler.events.facts import PACED_EVERY, Message, Paced, Step
+from heeler.events.inbox import Dated
+
+_MOST_STRAGGLERS = 64
+_STEADY = 0.2  # a loss that moves by less than this share of itself is not news
+
+
+def judge_step(detection: Detection, entry: str, time: datetime, step: Step) -> None:
+    _tell_paced(detection, time, step.job)
+    before = detection.memory.paces.get(step.job) or Pace()
+    pace = detection.memory.paces[step.job] = before.after(step, time, detection.policy.detection)
+    if pace is before:
+        return
+    few = not pace.lag.shared and len(pace.lag.lagging) <= _MOST_STRAGGLERS
+    for node in sorted({*before.lag.lagging, *pace.lag.lagging} & step.nodes.keys()):
+        loss = pace.lag.lagging.get(node, 0) if few else 0
+        text = f"It holds up each step of job {step.job} by {loss:.0%}"
+        message = Message(kind="straggler", component=node_component(node), text=text, sensor=node)
+        _judge(detection, entry, time, message, loss)
+    loss = 0 if pace.lag.lagging and few else max([pace.loss, *pace.lag.lagging.values()])
+    together = f", and {len(pace.lag.lagging):,} of its nodes slowed together" * bool(pace.lag.lagging)
+    text = f"Its throughput is down by {loss:.0%}{together}"
+    _judge(
+        detection,
+        entry,
+        time,
+        Message(kind="slow_job", component=job_component(step.job), text=text, sensor="steps"),
+        loss,
+    )
+
+
+def _tell_paced(detection: Detection, time: datetime, job: str) -> None:
+    told = detection.memory.told
+    if "paced" not in told or time - told["paced"].last >= PACED_EVERY:
+        told["paced"] = Told(job, time, time)
+        detection.facts.append(Dated(time=time, fact=Paced(job=job, tenant=detection.signal.tenant)))
+
+
+def _judge(detection: Detection, entry: str, time: datetime, message: Message, loss: float) -> None:
+    if tenant := detection.signal.tenant:  # what one tenant takes back must leave another's word standing
+        message = message.model_copy(update={"sensor": f"{tenant}/{message.sensor}"})
+    fault = detection.policy.catalogue.classify(message.kind, None, "")
+    before = detection.reading(fault, message.sensor) or 0
+    if loss > 0:
+        steady = abs(loss - before) <= before * _STEADY
+        detection.holds(entry, time, message, fault, before if steady else round(loss, 3) or None)
+    elif before:
+        detection.is_clear(time, message, fault)

@@ -1,0 +1,82 @@
+"""What detect remembers about one subject. Every table is bounded."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple, TypeVar
+
+from pydantic import Field
+
+from heeler.agents.detect.leaky_bucket import Bucket
+from heeler.agents.detect.rules.step_baseline import Pace
+from heeler.events.hardware import Cable, Gpu
+from heeler.events.inbox import Finding
+from heeler.events.record import Model
+
+T = TypeVar("T")
+
+
+class Told(NamedTuple):
+    content: str  # a digest
+    since: datetime
+    last: datetime
+
+
+class Sighting(NamedTuple):
+    cable: Cable
+    seen: datetime
+    missed: datetime | None = None  # the first survey since then that lacked it
+
+
+class Label(Model):
+    """What is read of a stored memory before it is needed."""
+
+    version: Literal[1] = 1
+    changes: int = 0  # of two memories of one subject, the one with more is the later
+    kept_until: datetime | None = None  # unless more is heard of its subject by then
+    stored_at: datetime | None = None  # by the service's clock
+
+
+class Memory(Label):
+    signals: tuple[str, ...] = ()  # the ids of those that mattered
+    seen: dict[str, bool] = Field(default_factory=dict)  # entry id -> whether it came live
+    spans: dict[str, tuple[datetime, datetime]] = Field(default_factory=dict)  # of each signature's lines
+    findings: dict[str, Finding] = Field(default_factory=dict)  # the latest of each signature
+    readings: dict[str, tuple[datetime, float]] = Field(default_factory=dict)  # each value, and since when
+    gpus: dict[int, Gpu] = Field(default_factory=dict)
+    told: dict[str, Told] = Field(default_factory=dict)  # what the owner has heard, and need not hear again
+    buckets: dict[str, Bucket] = Field(default_factory=dict)
+    paces: dict[str, Pace] = Field(default_factory=dict)  # a job's, under its id
+    cables: dict[int, Sighting] = Field(default_factory=dict)  # a switch's, by port
+
+    def set_back(self, now: datetime) -> "Memory":
+        """For a clock that has been set back: a reading dated after `now` would hide each new one."""
+
+        def capped(record: Finding) -> Finding:
+            times = ("time", "last", "received")
+            return record.model_copy(update={name: min(getattr(record, name), now) for name in times})
+
+        return self.model_copy(
+            update={
+                "kept_until": None,
+                "findings": {key: capped(one) for key, one in self.findings.items()},
+                "readings": {key: (min(time, now), value) for key, (time, value) in self.readings.items()},
+                "spans": {key: span for key, span in self.spans.items() if span[1] <= now},
+                "told": {key: told for key, told in self.told.items() if told.last <= now},
+                "buckets": {key: one for key, one in self.buckets.items() if one.time <= now},
+                "cables": {
+                    port: Sighting(one.cable, min(one.seen, now)) for port, one in self.cables.items()
+                },
+                "paces": {},
+            }
+        )
+
+    def copy_to_change(self) -> "Memory":
+        tables = {name: dict(table) for name, table in vars(self).items() if isinstance(table, dict)}
+        return self.model_copy(update=tables)
+
+
+def remember(recent: dict[str, T], key: str, value: T, most: int) -> None:
+    """Set a key in a table that keeps only the `most` that were set last."""
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > most:
+        del recent[next(iter(recent))]

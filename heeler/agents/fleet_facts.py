@@ -1,0 +1,60 @@
+"""Keep what sources say of nodes, jobs and topology."""
+
+from collections.abc import Iterator
+
+from heeler.agents import departures
+from heeler.agents.execute import external_changes
+from heeler.agents.state.listings import repeated_facts
+from heeler.agents.state.store import Known, State
+from heeler.events.facts import Node, Paced
+from heeler.events.hardware import Versions
+from heeler.events.inbox import Dated, Snapshot
+from heeler.events.listings import Departure, Listing
+from heeler.policies.policy import Policy
+from heeler.topology.fleet import Fleet
+
+
+def fleet_of(state: State) -> Fleet:
+    fleet = Fleet()
+    for known in state.known.values():
+        fleet.learn(known.dated)
+    return fleet
+
+
+def learn_facts(snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) -> Iterator[Dated]:
+    """Store the snapshot's facts, and yield those that are new."""
+    for dated in (*repeated_facts(snapshot, state), *snapshot.facts):
+        if isinstance(dated.fact, Departure):
+            departures.depart(dated.fact, dated.time, snapshot.received, state, fleet)
+            yield dated
+        elif _may_be_kept(dated, state, fleet):
+            yield from _keep(dated, snapshot, state, fleet, policy)
+
+
+def _may_be_kept(dated: Dated, state: State, fleet: Fleet) -> bool:
+    if isinstance(dated.fact, Node) and fleet.roster.has_left(dated.fact.name):
+        return departures.comes_back(dated.fact, dated.time, state, fleet)
+    return not isinstance(dated.fact, Listing | Paced)
+
+
+def _keep(dated: Dated, snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) -> Iterator[Dated]:
+    old = state.known.get(dated.key)
+    if old is None or (dated.time >= old.dated.time and dated != old.dated):
+        former = _outdated_versions(old.dated, dated) if old else None
+        if old and isinstance(dated.fact, Node):
+            external_changes.notice(old.dated, dated, state, policy)
+        for fact in filter(None, [former, dated]):
+            state.known[fact.key] = Known(dated=fact, received=snapshot.received)
+            fleet.learn(fact)
+        yield dated
+
+
+def _outdated_versions(old: Dated, new: Dated) -> Dated | None:
+    """A fault is held against the versions that its node was listed with then, and not now."""
+    before, after = old.fact, new.fact
+    if not isinstance(before, Node) or not isinstance(after, Node) or old.time == new.time:
+        return None
+    if not before.versions or before.versions == after.versions:
+        return None
+    former = Versions(node=before.name, source=before.source, versions=dict(before.versions), ended=True)
+    return Dated(time=new.time, fact=former)

@@ -1,0 +1,187 @@
+"""What keeps an owner's state bounded. The audit topic keeps all that is dropped here."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta
+
+from heeler.agents.correlate.diagnosis import Diagnosis
+from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.correlate.rules.cohorts import may_have_cohort
+from heeler.agents.correlate.rules.lemons import as_history, is_strike, lone_crashes
+from heeler.agents.history.fault_history import Offences, worst_on_each_node
+from heeler.agents.history.success_rates import learn_from_warnings
+from heeler.agents.state.store import Known, State
+from heeler.agents.state.table import Table
+from heeler.events.facts import Checkpoint, Job
+from heeler.events.record import M
+from heeler.policies.policy import Policy
+from heeler.topology.fleet import Fleet
+from heeler.topology.history import subject
+
+_REPEATS = 8  # findings kept apart for one message on one part of one incident
+_RECOVERIES = 8  # for one node or sensor: enough to tell a lemon's strikes apart
+_CHECKPOINTS = 2  # for one job: enough to know its interval
+_HISTORY = 32  # accounts of one node's GPUs, of its versions, or of its remedies
+_FADED = 4  # mean lives, after which a fault adds under 2% of what it did to the hazard
+_SWEEPS = 6 * 3600  # seconds apart
+_LOST = timedelta(days=30)  # a running job that no one has mentioned for this long is gone
+
+
+def forget(
+    state: State,
+    diagnoses: Mapping[str, Diagnosis],
+    loose: Iterable[Clue],
+    fleet: Fleet,
+    policy: Policy,
+    now: datetime,
+    last_tick: datetime | None,
+) -> None:
+    horizon, had_evidence = now - policy.correlation.memory, bool(state.evidence)
+    for clue in loose:
+        if clue.finding.received < horizon:
+            del state.evidence[clue.finding.id]
+    kept, closed, offences = [], {}, Offences(state, diagnoses.values(), fleet)
+    for id, diagnosis in diagnoses.items():
+        if diagnosis.status != "open" and state.cases[id].incident.time < horizon:
+            learn_from_warnings(state, diagnosis, offences, policy, now)
+            closed[id] = diagnosis
+        else:
+            _fold_repeats(state, diagnosis)
+            kept.append(diagnosis)
+    for id, diagnosis in closed.items():
+        _close(state, id, diagnosis)
+    for id, case in list(state.cases.items()):
+        if case.incident.status != "open" and case.incident.time < horizon:
+            del state.cases[id]
+    clues = [clue for diagnosis in kept for clue in diagnosis.clues]
+    troubled = {clue.node for clue in clues}
+    troubled.update(node for row in state.quarantined.values() for node in row.record.nodes)
+    _forget_dealings(state, horizon)
+    # These go through all that is known of the fleet and its past, so they are done a few times a day,
+    # and when the last evidence goes, after which there may be no tick for long.
+    is_due = last_tick is None or last_tick.timestamp() // _SWEEPS < now.timestamp() // _SWEEPS
+    if is_due or (had_evidence and not state.evidence):
+        _forget_strikes(state, troubled, policy, now)
+        _forget_attempts(state, troubled, now - policy.risk.longest_lemon_window)
+        _forget_recoveries(state, troubled, fleet, horizon)
+        _forget_facts(state, {run.id for clue in clues for run in clue.runs}, fleet, horizon)
+
+
+def _close(state: State, incident: str, diagnosis: Diagnosis) -> None:
+    for clue in diagnosis.clues:
+        del state.evidence[clue.finding.id]
+    members = {clue.node: clue for clue in diagnosis.clues if clue.cohort}
+    root = diagnosis.root
+    causes = members.values() or (
+        [root] if is_strike(root) or (may_have_cohort(root) and not root.planned) else []
+    )
+    for cause in (*causes, *worst_on_each_node(diagnosis), *lone_crashes(diagnosis.clues)):
+        state.strikes[cause.finding.id] = as_history(cause).model_copy(update={"incident": incident})
+
+
+def _forget_strikes(state: State, troubled: set[str | None], policy: Policy, now: datetime) -> None:
+    window, faded = now - policy.risk.longest_lemon_window, now - _FADED * policy.hazard.later.fades
+    _drop(
+        state.strikes,
+        lambda _, strike: (
+            strike.received < window
+            and strike.component.node not in troubled
+            and not (strike.offence and strike.ended > faded)
+        ),
+    )
+
+
+def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:
+    """Fold the older repeats of a message into one long finding, which explains all that they did."""
+    if len(diagnosis.clues) <= _REPEATS:
+        return
+    alike: dict[tuple[object, ...], list[Clue]] = defaultdict(list)
+    for clue in diagnosis.clues:
+        finding = clue.finding
+        if clue is not diagnosis.root and not clue.strikes:
+            key = (finding.component, finding.source, finding.kind, finding.code, clue.name, finding.sensor)
+            alike[*key, finding.tenant, finding.job, clue.leader is None].append(clue)
+    for clues in alike.values():
+        if len(clues) <= _REPEATS:
+            continue
+        old = [state.evidence.pop(clue.finding.id) for clue in clues[: 1 - _REPEATS]]
+        folded = old[0].finding.model_copy(
+            update={
+                "last": max(evidence.finding.last for evidence in old),
+                "count": sum(evidence.finding.count for evidence in old),
+                "live": any(evidence.finding.live for evidence in old),
+            }
+        )
+        state.evidence[folded.id] = old[0].model_copy(update={"finding": folded})
+
+
+def _forget_recoveries(state: State, troubled: set[str | None], fleet: Fleet, horizon: datetime) -> None:
+    later: dict[tuple[str, str, str], int] = defaultdict(int)
+    wanted = {(evidence.finding.fault, evidence.finding.sensor) for evidence in state.evidence.values()}
+    for key, recovery in sorted(
+        state.recoveries.items(), key=lambda row: (row[1].time, row[0]), reverse=True
+    ):
+        subject = (recovery.node, recovery.fault, recovery.sensor)
+        later[subject] += 1
+        stale = recovery.received < horizon and fleet.roster.name(recovery.node) not in troubled
+        spent = recovery.fault and (recovery.fault, recovery.sensor) not in wanted
+        if stale and (spent or later[subject] > _RECOVERIES):
+            del state.recoveries[key]
+
+
+def _forget_facts(state: State, involved: set[str], fleet: Fleet, horizon: datetime) -> None:
+    """`involved` are the runs that an incident still names."""
+    used, done = fleet.interiors.in_use(), []
+    # Each is in a series, of which only the latest few are kept.
+    series: dict[tuple[int, str, str | None], list[tuple[datetime, str]]] = defaultdict(list)
+    for key, known in state.known.items():
+        if (fact := known.dated.fact).type == "node":  # most are
+            continue
+        time, stale = known.dated.time, known.received < horizon
+        if fact.type == "job":
+            spent = stale and _is_over(fact, known, horizon) and fact.run not in involved
+        elif fact.type == "checkpoint":
+            series[_CHECKPOINTS, fact.job, fact.tenant].append((time, key))
+            spent = stale and (known.received < horizon - _LOST or not _is_heeded(fact, time, fleet))
+        else:
+            if fact.type == "gpus" or fact.type == "versions" or fact.type == "guest":
+                series[_HISTORY, subject(fact), fact.type].append((time, key))
+            spent = stale and fact.type == "template" and fact.id not in used
+        if spent:
+            done.append(key)
+    done += (key for (most, *_), all in series.items() if len(all) > most for _, key in sorted(all)[:-most])
+    for key in dict.fromkeys(done):
+        fleet.forget(state.known.pop(key).dated)
+
+
+def _is_heeded(checkpoint: Checkpoint, time: datetime, fleet: Fleet) -> bool:
+    """A tenant's word counts only for its own jobs."""
+    runs = fleet.schedule.runs_of(checkpoint.job, time) if checkpoint.tenant else None
+    return runs is None or any(run.job.tenant == checkpoint.tenant for run in runs)
+
+
+def _forget_attempts(state: State, troubled: set[str | None], long_ago: datetime) -> None:
+    later: Counter[str] = Counter()
+    for key, attempt in sorted(state.attempts.items(), key=lambda row: (row[1].ended, row[0]), reverse=True):
+        later[attempt.node] += 1
+        if later[attempt.node] > _HISTORY or (attempt.ended < long_ago and attempt.node not in troubled):
+            del state.attempts[key]
+    _drop(state.overrules, lambda node, one: one.time < long_ago and node not in troubled)
+
+
+def _forget_dealings(state: State, horizon: datetime) -> None:
+    shown = {*state.cases, *state.own_incidents, *(row.record.incident for row in state.quarantined.values())}
+    _drop(state.mandates, lambda action, _: action not in state.cases)
+    _drop(state.spending, lambda _, spend: spend.time < horizon and spend.action not in state.cases)
+    _drop(state.replies, lambda _, reply: reply.time < horizon)
+    _drop(state.memos, lambda _, memo: memo.incident not in shown)
+
+
+def _drop(table: Table[M], is_spent: Callable[[str, M], bool]) -> None:
+    for key in [key for key, row in table.items() if is_spent(key, row)]:
+        del table[key]
+
+
+def _is_over(job: Job, known: Known, horizon: datetime) -> bool:
+    end = job.ended or job.deadline
+    return known.received < (horizon if end and end < horizon else horizon - _LOST)

@@ -1,0 +1,37 @@
+"""Bring the state's times back when the service's clock has been set back."""
+
+from datetime import datetime
+
+from heeler.agents.state.rows import Chart, Mark
+from heeler.agents.state.store import State
+from heeler.events.record import M, Model, amended
+
+_DEADLINES = ("deadline", "patience", "until")
+_NOT_OURS = ("fact", "started")  # the scheduler's own clock gave these
+
+
+def rewind(state: State, wrong: datetime, now: datetime) -> None:
+    """`wrong` is the latest time that the owner has had. No past event stays dated after `now`."""
+    for table in state.tables():
+        for key, row in list(table.items()):
+            if (rewound := _rewound(row, wrong, now)) is not row:
+                table[key] = rewound
+    for key, known in list(state.known.items()):  # the key of a fact in a series has its time
+        if known.dated.key != key:
+            state.known[known.dated.key] = state.known.pop(key)
+
+
+def _rewound(row: M, wrong: datetime, now: datetime) -> M:
+    changes: dict[str, object] = {}
+    for name, value in vars(row).items():
+        if name in _NOT_OURS or (isinstance(row, Mark) and name == "since"):  # which is in its task's id
+            continue
+        if isinstance(value, datetime) and name in _DEADLINES:
+            changes[name] = value - (wrong - now) if value > wrong else value
+        elif isinstance(value, datetime):
+            changes[name] = min(value, now)
+        elif isinstance(value, Model):
+            changes[name] = _rewound(value, wrong, now)
+    if isinstance(row, Chart) and row.started > now:
+        changes |= {"started": now, "first_started": row.first_started or row.started}
+    return amended(row, **changes)

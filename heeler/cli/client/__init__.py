@@ -1,0 +1,1 @@
+"""How a command or a collector reaches a running service or its broker."""

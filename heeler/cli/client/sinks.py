@@ -1,0 +1,71 @@
+"""Where a collector delivers: to the service's API, or straight to its topics."""
+
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+
+import httpx
+
+from heeler.cli.client.connection import Reach, retry_after, trouble
+from heeler.errors import BadInput, Busy, HeelerError
+from heeler.events.record import plain
+from heeler.events.signals import TELEMETRY_HEADER, Delivery
+from heeler.sources.collectors.forwarder import Refused
+from heeler.streams.kafka.clients import Broker, Writer
+from heeler.streams.kafka.settings import KafkaSettings
+from heeler.streams.kafka.topic_layout import COMPRESSION, Layout
+from heeler.streams.topics import Topic
+
+_TIMEOUT = httpx.Timeout(60, connect=5)
+
+
+class HttpOutlet:
+    def __init__(self, reach: Reach) -> None:
+        self.name = f"delivery to {reach.url}"
+        self._http = httpx.AsyncClient(timeout=_TIMEOUT, **reach.options)
+
+    async def deliver(self, delivery: Delivery) -> None:
+        body = delivery.model_copy(update={"sent": datetime.now(UTC)}).model_dump_json()
+        headers = {TELEMETRY_HEADER: "1"} if delivery.is_telemetry else {}
+        try:
+            response = await self._http.post("/private/deliveries", content=body, headers=headers)
+        except httpx.HTTPError as error:
+            raise HeelerError(f"cannot reach it: {trouble(error)}") from None
+        if response.status_code != 202:  # a 200 comes from some other program, which has stored nothing
+            problem = f"it answered {response.status_code}: {plain(response.text, 300)}"
+            if seconds := retry_after(response):
+                raise Busy(problem, seconds)
+            raise (Refused if response.status_code in (400, 413) else HeelerError)(problem)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+
+class KafkaOutlet:
+    """It creates no topic, and takes the number of partitions from those that the service made."""
+
+    def __init__(self, settings: KafkaSettings, cluster: str) -> None:
+        self.name = f"delivery to {settings.broker}"
+        self._broker, self._cluster = Broker(settings), cluster
+        self._opened = AsyncExitStack()
+        self._connection: tuple[Layout, Writer] | None = None
+
+    async def deliver(self, delivery: Delivery) -> None:
+        layout, writer = self._connection = self._connection or await self._connect()
+        try:
+            messages = list(layout.delivery(delivery.received(self._cluster, datetime.now(UTC))))
+        except BadInput as error:
+            raise Refused(str(error)) from None
+        await writer.write(messages)
+
+    async def close(self) -> None:
+        await self._opened.aclose()
+
+    async def _connect(self) -> tuple[Layout, Writer]:
+        prefix = self._broker.settings.prefix
+        signals = Layout(prefix, self._cluster, 1).name(Topic.SIGNALS)
+        async with self._broker.admin() as admin:
+            found = await admin.describe_topics([signals]) if signals in await admin.list_topics() else []
+        if not found or not found[0]["partitions"]:
+            raise HeelerError(f"there is no topic {signals} yet; `heeler run` creates it")
+        layout = Layout(prefix, self._cluster, len(found[0]["partitions"]))
+        return layout, await self._opened.enter_async_context(self._broker.writer(COMPRESSION))

@@ -1,0 +1,109 @@
+"""`heeler backtest`."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from math import ceil, isnan
+from pathlib import Path
+
+import click
+
+from heeler.cli import settings
+from heeler.cli.render import json_output
+from heeler.cli.render.documents import print_paper
+from heeler.errors import HeelerError
+from heeler.policies.policy import Policy
+from heeler.sim import traces, writeup
+from heeler.sim.history import History
+from heeler.sim.results import standings
+from heeler.sim.runner import POLICIES, Result, Trial, hold
+from heeler.sim.worlds import GPUS, TEST_SEEDS, TUNING_SEEDS, WORLDS, World
+
+_FEWEST_NODES = 32
+
+
+def backtest(
+    worlds: Sequence[str],
+    names: Sequence[str],
+    seeds: int,
+    tuning: bool,
+    gpus: int | None,
+    days: float,
+    faults: Path | None,
+    jobs: Path | None,
+    audit: Path | None,
+    report: Path | None,
+    workers: int | None,
+    as_json: bool,
+    config: Path | None,
+) -> None:
+    if isnan(days):
+        raise HeelerError("--days must be a number")
+    policy, names = settings.load(config).policy, _chosen("policy", names, POLICIES)
+    if report and (report.is_dir() or not os.access(report.parent, os.W_OK)):  # before the long wait
+        raise HeelerError(f"cannot write {report}: it must name a file in a folder that can be written")
+    history = _history(faults, jobs, audit)
+    own = max(history.nodes, _FEWEST_NODES) if history and history.nodes else None
+    nodes = ceil(gpus / GPUS) if gpus else own
+    only_typical = history is not None and history.recorded is not None
+    chosen = _chosen("world", worlds or ["typical"] * only_typical, WORLDS)
+    played = [_fitted(WORLDS[name], nodes, days, policy, history) for name in chosen]
+    trials = [
+        Trial(world, seed, policy, history, names)
+        for seed in (TUNING_SEEDS if tuning else TEST_SEEDS)[:seeds]
+        for world in played
+    ]
+    found = standings(played, list(_shown(trials, workers or _cores())), played[0].nodes * GPUS)
+    if as_json:
+        json_output.print_json(**dict(found))
+    else:
+        print_paper(writeup.paper(found))
+    if report:
+        try:
+            report.write_text(writeup.page(found), encoding="utf-8")
+        except OSError as error:
+            raise HeelerError(f"cannot write {report}: {error.strerror}") from None
+
+
+def _chosen(kind: str, asked: Sequence[str], known: Collection[str]) -> list[str]:
+    if unknown := [name for name in asked if name not in known]:
+        raise HeelerError(f"there is no {kind} {unknown[0]!r:.60}; there are {', '.join(known)}")
+    return [name for name in known if name in asked or not asked]
+
+
+def _history(faults: Path | None, jobs: Path | None, audit: Path | None) -> History | None:
+    if faults and audit:
+        raise HeelerError("--faults and --audit both give faults, so choose one")
+    history = traces.read_faults(faults) if faults else traces.read_audit(audit) if audit else None
+    return replace(history or History(), jobs=traces.read_jobs(jobs)) if jobs else history
+
+
+def _fitted(world: World, nodes: int | None, days: float, policy: Policy, history: History | None) -> World:
+    """The world pays the site's own prices. Its times and chances stay its own."""
+    world = replace(
+        world,
+        nodes=nodes or world.nodes,
+        days=days,
+        gpu_hour=policy.prices.gpu_hour,
+        labour_hour=policy.prices.labour_hour,
+        parts_usd=policy.remedies["repair"].parts_usd,
+    )
+    return history.fitted(world) if history else world
+
+
+def _shown(trials: Sequence[Trial], workers: int) -> Iterator[Result]:
+    stderr = click.get_text_stream("stderr")
+    results, label = hold(trials, workers), f"Simulating {len(trials):,} fleets"
+    if stderr.isatty():
+        with click.progressbar(results, len(trials), label, file=stderr, show_pos=True) as bar:
+            yield from bar
+        return
+    click.echo(label, err=True)
+    for done, result in enumerate(results, 1):
+        if done * 10 // len(trials) > (done - 1) * 10 // len(trials):
+            click.echo(f"{done:,} of {len(trials):,} done", err=True)
+        yield result
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,65 @@
+"""`heeler collect`."""
+
+import asyncio
+import logging
+import resource
+import signal
+import socket
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from heeler.cli import settings
+from heeler.cli.client.connection import Reach
+from heeler.cli.client.sinks import HttpOutlet, KafkaOutlet
+from heeler.cli.process import log_setup
+from heeler.cli.settings import Site
+from heeler.errors import HeelerError
+from heeler.events.record import plain
+from heeler.sources.collectors import registry
+from heeler.sources.collectors.collector import Collector
+from heeler.sources.collectors.forwarder import Outlet
+from heeler.sources.collectors.spool import Spool
+from heeler.sources.reading import Context
+
+_log = logging.getLogger(__name__)
+_MOST_NAMED = 5
+
+
+def collect(
+    config: Path | None, once: bool, node: str | None, url: str | None, spool_dir: Path | None
+) -> None:
+    site = settings.load(config).site
+    node = plain(node or "", 253) or site.collect.node or socket.gethostname().partition(".")[0]
+    named = registry.configured(site.collect, node, site.limits)
+    context = Context(datetime.now(UTC), site.zone, site.limits, fallback_node=node)
+    outlet = _outlet(url, site)
+    log_setup.configure()
+    _allow_sockets(len(named))
+    with closing(Spool(spool_dir or site.collect.spool_dir, site.collect.spool_bytes)) as spool:
+        _log.info("collecting as %s (targets: %d, %s)", node, len(named), outlet.name)
+        failing = asyncio.run(_until_stopped(Collector(named, spool, outlet, site.cluster, context), once))
+    if once and failing:
+        more = f" and {len(failing) - _MOST_NAMED:,} more" if len(failing) > _MOST_NAMED else ""
+        raise HeelerError(f"these failed: {', '.join(failing[:_MOST_NAMED])}{more}")
+
+
+def _allow_sockets(targets: int) -> None:
+    """Each target keeps a connection open, and the usual soft limit is 1,024 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + targets, hard), hard))
+
+
+def _outlet(url: str | None, site: Site) -> Outlet:
+    url = url or site.collect.url
+    if not url and site.kafka.broker:
+        return KafkaOutlet(site.kafka, site.cluster)
+    return HttpOutlet(Reach(url, site))
+
+
+async def _until_stopped(collector: Collector, once: bool) -> list[str]:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return await collector.run(stop, once)

@@ -1,0 +1,106 @@
+"""`heeler demo`."""
+
+from collections.abc import Awaitable
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+import click
+
+from heeler.cli import settings
+from heeler.cli.client.api import Client
+from heeler.cli.commands.run import keep_running
+from heeler.cli.render import json_output
+from heeler.cli.render.incidents import Report
+from heeler.cli.settings import Settings, Site
+from heeler.connectors.dispatcher import Hands
+from heeler.console.auth import Door
+from heeler.console.tokens import Tokens
+from heeler.errors import HeelerError
+from heeler.events.inbox import Finding
+from heeler.events.incidents import Incident
+from heeler.policies.policy import load_policy
+from heeler.sim.demo import live, scenario
+from heeler.sim.demo.feed import play
+from heeler.sim.demo.formats import GPUS
+from heeler.sources.reading import Context
+from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.runtime import Embedded
+from heeler.streams.runtime import Runtime
+from heeler.streams.task_runner import Effector
+from heeler.streams.topics import Topic
+
+R = TypeVar("R", Finding, Incident)
+
+_END = datetime(2026, 3, 1, 3, 30, tzinfo=UTC)  # fixed, so that a seed always gives the same output
+
+
+def demo(
+    serve: bool, as_json: bool, seed: int, data_dir: Path | None, listen: str | None, url: str | None
+) -> None:
+    site = Site()
+    if url:
+        if serve or as_json or data_dir or listen:
+            raise HeelerError("--url sends the demo to a running service, so it goes only with --seed")
+        _send(seed, Client(url, settings.load(None).site))
+        return
+    address = site.address(listen)
+    end = datetime.now(UTC).replace(microsecond=0) if serve else _END
+    start = end - scenario.LENGTH
+    with ExitStack() as stack:
+        log = stack.enter_context(closing(Log(data_dir or Path(stack.enter_context(TemporaryDirectory())))))
+        if log.end(Topic.INBOX):
+            raise HeelerError(f"{log.directory} already holds a log; the demo needs a new or empty folder")
+        runtime = Embedded(log, site.cluster, load_policy(), start)
+        readings = play(scenario.Night(seed, start).emissions(), runtime, until=end)
+        findings = _latest(log, Topic.FINDINGS, Finding)
+        incidents = [
+            incident for incident in _latest(log, Topic.INCIDENTS, Incident) if not incident.merged_into
+        ]
+        if as_json:
+            json_output.print_json(at=end, findings=findings, incidents=incidents)
+        else:
+            report = Report()
+            report.line(
+                f"Half an hour in the life of a made-up fleet of {len(scenario.NODES) * GPUS:,} GPUs.", "dim"
+            )
+            report.incidents(incidents, end)
+            report.unexplained(findings)
+            report.inputs(readings)
+        if serve:
+            _serve(log, site, seed, address)
+
+
+def _serve(log: Log, site: Site, seed: int, address: tuple[str, int]) -> None:
+    def beside(runtime: Runtime) -> list[Awaitable[None]]:
+        fleet = live.LiveFleet(runtime, seed)
+        hands = Hands({"demo": fleet}, None, live.ACT)
+        return [fleet.run(), Effector(runtime, hands, Context(datetime.now(UTC))).run()]
+
+    click.echo(
+        "\nOpen the address below. One more GPU is about to fail, and every plan waits for you.", err=True
+    )
+    policy = load_policy(live.POLICY)
+    door = Door(site.service, Tokens(()), acts=lambda: True, demo=True)
+    keep_running(
+        Embedded(log, site.cluster, policy, datetime.now(UTC)), Settings(site, policy), address, door, beside
+    )
+
+
+def _send(seed: int, client: Client) -> None:
+    emissions = scenario.Night(seed, datetime.now(UTC).replace(microsecond=0) - scenario.LENGTH).emissions()
+    with closing(client):
+        for emission in emissions:
+            client.ingest(emission.text, emission.node, emission.job)
+    click.echo(f"Sent a made-up fleet's last half hour. See: heeler incidents --url {client.url}")
+
+
+def _latest(log: Log, topic: Topic, model: type[R]) -> list[R]:
+    latest: dict[str, R] = {}
+    position = 0
+    while batch := log.read(topic, position, 1000):
+        latest.update((stored.key, model.model_validate_json(stored.value)) for stored in batch)
+        position = batch[-1].offset + 1
+    return list(latest.values())

@@ -1,0 +1,84 @@
+"""What `heeler doctor` finds of the sources, and of the detectors that they leave blind."""
+
+import asyncio
+import socket
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from heeler.agents.detect.missing_fields import Gap, gaps
+from heeler.cli.settings import Site
+from heeler.errors import HeelerError
+from heeler.policies.policy import Policy
+from heeler.settings.section import Section
+from heeler.sources.collectors import registry
+from heeler.sources.collectors.dry_run import Trial, try_out
+from heeler.sources.collectors.settings import CollectSettings
+from heeler.sources.reading import Context
+from heeler.wording import named_nodes
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Literal["ok", "warning", "failure"]
+    detail: str
+    fields: tuple[str, ...] = ()  # DCGM's, to add to the exporter
+
+
+async def source_checks(site: Site, policy: Policy) -> list[Check]:
+    tables = [name for name, value in site.collect if value and isinstance(value, Section | tuple)]
+    if not tables:
+        return [Check("collect", "warning", "no source is named under [collect]")]
+    results = await asyncio.gather(*(_try_table(site, table) for table in tables))
+    trials = [trial for _, tried in results for trial in tried]
+    return [*(check for checks, _ in results for check in checks), *_blind_spots(trials, policy)]
+
+
+async def _try_table(site: Site, table: str) -> tuple[list[Check], list[Trial]]:
+    """Each on its own, so that one secret that cannot be read hides nothing about the other sources."""
+    node = site.collect.node or socket.gethostname().partition(".")[0]
+    alone = CollectSettings().model_copy(update={table: getattr(site.collect, table)})
+    try:
+        named = registry.configured(alone, node, site.limits)
+    except HeelerError as error:
+        return [Check(f"collect.{table}", "failure", str(error))], []
+    trials = await try_out(named, Context(datetime.now(UTC), site.zone, site.limits, fallback_node=node))
+    return list(_judged(table, trials)), trials
+
+
+def _judged(table: str, trials: Sequence[Trial]) -> Iterator[Check]:
+    name = f"collect.{table}"
+    if table == "redfish_events":
+        yield Check(name, "ok", "its token and certificate can be read; its port was not opened")
+    elif read := [trial for trial in trials if not trial.problem]:
+        records, skipped = sum(trial.records for trial in read), sum(trial.skipped for trial in read)
+        detail = f"read {len(read):,} of {len(trials):,} (records: {records:,}, unusable: {skipped:,})"
+        no_gpus = table in ("dcgm", "prometheus") and not all(trial.fields for trial in read)
+        detail += "; no recent sample of any GPU came from one" * no_gpus
+        yield Check(name, "warning" if skipped or no_gpus else "ok", detail)
+    yield from (Check(name, "failure", f"{one.target.name}: {one.problem}") for one in trials if one.problem)
+
+
+def _blind_spots(trials: Sequence[Trial], policy: Policy) -> Iterator[Check]:
+    exported: dict[str, set[str]] = defaultdict(set)
+    for trial in trials:
+        for node, fields in trial.fields.items():
+            exported[node] |= fields
+    alike: dict[tuple[Gap, ...], list[str]] = defaultdict(list)
+    for node, fields in sorted(exported.items()):
+        alike[tuple(gaps(policy, fields))].append(node)
+    for found, nodes in alike.items():
+        if not found:
+            yield Check("detectors", "ok", f"on {named_nodes(nodes)}, DCGM has every field that they read")
+            continue
+        names = {blind: ", ".join(g.detector for g in found if g.blind == blind) for blind in (True, False)}
+        said = [
+            f"{words} {names[b]}" for b, words in ((True, "nothing of"), (False, "only part of")) if names[b]
+        ]
+        missing = tuple(sorted({field for gap in found for field in gap.missing}))
+        detail = f"on {named_nodes(nodes)}, DCGM shows {'; and '.join(said)}. "
+        detail += "Give the exporter a counters file from deploy/dcgm-exporter, or add to its own:"
+        yield Check("detectors", "warning", detail, missing)

@@ -1,0 +1,129 @@
+"""`heeler run`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from heeler.cli.process import gc_tuning, log_setup
+from heeler.cli.process.config_reload import Reloader
+from heeler.cli.process.notifiers import notifiers
+from heeler.cli.settings import Settings
+from heeler.connectors.dispatcher import hands
+from heeler.console.auth import Door
+from heeler.console.command_sender import FrontDesk
+from heeler.console.load_shedding import Valve
+from heeler.console.routes.operate import Operating
+from heeler.console.routes.reports import Hindsight
+from heeler.console.server import serve
+from heeler.console.service import Service
+from heeler.console.tokens import Tokens
+from heeler.errors import HeelerError
+from heeler.sources.reading import Context
+from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.loop import Pump
+from heeler.streams.embedded.retention import Retention
+from heeler.streams.embedded.runtime import Embedded
+from heeler.streams.runtime import Runtime
+from heeler.streams.task_runner import Effector
+from heeler.streams.topics import Topic
+from heeler.views.database import Views
+
+_ALL_ROLES = ("detect", "decide")
+
+Beside = Callable[[Runtime], Sequence[Awaitable[None]]]  # what runs for as long as the service does
+
+
+def run(
+    config: Path | None,
+    data_dir: Path | None,
+    broker: str | None,
+    roles: Sequence[str],
+    listen: str | None,
+    mode: str | None,
+) -> None:
+    reloader = Reloader(config, mode)
+    loaded, site = reloader.loaded, reloader.loaded.site
+    address, connectors, tellers = (
+        site.address(listen),
+        hands(site.act, site.limits, site.cluster),
+        notifiers(site),
+    )
+
+    door = Door(site.service, Tokens([*site.tokens, *site.tenants]), lambda: reloader.acts)
+
+    def beside(runtime: Runtime) -> list[Awaitable[None]]:
+        telling = [teller.run(FrontDesk(runtime)) for teller in tellers]
+        return [reloader.run(runtime), Effector(runtime, connectors, _context(loaded)).run(), *telling]
+
+    if broker or site.kafka.broker:
+        _on_kafka(loaded, broker or site.kafka.broker, roles or _ALL_ROLES, address, door, beside)
+        return
+    if roles:
+        raise HeelerError("--role needs a broker: with none, one process does everything")
+    with closing(Log(data_dir or site.service.data_dir)) as log:
+        retention = Retention(site.service.input_retention, site.service.output_retention)
+        embedded = Embedded(log, site.cluster, loaded.policy, datetime.now(UTC), retention)
+        keep_running(embedded, loaded, address, door, beside)
+
+
+def keep_running(
+    embedded: Embedded, loaded: Settings, address: tuple[str, int], door: Door, beside: Beside
+) -> None:
+    log = embedded.log
+    views = Views(log.directory / "views.sqlite", log.id, log.end(Topic.INCIDENTS))
+    with closing(views), closing(Pump(embedded, loaded.site.service.reserve_bytes)) as pump:
+        _serve(pump, views, loaded, address, door, beside, f"data in {log.directory}")
+
+
+def _on_kafka(
+    loaded: Settings,
+    broker: str | None,
+    roles: Sequence[str],
+    address: tuple[str, int],
+    door: Door,
+    beside: Beside,
+) -> None:
+    from heeler.streams.kafka.worker import Worker
+
+    site = loaded.site
+    kafka = site.kafka.model_copy(update={"broker": broker})
+    worker = Worker(kafka, site.cluster, roles, loaded.policy, _context(loaded))
+    with (
+        TemporaryDirectory(prefix="heeler-") as scratch,
+        closing(Views(Path(scratch, "views.sqlite"))) as views,
+    ):
+        where = f"{' and '.join(dict.fromkeys(roles))} on {broker}"
+        _serve(worker, views, loaded, address, door, beside, where)
+
+
+def _context(loaded: Settings) -> Context:
+    return Context(datetime.now(UTC), loaded.site.zone, loaded.site.limits)
+
+
+def _serve(
+    runtime: Runtime,
+    views: Views,
+    loaded: Settings,
+    address: tuple[str, int],
+    door: Door,
+    beside: Beside,
+    where: str,
+) -> None:
+    def announce(url: str) -> None:
+        mode = loaded.policy.mode
+        click.echo(f"Listening on {url} (cluster {runtime.cluster}, {mode} mode, {where})", err=True)
+
+    log_setup.configure()
+    service = Service(runtime, views, Valve(loaded.site.service))
+    operating = Operating(FrontDesk(runtime))
+    routes = [*operating.routes(), *Hindsight(service, operating).routes()]
+
+    def chores() -> list[Awaitable[None]]:
+        return [*beside(runtime), gc_tuning.tend()]
+
+    asyncio.run(serve(service, address, door, _context(loaded), announce, routes, chores))

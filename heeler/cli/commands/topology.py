@@ -1,0 +1,104 @@
+"""`heeler topology show` and `heeler topology blast`."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from statistics import fmean
+
+from heeler.cli import settings
+from heeler.cli.inputs.paths import Intake, read
+from heeler.cli.render import json_output
+from heeler.cli.render.incidents import Report, counted
+from heeler.cli.render.topology_svg import draw
+from heeler.cli.render.topology_tree import print_outline
+from heeler.errors import HeelerError
+from heeler.streams.offline import informed
+from heeler.topology import blast as blasts
+from heeler.topology import lookup
+from heeler.topology.fleet import Fleet
+from heeler.topology.overview import overview
+from heeler.wording import named_nodes, named_part, usd
+
+_MOST_JOBS = 20
+
+
+def show(
+    paths: Sequence[str],
+    as_json: bool,
+    picture: Path | None,
+    at: str | None,
+    node: str | None,
+    config: Path | None,
+) -> None:
+    taken, fleet = _read(paths, at, node, settings.load(config))
+    seen = overview(fleet, taken.at)
+    if picture:
+        try:
+            picture.write_text(draw(seen), encoding="utf-8")
+        except OSError as error:
+            raise HeelerError(f"--picture: {picture} cannot be written: {error.strerror}") from None
+    if as_json:
+        json_output.print_json(
+            at=taken.at, inputs=[json_output.input_json(one) for one in taken.readings], **dict(seen)
+        )
+    else:
+        print_outline(seen)
+
+
+def blast(
+    component: str, paths: Sequence[str], as_json: bool, at: str | None, node: str | None, config: Path | None
+) -> None:
+    loaded = settings.load(config)
+    taken, fleet = _read(paths, at, node, loaded)
+    part = lookup.find(fleet, component)
+    assumed = loaded.policy.jobs.gpus_per_node
+
+    def hourly(gpus: int, nodes: Collection[str]) -> float:
+        prices = [loaded.policy.prices.of(fleet.roster[node].model) for node in nodes]
+        return gpus * fmean(prices or [loaded.policy.prices.gpu_hour])
+
+    hit = blasts.blast_of(fleet, part, taken.at, assumed)
+    effect = "slows" if blasts.is_redundant(fleet, part) else "stops"
+    runs = sorted(hit.runs, key=lambda run: (-fleet.run_gpus(run, assumed), run.id))
+    jobs = [(run, fleet.run_gpus(run, assumed)) for run in runs]
+    working = sum(gpus for _, gpus in jobs)
+    idle = hourly(max(hit.gpus - working, 0), hit.others)
+    total = idle + sum(hourly(gpus, run.nodes) for run, gpus in jobs)
+    if as_json:
+        json_output.print_json(
+            at=taken.at,
+            component=part,
+            effect=effect,
+            gpus=hit.gpus,
+            job_gpus=working,
+            usd_per_hour=round(total, 2),
+            jobs=hit.jobs,
+            nodes=hit.nodes,
+        )
+        return
+    report = Report()
+    verb = "stop" if effect == "stops" else "slow down, since each switch under it has another way up"
+    report.line(f"If {named_part(part)} stopped, {_worth(hit.gpus, total)} would {verb}.", "bold")
+    for run, gpus in jobs[:_MOST_JOBS]:
+        report.line(
+            f"  job {run.job.id}: {_worth(gpus, hourly(gpus, run.nodes))}, on {named_nodes(run.nodes)}"
+        )
+    if len(jobs) > _MOST_JOBS:
+        report.line(f"  and {counted(len(jobs) - _MOST_JOBS, 'smaller job')}")
+    if hit.gpus > working:
+        report.line(
+            f"  no known job: {_worth(hit.gpus - working, idle)}, on {named_nodes(sorted(hit.others))}"
+        )
+
+
+def _worth(gpus: int, hourly: float) -> str:
+    return f"{counted(gpus, 'GPU')} worth {usd(hourly)} an hour"
+
+
+def _read(
+    paths: Sequence[str], at: str | None, node: str | None, loaded: settings.Settings
+) -> tuple[Intake, Fleet]:
+    taken = read(paths, at, node, loaded.site)
+    owner = informed(taken.signals(), loaded.site.cluster, loaded.policy, taken.at)
+    json_output.warn_of_problems(taken)
+    taken.require_something()
+    return taken, owner.fleet

@@ -1,0 +1,47 @@
+"""`heeler triage`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from heeler.cli import settings
+from heeler.cli.inputs.paths import read
+from heeler.cli.render import json_output
+from heeler.streams.offline import conclude
+
+
+def triage(
+    paths: Sequence[str],
+    as_json: bool,
+    at: str | None,
+    node: str | None,
+    prometheus: str | None,
+    last: str,
+    config: Path | None,
+) -> None:
+    loaded = settings.load(config, mode="observe")
+    if prometheus:
+        from heeler.cli.inputs import prometheus_range
+
+        with prometheus_range.saved(prometheus, last, at, loaded.site) as samples:
+            taken = read([*paths, str(samples)], at, node, loaded.site)
+        taken.readings[-1].path = prometheus
+    else:
+        taken = read(paths, at, node, loaded.site)
+    conclusions = conclude(taken.signals(), loaded.site.cluster, loaded.policy, taken.at)
+    if as_json:
+        json_output.print_json(
+            at=taken.at,
+            inputs=[json_output.input_json(reading) for reading in taken.readings],
+            findings=conclusions.findings,
+            incidents=conclusions.incidents,
+            dead_letters=taken.dead_letters(),
+        )
+    elif any(reading.format for reading in taken.readings):
+        from heeler.cli.render.incidents import Report
+
+        report = Report()
+        report.incidents(conclusions.incidents, taken.at)
+        report.unexplained(conclusions.findings)
+        report.inputs(taken.readings)
+    json_output.warn_of_problems(taken)
+    taken.require_something()

@@ -1,0 +1,54 @@
+"""A past range of Prometheus's samples, as a file that `triage` reads beside the others."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from heeler.cli.settings import Site
+from heeler.clients.http import Endpoint
+from heeler.errors import HeelerError, explain
+from heeler.events.duration import parse_duration
+from heeler.sources.collectors.settings import PrometheusSettings
+from heeler.sources.collectors.targets.prometheus import Prometheus
+from heeler.sources.input import timestamps
+from heeler.sources.reading import Context
+
+
+@contextmanager
+def saved(url: str, last: str, at: str | None, site: Site) -> Iterator[Path]:
+    now, option = datetime.now(UTC), "--prometheus"
+    try:
+        server = PrometheusSettings(url=url)
+        option = "--last"
+        span = parse_duration(last)
+        option = "--at"
+        end = timestamps.iso(at, Context(now, site.zone)) if at else now
+    except ValueError as error:
+        raise HeelerError(f"{option}: {explain(error)}") from None
+    if site.collect.prometheus and site.collect.prometheus.url == server.url:
+        server = site.collect.prometheus  # its token is for that server alone
+    with TemporaryDirectory(prefix="heeler-") as scratch:
+        path = Path(scratch, "prometheus")
+        try:
+            asyncio.run(_save(server, end - span, end, path, site))
+        except HeelerError as error:
+            raise HeelerError(f"--prometheus: {error}") from None
+        yield path
+
+
+async def _save(server: PrometheusSettings, start: datetime, end: datetime, path: Path, site: Site) -> None:
+    source = Prometheus(Endpoint(server.url, server, server.tls(), site.limits, server.token), server)
+    try:
+        with path.open("wb") as file:
+            async for _, page in source.pages(round(start.timestamp() * 1000), round(end.timestamp() * 1000)):
+                file.write(page)
+                if file.tell() > site.limits.file_bytes:
+                    raise HeelerError("the samples are over limits.file_bytes: shorten --last")
+            if not file.tell():
+                span = f"from {start:%Y-%m-%dT%H:%M:%SZ} to {end:%Y-%m-%dT%H:%M:%SZ}"
+                raise HeelerError(f"nothing matches {server.selector} {span}")
+    finally:
+        await source.close()

@@ -1,0 +1,1 @@
+"""What a long-running command needs: logging, garbage collection, reloading and notifiers."""

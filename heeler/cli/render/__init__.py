@@ -1,0 +1,1 @@
+"""Output for a terminal, a file or another program."""

@@ -1,0 +1,30 @@
+"""A paper, at a terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
+
+from heeler.views.render.document import Heading, Paper, Table, Text
+
+_WIDTH = 120
+
+
+def print_paper(paper: Paper) -> None:
+    """Its headings, texts and tables."""
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = min(console.width, _WIDTH) if console.is_terminal else _WIDTH
+    console.print(paper.title, style="bold")
+    for block in paper.blocks:
+        match block:
+            case Heading():
+                console.print(f"\n{block.text}", style="bold")
+            case Text():
+                small = block.type == "note"
+                console.print("\n" * small + block.text, style="dim" * small)
+            case Table():
+                grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+                for name, numeric in zip(block.columns, block.numeric, strict=True):
+                    grid.add_column(name, justify="right" if numeric else "left", overflow="fold")
+                for row in block.rows:
+                    grid.add_row(*row)
+                console.print(grid)

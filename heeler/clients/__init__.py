@@ -1,0 +1,1 @@
+"""HTTP, Redfish, TLS and subprocesses, for collectors and connectors alike."""

@@ -1,0 +1,1 @@
+"""Act on Kubernetes: cordon, taint and label nodes, and evict pods."""

@@ -1,0 +1,105 @@
+"""Every route: who may use it, what it takes and what it gives. The door and OpenAPI both read this table."""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from heeler.console import queries, requests, responses
+from heeler.console.fleet.profile import Profile
+from heeler.console.fleet.radius import Radius
+from heeler.events.incidents import Incident
+from heeler.views.fleet_report import FleetReport
+from heeler.views.review import Review
+from heeler.views.shadow import Shadow
+from heeler.views.tenant_report import TenantReport
+
+ANYONE: frozenset[str] = frozenset()  # no token is asked for
+OPERATORS = frozenset({"operator"})
+VIEWERS = OPERATORS | {"viewer"}
+FEEDERS = OPERATORS | {"collector"}
+TENANTS = frozenset({"tenant"})
+
+
+class Operation(NamedTuple):
+    route: str
+    roles: frozenset[str]
+    summary: str | None  # None leaves it out of the public API
+    answer: type[BaseModel] | None = None
+    query: type[BaseModel] | None = None
+    body: type[BaseModel] | str | None = None  # a model, or a media type
+
+
+# A route that admits tenants must itself keep each to what is theirs: see `caller(request).tenant`.
+# fmt: off
+OPERATIONS = (
+    Operation("GET /", ANYONE, None),
+    Operation("GET /static/{name}", ANYONE, None),
+    Operation("GET /healthz", ANYONE, "Whether it runs", responses.Health),
+    Operation("GET /readyz", ANYONE, "Whether it is ready; if not, 503 with the reason", responses.Health),
+    Operation("GET /openapi.json", ANYONE, "This description"),
+    Operation("GET /metrics", VIEWERS, "Metrics, for Prometheus"),
+    Operation("GET /v1/session", VIEWERS | FEEDERS | TENANTS, "Whose token this is", responses.Session),
+
+    Operation("POST /v1/ingest", FEEDERS, "Store live input, in any format that triage reads",
+              responses.Ingested, queries.Whose, "text/plain"),
+    Operation("POST /v1/reports", TENANTS, "Store a tenant's reports on its own jobs",
+              responses.Ingested, body="application/jsonl"),
+    Operation("POST /private/deliveries", FEEDERS, None),
+    Operation("GET /v1/dead-letters", VIEWERS, "Input that could not be used",
+              responses.DeadLetters, queries.Paging),
+    Operation("POST /v1/dead-letters/{id}/retry", OPERATORS, "Send a dead letter through again"),
+    Operation("GET /v1/topics/{topic}", VIEWERS, "An output topic's records",
+              responses.Entries, queries.Paging),
+
+    Operation("GET /v1/incidents", VIEWERS | TENANTS, "Incidents", responses.Incidents, queries.Search),
+    Operation("GET /v1/summaries", VIEWERS | TENANTS, "The same incidents, in a line each",
+              responses.Summaries, queries.Search),
+    Operation("GET /v1/incidents/{id}", VIEWERS | TENANTS, "An incident, even if it was absorbed", Incident),
+    Operation("GET /v1/incidents/{id}/timeline", VIEWERS, "How an incident has changed",
+              responses.Moments, queries.Paging),
+    Operation("GET /v1/incidents/{id}/radius", VIEWERS, "Its blast radius, on today's topology", Radius),
+    Operation("GET /v1/fleet", VIEWERS, "The fleet at a glance", responses.Glance),
+    Operation("GET /v1/racks", VIEWERS, "Racks and their health", responses.Racks, queries.RackSearch),
+    Operation("GET /v1/nodes/{node}", VIEWERS, "A node", Profile),
+
+    Operation("GET /v1/incidents/{id}/review", VIEWERS, "An incident's review", Review, queries.Written),
+    Operation("GET /v1/report", VIEWERS, "A month's GPU-hours and losses; by default, the latest month's",
+              FleetReport, queries.Monthly),
+    Operation("GET /v1/report/tenants/{tenant}", VIEWERS | TENANTS, "One tenant's month",
+              TenantReport, queries.Monthly),
+    Operation("GET /v1/shadow", VIEWERS, "Observed plans beside what others did; by default, all of them",
+              Shadow, queries.Monthly),
+    Operation("POST /v1/incidents/{id}/verdict", OPERATORS, "Mark an incident's cause right or wrong",
+              requests.Heard, body=requests.Verdict),
+    Operation("POST /v1/incidents/{id}/approve", OPERATORS, "Let a revision of a plan run, or another option",
+              requests.Heard, body=requests.Consent),
+    Operation("POST /v1/incidents/{id}/reject", OPERATORS, "Keep a revision of a plan from running",
+              requests.Heard, body=requests.Rejection),
+    Operation("POST /v1/pause", OPERATORS, "Stop all effects", requests.Heard, body=requests.Request),
+    Operation("POST /v1/resume", OPERATORS, "End a pause", requests.Heard, body=requests.Request),
+    Operation("POST /v1/nodes/{node}/done", OPERATORS, "Say that a repair, or a stuck step, is done",
+              requests.Heard, body=requests.Request),
+    Operation("POST /v1/nodes/{node}/retry", OPERATORS, "Try a stuck step again",
+              requests.Heard, body=requests.Request),
+    Operation("POST /v1/validations", OPERATORS, "Run the validation ladder on some nodes",
+              requests.Heard, body=requests.Validation),
+    Operation("POST /v1/removals", OPERATORS, "Say that some nodes have left the cluster",
+              requests.Heard, body=requests.Removal),
+)
+# fmt: on
+
+# These are shaped for the console's pages, and may change with them.
+PROVISIONAL = (
+    "GET /v1/summaries",
+    "GET /v1/incidents/{id}/timeline",
+    "GET /v1/incidents/{id}/radius",
+    "GET /v1/fleet",
+    "GET /v1/racks",
+    "GET /v1/nodes/{node}",
+)
+
+_BY_ROUTE = {one.route: one for one in OPERATIONS}
+
+
+def operation(method: str, path: str) -> Operation | None:
+    return _BY_ROUTE.get(f"{'GET' if method == 'HEAD' else method} {path}")

@@ -1,0 +1,94 @@
+"""Where, when and how far Heeler may act, and who else acts on the same nodes."""
+
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from heeler.errors import BadInput
+from heeler.events.duration import Duration, Period
+from heeler.events.record import Name, Time
+from heeler.policies.catalogue import Chance, Pattern, Remedy
+from heeler.settings.section import Section
+from heeler.topology import hostlist
+from heeler.topology.nodes import Machine, is_same_host, short_name
+
+Mode = Literal["observe", "approve", "auto"]  # most cautious first
+_MOST_NAMES = 1_000_000
+
+
+def _checked(nodes: str) -> str:
+    if not 0 < hostlist.count(nodes) <= _MOST_NAMES:
+        raise BadInput(f'it must be a host list such as "gpu[001-064]", of at most {_MOST_NAMES:,} names')
+    return nodes
+
+
+class Selection(Section):
+    """The nodes that have all that is given."""
+
+    nodes: Annotated[str, AfterValidator(_checked)] | None = None
+    model: Name | None = None
+    rack: Name | None = None
+
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        """By short name."""
+        names: dict[str, list[str]] = {}
+        for name in hostlist.expand(self.nodes or ""):
+            names.setdefault(short_name(name), []).append(name)
+        return names
+
+    def holds(self, machine: Machine) -> bool:
+        spellings = self._names.get(short_name(machine.name), ()) if self.nodes else ()
+        named = self.nodes is None or any(is_same_host(machine.name, name) for name in spellings)
+        return named and self.model in (None, machine.model) and self.rack in (None, machine.rack)
+
+
+class Pool(Selection):
+    budget: Chance | None = None
+    marks: tuple[Literal["ignore", "leased", "commissioning"], ...] = ()
+
+
+class Window(Selection):
+    start: Time
+    end: Time
+
+    @model_validator(mode="after")
+    def _ends_later(self) -> Self:
+        if self.end <= self.start:
+            raise BadInput("it must end after it starts")
+        return self
+
+
+class ModeRule(Section):
+    pool: Name | None = None
+    fault: Name | None = None
+    remedy: Remedy | Literal["validate"] | None = None
+    mode: Mode
+
+
+class OtherOwner(Section):
+    """Automation that also closes nodes, known by the reason that it gives."""
+
+    match: Pattern
+    stance: Literal["defer", "adopt"] = "defer"
+
+
+class Execution(Section):
+    claim: Period
+    attempts: Annotated[int, Field(ge=1, le=100)]
+    retry_after: Period
+    checkpoint_grace: Period
+    soak: Duration
+    probation: Duration
+    relapse: Duration
+    cap_lingers: Duration
+    recheck: Period
+    validate_every: Duration
+    validate_at_once: Annotated[int, Field(ge=1)]
+    deadline: Period
+    deadlines: dict[Literal["await_job", "move_job", "reset_gpu", "reboot", "diagnose", "validate"], Period]
+
+    def deadline_of(self, step: str) -> timedelta:
+        return next((time for name, time in self.deadlines.items() if name == step), self.deadline)

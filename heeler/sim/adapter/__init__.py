@@ -1,0 +1,1 @@
+"""Run the real agents as a policy of the simulated fleet."""

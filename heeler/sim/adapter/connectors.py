@@ -1,0 +1,159 @@
+"""The world in the place of Heeler's connectors, and of the people whom it asks."""
+
+from collections.abc import Callable
+from itertools import count
+
+from heeler.agents.execute.task_queue import may_claim
+from heeler.agents.owner import Output, Owner
+from heeler.events.commands import Answer, Handback
+from heeler.events.effects import Claim, Effect, Outcome, Result, Task, Treatment
+from heeler.events.facts import OUR_REASON
+from heeler.events.inbox import InboxRecord
+from heeler.events.incidents import Incident
+from heeler.sim.adapter.facts import when
+from heeler.sim.controls import Controls, Remedy
+from heeler.sim.hardware import Process
+
+_REMEDIES: dict[str, Remedy] = {
+    "reset_gpu": "reset",
+    "reboot": "reboot",
+    "diagnose": "diagnose",
+    "validate": "validate",
+}
+_PERSON = "on-call"
+
+
+class Hands:
+    def __init__(
+        self,
+        controls: Controls,
+        owner: Owner,
+        tell: Callable[[InboxRecord], None],
+        look: Callable[[str], None],
+    ) -> None:
+        self._controls, self._env, self._owner = controls, controls.env, owner
+        self._tell, self._look = tell, look
+        self._ids = (f"sim-{number}" for number in count(1))
+        self._working: set[tuple[str, str]] = set()
+        self._occupied: set[str] = set()  # nodes in the middle of a remedy
+
+    def see(self, output: Output) -> None:
+        match output:
+            case Effect(state="requested" | "timed_out"):
+                self._begin("task", output.id, self._work)
+            case Incident(approval=approval) if approval and self._question(output.id):
+                self._begin("question", output.id, self._approve)
+            case Treatment(state="stuck"):
+                self._begin("stuck", output.node, self._unstick)
+
+    def _begin(self, kind: str, id: str, process: Callable[[str], Process]) -> None:
+        def once() -> Process:
+            yield from process(id)
+            self._working.discard((kind, id))
+
+        if (kind, id) not in self._working:
+            self._working.add((kind, id))
+            self._env.process(once())
+
+    def _work(self, id: str) -> Process:
+        owner, limits = self._owner, self._owner.policy.execution
+        while (assignment := owner.state.tasks.get(id)) and assignment.wanted and not assignment.result:
+            claim, now = next(self._ids), when(self._env.now)
+            if may_claim(assignment, owner.conduct(now)):
+                turn = assignment.turn + 1
+                self._tell(Claim(cluster=owner.cluster, time=now, id=claim, task=id, turn=turn, worker="sim"))
+            if owner.state.tasks[id].claim == claim:
+                result, detail = yield from self._perform(assignment.task)
+                now = when(self._env.now)
+                self._tell(
+                    Outcome(
+                        cluster=owner.cluster, time=now, task=id, claim=claim, result=result, detail=detail
+                    )
+                )
+                if result != "blocked":
+                    return
+            yield self._env.timeout(limits.retry_after.total_seconds())
+
+    def _perform(self, task: Task) -> Process:
+        controls, node = self._controls, task.node or ""
+        yield self._env.timeout(1)
+        if task.kind in ("notify", "hold_rollout", "save_evidence"):
+            return "done", ""
+        closed = controls.closed(node)
+        ours = closed is not None and closed.startswith(OUR_REASON)
+        guarded = task.kind in (*_REMEDIES, "ticket", "move_job", "checkpoint")
+        if not ours and (guarded or (closed is not None and task.kind in ("contain", "release"))):
+            return "overruled", closed or ""
+        if task.kind in (*_REMEDIES, "ticket", "release") and node in self._occupied:
+            return "blocked", "it is in the middle of a remedy"
+        if task.kind in (*_REMEDIES, "ticket") and controls.run_on(node):
+            return "blocked", "it still runs a job"
+        if task.kind not in _REMEDIES:
+            return self._do(task, node), ""
+        self._look(node)
+        well = yield from self._treat(node, _REMEDIES[task.kind])
+        # A reboot succeeds if the host comes back, whatever has become of its GPUs.
+        return ("done", "") if well or task.kind == "reboot" else ("failed", "a GPU is not well")
+
+    def _do(self, task: Task, node: str) -> Result:
+        controls, run = self._controls, self._controls.run_on(node)
+        match task.kind:
+            case "contain":
+                return "done" if controls.close(node, task.reason) else "needless"
+            case "release" if (controls.closed(node) or "").startswith(OUR_REASON):
+                controls.open(node)
+            case "mark" | "unmark":
+                controls.mark(node, task.mark or "", task.kind == "mark")
+            case "power_cap" | "uncap":
+                controls.cap(node, task.kind == "power_cap")
+            case "move_job" | "checkpoint" if run and (run.job, when(run.started)) == (
+                task.job,
+                task.started,
+            ):
+                (controls.requeue if task.kind == "move_job" else controls.ask_to_checkpoint)(node)
+            case "ticket":
+                self._env.process(self._repair(node))
+            case _:  # the scheduler gives out spares by itself, under every policy
+                return "needless"
+        return "done"
+
+    def _treat(self, node: str, remedy: Remedy) -> Process:
+        self._occupied.add(node)
+        well = yield from self._controls.treat(node, remedy)
+        self._occupied.discard(node)
+        return well
+
+    def _repair(self, node: str) -> Process:
+        yield from self._treat(node, "repair")
+        self._hand_back(node)
+
+    def _question(self, id: str) -> Incident | None:
+        case = self._owner.state.cases.get(id)
+        approval = case.incident.approval if case and case.incident.status == "open" else None
+        return case.incident if case and approval and approval.answer is None else None
+
+    def _approve(self, id: str) -> Process:
+        """The approver takes a while, and agrees to all but taking a node out of the staff's hands."""
+        if asked := self._question(id):
+            yield from self._controls.ask_a_person(asked.cause.component.node or "", "approve")
+        if asked := self._question(id):
+            reasons = map(self._controls.closed, asked.decision.nodes)
+            free = any(reason is None or reason.startswith(OUR_REASON) for reason in reasons)
+            self._command(
+                Answer, incident=id, revision=asked.revision, approve=free or not asked.decision.nodes
+            )
+
+    def _unstick(self, node: str) -> Process:
+        yield from self._controls.ask_a_person(node, "unstick")
+        chart = self._owner.state.charts.get(node)
+        if chart and chart.shown and chart.shown.state == "stuck":
+            self._hand_back(node)
+
+    def _hand_back(self, node: str) -> None:
+        self._command(Handback, node=node, done=True)
+
+    def _command(self, kind: type[Answer | Handback], **fields: object) -> None:
+        given = {"id": next(self._ids), "by": _PERSON, "via": "api", **fields}
+        self._tell(
+            kind.model_validate({"cluster": self._owner.cluster, "time": when(self._env.now), **given})
+        )

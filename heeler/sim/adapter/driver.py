@@ -1,0 +1,82 @@
+"""Detect and the owner, in `auto`, on the world's clock."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from itertools import count
+
+from heeler.agents.detect.dispatch import detect
+from heeler.agents.detect.subject_state import Memory
+from heeler.agents.owner import Output, Owner, configuration
+from heeler.agents.state.store import State
+from heeler.events.inbox import InboxRecord, Tick
+from heeler.events.signals import Entry, Signal
+from heeler.policies.policy import Policy
+from heeler.sim.adapter import facts
+from heeler.sim.adapter.connectors import Hands
+from heeler.sim.adapter.scheduler_feed import Listings
+from heeler.sim.adapter.sensors import Sensors, Timed
+from heeler.sim.controls import Controls
+from heeler.sim.observations import News
+
+CLUSTER = "default"
+
+
+class Seat:
+    def __init__(
+        self, controls: Controls, policy: Policy, witness: Callable[[Output], None] | None = None
+    ) -> None:
+        """A `witness` sees all that the owner publishes. Only then is there an audit trail."""
+        self._env, self._witness = controls.env, witness
+        self._policy = policy.model_copy(update={"mode": "auto"})
+        self.owner = Owner(CLUSTER, State())
+        self._memories: dict[str, Memory] = defaultdict(Memory)
+        self._ids = map(str, count(1))
+        self._alarm: datetime | None = None
+        self._sensors = Sensors(controls, self._send)
+        self._hands = Hands(controls, self.owner, self._tell, self._sensors.look_at)
+        self._tell(configuration(CLUSTER, self._policy, facts.START))
+        self._listings = Listings(controls, self._send)
+
+    def hear(self, news: News) -> None:
+        self._listings.hear(news)
+        self._sensors.hear(news)
+
+    def sign_off(self) -> None:
+        """Pass on the news that was waiting for a tick, so that the audit trail reaches the world's end."""
+        self._listings.flush()
+        self._tell(Tick(cluster=CLUSTER, time=facts.when(self._env.now)))
+
+    def _send(self, subject: str, source: str, said: Sequence[Timed]) -> None:
+        entries = tuple(Entry(id=next(self._ids), time=facts.when(time), fact=fact) for time, fact in said)
+        signal = Signal(
+            cluster=CLUSTER,
+            id=next(self._ids),
+            time=entries[-1].time,
+            subject=subject,
+            source=source,
+            origin="simulation",
+            received=facts.when(self._env.now),
+            entries=entries,
+        )
+        self._memories[subject], records = detect(self._memories[subject], signal, self._policy)
+        for record in records:
+            self._tell(record)
+
+    def _tell(self, record: InboxRecord) -> None:
+        for output in self.owner.step(record) if self._witness else self.owner.apply(record):
+            self._hands.see(output)
+            if self._witness:
+                self._witness(output)
+        if (due := self.owner.due) is not None and due != self._alarm:
+            self._alarm = due
+            wait = max(facts.seconds(due) - self._env.now, 0)
+            self._env.timeout(wait).callbacks.append(lambda _: self._tick(due))
+
+    def _tick(self, due: datetime) -> None:
+        if due != self._alarm:
+            return
+        self._listings.flush()
+        self._alarm = None
+        self._tell(Tick(cluster=CLUSTER, time=max(due, facts.when(self._env.now))))
+        self._listings.watch(self.owner.state)

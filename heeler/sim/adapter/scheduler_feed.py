@@ -1,0 +1,98 @@
+"""News of nodes, jobs and checkpoints. What bears on no open incident waits for the owner's next tick.
+
+The owner keeps only a job's last two checkpoints, so they are sent only when that job is in trouble.
+"""
+
+from collections.abc import Collection
+
+from heeler.agents.state.store import State
+from heeler.events.facts import Checkpoint
+from heeler.sim.adapter import facts
+from heeler.sim.adapter.sensors import Send, Timed
+from heeler.sim.controls import Controls
+from heeler.sim.hardware import Process
+from heeler.sim.observations import Listing, News, Pace, Run, Sign
+
+_MOST = 256  # facts in a signal
+
+
+class Listings:
+    def __init__(self, controls: Controls, send: Send) -> None:
+        self._controls, self._env, self._send = controls, controls.env, send
+        self._waiting: dict[object, tuple[float, Listing | Run]] = {}
+        self._listed: dict[str, Listing] = {}
+        self._saved: dict[str, float] = {}  # each job's last checkpoint that has been reported
+        self._watched: Collection[str] = ()
+        self._awaiting: Collection[str] = ()
+        self._followed: set[str] = set()
+        self._hurried = False
+        self._post([(0, node) for node in facts.inventory(controls.nodes)], "inventory")
+
+    def hear(self, news: News) -> None:
+        match news:
+            case Listing():
+                self._waiting[news.node] = self._env.now, news
+                before = self._listed.get(news.node)
+                if news.node in self._watched or before is None or before.closed != news.closed:
+                    self._hurry()
+            case Run():
+                self._waiting[news.job, news.started] = self._env.now, news
+                self._note(news)
+            case Sign() if run := self._controls.run_on(news.node):
+                self._report(run.job)
+            case Pace():
+                self._report(news.run.job)
+
+    def watch(self, state: State) -> None:
+        """Follow the nodes that the owner blames or treats. A plan that awaits a checkpoint hears at once."""
+        incidents = (case.incident for case in state.cases.values() if case.incident.status == "open")
+        blamed = (one.cause.component.node for one in incidents if one.decision.remedy != "notify")
+        self._watched = {*filter(None, blamed), *state.charts}
+        self._awaiting = {node for node, chart in state.charts.items() if chart.when == "at_checkpoint"}
+        for node in sorted(self._awaiting):
+            if (run := self._controls.run_on(node)) and run.job not in self._followed:
+                self._followed.add(run.job)
+                self._env.process(self._follow(run, node))
+
+    def flush(self) -> None:
+        waiting, self._waiting, self._hurried = self._waiting, {}, False
+        said: list[Timed] = []
+        for time, news in waiting.values():
+            if isinstance(news, Run):
+                said.append((time, facts.job(news)))
+            elif news != self._listed.get(news.node):
+                self._listed[news.node] = news
+                said.append((time, facts.node(news)))
+        self._post(sorted(said, key=lambda timed: timed[0]), "scheduler")
+        for run in filter(None, map(self._controls.run_on, sorted(self._watched))):
+            self._report(run.job)
+
+    def _note(self, run: Run) -> None:
+        if run.ended is not None and not self._controls.has_ended(run.job):
+            self._report(run.job)
+        if len(self._waiting) >= _MOST or any(node in self._watched for node in run.nodes):
+            self._hurry()
+
+    def _hurry(self) -> None:
+        if not self._hurried:
+            self._hurried = True
+            self._env.timeout(1).callbacks.append(lambda _: self.flush())
+
+    def _follow(self, run: Run, node: str) -> Process:
+        while node in self._awaiting and self._controls.run_on(node) == run:
+            self._report(run.job)
+            yield from self._controls.await_checkpoint(node)
+            if not self._report(run.job):
+                break
+        self._followed.remove(run.job)
+
+    def _report(self, job: str) -> bool:
+        new = [time for time in self._controls.checkpoints(job) if time > self._saved.get(job, 0)]
+        if new:
+            self._saved[job] = new[-1]
+            self._send(f"job/{job}", "tenant", [(time, Checkpoint(job=job)) for time in new])
+        return bool(new)
+
+    def _post(self, said: list[Timed], source: str) -> None:
+        for start in range(0, len(said), _MOST):
+            self._send("fleet", source, said[start : start + _MOST])

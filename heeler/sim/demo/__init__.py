@@ -1,0 +1,1 @@
+"""The fleet of `heeler demo`, and the raw logs that it writes."""

@@ -1,0 +1,81 @@
+"""Run each policy on the same luck, on as many cores as there are."""
+
+import multiprocessing
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass
+
+from heeler.agents.owner import Output
+from heeler.policies.policy import Policy
+from heeler.sim.accounts import Accounts
+from heeler.sim.adapter.driver import Seat
+from heeler.sim.history import History
+from heeler.sim.randomness import Luck
+from heeler.sim.rivals.registry import RIVALS
+from heeler.sim.simulation import Simulation
+from heeler.sim.worlds import World
+
+HEELER = "heeler"
+POLICIES = (HEELER, *RIVALS)
+
+
+@dataclass(frozen=True)
+class Trial:
+    world: World
+    seed: int
+    policy: Policy
+    history: History | None = None
+    names: Sequence[str] = POLICIES
+
+
+@dataclass(frozen=True)
+class Result:
+    world: str
+    seed: int
+    accounts: dict[str, Accounts]  # by policy
+    cpu_seconds: dict[str, float]
+
+
+def simulate(
+    world: World,
+    seed: int,
+    name: str,
+    policy: Policy,
+    history: History | None = None,
+    witness: Callable[[Output], None] | None = None,
+) -> Accounts:
+    """One of `POLICIES`. Under Heeler, `witness` sees all that the owner publishes, the audit trail too."""
+    luck = Luck(world, seed)
+    faults, backlog = (history.faults(luck), history.backlog(luck)) if history else (None, None)
+    simulation = Simulation(world, seed, faults, backlog=backlog)
+    seated = Seat(simulation.controls, policy, witness) if name == HEELER else RIVALS[name](simulation)
+    simulation.listeners.append(seated.hear)
+    accounts = simulation.run()
+    if witness and isinstance(seated, Seat):
+        seated.sign_off()
+    return accounts
+
+
+def hold(trials: Sequence[Trial], workers: int) -> Iterator[Result]:
+    """Results come as they are ready."""
+    if min(workers, len(trials)) == 1:
+        yield from map(_hold, trials)
+        return
+    context = multiprocessing.get_context("spawn")
+    # Ctrl-C reaches the workers too, and should end them without a traceback.
+    pool = ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    try:
+        yield from (done.result() for done in as_completed([pool.submit(_hold, one) for one in trials]))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _hold(trial: Trial) -> Result:
+    result = Result(trial.world.name, trial.seed, {}, {})
+    for name in trial.names:
+        began = time.process_time()
+        result.accounts[name] = simulate(trial.world, trial.seed, name, trial.policy, trial.history)
+        result.cpu_seconds[name] = time.process_time() - began
+    return result

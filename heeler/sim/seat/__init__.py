@@ -1,1 +1,0 @@
-"""Heeler's place in a simulation: its real agents, with the world as their sources and their connectors."""

@@ -1,0 +1,73 @@
+"""Poll each source once and keep nothing, so that a running collector's spool and cursors are untouched."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from heeler.errors import HeelerError
+from heeler.events.facts import Scrape
+from heeler.events.record import Model
+from heeler.sources.collectors.target import Cursor, Inlet, Target
+from heeler.sources.collectors.targets.logfile import LogFile
+from heeler.sources.collectors.targets.redfish_events import RedfishEvents
+from heeler.sources.reading import Context, Reading
+
+_AT_ONCE = 128  # sockets, well within the usual limit on open files
+_GOODBYE = 5  # seconds to log out
+
+
+@dataclass
+class Trial:
+    target: Target
+    problem: str | None = None
+    records: int = 0
+    skipped: int = 0
+    fields: dict[str, set[str]] = field(default_factory=dict)  # DCGM's, by node
+
+
+class _Enough(Exception):
+    """A log that can be read at all need not be read to its end."""
+
+
+class _Tally(Inlet):
+    def __init__(self, trial: Trial, context: Context) -> None:
+        self._trial, self._context, self._tray = trial, context, None
+
+    async def cursor(self, shape: type[Cursor]) -> Cursor | None:
+        return None
+
+    async def keep_events(
+        self, readings: Sequence[Reading], cursor: Model | None = None, imported: bool = False
+    ) -> None:
+        await self.keep_telemetry(readings)
+        if readings and isinstance(self._trial.target, LogFile):
+            raise _Enough
+
+    async def keep_telemetry(self, readings: Sequence[Reading], cursor: Model | None = None) -> None:
+        trial = self._trial
+        for reading in readings:
+            trial.records, trial.skipped = trial.records + reading.records, trial.skipped + reading.skipped
+            for seen in reading.observations:
+                if isinstance(seen.fact, Scrape) and seen.source == "dcgm":
+                    trial.fields.setdefault(seen.fact.node, set()).update(seen.fact.fields)
+
+
+async def try_out(targets: Sequence[Target], context: Context) -> list[Trial]:
+    turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def attempt(target: Target) -> Trial:
+        trial = Trial(target)
+        async with turns:
+            try:
+                if not isinstance(target, RedfishEvents):  # to listen would be to take the collector's events
+                    with suppress(_Enough):
+                        await target.poll(_Tally(trial, context))
+            except (HeelerError, OSError) as error:
+                trial.problem = str(error)
+            finally:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(target.close(), _GOODBYE)
+        return trial
+
+    return await asyncio.gather(*map(attempt, targets))

@@ -1,0 +1,76 @@
+"""The targets that the settings name. Whatever is wrong with a secret or a certificate shows here."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from heeler.clients.http import Endpoint
+from heeler.clients.redfish import Session
+from heeler.errors import HeelerError
+from heeler.settings.limits import Limits
+from heeler.settings.servers import Secret
+from heeler.sources.collectors.settings import CollectSettings
+from heeler.sources.collectors.target import Target
+from heeler.sources.collectors.targets.dcgm_exporter import Exporter, PageEndpoint
+from heeler.sources.collectors.targets.kmsg import Kmsg
+from heeler.sources.collectors.targets.kubernetes import Kubernetes
+from heeler.sources.collectors.targets.logfile import LogFile
+from heeler.sources.collectors.targets.prometheus import Prometheus
+from heeler.sources.collectors.targets.redfish import Redfish
+from heeler.sources.collectors.targets.redfish_events import RedfishEvents
+from heeler.sources.collectors.targets.slurm import Slurm
+from heeler.sources.collectors.targets.sysfs import Devices
+
+
+def configured(settings: CollectSettings, node: str, limits: Limits) -> list[Target]:
+    targets = [
+        *_on_this_node(settings, node),
+        *_on_each_node(settings, node, limits),
+        *_central(settings, limits),
+    ]
+    if not targets:
+        raise HeelerError("there is nothing to collect: name a source under [collect], as in docs/collect.md")
+    name, times = Counter(target.name for target in targets).most_common(1)[0]
+    if times > 1:
+        raise HeelerError(f"collect: {name} is named {times} times")
+    return targets
+
+
+def _on_this_node(settings: CollectSettings, node: str) -> Iterator[Target]:
+    if settings.kmsg:
+        yield Kmsg(settings.kmsg, node)
+    yield from map(LogFile, settings.logs)
+    if settings.sysfs:
+        yield Devices(settings.sysfs, node)
+
+
+def _on_each_node(settings: CollectSettings, this_node: str, limits: Limits) -> Iterator[Target]:
+    for dcgm in settings.dcgm:
+        tls, token = dcgm.tls(), _tried(dcgm.token)
+        for node, url in dcgm.urls(this_node).items():
+            yield Exporter(PageEndpoint(url, dcgm, tls, limits, token), node, dcgm.every)
+    for bmcs in settings.redfish:
+        bmcs.password.read()
+        tls = bmcs.tls()
+        for node, url in bmcs.urls(this_node).items():
+            yield Redfish(Session(Endpoint(url, bmcs, tls, limits), bmcs.username, bmcs.password), node, bmcs)
+
+
+def _central(settings: CollectSettings, limits: Limits) -> Iterator[Target]:
+    if settings.slurm:
+        yield Slurm(settings.slurm)
+    if events := settings.redfish_events:
+        events.token.read()
+        yield RedfishEvents(events)
+    if metrics := settings.prometheus:
+        yield Prometheus(
+            Endpoint(metrics.url, metrics, metrics.tls(), limits, _tried(metrics.token)), metrics
+        )
+    if api := settings.kubernetes:
+        for kind in ("Node", "Pod"):
+            yield Kubernetes(Endpoint(api.url, api, api.tls(), limits, _tried(api.token)), kind, api)
+
+
+def _tried(secret: Secret | None) -> Secret | None:
+    if secret:
+        secret.read()
+    return secret

@@ -1,0 +1,120 @@
+"""What a target is, and its way in: bytes go through the readers and into the spool."""
+
+import asyncio
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Protocol, TypeVar
+
+from heeler.errors import HeelerError
+from heeler.events.record import Model
+from heeler.events.signals import DeadLetter, Signal
+from heeler.settings.limits import Limits
+from heeler.sources import registry
+from heeler.sources.collectors import batches, dedupe
+from heeler.sources.collectors.spool import Spool
+from heeler.sources.reading import Context, Reading
+from heeler.sources.signals import Stamping
+
+Cursor = TypeVar("Cursor", bound=Model)
+
+_MOST_LETTERS = 10_000  # remembered, so that a bad record is not reported again at every poll
+
+
+class Target(Protocol):
+    name: str  # in the log, and the key of its cursor
+    every: timedelta
+
+    async def poll(self, inlet: "Inlet") -> None:
+        """Keep whatever is new. Raises HeelerError or OSError if the source cannot be read."""
+
+    async def close(self) -> None:
+        """Let go of whatever it holds between polls."""
+
+
+class Inlet:
+    def __init__(
+        self,
+        target: str,
+        cluster: str,
+        context: Context,
+        spool: Spool,
+        on_kept: Callable[[], None],
+        tray: batches.Tray | None = None,
+    ) -> None:
+        self._target, self._cluster, self._context = target, cluster, context
+        self._spool, self._on_kept, self._tray = spool, on_kept, tray
+        self._reported: set[str] = set()
+
+    @property
+    def limits(self) -> Limits:
+        return self._context.limits
+
+    async def cursor(self, shape: type[Cursor]) -> Cursor | None:
+        stored = await asyncio.to_thread(self._spool.cursor, self._target)
+        return None if stored is None else shape.model_validate_json(stored)
+
+    def begin(self, origin: str, node: str | None) -> Reading:
+        return Reading(origin, replace(self._context, now=datetime.now(UTC), node=node))
+
+    async def read(self, origin: str, body: bytes, node: str | None = None) -> Reading:
+        reading = self.begin(origin, node)
+        await asyncio.to_thread(registry.read, io.BytesIO(body), reading, keep_start=True)
+        return reading
+
+    async def read_answer(self, origin: str, body: bytes, node: str | None = None) -> Reading:
+        """An answer that cannot be read at all is an outage, and says nothing of the fleet."""
+        reading = await self.read(origin, body, node)
+        if reading.format is None:
+            raise HeelerError(f"{origin} gave nothing usable: {reading.problem}")
+        return reading
+
+    async def read_lines(self, origin: str, body: bytes, node: str | None) -> Reading:
+        """Most stretches of a log hold nothing that Heeler knows, and that is no fault of theirs."""
+        reading = await self.read(origin, body, node)
+        if reading.problem in ("it is empty", "it is text of no known format"):
+            reading.problem = None
+        return reading
+
+    async def keep_events(
+        self, readings: Sequence[Reading], cursor: Model | None = None, imported: bool = False
+    ) -> None:
+        """What is said only once. On return it is on disk, and so is the cursor."""
+        await asyncio.to_thread(self._keep, readings, cursor, events=True, imported=imported)
+        self._on_kept()
+
+    async def keep_telemetry(self, readings: Sequence[Reading], cursor: Model | None = None) -> None:
+        """What the next poll says again, and so is the first to go from a full spool."""
+        await asyncio.to_thread(self._keep, readings, cursor, events=False, imported=False)
+        self._on_kept()
+
+    async def keep_scrape(self, reading: Reading) -> None:
+        """Telemetry that may wait a moment in memory, to share a write with other nodes'."""
+        if self._tray is None:
+            await self.keep_telemetry([reading])
+        else:
+            records = self._records([reading], imported=False)
+            self._tray.add(records)
+            self._note_reported(records)
+
+    def _keep(self, readings: Sequence[Reading], cursor: Model | None, events: bool, imported: bool) -> None:
+        records = self._records(readings, imported)
+        bodies = list(batches.bodies(map(batches.encoded, records), self.limits))
+        self._spool.add(self._target, bodies, cursor.model_dump_json() if cursor else None, events)
+        self._note_reported(records)
+
+    def _records(self, readings: Sequence[Reading], imported: bool) -> list[Signal | DeadLetter]:
+        records: list[Signal | DeadLetter] = []
+        for reading in readings:
+            reading.observations = dedupe.fold(reading.observations)
+            now = reading.context.now
+            delivery = Stamping(self._cluster, at=now, received=now, imported=imported).deliver([reading])
+            records += delivery.signals
+            records += (letter for letter in delivery.dead_letters if letter.id not in self._reported)
+        return records
+
+    def _note_reported(self, records: Sequence[Signal | DeadLetter]) -> None:
+        if len(self._reported) > _MOST_LETTERS:
+            self._reported.clear()
+        self._reported.update(record.id for record in records if isinstance(record, DeadLetter))

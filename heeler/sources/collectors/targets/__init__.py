@@ -1,0 +1,1 @@
+"""The live sources that a collector can follow, one to a file."""

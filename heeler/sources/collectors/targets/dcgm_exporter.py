@@ -1,0 +1,65 @@
+"""Scrape one node's dcgm-exporter."""
+
+import asyncio
+from datetime import timedelta
+
+import aiohttp
+import httpx
+
+from heeler.clients.http import AGENT, Answer, Endpoint
+from heeler.events.record import plain
+from heeler.sources.collectors.target import Inlet
+from heeler.sources.nvidia import dcgm_fast_parse
+
+_IDLE = 300  # seconds for which a connection is kept between scrapes
+_BUFFER = 256 * 1024  # more than a page
+
+
+class PageEndpoint(Endpoint):
+    """It asks through aiohttp: httpx would take more CPU over a page than all the rest of Heeler does."""
+
+    _session: aiohttp.ClientSession | None = None
+
+    async def close(self) -> None:
+        used, self._session = self._session, None
+        if used:
+            await used.close()
+
+    async def _exchange(self, method: str, url: httpx.URL, headers: dict[str, str], json: object) -> Answer:
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self._tls, keepalive_timeout=_IDLE),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers=AGENT,
+            read_bufsize=_BUFFER,
+            timeout=aiohttp.ClientTimeout(),
+        )
+        link = self.link if url is self.url else str(url)
+        try:
+            async with self._session.request(
+                method, link, headers=headers, allow_redirects=False
+            ) as response:
+                body = await self._body(response.content.iter_any())
+        except aiohttp.ClientConnectorError as error:
+            raise httpx.ConnectError(str(error.os_error)) from None
+        except aiohttp.ClientError as error:  # its text may quote what the server sent
+            raise httpx.TransportError(type(error).__name__) from None
+        return Answer(plain(url.path, 200), response.status, response.headers, body)
+
+
+class Exporter:
+    def __init__(self, endpoint: Endpoint, node: str, every: timedelta) -> None:
+        self.name, self.every = f"dcgm {node}", every
+        self._endpoint, self._node = endpoint, node
+        self._stencil: dcgm_fast_parse.Stencil | None = None
+
+    async def poll(self, inlet: Inlet) -> None:
+        url = self._endpoint.link
+        page = (await self._endpoint.request("GET", url)).checked().body
+        reading = inlet.begin(url, self._node)
+        if not (self._stencil and self._stencil.read(page, reading)):
+            reading = await inlet.read_answer(url, page, self._node)
+            self._stencil = await asyncio.to_thread(dcgm_fast_parse.cut, page, reading)
+        await inlet.keep_scrape(reading)
+
+    async def close(self) -> None:
+        await self._endpoint.close()

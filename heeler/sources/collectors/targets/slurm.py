@@ -1,0 +1,72 @@
+"""Poll Slurm through its own commands. With the controller down they exit 0, and the reader tells."""
+
+import re
+import time
+from collections.abc import Sequence
+
+from heeler.clients import subprocesses
+from heeler.errors import HeelerError
+from heeler.events.facts import Queue
+from heeler.events.record import digest
+from heeler.sources.collectors.settings import SlurmSettings
+from heeler.sources.collectors.target import Inlet
+from heeler.sources.reading import Observation, Reading
+from heeler.sources.slurm.scontrol_json import CUT_SHORT
+
+_SCONTROL_HAS_JSON = (23, 2)  # from the same release, sinfo's JSON describes partitions and not nodes
+
+
+class Slurm:
+    def __init__(self, settings: SlurmSettings) -> None:
+        self.name, self.every = "slurm", settings.every
+        self._settings = settings
+        self._sent: set[str] = set()
+        self._repeat_due = 0.0
+
+    async def poll(self, inlet: Inlet) -> None:
+        """Both answers or neither: busy nodes with no jobs would mislead."""
+        command = self._settings.nodes_command or await self._nodes_command()
+        nodes, jobs = await self._read(command, inlet), await self._jobs(inlet)
+        if not any(isinstance(one.fact, Queue) for one in jobs.observations):
+            jobs.observe(Queue(source="scheduler"))
+        readings = [nodes, jobs]
+        # What has not changed is repeated only now and then.
+        if time.monotonic() >= self._repeat_due:
+            nodes.lists_every_node = self._settings.nodes_command is None
+            self._sent, self._repeat_due = (
+                set(),
+                time.monotonic() + self._settings.repeat_every.total_seconds(),
+            )
+        standing = {_mark(observation) for reading in readings for observation in reading.observations}
+        for reading in readings:
+            reading.observations = [one for one in reading.observations if _mark(one) not in self._sent]
+        await inlet.keep_telemetry(readings)
+        self._sent = standing
+
+    async def close(self) -> None:
+        pass
+
+    async def _jobs(self, inlet: Inlet) -> Reading:
+        """Slurm 23.02 cuts its JSON short when it has no accounting database, and its text is whole."""
+        try:
+            return await self._read(self._settings.jobs_command, inlet)
+        except HeelerError as error:
+            if CUT_SHORT not in str(error) or "jobs_command" in self._settings.model_fields_set:
+                raise
+        return await self._read(("scontrol", "--all", "-d", "show", "job"), inlet)
+
+    async def _read(self, command: Sequence[str], inlet: Inlet) -> Reading:
+        return await inlet.read_answer(command[0], await self._output(command))
+
+    async def _nodes_command(self) -> Sequence[str]:
+        release = re.search(rb"(\d+)\.(\d+)", await self._output(("sinfo", "--version")))
+        if release and (int(release[1]), int(release[2])) < _SCONTROL_HAS_JSON:
+            return "sinfo", "--all", "--json"
+        return "scontrol", "--all", "--json", "show", "nodes"
+
+    async def _output(self, command: Sequence[str]) -> bytes:
+        return (await subprocesses.run(command, self._settings.timeout)).checked()
+
+
+def _mark(observation: Observation) -> str:
+    return digest(observation.fact.model_dump_json())

@@ -1,0 +1,1 @@
+"""Readers for InfiniBand cabling, port states and port counters."""

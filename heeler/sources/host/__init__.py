@@ -1,0 +1,1 @@
+"""Readers for a host's kernel log, PCI tree and guests."""

@@ -1,0 +1,34 @@
+"""Free-text logs. People paste a kernel's lines and a job's together, and into pages of other formats."""
+
+from collections.abc import Iterable, Iterator
+
+from heeler.sources.host import kernel_line
+from heeler.sources.host.kernel_log import Log
+from heeler.sources.input.document import Block
+from heeler.sources.reading import Reading
+from heeler.sources.workload import nccl_log
+
+
+def read(blocks: Iterable[Block], reading: Reading) -> None:
+    for block in searched(blocks, reading, among_other_text=False):
+        lines = block.line_at(len(block.text)) - (block.text[-1:] in ("", "\n"))
+        reading.records = max(lines - reading.skipped, 0)
+
+
+def is_the_kernels(line: str) -> bool:
+    return kernel_line.looks_like_one(line) or kernel_line.is_the_drivers(line)
+
+
+def searched(blocks: Iterable[Block], reading: Reading, among_other_text: bool = True) -> Iterator[Block]:
+    """Pass each block on, once any kernel's or job's lines in it have been read."""
+    kernel_log, source = Log(reading, among_other_text), reading.source
+    try:
+        for block in blocks:
+            reading.source = "kernel"
+            kernel_log.read(block)
+            reading.source = "tenant"
+            nccl_log.read(block, reading)
+            reading.source = source
+            yield block
+    finally:
+        kernel_log.finish()

@@ -1,0 +1,1 @@
+"""What every reader needs: files, archives, text, XML and timestamps, within the limits."""

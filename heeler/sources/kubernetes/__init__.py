@@ -1,0 +1,1 @@
+"""Readers for Kubernetes nodes and pods."""

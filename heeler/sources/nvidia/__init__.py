@@ -1,0 +1,1 @@
+"""Readers for NVIDIA's driver, DCGM, Fabric Manager and `nvidia-smi`."""

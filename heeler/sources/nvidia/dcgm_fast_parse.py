@@ -1,0 +1,125 @@
+"""Read an exporter's page by its last one: from scrape to scrape, only the last word of each line changes.
+
+`dcgm_exporter.py` reads the first page, and any that does not fit. A stencil notes which line fills which cell.
+"""
+
+import sys
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from math import inf, nan
+
+from heeler.events.dcgm_fields import CONVERSIONS, usual_name
+from heeler.events.facts import Fact, Scrape
+from heeler.events.hardware import Versions
+from heeler.sources.nvidia import dcgm_exporter
+from heeler.sources.reading import Reading
+
+_MOST_BYTES = 4 * 1024 * 1024  # a page is read in one go, which holds up the collector's other work
+
+_Column = tuple[float | None, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Stencil:
+    format: str
+    source: str
+    fingerprint: int  # of all but the last words
+    lines: Sequence[int]  # those that are samples
+    cells: Sequence[int]  # the sample that fills each, a column at a time; -1 for none
+    repeats: tuple[tuple[int, int], ...]  # a cell, and a further sample of it
+    conversions: tuple[tuple[int, Callable[[float], float]], ...]  # the samples that are in another unit
+    scrape: Scrape  # with no values
+    versions: tuple[Versions, ...]
+    limits: tuple[_Column | None, ...]  # of power, from which the versions come in part
+
+    def read(self, page: bytes, reading: Reading) -> bool:
+        """False, with `reading` untouched, if the page does not fit."""
+        if len(page) > _MOST_BYTES or b"\r" in page:  # the reader takes that for the end of a line
+            return False
+        heads, words = _split(page)
+        if hash(heads) != self.fingerprint:
+            return False
+        try:
+            fields = self._fields([*map(float, map(words.__getitem__, self.lines)), nan])
+        except ValueError:
+            return False
+        if tuple(map(fields.get, dcgm_exporter.POWER_LIMITS)) != self.limits:
+            return False
+        reading.format, reading.source, reading.records = self.format, self.source, len(self.lines)
+        reading.observe(self.scrape.model_copy(update={"fields": fields}))
+        for versions in self.versions:
+            reading.observe(versions)
+        return True
+
+    def _fields(self, numbers: list[float]) -> dict[str, _Column]:
+        least = float(dcgm_exporter.LEAST_BLANK)
+        samples = [one if -inf < one < least or not dcgm_exporter.is_blank(one) else None for one in numbers]
+        for sample, convert in self.conversions:
+            if (value := samples[sample]) is not None:
+                samples[sample] = convert(value)
+        cells = list(map(samples.__getitem__, self.cells))
+        for cell, sample in self.repeats:
+            cells[cell] = max(
+                (one for one in (cells[cell], samples[sample]) if one is not None), default=None
+            )
+        columns = zip(*[iter(cells)] * len(self.scrape.gpus), strict=True)
+        return dict(zip(self.scrape.fields, columns, strict=True))
+
+
+def cut(page: bytes, reading: Reading) -> Stencil | None:
+    """From a page and what was read of it. None unless that was one node's scrape, undated and whole."""
+    facts = _facts(reading)
+    scrape, versions = next(iter(facts), None), tuple(fact for fact in facts if isinstance(fact, Versions))
+    if (
+        not (isinstance(scrape, Scrape) and reading.format == "dcgm-exporter" and len(page) <= _MOST_BYTES)
+        or len(facts) > 1 + len(versions)
+        or any((reading.skipped, reading.problem, reading.observations[0].time))
+    ):
+        return None
+    try:
+        samples = dict(_samples(page, scrape))
+    except (ValueError, KeyError):  # it needed decoding, or mending, before it could be read
+        return None
+    cells, repeats = array("i", [-1]) * (len(scrape.fields) * len(scrape.gpus)), []
+    for sample, (_, cell) in enumerate(samples.values()):
+        if cell is not None and cells[cell] < 0:
+            cells[cell] = sample
+        elif cell is not None:
+            repeats.append((cell, sample))
+    stencil = Stencil(
+        reading.format,
+        reading.source,
+        hash(_split(page)[0]),
+        array("i", samples),
+        cells,
+        tuple(repeats),
+        tuple((n, CONVERSIONS[name]) for n, (name, _) in enumerate(samples.values()) if name in CONVERSIONS),
+        scrape.model_copy(update={"fields": dict.fromkeys(map(sys.intern, scrape.fields), ())}),
+        versions,
+        tuple(map(scrape.fields.get, dcgm_exporter.POWER_LIMITS)),
+    )
+    proof = Reading(reading.path, reading.context)
+    fits = stencil.read(page, proof) and (_facts(proof), proof.records) == (facts, reading.records)
+    return stencil if fits else None
+
+
+def _split(page: bytes) -> tuple[tuple[bytes, ...], tuple[bytes, ...]]:
+    """Each line up to its last word, and that word."""
+    heads, _, words = zip(*map(bytes.rpartition, page.split(b"\n"), repeat(b" ")), strict=True)
+    return heads, words
+
+
+def _samples(page: bytes, scrape: Scrape) -> Iterator[tuple[int, tuple[str, int | None]]]:
+    """Each sample's line, with its name, and its cell if it is about a GPU."""
+    starts = {name: column * len(scrape.gpus) for column, name in enumerate(scrape.fields)}
+    rows = {gpu.index: row for row, gpu in enumerate(scrape.gpus)}
+    for number, line in enumerate(page.decode().split("\n")):
+        if line.lstrip().startswith("DCGM_"):
+            name, series, _, _ = dcgm_exporter.sample(line)
+            yield number, (name, starts[usual_name(name)] + rows[series.gpu.index] if series.gpu else None)
+
+
+def _facts(reading: Reading) -> list[Fact]:
+    return [observation.fact for observation in reading.observations]

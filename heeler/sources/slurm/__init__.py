@@ -1,0 +1,1 @@
+"""Readers for Slurm's nodes, jobs, accounting, logs and topology."""

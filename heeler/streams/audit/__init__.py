@@ -1,0 +1,1 @@
+"""Read, verify, export, replay and restore an audit trail."""

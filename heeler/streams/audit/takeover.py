@@ -1,0 +1,55 @@
+"""Carry an owner through the end of a trail that an earlier release wrote, and may have decided otherwise."""
+
+from heeler.agents.owner import Owner
+from heeler.agents.state.store import ONLY, Case, Progress
+from heeler.events.audit import AuditRecord
+from heeler.events.commands import Pause
+from heeler.events.effects import Effect
+from heeler.events.incidents import Incident
+from heeler.streams.audit.replay import Step
+
+
+class Takeover:
+    def __init__(self, owner: Owner) -> None:
+        self._owner, self._state = owner, owner.state
+        self._last: AuditRecord | None = None
+        self._treatments = 0
+        self._differs = False
+
+    def follow(self, step: Step) -> None:
+        """People saw the trail's incidents, and answered those. So they stand in place of this release's."""
+        outputs = self._owner.apply(step.record())
+        written = [entry.record for entry in step.written if entry.direction == "out"]
+        theirs = [(record["id"], record["state"]) for record in written if record["type"] == "effect"]
+        ours = [(output.id, output.state) for output in outputs if isinstance(output, Effect)]
+        self._differs |= not set(theirs) <= set(ours) or (len(ours) > len(theirs) and not step.last)
+        for record in written:
+            if record["type"] == "incident":
+                self._adopt(Incident.model_validate(record))
+            elif record["type"] == "treatment" and isinstance(sequence := record["sequence"], int):
+                self._treatments = max(self._treatments, sequence)
+        self._last = [step.read, *step.written][-1]
+
+    def finish(self) -> bool:
+        """Go on from the trail's last record. True if it has had to pause the owner."""
+        if (last := self._last) is None:
+            return False
+        progress = self._state.progress.get(ONLY) or Progress()
+        self._state.progress[ONLY] = progress.model_copy(
+            update={
+                "sequence": last.sequence,
+                "head": last.hash,
+                "segment": last.segment,
+                "treatments": max(progress.treatments, self._treatments),
+            }
+        )
+        if self._differs and not self._state.pause:
+            stamp = {"cluster": last.cluster, "time": last.time, "id": last.hash}
+            self._state.pauses[ONLY] = Pause(**stamp, by="The restore", via="heeler", paused=True)
+        return self._differs
+
+    def _adopt(self, incident: Incident) -> None:
+        """One that this release has not opened has no evidence, and so expires at the next tick."""
+        case = self._state.cases.get(incident.id)
+        unknown = Case(incident=incident, anchor=incident.id, since=incident.time, plan="")
+        self._state.cases[incident.id] = (case or unknown).model_copy(update={"incident": incident})

@@ -1,0 +1,196 @@
+"""Carry out the owner's tasks: claim one in the inbox, read up to the claim, act, and report."""
+
+import asyncio
+import io
+import logging
+import os
+import socket
+import uuid
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
+
+from heeler.agents.execute.clearance import objection
+from heeler.agents.execute.task_queue import may_claim
+from heeler.agents.owner import Owner
+from heeler.agents.state.rows import Assignment
+from heeler.connectors.dispatcher import Hands, Report
+from heeler.events.effects import Claim, Outcome, Task
+from heeler.events.signals import Delivery
+from heeler.sources import registry
+from heeler.sources.reading import Context, Reading
+from heeler.sources.signals import Stamping
+from heeler.streams.runtime import Runtime, Unavailable
+
+T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
+_LOOK_EVERY = 0.2  # seconds
+_MOST_OF_A_KIND = 64  # at once, so that a rack's worth of validation cannot hold up a drain
+_TESTS = ("validate", "diagnose")  # these take hours, and can be broken off with no harm
+_NOTICES = ("notify", "hold_rollout")  # these do not touch the node that they are about
+_AT_ONCE = ("power_off",)  # this waits for no other task on its node
+
+
+@dataclass
+class _Errand:
+    task: Task
+    turn: int
+    claim: str = field(default_factory=lambda: uuid.uuid4().hex)
+    doing: asyncio.Task[Report] | None = None
+    begun: bool = False
+
+    @property
+    def node(self) -> str | None:
+        return None if self.task.kind in (*_NOTICES, *_AT_ONCE) else self.task.node
+
+
+class Effector:
+    """It works only on the worker that owns the cluster, and does one thing at a time to a node."""
+
+    def __init__(self, runtime: Runtime, hands: Hands, context: Context) -> None:
+        self._runtime, self._hands, self._context = runtime, hands, context
+        self._name = f"{socket.gethostname()[:200]}/{os.getpid()}"
+        self._errands: dict[str, _Errand] = {}
+        self._freed = asyncio.Event()
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                while True:
+                    self._freed.clear()
+                    with suppress(Unavailable):
+                        await self._break_off_tests()
+                        for errand in self._admitted(await self._runtime.consult(_unclaimed) or []):
+                            group.create_task(self._see_through(errand))
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_LOOK_EVERY):
+                            await self._freed.wait()
+        finally:
+            await self._hands.close()
+
+    def _admitted(self, unclaimed: list[Assignment]) -> list[_Errand]:
+        busy = {errand.node for errand in self._errands.values()}
+        kinds = Counter(errand.task.kind for errand in self._errands.values())
+        admitted = []
+        for errand in (_Errand(one.task, one.turn + 1) for one in unclaimed):
+            task = errand.task
+            free = errand.node is None or errand.node not in busy
+            if free and task.id not in self._errands and kinds[task.kind] < _MOST_OF_A_KIND:
+                self._errands[task.id] = errand
+                busy.add(errand.node)
+                kinds[task.kind] += 1
+                admitted.append(errand)
+        return admitted
+
+    async def _break_off_tests(self) -> None:
+        tests = [one for one in self._errands.values() if one.doing and one.task.kind in _TESTS]
+        if not tests:
+            return
+        wanted = await self._runtime.consult(lambda owner: [_holding(one, owner) for one in tests])
+        for errand, holding in zip(tests, wanted or [None] * len(tests), strict=True):
+            if errand.doing and holding is None:
+                errand.doing.cancel()
+
+    async def _see_through(self, errand: _Errand) -> None:
+        try:
+            if task := await self._claim(errand):
+                await self._report(errand, await self._perform(errand, task))
+                self._freed.set()
+        finally:
+            del self._errands[errand.task.id]
+
+    async def _claim(self, errand: _Errand) -> Task | None:
+        """The task as it stands, if this claim was the first on its turn."""
+        runtime = self._runtime
+        claim = Claim(
+            cluster=runtime.cluster,
+            time=datetime.now(UTC),
+            id=errand.claim,
+            task=errand.task.id,
+            turn=errand.turn,
+            worker=self._name,
+        )
+        await _persist(lambda: runtime.tell_owner(claim))
+        held = await _persist(
+            lambda: runtime.consult(lambda owner: owner.state.tasks.get(claim.task), up_to_date=True)
+        )
+        return held.task if held and held.claim == claim.id else None
+
+    async def _perform(self, errand: _Errand, task: Task) -> Report:
+        errand.doing = asyncio.create_task(self._hands.perform(task, lambda: self._may_act(errand)))
+        try:
+            await asyncio.wait([errand.doing])
+        finally:
+            errand.doing.cancel()
+            await asyncio.wait([errand.doing])
+        return Report("blocked", "it was broken off") if errand.doing.cancelled() else errand.doing.result()
+
+    async def _may_act(self, errand: _Errand) -> bool:
+        """The first change must come within the claim's time, after which another worker may take over."""
+        try:
+            until = await self._runtime.consult(lambda owner: _holding(errand, owner), up_to_date=True)
+        except Unavailable:
+            return False
+        allowed = until is not None and (errand.begun or datetime.now(UTC) < until)
+        errand.begun |= allowed
+        return allowed
+
+    async def _report(self, errand: _Errand, report: Report) -> None:
+        runtime, task = self._runtime, errand.task
+        if report.outputs:
+            delivery = await asyncio.to_thread(self._read, task, report.outputs)
+            await _persist(lambda: runtime.accept(delivery))
+        outcome = Outcome(
+            cluster=runtime.cluster,
+            time=datetime.now(UTC),
+            task=task.id,
+            claim=errand.claim,
+            result=report.result,
+            detail=report.detail,
+            boot=report.boot,
+        )
+        await _persist(lambda: runtime.tell_owner(outcome))
+        about = f" on {task.node}" if task.node else ""
+        _log.info("%s: %s%s: %s %s", task.action, task.kind, about, report.result, report.detail)
+
+    def _read(self, task: Task, outputs: tuple[bytes, ...]) -> Delivery:
+        """What a test printed is evidence like any other, and is judged against the node's peers."""
+        now = datetime.now(UTC)
+        context = replace(self._context, now=now, node=task.node)
+        readings = [Reading(f"{task.kind} on {task.node}", context) for _ in outputs]
+        for output, reading in zip(outputs, readings, strict=True):
+            registry.read(io.BytesIO(output), reading)
+            for observation in reading.observations:
+                observation.source = "validation"  # from anyone else, nccl-tests is a tenant's word
+        stamping = Stamping(self._runtime.cluster, at=now, received=now, imported=False)
+        return stamping.deliver(reading for reading in readings if reading.format)
+
+
+def _unclaimed(owner: Owner) -> list[Assignment]:
+    conduct = owner.conduct(datetime.now(UTC))
+    unclaimed = (one for one in owner.state.tasks.values() if may_claim(one, conduct))
+    return sorted(unclaimed, key=lambda one: (one.changed, one.task.id))
+
+
+def _holding(errand: _Errand, owner: Owner) -> datetime | None:
+    """When the errand's claim may be taken over. None if it may do nothing more."""
+    held = owner.state.tasks.get(errand.task.id)
+    if not (held and held.claimed and held.claim == errand.claim):
+        return None
+    if objection(held, owner.conduct(datetime.now(UTC)), errand.begun):
+        return None
+    return held.claimed + owner.policy.execution.claim
+
+
+async def _persist(work: Callable[[], Awaitable[T]]) -> T:
+    async def attempt() -> T:
+        return await work()
+
+    patience = wait_exponential(0.1, max=timedelta(seconds=5))
+    return await AsyncRetrying(retry=retry_if_exception_type(Unavailable), wait=patience)(attempt)

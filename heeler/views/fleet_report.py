@@ -1,0 +1,177 @@
+"""A month of the whole fleet, for whoever pays for it. What is measured stays apart from the modelled."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+
+from heeler.events.incidents import Option
+from heeler.events.record import Model, Time
+from heeler.views.past.history import History
+from heeler.views.past.incident_record import Story
+from heeler.views.past.losses import Accounts, Ledgers, Loss, grouped, ledgers, unweighted
+from heeler.views.past.spans import Span
+from heeler.wording import named_incident
+
+_COSTLIEST = 10
+_BASELINES: dict[str, Callable[[Option], bool]] = {
+    "draining at once for every fault": lambda option: option.when == "now" and option.remedy != "restrict",
+    "leaving every fault alone that safely can be": lambda option: option.remedy == "none",
+}
+
+
+class Hours(Model):
+    """GPU-hours. The others add up to `installed`."""
+
+    installed: float
+    productive: float
+    lost_by_jobs: float
+    out_of_service: float
+    idle: float
+    unknown: float  # Heeler heard nothing in these, as when it was not running
+
+
+class Saving(Model):
+    """Expected costs at the time of each decision: the baseline's option less the one that was taken."""
+
+    baseline: str
+    incidents: int  # on which the baseline would have chosen otherwise
+    usd: float
+
+
+class Costly(Model):
+    id: str
+    opened_at: Time
+    title: str
+    usd: float
+
+
+class FleetReport(Model):
+    cluster: str
+    month: str
+    start: Time  # as much of the month as the trail covers
+    end: Time
+    modes: tuple[str, ...]
+    incidents: int
+    gpu_hours: Hours
+    productive_share: float | None  # of the GPU-hours that are not unknown; None if no job is known
+    measured_share: float | None  # of jobs' GPU-hours, those with step times: only these show every slowdown
+    losses: Ledgers
+    assumed_usd: float  # the part of them that rests on jobs' hints or the policy
+    by_cause: tuple[Ledgers, ...]
+    by_model: tuple[Ledgers, ...]
+    by_kind: tuple[Ledgers, ...]
+    costliest: tuple[Costly, ...]
+    savings: tuple[Saving, ...]
+
+
+def fleet_report(history: History, month: str | None = None) -> FleetReport:
+    every = Accounts(history).losses
+    month, period = history.month(month, (loss.span for loss in every if loss.story))
+    losses = [part for loss in every if (part := loss.within(period))]
+    stories = [one for one in history.stories.values() if not one.latest.merged_into]
+    modes = [
+        history.policy(period.start).mode,
+        *(p.mode for time, _, p in history.policies if period.holds(time)),
+    ]
+    hours = _hours(history, losses, period)
+    seen = hours.installed - hours.unknown
+    costs = grouped([loss for loss in losses if loss.story], lambda loss: loss.story.id if loss.story else "")
+    return FleetReport(
+        cluster=history.cluster,
+        month=month,
+        start=period.start,
+        end=period.end,
+        modes=tuple(dict.fromkeys(modes)),
+        incidents=sum(period.holds(story.published) for story in stories),
+        gpu_hours=hours,
+        productive_share=round(hours.productive / seen, 4) if seen > 0 and history.usage.stints else None,
+        measured_share=_measured_share(history, period),
+        losses=ledgers("all", losses),
+        assumed_usd=round(sum(loss.usd for loss in losses if loss.assumed), 2),
+        by_cause=grouped(losses, _cause),
+        by_model=grouped(losses, lambda loss: loss.model),
+        by_kind=grouped(losses, lambda loss: loss.kind),
+        costliest=tuple(_costly(history.stories[one.name], one.total_usd) for one in costs[:_COSTLIEST]),
+        savings=tuple(_savings([one for one in stories if period.holds(one.decided.time)], history)),
+    )
+
+
+def _hours(history: History, losses: list[Loss], period: Span) -> Hours:
+    usage, since = history.usage, dict[str, datetime]()
+    firsts = ((node, busy[0].start) for node, busy in usage.busy.items() if busy)
+    for node, time in (*usage.installed.items(), *firsts):
+        name = usage.roster.name(node)
+        since[name] = min(time, since.get(name, time))
+    installed = seen = 0.0
+    for node, start in since.items():
+        for span in Span(start, period.end).within(period).without(usage.away.get(node, [])):
+            installed += usage.gpus(node) * span.hours
+            seen += usage.gpus(node) * _seen_hours(span, history)
+    stints = (stint for some in usage.stints.values() for stint in some)
+    held = sum(stint.gpus * _seen_hours(stint.span.within(period), history) for stint in stints)
+    lost = sum(loss.gpu_hours for loss in losses if loss.ledger == "scheduler")
+    out = sum(loss.gpu_hours for loss in losses if loss.ledger == "cfo")
+    waited = sum(loss.gpu_hours for loss in losses if loss.kind == "waiting")
+    # What is known to have been lost while nothing was heard is not unknown.
+    lost_unseen = sum(
+        loss.gpu_hours * (1 - _seen_hours(loss.span, history) / loss.span.hours)
+        for loss in losses
+        if loss.gpu_hours
+    )
+    unknown = max(installed - seen - lost_unseen, 0)
+    # Jobs can seem to hold more than there is, if they share GPUs or their ends were never reported.
+    productive = max(min(held + waited + lost_unseen, installed - unknown - out) - lost, 0)
+    return Hours(
+        installed=round(installed, 2),
+        productive=round(productive, 2),
+        lost_by_jobs=round(lost, 2),
+        out_of_service=round(out, 2),
+        idle=round(max(installed - unknown - productive - lost - out, 0), 2),
+        unknown=round(unknown, 2),
+    )
+
+
+def _seen_hours(span: Span, history: History) -> float:
+    return sum(part.hours for part in span.without(history.unseen))
+
+
+def _measured_share(history: History, period: Span) -> float | None:
+    stints = [stint for some in history.usage.stints.values() for stint in some]
+    held = {stint: stint.gpus * stint.span.within(period).hours for stint in stints}
+    measured = sum(hours for stint, hours in held.items() if history.usage.reports_steps(stint))
+    return round(measured / sum(held.values()), 4) if any(held.values()) else None
+
+
+def _cause(loss: Loss) -> str:
+    if loss.story:
+        return loss.story.latest.cause.title
+    if loss.kind == "maintenance":
+        return "Planned maintenance"
+    return "Closed with no incident" if loss.ledger == "cfo" else "Requeued with no incident"
+
+
+def _costly(story: Story, usd: float) -> Costly:
+    return Costly(id=story.id, opened_at=story.latest.opened_at, title=named_incident(story.latest), usd=usd)
+
+
+def _savings(stories: list[Story], history: History) -> Iterator[Saving]:
+    """Only a choice that took effect counts, and incidents that share a plan count once."""
+    decided = {
+        story.decided.action or story.id: story.decided for story in stories if _took_effect(story, history)
+    }
+    for baseline, would_take in _BASELINES.items():
+        savings = []
+        for incident in decided.values():
+            options, weights = incident.decision.options, history.policy(incident.time).weights
+            rivals = [option for option in options if option.allowed and would_take(option)]
+            if rivals and options[0] not in rivals:
+                taken, *others = (unweighted(option, weights).total_usd for option in (options[0], *rivals))
+                savings.append(min(others) - taken)
+        yield Saving(baseline=baseline, incidents=len(savings), usd=round(sum(savings), 2))
+
+
+def _took_effect(story: Story, history: History) -> bool:
+    decided = story.decided
+    if decided.decision.remedy in ("none", "watch"):
+        return decided.status == "open" and history.policy(decided.time).mode != "observe"
+    rejected = any(turn.action_state == "rejected" for turn in story.turns[-2:])
+    return story.acted and not rejected

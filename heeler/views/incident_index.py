@@ -1,0 +1,194 @@
+"""Incidents by what people look for. Its rows are narrow, so that a search of them all stays quick."""
+
+import sqlite3
+from typing import NamedTuple
+
+from heeler.events.incidents import Incident
+from heeler.events.record import Model, Time, digest
+from heeler.wording import named_part
+
+SCHEMA = """
+CREATE TABLE register (
+    first INTEGER PRIMARY KEY, id TEXT, status TEXT, origin TEXT, asking INTEGER, action TEXT, stuck INTEGER,
+    hourly REAL, loser TEXT, words TEXT
+);
+CREATE INDEX register_by_status ON register (status);
+CREATE INDEX register_of_questions ON register (asking) WHERE asking = 1;
+CREATE INDEX register_of_troubles ON register (stuck) WHERE stuck = 1;
+CREATE TABLE involved (node TEXT, first INTEGER, PRIMARY KEY (node, first)) WITHOUT ROWID;
+CREATE TABLE tenancy (tenant TEXT, first INTEGER, words TEXT, PRIMARY KEY (tenant, first)) WITHOUT ROWID;
+CREATE INDEX tenancy_by_incident ON tenancy (first);
+"""
+_NAMES = 64  # of an incident's nodes, and of its jobs, that words can find
+_WORDS = 8
+_PAGE_BYTES = 16 * 1024 * 1024
+
+
+class Summary(Model):
+    id: str
+    status: str
+    opened_at: Time
+    revision: int
+    title: str
+    subject: str
+    origin: str
+    gpus: int
+    plan: str
+    when: str
+    total_usd: float | None
+    usd_per_hour: float
+    action: str | None
+    action_state: str | None
+    asking: bool
+
+
+class Filter(NamedTuple):
+    status: str | None = None
+    origin: str | None = None
+    node: str | None = None
+    asking: bool = False
+    words: str = ""
+    tenant: str | None = None
+
+
+class Found(NamedTuple):
+    values: list[str]
+    next: int | None
+
+
+class Totals(NamedTuple):
+    open: int
+    asking: int  # plans, as are the next
+    stuck: int
+    usd_per_hour: float
+
+
+def summarise(incident: Incident) -> Summary:
+    decision = incident.decision
+    return Summary(
+        id=incident.id,
+        status=incident.status,
+        opened_at=incident.opened_at,
+        revision=incident.revision,
+        title=incident.cause.title,
+        subject=named_part(incident.cause.component),
+        origin=incident.cause.origin,
+        gpus=incident.blast_radius.gpus,
+        plan=decision.summary,
+        when=decision.when,
+        total_usd=decision.options[0].total_usd if decision.options else None,
+        usd_per_hour=decision.waiting_usd_per_hour if incident.status == "open" else 0,
+        action=incident.action,
+        action_state=incident.action_state,
+        asking=is_asking(incident),
+    )
+
+
+def is_asking(incident: Incident) -> bool:
+    return bool(incident.action and incident.approval and incident.approval.answer is None)
+
+
+class Register:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def enter(self, first: int, incident: Incident) -> None:
+        """`first` is the offset of its first record. A node stays involved if a later plan drops it."""
+        cause, decision, blast = incident.cause, incident.decision, incident.blast_radius
+        nodes = [*filter(None, [cause.component.node]), *decision.nodes, *decision.targets, *decision.spares]
+        common = [incident.id, cause.title, cause.kind]  # what any tenant may search
+        names = [named_part(cause.component), *nodes[:_NAMES], *blast.jobs[:_NAMES]]
+        words = _joined([*common, *names, *(share.tenant for share in blast.tenants)])
+        facts = (incident.status, cause.origin, is_asking(incident), incident.action or incident.id)
+        self._db.execute(
+            "INSERT OR REPLACE INTO register VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                first,
+                incident.id,
+                *facts,
+                incident.action_state == "stuck",
+                decision.waiting_usd_per_hour,
+                digest(*blast.jobs) if blast.jobs else incident.action or incident.id,
+                words,
+            ),
+        )
+        self._db.executemany("INSERT OR IGNORE INTO involved VALUES (?, ?)", ((n, first) for n in nodes))
+        self._db.execute("DELETE FROM tenancy WHERE first = ?", (first,))
+        self._db.executemany(
+            "INSERT OR IGNORE INTO tenancy VALUES (?, ?, ?)",
+            ((share.tenant, first, _joined([*common, *share.jobs])) for share in blast.tenants),
+        )
+
+    def drop(self, firsts: list[int]) -> None:
+        for table in ("register", "tenancy"):
+            self._db.executemany(f"DELETE FROM {table} WHERE first = ?", ((first,) for first in firsts))
+        self._db.execute("DELETE FROM involved WHERE first NOT IN (SELECT first FROM register)")
+
+    def find(self, wanted: Filter, start: int | None, most: int, newest: bool = False) -> Found:
+        """In the order of their first records, on which every worker agrees."""
+        tables = [*["tenancy"] * bool(wanted.tenant), *["involved"] * bool(wanted.node), "register"]
+        lead = tables[0]  # the narrowest, whose words are also the ones that this caller may search
+        tests = [
+            ("register.status = ?", wanted.status) if wanted.status else ("+register.status != ?", "merged"),
+            ("origin = ?", wanted.origin or None),
+            ("node = ?", wanted.node or None),
+            ("tenant = ?", wanted.tenant or None),
+            ("asking = 1 AND ?", wanted.asking or None),
+            (f"{lead}.first {'<=' if newest else '>='} ?", start),
+            *(
+                (f"instr({'tenancy' if wanted.tenant else 'register'}.words, ?)", word)
+                for word in wanted.words.casefold().split()[:_WORDS]
+            ),
+        ]
+        given = [(test, value) for test, value in tests if value is not None]
+        rows = self._db.execute(
+            f"SELECT {lead}.first, value FROM {lead} "
+            + "".join(f"CROSS JOIN {table} ON {table}.first = {lead}.first " for table in tables[1:])
+            + "CROSS JOIN latest ON topic = 'incidents' AND latest.id = register.id "
+            + f"WHERE {' AND '.join(test for test, _ in given)} ORDER BY 1 {'DESC' * newest} LIMIT ?",
+            (*(value for _, value in given), most + 1),
+        )
+        values: list[str] = []
+        size = 0
+        for first, value in rows:
+            if len(values) == most or size > _PAGE_BYTES:
+                return Found(values, first)
+            values.append(value)
+            size += len(value)
+        return Found(values, None)
+
+    def dearest(self, most: int) -> list[Summary]:
+        """The open incidents that cost the most an hour."""
+        ids = "SELECT id FROM register WHERE status = 'open' ORDER BY hourly DESC, first DESC LIMIT ?"
+        rows = self._db.execute(
+            f"SELECT value FROM latest WHERE topic = 'incidents' AND id IN ({ids})", (most,)
+        )
+        found = (summarise(Incident.model_validate_json(value)) for (value,) in rows)
+        return sorted(found, key=lambda one: (one.usd_per_hour, one.opened_at), reverse=True)
+
+    def quarantined(self) -> list[Summary]:
+        """The open incidents that stand for what the owner failed on."""
+        rows = self._db.execute(
+            "SELECT value FROM latest WHERE topic = 'incidents'"
+            " AND id IN (SELECT id FROM register WHERE stuck = 1)"
+            " AND json_extract(value, '$.cause.kind') = 'quarantine' ORDER BY first DESC"
+        )
+        return [summarise(Incident.model_validate_json(value)) for (value,) in rows]
+
+    def totals(self) -> Totals:
+        """Incidents that share a plan share its price, and plans that stop the same jobs lose them once."""
+        columns = "count(*) AS n, max(hourly) AS hourly, loser"
+        plans = f"SELECT {columns} FROM register WHERE status = 'open' GROUP BY action"
+        losers = f"SELECT total(n) AS n, max(hourly) AS hourly FROM ({plans}) GROUP BY loser"
+        open, hourly = self._db.execute(f"SELECT total(n), total(hourly) FROM ({losers})").fetchone()
+        return Totals(int(open), self._plans("asking"), self._plans("stuck"), round(hourly, 2))
+
+    def _plans(self, flag: str) -> int:
+        (count,) = self._db.execute(
+            f"SELECT count(DISTINCT action) FROM register WHERE {flag} = 1"
+        ).fetchone()
+        return int(count)
+
+
+def _joined(words: list[str]) -> str:
+    return " ".join(dict.fromkeys(words)).casefold()
