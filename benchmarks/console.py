@@ -19,7 +19,7 @@ from heeler.policies.policy import load_policy
 from heeler.sim.demo import formats
 from heeler.sim.demo.feed import play
 from heeler.sim.demo.formats import Emission
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.topics import Topic
 from heeler.views.database import Views
@@ -67,7 +67,7 @@ def build(folder: Path, nodes: list[str], incidents: int) -> Iterator[Figure]:
     """The open incidents come through the pipeline. The past ones are copies of one, each on its own node."""
     now = datetime.now(UTC)
     start = now - timedelta(minutes=28)
-    with closing(Log(folder)) as log:
+    with closing(SqliteLog(folder)) as log:
         play(fleet(nodes, start), Embedded(log, "default", load_policy({"mode": "approve"}), start), now)
         model = Incident.model_validate_json(
             log.read(Topic.INCIDENTS, log.end(Topic.INCIDENTS) - 1, 1)[0].value
@@ -90,7 +90,7 @@ def build(folder: Path, nodes: list[str], incidents: int) -> Iterator[Figure]:
 
 def time_a_survey(folder: Path) -> Figure:
     """Requests mostly find one ready. This is what taking it costs the owner."""
-    with closing(Log(folder)) as log:
+    with closing(SqliteLog(folder)) as log:
         owner = Owner("default", State(log.rows("owner", "default")))
     times = []
     for _ in range(REPEATS // 3):

@@ -95,8 +95,8 @@ def auc(rows: list[tuple[float, bool, int, int]], copies: Counter[int]) -> float
 def scored(fleet: list[Outages], score: Score, draws: int = DRAWS) -> list[float]:
     """The AUC, then its bootstrap by node. Every score meets the same draws."""
     rows = sorted((*key, at, n) for at, node in enumerate(fleet) for key, n in mornings(node, score).items())
-    luck, everyone = random.Random(0), range(len(fleet))
-    samples = [everyone, *(luck.choices(everyone, k=len(fleet)) for _ in range(draws))]
+    randomness, everyone = random.Random(0), range(len(fleet))
+    samples = [everyone, *(randomness.choices(everyone, k=len(fleet)) for _ in range(draws))]
     return [auc(rows, Counter(sample)) for sample in samples]
 
 

@@ -19,7 +19,7 @@ class PerfectReader(Clairvoyant):
         if fault.lead:
             yield from self._until(fault.time + POLL)
             yield from super()._forestall(node, fault)
-        elif fault.ailment.sign != "silence":
+        elif fault.fault_type.sign != "silence":
             yield from self._until(fault.time + POLL)
             if self.controls.close(node, "Reader"):
                 yield from self.controls.vacate(node, "now")
@@ -27,14 +27,14 @@ class PerfectReader(Clairvoyant):
 
     def _relieve(self, node, fault):
         yield from self._until(fault.time + POLL)
-        while not fault.ailment.sign and not ((job := self._nodes[node].job) and job.order.reporting):
+        while not fault.fault_type.sign and not ((job := self._nodes[node].job) and job.order.reporting):
             if not any(case.fault is fault for case in self._hardware.cases.get(node, ())):
                 return
             yield self.env.timeout(40 * POLL)
         yield from super()._relieve(node, fault)
 
     def _restart(self, node, fault):
-        if fault.ailment.sign:
+        if fault.fault_type.sign:
             yield from super()._restart(node, fault)
 
 

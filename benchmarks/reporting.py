@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 
 from benchmarks import exporters
 from benchmarks.topology import RADIX, FatTree
-from heeler.cli.client.connection import Reach
-from heeler.cli.client.sinks import HttpOutlet
+from heeler.cli.client.connection import Connection
+from heeler.cli.client.sinks import HttpSink
 from heeler.cli.settings import Site
 from heeler.errors import Busy
 from heeler.events.facts import Scrape
@@ -44,7 +44,7 @@ class Fleet:
         site.number = {node: number for number, node in enumerate(self.nodes)}
         site.racks = {node: f"R{number // 4}" for node, number in site.number.items()}
         self.busy = [node for number, node in enumerate(self.nodes) if (number + 1) % SPARE]
-        self.sick = sum(exporters.ailment(number) in ("narrow", "pending") for number in range(nodes))
+        self.sick = sum(exporters.fault_type(number) in ("narrow", "pending") for number in range(nodes))
         self._scrapes: list[Signal] = []
 
     def described(self, now: datetime) -> Iterator[Delivery]:
@@ -90,20 +90,20 @@ _MOVES = {name for name in exporters.FIELDS if any(part in name for part in _MOV
 
 def report(url: str, nodes: int, scrapes) -> None:
     """For a process of its own. `scrapes` counts those that were stored on time, once the fleet is known."""
-    asyncio.run(_report(HttpOutlet(Reach(url, Site())), Fleet(nodes), scrapes))
+    asyncio.run(_report(HttpSink(Connection(url, Site())), Fleet(nodes), scrapes))
 
 
-async def _report(outlet: HttpOutlet, fleet: Fleet, scrapes) -> None:
+async def _report(sink: HttpSink, fleet: Fleet, scrapes) -> None:
     async def insist(delivery: Delivery) -> None:
         while True:
             try:
-                return await outlet.deliver(delivery)
+                return await sink.deliver(delivery)
             except Busy as busy:
                 await asyncio.sleep(busy.seconds)
 
     async def offer(delivery: Delivery) -> None:
         with suppress(Busy):
-            await outlet.deliver(delivery)
+            await sink.deliver(delivery)
             scrapes.value += len(delivery.signals)
 
     gc.disable()  # its pauses would bunch the load

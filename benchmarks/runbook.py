@@ -9,7 +9,7 @@ from math import inf, log
 from statistics import fmean
 
 from heeler.sim.rivals.peers import GpudModel, NVSentinelModel
-from heeler.sim.rivals.runbook import Runbook, Settings
+from heeler.sim.rivals.runbook import Runbook, RunbookSettings
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import HOUR, MINUTE, TUNING_SEEDS, WORLDS
 
@@ -50,7 +50,7 @@ def main():
     for peer in (NVSentinelModel, GpudModel):
         for when in ("now", "after_job"):
             print(f"{peer.__name__}, {when}: ${score(partial(peer, when=when)):,.0f}", flush=True)
-    best, before = Settings(), None
+    best, before = RunbookSettings(), None
     while best != before:
         before = best
         for name, values in CHOICES.items():

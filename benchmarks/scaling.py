@@ -19,14 +19,14 @@ from heeler.events.incidents import Incident
 from heeler.policies.policy import load_policy
 from heeler.streams.audit.replay import replay
 from heeler.streams.audit.verify import Chain, Link
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.runtime import OWNER, Embedded
 from heeler.streams.topics import Topic
 from heeler.views.database import Views
 from heeler.views.fleet_report import fleet_report
 from heeler.views.past.history import History
-from tests.support.fake_cluster import Floor
-from tests.support.log_builder import DAY, HOUR, MINUTE, T0, Scene, at
+from tests.support.fake_cluster import FakeCluster
+from tests.support.log_builder import DAY, HOUR, MINUTE, T0, LogBuilder, at
 
 ABOUT_TEN = 13
 _APART = {"correlation": {"burst_nodes": 10**6}}  # or faults that come together would be one incident
@@ -43,7 +43,7 @@ class Costs(dict[str, float]):
         self[work] = min(time.process_time() - began, self.get(work, float("inf")))
 
 
-class TimedFloor(Floor):
+class TimedFloor(FakeCluster):
     """It tells the owner's CPU time from that of the pretend workers, who look through every task."""
 
     seconds = 0.0
@@ -56,7 +56,7 @@ class TimedFloor(Floor):
 
 def of_nodes(count: int, folder: Path, costs: Costs) -> None:
     fleet = Fleet(count)
-    with closing(Log(folder)) as log:
+    with closing(SqliteLog(folder)) as log:
         runtime = Embedded(log, "default", load_policy(), T0)
 
         def give(deliveries, seconds):
@@ -79,7 +79,7 @@ def of_nodes(count: int, folder: Path, costs: Costs) -> None:
         with costs.of("the console's survey"):
             survey(owner, at(60))
         for number in range(1, 4):
-            fault = Scene().xid(fleet.busy[number], 79, when=600 * number).delivery(600 * number, False)
+            fault = LogBuilder().xid(fleet.busy[number], 79, when=600 * number).delivery(600 * number, False)
             with costs.of("a fault in a job on a quarter of the fleet"):
                 give([fault], 600 * number)
         assert log.end(Topic.ACTIONS) >= 3
@@ -87,34 +87,34 @@ def of_nodes(count: int, folder: Path, costs: Costs) -> None:
 
 def of_incidents(count: int, folder: Path, costs: Costs) -> None:
     """All at once, in one fleet. Each has a job of its own, and its plan is carried out."""
-    floor = TimedFloor(size=5000, **_APART, **_UNASKED)
-    scene = Scene()
+    cluster = TimedFloor(size=5000, **_APART, **_UNASKED)
+    logs = LogBuilder()
     for number in range(count):
-        floor.job(str(number), floor.names[4 * number : 4 * number + 4])
-        scene.xid(floor.names[4 * number], 79, when=MINUTE)
-    floor.run(MINUTE)
-    floor.idle = True
+        cluster.job(str(number), cluster.names[4 * number : 4 * number + 4])
+        logs.xid(cluster.names[4 * number], 79, when=MINUTE)
+    cluster.run(MINUTE)
+    cluster.idle = True
     with costs.of("open them all"):
-        floor.see(scene).run(6)
-    assert len(floor.incidents) == count
+        cluster.see(logs).run(6)
+    assert len(cluster.incidents) == count
     for _ in range(3):
         with costs.of("a tick while they are open"):
-            floor.step(Tick(cluster="default", time=at(floor.now)))
-    floor.idle, floor.seconds = False, 0
-    costs["carry out their plans"] = floor.run(HOUR).seconds
-    assert sum(incident.status == "resolved" for incident in floor.incidents) == count
-    _fold(floor, folder, costs)
+            cluster.step(Tick(cluster="default", time=at(cluster.now)))
+    cluster.idle, cluster.seconds = False, 0
+    costs["carry out their plans"] = cluster.run(HOUR).seconds
+    assert sum(incident.status == "resolved" for incident in cluster.incidents) == count
+    _fold(cluster, folder, costs)
 
 
 def of_history(count: int, folder: Path, costs: Costs) -> None:
     """One after another, each on a node of its own, and all within the 30 days that the owner remembers."""
-    floor = Floor(size=300)
+    cluster = FakeCluster(size=300)
     with costs.of("live through it"):
-        for node in floor.names[:count]:
-            floor.xid(node).run(2 * HOUR)
-    floor.run(DAY)
-    assert sum(incident.status == "resolved" for incident in floor.incidents) == count
-    trail = list(floor.said(AuditRecord))
+        for node in cluster.names[:count]:
+            cluster.xid(node).run(2 * HOUR)
+    cluster.run(DAY)
+    assert sum(incident.status == "resolved" for incident in cluster.incidents) == count
+    trail = list(cluster.said(AuditRecord))
     links = [Link("", entry.model_dump(mode="json")) for entry in trail]
     with costs.of("verify its trail"):
         deque(Chain(links), maxlen=0)
@@ -122,11 +122,11 @@ def of_history(count: int, folder: Path, costs: Costs) -> None:
         assert not replay(trail).differing
     with costs.of("the month's report"):
         fleet_report(History(trail), None)
-    _fold(floor, folder, costs)
+    _fold(cluster, folder, costs)
 
 
-def _fold(floor: Floor, folder: Path, costs: Costs) -> None:
-    records = list(enumerate(incident.model_dump_json() for incident in floor.said(Incident)))
+def _fold(cluster: FakeCluster, folder: Path, costs: Costs) -> None:
+    records = list(enumerate(incident.model_dump_json() for incident in cluster.said(Incident)))
     with closing(Views(folder / "views.sqlite")) as views, costs.of("build the views"):
         views.fold(Topic.INCIDENTS, records, len(records))
 

@@ -8,8 +8,8 @@ from statistics import fmean, quantiles
 
 from benchmarks.figures import Figure
 from heeler.policies.policy import load_policy
-from heeler.sim.fault_types import AILMENTS, FAILURES, LLAMA_DAYS, LLAMA_NODES, Cure
-from heeler.sim.randomness import Luck, Order
+from heeler.sim.fault_types import FAILURES, FAULT_TYPES, LLAMA_DAYS, LLAMA_NODES, Cure
+from heeler.sim.randomness import JobOrder, RandomStreams
 from heeler.sim.runner import simulate
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import DAY, HOUR, MINUTE, WORLDS
@@ -38,12 +38,12 @@ def effective_time(nodes, days, seed):
     world = replace(
         WORLDS["typical"], nodes=nodes + 64, days=days, backlog=False, write=5 * MINUTE, hang=0, warned=0
     )
-    luck, ailment = Luck(world, seed), AILMENTS["gsp"]
-    random, faults, at = luck.of("formula"), [], 0
+    randomness, fault_type = RandomStreams(world, seed), FAULT_TYPES["gsp"]
+    random, faults, at = randomness.of("formula"), [], 0
     while (at := at + random.expovariate(world.nodes * 0.0065 / DAY)) < days * DAY:
-        fault = luck.fault(str(len(faults)), at, random.randrange(world.nodes), ailment)
+        fault = randomness.fault(str(len(faults)), at, random.randrange(world.nodes), fault_type)
         faults.append(replace(fault, cure=Cure.REBOOT))
-    job = Order("1", nodes, 2 * days * DAY, interval=HOUR, restart=5 * MINUTE)
+    job = JobOrder("1", nodes, 2 * days * DAY, interval=HOUR, restart=5 * MINUTE)
     accounts = Simulation(world, seed, faults, [iter([job])]).run()
     return accounts.gpu_hours["work"] / (nodes * 8 * days * 24)
 
@@ -53,9 +53,9 @@ def llama_interruptions(seed):
     world = replace(
         WORLDS["typical"], nodes=LLAMA_NODES + 64, days=LLAMA_DAYS, backlog=False, bursty=0, warned=0
     )
-    drawn = (fault for fault in Luck(world, seed).faults() if fault.ailment in FAILURES)
-    faults = [replace(f, cure=Cure.REBOOT if f.ailment.nature == "dead" else Cure.TIME) for f in drawn]
-    job = Order("1", LLAMA_NODES, 2 * LLAMA_DAYS * DAY)
+    drawn = (fault for fault in RandomStreams(world, seed).faults() if fault.fault_type in FAILURES)
+    faults = [replace(f, cure=Cure.REBOOT if f.fault_type.nature == "dead" else Cure.TIME) for f in drawn]
+    job = JobOrder("1", LLAMA_NODES, 2 * LLAMA_DAYS * DAY)
     return Simulation(world, seed, faults, [iter([job])]).run().interruptions
 
 

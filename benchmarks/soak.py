@@ -18,7 +18,7 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from benchmarks.figures import Figure
-from heeler.console.load_shedding import Valve
+from heeler.console.load_shedding import LoadShedder
 from heeler.console.service import Service
 from heeler.console.settings import ServiceSettings
 from heeler.events.commands import Reply
@@ -28,16 +28,16 @@ from heeler.events.incidents import Incident
 from heeler.events.signals import DeadLetter, Delivery, Entry, Signal
 from heeler.policies.policy import load_policy
 from heeler.sim.adapter import facts
-from heeler.sim.adapter.connectors import Hands
+from heeler.sim.adapter.connectors import SimulatedConnectors
 from heeler.sim.adapter.scheduler_feed import Listings
-from heeler.sim.adapter.sensors import Sensors
+from heeler.sim.adapter.sensors import SimulatedSensors
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import DAY, GPUS, MINUTE, WORLDS, World
 from heeler.streams.audit.reader import links
 from heeler.streams.audit.replay import replay
 from heeler.streams.audit.verify import Chain
 from heeler.streams.embedded.audit_reader import StoredTrail
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.loop import Pump
 from heeler.streams.embedded.retention import Retention
 from heeler.streams.embedded.runtime import Embedded
@@ -72,8 +72,8 @@ class Seat:
         self._ids, self._random = map(str, count(1)), Random(SEED)
         self._read = dict.fromkeys(_HEARD, 0)
         self._alarm, self._scrapes = None, {}
-        self._sensors = Sensors(controls, self._send)
-        self._hands = Hands(controls, self._owner, self._tell, self._sensors.look_at)
+        self._sensors = SimulatedSensors(controls, self._send)
+        self._hands = SimulatedConnectors(controls, self._owner, self._tell, self._sensors.look_at)
         self._listings = Listings(controls, self._send)
         simulation.listeners += [self._listings.hear, self._sensors.hear]
         self._env.process(self._routine(scrape_every))
@@ -133,13 +133,13 @@ class Seat:
 
 def soak(folder: Path, world: World, retention: Retention, scrape_every: float) -> Iterator[Day]:
     simulation = Simulation(world, SEED)
-    with closing(Log(folder)) as log, closing(Views(folder / "views.sqlite", log.id)) as views:
+    with closing(SqliteLog(folder)) as log, closing(Views(folder / "views.sqlite", log.id)) as views:
         runtime = Embedded(log, CLUSTER, load_policy({"mode": "auto"}), facts.START, retention)
         Seat(simulation, runtime, scrape_every)
         simulation.begin()
         with (
             closing(Pump(runtime)) as pump,
-            closing(Service(pump, views, Valve(ServiceSettings()))) as service,
+            closing(Service(pump, views, LoadShedder(ServiceSettings()))) as service,
         ):
             for day in range(1, int(world.days) + 1):
                 simulation.controls.env.run(day * DAY)

@@ -17,13 +17,13 @@ from benchmarks.exporters import SAMPLES
 from benchmarks.figures import Figure
 from benchmarks.processes import cpu_seconds, peak_mib
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.events.signals import Delivery, Signal
 from heeler.policies.policy import load_policy
 from heeler.streams import decoding
 from heeler.streams.kafka.clients import Broker
 from heeler.streams.kafka.settings import KafkaSettings
-from heeler.streams.kafka.topic_layout import COMPRESSION, Layout
+from heeler.streams.kafka.topic_layout import COMPRESSION, TopicLayout
 from heeler.streams.topics import Topic
 from tests.collect.rig import running
 from tests.service.process import Service
@@ -72,7 +72,7 @@ class Bench:
 
     def loaded(self, prefix: str, signals: Sequence[Signal], together: int) -> float:
         """The same signals all at once, so that the worker never waits."""
-        layout, first = Layout(prefix, "default", PARTITIONS), NODES * WARM_UP
+        layout, first = TopicLayout(prefix, "default", PARTITIONS), NODES * WARM_UP
         with self.worker(prefix) as worker:
             asyncio.run(self._write(layout, signals[:first], together))
             detected(worker, first)
@@ -88,13 +88,13 @@ class Bench:
 
         return asyncio.run(read())
 
-    async def _write(self, layout: Layout, signals: Sequence[Signal], together: int) -> None:
+    async def _write(self, layout: TopicLayout, signals: Sequence[Signal], together: int) -> None:
         deliveries = (
             Delivery(signals=signals[at : at + together]) for at in range(0, len(signals), together)
         )
         messages = [message for delivery in deliveries for message in layout.delivery(delivery)]
         async with self._clients.writer(COMPRESSION) as writer:
-            await writer.persist(messages)
+            await writer.write_until_stored(messages)
 
     def baseline(self, kind: str, prefix: str, count: int) -> float:
         arguments = [kind, f"127.0.0.1:{self._broker.port}", f"{prefix}.signals", str(count)]
@@ -113,9 +113,9 @@ def detected(worker: Service, at_least: int) -> float:
 
 
 def judged_in_full(lines: Sequence[bytes]) -> Figure:
-    memories, policy, began = dict[str, Memory](), load_policy(), time.process_time()
+    memories, policy, began = dict[str, SubjectState](), load_policy(), time.process_time()
     for signal in map(decoding.signal, lines):
-        memories[signal.subject], _ = detect(memories.get(signal.subject) or Memory(), signal, policy)
+        memories[signal.subject], _ = detect(memories.get(signal.subject) or SubjectState(), signal, policy)
     return Figure(
         "decoding and judging with no short cut, and no Kafka",
         len(lines) * SAMPLES / (time.process_time() - began),

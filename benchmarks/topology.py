@@ -14,9 +14,9 @@ from time import perf_counter
 
 from benchmarks.figures import Figure
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.agents.owner import Owner
-from heeler.agents.state.store import Known, Row, State
+from heeler.agents.state.store import Row, State, StoredFact
 from heeler.events.component import Component, switch_component
 from heeler.events.inbox import Tick
 from heeler.events.incidents import Incident
@@ -25,7 +25,7 @@ from heeler.sim.demo import formats
 from heeler.streams.offline import informed
 from heeler.topology.blast import blast_of
 from heeler.topology.fleet import Fleet
-from tests.support.log_builder import MINUTE, Scene, address, at
+from tests.support.log_builder import MINUTE, LogBuilder, address, at
 from tests.support.site import Site
 
 RADIX = 32  # ports down, and ports up, on a 64-port switch
@@ -44,18 +44,18 @@ class FatTree(Site):
         return cables
 
 
-def describe(site: Site) -> Scene:
+def describe(site: Site) -> LogBuilder:
     """Every source, on every node. One job has half of the fleet, and jobs of 64 nodes have the rest."""
-    scene = Scene().add("inventory.csv", site.inventory(gpus=lambda _: 8, driver=lambda _: "580.95.05"))
-    scene.add("fabric.txt", site.survey())
+    logs = LogBuilder().add("inventory.csv", site.inventory(gpus=lambda _: 8, driver=lambda _: "580.95.05"))
+    logs.add("fabric.txt", site.survey())
     half = len(site.nodes) // 2
-    scene.job("1", site.nodes[:half])
+    logs.job("1", site.nodes[:half])
     for first in range(half, len(site.nodes), 64):
-        scene.job(str(first), site.nodes[first : first + 64])
+        logs.job(str(first), site.nodes[first : first + 64])
     tree = formats.lspci()
     for node in site.nodes:
-        scene.add(f"nodes/{node}/lspci.txt", tree).scrape(node, when=-MINUTE, GPU_TEMP=60)
-    return scene
+        logs.add(f"nodes/{node}/lspci.txt", tree).scrape(node, when=-MINUTE, GPU_TEMP=60)
+    return logs
 
 
 def store(nodes: int, file: Path) -> None:
@@ -71,7 +71,7 @@ def resident_mib() -> float:
 
 def load_graph(file: Path) -> list[Figure]:
     facts = [
-        Known.model_validate_json(row).dated
+        StoredFact.model_validate_json(row).dated
         for table, _, row in map(json.loads, file.open())
         if table == "known"
     ]
@@ -117,10 +117,12 @@ def storm(file: Path, count: int) -> float:
     """Seconds from the first finding to the incident, when `count` nodes complain of one GPU."""
     owner = Owner("default", State(Row(*json.loads(line)) for line in file.open()))
     nodes = owner.fleet.fabric.named("node")
-    scene = Scene().job("2", nodes, when=30).xid(nodes[0], 79, text="GPU has fallen off the bus.")
+    logs = LogBuilder().job("2", nodes, when=30).xid(nodes[0], 79, text="GPU has fallen off the bus.")
     for node in nodes[1:count]:
-        scene.xid(node, 45, when=10)
-    records = [r for signal in scene.delivery().signals for r in detect(Memory(), signal, owner.policy)[1]]
+        logs.xid(node, 45, when=10)
+    records = [
+        r for signal in logs.delivery().signals for r in detect(SubjectState(), signal, owner.policy)[1]
+    ]
     for record in (record for record in records if record.type == "snapshot"):
         owner.apply(record)
     gc.collect()

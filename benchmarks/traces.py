@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.events.inbox import Finding, Recovery
 from heeler.policies.policy import load_policy
 from heeler.sources.signals import Stamping
@@ -25,7 +25,7 @@ def watch(reports: list[dict]) -> list[tuple[int, str, str]]:
     lines = (
         json.dumps({"type": "step", "job": "1", "time": at(r["step"]).isoformat(), **r}) for r in reports
     )
-    memory, events = Memory(), set()
+    memory, events = SubjectState(), set()
     for signal in (
         Stamping("default", T0, at(10**6), imported=False).deliver([read("\n".join(lines))]).signals
     ):

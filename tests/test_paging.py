@@ -17,7 +17,7 @@ from heeler.settings.limits import Limits
 from tests.collect.rig import running, serving
 from tests.conftest import QUICK
 from tests.plans.site import acting
-from tests.support.fake_notifier_port import Desk, asking, in_background, incident
+from tests.support.fake_notifier_port import FakeNotifierPort, asking, in_background, incident
 from tests.support.log_builder import at, read
 from tests.support.needs import need, until
 from tools.kafka import free_ports
@@ -71,7 +71,7 @@ def alertmanager(stopped):
 
 def test_an_alert_is_urgent_only_when_a_person_is_needed(alertmanager):
     answered = asking(about="budget", overdue=True).approval.model_copy(update={"answer": "approved"})
-    desk = Desk(
+    desk = FakeNotifierPort(
         incident("answered", approval=answered),
         asking("asking"),
         asking("budget", about="budget"),
@@ -94,7 +94,7 @@ def test_an_alert_is_urgent_only_when_a_person_is_needed(alertmanager):
 
 
 def test_one_alert_follows_an_incident_through_its_changes_and_ends_with_it(alertmanager):
-    desk = Desk(asking("a"), incident("b", opened_at=datetime.now(UTC) + timedelta(days=1)))
+    desk = FakeNotifierPort(asking("a"), incident("b", opened_at=datetime.now(UTC) + timedelta(days=1)))
     with in_background(alertmanager.pager(labels={"team": "gpu"}).run(desk)):
         alertmanager.holds("a warning", "b warning")
         desk.show(asking("a", overdue=True), incident("b", status="merged", merged_into="a"))
@@ -108,7 +108,7 @@ def test_one_alert_follows_an_incident_through_its_changes_and_ends_with_it(aler
 
 
 def test_a_new_owner_ends_what_the_last_left_firing_and_nothing_of_another_clusters(alertmanager):
-    desk, west = Desk(asking("a", overdue=True), incident("b")), Desk(incident("w"))
+    desk, west = FakeNotifierPort(asking("a", overdue=True), incident("b")), FakeNotifierPort(incident("w"))
     west.cluster = "west"
     with in_background(alertmanager.pager().run(desk)), in_background(alertmanager.pager().run(west)):
         alertmanager.holds("a critical", "b warning", "w warning")
@@ -122,7 +122,7 @@ def test_a_new_owner_ends_what_the_last_left_firing_and_nothing_of_another_clust
 
 
 def test_alerts_are_sent_again_to_an_alertmanager_that_was_down_or_has_forgotten(stopped, caplog):
-    desk = Desk(*(incident(f"{number:03}") for number in range(100)))
+    desk = FakeNotifierPort(*(incident(f"{number:03}") for number in range(100)))
     with in_background(stopped.pager(resend=0.3).run(desk)):
         desk.is_looked_at(3)
         assert caplog.text.count("alertmanager: cannot reach") == 1
@@ -134,7 +134,7 @@ def test_alerts_are_sent_again_to_an_alertmanager_that_was_down_or_has_forgotten
 
 
 def test_its_own_alerts_are_no_evidence_when_they_are_routed_back(alertmanager):
-    with in_background(alertmanager.pager(labels={"node": "n03"}).run(Desk(incident()))):
+    with in_background(alertmanager.pager(labels={"node": "n03"}).run(FakeNotifierPort(incident()))):
         body = until(lambda: alertmanager.delivered)[0]
     reading = read(body)
     assert (reading.format, reading.problem, reading.skipped, reading.observations) == (
@@ -171,7 +171,7 @@ def test_an_alert_outlasts_heeler_and_reaches_each_member_of_a_cluster(alertmana
         url=f"http://127.0.0.1:{dead_port}", peers=[f"http://{alertmanager.address}"]
     )
     away, up = (Pager(member, Limits(), 0.02) for member in settings.members)
-    desk = Desk(incident("leak", danger=True))
+    desk = FakeNotifierPort(incident("leak", danger=True))
     with in_background(away.run(desk)), in_background(up.run(desk)):
         alertmanager.holds("leak critical")
     assert datetime.fromisoformat(alertmanager.alerts()[0]["endsAt"]) > datetime.now(UTC) + timedelta(days=7)

@@ -16,7 +16,7 @@ from heeler.events.inbox import Finding
 from heeler.events.incidents import Action, Incident
 from heeler.events.signals import DeadLetter
 from heeler.sources.workload.tenant_reports import Report
-from heeler.streams.kafka.topic_layout import Layout
+from heeler.streams.kafka.topic_layout import TopicLayout
 from heeler.streams.topics import Topic
 
 FOLDER = Path(__file__).parent.parent / "docs" / "schemas"
@@ -76,7 +76,7 @@ def _asyncapi() -> dict[str, Any]:
         "description": "A kernel line, as text or as a shipper's JSON.",
         "payload": {"type": "string"},
     }
-    layout = Layout("{prefix}", "{cluster}", partitions=1)
+    layout = TopicLayout("{prefix}", "{cluster}", partitions=1)
     defaults = {"prefix": "heeler", "cluster": "default"}
     channels = {
         topic.name.lower(): {

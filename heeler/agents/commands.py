@@ -5,14 +5,14 @@ from datetime import datetime
 from heeler.agents import departures, quarantine
 from heeler.agents.correlate import evidence
 from heeler.agents.execute import validation
-from heeler.agents.execute.step_context import is_treated
-from heeler.agents.execute.task_queue import Board
-from heeler.agents.state.node_access import Conduct
-from heeler.agents.state.rows import Attempt, Mandate
+from heeler.agents.execute.step_context import remedy_started
+from heeler.agents.execute.task_queue import TaskQueue
+from heeler.agents.state.rows import Attempt, PlanRecord
 from heeler.agents.state.store import ONLY, State
+from heeler.agents.state.tick_context import TickContext
 from heeler.errors import BadInput
 from heeler.events.commands import Answer, Handback, Inspection, Opinion, Pause, Removal, Reply
-from heeler.events.inbox import Order
+from heeler.events.inbox import OperatorCommand
 from heeler.events.incidents import Approval, Incident, Option
 from heeler.events.listings import Departure
 from heeler.events.record import plain
@@ -28,12 +28,12 @@ class _Refused(Exception):
     pass
 
 
-def obey(command: Order, conduct: Conduct, board: Board) -> Reply:
-    replies = conduct.state.replies
+def handle_command(command: OperatorCommand, context: TickContext, task_queue: TaskQueue) -> Reply:
+    replies = context.state.replies
     try:
         if command.id in replies:
             raise _Refused("That has been heard already.")
-        accepted, text = True, _obey(command, conduct, board)
+        accepted, text = True, _obey(command, context, task_queue)
     except _Refused as refusal:
         accepted, text = False, str(refusal)
     reply = Reply(
@@ -55,52 +55,54 @@ def obey(command: Order, conduct: Conduct, board: Board) -> Reply:
 def start_afresh(state: State, now: datetime) -> None:
     """Nothing that was agreed before counts, but a remedy that has begun is seen through."""
     evidence.leave_unattended(state, now)
-    treated = {node for node, chart in state.charts.items() if is_treated(chart, state)}
-    for action, old in list(state.mandates.items()):
+    treated = {node for node, remediation in state.remediations.items() if remedy_started(remediation, state)}
+    for action, old in list(state.plan_records.items()):
         under_way = old.begun and treated.issuperset(set(old.begun.decision.nodes) - set(old.begun.cured))
-        closed = action in state.cases and state.cases[action].incident.status != "open"
+        closed = action in state.incidents and state.incidents[action].incident.status != "open"
         if not (under_way or closed or old.finished):
-            state.mandates[action] = old.afresh()
+            state.plan_records[action] = old.afresh()
 
 
-def _obey(command: Order, conduct: Conduct, board: Board) -> str:
+def _obey(command: OperatorCommand, context: TickContext, task_queue: TaskQueue) -> str:
     match command:
         case Answer():
-            return _answer(command, conduct.state, board)
+            return _answer(command, context.state, task_queue)
         case Pause():
-            return _pause(command, conduct.state, board)
+            return _pause(command, context.state, task_queue)
         case Handback():
-            return _hand_back(command, conduct, board)
+            return _hand_back(command, context, task_queue)
         case Inspection():
-            return _inspect(command, conduct)
+            return _inspect(command, context)
         case Removal():
-            return _remove(command, conduct)
+            return _remove(command, context)
         case Opinion():
-            return _judge(command, conduct, board)
+            return _judge(command, context, task_queue)
 
 
-def _judge(opinion: Opinion, conduct: Conduct, board: Board) -> str:
-    state, id = conduct.state, opinion.incident
-    while (case := state.cases.get(id)) and case.incident.merged_into:
-        id = case.incident.merged_into
+def _judge(opinion: Opinion, context: TickContext, task_queue: TaskQueue) -> str:
+    state, id = context.state, opinion.incident
+    while (published := state.incidents.get(id)) and published.incident.merged_into:
+        id = published.incident.merged_into
     if opinion.right:
-        again = evidence.reinstate(id, state, conduct.now)
+        again = evidence.reinstate(id, state, context.now)
         return f"Noted: Heeler was right about {id}.{' It is no longer dismissed.' * again}"
     noted = f"Noted: Heeler was wrong about {id}."
     if held := [key for key, row in state.quarantined.items() if id in (key, row.record.incident)]:
-        quarantine.discard(held[0], state, conduct.now)
+        quarantine.discard(held[0], state, context.now)
         return f"{noted} What was quarantined is dropped. Uncordon its nodes yourself."
     evidence.dismiss(id, state)
-    if case and (action := case.incident.action):
-        board.withdraw(action)
-    if case:
-        state.mandates[id] = (state.mandates.get(id) or Mandate()).model_copy(update={"declined": True})
+    if published and (action := published.incident.action):
+        task_queue.withdraw(action)
+    if published:
+        state.plan_records[id] = (state.plan_records.get(id) or PlanRecord()).model_copy(
+            update={"declined": True}
+        )
     return f"{noted} It is dismissed, and counts against no part."
 
 
-def _answer(answer: Answer, state: State, board: Board) -> str:
-    incident, mandate = _questioned(answer, state)
-    asked = mandate.approval or Approval(about="person", reason="A person chose.", asked_at=answer.time)
+def _answer(answer: Answer, state: State, task_queue: TaskQueue) -> str:
+    incident, plan_record = _questioned(answer, state)
+    asked = plan_record.approval or Approval(about="person", reason="A person chose.", asked_at=answer.time)
     given = {
         "by": answer.by,
         "via": answer.via,
@@ -120,21 +122,21 @@ def _answer(answer: Answer, state: State, board: Board) -> str:
         same = option is incident.decision.options[0]
         named = f"{option.remedy} ({option.when})".replace("_", " ")
         text = f"Approved: {incident.decision.summary if same else named}"
-    state.mandates[incident.action or ""] = mandate.model_copy(update=changes)
-    if mandate.begun:
-        board.withdraw(incident.action)
+    state.plan_records[incident.action or ""] = plan_record.model_copy(update=changes)
+    if plan_record.begun:
+        task_queue.withdraw(incident.action)
     return text
 
 
-def _questioned(answer: Answer, state: State) -> tuple[Incident, Mandate]:
+def _questioned(answer: Answer, state: State) -> tuple[Incident, PlanRecord]:
     if answer.refusal is not None:
         raise _Refused(answer.refusal)
-    if (case := state.cases.get(answer.incident)) is None:
+    if (published := state.incidents.get(answer.incident)) is None:
         raise _Refused(f"There is no open incident {answer.incident}.")
-    incident = case.incident
-    if incident.action is None or (mandate := state.mandates.get(incident.action)) is None:
+    incident = published.incident
+    if incident.action is None or (plan_record := state.plan_records.get(incident.action)) is None:
         raise _Refused(f"{incident.id} is {incident.status}, and has no plan.")
-    before = mandate.approval
+    before = plan_record.approval
     if answer.approve and before and before.answer == "rejected" and not answer.override:
         why = f': "{before.note}"' if before.note else ""
         raise _Refused(f"{before.by} has rejected it{why}. {_OVERRIDE}")
@@ -145,11 +147,13 @@ def _questioned(answer: Answer, state: State) -> tuple[Incident, Mandate]:
     changes = answer.when is not None if answer.approve else bool(incident.decision.nodes)
     if before is None and not changes:
         raise _Refused(f"The plan asks nothing. {incident.action_detail}")
-    if (before is None or before.answer == "expired") and _is_under_way(incident.action, mandate, state):
+    if (before is None or before.answer == "expired") and _is_under_way(incident.action, plan_record, state):
         raise _Refused("It has gone too far to be changed. `heeler pause` stops it.")
     # An approval can be taken back until the plan has gone too far, but not by a click a moment later.
     retracts = (
-        not answer.approve and answer.via != "slack" and not _is_under_way(incident.action, mandate, state)
+        not answer.approve
+        and answer.via != "slack"
+        and not _is_under_way(incident.action, plan_record, state)
     )
     if before and before.answer == ("approved" if answer.approve else "rejected"):
         raise _Refused(f"{before.by} has {before.answer} it already.")
@@ -157,12 +161,15 @@ def _questioned(answer: Answer, state: State) -> tuple[Incident, Mandate]:
         raise _Refused(f"{before.by} has {before.answer} it already.")
     if before and before.answer == "expired" and not changes:
         raise _Refused("No one answered in time, and an option that needs no approval was taken.")
-    return incident, mandate
+    return incident, plan_record
 
 
-def _is_under_way(action: str, mandate: Mandate, state: State) -> bool:
-    treated = any(chart.action == action and is_treated(chart, state) for chart in state.charts.values())
-    return treated or (mandate.begun is not None and mandate.begun.committed)
+def _is_under_way(action: str, plan_record: PlanRecord, state: State) -> bool:
+    treated = any(
+        remediation.action == action and remedy_started(remediation, state)
+        for remediation in state.remediations.values()
+    )
+    return treated or (plan_record.begun is not None and plan_record.begun.committed)
 
 
 def _option(answer: Answer, incident: Incident) -> Option:
@@ -177,7 +184,7 @@ def _option(answer: Answer, incident: Incident) -> Option:
     return option
 
 
-def _pause(command: Pause, state: State, board: Board) -> str:
+def _pause(command: Pause, state: State, task_queue: TaskQueue) -> str:
     if command.paused == (state.pause is not None):
         return "Heeler was paused already." if command.paused else "Heeler was not paused."
     if command.paused:
@@ -185,46 +192,50 @@ def _pause(command: Pause, state: State, board: Board) -> str:
         return "Paused: no effect will begin until `heeler resume`."
     del state.pauses[ONLY]
     start_afresh(state, command.time)
-    board.withdraw()
+    task_queue.withdraw()
     return "Resumed: every open incident is decided afresh."
 
 
-def _hand_back(command: Handback, conduct: Conduct, board: Board) -> str:
-    state, node = conduct.state, conduct.fleet.roster.name(command.node)
+def _hand_back(command: Handback, context: TickContext, task_queue: TaskQueue) -> str:
+    state, node = context.state, context.fleet.roster.name(command.node)
     if held := command.node if command.node in state.quarantined else state.quarantine_of(node):
         if command.done:
             raise _Refused(f"It is quarantined. Say `heeler retry {held}` or `heeler verdict {held} wrong`.")
-        quarantine.lift(held, state, conduct.now)
+        quarantine.lift(held, state, context.now)
         return f"What {held} set aside will be tried again."
     failed = (
         one for one in state.tasks.values() if one.task.node == node and one.result and not one.succeeded
     )
     if not command.done and (off := [one for one in failed if one.task.kind == "power_off"]):
-        board.reopen(off[-1].task.id)
+        task_queue.reopen(off[-1].task.id)
         return f"The step 'power off' on {node} will be tried again."
-    chart = state.charts.get(node)
-    shown = chart.shown if chart else None
-    if chart and shown and shown.step and (shown.state == "stuck" or shown.step == "repair"):
+    remediation = state.remediations.get(node)
+    shown = remediation.shown if remediation else None
+    if remediation and shown and shown.step and (shown.state == "stuck" or shown.step == "repair"):
         if not command.done and shown.state != "stuck":
             raise _Refused(f"{node} is not stuck. {shown.detail}")
-        for id in (id for id in chart.awaits if id in state.tasks):
+        for id in (id for id in remediation.awaits if id in state.tasks):
             if command.done:
-                board.finish(id, command.by)
+                task_queue.finish(id, command.by)
             else:
-                board.reopen(id)
-        by_hand = command.done and (not chart.awaits or shown.step == "repair")
-        changes = {"handed": command.time} if by_hand else {} if chart.awaits else {"since": command.time}
-        state.charts[node] = chart.model_copy(update={**changes, "awaits": ()})
+                task_queue.reopen(id)
+        by_hand = command.done and (not remediation.awaits or shown.step == "repair")
+        changes = (
+            {"handed": command.time} if by_hand else {} if remediation.awaits else {"since": command.time}
+        )
+        state.remediations[node] = remediation.model_copy(update={**changes, "awaits": ()})
         step = shown.step.replace("_", " ")
         return f"The step '{step}' on {node} {'counts as done' if command.done else 'will be tried again'}."
-    if not command.done or (chart and is_treated(chart, state)):
+    if not command.done or (remediation and remedy_started(remediation, state)):
         raise _Refused(f"{node} is not waiting for a person. {shown.detail if shown else ''}")
     return _mended_by_hand(node, command, state)
 
 
 def _mended_by_hand(node: str, command: Handback, state: State) -> str:
     """Someone has done what no plan of Heeler's did, as they always must in `observe`."""
-    open = (case.incident for case in state.cases.values() if case.incident.status == "open")
+    open = (
+        published.incident for published in state.incidents.values() if published.incident.status == "open"
+    )
     about = [i for i in open if node in (i.cause.component.node, *i.decision.nodes, *i.decision.targets)]
     if not about:
         raise _Refused(f"No open incident is about {node}.")
@@ -240,17 +251,17 @@ def _mended_by_hand(node: str, command: Handback, state: State) -> str:
     return f"{node} counts as repaired. A fault that a source keeps looking at stays until it is seen gone."
 
 
-def _named(nodes: str, conduct: Conduct) -> list[str]:
+def _named(nodes: str, context: TickContext) -> list[str]:
     try:
         if not 0 < hostlist.count(nodes) <= _MOST_NAMED:
             raise BadInput(f"Name from 1 to {_MOST_NAMED:,} nodes.")
     except BadInput as error:
         raise _Refused(str(error)) from None
-    return list(dict.fromkeys(map(conduct.fleet.roster.name, hostlist.expand(nodes))))
+    return list(dict.fromkeys(map(context.fleet.roster.name, hostlist.expand(nodes))))
 
 
-def _remove(command: Removal, conduct: Conduct) -> str:
-    state, fleet, nodes = conduct.state, conduct.fleet, _named(command.nodes, conduct)
+def _remove(command: Removal, context: TickContext) -> str:
+    state, fleet, nodes = context.state, context.fleet, _named(command.nodes, context)
     known = (
         fleet.roster.__contains__,
         fleet.roster.has_left,
@@ -264,20 +275,20 @@ def _remove(command: Removal, conduct: Conduct) -> str:
     return f"Removed {named_nodes(nodes)}. A node comes back if a scheduler or an inventory lists it again."
 
 
-def _inspect(command: Inspection, conduct: Conduct) -> str:
-    state, roster, nodes = conduct.state, conduct.fleet.roster, _named(command.nodes, conduct)
+def _inspect(command: Inspection, context: TickContext) -> str:
+    state, roster, nodes = context.state, context.fleet.roster, _named(command.nodes, context)
     if state.pause:
         raise _Refused("Heeler is paused.")
     if unknown := [node for node in nodes if node not in roster]:
         raise _Refused(f"No inventory or scheduler has named {named_nodes(unknown)}.")
-    if conduct.mode(nodes, (), "validate") == "observe":
+    if context.access.mode(nodes, (), "validate") == "observe":
         raise _Refused('Heeler only observes. To allow this alone, add [[modes]] with remedy = "validate".')
-    if taken := [node for node in nodes if node in state.charts]:
+    if taken := [node for node in nodes if node in state.remediations]:
         raise _Refused(f"Heeler is already at work on {named_nodes(taken)}.")
-    if leased := [node for node in nodes if conduct.is_leased(node)]:
+    if leased := [node for node in nodes if context.access.is_leased(node)]:
         raise _Refused(f"A tenant holds {named_nodes(leased)}.")
-    if reason := next(filter(None, map(conduct.off_limits, nodes)), None):
+    if reason := next(filter(None, map(context.access.off_limits, nodes)), None):
         raise _Refused(reason)
     for node in nodes:
-        validation.admit(node, command.id, conduct)
+        validation.admit(node, command.id, context)
     return f"Validating {named_nodes(nodes)}."

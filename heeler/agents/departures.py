@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from heeler.agents.state.store import Known, State
+from heeler.agents.state.store import State, StoredFact
 from heeler.events.facts import Node
 from heeler.events.inbox import Dated
 from heeler.events.listings import Departure
@@ -15,10 +15,10 @@ def depart(departure: Departure, time: datetime, received: datetime, state: Stat
     """Drop the scheduler's account of a node. With no such account left, the node has left."""
     for account in fleet.roster.accounts(departure.node):
         if account.source in SCHEDULERS and departure.source in (None, account.source):
-            fleet.forget(state.known.pop(Dated(time=time, fact=account).key).dated)
+            fleet.forget(state.facts.pop(Dated(time=time, fact=account).key).dated)
     if fleet.roster[departure.node].seen is None:
         dated = Dated(time=time, fact=departure)
-        state.known[dated.key] = Known(dated=dated, received=received)
+        state.facts[dated.key] = StoredFact(dated=dated, received=received)
         fleet.learn(dated)
 
 
@@ -31,7 +31,7 @@ def comes_back(node: Node, time: datetime, state: State, fleet: Fleet) -> bool:
             if time < known.dated.time:
                 return node.source not in SCHEDULERS
             if node.source in SCHEDULERS or departure.source is None:
-                fleet.forget(state.known.pop(known.dated.key).dated)
+                fleet.forget(state.facts.pop(known.dated.key).dated)
     return True
 
 
@@ -43,8 +43,8 @@ def close_work(nodes: Collection[str], state: State) -> None:
                 del state.evidence[evidence.finding.id]
     for key in [key for key, mark in state.marks.items() if mark.node in nodes]:
         del state.marks[key]
-    for node in state.charts.keys() & nodes:
-        state.charts[node] = state.charts[node].model_copy(update={"removed": True})
+    for node in state.remediations.keys() & nodes:
+        state.remediations[node] = state.remediations[node].model_copy(update={"removed": True})
 
 
 def forget_departed(state: State, fleet: Fleet, horizon: datetime) -> bool:
@@ -58,7 +58,7 @@ def forget_departed(state: State, fleet: Fleet, horizon: datetime) -> bool:
         return False
     close_work(gone, state)
     shorts, listed, spent = set(map(short_name, gone)), set(), []
-    for key, known in state.known.items():
+    for key, known in state.facts.items():
         fact = known.dated.fact
         if isinstance(fact, Node):
             listed.add(short_name(fact.name))
@@ -66,5 +66,5 @@ def forget_departed(state: State, fleet: Fleet, horizon: datetime) -> bool:
             spent += [key] * fleet.roster.has_left(node)
     spent += (key for node, key in gone.items() if short_name(node) not in listed)
     for key in spent:
-        del state.known[key]
+        del state.facts[key]
     return bool(spent)

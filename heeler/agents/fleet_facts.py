@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from heeler.agents import departures
 from heeler.agents.execute import external_changes
 from heeler.agents.state.listings import repeated_facts
-from heeler.agents.state.store import Known, State
+from heeler.agents.state.store import State, StoredFact
 from heeler.events.facts import Node, Paced
 from heeler.events.hardware import Versions
 from heeler.events.inbox import Dated, Snapshot
@@ -16,7 +16,7 @@ from heeler.topology.fleet import Fleet
 
 def fleet_of(state: State) -> Fleet:
     fleet = Fleet()
-    for known in state.known.values():
+    for known in state.facts.values():
         fleet.learn(known.dated)
     return fleet
 
@@ -38,13 +38,13 @@ def _may_be_kept(dated: Dated, state: State, fleet: Fleet) -> bool:
 
 
 def _keep(dated: Dated, snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) -> Iterator[Dated]:
-    old = state.known.get(dated.key)
+    old = state.facts.get(dated.key)
     if old is None or (dated.time >= old.dated.time and dated != old.dated):
         former = _outdated_versions(old.dated, dated) if old else None
         if old and isinstance(dated.fact, Node):
             external_changes.notice(old.dated, dated, state, policy)
         for fact in filter(None, [former, dated]):
-            state.known[fact.key] = Known(dated=fact, received=snapshot.received)
+            state.facts[fact.key] = StoredFact(dated=fact, received=snapshot.received)
             fleet.learn(fact)
         yield dated
 

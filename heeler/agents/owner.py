@@ -11,25 +11,25 @@ from heeler import __version__
 from heeler.agents import commands, departures, quarantine
 from heeler.agents.correlate import evidence
 from heeler.agents.correlate.diagnosis import Diagnosis
-from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.correlate.pipeline import correlate
 from heeler.agents.decide import approval_records
 from heeler.agents.decide.planner import Plan, decide
-from heeler.agents.execute.reconciler import Rounds
-from heeler.agents.execute.step_context import is_treated, remedies_in_progress
-from heeler.agents.execute.task_queue import Board
+from heeler.agents.execute.reconciler import Reconciler
+from heeler.agents.execute.step_context import remedies_in_progress, remedy_started
+from heeler.agents.execute.task_queue import TaskQueue
 from heeler.agents.fleet_facts import fleet_of, learn_facts
 from heeler.agents.history.risk_ranking import Ranking, rank
 from heeler.agents.history.success_rates import learn_from_remedies
 from heeler.agents.publish import own_incidents
-from heeler.agents.publish.incidents import Docket
+from heeler.agents.publish.incidents import IncidentPublisher
 from heeler.agents.retention import forget
 from heeler.agents.state import audit_snapshot, health_renewals, listings
 from heeler.agents.state.clock_rewind import rewind
-from heeler.agents.state.node_access import Conduct
 from heeler.agents.state.retired_faults import retire
-from heeler.agents.state.store import ONLY, Evidence, Progress, State
+from heeler.agents.state.store import ONLY, Progress, State, StoredFinding
 from heeler.agents.state.stored_policy import LaterRelease, stored_policy
+from heeler.agents.state.tick_context import TickContext
 from heeler.events.audit import AuditRecord
 from heeler.events.clocks import SET_BACK
 from heeler.events.commands import Memo, Reply
@@ -38,7 +38,7 @@ from heeler.events.inbox import (
     Configuration,
     Finding,
     InboxRecord,
-    Order,
+    OperatorCommand,
     Quarantine,
     Recovery,
     Snapshot,
@@ -101,15 +101,15 @@ class Owner:
         last, due = self._progress.now, self.due
         return (due is not None and due <= now) or (last is not None and now < last - SET_BACK)
 
-    def conduct(self, now: datetime) -> Conduct:
-        return Conduct(self.state, self.fleet, self.policy, now)
+    def context(self, now: datetime) -> TickContext:
+        return TickContext(self.state, self.fleet, self.policy, now)
 
     def is_configured_as(self, wanted: Configuration) -> bool:
         current = self.configuration
         return current is not None and (current.release, current.policy) == (wanted.release, wanted.policy)
 
-    def diagnose(self, now: datetime) -> tuple[list[Diagnosis], list[Clue]]:
-        """What the evidence comes to, settled or not, and the clues left over. It changes nothing."""
+    def diagnose(self, now: datetime) -> tuple[list[Diagnosis], list[EnrichedFinding]]:
+        """What the evidence comes to, settled or not, and the findings left over. It changes nothing."""
         return correlate(self.state, self.fleet, self.policy, now, remedies_in_progress(self.state, now))
 
     def ranking(self, now: datetime) -> Ranking:
@@ -163,7 +163,7 @@ class Owner:
             table.begin()
 
     def _roll_back(self) -> None:
-        if self.state.known.roll_back():
+        if self.state.facts.roll_back():
             self.fleet = fleet_of(self.state)
         for table in self.state.tables():
             table.roll_back()
@@ -176,7 +176,9 @@ class Owner:
         outputs = self.apply(record)
         trail = [*self._audit("in", [record]), *self._audit("out", outputs)]
         if audit_snapshot.is_due(before, self._progress):
-            trail += self._audit("state", audit_snapshot.take_stock(self.state, self.cluster, record.time))
+            trail += self._audit(
+                "state", audit_snapshot.snapshot_state(self.state, self.cluster, record.time)
+            )
         return [*outputs, *trail]
 
     def apply(self, record: InboxRecord) -> list[Conclusion]:
@@ -200,27 +202,29 @@ class Owner:
                 return self._hear(record)
         return []
 
-    def _hear(self, record: Order | Claim | Outcome) -> list[Conclusion]:
+    def _hear(self, record: OperatorCommand | Claim | Outcome) -> list[Conclusion]:
         """People and workers are answered at once. What follows from that is the next tick's business."""
         now = max(record.time, self._progress.now or record.time)
-        board = Board(self.state, self.cluster, self.policy.execution, now)
+        task_queue = TaskQueue(self.state, self.cluster, self.policy.execution, now)
         replies: list[Reply] = []
         if isinstance(record, Claim):
-            board.claim(record, self.conduct(record.time))
+            task_queue.claim(record, self.context(record.time))
         elif isinstance(record, Outcome):
-            if board.report(record):
+            if task_queue.report(record):
                 self._wake_at(now)
         else:
-            replies.append(commands.obey(record, self.conduct(now), board))
+            replies.append(commands.handle_command(record, self.context(now), task_queue))
             if replies[0].accepted:
                 self._wake_at(now)
-        return [*replies, *board.effects]
+        return [*replies, *task_queue.effects]
 
     def _note(self, finding: Finding) -> None:
         if quarantine.note(finding, self.state):
             return
         old = self.state.evidence.get(finding.id)
-        new = evidence.grown(old, finding) if old else Evidence(finding=finding, arrived=finding.received)
+        new = (
+            evidence.grown(old, finding) if old else StoredFinding(finding=finding, arrived=finding.received)
+        )
         if new is None:
             return
         self.state.evidence[finding.id] = new
@@ -229,13 +233,17 @@ class Owner:
         elif not (old and self._is_known(finding, old)):
             self._settle_from(finding.received)
 
-    def _is_known(self, finding: Finding, old: Evidence) -> bool:
+    def _is_known(self, finding: Finding, old: StoredFinding) -> bool:
         """Whether a poll has only seen again what an open incident shows, on a node that no step waits on."""
-        case, before = self.state.cases.get(old.incident or ""), old.finding
+        published, before = self.state.incidents.get(old.incident or ""), old.finding
         same = finding.polled and (finding.count, finding.live) == (before.count, before.live)
-        is_open = case is not None and case.incident.status == "open" and case.anchor == finding.id
+        is_open = (
+            published is not None and published.incident.status == "open" and published.anchor == finding.id
+        )
         return (
-            same and is_open and self.fleet.roster.name(finding.component.node or "") not in self.state.charts
+            same
+            and is_open
+            and self.fleet.roster.name(finding.component.node or "") not in self.state.remediations
         )
 
     def _recover(self, recovery: Recovery) -> None:
@@ -267,11 +275,16 @@ class Owner:
             quarantine.lift(id, self.state, record.time)
         if before and _modes(before) != _modes(self.policy):
             commands.start_afresh(self.state, record.time)
-        board = Board(self.state, self.cluster, self.policy.execution, record.time)
-        board.withdraw()
-        if self.state.evidence or self.state.charts or board.effects or self.policy.execution.validate_every:
+        task_queue = TaskQueue(self.state, self.cluster, self.policy.execution, record.time)
+        task_queue.withdraw()
+        if (
+            self.state.evidence
+            or self.state.remediations
+            or task_queue.effects
+            or self.policy.execution.validate_every
+        ):
             self._settle_from(record.time)
-        return board.effects
+        return task_queue.effects
 
     def _quarantine(self, record: Quarantine) -> list[Conclusion]:
         outputs: list[Conclusion] = [*quarantine.set_aside(record, self.state)]
@@ -295,36 +308,38 @@ class Owner:
     def _tick(self, now: datetime) -> list[Conclusion]:
         state, fleet, policy, last_tick = self.state, self.fleet, self.policy, self._progress.now
         self._advance(now=now, due=None)
-        conduct = self.conduct(now)
-        evidence.classify_new(conduct)
+        context = self.context(now)
+        evidence.classify_new(context)
         in_progress = remedies_in_progress(state, now)
         diagnoses, loose = correlate(state, fleet, policy, now, in_progress, self._diagnoses)
-        if evidence.disprove((clue for one in diagnoses for clue in one.standing), conduct):
+        if evidence.disprove((finding for one in diagnoses for finding in one.unresolved), context):
             diagnoses, loose = correlate(state, fleet, policy, now, in_progress, diagnoses)
         self._diagnoses = diagnoses
-        docket = Docket(state, self.cluster, now, policy.correlation.review)
+        publisher = IncidentPublisher(state, self.cluster, now, policy.correlation.review)
         published: list[Diagnosis] = []
         new: list[Diagnosis] = []
         for diagnosis in diagnoses:
-            (published if docket.is_published(diagnosis) else new).append(diagnosis)
-        settled = docket.identify([*published, *self._settled(new, now)])
-        loose = [clue for clue in loose if self._is_time(self._settles([clue]), now)]
+            (published if publisher.is_published(diagnosis) else new).append(diagnosis)
+        settled = publisher.identify([*published, *self._settled(new, now)])
+        loose = [finding for finding in loose if self._is_time(self._settles([finding]), now)]
         learn_from_remedies(state, diagnoses, policy)
-        treated = frozenset(node for node, chart in state.charts.items() if is_treated(chart, state))
-        plans = list(decide(settled, conduct, treated, docket.at_rest(settled, fleet)))
-        turns = approval_records.record(plans, conduct)
-        rounds = Rounds(self.cluster, conduct, diagnoses, plans)
-        plans, progress = rounds.make(settled)
+        in_remedy = frozenset(
+            node for node, remediation in state.remediations.items() if remedy_started(remediation, state)
+        )
+        plans = list(decide(settled, context, in_remedy, publisher.at_rest(settled, fleet)))
+        turns = approval_records.record(plans, context)
+        reconciler = Reconciler(self.cluster, context, diagnoses, plans)
+        plans, progress = reconciler.reconcile(settled)
         approval_records.record_finished(plans, state)
-        _attend(plans, settled, conduct)
+        _attend(plans, settled, context)
 
-        outputs: list[Conclusion] = list(docket.findings(loose, None))
+        outputs: list[Conclusion] = list(publisher.findings(loose, None))
         for id, diagnosis in settled.items():
-            outputs += docket.findings(diagnosis.clues, id)
+            outputs += publisher.findings(diagnosis.findings, id)
         for plan in plans:
-            outputs += docket.incidents(plan, settled, fleet)
-        outputs += docket.absorbed(settled)
-        outputs += docket.actions(plans)
+            outputs += publisher.incidents(plan, settled, fleet)
+        outputs += publisher.absorbed(settled)
+        outputs += publisher.actions(plans)
         outputs += progress
         quarantine.expire(state, now, policy.correlation.quiet)
         outputs += own_incidents.publish(state, self.cluster, now)
@@ -333,37 +348,37 @@ class Owner:
             forget(state, settled, loose, fleet, policy, now, last_tick)
             if departures.forget_departed(state, fleet, now - policy.correlation.memory):
                 self.fleet, self._diagnoses = fleet_of(state), []
-        for finding in rounds.findings:
-            self._note(finding)
-        if wakes := [*turns, *rounds.ward.wakes, *docket.wakes]:
+        for raw in reconciler.findings:
+            self._note(raw)
+        if wakes := [*turns, *reconciler.context.wakes, *publisher.wakes]:
             self._wake_at(min(wakes))
-        if state.evidence or state.cases or state.charts or state.tasks or state.quarantined:
-            self._wake_at(now + self._next_review(now, treated))
+        if state.evidence or state.incidents or state.remediations or state.tasks or state.quarantined:
+            self._wake_at(now + self._next_review(now, in_remedy))
         return outputs
 
-    def _next_review(self, now: datetime, treated: frozenset[str]) -> timedelta:
-        """Time alone soon turns only a young decision, and no notice, quoted price or remedy under way."""
+    def _next_review(self, now: datetime, in_remedy: frozenset[str]) -> timedelta:
+        """Time alone soon turns only a young decision, and no notice, cached price or remedy under way."""
         review, ages = self.policy.correlation.review, []
-        for case in self.state.cases.values():
-            decision = case.incident.decision
-            under_way = decision.nodes and treated.issuperset(decision.nodes)
-            mandate = self.state.mandates.get(case.incident.action or "")
-            quoted = mandate and mandate.quote and mandate.quote.lasts
-            settled = decision.remedy == "notify" or under_way or quoted
-            if case.incident.status == "open" and not settled:
-                ages.append(now - case.since)
+        for published in self.state.incidents.values():
+            decision = published.incident.decision
+            under_way = decision.nodes and in_remedy.issuperset(decision.nodes)
+            plan_record = self.state.plan_records.get(published.incident.action or "")
+            cached = plan_record and plan_record.quote and plan_record.quote.lasts
+            settled = decision.remedy == "notify" or under_way or cached
+            if published.incident.status == "open" and not settled:
+                ages.append(now - published.since)
         return max(review, min(_SLOWEST, min(ages) / 4) if ages else _AT_REST)
 
     def _settled(self, new: list[Diagnosis], now: datetime) -> Iterator[Diagnosis]:
         """Faults that arrive together wait for each other, so that their order does not decide the spares."""
-        times = [self._settles(diagnosis.clues) for diagnosis in new]
+        times = [self._settles(diagnosis.findings) for diagnosis in new]
         last = max(times, default=now)
         for diagnosis, own in zip(new, times, strict=True):
             if diagnosis.danger or self._is_time(min(last, own + self.policy.correlation.settle), now):
                 yield diagnosis
 
-    def _settles(self, clues: Iterable[Clue]) -> datetime:
-        arrived = min(self.state.evidence[clue.finding.id].arrived for clue in clues)
+    def _settles(self, findings: Iterable[EnrichedFinding]) -> datetime:
+        arrived = min(self.state.evidence[finding.raw.id].arrived for finding in findings)
         return arrived + self.policy.correlation.settle
 
     def _is_time(self, at: datetime, now: datetime) -> bool:
@@ -411,10 +426,10 @@ class Owner:
         self.state.progress[ONLY] = self._progress.model_copy(update=changes)
 
 
-def _attend(plans: Iterable[Plan], diagnoses: Mapping[str, Diagnosis], conduct: Conduct) -> None:
+def _attend(plans: Iterable[Plan], diagnoses: Mapping[str, Diagnosis], context: TickContext) -> None:
     for plan in (plan for plan in plans if plan.state):
         for id in plan.incidents:
-            evidence.attend(diagnoses[id].clues, plan.state not in ("observed", "paused"), conduct)
+            evidence.attend(diagnoses[id].findings, plan.state not in ("observed", "paused"), context)
 
 
 def _modes(policy: Policy) -> object:

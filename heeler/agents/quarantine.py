@@ -50,8 +50,8 @@ def suspects(state: State, fleet: Fleet, tick: Tick, reason: str) -> list[Quaran
     for evidence in state.evidence.values():
         part = evidence.finding.component
         nodes[evidence.incident or part.node or part.id].add(fleet.roster.name(part.node or ""))
-    for chart in state.charts.values():
-        nodes[chart.action].add(chart.node)
+    for remediation in state.remediations.values():
+        nodes[remediation.action].add(remediation.node)
     return [
         Quarantine(
             cluster=tick.cluster,
@@ -59,10 +59,10 @@ def suspects(state: State, fleet: Fleet, tick: Tick, reason: str) -> list[Quaran
             id=f"inc-{digest(subject, tick.time.timestamp(), state.sequence)[:10]}",
             reason=reason,
             subject=subject,
-            incident=subject if subject in state.cases else None,
+            incident=subject if subject in state.incidents else None,
             nodes=tuple(sorted(nodes[subject] - {""})),
         )
-        for subject in sorted({*nodes, *state.cases})
+        for subject in sorted({*nodes, *state.incidents})
     ]
 
 
@@ -92,26 +92,28 @@ def set_aside(record: Quarantine, state: State) -> list[Incident | Reply]:
         for id, one in state.evidence.items()
         if record.subject == (one.incident or one.finding.component.node or one.finding.component.id)
     ]
-    case = state.cases.pop(record.incident or "", None)
-    if case and case.incident.status == "open":
-        shown = case.incident.model_copy(
+    published = state.incidents.pop(record.incident or "", None)
+    if published and published.incident.status == "open":
+        shown = published.incident.model_copy(
             update={
                 "time": record.time,
-                "sequence": case.incident.sequence + 1,
+                "sequence": published.incident.sequence + 1,
                 "action": None,
                 "action_state": "held",
                 "action_detail": f"Heeler failed on it: see {record.id}.",
                 "approval": None,
             }
         )
-        case = case.model_copy(update={"incident": shown})
+        published = published.model_copy(update={"incident": shown})
         outputs.append(shown)
     state.quarantined[record.id] = Quarantined(
         record=record,
         evidence={id: state.evidence.pop(id) for id in findings},
-        charts=tuple(state.charts.pop(node) for node in record.nodes if node in state.charts),
-        case=case,
-        mandate=state.mandates.pop(record.incident or "", None),
+        remediations=tuple(
+            state.remediations.pop(node) for node in record.nodes if node in state.remediations
+        ),
+        case=published,
+        plan_record=state.plan_records.pop(record.incident or "", None),
     )
     return outputs
 
@@ -131,17 +133,17 @@ def lift(id: str, state: State, now: datetime) -> None:
     row = state.quarantined.pop(id)
     for finding, evidence in row.evidence.items():
         state.evidence[finding] = evidence.model_copy(update={"unattended": now})
-    for chart in row.charts:
-        state.charts[chart.node] = chart.model_copy(update={"since": now})
+    for remediation in row.remediations:
+        state.remediations[remediation.node] = remediation.model_copy(update={"since": now})
     if row.case:
-        state.cases[row.case.incident.id] = row.case
-        if row.mandate:
-            state.mandates[row.case.incident.id] = row.mandate.afresh()
+        state.incidents[row.case.incident.id] = row.case
+        if row.plan_record:
+            state.plan_records[row.case.incident.id] = row.plan_record.afresh()
 
 
 def discard(id: str, state: State, now: datetime) -> None:
     """Drop its findings and its steps. Its incident comes back with no findings, and so expires."""
-    state.quarantined[id] = state.quarantined[id].model_copy(update={"evidence": {}, "charts": ()})
+    state.quarantined[id] = state.quarantined[id].model_copy(update={"evidence": {}, "remediations": ()})
     lift(id, state, now)
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 
 from heeler.agents.correlate.diagnosis import Diagnosis
-from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.correlate.rules.cohorts import may_have_cohort
-from heeler.agents.correlate.rules.lemons import as_history, is_strike, lone_crashes
-from heeler.agents.history.fault_history import Offences, worst_on_each_node
+from heeler.agents.correlate.rules.lemons import as_history, is_past_fault, lone_crashes
+from heeler.agents.history.fault_history import FaultHistory, worst_on_each_node
 from heeler.agents.history.success_rates import learn_from_warnings
-from heeler.agents.state.store import Known, State
+from heeler.agents.state.store import State, StoredFact
 from heeler.agents.state.table import Table
 from heeler.events.facts import Checkpoint, Job
 from heeler.events.record import M
@@ -19,7 +19,7 @@ from heeler.topology.fleet import Fleet
 from heeler.topology.history import subject
 
 _REPEATS = 8  # findings kept apart for one message on one part of one incident
-_RECOVERIES = 8  # for one node or sensor: enough to tell a lemon's strikes apart
+_RECOVERIES = 8  # for one node or sensor: enough to tell a lemon's failures apart
 _CHECKPOINTS = 2  # for one job: enough to know its interval
 _HISTORY = 32  # accounts of one node's GPUs, of its versions, or of its remedies
 _FADED = 4  # mean lives, after which a fault adds under 2% of what it did to the hazard
@@ -30,31 +30,31 @@ _LOST = timedelta(days=30)  # a running job that no one has mentioned for this l
 def forget(
     state: State,
     diagnoses: Mapping[str, Diagnosis],
-    loose: Iterable[Clue],
+    loose: Iterable[EnrichedFinding],
     fleet: Fleet,
     policy: Policy,
     now: datetime,
     last_tick: datetime | None,
 ) -> None:
     horizon, had_evidence = now - policy.correlation.memory, bool(state.evidence)
-    for clue in loose:
-        if clue.finding.received < horizon:
-            del state.evidence[clue.finding.id]
-    kept, closed, offences = [], {}, Offences(state, diagnoses.values(), fleet)
+    for finding in loose:
+        if finding.raw.received < horizon:
+            del state.evidence[finding.raw.id]
+    kept, closed, fault_history = [], {}, FaultHistory(state, diagnoses.values(), fleet)
     for id, diagnosis in diagnoses.items():
-        if diagnosis.status != "open" and state.cases[id].incident.time < horizon:
-            learn_from_warnings(state, diagnosis, offences, policy, now)
+        if diagnosis.status != "open" and state.incidents[id].incident.time < horizon:
+            learn_from_warnings(state, diagnosis, fault_history, policy, now)
             closed[id] = diagnosis
         else:
             _fold_repeats(state, diagnosis)
             kept.append(diagnosis)
     for id, diagnosis in closed.items():
         _close(state, id, diagnosis)
-    for id, case in list(state.cases.items()):
-        if case.incident.status != "open" and case.incident.time < horizon:
-            del state.cases[id]
-    clues = [clue for diagnosis in kept for clue in diagnosis.clues]
-    troubled = {clue.node for clue in clues}
+    for id, published in list(state.incidents.items()):
+        if published.incident.status != "open" and published.incident.time < horizon:
+            del state.incidents[id]
+    findings = [finding for diagnosis in kept for finding in diagnosis.findings]
+    troubled = {finding.node for finding in findings}
     troubled.update(node for row in state.quarantined.values() for node in row.record.nodes)
     _forget_dealings(state, horizon)
     # These go through all that is known of the fleet and its past, so they are done a few times a day,
@@ -64,47 +64,47 @@ def forget(
         _forget_strikes(state, troubled, policy, now)
         _forget_attempts(state, troubled, now - policy.risk.longest_lemon_window)
         _forget_recoveries(state, troubled, fleet, horizon)
-        _forget_facts(state, {run.id for clue in clues for run in clue.runs}, fleet, horizon)
+        _forget_facts(state, {run.id for finding in findings for run in finding.runs}, fleet, horizon)
 
 
 def _close(state: State, incident: str, diagnosis: Diagnosis) -> None:
-    for clue in diagnosis.clues:
-        del state.evidence[clue.finding.id]
-    members = {clue.node: clue for clue in diagnosis.clues if clue.cohort}
+    for finding in diagnosis.findings:
+        del state.evidence[finding.raw.id]
+    members = {finding.node: finding for finding in diagnosis.findings if finding.cohort}
     root = diagnosis.root
     causes = members.values() or (
-        [root] if is_strike(root) or (may_have_cohort(root) and not root.planned) else []
+        [root] if is_past_fault(root) or (may_have_cohort(root) and not root.planned) else []
     )
-    for cause in (*causes, *worst_on_each_node(diagnosis), *lone_crashes(diagnosis.clues)):
-        state.strikes[cause.finding.id] = as_history(cause).model_copy(update={"incident": incident})
+    for cause in (*causes, *worst_on_each_node(diagnosis), *lone_crashes(diagnosis.findings)):
+        state.past_faults[cause.raw.id] = as_history(cause).model_copy(update={"incident": incident})
 
 
 def _forget_strikes(state: State, troubled: set[str | None], policy: Policy, now: datetime) -> None:
     window, faded = now - policy.risk.longest_lemon_window, now - _FADED * policy.hazard.later.fades
     _drop(
-        state.strikes,
-        lambda _, strike: (
-            strike.received < window
-            and strike.component.node not in troubled
-            and not (strike.offence and strike.ended > faded)
+        state.past_faults,
+        lambda _, past_fault: (
+            past_fault.received < window
+            and past_fault.component.node not in troubled
+            and not (past_fault.offence and past_fault.ended > faded)
         ),
     )
 
 
 def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:
     """Fold the older repeats of a message into one long finding, which explains all that they did."""
-    if len(diagnosis.clues) <= _REPEATS:
+    if len(diagnosis.findings) <= _REPEATS:
         return
-    alike: dict[tuple[object, ...], list[Clue]] = defaultdict(list)
-    for clue in diagnosis.clues:
-        finding = clue.finding
-        if clue is not diagnosis.root and not clue.strikes:
-            key = (finding.component, finding.source, finding.kind, finding.code, clue.name, finding.sensor)
-            alike[*key, finding.tenant, finding.job, clue.leader is None].append(clue)
-    for clues in alike.values():
-        if len(clues) <= _REPEATS:
+    alike: dict[tuple[object, ...], list[EnrichedFinding]] = defaultdict(list)
+    for finding in diagnosis.findings:
+        raw = finding.raw
+        if finding is not diagnosis.root and not finding.repeats:
+            key = (raw.component, raw.source, raw.kind, raw.code, finding.name, raw.sensor)
+            alike[*key, raw.tenant, raw.job, finding.caused_by is None].append(finding)
+    for findings in alike.values():
+        if len(findings) <= _REPEATS:
             continue
-        old = [state.evidence.pop(clue.finding.id) for clue in clues[: 1 - _REPEATS]]
+        old = [state.evidence.pop(finding.raw.id) for finding in findings[: 1 - _REPEATS]]
         folded = old[0].finding.model_copy(
             update={
                 "last": max(evidence.finding.last for evidence in old),
@@ -134,7 +134,7 @@ def _forget_facts(state: State, involved: set[str], fleet: Fleet, horizon: datet
     used, done = fleet.interiors.in_use(), []
     # Each is in a series, of which only the latest few are kept.
     series: dict[tuple[int, str, str | None], list[tuple[datetime, str]]] = defaultdict(list)
-    for key, known in state.known.items():
+    for key, known in state.facts.items():
         if (fact := known.dated.fact).type == "node":  # most are
             continue
         time, stale = known.dated.time, known.received < horizon
@@ -151,7 +151,7 @@ def _forget_facts(state: State, involved: set[str], fleet: Fleet, horizon: datet
             done.append(key)
     done += (key for (most, *_), all in series.items() if len(all) > most for _, key in sorted(all)[:-most])
     for key in dict.fromkeys(done):
-        fleet.forget(state.known.pop(key).dated)
+        fleet.forget(state.facts.pop(key).dated)
 
 
 def _is_heeded(checkpoint: Checkpoint, time: datetime, fleet: Fleet) -> bool:
@@ -166,13 +166,17 @@ def _forget_attempts(state: State, troubled: set[str | None], long_ago: datetime
         later[attempt.node] += 1
         if later[attempt.node] > _HISTORY or (attempt.ended < long_ago and attempt.node not in troubled):
             del state.attempts[key]
-    _drop(state.overrules, lambda node, one: one.time < long_ago and node not in troubled)
+    _drop(state.external_changes, lambda node, one: one.time < long_ago and node not in troubled)
 
 
 def _forget_dealings(state: State, horizon: datetime) -> None:
-    shown = {*state.cases, *state.own_incidents, *(row.record.incident for row in state.quarantined.values())}
-    _drop(state.mandates, lambda action, _: action not in state.cases)
-    _drop(state.spending, lambda _, spend: spend.time < horizon and spend.action not in state.cases)
+    shown = {
+        *state.incidents,
+        *state.own_incidents,
+        *(row.record.incident for row in state.quarantined.values()),
+    }
+    _drop(state.plan_records, lambda action, _: action not in state.incidents)
+    _drop(state.spending, lambda _, spend: spend.time < horizon and spend.action not in state.incidents)
     _drop(state.replies, lambda _, reply: reply.time < horizon)
     _drop(state.memos, lambda _, memo: memo.incident not in shown)
 
@@ -182,6 +186,6 @@ def _drop(table: Table[M], is_spent: Callable[[str, M], bool]) -> None:
         del table[key]
 
 
-def _is_over(job: Job, known: Known, horizon: datetime) -> bool:
+def _is_over(job: Job, known: StoredFact, horizon: datetime) -> bool:
     end = job.ended or job.deadline
     return known.received < (horizon if end and end < horizon else horizon - _LOST)

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from heeler.connectors.settings import ActSettings, AlertmanagerSettings
 from heeler.connectors.slack.settings import SlackSettings
 from heeler.console.settings import ServiceSettings
-from heeler.console.tokens import Staff, Tenant
+from heeler.console.tokens import StaffBearer, Tenant
 from heeler.errors import HeelerError, explain
 from heeler.events.record import MAX_INNER_BYTES
 from heeler.policies.policy import Policy, load_policy
@@ -61,7 +61,7 @@ class Site(Section):
     act: ActSettings = Field(default_factory=ActSettings)
     slack: SlackSettings | None = None
     alertmanager: AlertmanagerSettings | None = None
-    tokens: tuple[Staff, ...] = ()
+    tokens: tuple[StaffBearer, ...] = ()
     tenants: tuple[Tenant, ...] = ()
     limits: Limits = Field(default_factory=Limits)
 

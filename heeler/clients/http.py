@@ -19,13 +19,13 @@ _REDIRECTS = (301, 302, 307, 308)
 _MOST_REDIRECTS = 3
 
 
-class Answer(NamedTuple):
+class HttpResponse(NamedTuple):
     path: str
     status: int
     headers: Mapping[str, str]  # in any letter case
     body: bytes
 
-    def checked(self) -> "Answer":
+    def checked(self) -> "HttpResponse":
         """The body of an error is not quoted, since a server may echo what it was sent."""
         if not httpx.codes.is_success(self.status):
             reason = httpx.codes.get_reason_phrase(self.status)
@@ -65,7 +65,7 @@ class Endpoint:
         if used:
             await used.aclose()
 
-    async def get(self, path: str, query: Mapping[str, str], held: float = 0) -> Answer:
+    async def get(self, path: str, query: Mapping[str, str], held: float = 0) -> HttpResponse:
         """`path` lies below the URL. `held` is how long the server has been asked to keep the answer open."""
         return await self.request("GET", self.below(path, query), held=held)
 
@@ -79,7 +79,7 @@ class Endpoint:
         headers: Mapping[str, str] | None = None,
         json: object = None,
         held: float = 0,
-    ) -> Answer:
+    ) -> HttpResponse:
         """`json` may be bytes, which are sent as they are."""
         headers = {**(headers or {})}
         if self._token:
@@ -107,13 +107,15 @@ class Endpoint:
             raise HeelerError(f"it points to another server, {elsewhere}, which Heeler does not follow")
         return url
 
-    async def _exchange(self, method: str, url: httpx.URL, headers: dict[str, str], json: object) -> Answer:
+    async def _exchange(
+        self, method: str, url: httpx.URL, headers: dict[str, str], json: object
+    ) -> HttpResponse:
         content, json = (json, None) if isinstance(json, bytes) else (None, json)
         async with self._client().stream(
             method, url, headers=headers, content=content, json=json
         ) as response:
             body = await self._body(response.aiter_bytes())
-        return Answer(plain(url.path, 200), response.status_code, response.headers, body)
+        return HttpResponse(plain(url.path, 200), response.status_code, response.headers, body)
 
     async def _body(self, chunks: AsyncIterable[bytes]) -> bytes:
         kept, size, most = [], 0, self.limits.whole_file_bytes

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from heeler.clients.http import Answer, Endpoint
+from heeler.clients.http import Endpoint, HttpResponse
 from heeler.errors import HeelerError
 from heeler.settings.servers import Secret
 
@@ -34,7 +34,7 @@ def path_of(location: str) -> str:
     return re.sub(r"^https?://[^/]*", "", location)
 
 
-class Session:
+class RedfishSession:
     def __init__(self, endpoint: Endpoint, username: str, password: Secret) -> None:
         self._endpoint, self._username, self._password = endpoint, username, password
         self._credentials: dict[str, str] = {}
@@ -61,7 +61,7 @@ class Session:
             self.problems.append(error)
             return {}
 
-    async def post(self, path: str, body: Resource) -> Answer:
+    async def post(self, path: str, body: Resource) -> HttpResponse:
         return await self.ask(path, body)
 
     async def follow(self, resource: Resource, *names: str) -> Resource:
@@ -92,7 +92,7 @@ class Session:
     async def _whole(self, member: Resource) -> Resource:
         return await self.get(link(member)) if member.keys() == {"@odata.id"} else member
 
-    async def ask(self, path: str, body: Resource | None = None) -> Answer:
+    async def ask(self, path: str, body: Resource | None = None) -> HttpResponse:
         method = "GET" if body is None else "POST"
         if self._credentials:
             answer = await self._endpoint.request(method, path, self._credentials, body)

@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from heeler.clients.http import Endpoint
 from heeler.connectors.notifier import Trouble, askers, question
-from heeler.connectors.notifier_port import Desk
+from heeler.connectors.notifier_port import NotifierPort
 from heeler.connectors.settings import AlertmanagerSettings
 from heeler.errors import HeelerError
 from heeler.events.incidents import Incident
@@ -67,13 +67,13 @@ class Pager:
         async with self._connection() as endpoint:
             return f"{self._settings.url} holds {len(await _firing(endpoint)):,} of Heeler's alerts"
 
-    async def run(self, desk: Desk) -> None:
+    async def run(self, port: NotifierPort) -> None:
         trouble = Trouble(self.name)
         while True:
             with trouble.caught():
                 async with self._connection() as endpoint:
                     while True:
-                        await self._bring_into_line(desk, endpoint)
+                        await self._bring_into_line(port, endpoint)
                         trouble.over()
                         await asyncio.sleep(self._pace)
             self._resend_due = 0  # what failed may have arrived, or it may have restarted empty
@@ -88,11 +88,11 @@ class Pager:
         finally:
             await endpoint.close()
 
-    async def _bring_into_line(self, desk: Desk, endpoint: Endpoint) -> None:
-        if (standing := await desk.incidents()) is None:
+    async def _bring_into_line(self, port: NotifierPort, endpoint: Endpoint) -> None:
+        if (standing := await port.incidents()) is None:
             self._sent, self._resend_due = {}, 0
             return
-        common = {**self._settings.labels, "alertname": OWN_ALERT, "cluster": desk.cluster}
+        common = {**self._settings.labels, "alertname": OWN_ALERT, "cluster": port.cluster}
         incidents = [one.incident for one in standing if one.incident.status == "open"]
         asking = set(askers(incidents).values())
         wanted = {a.key: a for a in (_alert(one, one.id in asking, common) for one in incidents)}

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from heeler.clients.subprocesses import Finished
 from heeler.events.facts import Message
-from heeler.policies.catalogue import HANDS_ON
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE
 from heeler.policies.policy import load_policy
 from heeler.settings.limits import Limits
 from heeler.sources import registry
@@ -28,6 +28,6 @@ def could_not_test(command: Sequence[str], finished: Finished, limits: Limits) -
     if reading.source == "dcgmi" and errors:
         catalogue = load_policy().catalogue
         faults = (catalogue[catalogue.classify(error.kind, error.code, error.text)] for error in errors)
-        return not any(fault.remedy in HANDS_ON for fault in faults)
+        return not any(fault.remedy in NEEDS_EMPTY_NODE for fault in faults)
     is_dcgmi = any("dcgmi" in argument for argument in command)
     return is_dcgmi and finished.status in _DCGM_CODES and finished.status != _ERROR_REPORTED

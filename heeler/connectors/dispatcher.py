@@ -15,21 +15,21 @@ from heeler.clients.http import Endpoint
 from heeler.connectors import safe_names
 from heeler.connectors.commands import Commands
 from heeler.connectors.connector import Connector, MayAct, Report
-from heeler.connectors.evidence import Evidence
-from heeler.connectors.kubernetes.api import Api
-from heeler.connectors.kubernetes.connector import Kubernetes
+from heeler.connectors.evidence import EvidenceSaver
+from heeler.connectors.kubernetes.api import KubernetesApi
+from heeler.connectors.kubernetes.connector import KubernetesConnector
 from heeler.connectors.reboot import Reboot
-from heeler.connectors.redfish import Redfish
+from heeler.connectors.redfish import RedfishConnector
 from heeler.connectors.scheduler import ONCE_ONLY, STOPPED, Guard, Scheduler
 from heeler.connectors.settings import ActSettings
-from heeler.connectors.slurm import Slurm
+from heeler.connectors.slurm import SlurmConnector
 from heeler.connectors.webhook import Webhook
 from heeler.errors import HeelerError
 from heeler.events.effects import Kind, Result, Task
 from heeler.events.record import plain
 from heeler.settings.limits import Limits
 
-__all__ = ["Hands", "Report", "hands"]
+__all__ = ["ConnectorDispatcher", "Report", "configured_connectors"]
 
 _log = logging.getLogger(__name__)
 _GROUP = "heeler.connectors"
@@ -38,7 +38,7 @@ _MOST_DETAIL = 1000
 _REPORT = TypeAdapter(Report)
 
 
-class Hands:
+class ConnectorDispatcher:
     """Of the connectors that do a kind of task, the first that does not call it unsupported has it."""
 
     def __init__(
@@ -52,7 +52,7 @@ class Hands:
         report = Report("unsupported", f"no connector under [act] does {task.kind} here")
         for name, connector in self._connectors.items():
             if task.kind in connector.kinds and (
-                not isinstance(connector, Redfish) or connector.covers(task)
+                not isinstance(connector, RedfishConnector) or connector.covers(task)
             ):
                 report = await self._attempt(name, connector, task, _Permit(task, may_act, self._guard))
                 if report.result != "unsupported":
@@ -137,11 +137,11 @@ class _Permit:
         return not self.objection
 
 
-def hands(settings: ActSettings, limits: Limits, cluster: str) -> Hands:
+def configured_connectors(settings: ActSettings, limits: Limits, cluster: str) -> ConnectorDispatcher:
     connectors = {name: _load(name, options) for name, options in settings.connectors.items()}
     built_in: dict[str, Connector] = {}
     for number, bmcs in enumerate(settings.redfish, 1):
-        built_in["redfish" if number == 1 else f"redfish {number}"] = Redfish(
+        built_in["redfish" if number == 1 else f"redfish {number}"] = RedfishConnector(
             bmcs, limits, settings.look_every
         )
     if (commands := Commands(settings.commands, limits)).kinds:
@@ -150,15 +150,15 @@ def hands(settings: ActSettings, limits: Limits, cluster: str) -> Hands:
         built_in["webhook"] = Webhook(settings.webhook, limits, cluster)
     scheduler: Scheduler | None = None
     if settings.slurm:
-        built_in["slurm"] = scheduler = Slurm(settings.slurm)
+        built_in["slurm"] = scheduler = SlurmConnector(settings.slurm)
     if api := settings.kubernetes:
-        built_in["kubernetes"] = scheduler = Kubernetes(
-            Api(Endpoint(api.url, api, api.tls(), limits, api.token))
+        built_in["kubernetes"] = scheduler = KubernetesConnector(
+            KubernetesApi(Endpoint(api.url, api, api.tls(), limits, api.token))
         )
-    built_in["evidence"] = Evidence(settings, cluster)
+    built_in["evidence"] = EvidenceSaver(settings, cluster)
     if taken := connectors.keys() & built_in.keys():
         raise HeelerError(f"act.connectors.{min(taken)}: that is the name of one of Heeler's own connectors")
-    return Hands(connectors | built_in, scheduler, settings)
+    return ConnectorDispatcher(connectors | built_in, scheduler, settings)
 
 
 def _load(name: str, options: dict[str, Any]) -> Connector:

@@ -15,7 +15,7 @@ from heeler.events.effects import Task
 from heeler.events.record import digest
 
 
-class Evidence:
+class EvidenceSaver:
     kinds = frozenset(("save_evidence",))
 
     def __init__(self, settings: ActSettings, cluster: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from heeler.connectors.notifier_port import Desk
+from heeler.connectors.notifier_port import NotifierPort
 from heeler.errors import HeelerError
 from heeler.events.incidents import Approval, Incident
 from heeler.events.record import plain
@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 class Notifier(Protocol):
     name: str
 
-    async def run(self, desk: Desk) -> None:
+    async def run(self, port: NotifierPort) -> None:
         """On every worker, until it is cancelled. Trouble is logged, and never raised."""
 
     async def check(self) -> str:

@@ -7,18 +7,18 @@ from heeler.events.commands import Answer, Reply
 from heeler.events.incidents import Incident
 
 
-class Standing(NamedTuple):
+class IncidentStatus(NamedTuple):
     incident: Incident
     memos: Mapping[str, str]  # by keeper
 
 
-class Desk(Protocol):
+class NotifierPort(Protocol):
     """Any call may raise a HeelerError while the disk or the broker is away, and can then be made again."""
 
     @property
     def cluster(self) -> str: ...
 
-    async def incidents(self) -> list[Standing] | None:
+    async def incidents(self) -> list[IncidentStatus] | None:
         """The open ones and those lately closed. None unless this worker is the cluster's owner."""
 
     async def remember(self, incident: str, keeper: str, text: str) -> None:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from heeler.connectors import safe_names
 from heeler.connectors.connector import Connector, MayAct, Report
-from heeler.connectors.redfish import Redfish
+from heeler.connectors.redfish import RedfishConnector
 from heeler.connectors.scheduler import Look, Scheduler
 from heeler.connectors.settings import ActSettings
 from heeler.errors import HeelerError
@@ -29,7 +29,7 @@ class Reboot:
     ) -> None:
         self._owner_allows = owner_allows
         self._task, self._node, self._switch, self._scheduler = task, safe_names.node(task), switch, scheduler
-        self._bmc = switch if isinstance(switch, Redfish) else None
+        self._bmc = switch if isinstance(switch, RedfishConnector) else None
         self._pause, self._wait = settings.look_every.total_seconds(), settings.boot_wait.total_seconds()
         self._seen, self._outage = "nothing has been seen of it", ""
 

@@ -10,11 +10,11 @@ from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
 from heeler.clients.http import Endpoint
-from heeler.clients.redfish import ROOT, Resource, Session, link
+from heeler.clients.redfish import ROOT, RedfishSession, Resource, link
 from heeler.connectors import redfish_reset, safe_names
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.scheduler import STOPPED
-from heeler.connectors.settings import RedfishSettings
+from heeler.connectors.settings import RedfishConnectorSettings
 from heeler.errors import HeelerError, Unanswered
 from heeler.events.effects import Task
 from heeler.events.record import plain
@@ -24,14 +24,16 @@ from heeler.topology import hostlist
 _HOST_NAME = re.compile(r"[a-z0-9][a-z0-9.-]*")
 
 
-class Redfish:
+class RedfishConnector:
     kinds = frozenset(("reboot", "power_off"))
 
-    def __init__(self, settings: RedfishSettings, limits: Limits, look_every: timedelta) -> None:
+    def __init__(self, settings: RedfishConnectorSettings, limits: Limits, look_every: timedelta) -> None:
         self._settings, self._limits, self._pause = settings, limits, look_every.total_seconds()
         self._tls = settings.tls()
         self._nodes = set(hostlist.expand(settings.nodes or ""))
-        self._sessions: dict[str, tuple[Session, asyncio.Lock]] = {}  # each remembers a refused password
+        self._sessions: dict[
+            str, tuple[RedfishSession, asyncio.Lock]
+        ] = {}  # each remembers a refused password
 
     def covers(self, task: Task) -> bool:
         named = not self._nodes or task.node in self._nodes
@@ -97,17 +99,17 @@ class Redfish:
         return Report("done", "its BMC accepted ForceOff and On")
 
     @asynccontextmanager
-    async def _system(self, task: Task) -> AsyncIterator[tuple[Session, Resource]]:
+    async def _system(self, task: Task) -> AsyncIterator[tuple[RedfishSession, Resource]]:
         node = safe_names.node(task)
         async with self._visit(self._url(node, task.bmc), node) as visit:
             yield visit
 
     @asynccontextmanager
-    async def _visit(self, url: str, node: str) -> AsyncIterator[tuple[Session, Resource]]:
+    async def _visit(self, url: str, node: str) -> AsyncIterator[tuple[RedfishSession, Resource]]:
         if url not in self._sessions:
             endpoint = Endpoint(url, self._settings, self._tls, self._limits)
             login = self._settings.username, self._settings.password
-            self._sessions[url] = Session(endpoint, *login), asyncio.Lock()
+            self._sessions[url] = RedfishSession(endpoint, *login), asyncio.Lock()
         session, lock = self._sessions[url]
         async with lock:
             try:
@@ -117,7 +119,7 @@ class Redfish:
             finally:
                 await session.close()
 
-    def _chosen(self, systems: list[Resource], node: str, session: Session) -> Resource:
+    def _chosen(self, systems: list[Resource], node: str, session: RedfishSession) -> Resource:
         systems = [system for system in systems if isinstance(_action(system).get("target"), str)]
         if wanted := (self._settings.system or "").replace("{node}", node):
             systems = [one for one in systems if wanted in map(one.get, ("Id", "Name", "HostName"))]

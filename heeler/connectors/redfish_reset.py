@@ -5,8 +5,8 @@ import re
 import time
 from contextlib import suppress
 
-from heeler.clients.http import Answer
-from heeler.clients.redfish import Resource, Session, link, path_of
+from heeler.clients.http import HttpResponse
+from heeler.clients.redfish import RedfishSession, Resource, link, path_of
 from heeler.errors import HeelerError, Unanswered
 from heeler.events.record import plain
 from heeler.settings.limits import Limits
@@ -17,7 +17,7 @@ _TASK_FAILED = ("Exception", "Killed", "Cancelled")
 _TASK_SECONDS = 120  # after which the node itself is watched
 
 
-async def reset(session: Session, target: str, kind: str, pause: float) -> str | None:
+async def reset(session: RedfishSession, target: str, kind: str, pause: float) -> str | None:
     """Why the BMC cannot do that kind, or None once it has done it.
 
     Raises Unanswered if the reset may have been made, and HeelerError if it was not and may be tried later.
@@ -36,7 +36,7 @@ async def reset(session: Session, target: str, kind: str, pause: float) -> str |
     return None
 
 
-async def _follow(session: Session, monitor: str, kind: str, pause: float) -> None:
+async def _follow(session: RedfishSession, monitor: str, kind: str, pause: float) -> None:
     """A task's monitor answers 202 until the task ends. Some BMCs give the task itself in its place."""
     end = time.monotonic() + _TASK_SECONDS
     while time.monotonic() < end:
@@ -57,7 +57,7 @@ async def _follow(session: Session, monitor: str, kind: str, pause: float) -> No
     raise Unanswered(f"its BMC's task for {kind} has not ended")
 
 
-def _body(answer: Answer) -> Resource:
+def _body(answer: HttpResponse) -> Resource:
     with suppress(HeelerError):
         return answer._replace(status=200).object(Limits())
     return {}

@@ -21,17 +21,17 @@ Reset = Literal["GracefulRestart", "ForceRestart", "PowerCycle", "FullPowerCycle
 _OWN_LABELS = ("alertname", "cluster", "incident", "severity")
 
 
-class SlurmSettings(Section):
+class SlurmConnectorSettings(Section):
     prefix: tuple[str, ...] = ()  # goes before scontrol, squeue and scancel
     reservation: Word | None = None
     timeout: Period = timedelta(seconds=20)
 
 
-class KubernetesSettings(Server):
+class KubernetesConnectorSettings(Server):
     token: Secret
 
 
-class RedfishSettings(Server):
+class RedfishConnectorSettings(Server):
     username: str
     password: Secret
     nodes: Annotated[str, AfterValidator(checked_nodes)] | None = None
@@ -117,9 +117,9 @@ class ActSettings(Section):
     # Slurm may take SlurmdTimeout, by default five minutes, to notice that a node has gone.
     boot_wait: Period = timedelta(minutes=10)
     stuck_after: Duration = timedelta(minutes=5)
-    slurm: SlurmSettings | None = None
-    kubernetes: KubernetesSettings | None = None
-    redfish: Annotated[tuple[RedfishSettings, ...], BeforeValidator(_listed)] = ()
+    slurm: SlurmConnectorSettings | None = None
+    kubernetes: KubernetesConnectorSettings | None = None
+    redfish: Annotated[tuple[RedfishConnectorSettings, ...], BeforeValidator(_listed)] = ()
     webhook: WebhookSettings | None = None
     commands: CommandSettings = Field(default_factory=CommandSettings)
     connectors: dict[str, dict[str, Any]] = Field(default_factory=dict)  # a site's own, with their options

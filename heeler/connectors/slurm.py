@@ -16,7 +16,7 @@ from heeler.clients import subprocesses
 from heeler.connectors import safe_names, scheduler
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.scheduler import RUN_IS_OVER, STOPPED, Look, Occupant
-from heeler.connectors.settings import SlurmSettings
+from heeler.connectors.settings import SlurmConnectorSettings
 from heeler.errors import HeelerError
 from heeler.events.effects import Task
 from heeler.sources.slurm import scontrol_text
@@ -43,10 +43,10 @@ class _Job(NamedTuple):
         return running and task.started is not None and _time(self.started) == task.started
 
 
-class Slurm:
+class SlurmConnector:
     kinds = scheduler.KINDS | {"checkpoint"}
 
-    def __init__(self, settings: SlurmSettings) -> None:
+    def __init__(self, settings: SlurmConnectorSettings) -> None:
         self._settings = settings
         self._editing = asyncio.Lock()  # a list of features or of nodes is read, and then written whole
 

@@ -55,7 +55,7 @@ def caller(request: web.Request) -> Caller:
     return request[_CALLER]
 
 
-class Door:
+class AuthMiddleware:
     """`acts` says whether any plan may run now. `demo` is for a made-up fleet, where nobody needs a token."""
 
     def __init__(

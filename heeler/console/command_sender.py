@@ -6,9 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from heeler.agents.owner import Owner
-from heeler.connectors.notifier_port import Standing
+from heeler.connectors.notifier_port import IncidentStatus
 from heeler.events.commands import Answer, Memo, Reply
-from heeler.events.inbox import Order
+from heeler.events.inbox import OperatorCommand
 from heeler.streams.runtime import Runtime, Unavailable
 from heeler.streams.topics import Topic, outcome_key
 
@@ -16,11 +16,11 @@ _PATIENCE, _LOOK_EVERY = 5, 0.05  # seconds
 _BEYOND = 2**62  # any topic's end
 
 
-class FrontDesk:
+class CommandSender:
     def __init__(self, runtime: Runtime) -> None:
         self.cluster, self._runtime = runtime.cluster, runtime
 
-    async def order(self, command: Order) -> tuple[Reply | None, int]:
+    async def order(self, command: OperatorCommand) -> tuple[Reply | None, int]:
         """The reply, if one came in time, and where the outcomes stood before. It works on any worker."""
         start = (await self._runtime.read(Topic.OUTCOMES, _BEYOND, 1)).end
         await self._runtime.tell_owner(command)
@@ -33,7 +33,7 @@ class FrontDesk:
         reply, _ = await self.order(answer)
         return reply
 
-    async def incidents(self) -> list[Standing] | None:
+    async def incidents(self) -> list[IncidentStatus] | None:
         return await self._runtime.consult(_standing)
 
     async def remember(self, incident: str, keeper: str, text: str) -> None:
@@ -50,8 +50,10 @@ class FrontDesk:
             await asyncio.sleep(_LOOK_EVERY if start >= page.end else 0)
 
 
-def _standing(owner: Owner) -> list[Standing]:
+def _standing(owner: Owner) -> list[IncidentStatus]:
     memos: dict[str, dict[str, str]] = defaultdict(dict)
     for memo in owner.state.memos.values():
         memos[memo.incident][memo.keeper] = memo.text
-    return [Standing(case.incident, memos.get(id, {})) for id, case in sorted(owner.state.cases.items())]
+    return [
+        IncidentStatus(case.incident, memos.get(id, {})) for id, case in sorted(owner.state.incidents.items())
+    ]

@@ -27,7 +27,7 @@ _LOOK_EVERY, _COME_BACK, _CALM = 1, 5, 30  # seconds
 _MOST_SAMPLES = 3600
 
 
-class Valve:
+class LoadShedder:
     def __init__(self, settings: ServiceSettings, clock: Callable[[], float] = time.monotonic) -> None:
         self.waited = 0.0  # seconds, by the oldest record that awaits its agent
         self.refused: Counter[Kind] = Counter()  # requests

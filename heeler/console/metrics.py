@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from heeler.console.fleet.overview import Standing
-from heeler.console.load_shedding import KINDS, Valve
+from heeler.console.load_shedding import KINDS, LoadShedder
 from heeler.console.service import Service
 from heeler.streams.runtime import Offsets, Unavailable
 from heeler.streams.topics import Topic
@@ -28,7 +28,7 @@ async def page(service: Service) -> bytes:
         GaugeMetricFamily("heeler_ready", "Whether /readyz answers 200.", service.trouble is None),
         GaugeMetricFamily("heeler_owner", "Whether this worker is the cluster's owner.", runtime.owns),
         *runtime.meters.registry.collect(),
-        *_of_the_load(service.valve),
+        *_of_the_load(service.shedder),
     ]
     with suppress(Unavailable):  # an outage is when the rest matters most
         metrics += _of_the_topics(await runtime.offsets())
@@ -38,12 +38,12 @@ async def page(service: Service) -> bytes:
     return generate_latest(_Ready(metrics))
 
 
-def _of_the_load(valve: Valve) -> list[Metric]:
+def _of_the_load(shedder: LoadShedder) -> list[Metric]:
     refused = CounterMetricFamily("heeler_refused", "Requests that overload turned away.", labels=["kind"])
     for kind in KINDS:
-        refused.add_metric([kind], valve.refused[kind])
+        refused.add_metric([kind], shedder.refused[kind])
     waited = "How long the oldest record that awaits its agent has waited."
-    return [refused, GaugeMetricFamily("heeler_lag_seconds", waited, valve.waited)]
+    return [refused, GaugeMetricFamily("heeler_lag_seconds", waited, shedder.waited)]
 
 
 def _of_the_topics(offsets: Offsets) -> list[Metric]:

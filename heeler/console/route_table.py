@@ -1,4 +1,4 @@
-"""Every route: who may use it, what it takes and what it gives. The door and OpenAPI both read this table."""
+"""Every route: who may use it, what it takes and what it gives. `auth` and OpenAPI both read this table."""
 
 from typing import NamedTuple
 

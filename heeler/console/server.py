@@ -11,13 +11,13 @@ from contextlib import ExitStack, closing, contextmanager
 from aiohttp import web
 
 from heeler.console import local_token, static_files
-from heeler.console.auth import Door
+from heeler.console.auth import AuthMiddleware
 from heeler.console.errors import in_json
 from heeler.console.fleet.routes import Inspecting
 from heeler.console.route_table import operation
 from heeler.console.routes.incidents import Browsing
-from heeler.console.routes.ingest import Intake
-from heeler.console.routes.service import Api
+from heeler.console.routes.ingest import IngestRoutes
+from heeler.console.routes.service import ServiceRoutes
 from heeler.console.service import Service
 from heeler.errors import HeelerError
 from heeler.sources.reading import Context
@@ -26,15 +26,20 @@ _log = logging.getLogger(__name__)
 
 
 def application(
-    service: Service, door: Door, context: Context, routes: Iterable[web.RouteDef] = ()
+    service: Service, auth: AuthMiddleware, context: Context, routes: Iterable[web.RouteDef] = ()
 ) -> web.Application:
     app = web.Application(
-        middlewares=[in_json, door.admit],
+        middlewares=[in_json, auth.admit],
         client_max_size=context.limits.request_bytes,
         handler_args={"auto_decompress": False},  # see uploads.py
     )
-    app.on_response_prepare.append(door.harden)
-    for part in (Api(service), Intake(service, context), Browsing(service), Inspecting(service)):
+    app.on_response_prepare.append(auth.harden)
+    for part in (
+        ServiceRoutes(service),
+        IngestRoutes(service, context),
+        Browsing(service),
+        Inspecting(service),
+    ):
         app.add_routes(part.routes())
     app.add_routes([*static_files.routes(), *routes])
     for route in app.router.routes():
@@ -46,7 +51,7 @@ def application(
 async def serve(
     service: Service,
     address: tuple[str, int],
-    door: Door,
+    auth: AuthMiddleware,
     context: Context,
     announce: Callable[[str], None],
     routes: Iterable[web.RouteDef] = (),
@@ -57,8 +62,8 @@ async def serve(
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     with closing(service), ExitStack() as stack:
-        tls = door.settings.tls()
-        app = application(service, door, context, routes)
+        tls = auth.settings.tls()
+        app = application(service, auth, context, routes)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=10)
         await runner.setup()
         try:
@@ -67,9 +72,9 @@ async def serve(
             reason = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
             raise HeelerError(f"cannot listen on {host}:{port}: {reason}") from None
         port = runner.addresses[0][1]
-        if door.local_token:
-            stack.enter_context(_published(port, door.local_token))
-        announce(door.settings.url(host, port))
+        if auth.local_token:
+            stack.enter_context(_published(port, auth.local_token))
+        announce(auth.settings.url(host, port))
         tasks = [asyncio.ensure_future(work) for work in (*service.work(), stop.wait(), *beside())]
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         await runner.cleanup()  # the requests in hand are answered while the runtime is still there

@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from heeler.console.fleet.overview_cache import Surveyor
-from heeler.console.load_shedding import Valve
+from heeler.console.load_shedding import LoadShedder
 from heeler.streams.runtime import Runtime, Unavailable
 from heeler.streams.topics import Topic
 from heeler.views.database import Views
@@ -29,8 +29,8 @@ class _Emptied(Unavailable):
 
 
 class Service:
-    def __init__(self, runtime: Runtime, views: Views, valve: Valve) -> None:
-        self.runtime, self.valve = runtime, valve
+    def __init__(self, runtime: Runtime, views: Views, shedder: LoadShedder) -> None:
+        self.runtime, self.shedder = runtime, shedder
         self.surveyor = Surveyor(runtime)
         self._views = views
         self._thread = ThreadPoolExecutor(1, "views")
@@ -47,7 +47,7 @@ class Service:
         return [
             self.runtime.run(),
             self._follow(),
-            self.valve.watch(self.runtime),
+            self.shedder.watch(self.runtime),
             self.surveyor.keep_graph_built(),
         ]
 

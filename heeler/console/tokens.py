@@ -23,7 +23,7 @@ class Bearer(Section):
     token: Secret
 
 
-class Staff(Bearer):
+class StaffBearer(Bearer):
     """One of the site's own people or programs. An operator's name goes on its answers."""
 
     role: Literal["viewer", "operator", "collector"]
@@ -35,13 +35,13 @@ class Tenant(Bearer):
     role: ClassVar[Literal["tenant"]] = "tenant"
 
 
-Holder = Staff | Tenant
+Holder = StaffBearer | Tenant
 
 
 class Tokens:
     def __init__(self, bearers: Sequence[Holder], clock: Callable[[], float] = time.monotonic) -> None:
         self._bearers, self._clock = bearers, clock
-        self.required = any(isinstance(bearer, Staff) for bearer in bearers)
+        self.required = any(isinstance(bearer, StaffBearer) for bearer in bearers)
         self.local = None if self.required else new_token()  # see local_token.py
         self._known, problems = self._read()
         self._read_at, self._problems = clock(), problems

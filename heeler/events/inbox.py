@@ -131,8 +131,17 @@ class Quarantine(Record):
     pauses: bool = False
 
 
-Order = Answer | Pause | Handback | Inspection | Opinion | Removal
+OperatorCommand = Answer | Pause | Handback | Inspection | Opinion | Removal
 InboxRecord = Annotated[
-    Finding | Recovery | Snapshot | Configuration | Tick | Order | Claim | Outcome | Memo | Quarantine,
+    Finding
+    | Recovery
+    | Snapshot
+    | Configuration
+    | Tick
+    | OperatorCommand
+    | Claim
+    | Outcome
+    | Memo
+    | Quarantine,
     Field(discriminator="type"),
 ]

@@ -30,7 +30,12 @@ SHARED: tuple[Shared, ...] = get_args(Shared)
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 UNFIT: tuple[Effect, ...] = ("unsafe", "dead")  # the part cannot stay in service
 REMEDIES: tuple[Remedy, ...] = get_args(Remedy)
-HANDS_ON: tuple[Remedy, ...] = ("reset_gpu", "reboot", "diagnose", "repair")  # these need the node empty
+NEEDS_EMPTY_NODE: tuple[Remedy, ...] = (
+    "reset_gpu",
+    "reboot",
+    "diagnose",
+    "repair",
+)  # these need the node empty
 _MEASURED = ("slow_job", "straggler")  # the kinds of finding whose loss is a job's pace, and not a link's
 _DCGMI = ("diagnostic", "diagnostic_notice")
 
@@ -107,13 +112,13 @@ class Fault(Section):
 
     @model_validator(mode="after")
     def _can_be_decided(self) -> Self:
-        if self.leaves_unfit and self.remedy not in HANDS_ON:
+        if self.leaves_unfit and self.remedy not in NEEDS_EMPTY_NODE:
             raise ValueError(
-                f"a fault whose effect is {self.effect} needs a remedy among {', '.join(HANDS_ON)}"
+                f"a fault whose effect is {self.effect} needs a remedy among {', '.join(NEEDS_EMPTY_NODE)}"
             )
         if self.danger and (self.effect, self.remedy) != ("dead", "repair"):
             raise ValueError('a danger needs the effect "dead" and the remedy "repair"')
-        if self.origin == "application" and self.remedy in HANDS_ON:
+        if self.origin == "application" and self.remedy in NEEDS_EMPTY_NODE:
             raise ValueError("an application's fault cannot be remedied on the hardware")
         if self.rising and not self.rate:
             raise ValueError("a counter that is listed under rising needs a rate")
@@ -151,7 +156,7 @@ class Fault(Section):
     @property
     def lasts(self) -> bool:
         """Whether it stays until something shows that it has gone."""
-        return self.remedy in HANDS_ON or self.eased_by is not None
+        return self.remedy in NEEDS_EMPTY_NODE or self.eased_by is not None
 
     @property
     def cleared_by_boot(self) -> bool:

@@ -45,7 +45,7 @@ class Selection(Section):
         return named and self.model in (None, machine.model) and self.rack in (None, machine.rack)
 
 
-class Pool(Selection):
+class NodePool(Selection):
     budget: Chance | None = None
     marks: tuple[Literal["ignore", "leased", "commissioning"], ...] = ()
 
@@ -68,7 +68,7 @@ class ModeRule(Section):
     mode: Mode
 
 
-class OtherOwner(Section):
+class ExternalAutomation(Section):
     """Automation that also closes nodes, known by the reason that it gives."""
 
     match: Pattern

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from heeler.policies.catalogue import HANDS_ON, REMEDIES, Remedy
-from heeler.policies.pricing.inputs import Situation, When
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE, REMEDIES, Remedy
+from heeler.policies.pricing.inputs import PricingInputs, When
 
-_Guardrail = tuple[str, Callable[[Situation, When, Remedy], bool]]
+_Guardrail = tuple[str, Callable[[PricingInputs, When, Remedy], bool]]
 
 _GUARDRAILS: tuple[_Guardrail, ...] = (
     (
@@ -22,11 +22,11 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
     ),
     (
         "Taking a node out would not answer this.",
-        lambda s, when, remedy: s.least in ("none", "notify") and when != "never",
+        lambda s, when, remedy: s.min_remedy in ("none", "notify") and when != "never",
     ),
     (
         "A power cap makes any node lag, and this one's has yet to be lifted.",
-        lambda s, when, remedy: s.under_cap and s.least not in HANDS_ON and when != "never",
+        lambda s, when, remedy: s.under_cap and s.min_remedy not in NEEDS_EMPTY_NODE and when != "never",
     ),
     (
         "Dead hardware cannot stay in service.",
@@ -46,11 +46,11 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
     ),
     (
         "The fault needs more than this.",
-        lambda s, when, remedy: REMEDIES.index(remedy) < REMEDIES.index(s.least),
+        lambda s, when, remedy: REMEDIES.index(remedy) < REMEDIES.index(s.min_remedy),
     ),
     (
         "A reset or a reboot would hide the warning, not answer it.",
-        lambda s, when, remedy: s.least not in HANDS_ON and remedy in ("reset_gpu", "reboot"),
+        lambda s, when, remedy: s.min_remedy not in NEEDS_EMPTY_NODE and remedy in ("reset_gpu", "reboot"),
     ),
     (
         "The fault is already found, and a diagnosis would not mend it.",
@@ -69,8 +69,8 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
 )
 
 
-def refusal(situation: Situation, when: When, remedy: Remedy) -> str | None:
+def refusal(inputs: PricingInputs, when: When, remedy: Remedy) -> str | None:
     for reason, applies in _GUARDRAILS:
-        if applies(situation, when, remedy):
+        if applies(inputs, when, remedy):
             return reason
     return None

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from heeler.events.duration import Duration, Period
 from heeler.events.record import Name
 from heeler.policies.catalogue import Catalogue, Chance, Fault, Remedy
-from heeler.policies.execution import Execution, Mode, ModeRule, OtherOwner, Pool, Window
+from heeler.policies.execution import Execution, ExternalAutomation, Mode, ModeRule, NodePool, Window
 from heeler.policies.hazard import Hazard
 from heeler.settings.section import Section
 
@@ -20,7 +20,7 @@ Dollars = Annotated[float, Field(ge=0, le=1e12)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
 
 
-class Approval(Section):
+class ApprovalSettings(Section):
     threshold_usd: Dollars
     budget: Chance
     drains_per_hour: Annotated[int, Field(ge=0)]
@@ -120,10 +120,10 @@ class Thresholds(Section):
 class Policy(Section):
     mode: Mode
     modes: tuple[ModeRule, ...] = ()
-    pools: dict[str, Pool] = Field(default_factory=dict)
+    pools: dict[str, NodePool] = Field(default_factory=dict)
     maintenance: tuple[Window, ...] = ()
-    owners: dict[str, OtherOwner]
-    approval: Approval
+    owners: dict[str, ExternalAutomation]
+    approval: ApprovalSettings
     execution: Execution
     prices: Prices
     weights: Weights
@@ -140,7 +140,7 @@ class Policy(Section):
     def catalogue(self) -> Catalogue:
         return Catalogue(self.faults)
 
-    def owner_of(self, reason: str) -> str | None:
+    def automation_for(self, reason: str) -> str | None:
         """The automation that closes nodes with such a reason. Any other is taken to be a person's."""
         return next((name for name, owner in self.owners.items() if owner.match.search(reason)), None)
 

@@ -7,10 +7,10 @@ from simpy import Environment
 
 from heeler.sim.accounts import Accounts
 from heeler.sim.hardware import Hardware, Process
-from heeler.sim.observations import Run
-from heeler.sim.randomness import Luck
+from heeler.sim.observations import ListedRun
+from heeler.sim.randomness import RandomStreams
 from heeler.sim.repairs import Workshop
-from heeler.sim.scheduler import Scheduler
+from heeler.sim.scheduler import SimulatedScheduler
 from heeler.sim.worlds import MINUTE
 
 When = Literal["now", "at_checkpoint", "after_job"]
@@ -23,14 +23,14 @@ class Controls:
     def __init__(
         self,
         env: Environment,
-        luck: Luck,
-        scheduler: Scheduler,
+        randomness: RandomStreams,
+        scheduler: SimulatedScheduler,
         hardware: Hardware,
         workshop: Workshop,
         accounts: Accounts,
     ) -> None:
         self.env = env
-        self._luck, self._scheduler, self._pool = luck, scheduler, scheduler.pool
+        self._randomness, self._scheduler, self._pool = randomness, scheduler, scheduler.pool
         self._hardware, self._workshop, self._accounts = hardware, workshop, accounts
         self._asked: Counter[str] = Counter()
 
@@ -41,11 +41,11 @@ class Controls:
     def closed(self, node: str) -> str | None:
         return self._pool.nodes[node].closed
 
-    def run_on(self, node: str) -> Run | None:
+    def run_on(self, node: str) -> ListedRun | None:
         job = self._pool.nodes[node].job
         return job.run if job else None
 
-    def stepping(self, job: str) -> Run | None:
+    def stepping(self, job: str) -> ListedRun | None:
         """A job's run, while it is taking steps."""
         found = self._scheduler.jobs.get(job)
         return found.run if found and found.phase == "running" else None
@@ -124,7 +124,7 @@ class Controls:
         return (yield from getattr(self._workshop, remedy)(node))
 
     def ask_a_person(self, node: str, to: Literal["approve", "unstick"]) -> Process:
-        world, self._asked[node] = self._luck.world, self._asked[node] + 1
+        world, self._asked[node] = self._randomness.world, self._asked[node] + 1
         median = world.approver if to == "approve" else world.on_call
         self._accounts.labour(_LABOUR[to], self._hardware.cause(node))
-        yield self.env.timeout(self._luck.delay(median, 1, node, "asked", self._asked[node]))
+        yield self.env.timeout(self._randomness.delay(median, 1, node, "asked", self._asked[node]))

@@ -29,7 +29,7 @@ class Cure(IntEnum):
 
 
 @dataclass(frozen=True)
-class Ailment:
+class FaultType:
     name: str
     nature: Nature
     rate: float  # in 1,000 node-days
@@ -53,41 +53,41 @@ LLAMA_NODES, LLAMA_DAYS = 2048, 54
 _ONE = 1000 / (LLAMA_NODES * LLAMA_DAYS)  # the rate of a cause that Llama 3 met once
 
 FAILURES = (
-    Ailment("off_bus", "dead", 88 * _ONE, "xid79", (0, 0, 0.6, 0.4), warning="pcie_errors"),
-    Ailment("nvlink", "dead", 30 * _ONE, "xid74", (0, 0.45, 0.2, 0.35)),
-    Ailment("gpu_halt", "dead", 30 * _ONE, "xid62", (0, 0.55, 0.2, 0.25)),
-    Ailment("double_bit", "dead", 52 * _ONE, "xid48", (0, 0.65, 0, 0.35), warning="xid92"),
-    Ailment("contained_ecc", "crash", 20 * _ONE, "xid94", (0.5, 0.3, 0, 0.2), warning="xid92"),
-    Ailment("sram", "dead", 19 * _ONE, "xid95", (0, 0.6, 0, 0.4)),
-    Ailment("gsp", "dead", 17 * _ONE, "xid119", (0, 0.7, 0.25, 0.05)),
-    Ailment("cable", "dead", 42 * _ONE, "port_down", (0, 0, 0.3, 0.7), warning="port_flaps"),
-    Ailment("corruption", "crash", 6 * _ONE, "corruption", (0.2, 0, 0, 0.8)),
-    Ailment("host_hardware", "dead", 20 * _ONE, "cpu_error", (0, 0, 0.4, 0.6)),
-    Ailment("host_hang", "dead", 32 * _ONE, "silence", (0, 0, 0.85, 0.15)),
-    Ailment("bad_kernel", "bug", 28 * _ONE, "xid31"),
-    Ailment("job_hang", "bug", 35 * _ONE),
+    FaultType("off_bus", "dead", 88 * _ONE, "xid79", (0, 0, 0.6, 0.4), warning="pcie_errors"),
+    FaultType("nvlink", "dead", 30 * _ONE, "xid74", (0, 0.45, 0.2, 0.35)),
+    FaultType("gpu_halt", "dead", 30 * _ONE, "xid62", (0, 0.55, 0.2, 0.25)),
+    FaultType("double_bit", "dead", 52 * _ONE, "xid48", (0, 0.65, 0, 0.35), warning="xid92"),
+    FaultType("contained_ecc", "crash", 20 * _ONE, "xid94", (0.5, 0.3, 0, 0.2), warning="xid92"),
+    FaultType("sram", "dead", 19 * _ONE, "xid95", (0, 0.6, 0, 0.4)),
+    FaultType("gsp", "dead", 17 * _ONE, "xid119", (0, 0.7, 0.25, 0.05)),
+    FaultType("cable", "dead", 42 * _ONE, "port_down", (0, 0, 0.3, 0.7), warning="port_flaps"),
+    FaultType("corruption", "crash", 6 * _ONE, "corruption", (0.2, 0, 0, 0.8)),
+    FaultType("host_hardware", "dead", 20 * _ONE, "cpu_error", (0, 0, 0.4, 0.6)),
+    FaultType("host_hang", "dead", 32 * _ONE, "silence", (0, 0, 0.85, 0.15)),
+    FaultType("bad_kernel", "bug", 28 * _ONE, "xid31"),
+    FaultType("job_hang", "bug", 35 * _ONE),
 )
 # Seven slowdowns in ten pass, two are a node's and one is the job's own.
 # The narrow link's rate is InfiniteHBD's.
 SLOWDOWNS = (
-    Ailment("congestion", "drag", 1.5, slowdown=(0.05, 0.4)),
-    Ailment("busy_host", "slow", 1.0, slowdown=(0.05, 0.3)),
-    Ailment("hot_spell", "slow", 0.4, "throttled", slowdown=(0.1, 0.3)),
-    Ailment("imbalance", "drag", 0.4, slowdown=(0.03, 0.15), lasting=True),
-    Ailment("bad_cooling", "slow", 0.3, "throttled", (0, 0, 0, 1), slowdown=(0.1, 0.3)),
-    Ailment("stuck_clock", "slow", 0.2, "low_clock", (0, 0.6, 0.3, 0.1), slowdown=(0.15, 0.4)),
-    Ailment("straggler", "slow", 0.3, None, (0, 0.1, 0.4, 0.5), slowdown=(0.04, 0.25)),
-    Ailment("narrow_link", "narrow", 0.18, "narrow_link", (0, 0, 0.3, 0.7)),
+    FaultType("congestion", "drag", 1.5, slowdown=(0.05, 0.4)),
+    FaultType("busy_host", "slow", 1.0, slowdown=(0.05, 0.3)),
+    FaultType("hot_spell", "slow", 0.4, "throttled", slowdown=(0.1, 0.3)),
+    FaultType("imbalance", "drag", 0.4, slowdown=(0.03, 0.15), lasting=True),
+    FaultType("bad_cooling", "slow", 0.3, "throttled", (0, 0, 0, 1), slowdown=(0.1, 0.3)),
+    FaultType("stuck_clock", "slow", 0.2, "low_clock", (0, 0.6, 0.3, 0.1), slowdown=(0.15, 0.4)),
+    FaultType("straggler", "slow", 0.3, None, (0, 0.1, 0.4, 0.5), slowdown=(0.04, 0.25)),
+    FaultType("narrow_link", "narrow", 0.18, "narrow_link", (0, 0, 0.3, 0.7)),
 )
 # With three in ten of the failures above warning first, one warning in five is real.
 FALSE_ALARMS = (
-    Ailment("stray_pcie_errors", "noise", 0.95, "pcie_errors"),
-    Ailment("stray_ecc", "noise", 0.8, "xid92"),
-    Ailment("stray_flaps", "noise", 0.45, "port_flaps"),
+    FaultType("stray_pcie_errors", "noise", 0.95, "pcie_errors"),
+    FaultType("stray_ecc", "noise", 0.8, "xid92"),
+    FaultType("stray_flaps", "noise", 0.45, "port_flaps"),
 )
 NOTICES = (
-    Ailment("row_remapped", "noise", 0.5, "xid63"),
-    Ailment("process_killed", "noise", 1.0, "xid45"),
-    Ailment("spare_supply", "noise", 0.19, "power_supply"),
+    FaultType("row_remapped", "noise", 0.5, "xid63"),
+    FaultType("process_killed", "noise", 1.0, "xid45"),
+    FaultType("spare_supply", "noise", 0.19, "power_supply"),
 )
-AILMENTS = {ailment.name: ailment for ailment in (*FAILURES, *SLOWDOWNS, *FALSE_ALARMS, *NOTICES)}
+FAULT_TYPES = {fault_type.name: fault_type for fault_type in (*FAILURES, *SLOWDOWNS, *FALSE_ALARMS, *NOTICES)}

@@ -10,10 +10,10 @@ from simpy import Environment, Event
 
 from heeler.sim.accounts import NO_FAULT
 from heeler.sim.fault_types import FALSE_ALARMS, Cure
-from heeler.sim.jobs import Job
-from heeler.sim.observations import STATES, UNDER_LOAD, Listener, Sign
-from heeler.sim.randomness import Fault, Luck
-from heeler.sim.scheduler import Scheduler
+from heeler.sim.jobs import SimulatedJob
+from heeler.sim.observations import STATES, UNDER_LOAD, Listener, Observed
+from heeler.sim.randomness import DrawnFault, RandomStreams
+from heeler.sim.scheduler import SimulatedScheduler
 from heeler.sim.worlds import DAY, HOUR, MINUTE
 
 Process = Generator[Event, Any, Any]
@@ -28,10 +28,10 @@ _X8 = 35 / 19  # how much longer a transfer takes over half the lanes
 
 
 @dataclass(eq=False)
-class Case:
+class ActiveFault:
     """A fault that a node has."""
 
-    fault: Fault
+    fault: DrawnFault
     node: str
     dead: bool = False
     strikes_at: float = inf
@@ -41,29 +41,33 @@ class Case:
 
     @property
     def name(self) -> str:
-        return self.fault.ailment.name
+        return self.fault.fault_type.name
 
 
 class Hardware:
-    alarm: Callable[[str, Case], None]  # the site's staff, who hear of a `prolog`, a `strike` or a `slowdown`
+    alarm: Callable[
+        [str, ActiveFault], None
+    ]  # the site's staff, who hear of a `prolog`, a `strike` or a `slowdown`
 
-    def __init__(self, env: Environment, luck: Luck, scheduler: Scheduler, tell: Listener) -> None:
-        self._env, self._luck, self._scheduler, self._tell = env, luck, scheduler, tell
+    def __init__(
+        self, env: Environment, randomness: RandomStreams, scheduler: SimulatedScheduler, tell: Listener
+    ) -> None:
+        self._env, self._randomness, self._scheduler, self._tell = env, randomness, scheduler, tell
         self._nodes = scheduler.pool.nodes
         self._names = list(self._nodes)
-        self.cases: dict[str, list[Case]] = {}
+        self.cases: dict[str, list[ActiveFault]] = {}
         self.capped: set[str] = set()
         self.off: set[str] = set()  # with a technician
         self.testing: set[str] = set()
         self._shown: dict[str, set[tuple[int, str]]] = defaultdict(set)
 
-    def befall(self, faults: Sequence[Fault]) -> Process:
+    def befall(self, faults: Sequence[DrawnFault]) -> Process:
         for fault in faults:
             yield self._env.timeout(max(fault.time - self._env.now, 0))
             if (node := self._names[fault.node]) not in self.off:
-                self._begin(Case(fault, node))
+                self._begin(ActiveFault(fault, node))
 
-    def worst(self, node: str) -> Case | None:
+    def worst(self, node: str) -> ActiveFault | None:
         cases = self.cases.get(node, ())
         return max(cases, key=lambda case: (case.dead, case.fault.cure), default=None)
 
@@ -79,7 +83,7 @@ class Hardware:
             return False
         return True
 
-    def slowdowns(self, job: Job) -> dict[str, tuple[float, str]]:
+    def slowdowns(self, job: SimulatedJob) -> dict[str, tuple[float, str]]:
         slow = {}
         for node in job.nodes:
             if node in self.cases or node in self.capped:
@@ -88,10 +92,10 @@ class Hardware:
                     slow[node] = worst
         return slow
 
-    def slowdown(self, case: Case, job: Job) -> float:
-        if case.fault.ailment.nature == "narrow":
+    def slowdown(self, case: ActiveFault, job: SimulatedJob) -> float:
+        if case.fault.fault_type.nature == "narrow":
             return 1 - 1 / (1 + job.order.pcie_share * (_X8 - 1))
-        eased = case.fault.ailment.sign == "throttled" and case.node in self.capped
+        eased = case.fault.fault_type.sign == "throttled" and case.node in self.capped
         return case.fault.slowdown * (_CAPPED if eased else 1)
 
     def load_changed(self, nodes: Sequence[str]) -> None:
@@ -113,7 +117,7 @@ class Hardware:
         for case in list(self.cases.get(node, ())):
             fault, repaired = case.fault, remedy == Cure.REPAIR
             case.repairs += repaired
-            botched = repaired and self._luck.botches(fault, case.repairs)
+            botched = repaired and self._randomness.botches(fault, case.repairs)
             if remedy >= fault.cure and not botched:
                 self._end(case)
             elif case.dead and (botched or self._revives(fault, remedy)):
@@ -127,18 +131,20 @@ class Hardware:
         for case in self.cases.get(node, ()):
             case.tests += 1
             chance = thoroughness if case.strikes_at < inf else max(thoroughness, 0.9)
-            caught = self._luck.of(case.fault.id, "test", case.tests).random() < chance
+            caught = self._randomness.of(case.fault.id, "test", case.tests).random() < chance
             passes &= not (case.dead or (caught and case.fault.cure > Cure.TIME))
         return passes
 
-    def _begin(self, case: Case) -> None:
+    def _begin(self, case: ActiveFault) -> None:
         fault, job = case.fault, self._nodes[case.node].job
-        match fault.ailment.nature:
+        match fault.fault_type.nature:
             case "noise":
                 self._env.process(self._sound(case))
             case "bug" if job and job.phase == "running":
-                self._say(case, fault.ailment.sign)
-                self._scheduler.crash(job, case.name, MINUTE if fault.ailment.sign else self._luck.world.hang)
+                self._say(case, fault.fault_type.sign)
+                self._scheduler.crash(
+                    job, case.name, MINUTE if fault.fault_type.sign else self._randomness.world.hang
+                )
             case "drag" if job:
                 self._env.process(self._drag(case, job))
             case "dead" | "crash":
@@ -154,37 +160,37 @@ class Hardware:
                 else:
                     self.alarm("slowdown", case)
 
-    def _admit(self, case: Case) -> None:
+    def _admit(self, case: ActiveFault) -> None:
         self.cases.setdefault(case.node, []).append(case)
         self.blame(case.node)
 
-    def stands(self, case: Case) -> bool:
+    def stands(self, case: ActiveFault) -> bool:
         return case in self.cases.get(case.node, ())
 
-    def _end(self, case: Case) -> None:
+    def _end(self, case: ActiveFault) -> None:
         self.cases[case.node].remove(case)
         if not self.cases[case.node]:
             del self.cases[case.node]
 
-    def _pass(self, case: Case) -> None:
+    def _pass(self, case: ActiveFault) -> None:
         if self.stands(case):
             self._end(case)
             self.changed(case.node)
 
-    def _sound(self, case: Case) -> Process:
-        random = self._luck.of(case.fault.id, "echoes")
-        self._say(case, case.fault.ailment.sign)
-        while case.fault.ailment in FALSE_ALARMS and random.random() < _ECHOES:
+    def _sound(self, case: ActiveFault) -> Process:
+        random = self._randomness.of(case.fault.id, "echoes")
+        self._say(case, case.fault.fault_type.sign)
+        while case.fault.fault_type in FALSE_ALARMS and random.random() < _ECHOES:
             yield self._env.timeout(random.expovariate(1 / _WARNS_EVERY))
-            self._say(case, case.fault.ailment.sign)
+            self._say(case, case.fault.fault_type.sign)
 
-    def _warn(self, case: Case) -> Process:
-        random = self._luck.of(case.fault.id, "warnings")
+    def _warn(self, case: ActiveFault) -> Process:
+        random = self._randomness.of(case.fault.id, "warnings")
         while self.stands(case) and not case.strikes:
-            self._say(case, case.fault.ailment.warning)
+            self._say(case, case.fault.fault_type.warning)
             yield self._env.timeout(random.expovariate(1 / _WARNS_EVERY))
 
-    def _drag(self, case: Case, job: Job) -> Process:
+    def _drag(self, case: ActiveFault, job: SimulatedJob) -> Process:
         job.drags[case.fault.id] = case.fault.slowdown, case.name
         self._scheduler.repace(job)
         if case.fault.lasts < inf:
@@ -192,18 +198,20 @@ class Hardware:
             del job.drags[case.fault.id]
             self._scheduler.repace(job)
 
-    def _strike_in(self, case: Case, delay: float) -> None:
+    def _strike_in(self, case: ActiveFault, delay: float) -> None:
         case.strikes_at = self._env.now + delay
         self._env.timeout(delay).callbacks.append(lambda _: self._strike(case) if self.stands(case) else None)
 
-    def _strike(self, case: Case) -> None:
-        ailment, job = case.fault.ailment, self._nodes[case.node].job
-        case.strikes, case.strikes_at, case.dead = case.strikes + 1, inf, ailment.nature == "dead"
-        if ailment.sign not in STATES and (job or ailment.sign != "corruption"):
-            self._say(case, ailment.sign)
+    def _strike(self, case: ActiveFault) -> None:
+        fault_type, job = case.fault.fault_type, self._nodes[case.node].job
+        case.strikes, case.strikes_at, case.dead = case.strikes + 1, inf, fault_type.nature == "dead"
+        if fault_type.sign not in STATES and (job or fault_type.sign != "corruption"):
+            self._say(case, fault_type.sign)
         self._show(case.node)
         if job:
-            self._scheduler.crash(job, case.name, self._luck.world.hang if len(job.nodes) > 1 else MINUTE)
+            self._scheduler.crash(
+                job, case.name, self._randomness.world.hang if len(job.nodes) > 1 else MINUTE
+            )
         self.alarm("strike", case)
         if case.dead:
             return
@@ -212,18 +220,18 @@ class Hardware:
         else:
             self._end(case)
 
-    def _revives(self, fault: Fault, remedy: Cure) -> bool:
-        broken = fault.outage is not None or self._luck.of(fault.id, "broken").random() < _STAYS_DEAD
-        return remedy >= fault.ailment.revived_by and not (fault.cure == Cure.REPAIR and broken)
+    def _revives(self, fault: DrawnFault, remedy: Cure) -> bool:
+        broken = fault.outage is not None or self._randomness.of(fault.id, "broken").random() < _STAYS_DEAD
+        return remedy >= fault.fault_type.revived_by and not (fault.cure == Cure.REPAIR and broken)
 
-    def _relapse(self, case: Case) -> None:
-        random = self._luck.of(case.fault.id, "relapse", case.strikes)
-        mean = _QUICK if random.random() < self._luck.world.quick_relapse else _SLOW
+    def _relapse(self, case: ActiveFault) -> None:
+        random = self._randomness.of(case.fault.id, "relapse", case.strikes)
+        mean = _QUICK if random.random() < self._randomness.world.quick_relapse else _SLOW
         self._strike_in(case, random.expovariate(1 / mean))
 
-    def _say(self, case: Case, sign: str | None) -> None:
+    def _say(self, case: ActiveFault, sign: str | None) -> None:
         if sign and sign != "silence" and case.node not in self.off:
-            self._tell(Sign(case.node, case.fault.gpu, sign))
+            self._tell(Observed(case.node, case.fault.gpu, sign))
 
     def _show(self, node: str) -> None:
         loaded = self._nodes[node].job is not None or node in self.testing
@@ -232,9 +240,9 @@ class Hardware:
         shown = {
             (case.fault.gpu, sign)
             for case in self.cases.get(node, ())
-            if (sign := case.fault.ailment.sign) in STATES - hidden
-            if sign and (case.dead or case.fault.ailment.nature != "dead")
+            if (sign := case.fault.fault_type.sign) in STATES - hidden
+            if sign and (case.dead or case.fault.fault_type.nature != "dead")
         }
         before, self._shown[node] = self._shown[node], shown
         for gpu, sign in sorted(before ^ shown):
-            self._tell(Sign(node, gpu, sign, on=(gpu, sign) in shown))
+            self._tell(Observed(node, gpu, sign, on=(gpu, sign) in shown))

@@ -7,8 +7,8 @@ from math import inf
 from typing import NamedTuple
 
 from heeler.errors import BadInput
-from heeler.sim.fault_types import AILMENTS, Cure
-from heeler.sim.randomness import Fault, Luck, Order
+from heeler.sim.fault_types import FAULT_TYPES, Cure
+from heeler.sim.randomness import DrawnFault, JobOrder, RandomStreams
 from heeler.sim.worlds import DAY, GPUS, World
 
 _LARGEST = 7 / 8  # of the fleet: a larger job might never find its nodes
@@ -17,7 +17,7 @@ _LARGEST = 7 / 8  # of the fleet: a larger job might never find its nodes
 class Recorded(NamedTuple):
     time: float  # since the record began
     node: str
-    ailment: str
+    fault_type: str
     cure: Cure | None = None  # drawn, where the record does not say
     outage: float | None = None
 
@@ -28,7 +28,7 @@ class Submitted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class History:
+class RecordedHistory:
     recorded: tuple[Recorded, ...] | None = None
     length: float = 0  # of the record of faults
     nodes: int | None = None  # in its fleet, where it says
@@ -45,31 +45,31 @@ class History:
         given = [what for what, some in (("faults", self.recorded), ("jobs", self.jobs)) if some]
         return replace(world, about=f"with recorded {' and '.join(given)}")
 
-    def faults(self, luck: Luck) -> list[Fault] | None:
+    def faults(self, randomness: RandomStreams) -> list[DrawnFault] | None:
         """Each seed takes its own stretch of the record, and puts the nodes in its own places."""
         if self.recorded is None:
             return None
-        random, span = luck.of("history"), luck.world.days * DAY
+        random, span = randomness.of("history"), randomness.world.days * DAY
         start, names = random.uniform(0, self.length - span), sorted({one.node for one in self.recorded})
-        places = dict(zip(names, random.sample(range(luck.world.nodes), len(names)), strict=True))
+        places = dict(zip(names, random.sample(range(randomness.world.nodes), len(names)), strict=True))
         faults = []
         for number, one in enumerate(sorted(self.recorded, key=lambda one: one.time)):
             if start <= one.time < start + span:
-                drawn = luck.fault(
-                    f"recorded-{number}", one.time - start, places[one.node], AILMENTS[one.ailment]
+                drawn = randomness.fault(
+                    f"recorded-{number}", one.time - start, places[one.node], FAULT_TYPES[one.fault_type]
                 )
                 known = drawn if one.cure is None else replace(drawn, cure=one.cure, lasts=inf)
                 faults.append(replace(known, lead=0, outage=one.outage))
         return faults
 
-    def backlog(self, luck: Luck) -> Iterator[Order] | None:
-        return self._orders(luck) if self.jobs else None
+    def backlog(self, randomness: RandomStreams) -> Iterator[JobOrder] | None:
+        return self._orders(randomness) if self.jobs else None
 
-    def _orders(self, luck: Luck) -> Iterator[Order]:
+    def _orders(self, randomness: RandomStreams) -> Iterator[JobOrder]:
         """In their order, from a place that the seed chooses, and round again."""
-        random, largest = luck.of("backlog"), max(int(luck.world.nodes * _LARGEST), 1)
+        random, largest = randomness.of("backlog"), max(int(randomness.world.nodes * _LARGEST), 1)
         start = random.randrange(len(self.jobs))
         for number in count(1):
             nodes, work = self.jobs[(start + number) % len(self.jobs)]
-            order = luck.small(str(number), min(nodes, largest), work, random)
-            yield replace(order, reporting=nodes > 1 and random.random() < luck.world.reporting)
+            order = randomness.small(str(number), min(nodes, largest), work, random)
+            yield replace(order, reporting=nodes > 1 and random.random() < randomness.world.reporting)

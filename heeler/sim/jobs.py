@@ -7,15 +7,15 @@ from typing import Literal
 from simpy import Event
 
 from heeler.sim.accounts import NO_FAULT, Accounts
-from heeler.sim.observations import Run
-from heeler.sim.randomness import Order
+from heeler.sim.observations import ListedRun
+from heeler.sim.randomness import JobOrder
 
 Phase = Literal["waiting", "starting", "running", "saving", "hung", "done"]
 
 
 @dataclass(eq=False)
-class Job:
-    order: Order
+class SimulatedJob:
+    order: JobOrder
     write: float  # how long a checkpoint takes
     since: float
     team: int | None = None
@@ -23,7 +23,7 @@ class Job:
     phase: Phase = "waiting"
     turn: int = 0  # rises at each change, which calls off whatever was due
     cause: str | None = None  # why it last stopped; None until it has
-    run: Run | None = None
+    run: ListedRun | None = None
     over: Event | None = None  # the end of this run
     asked: Event | None = None  # the next request for a checkpoint, if anyone waits for one
     saved: float = 0  # seconds of work

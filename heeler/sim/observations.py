@@ -8,7 +8,7 @@ UNDER_LOAD = frozenset(("throttled", "low_clock"))
 
 
 @dataclass(frozen=True)
-class Sign:
+class Observed:
     """A message or, for one of `STATES`, a reading that has turned bad or come right."""
 
     node: str
@@ -27,7 +27,7 @@ class Booted:
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListedNode:
     """A node, as the scheduler lists it."""
 
     node: str
@@ -47,7 +47,7 @@ class Habits:
 
 
 @dataclass(frozen=True)
-class Run:
+class ListedRun:
     """One run of a job, as the scheduler lists it."""
 
     job: str
@@ -60,10 +60,10 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Pace:
+class PaceChange:
     """The steps of a job that reports them have changed in length."""
 
-    run: Run
+    run: ListedRun
     drag: float  # the share of its pace that every node has lost
     laggards: dict[str, float]  # and what single nodes have lost besides
 
@@ -72,8 +72,8 @@ class Pace:
 class TimedOut:
     """A job's collectives have given up waiting."""
 
-    run: Run
+    run: ListedRun
 
 
-News = Sign | Booted | Listing | Run | Pace | TimedOut
+News = Observed | Booted | ListedNode | ListedRun | PaceChange | TimedOut
 Listener = Callable[[News], None]

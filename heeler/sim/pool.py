@@ -5,37 +5,37 @@ from dataclasses import dataclass, field
 from simpy import Environment
 
 from heeler.sim.accounts import NO_FAULT, Accounts, Outage
-from heeler.sim.jobs import Job
-from heeler.sim.observations import Listener, Listing
-from heeler.sim.randomness import Order
+from heeler.sim.jobs import SimulatedJob
+from heeler.sim.observations import ListedNode, Listener
+from heeler.sim.randomness import JobOrder
 
 _TOLERANT = 0.01  # a job that spends no more of its time than this on PCIe may have a restricted node
 
 
 @dataclass(eq=False)
-class Node:
+class SimulatedNode:
     name: str
-    job: Job | None = None
+    job: SimulatedJob | None = None
     closed: str | None = None
     outage: Outage | None = None
     marks: set[str] = field(default_factory=set)
     since: float = 0
 
-    def suits(self, order: Order) -> bool:
+    def suits(self, order: JobOrder) -> bool:
         return self.closed is None and ("restricted" not in self.marks or order.pcie_share <= _TOLERANT)
 
 
-class Pool:
+class SimulatedNodes:
     def __init__(self, env: Environment, accounts: Accounts, tell: Listener) -> None:
         world = accounts.world
         self._env, self._accounts, self._tell = env, accounts, tell
         names = [f"gpu{number:0{max(len(str(world.nodes)), 3)}}" for number in range(1, world.nodes + 1)]
-        self.nodes = {name: Node(name) for name in names}
+        self.nodes = {name: SimulatedNode(name) for name in names}
         self._reserve = round(world.spares * world.nodes)
         self.free = {name: self.nodes[name] for name in names[: world.nodes - self._reserve]}
         self.spares = {name: self.nodes[name] for name in names[world.nodes - self._reserve :]}
 
-    def find(self, order: Order, most: int, spares: bool) -> list[Node]:
+    def find(self, order: JobOrder, most: int, spares: bool) -> list[SimulatedNode]:
         """A job of several nodes gets one that is on probation only if there is no other."""
         offered = (*self.free.values(), *(self.spares.values() if spares else ()))
         fit = [node for node in offered if node.suits(order)]
@@ -43,18 +43,18 @@ class Pool:
             fit.sort(key=lambda node: "probation" in node.marks)
         return fit[:most]
 
-    def assign(self, node: Node, job: Job | None) -> None:
+    def assign(self, node: SimulatedNode, job: SimulatedJob | None) -> None:
         self.book(node)
         node.job = job
         self.shelve(node)
 
-    def close(self, node: Node, reason: str, by: str) -> None:
+    def close(self, node: SimulatedNode, reason: str, by: str) -> None:
         self.book(node)
         node.closed, node.outage = reason, Outage(node.name, self._env.now, by)
         self._accounts.outages.append(node.outage)
         self.shelve(node)
 
-    def open(self, node: Node) -> None:
+    def open(self, node: SimulatedNode) -> None:
         self.book(node)
         if node.outage:
             node.outage.end = self._env.now
@@ -68,17 +68,17 @@ class Pool:
                 self.spares[node.name] = self.free.pop(node.name)
                 self.announce(node)
 
-    def shelve(self, node: Node) -> None:
+    def shelve(self, node: SimulatedNode) -> None:
         self.free.pop(node.name, None)
         self.spares.pop(node.name, None)
         if node.job is None and node.closed is None:
             self.free[node.name] = node
         self.announce(node)
 
-    def announce(self, node: Node) -> None:
-        self._tell(Listing(node.name, node.job is not None, node.closed, node.name in self.spares))
+    def announce(self, node: SimulatedNode) -> None:
+        self._tell(ListedNode(node.name, node.job is not None, node.closed, node.name in self.spares))
 
-    def book(self, node: Node) -> None:
+    def book(self, node: SimulatedNode) -> None:
         """A job accounts for its own nodes."""
         elapsed, node.since = self._env.now - node.since, self._env.now
         if node.job is None and elapsed:

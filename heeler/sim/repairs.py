@@ -6,9 +6,9 @@ from simpy import Environment, Resource
 
 from heeler.sim.accounts import Accounts
 from heeler.sim.fault_types import Cure
-from heeler.sim.hardware import Case, Hardware, Process
+from heeler.sim.hardware import ActiveFault, Hardware, Process
 from heeler.sim.observations import Booted, Listener
-from heeler.sim.randomness import Luck
+from heeler.sim.randomness import RandomStreams
 from heeler.sim.worlds import HOUR, MINUTE
 
 _RESET, _REBOOT, _VALIDATE, _DIAGNOSE = 2 * MINUTE, 15 * MINUTE, 30 * MINUTE, 90 * MINUTE
@@ -21,11 +21,16 @@ class Workshop:
     """Each process gives back whether the node then looks well."""
 
     def __init__(
-        self, env: Environment, luck: Luck, hardware: Hardware, accounts: Accounts, tell: Listener
+        self,
+        env: Environment,
+        randomness: RandomStreams,
+        hardware: Hardware,
+        accounts: Accounts,
+        tell: Listener,
     ) -> None:
-        self._env, self._luck, self._hardware = env, luck, hardware
+        self._env, self._randomness, self._hardware = env, randomness, hardware
         self._accounts, self._tell = accounts, tell
-        self._technicians = Resource(env, luck.world.technicians)
+        self._technicians = Resource(env, randomness.world.technicians)
         self._visits: Counter[str] = Counter()
         self._due: dict[str, tuple[float, str]] = {}  # when each repair should end, and its cause
 
@@ -39,12 +44,12 @@ class Workshop:
         return self._boot(node, Cure.REBOOT)
 
     def validate(self, node: str) -> Process:
-        return (yield from self._test(node, _VALIDATE, self._luck.world.thoroughness))
+        return (yield from self._test(node, _VALIDATE, self._randomness.world.thoroughness))
 
     def diagnose(self, node: str) -> Process:
         """A reboot, and a test as good as two of `validate`."""
         yield from self.reboot(node)
-        return (yield from self._test(node, _DIAGNOSE, 1 - (1 - self._luck.world.thoroughness) ** 2))
+        return (yield from self._test(node, _DIAGNOSE, 1 - (1 - self._randomness.world.thoroughness) ** 2))
 
     def repair(self, node: str) -> Process:
         hardware = self._hardware
@@ -68,11 +73,11 @@ class Workshop:
         for node in sorted(self._hardware.cases):
             case, begun = self._broken(node), node in self._due
             if case is None or (
-                case.fault.ailment.nature == "narrow" and not begun
+                case.fault.fault_type.nature == "narrow" and not begun
             ):  # that can be lived with
                 continue
             case.repairs += begun
-            while not case.repairs or self._luck.botches(case.fault, case.repairs):
+            while not case.repairs or self._randomness.botches(case.fault, case.repairs):
                 self._accounts.owe(self._wait(node, case) + _HANDS_ON, case.name)
                 self._charge(case.name)
                 case.repairs += 1
@@ -82,15 +87,17 @@ class Workshop:
         self._accounts.labour(_HANDS_ON, cause)
         self._accounts.parts(cause)
 
-    def _broken(self, node: str) -> Case | None:
+    def _broken(self, node: str) -> ActiveFault | None:
         return next((c for c in self._hardware.cases.get(node, ()) if c.fault.cure == Cure.REPAIR), None)
 
-    def _wait(self, node: str, case: Case | None) -> float:
+    def _wait(self, node: str, case: ActiveFault | None) -> float:
         if case is None:
-            return self._luck.delay(_NOTHING_FOUND, 1, node, "visit", self._visits[node])
+            return self._randomness.delay(_NOTHING_FOUND, 1, node, "visit", self._visits[node])
         if case.fault.outage is not None:
             return max(case.fault.outage - _HANDS_ON, 0)
-        wait = self._luck.delay(self._luck.world.part_wait, _PART_SPREAD, case.fault.id, "part", case.repairs)
+        wait = self._randomness.delay(
+            self._randomness.world.part_wait, _PART_SPREAD, case.fault.id, "part", case.repairs
+        )
         return min(wait, _LONGEST)
 
     def _boot(self, node: str, remedy: Cure) -> bool:

@@ -1,4 +1,4 @@
-"""What the trials come to. Policies met the same luck, so each is compared with Heeler seed by seed."""
+"""The trials' results. Policies met the same random draws, so each is compared with Heeler seed by seed."""
 
 from collections.abc import Mapping, Sequence
 from math import sqrt
@@ -35,7 +35,7 @@ class Showing(Model):
     cpu_seconds: float
 
 
-class Saving(Model):
+class Advantage(Model):
     """How much better Heeler did than a rival."""
 
     usd: Estimate
@@ -46,20 +46,20 @@ class Saving(Model):
     worst_seed: int
 
 
-class Standing(Model):
+class WorldResult(Model):
     name: str
     about: str
     loss_usd: dict[str, float]
     policies: dict[str, Showing]
-    saving: dict[str, Saving]
+    saving: dict[str, Advantage]
 
 
-class Standings(Model):
+class BacktestResults(Model):
     gpus: int
     days: float
     seeds: tuple[int, ...]
-    worlds: tuple[Standing, ...]
-    overall: Standing  # each seed's sum over the worlds; for goodput, its mean
+    worlds: tuple[WorldResult, ...]
+    overall: WorldResult  # each seed's sum over the worlds; for goodput, its mean
 
 
 def estimate(values: Sequence[float], digits: int = 2) -> Estimate:
@@ -72,18 +72,18 @@ def estimate(values: Sequence[float], digits: int = 2) -> Estimate:
     return Estimate(mean=round(mean, digits), low=round(mean - half, digits), high=round(mean + half, digits))
 
 
-def standings(worlds: Sequence[World], results: Sequence[Result], gpus: int) -> Standings:
+def standings(worlds: Sequence[World], results: Sequence[Result], gpus: int) -> BacktestResults:
     results = sorted(results, key=lambda result: (result.seed, result.world))
     each = (_standing(w.name, w.about, [one for one in results if one.world == w.name]) for w in worlds)
     overall = _standing("overall", "all the worlds together", results)
     seeds = tuple(sorted({result.seed for result in results}))
-    return Standings(gpus=gpus, days=worlds[0].days, seeds=seeds, worlds=tuple(each), overall=overall)
+    return BacktestResults(gpus=gpus, days=worlds[0].days, seeds=seeds, worlds=tuple(each), overall=overall)
 
 
 _Runs = Mapping[int, Sequence[Accounts]]  # by seed
 
 
-def _standing(name: str, about: str, results: Sequence[Result]) -> Standing:
+def _standing(name: str, about: str, results: Sequence[Result]) -> WorldResult:
     seeds = sorted({result.seed for result in results})
     runs = {
         policy: {seed: [one.accounts[policy] for one in results if one.seed == seed] for seed in seeds}
@@ -92,7 +92,7 @@ def _standing(name: str, about: str, results: Sequence[Result]) -> Standing:
     cpu = {policy: fmean(one.cpu_seconds[policy] for one in results) for policy in runs}
     policies = {policy: _showing(runs[policy], cpu[policy]) for policy in runs}
     rivals = [policy for policy in runs if policy != HEELER and HEELER in runs]
-    return Standing(
+    return WorldResult(
         name=name,
         about=about,
         loss_usd={policy: showing.loss_usd.mean for policy, showing in policies.items()},
@@ -127,13 +127,13 @@ def _showing(runs: _Runs, cpu_seconds: float) -> Showing:
     )
 
 
-def _saving(rival: _Runs, heeler: _Runs) -> Saving:
+def _saving(rival: _Runs, heeler: _Runs) -> Advantage:
     def less(figure: str) -> list[float]:
         return [a - b for a, b in zip(_series(rival, figure), _series(heeler, figure), strict=True)]
 
     saved, whole = less("loss"), fmean(_series(rival, "loss")) or 1
     worst, seed = min(zip(saved, rival, strict=True))
-    return Saving(
+    return Advantage(
         usd=estimate(saved),
         share=estimate([usd / whole for usd in saved], 4),
         goodput=estimate([-gap for gap in less("goodput")], 5),

@@ -1,4 +1,4 @@
-"""Run each policy on the same luck, on as many cores as there are."""
+"""Run each policy on the same random draws, on as many cores as there are."""
 
 import multiprocessing
 import signal
@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from heeler.agents.owner import Output
 from heeler.policies.policy import Policy
 from heeler.sim.accounts import Accounts
-from heeler.sim.adapter.driver import Seat
-from heeler.sim.history import History
-from heeler.sim.randomness import Luck
+from heeler.sim.adapter.driver import HeelerAdapter
+from heeler.sim.history import RecordedHistory
+from heeler.sim.randomness import RandomStreams
 from heeler.sim.rivals.registry import RIVALS
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import World
@@ -26,7 +26,7 @@ class Trial:
     world: World
     seed: int
     policy: Policy
-    history: History | None = None
+    history: RecordedHistory | None = None
     names: Sequence[str] = POLICIES
 
 
@@ -43,36 +43,38 @@ def simulate(
     seed: int,
     name: str,
     policy: Policy,
-    history: History | None = None,
+    history: RecordedHistory | None = None,
     witness: Callable[[Output], None] | None = None,
 ) -> Accounts:
     """One of `POLICIES`. Under Heeler, `witness` sees all that the owner publishes, the audit trail too."""
-    luck = Luck(world, seed)
-    faults, backlog = (history.faults(luck), history.backlog(luck)) if history else (None, None)
+    randomness = RandomStreams(world, seed)
+    faults, backlog = (history.faults(randomness), history.backlog(randomness)) if history else (None, None)
     simulation = Simulation(world, seed, faults, backlog=backlog)
-    seated = Seat(simulation.controls, policy, witness) if name == HEELER else RIVALS[name](simulation)
+    seated = (
+        HeelerAdapter(simulation.controls, policy, witness) if name == HEELER else RIVALS[name](simulation)
+    )
     simulation.listeners.append(seated.hear)
     accounts = simulation.run()
-    if witness and isinstance(seated, Seat):
+    if witness and isinstance(seated, HeelerAdapter):
         seated.sign_off()
     return accounts
 
 
-def hold(trials: Sequence[Trial], workers: int) -> Iterator[Result]:
+def run_trials(trials: Sequence[Trial], workers: int) -> Iterator[Result]:
     """Results come as they are ready."""
     if min(workers, len(trials)) == 1:
-        yield from map(_hold, trials)
+        yield from map(_run_trial, trials)
         return
     context = multiprocessing.get_context("spawn")
     # Ctrl-C reaches the workers too, and should end them without a traceback.
     pool = ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
     try:
-        yield from (done.result() for done in as_completed([pool.submit(_hold, one) for one in trials]))
+        yield from (done.result() for done in as_completed([pool.submit(_run_trial, one) for one in trials]))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _hold(trial: Trial) -> Result:
+def _run_trial(trial: Trial) -> Result:
     result = Result(trial.world.name, trial.seed, {}, {})
     for name in trial.names:
         began = time.process_time()

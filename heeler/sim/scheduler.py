@@ -8,43 +8,43 @@ from typing import Protocol
 from simpy import Environment
 
 from heeler.sim.accounts import Accounts
-from heeler.sim.jobs import Job, Phase
-from heeler.sim.observations import Habits, Listener, Pace, Run, TimedOut
-from heeler.sim.pool import Node, Pool
-from heeler.sim.randomness import Order
+from heeler.sim.jobs import Phase, SimulatedJob
+from heeler.sim.observations import Habits, ListedRun, Listener, PaceChange, TimedOut
+from heeler.sim.pool import SimulatedNode, SimulatedNodes
+from heeler.sim.randomness import JobOrder
 from heeler.sim.worlds import HOUR
 
 _QUEUE = 16  # how far down the backlog it looks for a job that suits a restricted node
 
 
-class Health(Protocol):
+class NodeHealth(Protocol):
     """What the nodes do to the jobs on them."""
 
     def passes_prolog(self, node: str) -> bool: ...
 
-    def slowdowns(self, job: Job) -> dict[str, tuple[float, str]]:
+    def slowdowns(self, job: SimulatedJob) -> dict[str, tuple[float, str]]:
         """By node: how much of the job's pace it takes, and why."""
 
     def load_changed(self, nodes: Sequence[str]) -> None: ...
 
 
-class Scheduler:
-    health: Health
+class SimulatedScheduler:
+    health: NodeHealth
 
     def __init__(
         self,
         env: Environment,
         accounts: Accounts,
         tell: Listener,
-        teams: Sequence[Iterator[Order]],
-        backlog: Iterator[Order],
+        teams: Sequence[Iterator[JobOrder]],
+        backlog: Iterator[JobOrder],
     ) -> None:
         self._env, self._accounts, self._tell = env, accounts, tell
         self._teams, self._backlog = teams, backlog
-        self.pool = Pool(env, accounts, tell)
-        self.jobs: dict[str, Job] = {}
+        self.pool = SimulatedNodes(env, accounts, tell)
+        self.jobs: dict[str, SimulatedJob] = {}
         self._short = [job for team in range(len(teams)) if (job := self._next_of(team))]
-        self._queue: list[Order] = []
+        self._queue: list[JobOrder] = []
         self._placing = False
 
     def place(self) -> None:
@@ -53,14 +53,14 @@ class Scheduler:
             self._placing = True
             self._env.timeout(0).callbacks.append(lambda _: self._place())
 
-    def crash(self, job: Job, cause: str, hang: float) -> None:
+    def crash(self, job: SimulatedJob, cause: str, hang: float) -> None:
         if job.phase in ("starting", "running", "saving"):
             self._enter(job, "hung")
             job.roll_back(self._accounts, cause)
             self._accounts.interruptions += 1
             self._after(hang, job, self._time_out)
 
-    def requeue(self, job: Job, cause: str) -> None:
+    def requeue(self, job: SimulatedJob, cause: str) -> None:
         if job.phase in ("waiting", "done"):
             return
         healthy = job.phase != "hung"
@@ -72,7 +72,7 @@ class Scheduler:
         self._short.append(job)
         self.place()
 
-    def checkpoint(self, job: Job, cause: str) -> None:
+    def checkpoint(self, job: SimulatedJob, cause: str) -> None:
         if job.phase == "running" and job.order.on_request:
             self._enter(job, "saving")
             job.cause = cause
@@ -81,7 +81,7 @@ class Scheduler:
                 job.asked.succeed()
             job.asked = None
 
-    def repace(self, job: Job) -> None:
+    def repace(self, job: SimulatedJob) -> None:
         """A job goes at the pace of its slowest node."""
         if job.phase != "running":
             return
@@ -92,7 +92,7 @@ class Scheduler:
         pace = drag[0], {node: share for node, (share, _) in slow.items()}
         if job.run and job.order.reporting and pace != job.shown:
             job.shown = pace
-            self._tell(Pace(job.run, *pace))
+            self._tell(PaceChange(job.run, *pace))
         assert job.run
         if (until_limit := job.run.deadline - self._env.now) < job.left:
             self._after(max(until_limit - 1, 0), job, self._extend)
@@ -116,7 +116,7 @@ class Scheduler:
             if not self._fill(new):
                 self._short.append(new)
 
-    def _admit(self) -> Job | None:
+    def _admit(self) -> SimulatedJob | None:
         """The backlog goes in order, but for a job that can use a node which the first cannot."""
         self._queue += islice(self._backlog, _QUEUE - len(self._queue))
         for place, order in enumerate(self._queue):
@@ -125,7 +125,7 @@ class Scheduler:
                 return self._submit(self._queue.pop(place), None)
         return None
 
-    def _shed(self, job: Job) -> None:
+    def _shed(self, job: SimulatedJob) -> None:
         job.book(self._env.now, self._accounts)
         for node in self._nodes(job):
             if not (self.health.passes_prolog(node.name) and node.suits(job.order)):
@@ -133,7 +133,7 @@ class Scheduler:
                 self.pool.assign(node, None)
                 self.health.load_changed([node.name])
 
-    def _fill(self, job: Job) -> bool:
+    def _fill(self, job: SimulatedJob) -> bool:
         spares = job.team is not None or job.cause is not None
         while (lacks := job.order.nodes - len(job.nodes)) and (
             found := self.pool.find(job.order, lacks, spares)
@@ -146,41 +146,41 @@ class Scheduler:
             self._start(job)
         return not lacks
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: SimulatedJob) -> None:
         order, now = job.order, self._env.now
         habits = Habits(order.interval, order.restart, order.pcie_share, order.on_request)
         limit = now + order.restart + (order.work - job.saved) * order.slack + HOUR
         requeued, said = job.cause is not None, habits if order.hinted else None
-        job.run = Run(order.id, tuple(sorted(job.nodes)), now, limit, requeued, said)
+        job.run = ListedRun(order.id, tuple(sorted(job.nodes)), now, limit, requeued, said)
         job.over = self._env.event()
         self._enter(job, "starting")
         self._tell(job.run)
         self.health.load_changed(job.nodes)
         self._after(order.restart, job, self._resume)
 
-    def _saved(self, job: Job) -> None:
+    def _saved(self, job: SimulatedJob) -> None:
         job.save(self._accounts)
         job.note_checkpoints(self._env.now, self._env.now)
         self._resume(job)
 
-    def _resume(self, job: Job) -> None:
+    def _resume(self, job: SimulatedJob) -> None:
         self._enter(job, "running")
         job.origin = self._env.now
         self.repace(job)
 
-    def _extend(self, job: Job) -> None:
+    def _extend(self, job: SimulatedJob) -> None:
         """Staff raise a time limit rather than see a job lost."""
         assert job.run
         job.run = replace(job.run, deadline=job.run.deadline + 12 * HOUR)
         self._tell(job.run)
         self.repace(job)
 
-    def _time_out(self, job: Job) -> None:
+    def _time_out(self, job: SimulatedJob) -> None:
         if job.run and len(job.nodes) > 1:
             self._tell(TimedOut(job.run))
         self.requeue(job, "")
 
-    def _finish(self, job: Job) -> None:
+    def _finish(self, job: SimulatedJob) -> None:
         self._enter(job, "done")
         job.save(self._accounts)
         self._end_run(job)
@@ -197,7 +197,7 @@ class Scheduler:
         self.health.load_changed(job.nodes)
         self.place()
 
-    def _end_run(self, job: Job) -> None:
+    def _end_run(self, job: SimulatedJob) -> None:
         assert job.run
         assert job.over
         self._tell(replace(job.run, ended=self._env.now))
@@ -205,21 +205,21 @@ class Scheduler:
         job.over.succeed()
         job.run = job.over = None
 
-    def _next_of(self, team: int) -> Job | None:
+    def _next_of(self, team: int) -> SimulatedJob | None:
         order = next(self._teams[team], None)
         return self._submit(order, team) if order else None
 
-    def _submit(self, order: Order, team: int | None) -> Job:
-        job = self.jobs[order.id] = Job(order, self._accounts.world.write, self._env.now, team)
+    def _submit(self, order: JobOrder, team: int | None) -> SimulatedJob:
+        job = self.jobs[order.id] = SimulatedJob(order, self._accounts.world.write, self._env.now, team)
         return job
 
-    def _nodes(self, job: Job) -> list[Node]:
+    def _nodes(self, job: SimulatedJob) -> list[SimulatedNode]:
         return [self.pool.nodes[name] for name in job.nodes]
 
-    def _enter(self, job: Job, phase: Phase) -> None:
+    def _enter(self, job: SimulatedJob, phase: Phase) -> None:
         job.book(self._env.now, self._accounts)
         job.phase, job.turn = phase, job.turn + 1
 
-    def _after(self, delay: float, job: Job, then: Callable[[Job], None]) -> None:
+    def _after(self, delay: float, job: SimulatedJob, then: Callable[[SimulatedJob], None]) -> None:
         turn = job.turn
         self._env.timeout(delay).callbacks.append(lambda _: then(job) if job.turn == turn else None)

@@ -8,9 +8,9 @@ from heeler.sim.accounts import Accounts
 from heeler.sim.controls import Controls
 from heeler.sim.hardware import Hardware
 from heeler.sim.observations import Listener, News
-from heeler.sim.randomness import Fault, Luck, Order
+from heeler.sim.randomness import DrawnFault, JobOrder, RandomStreams
 from heeler.sim.repairs import Workshop
-from heeler.sim.scheduler import Scheduler
+from heeler.sim.scheduler import SimulatedScheduler
 from heeler.sim.staff import Staff
 from heeler.sim.worlds import DAY, World
 
@@ -22,21 +22,21 @@ class Simulation:
         self,
         world: World,
         seed: int,
-        faults: Sequence[Fault] | None = None,
-        teams: Sequence[Iterator[Order]] | None = None,
-        backlog: Iterator[Order] | None = None,
+        faults: Sequence[DrawnFault] | None = None,
+        teams: Sequence[Iterator[JobOrder]] | None = None,
+        backlog: Iterator[JobOrder] | None = None,
     ) -> None:
         """What is not given is drawn."""
-        self.world, self.luck, self.accounts = world, Luck(world, seed), Accounts(world)
+        self.world, self.randomness, self.accounts = world, RandomStreams(world, seed), Accounts(world)
         self.listeners: list[Listener] = []
-        env, luck, accounts = Environment(), self.luck, self.accounts
-        self.faults = luck.faults() if faults is None else faults
-        teams = luck.teams() if teams is None else teams
-        self.scheduler = Scheduler(env, accounts, self._tell, teams, backlog or luck.backlog())
-        self.scheduler.health = self.hardware = Hardware(env, luck, self.scheduler, self._tell)
-        self._workshop = Workshop(env, luck, self.hardware, accounts, self._tell)
-        self.controls = Controls(env, luck, self.scheduler, self.hardware, self._workshop, accounts)
-        self.hardware.alarm = Staff(luck, self.controls, self.scheduler, self.hardware, accounts).hear
+        env, randomness, accounts = Environment(), self.randomness, self.accounts
+        self.faults = randomness.faults() if faults is None else faults
+        teams = randomness.teams() if teams is None else teams
+        self.scheduler = SimulatedScheduler(env, accounts, self._tell, teams, backlog or randomness.backlog())
+        self.scheduler.health = self.hardware = Hardware(env, randomness, self.scheduler, self._tell)
+        self._workshop = Workshop(env, randomness, self.hardware, accounts, self._tell)
+        self.controls = Controls(env, randomness, self.scheduler, self.hardware, self._workshop, accounts)
+        self.hardware.alarm = Staff(randomness, self.controls, self.scheduler, self.hardware, accounts).hear
 
     def begin(self) -> None:
         for node in self.scheduler.pool.nodes.values():

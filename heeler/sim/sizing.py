@@ -12,7 +12,7 @@ _ENOUGH = 1e-4  # a chance of finding no spare that is not worth lowering
 
 
 @dataclass(frozen=True)
-class Job:
+class JobToSize:
     gpus: int
     node_gpus: int
     domain_gpus: int | None  # where a spare serves only its own NVLink domain
@@ -54,7 +54,7 @@ class Interval(Model):
     usd_per_day: float  # what writing, rolling back and restarting cost
 
 
-def reserves(job: Job) -> list[Reserve]:
+def reserves(job: JobToSize) -> list[Reserve]:
     """From no spare up to more than can pay."""
     size = job.domain_gpus // job.node_gpus if job.domain_gpus else None
     found: list[Reserve] = []
@@ -80,7 +80,7 @@ def reserves(job: Job) -> list[Reserve]:
     return found
 
 
-def intervals(job: Job) -> list[Interval]:
+def intervals(job: JobToSize) -> list[Interval]:
     """The best, and then some usual ones."""
     low, high = 1 / 3600, 24 * 365.0
     while high / low > 1.001:  # it has one peak
@@ -95,13 +95,13 @@ def intervals(job: Job) -> list[Interval]:
     ]
 
 
-def effective(job: Job, interval: float) -> float:
+def effective(job: JobToSize, interval: float) -> float:
     """Daly's expected time for a stretch of work, with failures during writes and restarts too."""
     rate = job.failures
     return interval * rate * exp(-rate * job.restart) / expm1(min(rate * (interval + job.write), 700))
 
 
-def _shortages(job: Job, size: int | None) -> Iterator[float]:
+def _shortages(job: JobToSize, size: int | None) -> Iterator[float]:
     """For 0, 1, 2... spares, the chance that a failure finds them all in use.
 
     The nodes that are out number as Poisson would have it, at a rate that itself has a gamma distribution.

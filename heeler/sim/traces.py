@@ -18,14 +18,14 @@ from heeler.events.facts import Job, Node
 from heeler.events.inbox import Snapshot
 from heeler.events.incidents import Incident
 from heeler.events.record import Model
-from heeler.sim.fault_types import AILMENTS, Cure
-from heeler.sim.history import History, Recorded, Submitted
+from heeler.sim.fault_types import FAULT_TYPES, Cure
+from heeler.sim.history import Recorded, RecordedHistory, Submitted
 from heeler.sim.worlds import DAY, GPUS, HOUR, MINUTE
 from heeler.streams.audit.export import Export
 
 _MOST_BYTES = 256 * 1024**2
 _A_REBOOT = 2 * HOUR  # a shorter outage leaves no time for a repair
-# The first of these words in a fault's class and description gives its ailment.
+# The first of these words in a fault's class and description gives its fault type.
 _BY_WORD = {
     "dbe": "double_bit",
     "width low": "narrow_link",
@@ -82,7 +82,7 @@ class _Row(Model):
     num_gpu: Annotated[float, Field(ge=0, le=1e8)]
 
 
-def read_faults(path: Path) -> History:
+def read_faults(path: Path) -> RecordedHistory:
     """An outage that has no end lasts as long as the world draws."""
     try:
         events = TypeAdapter(list[_Event]).validate_json(_text(path))
@@ -102,7 +102,7 @@ def read_faults(path: Path) -> History:
             recorded[place] = repaired if time - start.time >= _A_REBOOT else start._replace(cure=Cure.REBOOT)
     if not recorded:
         raise BadInput(f"{path} has no fault_start event")
-    return History(tuple(recorded), max(event.event_time for event in events) * DAY + HOUR)
+    return RecordedHistory(tuple(recorded), max(event.event_time for event in events) * DAY + HOUR)
 
 
 def read_jobs(path: Path) -> tuple[Submitted, ...]:
@@ -125,7 +125,7 @@ def read_jobs(path: Path) -> tuple[Submitted, ...]:
     return tuple(Submitted(ceil(row.num_gpu / GPUS), max(row.duration, MINUTE)) for row in rows)
 
 
-def read_audit(path: Path) -> History:
+def read_audit(path: Path) -> RecordedHistory:
     site = _Site()
     for entry in Export(path):
         if heard := heard_at(entry):
@@ -138,7 +138,7 @@ def read_audit(path: Path) -> History:
                 site.incidents[incident.id] = incident
             case "out", "treatment":
                 site.follow(Treatment.model_validate(entry.record))
-    if not site.times or not any(map(site.ailment, site.incidents.values())):
+    if not site.times or not any(map(site.fault_type, site.incidents.values())):
         raise BadInput(f"{path} has no incident of a kind that the simulator can play")
     return site.history()
 
@@ -168,29 +168,29 @@ class _Site:
         elif len(self._shop.get(key, ())) == 1:
             self._shop[key].append(treatment.time)
 
-    def ailment(self, incident: Incident) -> str | None:
+    def fault_type(self, incident: Incident) -> str | None:
         cause = incident.cause
         if incident.merged_into or cause.component.node is None:
             return None
         stopped = incident.decision.when == "now" and cause.origin in ("hardware", "firmware")
         return _BY_CAUSE.get(cause.kind, "gpu_halt" if stopped else None)
 
-    def history(self) -> History:
+    def history(self) -> RecordedHistory:
         start = min(self.times[0], *(incident.opened_at for incident in self.incidents.values()))
         recorded = tuple(
             filter(None, (self._recorded(incident, start) for incident in self.incidents.values()))
         )
         length = (self.times[1] - start).total_seconds() + HOUR
-        history = History(recorded, length, len(self._nodes | {fault.node for fault in recorded}))
+        history = RecordedHistory(recorded, length, len(self._nodes | {fault.node for fault in recorded}))
         return replace(history, jobs=tuple(filter(None, map(_submitted, self._jobs.values()))))
 
     def _recorded(self, incident: Incident, start: datetime) -> Recorded | None:
-        name, node = self.ailment(incident), incident.cause.component.node or ""
+        name, node = self.fault_type(incident), incident.cause.component.node or ""
         if name is None:
             return None
         fault = Recorded((incident.opened_at - start).total_seconds(), node, name)
         key = incident.id, node
-        if AILMENTS[name].nature in ("noise", "bug") or key not in self._remedies:
+        if FAULT_TYPES[name].nature in ("noise", "bug") or key not in self._remedies:
             return fault
         shop = self._shop.get(key, ())
         outage = (shop[1] - shop[0]).total_seconds() if len(shop) == 2 else None

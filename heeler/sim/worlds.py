@@ -37,7 +37,7 @@ class World:
     hinted: float = 0.7  # that of jobs which describe themselves
     reporting: float = 0.8  # that of teams which report their steps
 
-    failures: float = 1  # these multiply the ailments' rates
+    failures: float = 1  # these multiply the fault types' rates
     bugs: float = 1
     slow_nodes: float = 1
     transients: float = 1

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from heeler.sim import plots
-from heeler.sim.results import Estimate, Standing, Standings
+from heeler.sim.results import BacktestResults, Estimate, WorldResult
 from heeler.sim.worlds import TEST_SEEDS
-from heeler.views.render.document import Block, Heading, Paper, Text, note, table
+from heeler.views.render.document import Block, Heading, ReportDocument, Text, note, table
 from heeler.views.render.html_page import webpage
 from heeler.wording import usd
 
@@ -14,7 +14,7 @@ _COLUMNS = (
 )
 
 
-def paper(standings: Standings) -> Paper:
+def paper(standings: BacktestResults) -> ReportDocument:
     seeds = standings.seeds
     kind = "test" if seeds[0] in TEST_SEEDS else "tuning"
     runs = f"the mean of {len(seeds)} {kind} seeds" if len(seeds) > 1 else f"one {kind} seed"
@@ -26,22 +26,22 @@ def paper(standings: Standings) -> Paper:
         "cover chance, and not the simulator's assumptions. The two models follow their projects' documented "
         "policies, and are not those programs. The clairvoyant knows the future."
     )
-    return Paper(title="Backtest", blocks=(*blocks, note(caveat)))
+    return ReportDocument(title="Backtest", blocks=(*blocks, note(caveat)))
 
 
-def page(standings: Standings) -> str:
+def page(standings: BacktestResults) -> str:
     return webpage(paper(standings), {_heading(one): "\n".join(_plots(one)) for one in _shown(standings)})
 
 
-def _shown(standings: Standings) -> list[Standing]:
+def _shown(standings: BacktestResults) -> list[WorldResult]:
     return [*standings.worlds, *[standings.overall] * (len(standings.worlds) > 1)]
 
 
-def _heading(standing: Standing) -> str:
+def _heading(standing: WorldResult) -> str:
     return f"{standing.name}: {standing.about}"
 
 
-def _rows(standing: Standing) -> Iterator[list[str]]:
+def _rows(standing: WorldResult) -> Iterator[list[str]]:
     for name, showing in standing.policies.items():
         dollars = map(usd, [showing.loss_usd.mean, *showing.by_ledger.values()])
         saved = _share(standing.saving[name].share) if name in standing.saving else ""
@@ -54,7 +54,7 @@ def _share(share: Estimate) -> str:
     return f"{share.mean:.1%} ({100 * share.low:.1f} to {100 * share.high:.1f})"
 
 
-def _plots(standing: Standing) -> Iterator[str]:
+def _plots(standing: WorldResult) -> Iterator[str]:
     ledgers = {name: showing.by_ledger for name, showing in standing.policies.items()}
     yield plots.stacks("Dollars lost, by ledger", ledgers, _thousands)
     if saving := standing.saving:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.agents.owner import Owner, configuration
 from heeler.agents.state.store import State
 from heeler.events.inbox import Finding, Tick
@@ -25,7 +25,7 @@ def informed(signals: Iterable[Signal], cluster: str, policy: Policy, at: dateti
     """An owner that has heard everything, and decided nothing."""
     owner = Owner(cluster, State())
     owner.apply(configuration(cluster, policy, at))
-    memories: dict[str, Memory] = defaultdict(Memory)
+    memories: dict[str, SubjectState] = defaultdict(SubjectState)
     for signal in signals:
         memories[signal.subject], records = detect(memories[signal.subject], signal, policy)
         for record in records:

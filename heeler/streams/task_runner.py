@@ -18,8 +18,8 @@ from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 from heeler.agents.execute.clearance import objection
 from heeler.agents.execute.task_queue import may_claim
 from heeler.agents.owner import Owner
-from heeler.agents.state.rows import Assignment
-from heeler.connectors.dispatcher import Hands, Report
+from heeler.agents.state.rows import TaskState
+from heeler.connectors.dispatcher import ConnectorDispatcher, Report
 from heeler.events.effects import Claim, Outcome, Task
 from heeler.events.signals import Delivery
 from heeler.sources import registry
@@ -38,7 +38,7 @@ _AT_ONCE = ("power_off",)  # this waits for no other task on its node
 
 
 @dataclass
-class _Errand:
+class _RunningTask:
     task: Task
     turn: int
     claim: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -50,13 +50,13 @@ class _Errand:
         return None if self.task.kind in (*_NOTICES, *_AT_ONCE) else self.task.node
 
 
-class Effector:
+class TaskRunner:
     """It works only on the worker that owns the cluster, and does one thing at a time to a node."""
 
-    def __init__(self, runtime: Runtime, hands: Hands, context: Context) -> None:
-        self._runtime, self._hands, self._context = runtime, hands, context
+    def __init__(self, runtime: Runtime, connectors: ConnectorDispatcher, context: Context) -> None:
+        self._runtime, self._connectors, self._context = runtime, connectors, context
         self._name = f"{socket.gethostname()[:200]}/{os.getpid()}"
-        self._errands: dict[str, _Errand] = {}
+        self._running: dict[str, _RunningTask] = {}
         self._freed = asyncio.Event()
 
     async def run(self) -> None:
@@ -66,54 +66,54 @@ class Effector:
                     self._freed.clear()
                     with suppress(Unavailable):
                         await self._break_off_tests()
-                        for errand in self._admitted(await self._runtime.consult(_unclaimed) or []):
-                            group.create_task(self._see_through(errand))
+                        for running in self._admitted(await self._runtime.consult(_unclaimed) or []):
+                            group.create_task(self._see_through(running))
                     with suppress(TimeoutError):
                         async with asyncio.timeout(_LOOK_EVERY):
                             await self._freed.wait()
         finally:
-            await self._hands.close()
+            await self._connectors.close()
 
-    def _admitted(self, unclaimed: list[Assignment]) -> list[_Errand]:
-        busy = {errand.node for errand in self._errands.values()}
-        kinds = Counter(errand.task.kind for errand in self._errands.values())
+    def _admitted(self, unclaimed: list[TaskState]) -> list[_RunningTask]:
+        busy = {running.node for running in self._running.values()}
+        kinds = Counter(running.task.kind for running in self._running.values())
         admitted = []
-        for errand in (_Errand(one.task, one.turn + 1) for one in unclaimed):
-            task = errand.task
-            free = errand.node is None or errand.node not in busy
-            if free and task.id not in self._errands and kinds[task.kind] < _MOST_OF_A_KIND:
-                self._errands[task.id] = errand
-                busy.add(errand.node)
+        for running in (_RunningTask(one.task, one.turn + 1) for one in unclaimed):
+            task = running.task
+            free = running.node is None or running.node not in busy
+            if free and task.id not in self._running and kinds[task.kind] < _MOST_OF_A_KIND:
+                self._running[task.id] = running
+                busy.add(running.node)
                 kinds[task.kind] += 1
-                admitted.append(errand)
+                admitted.append(running)
         return admitted
 
     async def _break_off_tests(self) -> None:
-        tests = [one for one in self._errands.values() if one.doing and one.task.kind in _TESTS]
+        tests = [one for one in self._running.values() if one.doing and one.task.kind in _TESTS]
         if not tests:
             return
         wanted = await self._runtime.consult(lambda owner: [_holding(one, owner) for one in tests])
-        for errand, holding in zip(tests, wanted or [None] * len(tests), strict=True):
-            if errand.doing and holding is None:
-                errand.doing.cancel()
+        for running, holding in zip(tests, wanted or [None] * len(tests), strict=True):
+            if running.doing and holding is None:
+                running.doing.cancel()
 
-    async def _see_through(self, errand: _Errand) -> None:
+    async def _see_through(self, running: _RunningTask) -> None:
         try:
-            if task := await self._claim(errand):
-                await self._report(errand, await self._perform(errand, task))
+            if task := await self._claim(running):
+                await self._report(running, await self._perform(running, task))
                 self._freed.set()
         finally:
-            del self._errands[errand.task.id]
+            del self._running[running.task.id]
 
-    async def _claim(self, errand: _Errand) -> Task | None:
+    async def _claim(self, running: _RunningTask) -> Task | None:
         """The task as it stands, if this claim was the first on its turn."""
         runtime = self._runtime
         claim = Claim(
             cluster=runtime.cluster,
             time=datetime.now(UTC),
-            id=errand.claim,
-            task=errand.task.id,
-            turn=errand.turn,
+            id=running.claim,
+            task=running.task.id,
+            turn=running.turn,
             worker=self._name,
         )
         await _persist(lambda: runtime.tell_owner(claim))
@@ -122,27 +122,27 @@ class Effector:
         )
         return held.task if held and held.claim == claim.id else None
 
-    async def _perform(self, errand: _Errand, task: Task) -> Report:
-        errand.doing = asyncio.create_task(self._hands.perform(task, lambda: self._may_act(errand)))
+    async def _perform(self, running: _RunningTask, task: Task) -> Report:
+        running.doing = asyncio.create_task(self._connectors.perform(task, lambda: self._may_act(running)))
         try:
-            await asyncio.wait([errand.doing])
+            await asyncio.wait([running.doing])
         finally:
-            errand.doing.cancel()
-            await asyncio.wait([errand.doing])
-        return Report("blocked", "it was broken off") if errand.doing.cancelled() else errand.doing.result()
+            running.doing.cancel()
+            await asyncio.wait([running.doing])
+        return Report("blocked", "it was broken off") if running.doing.cancelled() else running.doing.result()
 
-    async def _may_act(self, errand: _Errand) -> bool:
+    async def _may_act(self, running: _RunningTask) -> bool:
         """The first change must come within the claim's time, after which another worker may take over."""
         try:
-            until = await self._runtime.consult(lambda owner: _holding(errand, owner), up_to_date=True)
+            until = await self._runtime.consult(lambda owner: _holding(running, owner), up_to_date=True)
         except Unavailable:
             return False
-        allowed = until is not None and (errand.begun or datetime.now(UTC) < until)
-        errand.begun |= allowed
+        allowed = until is not None and (running.begun or datetime.now(UTC) < until)
+        running.begun |= allowed
         return allowed
 
-    async def _report(self, errand: _Errand, report: Report) -> None:
-        runtime, task = self._runtime, errand.task
+    async def _report(self, running: _RunningTask, report: Report) -> None:
+        runtime, task = self._runtime, running.task
         if report.outputs:
             delivery = await asyncio.to_thread(self._read, task, report.outputs)
             await _persist(lambda: runtime.accept(delivery))
@@ -150,7 +150,7 @@ class Effector:
             cluster=runtime.cluster,
             time=datetime.now(UTC),
             task=task.id,
-            claim=errand.claim,
+            claim=running.claim,
             result=report.result,
             detail=report.detail,
             boot=report.boot,
@@ -172,18 +172,18 @@ class Effector:
         return stamping.deliver(reading for reading in readings if reading.format)
 
 
-def _unclaimed(owner: Owner) -> list[Assignment]:
-    conduct = owner.conduct(datetime.now(UTC))
-    unclaimed = (one for one in owner.state.tasks.values() if may_claim(one, conduct))
+def _unclaimed(owner: Owner) -> list[TaskState]:
+    context = owner.context(datetime.now(UTC))
+    unclaimed = (one for one in owner.state.tasks.values() if may_claim(one, context))
     return sorted(unclaimed, key=lambda one: (one.changed, one.task.id))
 
 
-def _holding(errand: _Errand, owner: Owner) -> datetime | None:
-    """When the errand's claim may be taken over. None if it may do nothing more."""
-    held = owner.state.tasks.get(errand.task.id)
-    if not (held and held.claimed and held.claim == errand.claim):
+def _holding(running: _RunningTask, owner: Owner) -> datetime | None:
+    """When the running task's claim may be taken over. None if it may do nothing more."""
+    held = owner.state.tasks.get(running.task.id)
+    if not (held and held.claimed and held.claim == running.claim):
         return None
-    if objection(held, owner.conduct(datetime.now(UTC)), errand.begun):
+    if objection(held, owner.context(datetime.now(UTC)), running.begun):
         return None
     return held.claimed + owner.policy.execution.claim
 

@@ -26,12 +26,12 @@ from heeler.events.record import plain
 from heeler.topology.cabling import Cabling
 from heeler.topology.domains import find_domains
 from heeler.topology.fabric import Fabric
-from heeler.topology.history import History
+from heeler.topology.history import Timeline
 from heeler.topology.identity import Identities
 from heeler.topology.jobs import Run, Schedule
 from heeler.topology.machine_types import Interiors
 from heeler.topology.nodes import Conflict, Roster
-from heeler.topology.versions import Census, Running
+from heeler.topology.versions import Running, VersionIndex
 
 
 class Fleet:
@@ -40,9 +40,9 @@ class Fleet:
         self.schedule = Schedule(self.roster)
         self.interiors = Interiors(self.roster)
         self.identities = Identities(self.roster)
-        self.reported: History[Versions] = History(self.roster)
-        self.formerly: History[Versions] = History(self.roster)
-        self.guests: History[Guest] = History(self.roster)
+        self.reported: Timeline[Versions] = Timeline(self.roster)
+        self.formerly: Timeline[Versions] = Timeline(self.roster)
+        self.guests: Timeline[Guest] = Timeline(self.roster)
         self.nics: dict[str, Nics] = {}
         self.versions_differ = False  # or have done: until then, none can be to blame
         self._hosting: dict[str, set[str]] = defaultdict(set)
@@ -52,7 +52,7 @@ class Fleet:
         self._rewirings = 0
         self._first_versions: dict[str, str] = {}
         self._fabric: tuple[int, Fabric] | None = None  # at a revision of its own
-        self._census: tuple[int, Census] | None = None  # at one of the roster
+        self._census: tuple[int, VersionIndex] | None = None  # at one of the roster
 
     def learn(self, dated: Dated) -> None:  # noqa: C901 (one case for each kind of fact)
         """Take in a fact, in place of any with the same key."""
@@ -126,12 +126,15 @@ class Fleet:
         return self._fabric[1]
 
     @property
-    def census(self) -> Census:
+    def census(self) -> VersionIndex:
         """What each node with GPUs runs now. Like the fabric, it is made again after a change."""
         if self._census is None or self._census[0] != self.roster.revision:
             listed = {machine.name for machine in self.roster if machine.gpus != 0 and not machine.tray}
             nodes = listed.union(node for node in self.reported.nodes() if not self.roster.has_left(node))
-            self._census = self.roster.revision, Census({node: self.counted_versions(node) for node in nodes})
+            self._census = (
+                self.roster.revision,
+                VersionIndex({node: self.counted_versions(node) for node in nodes}),
+            )
         return self._census[1]
 
     def _recount(self, node: str) -> None:

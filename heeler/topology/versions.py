@@ -8,25 +8,25 @@ from heeler.topology.nodes import Roster
 Running = tuple[str | None, ...]  # a node's versions, in the order of VERSIONS
 
 
-class Census:
+class VersionIndex:
     def __init__(self, nodes: MutableMapping[str, Running], counts: Counter[Running] | None = None) -> None:
         self.nodes, self.counts = nodes, Counter(nodes.values()) if counts is None else counts
-        self._models: dict[str, Census] = {}
+        self._models: dict[str, VersionIndex] = {}
 
-    def among(self, nodes: Iterable[str]) -> "Census":
+    def among(self, nodes: Iterable[str]) -> "VersionIndex":
         known = self.nodes
-        return Census({node: known[node] for node in nodes if node in known})
+        return VersionIndex({node: known[node] for node in nodes if node in known})
 
-    def of_model(self, model: str, roster: Roster) -> "Census":
+    def of_model(self, model: str, roster: Roster) -> "VersionIndex":
         """A node whose model is not known may be of any. This is kept, since it is often most of a fleet."""
         if model not in self._models:
             self._models[model] = self.among(one.name for one in roster if one.model in (model, None))
         return self._models[model]
 
-    def but_for(self, changes: dict[str, Running]) -> "Census":
+    def but_for(self, changes: dict[str, Running]) -> "VersionIndex":
         """As it would be if some of its nodes ran other versions. It costs nothing for the rest."""
         counts = self.counts - Counter(self.nodes[node] for node in changes) + Counter(changes.values())
-        return Census(ChainMap(changes, self.nodes), counts)
+        return VersionIndex(ChainMap(changes, self.nodes), counts)
 
     def recount(self, node: str, versions: Running) -> None:
         for census in (self, *self._models.values()):

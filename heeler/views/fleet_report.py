@@ -6,8 +6,8 @@ from datetime import datetime
 from heeler.events.incidents import Option
 from heeler.events.record import Model, Time
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import Story
-from heeler.views.past.losses import Accounts, Ledgers, Loss, grouped, ledgers, unweighted
+from heeler.views.past.incident_record import IncidentRecord
+from heeler.views.past.losses import Ledgers, Loss, LossTotals, grouped, ledgers, unweighted
 from heeler.views.past.spans import Span
 from heeler.wording import named_incident
 
@@ -64,7 +64,7 @@ class FleetReport(Model):
 
 
 def fleet_report(history: History, month: str | None = None) -> FleetReport:
-    every = Accounts(history).losses
+    every = LossTotals(history).losses
     month, period = history.month(month, (loss.span for loss in every if loss.story))
     losses = [part for loss in every if (part := loss.within(period))]
     stories = [one for one in history.stories.values() if not one.latest.merged_into]
@@ -149,11 +149,11 @@ def _cause(loss: Loss) -> str:
     return "Closed with no incident" if loss.ledger == "cfo" else "Requeued with no incident"
 
 
-def _costly(story: Story, usd: float) -> Costly:
+def _costly(story: IncidentRecord, usd: float) -> Costly:
     return Costly(id=story.id, opened_at=story.latest.opened_at, title=named_incident(story.latest), usd=usd)
 
 
-def _savings(stories: list[Story], history: History) -> Iterator[Saving]:
+def _savings(stories: list[IncidentRecord], history: History) -> Iterator[Saving]:
     """Only a choice that took effect counts, and incidents that share a plan count once."""
     decided = {
         story.decided.action or story.id: story.decided for story in stories if _took_effect(story, history)
@@ -169,7 +169,7 @@ def _savings(stories: list[Story], history: History) -> Iterator[Saving]:
         yield Saving(baseline=baseline, incidents=len(savings), usd=round(sum(savings), 2))
 
 
-def _took_effect(story: Story, history: History) -> bool:
+def _took_effect(story: IncidentRecord, history: History) -> bool:
     decided = story.decided
     if decided.decision.remedy in ("none", "watch"):
         return decided.status == "open" and history.policy(decided.time).mode != "observe"

@@ -12,8 +12,8 @@ from heeler.events.incidents import Approval, BlastRadius, Decision, Incident
 from heeler.events.record import Model, Time, plain
 from heeler.topology import hostlist
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import Story
-from heeler.views.past.losses import Accounts, Ledgers, Loss, grouped, ledgers, unweighted
+from heeler.views.past.incident_record import IncidentRecord
+from heeler.views.past.losses import Ledgers, Loss, LossTotals, grouped, ledgers, unweighted
 from heeler.views.past.spans import EVER, Span
 from heeler.views.past.timeline import Event, chronicle
 
@@ -82,7 +82,7 @@ def review(history: History, id: str) -> Review:
     """Of the incident that absorbed it, if one did."""
     if (story := history.heir(id)) is None:
         raise BadInput(f"there is no incident {plain(id, 100)!r} in the audit trail")
-    accounts, decided = Accounts(history), story.decided
+    accounts, decided = LossTotals(history), story.decided
     losses = [loss for loss in accounts.losses if loss.story is story]
     closures = (span for node in story.nodes for span in accounts.closed.get(node, ()))
     closed = [span for span in closures if span.within(story.span).hours]
@@ -127,7 +127,7 @@ def _parted(losses: list[Loss], time: datetime) -> tuple[list[Loss], list[Loss]]
     return list(filter(None, before)), list(filter(None, after))
 
 
-def _durations(story: Story, losses: list[Loss], closed: list[Span], now: datetime) -> Durations:
+def _durations(story: IncidentRecord, losses: list[Loss], closed: list[Span], now: datetime) -> Durations:
     def between(start: datetime, ends: Iterable[datetime]) -> float | None:
         end = max(ends, default=EVER)
         return round(max((end - start).total_seconds(), 0), 1) if end != EVER else None
@@ -145,7 +145,7 @@ def _durations(story: Story, losses: list[Loss], closed: list[Span], now: dateti
     )
 
 
-def _settled(story: Story) -> datetime:
+def _settled(story: IncidentRecord) -> datetime:
     """When the last question about the plan was answered, or else when the plan first stood."""
     turns = [turn for turn in story.turns if turn.status == "open" and turn.time >= story.decided.time]
     settled = turns[0].time if turns else EVER
@@ -157,7 +157,7 @@ def _settled(story: Story) -> datetime:
     return settled
 
 
-def _jobs(story: Story, history: History, accounts: Accounts) -> list[HitJob]:
+def _jobs(story: IncidentRecord, history: History, accounts: LossTotals) -> list[HitJob]:
     lost: dict[str, float] = defaultdict(float)
     for setback in (one for one in accounts.setbacks if one.story is story):
         lost[setback.stint.job.id] += setback.gpu_hours

@@ -9,8 +9,8 @@ from heeler.events.facts import OUR_REASON
 from heeler.events.incidents import Incident
 from heeler.events.record import Model, Time
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import Story
-from heeler.views.past.losses import LEAD, Accounts
+from heeler.views.past.incident_record import IncidentRecord
+from heeler.views.past.losses import LEAD, LossTotals
 from heeler.views.past.spans import EVER, Span, joined
 from heeler.wording import named_nodes
 
@@ -79,11 +79,11 @@ def shadow(history: History, month: str | None = None) -> Shadow:
 
 class _Judge:
     def __init__(self, history: History) -> None:
-        self._history, self._accounts = history, Accounts(history)
+        self._history, self._accounts = history, LossTotals(history)
         self._deeds = {node: list(self._drains(node)) for node in history.usage.closures}
         self._matched: set[_Deed] = set()
 
-    def case(self, story: Story) -> Case | None:
+    def case(self, story: IncidentRecord) -> Case | None:
         """None for a plan that was Heeler's to carry out, and where no one wanted the node closed."""
         turns = [turn for turn in story.turns if turn.status == "open"] or story.turns[:1]
         plan = next((turn for turn in turns if turn.decision.nodes), None)
@@ -124,7 +124,7 @@ class _Judge:
             if reason is None:
                 continue
             if span.start > ended and not planned and not reason.startswith(OUR_REASON):
-                who = self._history.policy(span.start).owner_of(reason) or "A person"
+                who = self._history.policy(span.start).automation_for(reason) or "A person"
                 yield _Deed(span.start, node, f"{who} closed it: {reason or 'no reason given'}")
             ended = max(ended, span.end)
 
@@ -132,7 +132,7 @@ class _Judge:
         mode = self._history.policy(incident.time).mode
         return incident.action_state == "observed" or mode == "observe"
 
-    def _verdict(self, story: Story, plan: Incident | None, deed: _Deed | None) -> Verdict:
+    def _verdict(self, story: IncidentRecord, plan: Incident | None, deed: _Deed | None) -> Verdict:
         if all(finding.kind in _HEARSAY for finding in story.findings):
             return "missed"
         if plan is None:
@@ -147,7 +147,7 @@ class _Judge:
         )
         return "stayed_healthy" if watched else "undecided"
 
-    def _fell_ill(self, story: Story, plan: Incident, proof: Span) -> bool:
+    def _fell_ill(self, story: IncidentRecord, plan: Incident, proof: Span) -> bool:
         """A part is dead, a job was lost or slowed, or the fault came again."""
         for other in {other for node in plan.decision.nodes for other in self._accounts.on[node]} | {story}:
             for finding in (one for one in other.findings if one.component.node in plan.decision.nodes):
@@ -166,8 +166,8 @@ class _Judge:
         return sum(span.hours for span in proof.without(known)) < proof.hours / 2
 
 
-def _precision(stories: list[Story], history: History) -> Iterator[Precision]:
-    kinds: dict[str, list[Story]] = defaultdict(list)
+def _precision(stories: list[IncidentRecord], history: History) -> Iterator[Precision]:
+    kinds: dict[str, list[IncidentRecord]] = defaultdict(list)
     for story in stories:
         kinds[story.latest.cause.kind].append(story)
     marks = {heir: one.right for id, one in history.opinions.items() if (heir := history.heir(id))}

@@ -8,7 +8,7 @@ from heeler.events.inbox import Finding
 from heeler.events.record import Model, Time, plain
 from heeler.topology import hostlist
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import Story
+from heeler.views.past.incident_record import IncidentRecord
 from heeler.views.past.job_impact import SLOW, Setback
 from heeler.views.past.lost_time import setbacks
 from heeler.views.past.spans import Span, joined
@@ -75,7 +75,7 @@ def tenant_report(history: History, tenant: str, month: str | None = None) -> Te
     jobs = {stint.job.id for stint in stints}
     theirs = (one for one in all_setbacks if one.stint.job.tenant == tenant)
     suffered = [one._replace(span=span) for one in theirs if (span := one.span.within(period)).hours]
-    about: dict[Story | str, list[Setback]] = {
+    about: dict[IncidentRecord | str, list[Setback]] = {
         story: []
         for story in history.stories.values()
         if story.jobs & jobs and not story.latest.merged_into and period.holds(story.published)
@@ -130,7 +130,7 @@ class _Witness:
         return Sign(time=finding.time, title=title, node=part.node, source=finding.source, text=text)
 
 
-def _side(story: Story | None, jobs: set[str]) -> str:
+def _side(story: IncidentRecord | None, jobs: set[str]) -> str:
     if story is None or (cause := story.latest.cause).origin == "unknown":
         return "unknown"
     if cause.origin != "application":
@@ -140,8 +140,10 @@ def _side(story: Story | None, jobs: set[str]) -> str:
     return "application" if own else "unknown"
 
 
-def _episode(about: Story | str, suffered: list[Setback], jobs: set[str], witness: _Witness) -> Episode:
-    story = about if isinstance(about, Story) else None
+def _episode(
+    about: IncidentRecord | str, suffered: list[Setback], jobs: set[str], witness: _Witness
+) -> Episode:
+    story = about if isinstance(about, IncidentRecord) else None
     return Episode(
         incident=story.id if story else None,
         time=story.latest.opened_at if story else min(one.struck or one.span.start for one in suffered),

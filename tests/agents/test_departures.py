@@ -12,30 +12,33 @@ from heeler.streams.audit.replay import replay
 from heeler.topology.nodes import Roster
 from heeler.views.fleet_report import fleet_report
 from heeler.views.past.history import History
-from tests.support.fake_cluster import Floor
-from tests.support.log_builder import DAY, HOUR, MINUTE, T0, Scene, at, nodes
+from tests.support.fake_cluster import FakeCluster
+from tests.support.log_builder import DAY, HOUR, MINUTE, T0, LogBuilder, at, nodes
 
 
-def listed(floor, names):
-    return floor.see(Scene().nodes(names))
+def listed(cluster, names):
+    return cluster.see(LogBuilder().nodes(names))
 
 
 @pytest.mark.parametrize("spelling", ["n03", "N03", "n03.dc.example.org"])
 @pytest.mark.parametrize("mark", ["ignore", "leased"])
 def test_a_mark_holds_however_the_inventory_spells_the_node(spelling, mark):
-    floor = (
-        Floor()
-        .see(Scene().add("inventory.csv", f"node,rack,{mark}\n{spelling},r1,yes\n"))
+    cluster = (
+        FakeCluster()
+        .see(LogBuilder().add("inventory.csv", f"node,rack,{mark}\n{spelling},r1,yes\n"))
         .xid("n03")
         .run(DAY)
     )
-    roster = floor.owner.fleet.roster
-    assert (floor.done(), len(roster), roster["n03"].rack) == ([], 20, "r1")
+    roster = cluster.owner.fleet.roster
+    assert (cluster.done(), len(roster), roster["n03"].rack) == ([], 20, "r1")
 
 
 def test_a_pool_holds_its_nodes_under_any_spelling():
     assert (
-        Floor(pools={"out": {"nodes": "N03.example.org", "marks": ["ignore"]}}).xid("n03").run(DAY).done()
+        FakeCluster(pools={"out": {"nodes": "N03.example.org", "marks": ["ignore"]}})
+        .xid("n03")
+        .run(DAY)
+        .done()
         == []
     )
 
@@ -54,71 +57,77 @@ def test_names_that_could_be_two_nodes_stay_apart_in_any_order():
 
 
 def test_nodes_that_drop_out_of_the_listing_use_no_budget_and_are_no_spares():
-    floor = Floor()
+    cluster = FakeCluster()
     for node in nodes(17, 20):
-        floor.close(node, "decommissioned")
-    listed(floor.run(2 * HOUR), nodes(1, 15)).job("1", nodes(1, 15)).xid("n03").run(6)
-    assert (floor.incident.decision.needs_approval, floor.incident.decision.spares) == (False, ())
+        cluster.close(node, "decommissioned")
+    listed(cluster.run(2 * HOUR), nodes(1, 15)).job("1", nodes(1, 15)).xid("n03").run(6)
+    assert (cluster.incident.decision.needs_approval, cluster.incident.decision.spares) == (False, ())
 
 
 def test_a_listing_of_a_few_nodes_makes_none_leave():
-    assert len(listed(Floor().run(DAY), nodes(1, 4)).owner.fleet.roster) == 20
+    assert len(listed(FakeCluster().run(DAY), nodes(1, 4)).owner.fleet.roster) == 20
 
 
-@pytest.mark.parametrize("forgetful", [False, True])
-def test_a_node_that_comes_back_has_its_marks(forgetful):
-    floor = Floor(forgetful=forgetful).see(Scene().add("inventory.csv", "node,rack,ignore\nn20,r1,yes\n"))
-    assert "n20" not in listed(floor.run(2 * HOUR), nodes(1, 19)).owner.fleet.roster
-    listed(floor.xid("n01", 13).run(2 * DAY), nodes(1, 20))
-    assert floor.owner.fleet.roster["n20"].marks == {"ignore"}
+@pytest.mark.parametrize("restart_each_record", [False, True])
+def test_a_node_that_comes_back_has_its_marks(restart_each_record):
+    cluster = FakeCluster(restart_each_record=restart_each_record).see(
+        LogBuilder().add("inventory.csv", "node,rack,ignore\nn20,r1,yes\n")
+    )
+    assert "n20" not in listed(cluster.run(2 * HOUR), nodes(1, 19)).owner.fleet.roster
+    listed(cluster.xid("n01", 13).run(2 * DAY), nodes(1, 20))
+    assert cluster.owner.fleet.roster["n20"].marks == {"ignore"}
 
 
 def test_a_removal_closes_the_nodes_incident_and_takes_it_out_of_the_report():
-    floor = Floor(approval={"threshold_usd": 10**6}).xid("n03", 64).run(HOUR)
-    assert (floor.remove("n99").accepted, floor.remove("n03").accepted) == (False, True)
-    floor.names.remove("n03")
-    floor.listed_for(9 * HOUR)
-    assert (floor.incident.status, dict(floor.owner.state.charts), len(floor.owner.fleet.roster)) == (
+    cluster = FakeCluster(approval={"threshold_usd": 10**6}).xid("n03", 64).run(HOUR)
+    assert (cluster.remove("n99").accepted, cluster.remove("n03").accepted) == (False, True)
+    cluster.names.remove("n03")
+    cluster.listed_for(9 * HOUR)
+    assert (
+        cluster.incident.status,
+        dict(cluster.owner.state.remediations),
+        len(cluster.owner.fleet.roster),
+    ) == (
         "expired",
         {},
         19,
     )
-    hours = fleet_report(History(floor.said(AuditRecord))).gpu_hours
+    hours = fleet_report(History(cluster.said(AuditRecord))).gpu_hours
     assert (hours.installed, hours.out_of_service) == pytest.approx((8 * (19 * 10 + 1), 8), abs=0.1)
 
 
 def test_an_unchanged_listing_adds_almost_nothing_to_the_trail_and_still_counts_as_heard():
-    floor, names = Floor(size=0), [f"n{number:04}" for number in range(500)]
+    cluster, names = FakeCluster(size=0), [f"n{number:04}" for number in range(500)]
     sizes = []
     for _ in range(3):
-        listed(floor.run(5 * MINUTE), names)
-        sizes.append(sum(len(one.model_dump_json()) for one in floor.said(AuditRecord)))
+        listed(cluster.run(5 * MINUTE), names)
+        sizes.append(sum(len(one.model_dump_json()) for one in cluster.said(AuditRecord)))
     assert sizes[2] - sizes[1] < 4000 < sizes[0] / 25
-    assert {one.seen for one in floor.owner.fleet.roster} == {T0.replace(minute=15)}
-    assert replay(floor.said(AuditRecord)).differing == 0
+    assert {one.seen for one in cluster.owner.fleet.roster} == {T0.replace(minute=15)}
+    assert replay(cluster.said(AuditRecord)).differing == 0
 
 
 def test_a_line_that_repeats_in_an_open_incident_is_published_less_and_less_often():
-    floor = Floor(mode="observe")
+    cluster = FakeCluster(mode="observe")
     for _ in range(600):
-        floor.xid("n03").run(1)
-    assert floor.incident.sequence < 25
-    assert floor.run(HOUR).incident.symptoms[0].count == 600
+        cluster.xid("n03").run(1)
+    assert cluster.incident.sequence < 25
+    assert cluster.run(HOUR).incident.symptoms[0].count == 600
 
 
 def test_a_job_whose_pods_went_while_no_collector_watched_has_ended():
-    floor = Floor().job("ml/gone", ["n01"]).job("ml/still", ["n02"]).job("7", ["n03"]).run(MINUTE)
-    floor._tell(Listing(source="kubernetes", of="jobs", names=("ml/still",), whole=True))
-    assert sorted(run.job.id for run in floor.owner.fleet.schedule.running(at(HOUR))) == ["7", "ml/still"]
+    cluster = FakeCluster().job("ml/gone", ["n01"]).job("ml/still", ["n02"]).job("7", ["n03"]).run(MINUTE)
+    cluster._tell(Listing(source="kubernetes", of="jobs", names=("ml/still",), whole=True))
+    assert sorted(run.job.id for run in cluster.owner.fleet.schedule.running(at(HOUR))) == ["7", "ml/still"]
 
 
-@pytest.mark.parametrize("forgetful", [False, True])
-def test_reports_that_nodes_are_still_well_share_a_record_and_stay_fresh(forgetful):
-    floor, counts = Floor(size=30, forgetful=forgetful), []
+@pytest.mark.parametrize("restart_each_record", [False, True])
+def test_reports_that_nodes_are_still_well_share_a_record_and_stay_fresh(restart_each_record):
+    cluster, counts = FakeCluster(size=30, restart_each_record=restart_each_record), []
     for _ in range(4):
-        for node in floor.names:
-            floor._tell(Status(node=node, source="dcgm", healthy=("GPU0",), since=T0)).run(1)
-        counts.append(len(floor.run(30 * MINUTE).said(AuditRecord)))
+        for node in cluster.names:
+            cluster._tell(Status(node=node, source="dcgm", healthy=("GPU0",), since=T0)).run(1)
+        counts.append(len(cluster.run(30 * MINUTE).said(AuditRecord)))
     assert counts[3] - counts[2] <= 3
-    assert at(floor.now) - floor.owner.fleet.status("n30", "dcgm")[0] < timedelta(minutes=45)
-    assert replay(floor.said(AuditRecord)).differing == 0
+    assert at(cluster.now) - cluster.owner.fleet.status("n30", "dcgm")[0] < timedelta(minutes=45)
+    assert replay(cluster.said(AuditRecord)).differing == 0

@@ -6,107 +6,129 @@ from heeler.events.audit import AuditRecord
 from heeler.events.inbox import Tick
 from heeler.events.incidents import Incident
 from heeler.events.record import MAX_RECORD_BYTES
-from tests.support.log_builder import DAY, HOUR, MINUTE, Live, Scene, at, cascade, nodes
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, at, cascade, nodes
 
 
 def test_nothing_is_published_until_it_has_settled_however_many_ticks_come():
-    live = Live().hear(Scene().boot("n1", 0), 0).hear(Scene().xid("n2", 74, when=4), 4)
-    assert live.wait(8).incidents == []
-    live.hear(Scene().xid("n2", 79, gpu=1, when=3), 8).wait(9)
-    assert [incident.cause.kind for incident in live.said(Incident)] == ["gpu_off_bus"]
+    driver = OwnerDriver().hear(LogBuilder().boot("n1", 0), 0).hear(LogBuilder().xid("n2", 74, when=4), 4)
+    assert driver.wait(8).incidents == []
+    driver.hear(LogBuilder().xid("n2", 79, gpu=1, when=3), 8).wait(9)
+    assert [incident.cause.kind for incident in driver.said(Incident)] == ["gpu_off_bus"]
 
 
 def test_a_stream_of_other_faults_delays_one_by_no_more_than_a_second_settle_time():
-    live = Live()
+    driver = OwnerDriver()
     for second in range(0, 12, 3):
-        live.hear(Scene().xid(f"n{second}", 1000 + second, when=second), second)
-    assert [incident.cause.component.node for incident in live.wait(10).incidents] == ["n0"]
+        driver.hear(LogBuilder().xid(f"n{second}", 1000 + second, when=second), second)
+    assert [incident.cause.component.node for incident in driver.wait(10).incidents] == ["n0"]
 
 
 def test_late_evidence_joins_the_incident_without_revising_its_plan():
-    live = (
-        Live()
-        .hear(Scene().job("7", nodes(1, 4)).xid("n01", 79), 0)
-        .hear(Scene().watchdog("7", 1800), 1800)
+    driver = (
+        OwnerDriver()
+        .hear(LogBuilder().job("7", nodes(1, 4)).xid("n01", 79), 0)
+        .hear(LogBuilder().watchdog("7", 1800), 1800)
         .wait(HOUR)
     )
-    first, second = live.said(Incident)
+    first, second = driver.said(Incident)
     assert (second.id, second.sequence, second.revision, len(second.symptoms)) == (first.id, 2, 1, 2)
-    assert len(live.actions) == 1
+    assert len(driver.actions) == 1
 
 
 def test_a_late_cause_revises_the_incident_that_its_symptom_opened():
-    live = Live().hear(Scene().xid("n1", 74, gpu=1), 0).hear(Scene().xid("n1", 79), MINUTE).wait(HOUR)
-    (incident,) = live.incidents
+    driver = (
+        OwnerDriver()
+        .hear(LogBuilder().xid("n1", 74, gpu=1), 0)
+        .hear(LogBuilder().xid("n1", 79), MINUTE)
+        .wait(HOUR)
+    )
+    (incident,) = driver.incidents
     assert (incident.cause.kind, incident.revision) == ("gpu_off_bus", 2)
-    assert [(action.revision, action.remedy) for action in live.actions] == [(1, "reset_gpu"), (2, "reboot")]
+    assert [(action.revision, action.remedy) for action in driver.actions] == [
+        (1, "reset_gpu"),
+        (2, "reboot"),
+    ]
 
 
 def test_a_wider_cause_absorbs_incidents_and_withdraws_their_plans():
-    live = Live()
+    driver = OwnerDriver()
     for index, node in enumerate(nodes(1, 5)):
-        live.hear(Scene().xid(node, 119, when=index * 20), index * 20)
-    wide, *absorbed = live.wait(HOUR).incidents
+        driver.hear(LogBuilder().xid(node, 119, when=index * 20), index * 20)
+    wide, *absorbed = driver.wait(HOUR).incidents
     assert (wide.cause.component.type, wide.decision.nodes) == ("fleet", tuple(nodes(1, 5)))
     assert [(incident.status, incident.merged_into) for incident in absorbed] == [("merged", wide.id)] * 3
-    assert [action.state for action in live.actions[4:]] == ["withdrawn"] * 3 + ["observed"]
+    assert [action.state for action in driver.actions[4:]] == ["withdrawn"] * 3 + ["observed"]
 
 
 def test_a_boot_resolves_the_incident_and_frees_its_spare():
-    fleet = Scene().job("7", nodes(1, 10)).job("8", nodes(11, 20)).nodes(["n21"])
-    live = Live().hear(fleet.xid("n01", 79), 0).hear(Scene().xid("n11", 48, when=30), 30).wait(MINUTE)
-    assert [incident.decision.spares for incident in live.incidents] == [("n21",), ()]
-    live.hear(Scene().boot("n01", 600), 600).wait(700)
-    assert [(i.status, i.decision.spares) for i in live.incidents] == [("resolved", ()), ("open", ("n21",))]
+    fleet = LogBuilder().job("7", nodes(1, 10)).job("8", nodes(11, 20)).nodes(["n21"])
+    driver = (
+        OwnerDriver()
+        .hear(fleet.xid("n01", 79), 0)
+        .hear(LogBuilder().xid("n11", 48, when=30), 30)
+        .wait(MINUTE)
+    )
+    assert [incident.decision.spares for incident in driver.incidents] == [("n21",), ()]
+    driver.hear(LogBuilder().boot("n01", 600), 600).wait(700)
+    assert [(i.status, i.decision.spares) for i in driver.incidents] == [("resolved", ()), ("open", ("n21",))]
 
 
 def test_an_older_snapshot_never_replaces_a_newer_one():
-    live = Live().hear(Scene().job("7", nodes(1, 4)), 0)
-    older = Scene().job("7", nodes(1, 2))
+    driver = OwnerDriver().hear(LogBuilder().job("7", nodes(1, 4)), 0)
+    older = LogBuilder().job("7", nodes(1, 2))
     older.files["jobs.txt"] = older.files["jobs.txt"].replace("RunTime=0-20", "RunTime=0-19")
-    assert live.hear(older.xid("n01", 79), 1).wait(MINUTE).incidents[0].blast_radius.gpus == 32
+    assert driver.hear(older.xid("n01", 79), 1).wait(MINUTE).incidents[0].blast_radius.gpus == 32
 
 
 def test_a_job_that_another_has_replaced_is_no_longer_hit():
-    live = Live().hear(Scene().job("7", nodes(1, 4)), 0).hear(Scene().job("8", nodes(1, 2), when=HOUR), HOUR)
-    assert live.hear(Scene().xid("n01", 79, when=HOUR), HOUR).wait(2 * HOUR).incidents[
+    driver = (
+        OwnerDriver()
+        .hear(LogBuilder().job("7", nodes(1, 4)), 0)
+        .hear(LogBuilder().job("8", nodes(1, 2), when=HOUR), HOUR)
+    )
+    assert driver.hear(LogBuilder().xid("n01", 79, when=HOUR), HOUR).wait(2 * HOUR).incidents[
         0
     ].blast_radius.jobs == ("8",)
 
 
 def test_a_tick_that_is_a_little_late_does_not_turn_the_time_back():
-    live = Live().hear(Scene().xid("n1", 79), 0).wait(HOUR)
-    latest = live.owner.state.last_tick
-    live.step(Tick(cluster="default", time=latest - timedelta(minutes=4)))
-    assert live.owner.state.last_tick == latest
+    driver = OwnerDriver().hear(LogBuilder().xid("n1", 79), 0).wait(HOUR)
+    latest = driver.owner.state.last_tick
+    driver.step(Tick(cluster="default", time=latest - timedelta(minutes=4)))
+    assert driver.owner.state.last_tick == latest
 
 
 def test_a_notice_expires_but_a_dead_gpu_does_not():
-    live = Live().hear(Scene().xid("n1", 13).xid("n2", 79), 0).wait(2 * DAY)
-    assert {i.cause.kind: i.status for i in live.incidents} == {
+    driver = OwnerDriver().hear(LogBuilder().xid("n1", 13).xid("n2", 79), 0).wait(2 * DAY)
+    assert {i.cause.kind: i.status for i in driver.incidents} == {
         "graphics_exception": "expired",
         "gpu_off_bus": "open",
     }
 
 
 def test_an_incident_that_the_policy_no_longer_counts_is_closed():
-    live = Live().hear(Scene().xid("n1", 92), 0).wait(HOUR)
-    live.configure(HOUR, faults={"single_bit_ecc": {"effect": "none"}})
-    *earlier, last = (incident.status for incident in live.wait(DAY).said(Incident))
+    driver = OwnerDriver().hear(LogBuilder().xid("n1", 92), 0).wait(HOUR)
+    driver.configure(HOUR, faults={"single_bit_ecc": {"effect": "none"}})
+    *earlier, last = (incident.status for incident in driver.wait(DAY).said(Incident))
     assert (set(earlier), last) == ({"open"}, "expired")
-    assert (live.actions[-1].state, len(live.owner.state.cases)) == ("withdrawn", 0)
+    assert (driver.actions[-1].state, len(driver.owner.state.incidents)) == ("withdrawn", 0)
 
 
 def test_closed_incidents_are_forgotten_but_their_strikes_are_not():
-    live = Live()
+    driver = OwnerDriver()
     for day in (0, 3):
-        live.hear(Scene().xid("n1", 79, when=day * DAY), day * DAY).hear(
-            Scene().boot("n1", day * DAY + 900), day * DAY + 900
+        driver.hear(LogBuilder().xid("n1", 79, when=day * DAY), day * DAY).hear(
+            LogBuilder().boot("n1", day * DAY + 900), day * DAY + 900
         )
-    state = live.wait(6 * DAY).owner.state
-    assert (len(state.evidence), len(state.cases), len(state.actions), live.owner.due) == (0, 0, 0, None)
+    state = driver.wait(6 * DAY).owner.state
+    assert (len(state.evidence), len(state.incidents), len(state.actions), driver.owner.due) == (
+        0,
+        0,
+        0,
+        None,
+    )
     assert (
-        live.hear(Scene().xid("n1", 79, when=6 * DAY), 6 * DAY)
+        driver.hear(LogBuilder().xid("n1", 79, when=6 * DAY), 6 * DAY)
         .wait(6 * DAY + 9)
         .incidents[-1]
         .decision.remedy
@@ -115,17 +137,19 @@ def test_closed_incidents_are_forgotten_but_their_strikes_are_not():
 
 
 def test_a_fault_that_repeats_for_ever_holds_bounded_state_and_a_true_count():
-    live = Live()
+    driver = OwnerDriver()
     for repeat in range(60):
-        live.hear(Scene().xid("n1", 119, when=repeat * 600).checkpoint("7", repeat * 600), repeat * 600)
-    (incident,) = live.wait(DAY).incidents
+        driver.hear(
+            LogBuilder().xid("n1", 119, when=repeat * 600).checkpoint("7", repeat * 600), repeat * 600
+        )
+    (incident,) = driver.wait(DAY).incidents
     assert (incident.symptoms[0].count, incident.revision, incident.opened_at) == (60, 1, at(0))
-    assert (len(live.owner.state.evidence), len(live.owner.state.known)) == (9, 2)
+    assert (len(driver.owner.state.evidence), len(driver.owner.state.facts)) == (9, 2)
 
 
 def test_the_audit_chain_holds_every_record_and_can_be_checked_with_the_standard_library():
-    live = Live().hear(cascade(), 700).wait(HOUR)
-    chain = [json.loads(record.model_dump_json()) for record in live.said(AuditRecord)]
+    driver = OwnerDriver().hear(cascade(), 700).wait(HOUR)
+    chain = [json.loads(record.model_dump_json()) for record in driver.said(AuditRecord)]
     previous = ""
     for number, entry in enumerate(chain, 1):
         claimed = entry.pop("hash")
@@ -136,7 +160,7 @@ def test_the_audit_chain_holds_every_record_and_can_be_checked_with_the_standard
         )
         previous = claimed
     published = [
-        output.model_dump(mode="json") for output in live.outputs if not isinstance(output, AuditRecord)
+        output.model_dump(mode="json") for output in driver.outputs if not isinstance(output, AuditRecord)
     ]
     assert [entry["record"] for entry in chain if entry["direction"] == "out"] == published
     assert {e["record"]["type"] for e in chain if e["direction"] == "in"} == {
@@ -148,10 +172,10 @@ def test_the_audit_chain_holds_every_record_and_can_be_checked_with_the_standard
 
 
 def test_a_new_release_starts_a_new_segment():
-    live = Live()
-    live.configure(0, mode="auto")
-    live.step(live.owner.configuration.model_copy(update={"release": "99"}))
-    assert [(record.segment, record.direction) for record in live.said(AuditRecord)] == [
+    driver = OwnerDriver()
+    driver.configure(0, mode="auto")
+    driver.step(driver.owner.configuration.model_copy(update={"release": "99"}))
+    assert [(record.segment, record.direction) for record in driver.said(AuditRecord)] == [
         (1, "in"),
         (1, "in"),
         (2, "in"),
@@ -161,12 +185,12 @@ def test_a_new_release_starts_a_new_segment():
 
 def test_no_record_passes_the_limit_however_many_nodes_fail():
     names = [f"{'long-' * 45}{number}" for number in range(1200)]
-    scene = Scene().nodes(names)
+    logs = LogBuilder().nodes(names)
     for name in names:
-        scene.xid(name, 79)
-    live = Live().hear(scene, 0).wait(MINUTE)
-    (incident,) = live.incidents
-    assert max(len(output.model_dump_json()) for output in live.outputs) <= MAX_RECORD_BYTES
+        logs.xid(name, 79)
+    driver = OwnerDriver().hear(logs, 0).wait(MINUTE)
+    (incident,) = driver.incidents
+    assert max(len(output.model_dump_json()) for output in driver.outputs) <= MAX_RECORD_BYTES
     assert len(incident.blast_radius.nodes) < incident.blast_radius.node_count == 1200
-    assert [node for action in live.actions for node in action.nodes] == sorted(names)
-    assert [action.part for action in live.actions] == list(range(1, live.actions[0].parts + 1))
+    assert [node for action in driver.actions for node in action.nodes] == sorted(names)
+    assert [action.part for action in driver.actions] == list(range(1, driver.actions[0].parts + 1))

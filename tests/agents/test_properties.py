@@ -10,45 +10,45 @@ from heeler.agents.owner import Owner
 from heeler.agents.state.store import State
 from heeler.events.inbox import Finding, Tick
 from heeler.sim.demo import formats
-from tests.support.log_builder import HOUR, Live, Scene, at, nodes
+from tests.support.log_builder import HOUR, LogBuilder, OwnerDriver, at, nodes
 
 CODES = [13, 31, 43, 45, 48, 63, 64, 74, 79, 92, 94, 95, 119, 145, 149, 154, 777]
 SEEDS = range(30)
 
 
 def bad_night(random):
-    scene = Scene().job("1", nodes(1, 8)).job("2", nodes(9, 12), "kind=inference").nodes(nodes(13, 16))
+    logs = LogBuilder().job("1", nodes(1, 8)).job("2", nodes(9, 12), "kind=inference").nodes(nodes(13, 16))
     for _ in range(random.randint(3, 40)):
         node, when = random.choice(nodes(1, 14)), random.choice([0, 0, 0.5, 1, 3, 200, 700])
         match random.randrange(12):
             case 0:
-                scene.sxid(node, random.choice([20034, 22013]), random.randrange(4), when)
+                logs.sxid(node, random.choice([20034, 22013]), random.randrange(4), when)
             case 1:
-                scene.watchdog(random.choice("123"), when)
+                logs.watchdog(random.choice("123"), when)
             case 2:
-                scene.files[f"nodes/{node}/bmc"] = formats.redfish_xid(
+                logs.files[f"nodes/{node}/bmc"] = formats.redfish_xid(
                     at(when), random.randrange(8), 79, "gone"
                 )
             case 3:
-                scene.add(f"nodes/{node}/boots", formats.kernel(at(when + 50), node, "Linux version 6.8.0"))
+                logs.add(f"nodes/{node}/boots", formats.kernel(at(when + 50), node, "Linux version 6.8.0"))
             case 4:
                 for other in random.sample(nodes(1, 14), 5):
-                    scene.add(f"nodes/{other}/burst", formats.xid(at(when), other, 0, 119, "timeout"))
+                    logs.add(f"nodes/{other}/burst", formats.xid(at(when), other, 0, 119, "timeout"))
             case _:
-                scene.xid(node, random.choice(CODES), random.randrange(3), when)
-    return scene
+                logs.xid(node, random.choice(CODES), random.randrange(3), when)
+    return logs
 
 
 def inbox(random):
     """Imported evidence is priced at one moment, so prices do not drift with the time of the tick."""
-    return Live().records(bad_night(random), 800, imported=True)
+    return OwnerDriver().records(bad_night(random), 800, imported=True)
 
 
 def settled(records):
-    live = Live()
+    driver = OwnerDriver()
     for record in records:
-        live.step(record)
-    return live.wait(810)
+        driver.step(record)
+    return driver.wait(810)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -73,9 +73,9 @@ def undated(records):
     return [record.model_dump(exclude={"time"}) for record in records]
 
 
-def gist(live):
+def gist(driver):
     """What does not depend on the order in which incidents open, as spares and the budget do."""
-    standing = [incident for incident in live.incidents if not incident.merged_into]
+    standing = [incident for incident in driver.incidents if not incident.merged_into]
     return sorted((i.id, i.status, i.cause, i.blast_radius, i.symptoms, i.decision.nodes) for i in standing)
 
 
@@ -83,7 +83,7 @@ def gist(live):
 def test_however_slowly_evidence_comes_the_causes_end_the_same_and_no_plans_collide(seed):
     random = Random(seed)
     records = inbox(random)
-    slow = Live()
+    slow = OwnerDriver()
     for index, record in enumerate(random.sample(records, len(records))):
         slow.step(record.model_copy(update={"received": at(800 + index * 7)}))
         standing = [

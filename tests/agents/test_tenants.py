@@ -6,10 +6,10 @@ from itertools import permutations
 import pytest
 
 from heeler.events.inbox import Finding
-from tests.support.log_builder import DAY, HOUR, MINUTE, Live, Scene, at, causes, read
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, at, causes, read
 
 
-class Sent(Scene):
+class Sent(LogBuilder):
     """Reports that came with a tenant's token."""
 
     def __init__(self, tenant, *reports):
@@ -41,7 +41,7 @@ def job(id, account, nodes, **more):
 
 
 def queue(*jobs):
-    return Scene().add("jobs.json", json.dumps({"meta": {}, "jobs": jobs}))
+    return LogBuilder().add("jobs.json", json.dumps({"meta": {}, "jobs": jobs}))
 
 
 def two_jobs():
@@ -50,9 +50,9 @@ def two_jobs():
 
 
 def test_a_report_on_a_tenants_own_job_and_node_counts():
-    live = Live().hear(two_jobs(), 0).hear(Sent("ana", report("corruption", "1", node="N02.lan")), 0)
-    assert causes(live.wait(MINUTE).incidents) == [("silent_corruption", "node", "n02")]
-    assert [(one.source, one.tenant, one.job) for one in live.said(Finding)] == [("tenant", "ana", "1")]
+    driver = OwnerDriver().hear(two_jobs(), 0).hear(Sent("ana", report("corruption", "1", node="N02.lan")), 0)
+    assert causes(driver.wait(MINUTE).incidents) == [("silent_corruption", "node", "n02")]
+    assert [(one.source, one.tenant, one.job) for one in driver.said(Finding)] == [("tenant", "ana", "1")]
 
 
 @pytest.mark.parametrize(
@@ -69,57 +69,59 @@ def test_a_report_on_a_tenants_own_job_and_node_counts():
     ],
 )
 def test_a_report_on_anything_else_is_disregarded_and_then_forgotten(reports):
-    live = Live().hear(two_jobs(), 0).hear(Sent("bo", *reports), MINUTE).wait(HOUR)
-    assert ({finding.fault for finding in live.said(Finding)}, live.incidents) == ({"disregarded"}, [])
-    assert not live.wait(DAY).owner.state.evidence
+    driver = OwnerDriver().hear(two_jobs(), 0).hear(Sent("bo", *reports), MINUTE).wait(HOUR)
+    assert ({finding.fault for finding in driver.said(Finding)}, driver.incidents) == ({"disregarded"}, [])
+    assert not driver.wait(DAY).owner.state.evidence
 
 
 def test_a_disregarded_report_is_no_symptom_of_a_real_fault():
-    live = Live().hear(two_jobs().xid("n01", 79), 0).hear(Sent("bo", report("complaint", "1", 1)), 1)
-    (incident,) = live.wait(MINUTE).incidents
+    driver = OwnerDriver().hear(two_jobs().xid("n01", 79), 0).hear(Sent("bo", report("complaint", "1", 1)), 1)
+    (incident,) = driver.wait(MINUTE).incidents
     assert [symptom.fault for symptom in incident.symptoms] == ["gpu_off_bus"]
 
 
 def test_it_does_not_matter_whether_the_job_or_the_reports_come_first():
     said = report("corruption", "1", node="n02")
     for order in permutations([two_jobs(), Sent("ana", said), Sent("bo", said)]):
-        live = Live()
-        for number, scene in enumerate(order):
-            live.hear(scene, number * MINUTE)
-        (incident,) = live.wait(5 * MINUTE).incidents
+        driver = OwnerDriver()
+        for number, logs in enumerate(order):
+            driver.hear(logs, number * MINUTE)
+        (incident,) = driver.wait(5 * MINUTE).incidents
         assert [(symptom.fault, symptom.count) for symptom in incident.symptoms] == [("silent_corruption", 1)]
 
 
 def test_a_node_is_no_longer_a_tenants_once_its_job_has_ended():
     ended = queue(job(1, "ana", "n01", job_state="COMPLETED", end_time=at(-10 * MINUTE).timestamp()))
-    live = Live().hear(ended, 0).hear(Sent("ana", report("corruption", "1", node="n01")), 0)
-    assert live.wait(MINUTE).incidents == []
+    driver = OwnerDriver().hear(ended, 0).hear(Sent("ana", report("corruption", "1", node="n01")), 0)
+    assert driver.wait(MINUTE).incidents == []
 
 
 def test_an_incident_stays_when_the_job_is_moved_off_its_node():
-    live = Live().hear(two_jobs(), 0).hear(Sent("ana", report("corruption", "1", node="n01")), 0)
-    live.hear(queue(job(1, "ana", "n[02-04]")), MINUTE).wait(HOUR)
-    assert [incident.status for incident in live.incidents] == ["open"]
+    driver = OwnerDriver().hear(two_jobs(), 0).hear(Sent("ana", report("corruption", "1", node="n01")), 0)
+    driver.hear(queue(job(1, "ana", "n[02-04]")), MINUTE).wait(HOUR)
+    assert [incident.status for incident in driver.incidents] == ["open"]
 
 
 def test_another_tenant_can_neither_blind_nor_clear_a_straggler():
-    live = Live().hear(two_jobs(), 0)
-    live.hear(Sent("bo", report("step", "1", 50, step=10**9, seconds=1)), 50)
-    live.hear(Sent("ana", *steps("1", 0, 20), *steps("1", 20, 40, slow="n04")), MINUTE)
+    driver = OwnerDriver().hear(two_jobs(), 0)
+    driver.hear(Sent("bo", report("step", "1", 50, step=10**9, seconds=1)), 50)
+    driver.hear(Sent("ana", *steps("1", 0, 20), *steps("1", 20, 40, slow="n04")), MINUTE)
     for id in ("1", "2"):
-        live.hear(Sent("bo", *steps(id, 60, 80), *steps(id, 80, 100, slow="n04"), *steps(id, 100, 140)), 150)
-    (incident,) = live.wait(10 * MINUTE).incidents
+        driver.hear(
+            Sent("bo", *steps(id, 60, 80), *steps(id, 80, 100, slow="n04"), *steps(id, 100, 140)), 150
+        )
+    (incident,) = driver.wait(10 * MINUTE).incidents
     assert (incident.cause.kind, incident.status) == ("straggler", "open")
-    assert live.hear(Sent("ana", *steps("1", 600, 640)), 640).wait(HOUR).incidents[0].status == "resolved"
+    assert driver.hear(Sent("ana", *steps("1", 600, 640)), 640).wait(HOUR).incidents[0].status == "resolved"
 
 
 def test_another_tenant_can_neither_add_to_a_jobs_checkpoints_nor_crowd_them_out():
     own = [-20 * MINUTE, -10 * MINUTE]
-    live = Live().hear(Sent("ana", *(report("checkpoint", "1", when) for when in own)), 0)
-    live.hear(Sent("bo", *(report("checkpoint", "1", when) for when in (*own, -3, -2, -1))), 0)
-    schedule = live.hear(two_jobs(), 0).wait(MINUTE).owner.fleet.schedule
+    driver = OwnerDriver().hear(Sent("ana", *(report("checkpoint", "1", when) for when in own)), 0)
+    driver.hear(Sent("bo", *(report("checkpoint", "1", when) for when in (*own, -3, -2, -1))), 0)
+    schedule = driver.hear(two_jobs(), 0).wait(MINUTE).owner.fleet.schedule
     assert schedule.checkpoints(schedule.runs_of("1", at(0))[0], at(0)) == [at(when) for when in own]
-    known = live.hear(two_jobs(), DAY).wait(DAY + MINUTE).owner.state.known
+    known = driver.hear(two_jobs(), DAY).wait(DAY + MINUTE).owner.state.facts
     assert [known[key].dated.fact.tenant for key in known if key.startswith("checkpoint")] == ["ana"] * 2
 
 
@@ -135,7 +137,7 @@ def test_whatever_rests_on_reports_alone_has_the_source_tenant(tenant):
         report("complaint", "1"),
     )
     jobs = queue(job(1, "ana", "n[01-04]"), job(3, "ana", "n[01-04]"))
-    findings = Live().hear(jobs, 0).hear(sent, MINUTE).wait(2 * MINUTE).said(Finding)
+    findings = OwnerDriver().hear(jobs, 0).hear(sent, MINUTE).wait(2 * MINUTE).said(Finding)
     assert {finding.fault for finding in findings} == {
         "straggler",
         "slow_job",

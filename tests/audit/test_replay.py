@@ -13,13 +13,13 @@ from heeler.streams.audit.reader import from_snapshot
 from heeler.streams.audit.replay import replay
 from heeler.streams.audit.restore import restore
 from heeler.streams.audit.what_if import what_if
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.runtime import OWNER, Embedded
 from heeler.streams.topics import Topic
 from tests.audit.trails import exported, resealed
 from tests.service.process import Service
-from tests.support.fake_cluster import Floor
-from tests.support.log_builder import DAY, Live, Scene, at, cascade, nodes
+from tests.support.fake_cluster import FakeCluster
+from tests.support.log_builder import DAY, LogBuilder, OwnerDriver, at, cascade, nodes
 
 
 def stored(log):
@@ -84,20 +84,20 @@ def test_another_release_is_not_passed_off_as_a_difference(days):
 
 
 def test_the_recorded_policy_changes_nothing_and_the_recorded_mode_is_kept():
-    records = Live(mode="approve").hear(cascade(), 700).wait(800).said(AuditRecord)
+    records = OwnerDriver(mode="approve").hear(cascade(), 700).wait(800).said(AuditRecord)
     same = what_if(records, load_policy(), keep_mode=True)
     assert (same.incidents, same.settings, same.changed, same.repriced) == (1, (), (), ())
 
 
 def test_another_policy_shows_the_decisions_that_change_and_by_how_much(heeler):
-    scene = Scene().job("900", nodes(1, 16)).nodes(nodes(17, 20)).xid("n03", 119)
-    live = Live().hear(scene, 1).wait(60)
+    logs = LogBuilder().job("900", nodes(1, 16)).nodes(nodes(17, 20)).xid("n03", 119)
+    driver = OwnerDriver().hear(logs, 1).wait(60)
     Path("other.toml").write_text("[remedies.reset_gpu]\nsuccess = 0.01\n[detection]\nslow_by = 0.5\n")
-    arguments = ["replay", exported(live.said(AuditRecord)), "--config", "other.toml"]
+    arguments = ["replay", exported(driver.said(AuditRecord)), "--config", "other.toml"]
     result = json.loads(heeler(*arguments, "--json").stdout)
     (change,) = result["changed"]
     assert (change["recorded"]["remedy"], change["other"]["remedy"]) == ("reset_gpu", "reboot")
-    (other,) = Live(remedies={"reset_gpu": {"success": 0.01}}).hear(scene, 1).wait(60).incidents
+    (other,) = OwnerDriver(remedies={"reset_gpu": {"success": 0.01}}).hear(logs, 1).wait(60).incidents
     prices = {option.remedy: option.total_usd for option in other.decision.options if option.when == "now"}
     assert result["saves_usd"] == pytest.approx(prices["reset_gpu"] - prices["reboot"])
     assert result["not_replayed"] == ["detection.slow_by"]
@@ -115,10 +115,12 @@ def test_another_policy_takes_over_from_a_snapshot(days):
 @pytest.mark.parametrize("since", [None, at(2 * DAY)])
 def test_a_restored_service_goes_on_as_the_first_would_have(days, since):
     cut = max(n for n, entry in enumerate(days) if entry.record["type"] == "recovery")  # a GPU is still down
-    with closing(Log(Path("data"))) as log:
+    with closing(SqliteLog(Path("data"))) as log:
         restore(Export(exported(from_snapshot(days[:cut], since))), log)
         runtime = Embedded(log, "default", load_policy({"correlation": {"review": "6h"}}), at(3 * DAY + 600))
-        runtime.accept(Scene().boot("n04", 3 * DAY + 660).delivery(3 * DAY + 661, False), at(3 * DAY + 661))
+        runtime.accept(
+            LogBuilder().boot("n04", 3 * DAY + 660).delivery(3 * DAY + 661, False), at(3 * DAY + 661)
+        )
         while runtime.step(at(3 * DAY + 666)):
             pass
         restored = stored(log)
@@ -128,7 +130,7 @@ def test_a_restored_service_goes_on_as_the_first_would_have(days, since):
 
 def test_a_backup_taken_in_the_middle_of_a_step_is_completed(days):
     cut = max(n for n, entry in enumerate(days) if entry.record["type"] == "incident")
-    with closing(Log(Path("data"))) as log:
+    with closing(SqliteLog(Path("data"))) as log:
         restore(days[:cut], log)
         assert stored(log) == days[: log.end(Topic.AUDIT)]
         assert log.end(Topic.AUDIT) > cut
@@ -147,12 +149,12 @@ def test_a_backup_is_restored_and_served_but_never_over_a_log(heeler, demo):
 
 
 def test_a_plan_that_was_carried_out_replays_and_is_restored_in_its_middle():
-    floor = Floor(mode="approve").job("900", nodes(1, 16)).xid("n03").run(60)
-    floor.answer()
-    midway = list(floor.run(600, until="reboot").said(AuditRecord))
-    tasks = dict(floor.owner.state.tasks)
-    assert not replay(floor.run(DAY).said(AuditRecord)).differing
-    with closing(Log(Path("data"))) as log:
+    cluster = FakeCluster(mode="approve").job("900", nodes(1, 16)).xid("n03").run(60)
+    cluster.answer()
+    midway = list(cluster.run(600, until="reboot").said(AuditRecord))
+    tasks = dict(cluster.owner.state.tasks)
+    assert not replay(cluster.run(DAY).said(AuditRecord)).differing
+    with closing(SqliteLog(Path("data"))) as log:
         restore(midway, log)
         assert dict(State(log.rows(OWNER, "default")).tasks) == tasks
         assert (

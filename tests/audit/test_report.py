@@ -17,31 +17,35 @@ from heeler.views.shadow import shadow
 from heeler.views.tenant_report import tenant_report
 from heeler.views.writeups import write_up
 from tests.audit.trails import exported, history, resealed
-from tests.support.fake_cluster import Floor
-from tests.support.log_builder import DAY, HOUR, MINUTE, Scene, at, nodes
+from tests.support.fake_cluster import FakeCluster
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, at, nodes
 
 
 def lost(report):
     return {one.name: one.gpu_hours for one in report.by_kind if one.gpu_hours}
 
 
-def run(floor, id, on, tenant, **fields):
-    floor.job(id, on, ran=0)
-    floor.jobs[id] = floor.jobs[id].model_copy(update={"tenant": tenant, **fields})
-    return floor._tell(floor.jobs[id])
+def run(cluster, id, on, tenant, **fields):
+    cluster.job(id, on, ran=0)
+    cluster.jobs[id] = cluster.jobs[id].model_copy(update={"tenant": tenant, **fields})
+    return cluster._tell(cluster.jobs[id])
 
 
-def steps(floor, job, seconds, until):
+def steps(cluster, job, seconds, until):
     """A step's report every five minutes."""
-    while floor.now < until:
-        report = {"type": "step", "time": at(floor.now).isoformat(), "job": job, "step": int(floor.now)}
-        floor.see(Scene().add("steps.jsonl", json.dumps({**report, "seconds": seconds}))).run(5 * MINUTE)
-    return floor
+    while cluster.now < until:
+        report = {"type": "step", "time": at(cluster.now).isoformat(), "job": job, "step": int(cluster.now)}
+        cluster.see(LogBuilder().add("steps.jsonl", json.dumps({**report, "seconds": seconds}))).run(
+            5 * MINUTE
+        )
+    return cluster
 
 
 def test_every_installed_gpu_hour_is_in_one_place():
-    floor = Floor().job("900", nodes(1, 16), ran=0).run(HOUR).checkpoint("900").run(30 * MINUTE).xid("n03")
-    report = fleet_report(history(floor.run(8.5 * HOUR)))
+    cluster = (
+        FakeCluster().job("900", nodes(1, 16), ran=0).run(HOUR).checkpoint("900").run(30 * MINUTE).xid("n03")
+    )
+    report = fleet_report(history(cluster.run(8.5 * HOUR)))
     hours = report.gpu_hours
     assert hours.installed == 20 * 8 * 10
     assert hours.productive == pytest.approx(128 * (10 - (30 + 1 + 15) / 60), abs=0.5)
@@ -55,17 +59,19 @@ def test_every_installed_gpu_hour_is_in_one_place():
 
 
 def test_a_closed_node_is_lost_only_once_its_job_has_left_and_at_its_models_price():
-    floor = Floor(prices={"models": {"b200": 6}}).job("900", ["n01"], ran=0)
-    floor.see(Scene().add("inventory.csv", "node,model\nn01,B200\nn02,H100\n"))
-    floor.close("n01", "cables").close("n02", "cables").run(3 * HOUR).end("900").run(2 * HOUR)
-    report = fleet_report(history(floor))
+    cluster = FakeCluster(prices={"models": {"b200": 6}}).job("900", ["n01"], ran=0)
+    cluster.see(LogBuilder().add("inventory.csv", "node,model\nn01,B200\nn02,H100\n"))
+    cluster.close("n01", "cables").close("n02", "cables").run(3 * HOUR).end("900").run(2 * HOUR)
+    report = fleet_report(history(cluster))
     assert {one.name: round(one.cfo_usd) for one in report.by_model} == {"B200": 2 * 8 * 6, "H100": 5 * 8 * 3}
     assert [one.name for one in report.by_cause] == ["Closed with no incident"]
 
 
 def test_a_loss_is_shared_between_the_months_that_it_spans():
-    floor = Floor(mode="observe").run(30 * DAY).close("n01", "cables").listed_for(DAY)  # from 31 March, 10:00
-    past = history(floor)
+    cluster = (
+        FakeCluster(mode="observe").run(30 * DAY).close("n01", "cables").listed_for(DAY)
+    )  # from 31 March, 10:00
+    past = history(cluster)
     assert lost(fleet_report(past, "2026-03")) == pytest.approx({"out_of_service": 14 * 8}, abs=0.1)
     assert lost(fleet_report(past)) == {"out_of_service": 10 * 8}
     for month, message in (("2026-05", "nothing from 2026-05"), ("March", "not a month")):
@@ -74,30 +80,32 @@ def test_a_loss_is_shared_between_the_months_that_it_spans():
 
 
 def test_a_job_that_survives_an_error_loses_nothing():
-    floor = Floor(mode="observe").job("900", nodes(1, 4)).xid("n01", 31).run(10 * MINUTE).checkpoint("900")
-    assert lost(fleet_report(history(floor.run(10 * MINUTE).end("900").run(HOUR)))) == {}
+    cluster = (
+        FakeCluster(mode="observe").job("900", nodes(1, 4)).xid("n01", 31).run(10 * MINUTE).checkpoint("900")
+    )
+    assert lost(fleet_report(history(cluster.run(10 * MINUTE).end("900").run(HOUR)))) == {}
 
 
 def test_a_slowdown_is_measured_from_the_jobs_own_steps():
-    floor = steps(Floor(mode="observe").job("900", nodes(1, 4)), "900", 10, until=3 * HOUR)
-    steps(steps(floor, "900", 12.5, until=13 * HOUR), "900", 10, until=15 * HOUR)
-    report = fleet_report(history(floor))
+    cluster = steps(FakeCluster(mode="observe").job("900", nodes(1, 4)), "900", 10, until=3 * HOUR)
+    steps(steps(cluster, "900", 12.5, until=13 * HOUR), "900", 10, until=15 * HOUR)
+    report = fleet_report(history(cluster))
     assert lost(report) == pytest.approx({"slowed": 32 * 10 * 0.2}, rel=0.05)
     assert report.assumed_usd == 0
 
 
 def test_a_job_that_stays_slow_is_shown_apart_once_its_pace_counts_as_normal():
-    floor = Floor(mode="observe", detection={"new_normal": "2h"}).job("900", nodes(1, 4))
-    steps(steps(floor, "900", 10, until=3 * HOUR), "900", 12.5, until=13 * HOUR)
-    assert lost(fleet_report(history(floor))) == pytest.approx(
+    cluster = FakeCluster(mode="observe", detection={"new_normal": "2h"}).job("900", nodes(1, 4))
+    steps(steps(cluster, "900", 10, until=3 * HOUR), "900", 12.5, until=13 * HOUR)
+    assert lost(fleet_report(history(cluster))) == pytest.approx(
         {"slowed": 32 * 2 * 0.2, "stayed_slow": 32 * 7.5 * 0.2}, rel=0.05
     )
 
 
 @pytest.mark.parametrize("mode", ["observe", "auto"])
 def test_only_a_choice_that_took_effect_is_a_saving(mode):
-    floor = Floor(mode=mode).job("900", nodes(1, 16)).xid("n03", 63).run(HOUR)
-    report, options = fleet_report(history(floor)), floor.said(type(floor.incident))[0].decision.options
+    cluster = FakeCluster(mode=mode).job("900", nodes(1, 16)).xid("n03", 63).run(HOUR)
+    report, options = fleet_report(history(cluster)), cluster.said(type(cluster.incident))[0].decision.options
     at_once = min(option.total_usd for option in options if option.allowed and option.when == "now")
     assert at_once > options[0].total_usd
     saving = report.savings[0]
@@ -107,10 +115,11 @@ def test_only_a_choice_that_took_effect_is_a_saving(mode):
 
 
 def test_another_releases_policy_still_gives_its_prices():
-    floor = Floor(prices={"gpu_hour": 5}).close("n01", "cables").run(HOUR + 10)
-    history(floor)
+    cluster = FakeCluster(prices={"gpu_hour": 5}).close("n01", "cables").run(HOUR + 10)
+    history(cluster)
     later = resealed(
-        floor.said(AuditRecord), lambda r: {**r, "policy": {**r["policy"], "new": 1}} if "policy" in r else r
+        cluster.said(AuditRecord),
+        lambda r: {**r, "policy": {**r["policy"], "new": 1}} if "policy" in r else r,
     )
     assert fleet_report(History(later)).losses.cfo_usd == 8 * 5
 
@@ -118,20 +127,20 @@ def test_another_releases_policy_still_gives_its_prices():
 @pytest.fixture(scope="module")
 def shared():
     """`vision` loses a job to a GPU and another to its own bug. It shares n09, which fails too, with `speech`."""
-    floor, serving = Floor(mode="observe"), Hints(kind="inference")
-    run(floor, "7001", nodes(1, 4), "vision")
-    run(floor, "7002", ["n05"], "vision")
-    run(floor, "7003", ["n09"], "vision", gpus=4, hints=serving)
-    run(floor, "9009", ["n09"], "speech", gpus=4, hints=serving)
+    cluster, serving = FakeCluster(mode="observe"), Hints(kind="inference")
+    run(cluster, "7001", nodes(1, 4), "vision")
+    run(cluster, "7002", ["n05"], "vision")
+    run(cluster, "7003", ["n09"], "vision", gpus=4, hints=serving)
+    run(cluster, "9009", ["n09"], "speech", gpus=4, hints=serving)
     for _ in range(4):
-        floor.see(Scene().scrape("n01", floor.now, CLOCK_THROTTLE_REASONS=0)).run(30 * MINUTE)
-    floor.checkpoint("7001").checkpoint("7002").run(30 * MINUTE)
-    floor.xid("n02", 79, text="GPU has fallen off the bus.").xid("n05", 31, text="pid=7, name=mine")
-    floor.xid("n09", 48, text="pid=1, name=secret-model").run(15 * MINUTE)
-    for job in list(floor.jobs):
-        floor.end(job)
-    history(floor.run(HOUR))
-    return floor
+        cluster.see(LogBuilder().scrape("n01", cluster.now, CLOCK_THROTTLE_REASONS=0)).run(30 * MINUTE)
+    cluster.checkpoint("7001").checkpoint("7002").run(30 * MINUTE)
+    cluster.xid("n02", 79, text="GPU has fallen off the bus.").xid("n05", 31, text="pid=7, name=mine")
+    cluster.xid("n09", 48, text="pid=1, name=secret-model").run(15 * MINUTE)
+    for job in list(cluster.jobs):
+        cluster.end(job)
+    history(cluster.run(HOUR))
+    return cluster
 
 
 def test_a_tenant_is_told_what_was_the_hardwares_and_what_its_own(shared):
@@ -184,16 +193,16 @@ def test_a_simulated_months_losses_agree_with_the_worlds_own_accounts():
 
 
 def test_a_job_whose_end_was_never_reported_hangs_only_until_its_node_is_seen_idle():
-    floor = Floor(mode="observe").job("900", nodes(1, 4)).checkpoint("900").xid("n01").run(HOUR)
-    del floor.jobs["900"]
-    floor._tell(*map(floor._node, nodes(1, 4)))
-    assert lost(fleet_report(history(floor.run(5 * HOUR)))) == {"hung": 32}
+    cluster = FakeCluster(mode="observe").job("900", nodes(1, 4)).checkpoint("900").xid("n01").run(HOUR)
+    del cluster.jobs["900"]
+    cluster._tell(*map(cluster._node, nodes(1, 4)))
+    assert lost(fleet_report(history(cluster.run(5 * HOUR)))) == {"hung": 32}
 
 
 def test_a_repair_costs_its_labour_once_even_with_no_connector_for_its_ticket():
-    floor = Floor(approval={"threshold_usd": 10**6}, remedies={"repair": {"parts_usd": 900}})
-    floor.script |= {"ticket": ["unsupported"]}
-    floor.xid("n01", 64).run(HOUR).hand_back("n01")
-    report = fleet_report(history(floor.run(HOUR)))
+    cluster = FakeCluster(approval={"threshold_usd": 10**6}, remedies={"repair": {"parts_usd": 900}})
+    cluster.script |= {"ticket": ["unsupported"]}
+    cluster.xid("n01", 64).run(HOUR).hand_back("n01")
+    report = fleet_report(history(cluster.run(HOUR)))
     usd = {one.name: one.total_usd for one in report.by_kind}
     assert (usd["labour"], usd["parts"]) == (2 * 150, 900)

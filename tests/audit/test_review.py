@@ -15,8 +15,8 @@ from heeler.views.render.markdown import markdown
 from heeler.views.review import review
 from heeler.views.writeups import write_up
 from tests.audit.trails import exported, history
-from tests.support.fake_cluster import Floor
-from tests.support.log_builder import DAY, HOUR, MINUTE, Live, Scene, cascade, nodes
+from tests.support.fake_cluster import FakeCluster
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, cascade, nodes
 
 MARKUP = [
     "<b>bold</b> <!-- &amp;",
@@ -47,10 +47,12 @@ class Page(HTMLParser):
 @pytest.fixture(scope="module")
 def mended():
     """A GPU dies 20 minutes after its job of 128 GPUs has checkpointed. The plan is approved 4 minutes later."""
-    floor = Floor(mode="approve").job("900", nodes(1, 16)).run(HOUR).checkpoint("900").run(20 * MINUTE)
-    floor.xid("n03", text="GPU has fallen off the bus.").run(4 * MINUTE)
-    floor.answer(by="ada", note="go ahead")
-    return floor.run(2 * HOUR)
+    cluster = (
+        FakeCluster(mode="approve").job("900", nodes(1, 16)).run(HOUR).checkpoint("900").run(20 * MINUTE)
+    )
+    cluster.xid("n03", text="GPU has fallen off the bus.").run(4 * MINUTE)
+    cluster.answer(by="ada", note="go ahead")
+    return cluster.run(2 * HOUR)
 
 
 def test_the_trail_holds_all_that_was_seen_decided_answered_and_done(mended):
@@ -73,8 +75,8 @@ def test_the_trail_holds_all_that_was_seen_decided_answered_and_done(mended):
 
 
 def test_a_decision_to_do_nothing_is_reviewed_like_any_other():
-    floor = Floor().job("900", nodes(1, 16)).xid("n03", 92).run(MINUTE)
-    found = review(history(floor), floor.incident.id)
+    cluster = FakeCluster().job("900", nodes(1, 16)).xid("n03", 92).run(MINUTE)
+    found = review(history(cluster), cluster.incident.id)
     assert (found.decision.when, found.carried_out, found.actual.total_usd) == ("never", False, 0)
     assert len(found.decision.options) > 2
 
@@ -105,33 +107,35 @@ def test_the_timeline_tells_it_in_order(mended):
 
 def test_a_prediction_is_in_plain_dollars_whatever_the_weights():
     def predicted(**settings):
-        live = Live(**settings).hear(cascade(), 700).wait(800)
-        return review(history(live), live.incidents[0].id).predicted.scheduler_usd
+        driver = OwnerDriver(**settings).hear(cascade(), 700).wait(800)
+        return review(history(driver), driver.incidents[0].id).predicted.scheduler_usd
 
     assert predicted(weights={"scheduler": 1.5}) == pytest.approx(predicted(), abs=0.02)
 
 
 def test_an_absorbed_incident_has_the_review_of_the_one_that_absorbed_it():
-    live = Live().hear(Scene().xid("n01", 119), 1).hear(Scene().xid("n02", 119, when=20), 21)
+    driver = (
+        OwnerDriver().hear(LogBuilder().xid("n01", 119), 1).hear(LogBuilder().xid("n02", 119, when=20), 21)
+    )
     for node in nodes(3, 6):
-        live.hear(Scene().xid(node, 119, when=60), 61)
-    (absorbed,) = [one for one in live.wait(90).incidents if one.merged_into]
-    found = review(history(live), absorbed.id)
+        driver.hear(LogBuilder().xid(node, 119, when=60), 61)
+    (absorbed,) = [one for one in driver.wait(90).incidents if one.merged_into]
+    found = review(history(driver), absorbed.id)
     assert (found.incident.id, found.absorbed) == (absorbed.merged_into, (absorbed.id,))
 
 
 def test_a_review_reads_only_the_days_around_its_incident_and_comes_out_the_same():
-    floor = Floor(correlation={"review": "6h"}).job("900", nodes(1, 4), left=30 * DAY)
+    cluster = FakeCluster(correlation={"review": "6h"}).job("900", nodes(1, 4), left=30 * DAY)
     for day in range(12):
-        floor.run(DAY).checkpoint("900").run(MINUTE).xid(f"n{day + 1:02}")
-    records, read = floor.run(HOUR).said(AuditRecord), set()
+        cluster.run(DAY).checkpoint("900").run(MINUTE).xid(f"n{day + 1:02}")
+    records, read = cluster.run(HOUR).said(AuditRecord), set()
 
     def pager(start, most):
         page = list(enumerate(records[start : start + min(most, 20)], start))
         read.update(offset for offset, _ in page if most > 20)
         return reader.Leaf([(n, entry.model_dump(mode="json")) for n, entry in page], start + len(page))
 
-    incident = floor.incidents[5]
+    incident = cluster.incidents[5]
     near = History(
         Chain(reader.links(pager, reader.seek_state(pager, incident.opened_at))), about=incident.id
     )
@@ -146,7 +150,7 @@ def test_text_stays_text_in_both_formats(text):
     def written(text):
         blocks = (document.Heading(text=text), document.Text(text=text), document.facts({"name": text}))
         blocks += (document.table("a | b", [[text, text]]), document.Lines(lines=(text,)))
-        whole = document.Paper(title=text, blocks=blocks)
+        whole = document.ReportDocument(title=text, blocks=blocks)
         return (
             whole.title,
             Page(webpage(whole)),
@@ -160,8 +164,8 @@ def test_text_stays_text_in_both_formats(text):
 
 
 def test_a_logs_words_reach_the_page_as_they_were():
-    live = Live().hear(Scene().xid("n01", 79, text="<img src=x> & ``` **so**"), 1).wait(60)
-    written = write_up(review(history(live), live.incidents[0].id))
+    driver = OwnerDriver().hear(LogBuilder().xid("n01", 79, text="<img src=x> & ``` **so**"), 1).wait(60)
+    written = write_up(review(history(driver), driver.incidents[0].id))
     for html in (webpage(written), MarkdownIt("js-default", {"html": True}).render(markdown(written))):
         assert "img" not in Page(html).tags
         assert any(text.endswith("<img src=x> & ``` **so**") for text in Page(html).texts)

@@ -8,76 +8,78 @@ from tests.agents.detect.test_drains_as_evidence import slurm
 from tests.audit.trails import history
 from tests.console.conftest import bearing, job, settings
 from tests.service.process import Service, fresh_xid
-from tests.support.fake_cluster import Floor
-from tests.support.log_builder import DAY, HOUR, MINUTE, Scene, nodes
+from tests.support.fake_cluster import FakeCluster
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, nodes
 
 
 def observing(busy=True):
-    floor = Floor(mode="observe", correlation={"review": "3h"}).run(MINUTE)
-    return floor.job("900", nodes(1, 4), left=9 * DAY) if busy else floor
+    cluster = FakeCluster(mode="observe", correlation={"review": "3h"}).run(MINUTE)
+    return cluster.job("900", nodes(1, 4), left=9 * DAY) if busy else cluster
 
 
-def verdicts(floor):
-    return [(case.verdict, case.nodes) for case in shadow(history(floor)).cases]
+def verdicts(cluster):
+    return [(case.verdict, case.nodes) for case in shadow(history(cluster)).cases]
 
 
 def test_a_drain_by_another_is_agreement_and_a_late_one_gives_the_lead():
-    floor = observing().xid("n01").run(30).close("n01", "NHC: check_gpu").run(HOUR)
-    floor.xid("n07", 48).run(40 * MINUTE).close("n07", "bad memory").run(HOUR)
-    first, second = shadow(history(floor)).cases
+    cluster = observing().xid("n01").run(30).close("n01", "NHC: check_gpu").run(HOUR)
+    cluster.xid("n07", 48).run(40 * MINUTE).close("n07", "bad memory").run(HOUR)
+    first, second = shadow(history(cluster)).cases
     assert (first.verdict, first.others) == ("agreed", "nhc closed it: NHC: check_gpu")
     assert (second.verdict, second.others) == ("earlier", "A person closed it: bad memory")
     assert second.lead_seconds == 40 * MINUTE + 10 - 5  # the poll, and the settling
 
 
 def test_a_reboot_by_another_counts_as_taking_the_node():
-    floor = observing().xid("n07").run(HOUR)
-    assert verdicts(floor.see(Scene().boot("n07", floor.now)).run(MINUTE)) == [("earlier", "n07")]
+    cluster = observing().xid("n07").run(HOUR)
+    assert verdicts(cluster.see(LogBuilder().boot("n07", cluster.now)).run(MINUTE)) == [("earlier", "n07")]
 
 
 def test_a_node_that_others_close_with_no_incident_is_missed_once_however_its_reason_changes():
-    floor = observing().close("n07", "slow").run(HOUR).close("n07", "slow, with the vendor").run(HOUR)
-    assert verdicts(floor) == [("missed", "n07")]
+    cluster = observing().close("n07", "slow").run(HOUR).close("n07", "slow, with the vendor").run(HOUR)
+    assert verdicts(cluster) == [("missed", "n07")]
 
 
 def test_an_incident_that_only_repeats_anothers_drain_is_no_credit():
-    floor = observing().run(MINUTE).see(slurm({"n07": "NHC: bad disk"}))
-    assert floor.run(HOUR).incidents
-    assert verdicts(floor) == [("missed", "n07")]
+    cluster = observing().run(MINUTE).see(slurm({"n07": "NHC: bad disk"}))
+    assert cluster.run(HOUR).incidents
+    assert verdicts(cluster) == [("missed", "n07")]
 
 
 def test_a_node_that_heeler_would_have_kept_is_a_disagreement():
-    floor = observing().xid("n01", 31).run(10 * MINUTE)
-    assert verdicts(floor) == []
-    assert verdicts(floor.close("n01", "xid").run(MINUTE)) == [("would_leave", "n01")]
+    cluster = observing().xid("n01", 31).run(10 * MINUTE)
+    assert verdicts(cluster) == []
+    assert verdicts(cluster.close("n01", "xid").run(MINUTE)) == [("would_leave", "n01")]
 
 
 def test_a_node_has_stayed_healthy_only_after_a_day_of_work():
-    floor, silent = (observing(busy).xid("n01", 63).run(20 * HOUR) for busy in (True, False))
-    assert verdicts(floor) == [("undecided", "n01")]
-    assert verdicts(floor.run(5 * HOUR)) == [("stayed_healthy", "n01")]
+    cluster, silent = (observing(busy).xid("n01", 63).run(20 * HOUR) for busy in (True, False))
+    assert verdicts(cluster) == [("undecided", "n01")]
+    assert verdicts(cluster.run(5 * HOUR)) == [("stayed_healthy", "n01")]
     assert verdicts(silent.run(5 * HOUR)) == [("undecided", "n01")]
 
 
 @pytest.mark.parametrize("codes", [[79], [63, 48]])
 def test_a_node_that_stays_dead_or_fails_has_not_stayed_healthy(codes):
-    floor = observing()
+    cluster = observing()
     for code in codes:
-        floor.xid("n01", code).run(5 * HOUR)
-    assert set(verdicts(floor.run(DAY))) == {("unheeded", "n01")}
+        cluster.xid("n01", code).run(5 * HOUR)
+    assert set(verdicts(cluster.run(DAY))) == {("unheeded", "n01")}
 
 
 def test_what_heeler_did_itself_is_no_case():
-    assert verdicts(Floor().job("900", nodes(1, 4)).xid("n01").run(2 * HOUR)) == []
+    assert verdicts(FakeCluster().job("900", nodes(1, 4)).xid("n01").run(2 * HOUR)) == []
 
 
 def test_the_latest_marks_give_a_precision_for_each_kind_of_fault():
-    floor = observing()
+    cluster = observing()
     for node, code in (("n05", 79), ("n06", 79), ("n07", 79), ("n08", 79), ("n09", 48)):
-        floor.xid(node, code).run(HOUR)
+        cluster.xid(node, code).run(HOUR)
     for number, right in ((0, False), (0, True), (1, True), (2, False)):
-        assert floor.order(Opinion, incident=floor.incidents[number].id, right=right).accepted
-    found = [(one.incidents, one.right, one.wrong, one.precision) for one in shadow(history(floor)).precision]
+        assert cluster.order(Opinion, incident=cluster.incidents[number].id, right=right).accepted
+    found = [
+        (one.incidents, one.right, one.wrong, one.precision) for one in shadow(history(cluster)).precision
+    ]
     assert found == [(4, 2, 1, 0.667), (1, 0, 0, None)]
 
 

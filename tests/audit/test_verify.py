@@ -19,7 +19,7 @@ from heeler.streams.audit.export import Export
 from heeler.streams.audit.verify import Chain, Damaged, Link
 from heeler.views.render.audit_csv import csv_lines
 from tests.audit.trails import exported, resealed
-from tests.support.log_builder import DAY, Live, at
+from tests.support.log_builder import DAY, OwnerDriver, at
 
 
 def chained(records):
@@ -157,11 +157,11 @@ def test_a_mistake_is_explained(heeler, arguments, message):
 
 def test_no_cell_of_the_csv_is_a_formula():
     texts = ["=HYPERLINK(1)", "+1", "-1", "@SUM(1)", "\t=1", 'a",=1\r\n=2']
-    live = Live()
+    driver = OwnerDriver()
     for number, text in enumerate(texts):
         said = {"id": f"={number}", "by": text, "via": "api", "note": text}
-        live.step(Pause(cluster="default", time=at(0), paused=True, **said))
-    records = live.wait(60).said(AuditRecord)
+        driver.step(Pause(cluster="default", time=at(0), paused=True, **said))
+    records = driver.wait(60).said(AuditRecord)
     rows = list(csv.DictReader(io.StringIO("".join(csv_lines(records)))))
     assert len(rows) == len(records)
     assert "'=HYPERLINK(1)" in {row["text"] for row in rows}

@@ -6,16 +6,16 @@ from heeler.events.audit import AuditRecord
 from heeler.events.inbox import Tick
 from heeler.streams.audit.export import lines
 from heeler.views.past.history import History
-from tests.support.log_builder import DAY, Live, Scene, at, nodes
+from tests.support.log_builder import DAY, LogBuilder, OwnerDriver, at, nodes
 
 
 def four_days(**settings):
     """A GPU of another node falls off the bus each day, and is back ten minutes later."""
-    live = Live(correlation={"review": "6h"}, **settings).hear(Scene().nodes(nodes(1, 20)), 0)
+    driver = OwnerDriver(correlation={"review": "6h"}, **settings).hear(LogBuilder().nodes(nodes(1, 20)), 0)
     for day, node in enumerate(nodes(1, 4)):
-        live.hear(Scene().xid(node, 79, when=day * DAY + 60), day * DAY + 61)
-        live.hear(Scene().boot(node, day * DAY + 660), day * DAY + 661)
-    return live.wait(3 * DAY + 700).said(AuditRecord)
+        driver.hear(LogBuilder().xid(node, 79, when=day * DAY + 60), day * DAY + 61)
+        driver.hear(LogBuilder().boot(node, day * DAY + 660), day * DAY + 661)
+    return driver.wait(3 * DAY + 700).said(AuditRecord)
 
 
 def exported(records, name="trail.jsonl"):
@@ -32,8 +32,8 @@ def resealed(records, change):
         yield entry
 
 
-def history(live):
+def history(driver):
     """All that an owner has written, up to the present if it runs a floor."""
-    if now := getattr(live, "now", None):
-        live.step(Tick(cluster="default", time=at(now)))
-    return History(live.said(AuditRecord))
+    if now := getattr(driver, "now", None):
+        driver.step(Tick(cluster="default", time=at(now)))
+    return History(driver.said(AuditRecord))

@@ -5,7 +5,7 @@ import pytest
 
 from tests.audit.trails import exported, four_days
 from tests.service.process import Service, fresh_xid
-from tests.support.log_builder import DAY, Scene
+from tests.support.log_builder import DAY, LogBuilder
 from tests.support.needs import until
 
 
@@ -15,10 +15,10 @@ def names(result):
 
 
 def test_files_are_ranked_as_triage_reads_them(heeler):
-    scene = Scene().xid("[red]n2", 48, when=-DAY)
+    logs = LogBuilder().xid("[red]n2", 48, when=-DAY)
     for day in (4, 2, 0):
-        scene.xid("n1", 79, when=-day * DAY).boot("n1", -day * DAY + 600)
-    folder = scene.write(Path("logs"))
+        logs.xid("n1", 79, when=-day * DAY).boot("n1", -day * DAY + 600)
+    folder = logs.write(Path("logs"))
     report = heeler("lemons", folder).stdout
     assert report.startswith("2 nodes with a record, and 1 lemon")
     assert "n1, GPU 0000:" in report

@@ -5,7 +5,7 @@ import pytest
 
 from heeler.cli import settings
 from heeler.errors import HeelerError
-from tests.support.log_builder import Scene
+from tests.support.log_builder import LogBuilder
 
 
 @pytest.mark.parametrize(
@@ -57,6 +57,6 @@ def test_settings_reach_the_decision(heeler, tmp_path):
     Path("heeler.toml").write_text(
         'cluster = "east"\n[prices]\ngpu_hour = 6\n[faults.gpu_off_bus]\nremedy = "repair"\n', "utf-8-sig"
     )
-    folder = Scene().nodes(["n1"]).xid("n1", 79).write(tmp_path / "night")
+    folder = LogBuilder().nodes(["n1"]).xid("n1", 79).write(tmp_path / "night")
     (incident,) = json.loads(heeler("triage", folder, "--json").stdout)["incidents"]
     assert (incident["cluster"], incident["decision"]["options"][0]["cfo_usd"]) == ("east", 8 * 6 * 189)

@@ -10,22 +10,20 @@ from heeler.sim.demo import formats
 from heeler.streams.offline import informed
 from heeler.topology import lookup
 from heeler.topology.blast import blast_of, is_redundant
-from tests.support.log_builder import MINUTE, Scene, address, at, nodes
+from tests.support.log_builder import MINUTE, LogBuilder, address, at, nodes
 from tests.support.site import Site
 from tests.topology import samples
 
 
 def site():
     """Job 7 spans both units, job 8 lies within the second, and n01 and n02 are idle."""
-    scene = Site().scene().job("7", nodes(3, 6)).job("8", nodes(7, 8)).nodes(nodes(1, 2))
-    scene.add("nodes/n01/lspci", formats.lspci(gpus_a_switch=2)).add("nodes/n03/smi", samples.QUERY)
-    return scene.add("nodes/n07/vm.xml", samples.LIBVIRT).add(
-        "topology.conf", "BlockName=R1 Nodes=n[05-08]\n"
-    )
+    logs = Site().scene().job("7", nodes(3, 6)).job("8", nodes(7, 8)).nodes(nodes(1, 2))
+    logs.add("nodes/n01/lspci", formats.lspci(gpus_a_switch=2)).add("nodes/n03/smi", samples.QUERY)
+    return logs.add("nodes/n07/vm.xml", samples.LIBVIRT).add("topology.conf", "BlockName=R1 Nodes=n[05-08]\n")
 
 
-def fleet_of(scene):
-    return informed(scene.delivery().signals, "default", load_policy(), at(MINUTE)).fleet
+def fleet_of(logs):
+    return informed(logs.delivery().signals, "default", load_policy(), at(MINUTE)).fleet
 
 
 @pytest.mark.parametrize(
@@ -91,7 +89,7 @@ def test_blast_gives_the_dollars_an_hour(heeler, tmp_path):
 
 def test_blast_prices_each_gpu_by_its_model(heeler, tmp_path):
     inventory = "node,rack,gpus,model\n" + "".join(f"{node},A,4,GB200\n" for node in nodes(1, 18))
-    folder = Scene().add("inventory.csv", inventory).write(tmp_path / "site")
+    folder = LogBuilder().add("inventory.csv", inventory).write(tmp_path / "site")
     Path("heeler.toml").write_text("[prices.models]\ngb200 = 9\n")
     result = json.loads(heeler("topology", "blast", "rack:A", folder, "--json").stdout)
     assert (result["gpus"], result["usd_per_hour"]) == (72, 648)
@@ -114,9 +112,9 @@ def test_show_prints_trees_and_draws_them_with_names_kept_as_text(heeler, tmp_pa
 
 
 def test_files_of_one_kind_are_joined_and_a_difference_is_named(heeler, tmp_path):
-    scene = Scene().add("a.csv", "node,rack\nn1,A\n").add("b.csv", "node,rack,driver\nn1,B,580\n")
-    scene.add("a.conf", "BlockName=a Nodes=n1\n").add("b.conf", "BlockName=b Nodes=n2\n")
-    result = heeler("topology", "show", scene.write(tmp_path / "site"), "--json")
+    logs = LogBuilder().add("a.csv", "node,rack\nn1,A\n").add("b.csv", "node,rack,driver\nn1,B,580\n")
+    logs.add("a.conf", "BlockName=a Nodes=n1\n").add("b.conf", "BlockName=b Nodes=n2\n")
+    result = heeler("topology", "show", logs.write(tmp_path / "site"), "--json")
     places = [(n["rack"], n["versions"], n["nvlink_domain"]) for n in json.loads(result.stdout)["nodes"]]
     assert places == [("A", {"driver": "580"}, "a"), (None, {}, "b")]
     assert "b.csv, the rack of n1: a.csv says otherwise" in result.stderr

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.log_builder import HOUR, Scene, at, cascade
+from tests.support.log_builder import HOUR, LogBuilder, at, cascade
 
 XID = "[ 12.5] NVRM: Xid (PCI:0000:9b:00): 79, GPU has fallen off the bus.\n"
 
@@ -29,7 +29,7 @@ def test_the_report_gives_the_cause_the_order_the_blast_radius_and_the_options(h
 
 
 def test_the_json_has_the_documented_shape(heeler, tmp_path):
-    result = json.loads(heeler("triage", Scene().xid("n1", 79).write(tmp_path), "--json").stdout)
+    result = json.loads(heeler("triage", LogBuilder().xid("n1", 79).write(tmp_path), "--json").stdout)
     (finding,), (incident,) = result["findings"], result["incidents"]
     gpu = {"type": "gpu", "node": "n1", "id": "0000:1b:00.0"}
     assert result["schema"] == 1
@@ -96,7 +96,7 @@ def test_standard_input_takes_its_node_and_time_from_the_flags(heeler):
 
 
 def test_at_shows_the_decision_that_stood_then(heeler, tmp_path):
-    folder = Scene().xid("n1", 79).boot("n1", HOUR).write(tmp_path)
+    folder = LogBuilder().xid("n1", 79).boot("n1", HOUR).write(tmp_path)
     then, now = heeler("triage", folder, "--at", at(60).isoformat()), heeler("triage", folder)
     assert "Drain n1 now" in then.stdout
     assert "Left out: 1 " in then.stderr
@@ -104,14 +104,14 @@ def test_at_shows_the_decision_that_stood_then(heeler, tmp_path):
 
 
 def test_other_peoples_text_stays_text(heeler, tmp_path):
-    scene = Scene().add("nodes/[bold]\x1b]0;x\x07:smile:/dmesg", XID).add("\x1b[2J", "?")
-    result = heeler("triage", scene.write(tmp_path))
+    logs = LogBuilder().add("nodes/[bold]\x1b]0;x\x07:smile:/dmesg", XID).add("\x1b[2J", "?")
+    result = heeler("triage", logs.write(tmp_path))
     assert "[bold] ]0;x :smile:" in result.stdout
     assert "\x1b" not in result.stdout + result.stderr
 
 
 def test_inputs_that_name_no_node_are_pointed_out(heeler, tmp_path):
-    result = heeler("triage", Scene().add("a", XID).add("b", XID.replace("9b", "1a")).write(tmp_path))
+    result = heeler("triage", LogBuilder().add("a", XID).add("b", XID.replace("9b", "1a")).write(tmp_path))
     assert "2 inputs name no node" in result.stderr
 
 
@@ -133,9 +133,11 @@ def test_a_large_input_shows_progress_on_a_terminal_and_in_a_log(heeler):
 
 
 def test_one_wrong_clock_does_not_move_the_present(heeler, tmp_path):
-    scene = (
-        Scene().xid("n1", 13).add("nodes/n2/sel", "   1 | 01/01/2936 | 00:00:00 | Fan 1 | Failure detected\n")
+    logs = (
+        LogBuilder()
+        .xid("n1", 13)
+        .add("nodes/n2/sel", "   1 | 01/01/2936 | 00:00:00 | Fan 1 | Failure detected\n")
     )
-    result = heeler("triage", scene.write(tmp_path))
+    result = heeler("triage", logs.write(tmp_path))
     assert "2 open incidents, as of 2026-03-01 10:00:00" in result.stdout
     assert "1 of the records are dated in the future" in result.stderr

@@ -15,13 +15,13 @@ from heeler.events.signals import Delivery
 from heeler.sources.collectors import registry
 from heeler.sources.collectors.settings import CollectSettings
 from heeler.sources.collectors.spool import Spool
-from heeler.sources.collectors.target import Inlet
+from heeler.sources.collectors.target import TargetOutput
 from heeler.sources.reading import Context
 
 PAGE = 'DCGM_FI_DEV_XID_ERRORS{{gpu="0",pci_bus_id="00000000:1B:00.0",Hostname="{node}"}} {xid}\n'
 
 
-class Watched(Inlet):
+class Watched(TargetOutput):
     async def read(self, origin, body, node=None):
         self.bodies.append(body.decode(errors="replace"))
         return await super().read(origin, body, node)
@@ -36,9 +36,9 @@ class Rig:
             CollectSettings.model_validate(tomllib.loads(settings)), "gpu1", context.limits
         )
         self.spool, self.runner, self.bodies = Spool(Path("spool"), spool_bytes), asyncio.Runner(), []
-        self._inlets = [Watched(t.name, "default", context, self.spool, lambda: None) for t in self.targets]
-        for inlet in self._inlets:
-            inlet.bodies = self.bodies
+        self._outputs = [Watched(t.name, "default", context, self.spool, lambda: None) for t in self.targets]
+        for output in self._outputs:
+            output.bodies = self.bodies
 
     def __enter__(self):
         return self
@@ -52,14 +52,14 @@ class Rig:
     def poll(self, *kinds):
         """The facts of those kinds that one poll of each target brings."""
         self.bodies.clear()
-        for target, inlet in zip(self.targets, self._inlets, strict=True):
-            self.runner.run(target.poll(inlet))
+        for target, output in zip(self.targets, self._outputs, strict=True):
+            self.runner.run(target.poll(output))
         return self.take(*kinds)
 
     def take(self, *kinds):
         parcels = self.spool.due(2**30)
-        self.spool.remove([parcel.id for parcel in parcels])
-        deliveries = [Delivery.model_validate_json(parcel.body) for parcel in parcels]
+        self.spool.remove([batch.id for batch in parcels])
+        deliveries = [Delivery.model_validate_json(batch.body) for batch in parcels]
         self.signals = [signal for delivery in deliveries for signal in delivery.signals]
         self.letters = [letter for delivery in deliveries for letter in delivery.dead_letters]
         self.entries = [e for signal in self.signals for e in signal.entries if e.fact.type in kinds]

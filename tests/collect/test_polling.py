@@ -122,12 +122,14 @@ def test_jobs_are_read_as_text_when_slurm_23_02_cuts_its_json_short(monkeypatch)
 
 @pytest.mark.slurm
 def test_a_real_slurm_gives_its_jobs_and_its_outage_is_no_empty_queue(slurm, monkeypatch, dead_port):  # noqa: F811
-    live = Path(slurm("printenv", "SLURM_CONF").strip())
-    monkeypatch.setenv("SLURM_CONF", str(live))
+    driver = Path(slurm("printenv", "SLURM_CONF").strip())
+    monkeypatch.setenv("SLURM_CONF", str(driver))
     with Rig("[slurm]") as rig:
         *nodes, job = sorted(rig.poll("node", "job"), key=lambda fact: fact.type == "job")
         assert (len(nodes), job.nodes, job.gpus) == (3, "gpu[1-2]", 16)
-        away = re.sub(r"SlurmctldPort=\d+", f"SlurmctldPort={dead_port}\nMessageTimeout=1", live.read_text())
+        away = re.sub(
+            r"SlurmctldPort=\d+", f"SlurmctldPort={dead_port}\nMessageTimeout=1", driver.read_text()
+        )
         Path("away.conf").write_text(away)
         monkeypatch.setenv("SLURM_CONF", str(Path("away.conf").absolute()))
         with pytest.raises(HeelerError, match="an error, not with an empty list"):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from heeler.errors import HeelerError
-from heeler.sources.collectors.forwarder import Courier, Refused
+from heeler.sources.collectors.forwarder import Forwarder, Refused
 from heeler.sources.collectors.spool import Spool
 from tests.support.log_builder import cascade
 
@@ -76,7 +76,7 @@ def test_a_parcel_that_is_refused_or_damaged_is_kept_and_holds_up_no_other():
     bodies = [b"{", bad.model_dump_json().encode(), good.model_dump_json().encode()]
     with opened(2**20) as spool:
         spool.add("target", bodies, None, events=True)
-        asyncio.run(Courier(spool, Outlet(), 2**22).drain())
+        asyncio.run(Forwarder(spool, Outlet(), 2**22).drain())
         assert (tuple(taken), [parcel.body for parcel in spool.due(2**22)]) == (
             good.signals,
             bodies[:2],

@@ -36,7 +36,7 @@ def lines():
     Path("heeler.toml").write_text(story.SETTINGS)
     with Service() as service:
         story.begin(service)
-        live = {*_metrics(service), *_printed(service)}
+        driver = {*_metrics(service), *_printed(service)}
     found = {
         *_commands(heeler, "heeler"),
         *_settings(),
@@ -45,7 +45,7 @@ def lines():
         *_topics(topics),
         *_records(documents),
         *_python(),
-        *live,
+        *driver,
     }
     return {line for line in found if not line.endswith("?format = paper")}  # which is the console's
 
@@ -169,7 +169,7 @@ def _metrics(service):
 
 def _printed(service):
     """The keys of each command's --json, two deep. Below that are records, which have schemas."""
-    night, live = cascade().write(Path("night")), f"--url {service.url}"
+    night, driver = cascade().write(Path("night")), f"--url {service.url}"
     for command, rest in {
         "triage": night,
         "topology show": night,
@@ -178,7 +178,7 @@ def _printed(service):
         "doctor": "--config doctor.toml",
         "spares": "",
         "backtest": "--gpus 256 --days 0.1 --seeds 1 --workers 1 --world typical --policy heeler",
-        **dict.fromkeys(("incidents", "repairs", "dead-letters", "audit verify", "replay"), live),
+        **dict.fromkeys(("incidents", "repairs", "dead-letters", "audit verify", "replay"), driver),
     }.items():
         Path("doctor.toml").write_text(f'[client]\nurl = "{service.url}"\n')
         result = CliRunner().invoke(heeler, f"{command} {rest} --json", catch_exceptions=False)

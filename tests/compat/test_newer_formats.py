@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from pydantic import TypeAdapter
 
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.connectors.handoff import Handoff
 from heeler.errors import explain
 from heeler.events.audit import seal
@@ -21,7 +21,14 @@ from tools import schemas
 
 KEPT = max(RELEASES.iterdir())
 RUN = "run", "--listen", "127.0.0.1:0"
-STORED = [*(one.model for one in schemas.OUTPUTS.values()), InboxRecord, Signal, Memory, Manifest, Handoff]
+STORED = [
+    *(one.model for one in schemas.OUTPUTS.values()),
+    InboxRecord,
+    Signal,
+    SubjectState,
+    Manifest,
+    Handoff,
+]
 
 
 def change(database, statement):

@@ -4,7 +4,7 @@ import asyncio
 import tomllib
 from datetime import UTC, datetime, timedelta
 
-from heeler.connectors.dispatcher import hands
+from heeler.connectors.dispatcher import configured_connectors
 from heeler.connectors.settings import ActSettings
 from heeler.events.effects import Dossier, Task
 from heeler.settings.limits import Limits
@@ -37,7 +37,9 @@ def task(kind, node="gpu1", seconds=60, **fields):
 
 
 def built(settings):
-    return hands(ActSettings.model_validate(tomllib.loads(QUICK + settings)["act"]), Limits(), "east")
+    return configured_connectors(
+        ActSettings.model_validate(tomllib.loads(QUICK + settings)["act"]), Limits(), "east"
+    )
 
 
 class Bench:

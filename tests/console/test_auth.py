@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from heeler.cli.client.connection import Reach
+from heeler.cli.client.connection import Connection
 from heeler.cli.settings import Site
 from heeler.console.route_table import OPERATIONS
 from heeler.console.settings import ServiceSettings
@@ -145,7 +145,7 @@ def test_a_training_loop_reports_over_tls(guarded, tls, monkeypatch):
 def test_a_token_is_not_sent_in_the_clear(monkeypatch):
     monkeypatch.setenv("HEELER_TOKEN", "secret")
     with pytest.raises(HeelerError, match="in the clear"):
-        Reach("http://heeler.example:8470", Site())
+        Connection("http://heeler.example:8470", Site())
 
 
 @pytest.mark.parametrize(

@@ -5,20 +5,20 @@ from heeler.console.fleet.profile import profile
 from heeler.console.fleet.racks import in_racks
 from heeler.console.fleet.radius import radius
 from heeler.topology.nodes import Machine
-from tests.support.fake_cluster import Floor
-from tests.support.log_builder import HOUR, MINUTE, Live, Scene, address, at, nodes
+from tests.support.fake_cluster import FakeCluster
+from tests.support.log_builder import HOUR, MINUTE, LogBuilder, OwnerDriver, address, at, nodes
 from tests.support.site import Site
 
 ROW_REMAP_PENDING = 63
 
 
-def seen(live, when):
-    return survey(live.owner, at(when))
+def seen(driver, when):
+    return survey(driver.owner, at(when))
 
 
-def drawn(live, when=MINUTE):
-    (incident,) = live.incidents
-    return radius(incident, live.owner.fleet, seen(live, when).racks)
+def drawn(driver, when=MINUTE):
+    (incident,) = driver.incidents
+    return radius(incident, driver.owner.fleet, seen(driver, when).racks)
 
 
 def parts(pieces):
@@ -26,11 +26,13 @@ def parts(pieces):
 
 
 def test_each_node_gets_the_colour_of_its_part_in_things():
-    scene = Scene().job("1", nodes(1, 3)).job("2", nodes(4, 5)).xid("n02", 79).xid("n04", ROW_REMAP_PENDING)
-    scene.nodes(["n06", "n07"], features="spare").nodes(["n08"], "DOWN").add(
+    logs = (
+        LogBuilder().job("1", nodes(1, 3)).job("2", nodes(4, 5)).xid("n02", 79).xid("n04", ROW_REMAP_PENDING)
+    )
+    logs.nodes(["n06", "n07"], features="spare").nodes(["n08"], "DOWN").add(
         "inventory.csv", "node,rack\nn09,R1\n"
     )
-    found = seen(Live().hear(scene, 0).wait(MINUTE), MINUTE)
+    found = seen(OwnerDriver().hear(logs, 0).wait(MINUTE), MINUTE)
     assert found.health == {
         "n01": "affected",
         "n02": "faulty",
@@ -49,31 +51,31 @@ def test_each_node_gets_the_colour_of_its_part_in_things():
 
 def test_a_source_that_falls_silent_is_counted_and_its_nodes_are_not_called_well():
     site = Site(units=1)
-    live = Live().hear(site.heat(site.scene()), 0)
-    live.hear(site.heat(Scene(), when=2 * HOUR, nodes=site.nodes[1:]), 2 * HOUR)
-    found = seen(live, 2 * HOUR)
+    driver = OwnerDriver().hear(site.heat(site.scene()), 0)
+    driver.hear(site.heat(LogBuilder(), when=2 * HOUR, nodes=site.nodes[1:]), 2 * HOUR)
+    found = seen(driver, 2 * HOUR)
     assert [(one.name, one.nodes, one.quiet) for one in found.standing.sources] == [("dcgm", 4, 1)]
     assert list(found.health.values()) == ["quiet", "well", "well", "well"]
-    assert profile(live.owner, "n01", "quiet", at(2 * HOUR)).heard == {"dcgm": at(0)}
+    assert profile(driver.owner, "n01", "quiet", at(2 * HOUR)).heard == {"dcgm": at(0)}
 
 
 def test_the_loss_falls_to_the_nodes_own_once_its_job_has_moved():
-    floor = Floor(mode="approve").job("900", nodes(1, 4)).xid("n03").run(MINUTE)
-    assert floor.incident.decision.waiting_usd_per_hour == 4 * 8 * 3
-    floor.answer(when="now", remedy="repair")
-    floor.run(HOUR)
-    assert floor.incident.decision.waiting_usd_per_hour == 8 * 3
-    found = seen(floor, floor.now)
+    cluster = FakeCluster(mode="approve").job("900", nodes(1, 4)).xid("n03").run(MINUTE)
+    assert cluster.incident.decision.waiting_usd_per_hour == 4 * 8 * 3
+    cluster.answer(when="now", remedy="repair")
+    cluster.run(HOUR)
+    assert cluster.incident.decision.waiting_usd_per_hour == 8 * 3
+    found = seen(cluster, cluster.now)
     assert (found.health["n03"], found.standing.idle_usd_per_hour) == ("treating", 0)
-    assert profile(floor.owner, "n03", "treating", at(floor.now)).treatment.step == "repair"
+    assert profile(cluster.owner, "n03", "treating", at(cluster.now)).treatment.step == "repair"
 
 
 def test_a_blast_radius_is_laid_out_under_its_switches():
     site = Site()
-    scene = (
+    logs = (
         site.heat(site.scene()).job("1", nodes(3, 5)).nodes(["n08"], features="spare").xid("n04", 79, gpu=2)
     )
-    found = drawn(Live().hear(scene, 0).wait(MINUTE))
+    found = drawn(OwnerDriver().hear(logs, 0).wait(MINUTE))
     assert [spine.name for spine in found.spines] == ["spine-0", "spine-1"]
     assert [(pod.leaves[0].name, parts(pod.racks[0].nodes)) for pod in found.pods] == [
         ("leaf-0-0", {"n03": "affected", "n04": "cause"}),
@@ -84,11 +86,11 @@ def test_a_blast_radius_is_laid_out_under_its_switches():
 
 def test_a_wide_one_shows_the_rack_at_fault_and_counts_those_left_out():
     site = Site(units=70, rails=1)
-    live = Live().hear(site.scene().job("1", site.nodes).xid(site.nodes[-1], 79), 0).wait(MINUTE)
-    found = drawn(live)
+    driver = OwnerDriver().hear(site.scene().job("1", site.nodes).xid(site.nodes[-1], 79), 0).wait(MINUTE)
+    found = drawn(driver)
     racks = [rack for pod in found.pods for rack in pod.racks]
     assert (len(racks), found.racks_left_out, racks[-1].nodes[-1].part) == (64, 6, "cause")
-    unplaced = radius(live.incidents[0], None, {})
+    unplaced = radius(driver.incidents[0], None, {})
     assert (unplaced.placed, sum(len(rack.nodes) for rack in unplaced.pods[0].racks)) == (False, 280)
 
 

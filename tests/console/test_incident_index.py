@@ -8,7 +8,7 @@ import pytest
 from heeler.events.incidents import Incident
 from heeler.views.database import INCIDENTS, Views
 from heeler.views.incident_index import Filter
-from tests.support.fake_cluster import Floor
+from tests.support.fake_cluster import FakeCluster
 from tests.support.log_builder import HOUR, MINUTE, nodes
 
 
@@ -18,9 +18,9 @@ def views():
         yield views
 
 
-def fold(views, floor):
+def fold(views, cluster):
     """Twice over, as after a redelivery."""
-    records = [record.model_dump_json() for record in floor.said(Incident)] * 2
+    records = [record.model_dump_json() for record in cluster.said(Incident)] * 2
     views.fold(INCIDENTS, enumerate(records), len(records))
 
 
@@ -31,9 +31,11 @@ def culprits(found):
 @pytest.fixture
 def three(views):
     """n01 has been mended, with n05 in its place. n03 and n10 wait for an answer."""
-    floor = Floor(mode="approve").job("900", nodes(1, 2)).job("901", nodes(3, 4)).xid("n01").run(MINUTE)
-    floor.answer()
-    fold(views, floor.run(HOUR).xid("n03", 48).run(MINUTE).xid("n10", 48, gpu=1).xid("n10", 79).run(MINUTE))
+    cluster = (
+        FakeCluster(mode="approve").job("900", nodes(1, 2)).job("901", nodes(3, 4)).xid("n01").run(MINUTE)
+    )
+    cluster.answer()
+    fold(views, cluster.run(HOUR).xid("n03", 48).run(MINUTE).xid("n10", 48, gpu=1).xid("n10", 79).run(MINUTE))
     return views.register
 
 
@@ -69,10 +71,10 @@ def test_incidents_that_share_a_plan_are_asked_and_priced_once(three):
 
 
 def test_a_timeline_tells_each_turn_once(views):
-    floor = Floor(mode="approve").job("900", nodes(1, 2)).xid("n01").run(MINUTE)
-    floor.answer(by="ana")
-    fold(views, floor.run(HOUR))
-    told = [moment.text for moment in views.timeline.of(floor.incident.id, 0, 100) if moment.kind != "step"]
+    cluster = FakeCluster(mode="approve").job("900", nodes(1, 2)).xid("n01").run(MINUTE)
+    cluster.answer(by="ana")
+    fold(views, cluster.run(HOUR))
+    told = [moment.text for moment in views.timeline.of(cluster.incident.id, 0, 100) if moment.kind != "step"]
     assert [text.partition(" n01")[0] for text in told] == [
         "Xid 79 on",
         "Traced to",
@@ -85,6 +87,9 @@ def test_a_timeline_tells_each_turn_once(views):
 
 
 def test_two_plans_that_stop_one_job_lose_it_once(views):
-    fold(views, Floor(mode="approve").job("900", nodes(1, 4)).xid("n01").run(HOUR).xid("n03", 48).run(MINUTE))
+    fold(
+        views,
+        FakeCluster(mode="approve").job("900", nodes(1, 4)).xid("n01").run(HOUR).xid("n03", 48).run(MINUTE),
+    )
     totals = views.register.totals()
     assert (totals.asking, totals.usd_per_hour) == (2, 32 * 3)

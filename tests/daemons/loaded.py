@@ -17,8 +17,8 @@ def _build(model):
         _build(one)
 
 
-for module in pkgutil.iter_modules(cli.__path__):
-    importlib.import_module(f"{cli.__name__}.{module.name}")
+for module in pkgutil.walk_packages(cli.__path__, f"{cli.__name__}."):
+    importlib.import_module(module.name)
 _build(Model)
 load_policy()
 gc.freeze()

@@ -6,22 +6,22 @@ from pathlib import Path
 
 import pytest
 
-from heeler.cli.client.connection import Reach
-from heeler.cli.client.sinks import HttpOutlet
+from heeler.cli.client.connection import Connection
+from heeler.cli.client.sinks import HttpSink
 from heeler.cli.settings import Site
-from heeler.console.load_shedding import Valve
+from heeler.console.load_shedding import LoadShedder
 from heeler.console.settings import ServiceSettings
 from heeler.errors import Busy
 from heeler.events.signals import TELEMETRY_HEADER
 from heeler.reporter import Reporter
 from heeler.sim.demo import formats
-from heeler.sources.collectors.forwarder import Courier
+from heeler.sources.collectors.forwarder import Forwarder
 from heeler.sources.collectors.spool import Spool
 from heeler.streams.runtime import Offsets, Unavailable
 from heeler.streams.topics import Topic
 from tests.collect.rig import serving
 from tests.service.process import Service, fresh_xid
-from tests.support.log_builder import Scene
+from tests.support.log_builder import LogBuilder
 from tests.support.needs import until
 
 STORED = (202, {"stored": 1})
@@ -31,11 +31,11 @@ def page():
     return formats.dcgm_page(datetime.now(UTC), "n1", {"GPU_TEMP": [60] * formats.GPUS})
 
 
-def admitted(valve):
+def admitted(shedder):
     kinds = []
     for kind, refusal in (("telemetry", Busy), ("events", Unavailable)):
         try:
-            valve.admit(kind)
+            shedder.admit(kind)
             kinds.append(kind)
         except refusal:
             continue
@@ -45,30 +45,30 @@ def admitted(valve):
 def test_a_backlog_turns_telemetry_away_first_and_fault_events_last(caplog):
     caplog.set_level("INFO")
     now = 0
-    valve = Valve(ServiceSettings(), lambda: now)
+    shedder = LoadShedder(ServiceSettings(), lambda: now)
 
     def at(seconds, position, end):
         nonlocal now
         now = seconds
-        valve.look(Offsets({}, {Topic.SIGNALS: position}, {Topic.SIGNALS: end - position}))
-        return admitted(valve)
+        shedder.look(Offsets({}, {Topic.SIGNALS: position}, {Topic.SIGNALS: end - position}))
+        return admitted(shedder)
 
     both = ["telemetry", "events"]
     assert all(at(second, 1000 * second, 1000 * second + 5000) == both for second in range(60))  # it keeps up
     assert [at(70, 60_000, 70_000), at(400, 60_000, 70_000)] == [["events"], []]
     assert at(401, 70_000, 70_000) == at(440, 70_000, 70_000) == both
-    assert valve.refused == {"telemetry": 2, "events": 1}
+    assert shedder.refused == {"telemetry": 2, "events": 1}
     assert [record.levelname for record in caplog.records] == ["WARNING", "WARNING", "INFO", "INFO"]
 
 
 def test_input_that_is_not_yet_stored_is_bounded():
-    valve = Valve(ServiceSettings())
-    with valve.holding(40 * 2**20) as held:
-        valve.admit("telemetry", held)
-        assert admitted(valve) == ["events"]
-        with valve.holding(100 * 2**20):
-            assert admitted(valve) == []
-    assert admitted(valve) == ["telemetry", "events"]
+    shedder = LoadShedder(ServiceSettings())
+    with shedder.holding(40 * 2**20) as held:
+        shedder.admit("telemetry", held)
+        assert admitted(shedder) == ["events"]
+        with shedder.holding(100 * 2**20):
+            assert admitted(shedder) == []
+    assert admitted(shedder) == ["telemetry", "events"]
 
 
 def test_a_collector_holds_its_telemetry_as_asked_and_sends_events_meanwhile():
@@ -79,16 +79,19 @@ def test_a_collector_holds_its_telemetry_as_asked_and_sends_events_meanwhile():
         return (429, {"error": "busy"}, {"Retry-After": "1"}) if len(heard) == 1 else STORED
 
     async def collect(url, spool):
-        outlet = HttpOutlet(Reach(url, Site()))
-        courier = Courier(spool, outlet, 2**22)
-        for scene, events in ((Scene().scrape("n1", GPU_TEMP=60), False), (Scene().xid("n1", 79), True)):
-            spool.add("target", [scene.delivery(1, False).model_dump_json().encode()], None, events)
+        sink = HttpSink(Connection(url, Site()))
+        forwarder = Forwarder(spool, sink, 2**22)
+        for logs, events in (
+            (LogBuilder().scrape("n1", GPU_TEMP=60), False),
+            (LogBuilder().xid("n1", 79), True),
+        ):
+            spool.add("target", [logs.delivery(1, False).model_dump_json().encode()], None, events)
             with pytest.raises(Busy):
-                await courier.drain()
+                await forwarder.drain()
         assert heard == ["telemetry", "events"]
-        await asyncio.sleep(courier.rest + 0.01)
-        await courier.drain()
-        await outlet.close()
+        await asyncio.sleep(forwarder.rest + 0.01)
+        await forwarder.drain()
+        await sink.close()
 
     with serving(answer) as url, closing(Spool(Path("spool"), 2**20)) as spool:
         asyncio.run(collect(url, spool))

@@ -12,13 +12,13 @@ from heeler.errors import HeelerError
 from heeler.events.signals import DeadLetter, Delivery
 from heeler.policies.policy import load_policy
 from heeler.streams.embedded.audit_reader import StoredTrail
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.retention import Retention
 from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.topics import Topic
 from heeler.views.database import DEAD_LETTERS, INCIDENTS, Views
 from heeler.views.incident_index import Filter
-from tests.support.log_builder import DAY, T0, Scene, at, cascade
+from tests.support.log_builder import DAY, T0, LogBuilder, at, cascade
 
 HOUR = DAY // 24
 RETENTION = Retention(input=timedelta(hours=1), output=timedelta(days=1))
@@ -27,7 +27,7 @@ POLICY = load_policy({"correlation": {"review": "6h"}})
 
 @pytest.fixture
 def runtime():
-    with closing(Log(Path("data"))) as log:
+    with closing(SqliteLog(Path("data"))) as log:
         yield Embedded(log, "default", POLICY, T0, RETENTION)
 
 
@@ -37,8 +37,8 @@ def run(runtime, start, end, every=HOUR):
             pass
 
 
-def hear(runtime, scene, seconds):
-    runtime.accept(scene.delivery(seconds, False), at(seconds))
+def hear(runtime, logs, seconds):
+    runtime.accept(logs.delivery(seconds, False), at(seconds))
     run(runtime, seconds, seconds + 5, 5)
 
 
@@ -58,24 +58,26 @@ def test_a_soak_levels_off_and_what_is_left_of_its_trail_replays(heeler):
 
 def test_telemetry_goes_once_it_is_read_and_no_offset_is_used_again(runtime):
     for end, seconds in enumerate((10, 20), 1):
-        runtime.accept(Scene().scrape("n1", when=seconds, GPU_TEMP=60).delivery(seconds, False), at(seconds))
+        runtime.accept(
+            LogBuilder().scrape("n1", when=seconds, GPU_TEMP=60).delivery(seconds, False), at(seconds)
+        )
         assert len(kept(runtime, Topic.SIGNALS)) == 1
         run(runtime, seconds, seconds)
         assert (kept(runtime, Topic.SIGNALS), runtime.log.end(Topic.SIGNALS)) == ([], end)
 
 
 def test_input_expires_soon_and_a_line_that_comes_again_still_counts_once(runtime):
-    hear(runtime, Scene().xid("n1", 79), 1)
+    hear(runtime, LogBuilder().xid("n1", 79), 1)
     run(runtime, 60, HOUR, 60)
     assert len(kept(runtime, Topic.SIGNALS)) == 1
     run(runtime, HOUR, 2 * HOUR, 60)
     assert kept(runtime, Topic.SIGNALS) == kept(runtime, Topic.INBOX) == []
-    hear(runtime, Scene().xid("n1", 79), 2 * HOUR)
+    hear(runtime, LogBuilder().xid("n1", 79), 2 * HOUR)
     assert [json.loads(stored.value)["count"] for stored in kept(runtime, Topic.FINDINGS)] == [1]
 
 
 def test_neither_a_jump_of_the_clock_nor_a_long_stop_makes_anything_expire(runtime):
-    hear(runtime, Scene().xid("n1", 79), 1)
+    hear(runtime, LogBuilder().xid("n1", 79), 1)
     run(runtime, HOUR, 3 * HOUR)
     run(runtime, 400 * DAY, 402 * DAY, DAY)
     run(Embedded(runtime.log, "default", POLICY, at(900 * DAY), RETENTION), 900 * DAY, 900 * DAY + HOUR)
@@ -83,7 +85,7 @@ def test_neither_a_jump_of_the_clock_nor_a_long_stop_makes_anything_expire(runti
 
 
 def test_a_trimmed_trail_tells_expiry_from_damage(runtime, heeler):
-    hear(runtime, Scene().xid("n1", 79), 1)
+    hear(runtime, LogBuilder().xid("n1", 79), 1)
     with closing(StoredTrail(Path("data"))) as slow:
         run(runtime, HOUR, 3 * DAY)
         with pytest.raises(HeelerError, match="expired while they were being read"):

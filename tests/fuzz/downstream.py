@@ -4,7 +4,7 @@ from datetime import timedelta
 from functools import cache
 
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.agents.owner import Owner
 from heeler.agents.state.store import State
 from heeler.errors import BadInput
@@ -27,8 +27,8 @@ def default_policy():
 @cache
 def _background():
     """A job on cabled nodes, one of which is sick, so that whatever is said of them is used in a decision."""
-    scene = SITE.scene().job("9", SITE.nodes).nodes(["n03"], features="spare").xid("n01", 79).watchdog("9", 5)
-    return scene.delivery(imported=False).signals
+    logs = SITE.scene().job("9", SITE.nodes).nodes(["n03"], features="spare").xid("n01", 79).watchdog("9", 5)
+    return logs.delivery(imported=False).signals
 
 
 def follow(signals, policy=None, may_refuse=False):
@@ -38,7 +38,7 @@ def follow(signals, policy=None, may_refuse=False):
     owner.__dict__["_policy"] = policy  # a configuration record would take longer than all the rest
     for signal in (*_background(), *map(_stored_signal, signals)):
         try:
-            memory, records = detect(memories.get(signal.subject) or Memory(), signal, policy)
+            memory, records = detect(memories.get(signal.subject) or SubjectState(), signal, policy)
         except BadInput:
             assert may_refuse
             continue

@@ -4,7 +4,7 @@ import json
 from functools import cache
 
 from heeler.sim.demo import formats
-from tests.support.log_builder import T0, Scene, at
+from tests.support.log_builder import T0, LogBuilder, at
 from tests.support.site import Site
 from tests.topology import samples
 
@@ -184,5 +184,5 @@ SEEDS = [*TEXTS.items(), *((name, json.dumps(value, indent=1)) for name, value i
 @cache
 def signals():
     """What the readers make of them all, as JSON values."""
-    scenes = (Scene().add("nodes/n01/input", seed) for _, seed in SEEDS)
-    return [one.model_dump(mode="json") for scene in scenes for one in scene.delivery(imported=False).signals]
+    builders = (LogBuilder().add("nodes/n01/input", seed) for _, seed in SEEDS)
+    return [one.model_dump(mode="json") for logs in builders for one in logs.delivery(imported=False).signals]

@@ -16,13 +16,17 @@ from heeler.views.past.history import History
 from heeler.views.render.audit_csv import csv_lines
 from tests.fuzz import damage
 from tests.fuzz.runs import fuzzed
-from tests.support.log_builder import Live, Scene
+from tests.support.log_builder import LogBuilder, OwnerDriver
 
 
 @cache
 def exported():
-    live = Live().hear(Scene().job("9", ["n01"]).xid("n01", 79), 0).hear(Scene().boot("n01", 60), 61)
-    return b"".join(lines(live.wait(100).said(AuditRecord)))
+    driver = (
+        OwnerDriver()
+        .hear(LogBuilder().job("9", ["n01"]).xid("n01", 79), 0)
+        .hear(LogBuilder().boot("n01", 60), 61)
+    )
+    return b"".join(lines(driver.wait(100).said(AuditRecord)))
 
 
 def opened(content):

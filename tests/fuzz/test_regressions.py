@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.cli import settings
 from heeler.errors import BadInput, HeelerError
 from heeler.events.signals import Signal
@@ -92,7 +92,7 @@ def test_a_huge_number_outside_any_record_costs_only_its_file(text):
 )
 def test_detect_refuses_a_fact_that_would_stop_the_owner(fact):
     with pytest.raises(BadInput):
-        detect(Memory(), signal(fact), default_policy())
+        detect(SubjectState(), signal(fact), default_policy())
 
 
 def test_any_source_may_name_a_nodes_nvlink_domain():

@@ -16,7 +16,7 @@ from tests.fuzz import damage
 from tests.fuzz.downstream import NOW, follow
 from tests.fuzz.runs import fuzzed
 from tests.fuzz.seeds import KERNEL
-from tests.support.log_builder import Scene
+from tests.support.log_builder import LogBuilder
 
 # All that the example offers, but for a second scheduler.
 EXAMPLE = re.sub(
@@ -30,7 +30,7 @@ TABLES = [
     {"pools": {"a": {"nodes": "n[01-02]", "budget": 0.5}}, "modes": [{"pool": "a", "mode": "auto"}]},
     {"maintenance": [{"nodes": "n01", "start": "2026-03-01T00:00:00Z", "end": "2026-03-02T00:00:00Z"}]},
 ]
-SIGNALS = Scene().add("nodes/n01/dmesg", KERNEL).delivery(imported=False).signals
+SIGNALS = LogBuilder().add("nodes/n01/dmesg", KERNEL).delivery(imported=False).signals
 
 
 def toml(value):

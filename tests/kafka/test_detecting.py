@@ -15,12 +15,12 @@ from heeler.streams import decoding
 from heeler.streams.kafka import detect_consumer
 from heeler.streams.kafka.clients import Broker
 from heeler.streams.kafka.provision import provision
-from heeler.streams.kafka.topic_layout import Layout
+from heeler.streams.kafka.topic_layout import TopicLayout
 from heeler.streams.runtime import Meters
 from heeler.streams.topics import Topic
 from tests.kafka import wire
 from tests.service.process import Service
-from tests.support.log_builder import DAY, T0, Scene, at
+from tests.support.log_builder import DAY, T0, LogBuilder, at
 from tests.support.needs import until
 
 pytestmark = [pytest.mark.kafka, pytest.mark.usefixtures("prefix")]
@@ -34,8 +34,8 @@ class Rig:
     async def open(self, stack):
         self._loaded, self._stack = settings.load(None), stack
         self._broker = Broker(self._loaded.site.kafka)
-        self._layout = Layout(self._broker.settings.prefix, "default", 3)
-        await self._broker.persist(lambda: provision(self._broker, self._layout))
+        self._layout = TopicLayout(self._broker.settings.prefix, "default", 3)
+        await self._broker.retry_until_available(lambda: provision(self._broker, self._layout))
         self.place = self._layout.place(Topic.SIGNALS, "default/node/n1")
         self.reader = await stack.enter_async_context(self._broker.reader())
         self.writer = await stack.enter_async_context(self._broker.writer())
@@ -43,12 +43,14 @@ class Rig:
             self._broker.positions("rig-" + self.place.topic, [self.place])
         )
         for code in CODES:
-            await self.writer.persist(self._layout.delivery(Scene().xid("n1", code).delivery()))
+            await self.writer.write_until_stored(
+                self._layout.delivery(LogBuilder().xid("n1", code).delivery())
+            )
         self.records = [record async for record in self.reader.scan(self.place, 0)]
 
     def detector(self):
         clients = (self.reader, self.writer, self.positions)
-        detector = detect_consumer.Detecting(
+        detector = detect_consumer.DetectConsumer(
             self._broker, self._layout, *clients, self._loaded.policy, Context(T0), Meters()
         )
         detector.assign([self.place])
@@ -102,7 +104,7 @@ def test_a_record_whose_agent_was_cancelled_is_not_counted_as_done(monkeypatch):
         await rig.deliver(detector, 0)
         await detector.commit()
         with monkeypatch.context() as patch, suppress(asyncio.CancelledError):
-            patch.setattr(rig.writer, "persist", cancelled)
+            patch.setattr(rig.writer, "write_until_stored", cancelled)
             await rig.deliver(detector, 1)
         await detector.commit()
         assert await rig.positions.get(rig.place) == 1
@@ -128,9 +130,9 @@ def test_a_record_that_trips_a_bug_is_a_dead_letter_and_not_a_silent_loss(monkey
 
 def test_signals_share_a_record_and_a_bad_one_costs_only_its_line():
     async def test(rig):
-        signals = [Scene().xid("n1", code).delivery().signals[0] for code in (1004, 1005, 1006)]
+        signals = [LogBuilder().xid("n1", code).delivery().signals[0] for code in (1004, 1005, 1006)]
         signals[1] = signals[1].model_copy(update={"version": 2})
-        (offset,) = await rig.writer.persist(rig._layout.delivery(Delivery(signals=signals)))
+        (offset,) = await rig.writer.write_until_stored(rig._layout.delivery(Delivery(signals=signals)))
         (record,) = [record async for record in rig.reader.scan(rig.place, offset)]
         await rig.detector().take(record, T0)
         assert await rig.said(Topic.INBOX, "code") == [*CODES, 1004, 1006]
@@ -143,10 +145,10 @@ def test_signals_share_a_record_and_a_bad_one_costs_only_its_line():
 
 def test_a_subject_that_has_long_been_quiet_is_deleted_from_the_broker():
     async def test(rig):
-        (first,) = Scene().xid("n1", 1).delivery().signals
+        (first,) = LogBuilder().xid("n1", 1).delivery().signals
         later = first.model_copy(update={"subject": "node/n2", "received": at(20 * DAY)})
         (message,) = rig._layout.delivery(Delivery(signals=[later]))
-        (offset,) = await rig.writer.persist([message._replace(place=rig.place)])
+        (offset,) = await rig.writer.write_until_stored([message._replace(place=rig.place)])
         await rig.detector().take(await anext(rig.reader.scan(rig.place, offset)), T0)
         memories = rig.place._replace(topic=rig._layout.name(Topic.MEMORIES))
         stored = {record.key: bool(record.value) async for record in rig.reader.scan(memories, 0)}

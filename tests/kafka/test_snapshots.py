@@ -12,11 +12,11 @@ ROWS = [Row("table", str(number), Random(number).randbytes(100_000).hex()) for n
 
 
 def encode(offset, rows):
-    return snapshots.encode("c", offset, snapshots.Draft().after(rows))
+    return snapshots.encode("c", offset, snapshots.EncodedRows().after(rows))
 
 
 def newest(*parts):
-    shelf = snapshots.Shelf()
+    shelf = snapshots.SnapshotIndex()
     for key, value in parts:
         shelf.add(SimpleNamespace(key=key.encode(), value=value))
     return shelf.newest()
@@ -25,7 +25,7 @@ def newest(*parts):
 def test_a_large_state_goes_in_chunks_that_each_fit_in_a_record():
     parts = encode(7, ROWS)
     assert (len(parts), max(len(value) for _, value in parts)) == (4, MAX_RECORD_BYTES)
-    assert newest(*parts) == snapshots.Snapshot(7, ROWS)
+    assert newest(*parts) == snapshots.StateSnapshot(7, ROWS)
 
 
 def test_a_snapshot_counts_only_when_it_is_whole_and_a_stale_one_never_wins():
@@ -37,7 +37,7 @@ def test_a_snapshot_counts_only_when_it_is_whole_and_a_stale_one_never_wins():
 
 
 def test_a_draft_follows_the_changes_and_leaves_alone_a_snapshot_that_is_being_written():
-    draft, kept, changed = snapshots.Draft(), Row("a", "1", "{}"), Row("b", "1", '"é"')
+    draft, kept, changed = snapshots.EncodedRows(), Row("a", "1", "{}"), Row("b", "1", '"é"')
     first = [kept, Row("a", "2", "{}"), Row("b", "1", "{}")]
     early = draft.after(first)
     late = draft.after([Row("a", "2", None), Row("a", "never stored", None), changed])

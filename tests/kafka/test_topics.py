@@ -9,11 +9,11 @@ from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from heeler.events.record import MAX_RECORD_BYTES
-from heeler.streams.kafka.topic_layout import Layout
+from heeler.streams.kafka.topic_layout import TopicLayout
 from heeler.streams.topics import Topic
 from tests.kafka import wire
 from tests.service.process import Service, fresh_xid
-from tests.support.log_builder import Scene
+from tests.support.log_builder import LogBuilder
 from tests.support.needs import need, until
 from tools import schemas
 
@@ -106,9 +106,9 @@ def test_lines_and_reports_that_another_program_ships_become_incidents(broker, p
 
 
 def test_bad_records_become_dead_letters_and_their_partitions_move_on(broker, prefix, heeler):
-    layout = Layout(prefix, "default", 3)
+    layout = TopicLayout(prefix, "default", 3)
     signals, inbox = layout.place(Topic.SIGNALS, "default/node/n1"), layout.place(Topic.INBOX)
-    from_the_future = Scene().xid("n1", 48).delivery().signals[0].model_copy(update={"version": 2})
+    from_the_future = LogBuilder().xid("n1", 48).delivery().signals[0].model_copy(update={"version": 2})
     with Service() as service:
         bad = (b"\xff{", from_the_future.model_dump_json().encode(), b"x" * (MAX_RECORD_BYTES + 1))
         wire.produce(broker, signals.topic, *bad, partition=signals.partition)

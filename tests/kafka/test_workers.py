@@ -11,11 +11,11 @@ from aiokafka.admin import RecordsToDelete
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
-from heeler.streams.kafka.topic_layout import Layout
+from heeler.streams.kafka.topic_layout import TopicLayout
 from heeler.streams.topics import Topic
 from tests.kafka import wire
 from tests.service.process import Service, fresh_xid, settling_together
-from tests.support.log_builder import Scene, cascade, nodes
+from tests.support.log_builder import LogBuilder, cascade, nodes
 from tests.support.needs import until
 from tools import kafka
 
@@ -51,7 +51,7 @@ def test_clusters_that_share_every_partition_keep_apart():
 
 def test_a_detector_that_restarts_neither_repeats_a_gauge_nor_misses_its_change():
     def scrape(service, when, code):
-        post(service, Scene().scrape("n1", when, XID_ERRORS=code).files["nodes/n1/dcgm.prom"])
+        post(service, LogBuilder().scrape("n1", when, XID_ERRORS=code).files["nodes/n1/dcgm.prom"])
 
     with Service() as service:
         scrape(service, 0, 0)
@@ -74,7 +74,7 @@ def test_a_clean_stop_leaves_a_snapshot_from_which_the_chain_goes_on(broker, pre
             post(service, fresh_xid(node, 119))
             until(lambda count=count: len(service.settled()) == count)
         assert service.process.returncode == 0
-    inbox = Layout(prefix, "default", 3).place(Topic.INBOX)
+    inbox = TopicLayout(prefix, "default", 3).place(Topic.INBOX)
     end = len(wire.consume(broker, inbox.topic))
     wire.administer(broker, lambda admin: admin.delete_records({inbox: RecordsToDelete(end)}))
     with Service() as service:
@@ -89,7 +89,7 @@ def test_an_owner_that_cannot_rebuild_its_state_says_so_and_does_not_start_afres
         post(service, fresh_xid("n1"))
         service.settled()
         service.process.kill()
-    inbox = Layout(prefix, "default", 3).place(Topic.INBOX)
+    inbox = TopicLayout(prefix, "default", 3).place(Topic.INBOX)
     wire.administer(broker, lambda admin: admin.delete_records({inbox: RecordsToDelete(1)}))
     result = heeler("run", "--role", "decide", "--listen", "127.0.0.1:0")
     assert (result.returncode, "no snapshot covers them" in result.stderr) == (2, True)
@@ -126,7 +126,7 @@ def test_a_group_whose_leader_assigns_nothing_is_joined_afresh(broker, prefix, g
 
 
 def test_the_fleets_stories_end_as_they_do_in_triage():
-    scene = (
+    logs = (
         cascade()
         .job("7", nodes(21, 26))
         .job("8", nodes(27, 28))
@@ -135,15 +135,15 @@ def test_the_fleets_stories_end_as_they_do_in_triage():
         .xid("n28", 79, when=1)
     )
     for node in nodes(21, 26):
-        scene.xid(node, 31).xid(node, 43, when=1).scrape(node, GPU_TEMP=60, XID_ERRORS=31)
+        logs.xid(node, 31).xid(node, 43, when=1).scrape(node, GPU_TEMP=60, XID_ERRORS=31)
 
     def feed(service):
-        delivery = scene.delivery(700).model_dump_json()
+        delivery = logs.delivery(700).model_dump_json()
         assert service.http.post("/private/deliveries", content=delivery).status_code == 202
 
     with settling_together("kafka", feed, detectors=2) as service:
         decided = {incident["id"]: incident["decision"] for incident in service.settled()}
-    assert decided == {i.id: i.decision.model_dump(mode="json") for i in scene.incidents(700)}
+    assert decided == {i.id: i.decision.model_dump(mode="json") for i in logs.incidents(700)}
     assert len(decided) == 4
 
 

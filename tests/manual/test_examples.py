@@ -9,7 +9,7 @@ import pytest
 from heeler.cli import settings
 from heeler.sources import registry
 from tests.manual.pages import PAGES, ROOT, blocks
-from tests.support.log_builder import Scene, read
+from tests.support.log_builder import LogBuilder, read
 from tools import schemas
 
 
@@ -44,7 +44,7 @@ def test_the_example_reader_finds_the_example_fault(monkeypatch):
     )
     log = "2026-03-01T10:00:00Z cdu gpu007 Pump 2 failed\nnoise\n"
     assert (read(log).format, read(log).records, read(log).skipped) == ("cdu", 1, 1)
-    incident = Scene().add("cdu.log", log).incident(**tomllib.loads(*blocks("docs/faults.md", "toml")))
+    incident = LogBuilder().add("cdu.log", log).incident(**tomllib.loads(*blocks("docs/faults.md", "toml")))
     assert (incident.cause.kind, incident.decision.nodes) == ("pump_failure", ("gpu007",))
 
 

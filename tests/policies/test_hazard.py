@@ -33,11 +33,13 @@ def test_the_tail_of_events_that_come_at_random():
 
 
 def test_the_fit_finds_the_hazard_that_made_a_fleets_faults():
-    luck, fleet = random.Random(1), []
+    randomness, fleet = random.Random(1), []
     for _ in range(1500):
-        times = [luck.uniform(0, benchmark.END) for _ in range(4) if luck.random() < 0.25]
+        times = [randomness.uniform(0, benchmark.END) for _ in range(4) if randomness.random() < 0.25]
         for time in times:  # which grows: an echo has echoes of its own
-            times += [time + luck.expovariate(1 / life) for life in (0.25, 7) if luck.random() < 0.2]
+            times += [
+                time + randomness.expovariate(1 / life) for life in (0.25, 7) if randomness.random() < 0.2
+            ]
         fleet.append([(time, time) for time in sorted(times) if time < benchmark.END])
     _, fitted = benchmark.fit(fleet, (0.25, 7))
     assert [fitted.per_day * benchmark.END, fitted.soon.faults, fitted.later.faults] == pytest.approx(

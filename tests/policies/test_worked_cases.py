@@ -5,12 +5,12 @@ Unless a case says otherwise, a GPU-hour is $3, and a job checkpoints hourly and
 
 import pytest
 
-from heeler.policies.pricing.inputs import Market, Situation, Work
+from heeler.policies.pricing.inputs import FleetCapacity, PricingInputs, Work
 from heeler.policies.pricing.job_losses import starved
 from heeler.policies.pricing.options import options
 from heeler.policies.pricing.probability import given
-from tests.policies.test_costs import LARGE, POLICY, SMALL, STOPPED, chosen, scheduler, situation, total
-from tests.support.log_builder import DAY, Scene, nodes
+from tests.policies.test_costs import LARGE, POLICY, SMALL, STOPPED, chosen, inputs, scheduler, total
+from tests.support.log_builder import DAY, LogBuilder, nodes
 
 HALF_WIDTH = 1 - 19 / 35  # GB/s
 QUICK_REPAIR = {"remedies": {"repair": {"takes": "72h"}}}
@@ -18,11 +18,11 @@ QUICK_REPAIR = {"remedies": {"repair": {"takes": "72h"}}}
 
 def narrow_link(work, pcie_share):
     slowdown, tolerant = starved(HALF_WIDTH, pcie_share), starved(HALF_WIDTH, 0.01)
-    return situation(work, slowdown=slowdown, eased_by="restrict", eased=tolerant)
+    return inputs(work, slowdown=slowdown, eased_by="restrict", eased=tolerant)
 
 
 def test_1_a_narrow_link_under_compute_bound_work_is_labelled_and_left():
-    small = narrow_link(SMALL, 0.01)._replace(market=Market(next_job=LARGE))
+    small = narrow_link(SMALL, 0.01)._replace(capacity=FleetCapacity(next_job=LARGE))
     assert small.slowdown == pytest.approx(0.0084, abs=1e-4)
     assert total(small._replace(work=()), "now", "repair", **QUICK_REPAIR) == 2028
     assert chosen(small, **QUICK_REPAIR) == ("never", "restrict")
@@ -44,7 +44,7 @@ def test_2_transfer_bound_inference_moves_off_the_same_link_at_once():
 
 def slow(minutes, **changes):
     work = LARGE._replace(unsaved=minutes / 60, until_checkpoint=1 - minutes / 60, **changes)
-    return situation(work, slowdown=1 - 1 / 1.15)
+    return inputs(work, slowdown=1 - 1 / 1.15)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_3_a_slowdown_that_will_pass_is_watched():
 )
 def test_4_memory_warnings_move_a_job_only_if_it_is_large_and_they_repeat(work, warnings, costs, winner):
     sick = given(0.2, 25 ** (warnings - 1))  # the paper takes a second warning to 86%
-    warned = situation(work, crash_chance=sick, market=Market(next_job=LARGE))
+    warned = inputs(work, crash_chance=sick, capacity=FleetCapacity(next_job=LARGE))
     needless = 200 * (1 - sick)  # the paper's price for pulling a sound node, where Heeler has a diagnosis
     stay, at_checkpoint, now = (scheduler(warned, w, "repair") for w in ("after_job", "at_checkpoint", "now"))
     assert [stay, at_checkpoint + needless, now + needless] == pytest.approx(costs, abs=1, rel=0.003)
@@ -84,7 +84,7 @@ def test_4_memory_warnings_move_a_job_only_if_it_is_large_and_they_repeat(work, 
 
 
 def test_5_a_dead_tray_of_a_large_job_is_swapped_for_a_spare():
-    dead = Situation("dead", "reboot", 1, 4, (STOPPED._replace(gpus=4096),), spared=True, gpu_hour=6)
+    dead = PricingInputs("dead", "reboot", 1, 4, (STOPPED._replace(gpus=4096),), spared=True, gpu_hour=6)
     alone = dead._replace(spared=False)
     assert (scheduler(dead, "now", "repair"), scheduler(alone, "now", "repair")) == (6144, 104448)
     # The paper has $25,549 for a reboot with no spare. Heeler's takes longer, and may end in a repair.
@@ -96,14 +96,14 @@ def test_5_a_dead_tray_of_a_large_job_is_swapped_for_a_spare():
     ("left", "costs", "when"), [(2, [307, 92, 215], "after_job"), (48, [7373, 2212, 215], "at_checkpoint")]
 )
 def test_6_a_hot_node_is_capped_and_then_drained(left, costs, when):
-    hot = situation(LARGE._replace(gpus=256, left=left), slowdown=0.2, eased_by="power_cap", eased=0.06)
+    hot = inputs(LARGE._replace(gpus=256, left=left), slowdown=0.2, eased_by="power_cap", eased=0.06)
     leave = scheduler(hot._replace(eased_by=None), "after_job", "repair")
     assert [leave, scheduler(hot, "after_job", "repair"), scheduler(hot, "at_checkpoint", "repair")] == costs
     assert chosen(hot) == (when, "repair")
 
 
 def test_7_a_hung_gpu_is_reset_first_unless_that_works_under_13_percent_of_the_time():
-    hung = situation(STOPPED._replace(restart=0), effect="dead", least="reset_gpu", spared=False)
+    hung = inputs(STOPPED._replace(restart=0), effect="dead", min_remedy="reset_gpu", spared=False)
 
     def site(success):
         reset, reboot = {"takes": "2m", "success": success}, {"takes": "15m", "success": 1}
@@ -118,9 +118,9 @@ def test_7_a_hung_gpu_is_reset_first_unless_that_works_under_13_percent_of_the_t
 
 @pytest.mark.parametrize(("earlier", "remedy"), [((), "reboot"), ((9, 4), "repair")])
 def test_8_a_gpu_that_falls_off_the_bus_a_third_time_in_ten_days_is_sent_back(earlier, remedy):
-    scene = Scene().job("7", nodes(1, 64)).nodes(["n65"], features="spare")
+    logs = LogBuilder().job("7", nodes(1, 64)).nodes(["n65"], features="spare")
     for days in earlier:
-        scene.xid("n01", 79, when=-days * DAY).boot("n01", -days * DAY + 600)
-    decision = scene.xid("n01", 79).incidents()[-1].decision
+        logs.xid("n01", 79, when=-days * DAY).boot("n01", -days * DAY + 600)
+    decision = logs.xid("n01", 79).incidents()[-1].decision
     repair = next(option for option in decision.options if option.remedy == "repair")
     assert (decision.remedy, repair.own_usd) == (remedy, 4836)

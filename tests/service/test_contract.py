@@ -15,8 +15,8 @@ pytestmark = pytest.mark.usefixtures("runtime")
 
 @pytest.fixture
 def night(tmp_path):
-    scene = cascade().xid("n18", 48, when=30).add("notes.txt", "call the vendor")
-    return scene.add("nodes/n19/dmesg", "[ 5.0] NVRM: Xid (PCI:0000:01:00): 119, late\n").write(
+    logs = cascade().xid("n18", 48, when=30).add("notes.txt", "call the vendor")
+    return logs.add("nodes/n19/dmesg", "[ 5.0] NVRM: Xid (PCI:0000:01:00): 119, late\n").write(
         tmp_path / "night"
     )
 

@@ -9,10 +9,10 @@ from heeler.events.audit import AuditRecord
 from heeler.events.effects import Effect
 from heeler.events.incidents import Action, Incident
 from heeler.policies.policy import load_policy
-from heeler.sim.adapter.driver import Seat
+from heeler.sim.adapter.driver import HeelerAdapter
 from heeler.sim.adapter.facts import seconds
-from heeler.sim.fault_types import AILMENTS, Cure
-from heeler.sim.randomness import Fault, Luck, Order
+from heeler.sim.fault_types import FAULT_TYPES, Cure
+from heeler.sim.randomness import DrawnFault, JobOrder, RandomStreams
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import DAY, HOUR, WORLDS
 from heeler.streams.audit import export
@@ -40,7 +40,7 @@ class Run:
     def __init__(self, world, seed, faults=None, teams=None):
         simulation, self.outputs = Simulation(world, seed, faults, teams), []
         self.controls = Watched(simulation.controls)
-        simulation.listeners.append(Seat(self.controls, load_policy(), self.outputs.append).hear)
+        simulation.listeners.append(HeelerAdapter(self.controls, load_policy(), self.outputs.append).hear)
         self.accounts = simulation.run()
 
     def said(self, kind):
@@ -59,12 +59,12 @@ def test_it_sees_faults_through_to_the_end_and_the_hours_add_up(run):
 
 
 def test_an_incident_has_one_action_and_a_node_is_in_one(run):
-    live, most = {}, 0
+    driver, most = {}, 0
     for output in run.outputs:
         if isinstance(output, Action):
-            live[output.id] = output if output.state not in ("done", "withdrawn") else None
+            driver[output.id] = output if output.state not in ("done", "withdrawn") else None
         elif isinstance(output, AuditRecord) and output.direction == "in":  # the step is over
-            going = list(filter(None, live.values()))
+            going = list(filter(None, driver.values()))
             for names in ([i for a in going for i in a.incidents], [n for a in going for n in a.nodes]):
                 assert len(names) == len(set(names)), output.time
             most = max(most, len(going))
@@ -85,7 +85,8 @@ def test_every_effect_on_the_world_was_claimed_once_and_is_in_an_unbroken_audit_
 
 def test_however_many_nodes_die_it_closes_no_more_than_its_budget_unasked():
     faults = [
-        Fault(str(n), HOUR + 200 * n, 3 * n, 0, AILMENTS["gsp"], Cure.REPAIR, outage=DAY) for n in range(14)
+        DrawnFault(str(n), HOUR + 200 * n, 3 * n, 0, FAULT_TYPES["gsp"], Cure.REPAIR, outage=DAY)
+        for n in range(14)
     ]
     run = Run(replace(SICKLY, days=0.15, approver=365 * DAY), 1, faults)
     outages = run.accounts.outages
@@ -97,12 +98,12 @@ def test_however_many_nodes_die_it_closes_no_more_than_its_budget_unasked():
 
 def test_another_future_changes_no_earlier_decision():
     world, turn = replace(SICKLY, days=1, job_length=100 * DAY), 0.6 * DAY
-    luck = Luck(world, 3)
-    past = [fault for fault in luck.faults() if fault.time < turn]
+    randomness = RandomStreams(world, 3)
+    past = [fault for fault in randomness.faults() if fault.time < turn]
     # A warning of a failure that is still to come, and a job's length, are also the future.
-    looming = Fault("looming", turn - HOUR, 5, 0, AILMENTS["double_bit"], Cure.REPAIR, lead=2 * HOUR)
-    longer = [(replace(o, work=2 * o.work, slack=o.slack / 2) for o in team) for team in luck.teams()]
-    later = [fault for fault in Luck(world, 4).faults() if fault.time >= turn]
+    looming = DrawnFault("looming", turn - HOUR, 5, 0, FAULT_TYPES["double_bit"], Cure.REPAIR, lead=2 * HOUR)
+    longer = [(replace(o, work=2 * o.work, slack=o.slack / 2) for o in team) for team in randomness.teams()]
+    later = [fault for fault in RandomStreams(world, 4).faults() if fault.time >= turn]
     runs = [
         Run(world, 3, sorted(faults, key=lambda fault: fault.time), teams)
         for faults, teams in (([*past, looming], None), ([*past, replace(looming, lead=DAY), *later], longer))
@@ -114,8 +115,8 @@ def test_another_future_changes_no_earlier_decision():
 
 
 def test_a_checkpoint_that_it_asked_for_is_reported_at_once():
-    job = Order("1", 60, 30 * DAY, interval=4 * HOUR, on_request=True, reporting=True)
-    slow = Fault("slow", 2 * HOUR, 0, 0, AILMENTS["stuck_clock"], Cure.RESET, slowdown=0.4)
+    job = JobOrder("1", 60, 30 * DAY, interval=4 * HOUR, on_request=True, reporting=True)
+    slow = DrawnFault("slow", 2 * HOUR, 0, 0, FAULT_TYPES["stuck_clock"], Cure.RESET, slowdown=0.4)
     run = Run(replace(SICKLY, days=0.2, backlog=False), 1, [slow], [iter([job])])
     times = {kind: time for time, kind, _ in run.controls.uses}
     assert 60 <= times["move_job"] - times["checkpoint"] < 120

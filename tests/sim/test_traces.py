@@ -8,9 +8,9 @@ from heeler.errors import BadInput
 from heeler.events.audit import AuditRecord
 from heeler.policies.policy import load_policy
 from heeler.sim import traces
-from heeler.sim.adapter.driver import Seat
-from heeler.sim.fault_types import AILMENTS, Cure
-from heeler.sim.randomness import Fault
+from heeler.sim.adapter.driver import HeelerAdapter
+from heeler.sim.fault_types import FAULT_TYPES, Cure
+from heeler.sim.randomness import DrawnFault
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import DAY, HOUR, WORLDS
 from heeler.streams.audit import export
@@ -61,11 +61,11 @@ def test_a_bad_trace_is_refused_with_its_reason(read, text, complaint):
 
 def test_an_audit_export_gives_back_the_faults_that_made_it_and_what_cured_them():
     faults = [
-        Fault("a", 2 * HOUR, 3, 0, AILMENTS["off_bus"], Cure.REBOOT),
-        Fault("b", 5 * HOUR, 20, 0, AILMENTS["off_bus"], Cure.REPAIR, outage=10 * HOUR),
+        DrawnFault("a", 2 * HOUR, 3, 0, FAULT_TYPES["off_bus"], Cure.REBOOT),
+        DrawnFault("b", 5 * HOUR, 20, 0, FAULT_TYPES["off_bus"], Cure.REPAIR, outage=10 * HOUR),
     ]
     simulation, outputs = Simulation(replace(WORLDS["typical"], nodes=48, days=1), 1, faults), []
-    simulation.listeners.append(Seat(simulation.controls, load_policy(), outputs.append).hear)
+    simulation.listeners.append(HeelerAdapter(simulation.controls, load_policy(), outputs.append).hear)
     simulation.run()
     Path("export").write_bytes(b"".join(export.lines(o for o in outputs if isinstance(o, AuditRecord))))
     history = traces.read_audit(Path("export"))

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from heeler.policies.policy import load_policy
-from heeler.sim.fault_types import AILMENTS, Cure
-from heeler.sim.observations import Sign
-from heeler.sim.randomness import Fault, Order
+from heeler.sim.fault_types import FAULT_TYPES, Cure
+from heeler.sim.observations import Observed
+from heeler.sim.randomness import DrawnFault, JobOrder
 from heeler.sim.rivals.baselines import CrashOnly
 from heeler.sim.rivals.registry import RIVALS
 from heeler.sim.runner import simulate
@@ -15,7 +15,7 @@ from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import DAY, HOUR, MINUTE, TEST_SEEDS, TUNING_SEEDS, WORLDS
 
 SMALL = replace(WORLDS["typical"], nodes=12, days=1, spares=2 / 12, write=0, botched=0)
-JOB = Order("1", 10, 10 * DAY, interval=HOUR, restart=15 * MINUTE)
+JOB = JobOrder("1", 10, 10 * DAY, interval=HOUR, restart=15 * MINUTE)
 GPUS = 80
 RUNNING = JOB.restart
 
@@ -25,7 +25,7 @@ def staged(*faults, world=SMALL, job=JOB):
 
 
 def fault(name, time, cure=Cure.REBOOT, node=0, **more):
-    return Fault(f"{name}-{node}", time, node, 0, AILMENTS[name], cure, **more)
+    return DrawnFault(f"{name}-{node}", time, node, 0, FAULT_TYPES[name], cure, **more)
 
 
 def pull(simulation, time, when, remedy="reboot", node="gpu001"):
@@ -104,7 +104,7 @@ def test_every_policy_meets_the_same_luck():
         env = simulation.controls.env
         simulation.listeners += [RIVALS[name](simulation).hear, lambda news: heard.append((env.now, news))]
         moves = simulation.run().moves
-        return moves, [(time, news) for time, news in heard if isinstance(news, Sign) and news.xid == 92]
+        return moves, [(time, news) for time, news in heard if isinstance(news, Observed) and news.xid == 92]
 
     (calm, heard), (busy, also_heard) = alarms("crash_only"), alarms("drain_on_alert")
     assert calm < busy
@@ -114,7 +114,7 @@ def test_every_policy_meets_the_same_luck():
 
 def test_most_failures_give_no_warning():
     faults = Simulation(replace(WORLDS["typical"], days=365), 1).faults
-    leads = [fault.lead for fault in faults if fault.ailment.nature in ("dead", "crash")]
+    leads = [fault.lead for fault in faults if fault.fault_type.nature in ("dead", "crash")]
     assert 0.15 < sum(map(bool, leads)) / len(leads) < 0.25
 
 

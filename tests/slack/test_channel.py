@@ -7,7 +7,7 @@ from aiohttp import web
 
 from heeler.wording import option_prices
 from tests.slack.workspace import ADA, controls, refusal, words
-from tests.support.fake_notifier_port import Desk, asking, incident
+from tests.support.fake_notifier_port import FakeNotifierPort, asking, incident
 from tests.support.log_builder import at
 from tests.support.needs import until
 
@@ -19,7 +19,7 @@ def chat(slack):
 
 
 def test_a_question_shows_the_cause_the_blast_the_ledgers_and_the_cost_of_waiting(slack, running):
-    with running(Desk(asking())):
+    with running(FakeNotifierPort(asking())):
         message = slack.shows("inc-1")
     for text in ("GPU fell off the bus", "128 GPUs, job 900", "It costs over $1,000.", "costs $384 an hour"):
         assert text in words(message)
@@ -36,7 +36,7 @@ def test_a_question_shows_the_cause_the_blast_the_ledgers_and_the_cost_of_waitin
 
 def test_the_message_is_updated_in_place_from_question_to_close_and_across_a_restart(slack, running):
     answer = {"answer": "approved", "by": "ada", "via": "api", "answered_at": at(60)}
-    with running(Desk(asking())) as desk:
+    with running(FakeNotifierPort(asking())) as desk:
         until(lambda: desk.memos["inc-1"])
         desk.show(
             incident(approval=asking().approval.model_copy(update=answer), action_detail="Rebooting n03.")
@@ -49,7 +49,7 @@ def test_the_message_is_updated_in_place_from_question_to_close_and_across_a_res
 
 
 def test_nothing_is_sent_by_a_worker_that_is_not_the_owner_or_for_what_looks_the_same(slack, running):
-    desk = Desk(incident(), incident("inc-old", status="resolved"))
+    desk = FakeNotifierPort(incident(), incident("inc-old", status="resolved"))
     desk.owns = False
     with running(desk):
         desk.is_looked_at()
@@ -62,13 +62,15 @@ def test_nothing_is_sent_by_a_worker_that_is_not_the_owner_or_for_what_looks_the
 
 
 def test_with_no_approvers_a_question_gives_the_command_in_place_of_buttons(slack, running):
-    with running(Desk(asking()), approvers=[], app_token=None):
+    with running(FakeNotifierPort(asking()), approvers=[], app_token=None):
         assert not controls(slack.shows("heeler approve inc-1 --revision 1"))
 
 
 def test_incidents_that_share_a_plan_ask_once_and_are_reminded_once(slack, running):
     shared = {"action": "plan", "overdue": True}
-    with running(Desk(asking("inc-1", opened_at=at(9), **shared), asking("inc-2", **shared))) as desk:
+    with running(
+        FakeNotifierPort(asking("inc-1", opened_at=at(9), **shared), asking("inc-2", **shared))
+    ) as desk:
         assert not controls(slack.shows("shares its plan with inc-2"))
         assert controls(slack.shows("inc-2, revision"))
         desk.show(incident("inc-2", status="resolved", action=None))
@@ -79,7 +81,7 @@ def test_incidents_that_share_a_plan_ask_once_and_are_reminded_once(slack, runni
 
 
 def test_each_overdue_question_gets_one_reminder_in_its_thread_even_across_a_restart(slack, running):
-    with running(Desk(asking())) as desk:
+    with running(FakeNotifierPort(asking())) as desk:
         ts = slack.shows("inc-1")["ts"]
         desk.is_looked_at()
         assert not slack.thread
@@ -108,7 +110,7 @@ def test_other_peoples_words_stay_text_and_fit(slack, running, filler):
             update={"summary": text, "why": text, "options": usual.decision.options * 50}
         ),
     )
-    with running(Desk(one)):
+    with running(FakeNotifierPort(one)):
         message = slack.shows("&lt;!channel&gt;")  # the stand-in refuses what is too long
     assert not {"<", ">"} & {*words(message), *message["text"]}
     assert (message["mrkdwn"], message["unfurl_links"], len(message["text"]) < 4000) == (False, False, True)
@@ -117,7 +119,7 @@ def test_other_peoples_words_stay_text_and_fit(slack, running, filler):
 
 
 def test_a_question_does_not_queue_behind_a_storm(slack, running):
-    with running(Desk(*(incident(f"inc-{number}") for number in range(500)))) as desk:
+    with running(FakeNotifierPort(*(incident(f"inc-{number}") for number in range(500)))) as desk:
         until(lambda: slack.messages)
         desk.show(asking("inc-question"))
         before = len(slack.messages)
@@ -127,7 +129,7 @@ def test_a_question_does_not_queue_behind_a_storm(slack, running):
 
 def test_nothing_is_sent_for_as_long_as_slack_asks(slack, running):
     slack.mishaps["chat.postMessage"].append(refusal("ratelimited", 429, **{"Retry-After": "1"}))
-    with running(Desk(incident("inc-1"), incident("inc-2"))):
+    with running(FakeNotifierPort(incident("inc-1"), incident("inc-2"))):
         until(lambda: len(slack.messages) == 2)
     refused, following, _ = (time for method, time in slack.calls if method == "chat.postMessage")
     assert following - refused >= 1
@@ -164,7 +166,7 @@ def body(text, type="application/json", status=200):
 )
 def test_trouble_is_logged_once_and_the_message_follows(slack, running, caplog, mishaps, logged):
     slack.mishaps["chat.postMessage"] += mishaps
-    with running(Desk(asking()), timeout="1s" if hang in mishaps else "30s"):
+    with running(FakeNotifierPort(asking()), timeout="1s" if hang in mishaps else "30s"):
         slack.shows("inc-1")
         until(lambda: "working again" in caplog.text)
     assert caplog.text.count(logged) == 1
@@ -179,13 +181,13 @@ def test_a_message_that_slack_will_not_take_holds_up_no_other(slack, running):
 
     taken = []
     slack.mishaps["chat.postMessage"].append(refuse_questions)
-    with running(Desk(asking("inc-1"), incident("inc-2"))) as desk:
+    with running(FakeNotifierPort(asking("inc-1"), incident("inc-2"))) as desk:
         until(lambda: desk.memos["inc-2"])
     assert taken[0] is False
 
 
 def test_a_deleted_message_is_posted_again_only_while_its_incident_is_open(slack, running):
-    with running(Desk(incident())) as desk:
+    with running(FakeNotifierPort(incident())) as desk:
         slack.messages.pop(slack.shows("inc-1")["ts"])
         desk.show(asking())
         ts = slack.shows("Waiting for approval")["ts"]
@@ -198,7 +200,7 @@ def test_a_deleted_message_is_posted_again_only_while_its_incident_is_open(slack
 
 @pytest.mark.parametrize("call", ["incidents", "remember"])
 def test_nothing_is_posted_twice_while_the_desk_is_away(slack, running, call):
-    with running(Desk()) as desk:
+    with running(FakeNotifierPort()) as desk:
         desk.failing = {call}
         desk.show(incident("inc-1"), incident("inc-2"))
         desk.is_looked_at(10)

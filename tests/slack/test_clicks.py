@@ -10,7 +10,7 @@ import pytest
 from heeler.connectors.slack import clicks
 from tests.collect.rig import certificate
 from tests.slack.workspace import ADA, EVE, form, press, refusal, signed
-from tests.support.fake_notifier_port import Desk, asking
+from tests.support.fake_notifier_port import FakeNotifierPort, asking
 from tests.support.needs import need, until
 
 pytestmark = pytest.mark.slack
@@ -20,7 +20,7 @@ over_http = pytest.mark.parametrize("slack", ["http"], indirect=True)
 
 @pytest.fixture
 def desk(running):
-    with running(Desk(asking(revision=3))) as desk:
+    with running(FakeNotifierPort(asking(revision=3))) as desk:
         yield desk
 
 
@@ -145,7 +145,9 @@ def test_the_listener_waits_for_its_port_speaks_tls_and_follows_a_new_secret(sla
     cert, key = certificate(".")
     listener = {"port": slack.listener_port, "signing_secret": {"file": "signing"}}
     taken = socket.create_server(("127.0.0.1", slack.listener_port))
-    with running(Desk(asking()), listener=listener | {"cert_file": cert, "key_file": key}) as desk:
+    with running(
+        FakeNotifierPort(asking()), listener=listener | {"cert_file": cert, "key_file": key}
+    ) as desk:
         with taken:
             until(lambda: "Address already in use" in caplog.text)
         Path("signing").write_text("rotated")

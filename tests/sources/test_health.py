@@ -14,12 +14,12 @@ from heeler.policies.policy import load_policy
 from heeler.settings.limits import Limits
 from heeler.sim.demo import formats
 from heeler.streams.offline import conclude
-from tests.support.log_builder import MINUTE, T0, Live, Scene, address, at, causes, facts, read
+from tests.support.log_builder import MINUTE, T0, LogBuilder, OwnerDriver, address, at, causes, facts, read
 from tests.topology import samples
 
 
 def node(text):
-    return Scene().add("nodes/n1/input", text)
+    return LogBuilder().add("nodes/n1/input", text)
 
 
 def smi(more):
@@ -111,8 +111,8 @@ def test_what_only_looks_like_a_fault_is_none(text):
     ids=["fan", "alert"],
 )
 def test_a_fault_clears_when_its_source_says_so(sick, well):
-    live = Live().hear(node(sick), 0).hear(node(well), 11 * MINUTE).wait(12 * MINUTE)
-    assert [incident.status for incident in live.incidents] == ["resolved"]
+    driver = OwnerDriver().hear(node(sick), 0).hear(node(well), 11 * MINUTE).wait(12 * MINUTE)
+    assert [incident.status for incident in driver.incidents] == ["resolved"]
 
 
 @pytest.mark.parametrize("text", [alert(), VLLM], ids=["alert", "vllm"])
@@ -142,20 +142,20 @@ def sysfs(total, name="counters/symbol_error"):
     ],
 )
 def test_a_ports_counters_are_judged_from_poll_to_poll(poll, kind, remedy):
-    live = Live()
+    driver = OwnerDriver()
     for minute in range(4):
-        live.hear(node(poll(5000 + 60 * minute)), minute * MINUTE)
-    assert [(i.cause.kind, i.decision.remedy) for i in live.wait(5 * MINUTE).incidents] == [(kind, remedy)]
+        driver.hear(node(poll(5000 + 60 * minute)), minute * MINUTE)
+    assert [(i.cause.kind, i.decision.remedy) for i in driver.wait(5 * MINUTE).incidents] == [(kind, remedy)]
 
 
 @pytest.mark.parametrize(
     ("results", "slow"), [([300, 470, 465, 480], ["n0"]), ([450, 470, 465, 480], []), ([300, 470, 465], [])]
 )
 def test_bandwidth_is_held_against_like_nodes(results, slow):
-    scene = Scene().add("other", benchmark("a100", 200).replace("H100", "A100"))
+    logs = LogBuilder().add("other", benchmark("a100", 200).replace("H100", "A100"))
     for number, bandwidth in enumerate(results):
-        scene.add(f"run{number}", benchmark(f"n{number}", bandwidth))
-    assert causes(scene.incidents()) == [("low_bandwidth", "node", name) for name in slow]
+        logs.add(f"run{number}", benchmark(f"n{number}", bandwidth))
+    assert causes(logs.incidents()) == [("low_bandwidth", "node", name) for name in slow]
 
 
 SACCT = "JobID|State|NodeList|Start|End|AllocTRES\n7|CANCELLED by 1|n[1-2]|2026-03-01T08:00:00|2026-03-01T10:00:30|gres/gpu=16\n7.0|FAILED|n1|Unknown|Unknown|\n8|PENDING|None assigned|Unknown|Unknown|\n"
@@ -167,7 +167,7 @@ SACCT_JSON = json.dumps({"jobs": [{
 
 @pytest.mark.parametrize("text", [SACCT, SACCT_JSON], ids=["text", "json"])
 def test_accounting_names_the_job_that_a_fault_ended(text):
-    blast = Scene().add("sacct", text).xid("n2", 79).incident().blast_radius
+    blast = LogBuilder().add("sacct", text).xid("n2", 79).incident().blast_radius
     assert (blast.jobs, blast.gpus, read(text).skipped) == (("7",), 16, 0)
 
 
@@ -232,7 +232,7 @@ def test_a_bug_report_is_read_section_by_section():
     ]
     text = "".join(f"{'_' * 44}\n\n{section}\n" for section in sections)
     assert (read(gzip.compress(text.encode())).format, read(text).skipped) == ("nvidia-bug-report", 0)
-    assert causes(Scene().add("report", text).incidents()) == [
+    assert causes(LogBuilder().add("report", text).incidents()) == [
         ("double_bit_ecc", "gpu", "gpu7"), ("pcie_link_degraded", "pcie_link", "gpu7"), ("row_remap_failure", "gpu", "gpu7"),
     ]  # fmt: skip
 
@@ -312,7 +312,9 @@ def test_a_job_whose_pods_end_one_at_a_time_is_over_when_the_last_does():
         for n, one in enumerate(pods):
             ending = {"state": {"terminated": {"finishedAt": at(n * MINUTE).isoformat()}}}
             one["status"] |= {"startTime": at(n - 3600).isoformat(), "containerStatuses": [ending]}
-        return Scene().add("pods", json.dumps({"kind": "PodList", "items": pods}))
+        return LogBuilder().add("pods", json.dumps({"kind": "PodList", "items": pods}))
 
-    live = Live().hear(listing("Succeeded", "Running"), 0).hear(listing("Succeeded", "Succeeded"), MINUTE)
-    assert live.owner.fleet.schedule.running(at(2 * MINUTE)) == []
+    driver = (
+        OwnerDriver().hear(listing("Succeeded", "Running"), 0).hear(listing("Succeeded", "Succeeded"), MINUTE)
+    )
+    assert driver.owner.fleet.schedule.running(at(2 * MINUTE)) == []

@@ -9,12 +9,12 @@ from heeler.errors import BadInput, HeelerError
 from heeler.events.signals import DeadLetter
 from heeler.policies.policy import load_policy
 from heeler.streams.embedded import runtime as embedded_runtime
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.runtime import Unavailable
 from heeler.streams.topics import Topic
 from heeler.views.database import INCIDENTS, Views
-from tests.support.log_builder import T0, Scene, at, cascade
+from tests.support.log_builder import T0, LogBuilder, at, cascade
 
 POLICY = load_policy()
 DELIVERY = cascade().add("noise", "not a log\n").delivery(700)
@@ -39,7 +39,7 @@ def night(log, delivery=DELIVERY):
 
 @pytest.fixture
 def log(tmp_path):
-    with closing(Log(tmp_path / "data")) as opened:
+    with closing(SqliteLog(tmp_path / "data")) as opened:
         yield opened
 
 
@@ -47,7 +47,7 @@ class Crash(BaseException):
     pass
 
 
-class Doomed(Log):
+class Doomed(SqliteLog):
     """Dies at its nth write, in the middle of whatever transaction that is in."""
 
     def arm(self, writes):
@@ -68,7 +68,7 @@ class Doomed(Log):
 
 def test_a_crash_at_any_write_and_a_restart_leave_every_topic_byte_for_byte_the_same(log, tmp_path):
     delivery = (
-        Scene()
+        LogBuilder()
         .job("7", ["n1", "n2"])
         .xid("n1", 79)
         .xid("n1", 74, 1)
@@ -82,7 +82,7 @@ def test_a_crash_at_any_write_and_a_restart_leave_every_topic_byte_for_byte_the_
             doomed.arm(writes)
             night(doomed, delivery)
             break
-        with closing(Log(tmp_path / str(writes))) as reopened:
+        with closing(SqliteLog(tmp_path / str(writes))) as reopened:
             night(reopened, delivery)
             assert contents(reopened) == contents(log), f"after a crash at write {writes}"
     assert writes > 25
@@ -154,14 +154,14 @@ def test_a_record_over_the_limit_is_refused(log):
 def test_a_data_directory_has_one_process_one_cluster_and_a_format(log):
     night(log)
     with pytest.raises(HeelerError, match="another Heeler is using"):
-        Log(log.directory)
+        SqliteLog(log.directory)
     with pytest.raises(HeelerError, match="belongs to the cluster 'default'"):
         Embedded(log, "other", POLICY, T0)
     log.close()
     with closing(sqlite3.connect(log.directory / "log.sqlite")) as database:
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(HeelerError, match="format 2, from a later Heeler"):
-        Log(log.directory)
+        SqliteLog(log.directory)
 
 
 @pytest.mark.parametrize(("log_id", "end", "damage", "position"), [("a", 1, False, 1), ("b", 1, False, 0), ("a", 0, False, 0), ("a", 1, True, 0)])  # fmt: skip
@@ -178,8 +178,8 @@ def test_a_scrape_that_changes_nothing_is_only_counted_but_never_passes_one_that
     runtime = Embedded(log, "default", POLICY, T0)
 
     def scrape(seconds, pending=0):
-        scene = Scene().scrape("n1", when=seconds, ROW_REMAP_PENDING=pending)
-        assert runtime.accept(scene.delivery(seconds, False), at(seconds)).stored == 1
+        logs = LogBuilder().scrape("n1", when=seconds, ROW_REMAP_PENDING=pending)
+        assert runtime.accept(logs.delivery(seconds, False), at(seconds)).stored == 1
 
     for seconds in (10, 20):
         scrape(seconds)

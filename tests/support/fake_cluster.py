@@ -14,7 +14,7 @@ from heeler.events.facts import OUR_REASON, Checkpoint, Hints, Job, Node
 from heeler.events.inbox import Dated, Snapshot, Tick
 from heeler.events.reasons import is_slurms_own
 from heeler.topology import hostlist
-from tests.support.log_builder import DAY, HOUR, MINUTE, T0, Live, Scene, at, nodes
+from tests.support.log_builder import DAY, HOUR, MINUTE, T0, LogBuilder, OwnerDriver, at, nodes
 
 POLL = 10  # seconds until a collector sees a change
 TAKES = {"reboot": 5 * MINUTE, "validate": 10 * MINUTE, "diagnose": 30 * MINUTE}
@@ -27,11 +27,11 @@ def _members(listed):
     return frozenset(hostlist.expand(listed))
 
 
-class Floor(Live):
+class FakeCluster(OwnerDriver):
     """Times are seconds from T0. `script` holds, by kind, the results that come before the true ones."""
 
-    def __init__(self, size=20, forgetful=False, marks=None, **settings):
-        self.forgetful, self.now = forgetful, 0
+    def __init__(self, size=20, restart_each_record=False, marks=None, **settings):
+        self.restart_each_record, self.now = restart_each_record, 0
         super().__init__(**{"mode": "auto", **settings})
         self.names, self.marks = nodes(1, size), marks or {}
         self.closed, self.jobs, self.labels = {}, {}, defaultdict(set)
@@ -43,7 +43,7 @@ class Floor(Live):
 
     def step(self, record):
         super().step(record)
-        if self.forgetful:
+        if self.restart_each_record:
             self.owner = Owner("default", State(self.owner.state.rows()))
 
     # What happens to the cluster
@@ -61,14 +61,14 @@ class Floor(Live):
         return self._tell(Checkpoint(job=id))
 
     def xid(self, node, code=79, **more):
-        return self.see(Scene().xid(node, code, when=self.now, **more))
+        return self.see(LogBuilder().xid(node, code, when=self.now, **more))
 
     def leak(self, node):
         row = f"1 | {at(self.now):%m/%d/%Y | %H:%M:%S} | Cooling Device Leak | Coolant leak detected | Asserted\n"
-        return self.see(Scene().add(f"nodes/{node}/sel.txt", row))
+        return self.see(LogBuilder().add(f"nodes/{node}/sel.txt", row))
 
-    def see(self, scene):
-        for record in self.records(scene, self.now):
+    def see(self, logs):
+        for record in self.records(logs, self.now):
             self.step(record)
         return self
 
@@ -162,7 +162,7 @@ class Floor(Live):
     def _claim(self):
         for one in sorted(self.owner.state.tasks.values(), key=lambda one: (one.changed, one.task.id)):
             task, free = one.task, one.task.node not in self._busy or one.task.kind == "power_off"
-            if free and not self.idle and may_claim(one, self.owner.conduct(at(self.now))):
+            if free and not self.idle and may_claim(one, self.owner.context(at(self.now))):
                 id = f"claim-{next(self._numbers)}"
                 self.step(Claim(**self._stamp, id=id, task=task.id, turn=one.turn + 1, worker="floor"))
                 self.tasks.append(task)
@@ -205,7 +205,7 @@ class Floor(Live):
         elif kind == "move_job":
             self._requeue(self.jobs[task.job])
         elif kind == "reboot":
-            self.later(3 * MINUTE, lambda: self.see(Scene().boot(node, self.now)))
+            self.later(3 * MINUTE, lambda: self.see(LogBuilder().boot(node, self.now)))
         elif kind in ("mark", "unmark"):
             self.labels[node] ^= {task.mark}
         return "done", ""

@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import contextmanager, suppress
 from functools import cache
 
-from heeler.connectors.notifier_port import Standing
+from heeler.connectors.notifier_port import IncidentStatus
 from heeler.errors import HeelerError
 from heeler.events.commands import Reply
 from heeler.events.incidents import Approval
@@ -31,7 +31,7 @@ def asking(id="inc-1", about="cost", overdue=False, asked=0, **changes):
     return incident(id, **{"action_state": "awaiting_approval", "approval": approval} | changes)
 
 
-class Desk:
+class FakeNotifierPort:
     cluster = "default"
 
     def __init__(self, *incidents):
@@ -53,7 +53,9 @@ class Desk:
         self.looks += 1
         self._may_fail("incidents")
         return (
-            [Standing(one, dict(self.memos[id])) for id, one in self.standing.items()] if self.owns else None
+            [IncidentStatus(one, dict(self.memos[id])) for id, one in self.standing.items()]
+            if self.owns
+            else None
         )
 
     async def remember(self, incident, keeper, text):

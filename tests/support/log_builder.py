@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.agents.owner import Owner, configuration
 from heeler.agents.state.store import State
 from heeler.events.inbox import Tick
@@ -69,7 +69,7 @@ def causes(incidents):
     )
 
 
-class Scene:
+class LogBuilder:
     """Each method adds to a file and returns the scene. Times are seconds from T0."""
 
     def __init__(self):
@@ -133,13 +133,13 @@ class Scene:
         return folder
 
 
-def cascade(scene=None):
+def cascade(logs=None):
     """GPU 2 of n03 falls off the bus under a job of 16 nodes, and everything around it complains."""
-    scene = (scene or Scene()).job("900", nodes(1, 16)).nodes(nodes(17, 20))
-    scene.xid("n03", 79, gpu=2, text="GPU has fallen off the bus.")
+    logs = (logs or LogBuilder()).job("900", nodes(1, 16)).nodes(nodes(17, 20))
+    logs.xid("n03", 79, gpu=2, text="GPU has fallen off the bus.")
     for peer in (0, 1, 3, 4, 5, 6, 7):
-        scene.xid("n03", 74, gpu=peer, when=1)
-        scene.xid(
+        logs.xid("n03", 74, gpu=peer, when=1)
+        logs.xid(
             "n03",
             154,
             gpu=peer,
@@ -147,14 +147,14 @@ def cascade(scene=None):
             text="GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)",
         )
     for switch in range(3):
-        scene.sxid("n03", 20034, switch, when=12)
-    scene.watchdog("900", when=605)
+        logs.sxid("n03", 20034, switch, when=12)
+    logs.watchdog("900", when=605)
     for node in nodes(4, 16):
-        scene.xid(node, 45, when=620)
-    return scene
+        logs.xid(node, 45, when=620)
+    return logs
 
 
-class Live:
+class OwnerDriver:
     """An owner that hears things as they happen, and all that it has said."""
 
     may_fail = False  # else a quarantine fails the test, and the record is applied again to show why
@@ -162,7 +162,7 @@ class Live:
     def __init__(self, **settings):
         self.owner = Owner("default", State())
         self.outputs = []
-        self._memories = defaultdict(Memory)
+        self._memories = defaultdict(SubjectState)
         self.configure(-1, **settings)
 
     def configure(self, when, **settings):
@@ -173,16 +173,16 @@ class Live:
         self.outputs += self.owner.step(record)
         assert self.may_fail or not self.owner.state.quarantined, self.owner.apply(record)
 
-    def records(self, scene, when, imported=False):
+    def records(self, logs, when, imported=False):
         records = []
-        for signal in scene.delivery(when, imported).signals:
+        for signal in logs.delivery(when, imported).signals:
             self._memories[signal.subject], new = detect(self._memories[signal.subject], signal, self.policy)
             records += new
         return records
 
-    def hear(self, scene, when, imported=False):
+    def hear(self, logs, when, imported=False):
         self.wait(when)
-        for record in self.records(scene, when, imported):
+        for record in self.records(logs, when, imported):
             self.step(record)
         return self
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import cached_property
 
 from heeler.sim.demo import formats
-from tests.support.log_builder import DAY, Scene, at
+from tests.support.log_builder import DAY, LogBuilder, at
 
 
 class Site:
@@ -94,22 +94,20 @@ class Site:
         return "".join(",".join(map(str, row)) + "\n" for row in (["node", "rack", *columns], *rows))
 
     def scene(self):
-        return Scene().add("inventory.csv", self.inventory()).add("before.txt", self.survey())
+        return LogBuilder().add("inventory.csv", self.inventory()).add("before.txt", self.survey())
 
-    def poll(self, scene, down=(), nodes=None):
+    def poll(self, logs, down=(), nodes=None):
         """`down` holds pairs of node and rail."""
         for node in self.nodes if nodes is None else nodes:
-            scene.add(
-                f"nodes/{node}/ibstat", self.ibstat(node, [rail for sick, rail in down if sick == node])
-            )
-        return scene
+            logs.add(f"nodes/{node}/ibstat", self.ibstat(node, [rail for sick, rail in down if sick == node]))
+        return logs
 
-    def heat(self, scene, hot=(), when=0, nodes=None):
+    def heat(self, logs, hot=(), when=0, nodes=None):
         """`hot` holds pairs of node and GPU."""
         for node in self.nodes if nodes is None else nodes:
             reasons = [0x20 * ((node, gpu) in hot) for gpu in range(formats.GPUS)]
-            scene.add(
+            logs.add(
                 f"nodes/{node}/dcgm.prom",
                 formats.dcgm_page(at(when), node, {"CLOCK_THROTTLE_REASONS": reasons}),
             )
-        return scene
+        return logs

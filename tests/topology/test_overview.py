@@ -7,22 +7,20 @@ from heeler.settings.limits import Limits
 from heeler.sim.demo import formats
 from heeler.streams.offline import informed
 from heeler.topology.overview import overview
-from tests.support.log_builder import MINUTE, T0, Live, Scene, at, read
+from tests.support.log_builder import MINUTE, T0, LogBuilder, OwnerDriver, at, read
 from tests.support.site import Site
 from tests.topology import samples
 
 
-def seen(scene):
-    return overview(
-        informed(scene.delivery().signals, "default", load_policy(), at(MINUTE)).fleet, at(MINUTE)
-    )
+def seen(logs):
+    return overview(informed(logs.delivery().signals, "default", load_policy(), at(MINUTE)).fleet, at(MINUTE))
 
 
 def node(*texts):
-    scene = Scene()
+    logs = LogBuilder()
     for number, text in enumerate(texts):
-        scene.add(f"nodes/n1/{number}", text)
-    return scene
+        logs.add(f"nodes/n1/{number}", text)
+    return logs
 
 
 def counts(view):
@@ -92,15 +90,15 @@ def test_a_kernel_log_gives_its_versions():
 
 
 def test_nodes_of_one_type_share_one_tree_and_lend_it_to_their_model():
-    scene = Scene().add("inventory", "node,model\nn1,A\nn2,A\nn3,A\nn4,B\n")
-    scene.add("nodes/n1/x", formats.lspci()).add(
+    logs = LogBuilder().add("inventory", "node,model\nn1,A\nn2,A\nn3,A\nn4,B\n")
+    logs.add("nodes/n1/x", formats.lspci()).add(
         "nodes/N2.example.org/x", formats.lspci(widths={"0000:1b:00.0": 8})
     )
-    assert [type.nodes for type in seen(scene).machine_types] == [("n1", "n2", "n3")]
+    assert [type.nodes for type in seen(logs).machine_types] == [("n1", "n2", "n3")]
 
 
 def test_a_tree_that_names_no_node_is_that_of_all_which_it_could_fit():
-    view = seen(Scene().add("inventory", "node,gpus\nn1,2\nn2,\nn3,8\n").add("cloud.xml", samples.NCCL))
+    view = seen(LogBuilder().add("inventory", "node,gpus\nn1,2\nn2,\nn3,8\n").add("cloud.xml", samples.NCCL))
     assert ([type.nodes for type in view.machine_types], view.counts["nodes"], view.counts["gpus"]) == (
         [("n1", "n2")],
         3,
@@ -111,20 +109,22 @@ def test_a_tree_that_names_no_node_is_that_of_all_which_it_could_fit():
 def test_topology_conf_and_kubernetes_labels_give_the_same_tree():
     above = {"network.topology.nvidia.com/spine": "top"}
     labels = {f"n{n}": {"network.topology.nvidia.com/leaf": f"s{(n + 1) // 2}", **above} for n in range(1, 5)}
-    switches = seen(Scene().add("conf", samples.TREE)).switches
+    switches = seen(LogBuilder().add("conf", samples.TREE)).switches
     assert [(s.name, s.level, s.switches + s.nodes) for s in switches] == [
         ("top", 2, ("s1", "s2")),
         ("s1", 1, ("n1", "n2")),
         ("s2", 1, ("n3", "n4")),
     ]
-    assert seen(Scene().add("nodes.json", samples.kubernetes(**labels))).switches == switches
+    assert seen(LogBuilder().add("nodes.json", samples.kubernetes(**labels))).switches == switches
 
 
 def test_a_kubernetes_label_marks_a_spare():
-    scene = (
-        Scene().add("nodes.json", samples.kubernetes(n1={}, n2={}, n3={"heeler/spare": "true"})).xid("n1", 79)
+    logs = (
+        LogBuilder()
+        .add("nodes.json", samples.kubernetes(n1={}, n2={}, n3={"heeler/spare": "true"}))
+        .xid("n1", 79)
     )
-    assert scene.incident().decision.spares == ("n3",)
+    assert logs.incident().decision.spares == ("n3",)
 
 
 def test_a_clique_is_the_block_that_has_its_members():
@@ -133,7 +133,9 @@ def test_a_clique_is_the_block_that_has_its_members():
         for name, clique in {"n1": "x.1", "n2": "x.1", "n3": "x.2", "n4": "x.1"}.items()
     }
     view = seen(
-        Scene().add("conf", "BlockName=a Nodes=n[1-3]\n").add("nodes.json", samples.kubernetes(**cliques))
+        LogBuilder()
+        .add("conf", "BlockName=a Nodes=n[1-3]\n")
+        .add("nodes.json", samples.kubernetes(**cliques))
     )
     assert [node.nvlink_domain for node in view.nodes] == ["a"] * 4
     assert view.conflicts == ("n3 is taken to be in a, but the kubernetes puts it in x.2.",)
@@ -144,7 +146,7 @@ def swapped(node, rail):
 
 
 @pytest.mark.parametrize(
-    ("scene", "conflict"),
+    ("logs", "conflict"),
     [
         (node(samples.NCCL, samples.HWLOC), "On n1, hwloc shows 1 GPUs and nccl shows 2."),
         (
@@ -160,7 +162,7 @@ def swapped(node, rail):
             "The GPU at 0000:9d:00.0 on n1 is GPU-",
         ),
         (
-            Scene().add("fabric", Site().survey(named=swapped)),
+            LogBuilder().add("fabric", Site().survey(named=swapped)),
             "mlx5_0 of n02 is cabled to leaf-0-1, which carries rail 1.",
         ),
         (
@@ -172,27 +174,27 @@ def swapped(node, rail):
             "By topology.conf n01 is on leaf-1-0, and no cable was found between them.",
         ),
         (
-            Scene().add("conf", "BlockName=a Nodes=n1\nBlockName=b Nodes=n1\n"),
+            LogBuilder().add("conf", "BlockName=a Nodes=n1\nBlockName=b Nodes=n1\n"),
             "topology.conf puts n1 in both a and b.",
         ),
         (
-            Scene().add("conf", "SwitchName=a Switches=b\nSwitchName=b Switches=a\n"),
+            LogBuilder().add("conf", "SwitchName=a Switches=b\nSwitchName=b Switches=a\n"),
             "The switches under a go round in a circle, through b.",
         ),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
-def test_a_contradiction_is_reported(scene, conflict):
-    assert any(text.startswith(conflict) for text in seen(scene).conflicts)
+def test_a_contradiction_is_reported(logs, conflict):
+    assert any(text.startswith(conflict) for text in seen(logs).conflicts)
 
 
 def test_a_newer_description_replaces_an_older_one_and_never_the_reverse():
-    live, new = Live(), Scene().add("conf", "BlockName=new Nodes=n[1-2]\n")
-    old = live.records(Scene().add("conf", "BlockName=old Nodes=n[1-4]\n"), 0)
-    for record in (*old, *live.records(new, 60), *old):
-        live.step(record)
-        assert live.owner.fleet.fabric.domains
-    assert live.owner.fleet.fabric.domains == {"n1": "new", "n2": "new"}
+    driver, new = OwnerDriver(), LogBuilder().add("conf", "BlockName=new Nodes=n[1-2]\n")
+    old = driver.records(LogBuilder().add("conf", "BlockName=old Nodes=n[1-4]\n"), 0)
+    for record in (*old, *driver.records(new, 60), *old):
+        driver.step(record)
+        assert driver.owner.fleet.fabric.domains
+    assert driver.owner.fleet.fabric.domains == {"n1": "new", "n2": "new"}
 
 
 LAUGHS = '<?xml version="1.0"?><!DOCTYPE system [<!ENTITY a "aaaaaaaaaa"><!ENTITY b "&a;&a;&a;&a;">]><system><cpu>&b;</cpu></system>'

@@ -1,15 +1,15 @@
-"""Make clues of findings: give each its best name, its jobs, its true fault, and when it cleared."""
+"""Enrich findings: give each its component's best name, its jobs, its true fault, and when it cleared."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import timedelta
 
-from heeler.agents.correlate.enriched_finding import Clue, crowds, grouped
+from heeler.agents.correlate.enriched_finding import EnrichedFinding, crowds, grouped
 from heeler.agents.correlate.recoveries import Recoveries
 from heeler.agents.correlate.rules import corrections
 from heeler.events.component import Component
 from heeler.events.inbox import Finding
-from heeler.policies.catalogue import HANDS_ON, Fault
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE, Fault
 from heeler.policies.policy import Policy
 from heeler.topology import blast
 from heeler.topology.fleet import Fleet
@@ -23,33 +23,35 @@ _HARMLESS = Fault(
 )
 
 
-def gather(findings: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, policy: Policy) -> list[Clue]:
-    clues = []
-    for finding in findings:
-        component = fleet.resolve(finding.component, finding.time)
-        if finding.tenant and not _is_its_own(finding, component, fleet):
-            disregarded = finding.model_copy(update={"fault": _DISREGARDED})
-            clues.append(Clue(disregarded, component, _DISREGARDED, _HARMLESS, ()))
+def enrich(
+    raw_findings: Iterable[Finding], recoveries: Recoveries, fleet: Fleet, policy: Policy
+) -> list[EnrichedFinding]:
+    findings = []
+    for raw in raw_findings:
+        component = fleet.resolve(raw.component, raw.time)
+        if raw.tenant and not _is_its_own(raw, component, fleet):
+            disregarded = raw.model_copy(update={"fault": _DISREGARDED})
+            findings.append(EnrichedFinding(disregarded, component, _DISREGARDED, _HARMLESS, ()))
         else:
-            clues.append(Clue(finding, component, finding.fault, policy.catalogue[finding.fault], ()))
-    clues.sort(key=lambda clue: clue.order)
-    settled = corrections.settle_bare_xids(clues, recoveries, policy)
-    corrections.count_gpus(clues, fleet, policy)
-    corrections.excuse_mig(clues, fleet, policy)
-    corrections.price_heat(clues, fleet, policy)
-    _borrow_addresses(clues, recoveries, policy.correlation.quiet)
-    _reclassify_used_ports(clues, fleet, policy)
-    for clue in clues:
-        clue.runs = _runs(clue, fleet)
-    _reclassify_widespread(clues, fleet, policy)
-    for clue in clues:
-        recoveries.clear(clue)
-        if clue.component.type == "gpu":
-            _follow_gpu(clue, fleet)
-    for clue, line in settled.items():
-        if line.cleared and not clue.cleared:
-            clue.cleared, clue.well = max(line.cleared, clue.finding.last), line.well
-    return clues
+            findings.append(EnrichedFinding(raw, component, raw.fault, policy.catalogue[raw.fault], ()))
+    findings.sort(key=lambda finding: finding.order)
+    settled = corrections.settle_bare_xids(findings, recoveries, policy)
+    corrections.count_gpus(findings, fleet, policy)
+    corrections.excuse_mig(findings, fleet, policy)
+    corrections.price_heat(findings, fleet, policy)
+    _borrow_addresses(findings, recoveries, policy.correlation.quiet)
+    _reclassify_used_ports(findings, fleet, policy)
+    for finding in findings:
+        finding.runs = _runs(finding, fleet)
+    _reclassify_widespread(findings, fleet, policy)
+    for finding in findings:
+        recoveries.clear(finding)
+        if finding.component.type == "gpu":
+            _follow_gpu(finding, fleet)
+    for finding, line in settled.items():
+        if line.cleared and not finding.cleared:
+            finding.cleared, finding.well = max(line.cleared, finding.raw.last), line.well
+    return findings
 
 
 def _is_its_own(finding: Finding, part: Component, fleet: Fleet) -> bool:
@@ -66,86 +68,94 @@ def _tenants_runs(finding: Finding, part: Component, fleet: Fleet) -> tuple[Run,
     return tuple(run for run in runs if (run.job.tenant, run.job.id) == (finding.tenant, finding.job))
 
 
-def _runs(clue: Clue, fleet: Fleet) -> tuple[Run, ...]:
-    if clue.finding.tenant:
-        return _tenants_runs(clue.finding, clue.component, fleet)
-    if clue.node is None:
-        return fleet.schedule.runs_of(clue.component.id, clue.time) if clue.component.type == "job" else ()
-    if fleet.roster[clue.node].tray:
-        return blast.runs_behind(fleet, clue.component, clue.time) if clue.fault.effect == "dead" else ()
-    passive = clue.fault.remedy not in HANDS_ON and clue.fault.effect != "risk"
-    runs = fleet.schedule.runs_logging(clue.node, clue.time, passive and clue.finding.source != "bmc")
-    return blast.holding(fleet, clue.component, runs, clue.time)
+def _runs(finding: EnrichedFinding, fleet: Fleet) -> tuple[Run, ...]:
+    if finding.raw.tenant:
+        return _tenants_runs(finding.raw, finding.component, fleet)
+    if finding.node is None:
+        return (
+            fleet.schedule.runs_of(finding.component.id, finding.time)
+            if finding.component.type == "job"
+            else ()
+        )
+    if fleet.roster[finding.node].tray:
+        return (
+            blast.runs_behind(fleet, finding.component, finding.time)
+            if finding.fault.effect == "dead"
+            else ()
+        )
+    passive = finding.fault.remedy not in NEEDS_EMPTY_NODE and finding.fault.effect != "risk"
+    runs = fleet.schedule.runs_logging(finding.node, finding.time, passive and finding.raw.source != "bmc")
+    return blast.holding(fleet, finding.component, runs, finding.time)
 
 
-def _follow_gpu(clue: Clue, fleet: Fleet) -> None:
+def _follow_gpu(finding: EnrichedFinding, fleet: Fleet) -> None:
     """A fault ends when its GPU is replaced. One that no boot would cure goes where the GPU goes."""
-    places = [clue.component]
-    if clue.finding.component is not clue.component:  # in a guest, only the guest may know the UUID
-        places.append(clue.finding.component)
+    places = [finding.component]
+    if finding.raw.component is not finding.component:  # in a guest, only the guest may know the UUID
+        places.append(finding.raw.component)
     for node, id in ((place.node or "", place.id) for place in places):
-        gpu = fleet.identities.find(node, id, clue.time)
+        gpu = fleet.identities.find(node, id, finding.time)
         if gpu is None or (name := identity(gpu)) is None:
             continue
-        clue.identity, since = name, clue.finding.last
-        seen = fleet.identities.whereabouts(name) if clue.fault.remedy in ("diagnose", "repair") else None
-        if seen and seen[0] > since and not clue.cleared:
-            seat = fleet.resolve(Component(type="gpu", node=seen[1], id=seen[2].id), seen[0])
-            if seat != clue.component and (seat.has_address or seat.node != clue.node):
-                clue.move_to(seat)
+        finding.identity, since = name, finding.raw.last
+        seen = fleet.identities.whereabouts(name) if finding.fault.remedy in ("diagnose", "repair") else None
+        if seen and seen[0] > since and not finding.cleared:
+            slot = fleet.resolve(Component(type="gpu", node=seen[1], id=seen[2].id), seen[0])
+            if slot != finding.component and (slot.has_address or slot.node != finding.node):
+                finding.move_to(slot)
                 since, node, gpu = seen
-        clue.replaced = fleet.identities.replaced(node, gpu, since)
-        clue.cleared = min(filter(None, (clue.cleared, clue.replaced)), default=None)
+        finding.replaced = fleet.identities.replaced(node, gpu, since)
+        finding.cleared = min(filter(None, (finding.cleared, finding.replaced)), default=None)
         return
 
 
-def _reclassify_used_ports(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:
+def _reclassify_used_ports(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) -> None:
     """A port should be up if it is known to be cabled, or if it is up on most nodes of its model."""
-    unused = [clue for clue in clues if clue.fault.if_in_use and clue.node]
-    for alike in grouped(unused, lambda clue: clue.finding.source):
+    unused = [finding for finding in findings if finding.fault.if_in_use and finding.node]
+    for alike in grouped(unused, lambda finding: finding.raw.source):
         seen: Counter[str | None] = Counter()
         up: Counter[tuple[str | None, str]] = Counter()
         # A node with no port up shows nothing of which ones are in use.
-        for status in (status for status in fleet.statuses(alike[0].finding.source) if status.healthy):
+        for status in (status for status in fleet.statuses(alike[0].raw.source) if status.healthy):
             model = fleet.roster[fleet.roster.name(status.node)].model
             seen[model] += 1
             up.update((model, port) for port in status.healthy)
-        for clue in alike:
-            node, port = clue.node or "", clue.component.id
+        for finding in alike:
+            node, port = finding.node or "", finding.component.id
             model = fleet.roster[node].model
             usual = up[model, port] >= 2 and up[model, port] * 3 >= seen[model] * 2
             if usual or port in fleet.fabric.cabling.cables.get(node, ()):
-                clue.name = clue.fault.if_in_use or clue.name
-                clue.fault = policy.catalogue[clue.name]
+                finding.name = finding.fault.if_in_use or finding.name
+                finding.fault = policy.catalogue[finding.name]
 
 
-def _borrow_addresses(clues: list[Clue], recoveries: Recoveries, within: timedelta) -> None:
+def _borrow_addresses(findings: list[EnrichedFinding], recoveries: Recoveries, within: timedelta) -> None:
     """A BMC names a slot and an old exporter an index. The same fault from another source names the part."""
-    alike: dict[tuple[str, str, str], list[Clue]] = defaultdict(list)
-    for clue in clues:
-        if clue.node and clue.component.type not in ("node", "nic"):
-            alike[clue.node, clue.component.type, clue.name].append(clue)
+    alike: dict[tuple[str, str, str], list[EnrichedFinding]] = defaultdict(list)
+    for finding in findings:
+        if finding.node and finding.component.type not in ("node", "nic"):
+            alike[finding.node, finding.component.type, finding.name].append(finding)
     for group in alike.values():
-        sources = {clue.finding.source for clue in group}
+        sources = {finding.raw.source for finding in group}
         if len(sources) == 1:
             continue
-        addressed = [clue for clue in group if clue.component.has_address]
-        best = addressed or [clue for clue in group if clue.finding.source == min(sources)]
-        for clue in set(group).difference(best):
-            twin = min(best, key=lambda other: abs(other.time - clue.time))
-            close = abs(twin.time - clue.time) <= within
-            if close and not recoveries.booted_between(clue.node, twin.time, clue.time):
-                clue.move_to(twin.component)
+        addressed = [finding for finding in group if finding.component.has_address]
+        best = addressed or [finding for finding in group if finding.raw.source == min(sources)]
+        for finding in set(group).difference(best):
+            twin = min(best, key=lambda other: abs(other.time - finding.time))
+            close = abs(twin.time - finding.time) <= within
+            if close and not recoveries.booted_between(finding.node, twin.time, finding.time):
+                finding.move_to(twin.component)
 
 
-def _reclassify_widespread(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:
+def _reclassify_widespread(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) -> None:
     """Some messages mean something worse when most of a node's GPUs log them together."""
-    groups: dict[tuple[str, str], list[Clue]] = defaultdict(list)
-    for clue in clues:
-        if clue.node and clue.fault.on_most_gpus:
-            groups[clue.node, clue.fault.on_most_gpus].append(clue)
+    groups: dict[tuple[str, str], list[EnrichedFinding]] = defaultdict(list)
+    for finding in findings:
+        if finding.node and finding.fault.on_most_gpus:
+            groups[finding.node, finding.fault.on_most_gpus].append(finding)
     for (node, worse), group in groups.items():
         most = fleet.gpus(node, policy.jobs.gpus_per_node) // 2 + 1
-        for crowd in crowds(group, [clue.component for clue in group], most, policy.correlation.burst):
-            for clue in crowd:
-                clue.name, clue.fault = worse, policy.catalogue[worse]
+        for crowd in crowds(group, [finding.component for finding in group], most, policy.correlation.burst):
+            for finding in crowd:
+                finding.name, finding.fault = worse, policy.catalogue[worse]

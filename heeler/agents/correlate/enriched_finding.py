@@ -1,4 +1,4 @@
-"""A clue is a finding in its context. These are the ways to hold and group them."""
+"""A finding with what correlation has learned of it, and ways to group such findings."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -15,7 +15,7 @@ from heeler.topology.jobs import Run
 
 
 @dataclass(frozen=True)
-class Blame:
+class SharedCause:
     """A cause that lies above the parts which show the fault."""
 
     component: Component
@@ -25,17 +25,17 @@ class Blame:
 
 
 @dataclass(eq=False, slots=True)
-class Clue:
-    finding: Finding
+class EnrichedFinding:
+    raw: Finding  # as detect reported it
     component: Component
     name: str  # the fault's, which the context may have changed from the finding's
     fault: Fault
     runs: tuple[Run, ...]
     cleared: datetime | None = None
-    strikes: int = 0  # set on a lemon
-    in_slot: bool = False  # those strikes were on different GPUs in its place
-    leader: "Clue | None" = None  # what it is a symptom of
-    blame: Blame | None = None
+    repeats: int = 0  # how often a lemon has failed this way
+    in_slot: bool = False  # those failures were on different GPUs in its place
+    caused_by: "EnrichedFinding | None" = None  # what it is a symptom of
+    shared_cause: SharedCause | None = None
     identity: str | None = None  # a GPU's
     replaced: datetime | None = None  # when another GPU took its place
     well: bool = False  # its own source has taken it back, though a remedy under way keeps it standing
@@ -47,28 +47,28 @@ class Clue:
     node: str | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self.time, self.node = self.finding.time, self.component.node
+        self.time, self.node = self.raw.time, self.component.node
 
     def move_to(self, component: Component) -> None:
         self.component, self.node = component, component.node
 
     @property
     def facts(self) -> object:
-        """Equal for two clues, of different ticks, that nothing could tell apart."""
-        return _FIELDS(self), self.leader and self.leader.finding.id
+        """Equal for two findings, of different ticks, that nothing could tell apart."""
+        return _FIELDS(self), self.caused_by and self.caused_by.raw.id
 
     @property
     def part(self) -> Component:
         """What is at fault."""
-        return self.blame.component if self.blame else self.component
+        return self.shared_cause.component if self.shared_cause else self.component
 
     @property
     def kind(self) -> str:
-        return self.blame.kind if self.blame else self.name
+        return self.shared_cause.kind if self.shared_cause else self.name
 
     @property
     def cohort(self) -> Cohort | None:
-        return self.blame.cohort if self.blame else None
+        return self.shared_cause.cohort if self.shared_cause else None
 
     @property
     def is_measured(self) -> bool:
@@ -78,43 +78,47 @@ class Clue:
     @property
     def is_rechecked(self) -> bool:
         """Whether its source will say when it has gone. A gauge of the last Xid stays as it is."""
-        return self.finding.polled and self.finding.kind != "xid" and self.finding.source != "tenant"
+        return self.raw.polled and self.raw.kind != "xid" and self.raw.source != "tenant"
 
     @property
     def signature(self) -> tuple[str, int | None]:
         """Two codes that the catalogue does not know need not be one fault."""
-        return self.kind, self.finding.code if self.fault.unlisted else None
+        return self.kind, self.raw.code if self.fault.unlisted else None
 
     @property
     def order(self) -> tuple[datetime, str, str, str, str]:
         """A total order that owes nothing to the order of arrival."""
-        return self.time, self.node or "", self.component.id, self.name, self.finding.id
+        return self.time, self.node or "", self.component.id, self.name, self.raw.id
 
     @property
-    def root(self) -> "Clue":
-        return self.leader.root if self.leader else self
+    def root(self) -> "EnrichedFinding":
+        return self.caused_by.root if self.caused_by else self
 
 
-_FIELDS = attrgetter(*(one.name for one in fields(Clue) if one.name != "leader"))
+_FIELDS = attrgetter(*(one.name for one in fields(EnrichedFinding) if one.name != "caused_by"))
 
 
-def grouped(clues: Iterable[Clue], key: Callable[[Clue], Hashable]) -> Iterable[list[Clue]]:
-    groups: dict[Hashable, list[Clue]] = defaultdict(list)
-    for clue in clues:
-        groups[key(clue)].append(clue)
+def grouped(
+    findings: Iterable[EnrichedFinding], key: Callable[[EnrichedFinding], Hashable]
+) -> Iterable[list[EnrichedFinding]]:
+    groups: dict[Hashable, list[EnrichedFinding]] = defaultdict(list)
+    for finding in findings:
+        groups[key(finding)].append(finding)
     return groups.values()
 
 
-def crowds(clues: list[Clue], places: list[object], least: int, within: timedelta) -> list[list[Clue]]:
-    """The runs of `clues`, which are in time order, that show `least` different places within a window."""
-    if len(clues) < least:
+def crowds(
+    findings: list[EnrichedFinding], places: list[object], least: int, within: timedelta
+) -> list[list[EnrichedFinding]]:
+    """The runs of `findings`, which are in time order, that show `least` different places within a window."""
+    if len(findings) < least:
         return []
     spans: list[list[int]] = []
     present: dict[object, int] = defaultdict(int)
     start = 0
-    for end, clue in enumerate(clues):
+    for end, finding in enumerate(findings):
         present[places[end]] += 1
-        while clue.time - clues[start].time > within:
+        while finding.time - findings[start].time > within:
             present[places[start]] -= 1
             if not present[places[start]]:
                 del present[places[start]]
@@ -125,4 +129,4 @@ def crowds(clues: list[Clue], places: list[object], least: int, within: timedelt
             spans[-1][1] = end
         else:
             spans.append([start, end])
-    return [clues[first : last + 1] for first, last in spans]
+    return [findings[first : last + 1] for first, last in spans]

@@ -4,10 +4,10 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Mapping
 from datetime import datetime
 
-from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.state.rows import Attempt
 from heeler.agents.state.store import State
-from heeler.policies.catalogue import HANDS_ON, REMEDIES
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE, REMEDIES
 from heeler.topology.fleet import Fleet
 from heeler.topology.nodes import short_name
 
@@ -40,27 +40,27 @@ class Recoveries:
         boot = self.boot_after(node, min(one, other))
         return boot is not None and boot <= max(one, other)
 
-    def clear(self, clue: Clue) -> None:
+    def clear(self, finding: EnrichedFinding) -> None:
         """Say when it ended, if it has. Once Heeler treats a node, only a remedy that works ends a fault."""
-        finding, attempts = clue.finding, self.attempts_on(clue.node)
-        ended = self._ended(clue, finding.last)
-        clue.well = bool(ended or clue.replaced)
-        clue.cure = next((one for one in attempts if _cures(one, clue)), None)
-        if tried := [one for one in attempts if finding.id in one.findings and one.result != "cured"]:
+        raw, attempts = finding.raw, self.attempts_on(finding.node)
+        ended = self._ended(finding, raw.last)
+        finding.well = bool(ended or finding.replaced)
+        finding.cure = next((one for one in attempts if _cures(one, finding)), None)
+        if tried := [one for one in attempts if raw.id in one.findings and one.result != "cured"]:
             under_way = tried[-1].result == "under_way"
-            ended = None if under_way else self._ended(clue, max(finding.last, tried[-1].ended))
-        worked = self._state.evidence[finding.id].worked
-        worked = worked if worked and worked > finding.last and clue.fault.cleared_by_boot else None
-        ends = (ended, worked, clue.replaced, clue.cure.remedied if clue.cure else None)
-        clue.cleared = min(filter(None, ends), default=None)
+            ended = None if under_way else self._ended(finding, max(raw.last, tried[-1].ended))
+        worked = self._state.evidence[raw.id].worked
+        worked = worked if worked and worked > raw.last and finding.fault.cleared_by_boot else None
+        ends = (ended, worked, finding.replaced, finding.cure.remedied if finding.cure else None)
+        finding.cleared = min(filter(None, ends), default=None)
 
-    def _ended(self, clue: Clue, since: datetime) -> datetime | None:
-        finding = clue.finding
+    def _ended(self, finding: EnrichedFinding, since: datetime) -> datetime | None:
+        raw = finding.raw
         # A sensor's clock is coarse: it can raise a fault and take it back within one second.
-        sender = self._name(finding.component.node or finding.component.id)
-        withdrawals = self._times_on(sender).get((finding.fault, finding.sensor, ""), [])
+        sender = self._name(raw.component.node or raw.component.id)
+        withdrawals = self._times_on(sender).get((raw.fault, raw.sensor, ""), [])
         times = withdrawals[bisect_left(withdrawals, since) :][:1]
-        if clue.fault.cleared_by_boot and (boot := self.boot_after(clue.node, since, finding.source)):
+        if finding.fault.cleared_by_boot and (boot := self.boot_after(finding.node, since, raw.source)):
             times.append(boot)
         return min(times, default=None)
 
@@ -73,9 +73,11 @@ class Recoveries:
         return self._times[node]
 
 
-def _cures(attempt: Attempt, clue: Clue) -> bool:
-    if attempt.result != "cured" or clue.finding.last > attempt.remedied:
+def _cures(attempt: Attempt, finding: EnrichedFinding) -> bool:
+    if attempt.result != "cured" or finding.raw.last > attempt.remedied:
         return False
-    needs = clue.fault.remedy
-    answered = needs in ("watch", *HANDS_ON) and REMEDIES.index(needs) <= REMEDIES.index(attempt.remedy)
-    return clue.finding.id in attempt.findings or (answered and not clue.is_rechecked)
+    needs = finding.fault.remedy
+    answered = needs in ("watch", *NEEDS_EMPTY_NODE) and REMEDIES.index(needs) <= REMEDIES.index(
+        attempt.remedy
+    )
+    return finding.raw.id in attempt.findings or (answered and not finding.is_rechecked)

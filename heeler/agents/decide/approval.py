@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.correlate.evidence import is_stale
 from heeler.agents.decide.budget import Budget
 from heeler.agents.decide.explain.why import over_threshold
 from heeler.agents.decide.grouping import need
-from heeler.agents.state.node_access import Bar, Conduct
-from heeler.agents.state.rows import Mandate
+from heeler.agents.state.node_access import Blocker
+from heeler.agents.state.rows import PlanRecord
+from heeler.agents.state.tick_context import TickContext
 from heeler.events.incidents import Approval, Option
 from heeler.events.record import amended, digest
 from heeler.policies.execution import Mode
@@ -32,92 +33,101 @@ class Question(NamedTuple):
 _REJECTED_BEFORE = Question("person", "An earlier plan for this was rejected.")
 
 
-class Ruling(NamedTuple):
+class ApprovalResult(NamedTuple):
     option: Option
-    mandate: Mandate
+    plan_record: PlanRecord
     state: str
     detail: str = ""
     may_contain: bool = False  # though the rest must wait
 
 
-class Gate:
+class ApprovalCheck:
     def __init__(
         self,
         action: str,
         nodes: Sequence[str],
-        standing: list[Clue],
+        unresolved: list[EnrichedFinding],
         lost: Mapping[str, str],
         budget: Budget,
-        conduct: Conduct,
+        context: TickContext,
     ) -> None:
         """`lost` has the jobs on the nodes that nothing would restart, and why."""
-        self._lost, self.danger = lost, any(clue.fault.danger for clue in standing)
-        self._action, self._nodes, self._standing = action, nodes, standing
-        self._budget, self._conduct, self._policy, self._now = budget, conduct, conduct.policy, conduct.now
-        self._on: dict[str | None, list[Clue]] = defaultdict(list)
-        for clue in standing:
-            self._on[clue.node].append(clue)
-        self.mandate = conduct.state.mandates.get(action) or Mandate()
-        if not self.mandate.declined and self._was_declined():
-            self.mandate = self.mandate.model_copy(update={"declined": True})
-        self.leased = tuple(filter(conduct.is_leased, nodes))
-        self._about = digest(nodes, need(standing), self.leased)
-        self._bars: dict[str, Bar] = {}
+        self._lost, self.danger = lost, any(finding.fault.danger for finding in unresolved)
+        self._action, self._nodes, self._unresolved = action, nodes, unresolved
+        self._budget, self._context, self._policy, self._now = budget, context, context.policy, context.now
+        self._on: dict[str | None, list[EnrichedFinding]] = defaultdict(list)
+        for finding in unresolved:
+            self._on[finding.node].append(finding)
+        self.plan_record = context.state.plan_records.get(action) or PlanRecord()
+        if not self.plan_record.declined and self._was_declined():
+            self.plan_record = self.plan_record.model_copy(update={"declined": True})
+        self.leased = tuple(filter(context.access.is_leased, nodes))
+        self._about = digest(nodes, need(unresolved), self.leased)
+        self._blockers: dict[str, Blocker] = {}
         for node in nodes:
-            latest = max((clue.time for clue in self._on.get(node, ())), default=self._now)
-            if bar := conduct.bar(node, latest, self.danger):
-                self._bars[node] = bar
+            latest = max((finding.time for finding in self._on.get(node, ())), default=self._now)
+            if blocker := context.access.blocker(node, latest, self.danger):
+                self._blockers[node] = blocker
 
-    def barred(self, mandate: Mandate) -> dict[str, Bar]:
-        """An approval lifts the bars that it was asked about, but none that came later."""
-        approval, overrules = mandate.approval, self._conduct.state.overrules
+    def blocked(self, plan_record: PlanRecord) -> dict[str, Blocker]:
+        """The blocked nodes. An approval lifts the blockers that it was asked about, and no later one."""
+        approval, changes = plan_record.approval, self._context.state.external_changes
         if not (approval and approval.answer == "approved" and (since := approval.answered_at)):
-            return self._bars
+            return self._blockers
         return {
-            node: bar
-            for node, bar in self._bars.items()
-            if bar.about != approval.about or (node in overrules and overrules[node].time > since)
+            node: blocker
+            for node, blocker in self._blockers.items()
+            if blocker.about != approval.about or (node in changes and changes[node].time > since)
         }
 
-    def closed_to_us(self, mandate: Mandate) -> Bar | None:
-        bars = self.barred(mandate)
-        return next(iter(bars.values())) if bars and len(bars) == len(self._nodes) else None
+    def blocks_all(self, plan_record: PlanRecord) -> Blocker | None:
+        blockers = self.blocked(plan_record)
+        return next(iter(blockers.values())) if blockers and len(blockers) == len(self._nodes) else None
 
-    def would_take_back(self, mandate: Mandate, since: datetime) -> bool:
-        """A later fault lifts the bar on a node that someone has opened. No earlier leave covers it."""
-        bars = self.barred(mandate)
+    def would_take_back(self, plan_record: PlanRecord, since: datetime) -> bool:
+        """True if the plan would cordon a node that someone uncordoned after `since`.
+
+        An earlier approval does not cover that.
+        """
+        blockers = self.blocked(plan_record)
         return not self.danger and any(
-            node not in bars and self._conduct.put_back(node, since) for node in self._nodes
+            node not in blockers and self._context.access.put_back(node, since) for node in self._nodes
         )
 
-    def rule(self, menu: Sequence[Option], jobs: Sequence[str]) -> Ruling:
+    def rule(self, menu: Sequence[Option], jobs: Sequence[str]) -> ApprovalResult:
         """`menu` has the allowed options first, and the cheapest of them first of all."""
-        mandate = self._renewed(jobs)
+        plan_record = self._renewed(jobs)
         allowed = [option for option in menu if option.allowed]
-        if approved := self._approved(allowed, mandate):
-            return self.going_on(approved, mandate)
+        if approved := self._approved(allowed, plan_record):
+            return self.going_on(approved, plan_record)
         best = allowed[0]
-        if mandate.begun and not mandate.begun.cured:
+        if plan_record.begun and not plan_record.begun.cured:
             closing = next((option for option in allowed if option.when != "never"), best)
             best = best if best.total_usd < closing.total_usd * _REOPENS else closing
-        before = mandate.approval if mandate.approval and mandate.approval.answer != "approved" else None
-        question = self._asked(best, mandate) if self._mode(best) != "observe" else None
+        before = (
+            plan_record.approval
+            if plan_record.approval and plan_record.approval.answer != "approved"
+            else None
+        )
+        question = self._asked(best, plan_record) if self._mode(best) != "observe" else None
         if before and before.answer == "rejected" and question:
-            return self._halted(Ruling(best, mandate, "rejected", f"{before.by} rejected it."))
+            return self._halted(ApprovalResult(best, plan_record, "rejected", f"{before.by} rejected it."))
         if question is None:
-            return self.going_on(best, amended(mandate, approval=None, option=None))
+            return self.going_on(best, amended(plan_record, approval=None, option=None))
         approval = self._put(question, before)
         if approval.overdue and self._now >= approval.asked_at + self._policy.approval.give_up_after:
-            unasked = (o for o in allowed if self._mode(o) == "auto" and not self._asked(o, mandate))
+            unasked = (o for o in allowed if self._mode(o) == "auto" and not self._asked(o, plan_record))
             if self._mode(best) == "auto" and (cheaper := next(unasked, None)):
                 expired = approval.model_copy(update={"answer": "expired"})
-                return self.going_on(cheaper, mandate.model_copy(update={"approval": expired}))
-        mandate = amended(mandate, approval=approval, option=None)
-        ruling = Ruling(best, mandate, question.state, question.reason, self._may_contain(best, question))
-        return self._halted(ruling)
+                return self.going_on(cheaper, plan_record.model_copy(update={"approval": expired}))
+        plan_record = amended(plan_record, approval=approval, option=None)
+        result = ApprovalResult(
+            best, plan_record, question.state, question.reason, self._may_contain(best, question)
+        )
+        return self._halted(result)
 
-    def going_on(self, option: Option, mandate: Mandate) -> Ruling:
-        return self._halted(Ruling(option, mandate, "ready"))
+    def going_on(self, option: Option, plan_record: PlanRecord) -> ApprovalResult:
+        return self._halted(ApprovalResult(option, plan_record, "ready"))
 
     def doubt(self, option: Option) -> Question | None:
         """What `auto` would ask, even of live evidence."""
@@ -125,10 +135,10 @@ class Gate:
         disturbed = self._nodes if option.remedy == "power_cap" else taken
         if not self.danger and (leased := disturbed and self.leased):
             return Question("lease", f"A tenant holds {named_nodes(leased)}, whatever is known to run there.")
-        if taken and not self._stands_on(lambda clue: clue.finding.source != "tenant"):
+        if taken and not self._stands_on(lambda finding: finding.raw.source != "tenant"):
             return Question("tenant", "It rests on a tenant's word alone.")
         if self.danger:
-            return _REJECTED_BEFORE if taken and self.mandate.declined else None
+            return _REJECTED_BEFORE if taken and self.plan_record.declined else None
         if question := self._history(taken):
             return question
         if lost := self.loses(option):
@@ -143,20 +153,22 @@ class Gate:
         """The jobs that the option would end for good."""
         return tuple(sorted(self._lost)) if option.when in ("now", "at_checkpoint") else ()
 
-    def is_stale(self, mandate: Mandate) -> bool:
-        approved_at = mandate.approval.answered_at if mandate.approval and mandate.option else None
-        return not self._stands_on(lambda clue: not is_stale(clue, self._conduct, approved_at))
+    def is_stale(self, plan_record: PlanRecord) -> bool:
+        approved_at = (
+            plan_record.approval.answered_at if plan_record.approval and plan_record.option else None
+        )
+        return not self._stands_on(lambda finding: not is_stale(finding, self._context, approved_at))
 
     def is_paid(self, option: Option) -> bool:
-        spend = self._conduct.state.spending.get(f"{self._action}/{option.remedy}")
+        spend = self._context.state.spending.get(f"{self._action}/{option.remedy}")
         return (spend is not None and spend.usd > 0) or self._is_so_already(option)
 
     def _history(self, nodes: Sequence[str]) -> Question | None:
         """These keep any loop, with a person, a tool or itself, from turning unattended."""
-        state, lately = self._conduct.state, self._now - self._policy.correlation.quiet
-        if nodes and self.mandate.declined:
+        state, lately = self._context.state, self._now - self._policy.correlation.quiet
+        if nodes and self.plan_record.declined:
             return _REJECTED_BEFORE
-        if node := next(filter(self._conduct.put_back, nodes), None):
+        if node := next(filter(self._context.access.put_back, nodes), None):
             return Question("person", f"{node} was lately put back in service by someone else.")
         for node in nodes:
             tried = sum(attempt.ended > lately for attempt in state.attempts_on[node])
@@ -166,23 +178,25 @@ class Gate:
 
     def _was_declined(self) -> bool:
         """A plan's id changes when its incidents merge or its first closes. A rejection must follow."""
-        state = self._conduct.state
-        incidents = {state.evidence[clue.finding.id].incident for clue in self._standing}
-        actions = {state.cases[id].incident.action for id in incidents if id and id in state.cases}
-        return any(state.mandates[id].declined for id in actions if id and id in state.mandates)
+        state = self._context.state
+        incidents = {state.evidence[finding.raw.id].incident for finding in self._unresolved}
+        actions = {state.incidents[id].incident.action for id in incidents if id and id in state.incidents}
+        return any(state.plan_records[id].declined for id in actions if id and id in state.plan_records)
 
-    def _asked(self, option: Option, mandate: Mandate) -> Question | None:
+    def _asked(self, option: Option, plan_record: PlanRecord) -> Question | None:
         if option.remedy in ("none", "watch") or self._is_so_already(option):
             return None
-        bar = self.closed_to_us(mandate) if option.when != "never" else None
-        if bar and bar.about:
-            return Question(bar.about, bar.reason, bar.state)
-        if not self._stands_on(lambda clue: clue.finding.live):
+        blocker = self.blocks_all(plan_record) if option.when != "never" else None
+        if blocker and blocker.about:
+            return Question(blocker.about, blocker.reason, blocker.state)
+        if not self._stands_on(lambda finding: finding.raw.live):
             return Question("old_news", _OLD_NEWS, "held")
         question = self.doubt(option)
         if self._mode(option) == "approve":
             question = question or Question("mode", "In this mode every plan asks.")
-        if (mandate.finished and option.when == "never") or not self.is_stale(amended(mandate, option=None)):
+        if (plan_record.finished and option.when == "never") or not self.is_stale(
+            amended(plan_record, option=None)
+        ):
             return question
         if question is None:
             return Question("old_news", _STALE, "held")
@@ -190,55 +204,62 @@ class Gate:
 
     def _is_so_already(self, option: Option) -> bool:
         """What is left of a plan that has moved a job off some nodes and restricted them."""
-        marks = (self._conduct.state.marks.get(f"restricted/{node}") for node in self._nodes)
+        marks = (self._context.state.marks.get(f"restricted/{node}") for node in self._nodes)
         return (option.when, option.remedy) == ("never", "restrict") and all(m and m.placed for m in marks)
 
     def _put(self, question: Question, before: Approval | None) -> Approval:
         """The clock runs on through revisions, or a plan that kept changing would never be overdue."""
         waits = question.state == "awaiting_approval"
-        waited = self.mandate.waiting or (before is not None and before.answer == "expired")
+        waited = self.plan_record.waiting or (before is not None and before.answer == "expired")
         asked_at = before.asked_at if before and waited == waits else self._now
         overdue = waits and self._now >= asked_at + self._policy.approval.remind_after
         return Approval(about=question.about, reason=question.reason, asked_at=asked_at, overdue=overdue)
 
-    def _approved(self, allowed: Sequence[Option], mandate: Mandate) -> Option | None:
-        option = next((o for o in allowed if (o.when, o.remedy) == mandate.option), None)
-        if option is None or option.stake_usd > mandate.own_usd * LAPSES:
+    def _approved(self, allowed: Sequence[Option], plan_record: PlanRecord) -> Option | None:
+        option = next((o for o in allowed if (o.when, o.remedy) == plan_record.option), None)
+        if option is None or option.stake_usd > plan_record.own_usd * LAPSES:
             return None
         if option.when == "never":
             return option
-        if self.is_stale(mandate):
+        if self.is_stale(plan_record):
             return None
-        bar, since = self.closed_to_us(mandate), mandate.approval and mandate.approval.answered_at
-        return None if (bar and bar.about) or (since and self.would_take_back(mandate, since)) else option
+        blocker, since = (
+            self.blocks_all(plan_record),
+            plan_record.approval and plan_record.approval.answered_at,
+        )
+        return (
+            None
+            if (blocker and blocker.about) or (since and self.would_take_back(plan_record, since))
+            else option
+        )
 
     def _may_contain(self, option: Option, question: Question) -> bool:
         """Closing a dead GPU's node to new work loses nothing."""
-        dead = any(clue.fault.effect == "dead" for clue in self._standing)
+        dead = any(finding.fault.effect == "dead" for finding in self._unresolved)
         harmless = question.about in ("cost", "budget", "job") and not self._budget.passed_by(self._nodes, 0)
-        return dead and harmless and self._mode(option) == "auto" and not self.is_stale(self.mandate)
+        return dead and harmless and self._mode(option) == "auto" and not self.is_stale(self.plan_record)
 
-    def _halted(self, ruling: Ruling) -> Ruling:
+    def _halted(self, result: ApprovalResult) -> ApprovalResult:
         """What stops a plan whatever anyone has approved."""
-        mandate = amended(ruling.mandate, waiting=ruling.state == "awaiting_approval")
-        bar = self.closed_to_us(mandate) if ruling.option.when != "never" else None
-        if self._mode(ruling.option) == "observe":
+        plan_record = amended(result.plan_record, waiting=result.state == "awaiting_approval")
+        blocker = self.blocks_all(plan_record) if result.option.when != "never" else None
+        if self._mode(result.option) == "observe":
             state, detail = "observed", ""
-        elif pause := self._conduct.state.pause:
+        elif pause := self._context.state.pause:
             state, detail = "paused", f"{pause.by} has paused Heeler."
-        elif bar and bar.about is None:
-            state, detail = bar.state, bar.reason
+        elif blocker and blocker.about is None:
+            state, detail = blocker.state, blocker.reason
         else:
-            return ruling if mandate is ruling.mandate else ruling._replace(mandate=mandate)
-        if not (mandate.approval and mandate.approval.answer):
-            mandate = amended(mandate, approval=None, waiting=False)
-        return Ruling(ruling.option, mandate, state, detail)
+            return result if plan_record is result.plan_record else result._replace(plan_record=plan_record)
+        if not (plan_record.approval and plan_record.approval.answer):
+            plan_record = amended(plan_record, approval=None, waiting=False)
+        return ApprovalResult(result.option, plan_record, state, detail)
 
-    def _renewed(self, jobs: Sequence[str]) -> Mandate:
+    def _renewed(self, jobs: Sequence[str]) -> PlanRecord:
         """An answer was about certain nodes and jobs. An open question stays open."""
         old, scope = (
-            self.mandate,
-            digest(self._nodes, jobs, need(self._standing), self.leased, *sorted(self._lost)),
+            self.plan_record,
+            digest(self._nodes, jobs, need(self._unresolved), self.leased, *sorted(self._lost)),
         )
         if old.scope == scope:
             return old
@@ -260,9 +281,9 @@ class Gate:
         )
 
     def _mode(self, option: Option) -> Mode:
-        faults = {clue.kind for clue in self._standing}
-        return self._conduct.mode(self._nodes, faults, option.remedy)
+        faults = {finding.kind for finding in self._unresolved}
+        return self._context.access.mode(self._nodes, faults, option.remedy)
 
-    def _stands_on(self, counts: Callable[[Clue], bool]) -> bool:
+    def _stands_on(self, counts: Callable[[EnrichedFinding], bool]) -> bool:
         """Whether that part of the evidence alone would ask as much of every node."""
-        return all(need(filter(counts, clues)) == need(clues) for clues in self._on.values())
+        return all(need(filter(counts, findings)) == need(findings) for findings in self._on.values())

@@ -4,20 +4,24 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from heeler.agents.decide.planner import Plan
-from heeler.agents.state.node_access import Conduct
-from heeler.agents.state.rows import Mandate
+from heeler.agents.state.rows import PlanRecord
 from heeler.agents.state.store import State
+from heeler.agents.state.tick_context import TickContext
 from heeler.events.incidents import FINISHED
 
 
-def record(plans: Iterable[Plan], conduct: Conduct) -> list[datetime]:
+def record(plans: Iterable[Plan], context: TickContext) -> list[datetime]:
     """Returns the times at which silence next changes something."""
-    state, turns = conduct.state, list[datetime]()
+    state, turns = context.state, list[datetime]()
     for plan in plans:
-        old = state.mandates.get(plan.id)
-        if (mandate := plan.mandate or (old and _ended(old))) and mandate is not old and mandate != old:
-            state.mandates[plan.id] = mandate
-        turns += _turns(mandate, conduct) if mandate else ()
+        old = state.plan_records.get(plan.id)
+        if (
+            (plan_record := plan.plan_record or (old and _ended(old)))
+            and plan_record is not old
+            and plan_record != old
+        ):
+            state.plan_records[plan.id] = plan_record
+        turns += _turns(plan_record, context) if plan_record else ()
         _charge(plan, state)
     return turns
 
@@ -25,22 +29,24 @@ def record(plans: Iterable[Plan], conduct: Conduct) -> list[datetime]:
 def record_finished(plans: Iterable[Plan], state: State) -> None:
     """So that a pause, a resume or a change of mode does not start one again."""
     for plan in plans:
-        mandate = state.mandates.get(plan.id)
-        if mandate and plan.state in FINISHED and mandate.finished is None:
-            state.mandates[plan.id] = mandate.model_copy(update={"finished": (plan.state, plan.detail)})
+        plan_record = state.plan_records.get(plan.id)
+        if plan_record and plan.state in FINISHED and plan_record.finished is None:
+            state.plan_records[plan.id] = plan_record.model_copy(
+                update={"finished": (plan.state, plan.detail)}
+            )
 
 
-def _ended(mandate: Mandate) -> Mandate:
+def _ended(plan_record: PlanRecord) -> PlanRecord:
     """Who answered is still shown, but the answer allows nothing if the incident opens again."""
-    answered = mandate.approval if mandate.approval and mandate.approval.answer else None
-    return Mandate(approval=answered, declined=mandate.declined)
+    answered = plan_record.approval if plan_record.approval and plan_record.approval.answer else None
+    return PlanRecord(approval=answered, declined=plan_record.declined)
 
 
-def _turns(mandate: Mandate, conduct: Conduct) -> Iterator[datetime]:
-    if mandate.approval and mandate.waiting:
-        limits, asked_at = conduct.policy.approval, mandate.approval.asked_at
+def _turns(plan_record: PlanRecord, context: TickContext) -> Iterator[datetime]:
+    if plan_record.approval and plan_record.waiting:
+        limits, asked_at = context.policy.approval, plan_record.approval.asked_at
         times = (asked_at + limits.remind_after, asked_at + limits.give_up_after)
-        yield from (time for time in times if time > conduct.now)
+        yield from (time for time in times if time > context.now)
 
 
 def _charge(plan: Plan, state: State) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import NamedTuple
 
-from heeler.agents.state.node_access import Conduct
+from heeler.agents.state.tick_context import TickContext
 from heeler.events.record import Model
 from heeler.wording import usd
 
@@ -30,19 +30,19 @@ class Use(Model):
 
 
 class Budget:
-    def __init__(self, conduct: Conduct) -> None:
-        self._conduct, self._limits = conduct, conduct.policy.approval
-        state, roster = conduct.state, conduct.fleet.roster
-        apart = roster.workless.union(filter(roster.__contains__, conduct.commissioning()))
-        self._ours = set(state.charts)
+    def __init__(self, context: TickContext) -> None:
+        self._context, self._limits = context, context.policy.approval
+        state, roster = context.state, context.fleet.roster
+        apart = roster.workless.union(filter(roster.__contains__, context.access.commissioning()))
+        self._ours = set(state.remediations)
         out = {*filter(self._is_counted, self._ours), *(roster.in_state["out"] - apart)}
         self._allowances = [_Allowance("", None, _share(len(roster) - len(apart), self._limits.budget), out)]
-        for name, pool in conduct.policy.pools.items():
+        for name, pool in context.policy.pools.items():
             if pool.budget is not None:
                 members = {machine.name for machine in roster if pool.holds(machine)} - apart
                 most = _share(len(members), pool.budget)
                 self._allowances.append(_Allowance(f" of the pool {name}", members, most, out & members))
-        recent = [spend for spend in state.spending.values() if conduct.now - spend.time < HOUR]
+        recent = [spend for spend in state.spending.values() if context.now - spend.time < HOUR]
         self._drains, self._usd = sum(one.nodes for one in recent), sum(one.usd for one in recent)
 
     @property
@@ -89,7 +89,9 @@ class Budget:
         self._usd += own_usd
 
     def _is_counted(self, node: str) -> bool:
-        return not self._conduct.is_commissioning(node) and not self._conduct.fleet.roster.has_left(node)
+        return not self._context.access.is_commissioning(node) and not self._context.fleet.roster.has_left(
+            node
+        )
 
 
 def _share(nodes: int, share: float) -> int:

@@ -1,114 +1,120 @@
-"""Add to a situation what the rest of the fleet, and its past, mean for the prices."""
+"""Add to the pricing inputs what depends on the rest of the fleet and on its history."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from operator import attrgetter
 
 from heeler.agents.correlate.diagnosis import Diagnosis
-from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.decide.shared_repairs import shared_parts
-from heeler.agents.decide.spares import Placement, Spares
+from heeler.agents.decide.spares import Placement, SpareAllocator
 from heeler.agents.history import success_rates
-from heeler.agents.history.fault_history import Offences, ages
-from heeler.agents.state.node_access import Conduct
+from heeler.agents.history.fault_history import FaultHistory, ages
 from heeler.agents.state.rows import Tally
+from heeler.agents.state.tick_context import TickContext
 from heeler.events.duration import hours
 from heeler.events.incidents import Decision
-from heeler.policies.catalogue import HANDS_ON, Remedy
-from heeler.policies.pricing.inputs import Market, Situation, Work
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE, Remedy
+from heeler.policies.pricing.inputs import FleetCapacity, PricingInputs, Work
 from heeler.policies.pricing.probability import still_coming
 from heeler.policies.pricing.wait_for_warning import after_silence
 
 
-class Outlook:
+class FleetInputs:
     """One tick's. What takes a look at the whole fleet is worked out once, and only if it is wanted."""
 
-    def __init__(self, conduct: Conduct, diagnoses: Collection[Diagnosis], spares: Spares) -> None:
-        self._conduct, self._diagnoses, self._spares = conduct, diagnoses, spares
-        self._state, self._policy = conduct.state, conduct.policy
-        self._offences = Offences(conduct.state, diagnoses, conduct.fleet)
+    def __init__(
+        self, context: TickContext, diagnoses: Collection[Diagnosis], spares: SpareAllocator
+    ) -> None:
+        self._context, self._diagnoses, self._spares = context, diagnoses, spares
+        self._state, self._policy = context.state, context.policy
+        self._fault_history = FaultHistory(context.state, diagnoses, context.fleet)
         self._running: dict[datetime, tuple[Work | None, int]] = {}
         self._leaving = 0  # closed nodes that will each need a spare when their job restarts
-        self._shared = shared_parts(clue for diagnosis in diagnoses for clue in diagnosis.standing)
+        self._shared = shared_parts(finding for diagnosis in diagnoses for finding in diagnosis.unresolved)
         self._repairs = self._parts(
-            node for node, chart in conduct.state.charts.items() if chart.remedy == "repair"
+            node for node, remediation in context.state.remediations.items() if remediation.remedy == "repair"
         )
 
     def of(
         self,
-        situation: Situation,
+        inputs: PricingInputs,
         group: Sequence[Diagnosis],
         nodes: Sequence[str],
-        standing: Sequence[Clue],
+        unresolved: Sequence[EnrichedFinding],
         placement: Placement,
-    ) -> tuple[Situation, dict[str, Tally]]:
-        """The situation, and the outcomes at this site that it rests on, by remedy or as `warning`."""
-        if situation.status != "open" or not nodes or situation.least not in ("watch", *HANDS_ON):
-            return situation, {}
+    ) -> tuple[PricingInputs, dict[str, Tally]]:
+        """The inputs, and the outcomes at this site that they rest on, by remedy or as `warning`."""
+        if inputs.status != "open" or not nodes or inputs.min_remedy not in ("watch", *NEEDS_EMPTY_NODE):
+            return inputs, {}
         clock = max(diagnosis.minute for diagnosis in group)
         tallies: dict[str, Tally] = {}
-        gravest = max(standing, key=lambda clue: clue.fault.severity)
+        gravest = max(unresolved, key=lambda finding: finding.fault.severity)
         success: dict[Remedy, float] = {}
-        for remedy in HANDS_ON:
+        for remedy in NEEDS_EMPTY_NODE:
             prior = self._policy.remedies[remedy].success
             success[remedy], tallies[remedy] = success_rates.chance(
                 self._state, gravest.kind, remedy, prior, self._policy
             )
-        crash_chance, tallies["warning"] = self._crash_chance(standing, clock)
-        earlier = self._offences.before(nodes, group)
-        return self._fading(situation, nodes, standing)._replace(
+        crash_chance, tallies["warning"] = self._crash_chance(unresolved, clock)
+        earlier = self._fault_history.before(nodes, group)
+        return self._fading(inputs, nodes, unresolved)._replace(
             crash_chance=crash_chance,
             success=success,
             earlier=ages(earlier, clock),
-            repeats=ages(self._offences.repeated_by(gravest, earlier) if len(nodes) == 1 else (), clock),
-            market=self._market(nodes, placement, max(diagnosis.as_of for diagnosis in group)),
+            repeats=ages(self._fault_history.repeated_by(gravest, earlier) if len(nodes) == 1 else (), clock),
+            capacity=self._capacity(nodes, placement, max(diagnosis.as_of for diagnosis in group)),
         ), tallies
 
-    def take(self, decision: Decision, situation: Situation) -> None:
+    def take(self, decision: Decision, inputs: PricingInputs) -> None:
         """Plans join the queues for technicians and for spares in the order in which they open."""
         self._repairs |= self._parts(decision.nodes if decision.remedy == "repair" else ())
-        if decision.when == "after_job" and situation.is_shared:
+        if decision.when == "after_job" and inputs.is_shared:
             self._leaving += len(decision.nodes)
 
     def _parts(self, nodes: Iterable[str]) -> set[str]:
         """What would be repaired for these nodes."""
         return {self._shared.get(node, node) for node in nodes}
 
-    def _crash_chance(self, standing: Sequence[Clue], clock: datetime) -> tuple[float, Tally]:
+    def _crash_chance(self, unresolved: Sequence[EnrichedFinding], clock: datetime) -> tuple[float, Tally]:
         """A warning means more if it is repeated, and less the longer that nothing has come of it."""
-        known = [clue.fault.crash_chance for clue in standing if clue.fault.remedy != "watch"]
+        known = [finding.fault.crash_chance for finding in unresolved if finding.fault.remedy != "watch"]
         chances, risk = [(max(known, default=0), Tally())], self._policy.risk
-        for clue, repeats in success_rates.warnings(standing, self._policy):
-            chance, tally = success_rates.crash_chance(self._state, clue, repeats, self._policy)
-            age = hours(clock - clue.time)
-            last = max(one.finding.last for one in standing if one.component == clue.component)
+        for finding, repeats in success_rates.warnings(unresolved, self._policy):
+            chance, tally = success_rates.crash_chance(self._state, finding, repeats, self._policy)
+            age = hours(clock - finding.time)
+            last = max(one.raw.last for one in unresolved if one.component == finding.component)
             chance = still_coming(chance, hours(risk.crash_after), age)
             chances.append((after_silence(chance, hours(clock - last), risk), tally))
         return max(chances, key=lambda pair: pair[0])
 
-    def _fading(self, situation: Situation, nodes: Sequence[str], standing: Sequence[Clue]) -> Situation:
+    def _fading(
+        self, inputs: PricingInputs, nodes: Sequence[str], unresolved: Sequence[EnrichedFinding]
+    ) -> PricingInputs:
         """What our own power caps, and a slowdown's earlier spells, say of whether it will pass."""
         lingers = self._policy.execution.cap_lingers
         capped = all(f"power_cap/{node}" in self._state.marks for node in nodes)
-        if capped and lingers and all(clue.is_measured for clue in standing):
-            return situation._replace(passes=1, fades=hours(lingers), under_cap=True)
-        if not situation.may_pass:
-            return situation
+        if capped and lingers and all(finding.is_measured for finding in unresolved):
+            return inputs._replace(passes=1, fades=hours(lingers), under_cap=True)
+        if not inputs.may_pass:
+            return inputs
         # One that is back, as heat is when its cap is lifted, has lasted since it first showed.
-        fading = {(clue.node, clue.kind) for clue in standing if clue.fault.fades}
-        since = max(clue.time for clue in standing if clue.fault.fades)
+        fading = {(finding.node, finding.kind) for finding in unresolved if finding.fault.fades}
+        since = max(finding.time for finding in unresolved if finding.fault.fades)
         lately = since - lingers - self._policy.correlation.follow
-        spells = (c for one in self._diagnoses for c in one.clues if c.cleared and c.cleared > lately)
-        first = min((clue.time for clue in spells if (clue.node, clue.kind) in fading), default=since)
-        return situation.aged(hours(since - first))
+        spells = (c for one in self._diagnoses for c in one.findings if c.cleared and c.cleared > lately)
+        first = min(
+            (finding.time for finding in spells if (finding.node, finding.kind) in fading), default=since
+        )
+        return inputs.aged(hours(since - first))
 
-    def _market(self, nodes: Sequence[str], placement: Placement, at: datetime) -> Market:
+    def _capacity(self, nodes: Sequence[str], placement: Placement, at: datetime) -> FleetCapacity:
         if at not in self._running:
             self._running[at] = self._typical(at)
         next_job, busy = self._running[at]
         free = self._spares.free(nodes[0], at).difference(placement.spares)
         unreserved = free.difference(self._spares.shelves.get(("marked",), ()))
-        return Market(
+        return FleetCapacity(
             # Nodes that stand empty for a large pending job are not idle.
             idle=0 if self._spares.is_wanted(nodes[0], at) else len(unreserved),
             next_job=next_job,
@@ -119,7 +125,7 @@ class Outlook:
 
     def _typical(self, at: datetime) -> tuple[Work | None, int]:
         """The job that a busy node is in, on average, and how many nodes are busy."""
-        fleet, defaults = self._conduct.fleet, self._policy.jobs
+        fleet, defaults = self._context.fleet, self._policy.jobs
         nodes = gpus = restart = interval = 0.0
         assumed, usual = defaults.gpus_per_node, (hours(defaults.restart), hours(defaults.checkpoint_every))
         for run in sorted(fleet.schedule.running(at), key=attrgetter("id")):

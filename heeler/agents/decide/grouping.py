@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from operator import ge
 
 from heeler.agents.correlate.diagnosis import Diagnosis
-from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
 
 
 @dataclass
-class Share:
+class IncidentGroup:
     """The incidents that one plan answers, and the nodes that are that plan's alone."""
 
     incidents: list[str]
     nodes: set[str]
 
 
-def sharing(diagnoses: Mapping[str, Diagnosis]) -> list[Share]:
+def group_incidents(diagnoses: Mapping[str, Diagnosis]) -> list[IncidentGroup]:
     """Incidents on one node share a plan. But a graver node gets its own, lest it set the remedy for many."""
-    shares: list[Share] = []
-    on: dict[str, Share] = {}
+    shares: list[IncidentGroup] = []
+    on: dict[str, IncidentGroup] = {}
     # A danger comes last, so that no other plan takes its nodes.
     widest_first = sorted(
         diagnoses.items(), key=lambda row: (row[1].danger, -len(row[1].nodes), row[1].root.order)
@@ -30,7 +30,7 @@ def sharing(diagnoses: Mapping[str, Diagnosis]) -> list[Share]:
         if wider and _covers(wider, diagnoses[wider.incidents[0]], diagnosis):
             wider.incidents.append(incident)
             continue
-        share = Share([incident], set(diagnosis.nodes))
+        share = IncidentGroup([incident], set(diagnosis.nodes))
         for node in sorted(nodes):
             if other := on.get(node):
                 other.nodes.remove(node)
@@ -45,12 +45,12 @@ def sharing(diagnoses: Mapping[str, Diagnosis]) -> list[Share]:
     return sorted((share for share in shares if share.incidents), key=lambda share: place[share.incidents[0]])
 
 
-def _covers(share: Share, wide: Diagnosis, narrow: Diagnosis) -> bool:
-    milder = all(map(ge, need(wide.standing), need(narrow.standing))) and wide.danger >= narrow.danger
+def _covers(share: IncidentGroup, wide: Diagnosis, narrow: Diagnosis) -> bool:
+    milder = all(map(ge, need(wide.unresolved), need(narrow.unresolved))) and wide.danger >= narrow.danger
     return narrow.nodes == share.nodes or (narrow.nodes < share.nodes and milder)
 
 
-def need(clues: Iterable[Clue]) -> tuple[int, int]:
-    """The gravest effect and the strongest remedy among some clues, as places in EFFECTS and REMEDIES."""
-    severities = [(0, 0), *(clue.fault.severity for clue in clues)]
+def need(findings: Iterable[EnrichedFinding]) -> tuple[int, int]:
+    """The gravest effect and the strongest remedy among some findings, as places in EFFECTS and REMEDIES."""
+    severities = [(0, 0), *(finding.fault.severity for finding in findings)]
     return max(effect for effect, _ in severities), max(remedy for _, remedy in severities)

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from math import inf
 
 from heeler import wording
-from heeler.agents.correlate.enriched_finding import Clue
-from heeler.agents.state.node_access import Conduct
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
+from heeler.agents.state.tick_context import TickContext
 from heeler.events.duration import hours
 from heeler.policies.policy import Policy
 from heeler.policies.pricing.inputs import Work
@@ -28,38 +28,40 @@ class Load:
     lost: dict[str, str] = field(default_factory=dict)  # each job that nothing would restart, and why
 
 
-def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Conduct) -> Load:
-    """`clues` are the faults that still stand, and what the jobs themselves have said of them."""
-    fleet, policy = conduct.fleet, conduct.policy
-    on: dict[str | None, list[Clue]] = defaultdict(list)
-    for clue in clues:
-        on[clue.node].append(clue)
+def load_on(
+    nodes: Iterable[str], findings: list[EnrichedFinding], at: datetime, context: TickContext
+) -> Load:
+    """`findings` are the faults that still stand, and what the jobs themselves have said of them."""
+    fleet, policy = context.fleet, context.policy
+    on: dict[str | None, list[EnrichedFinding]] = defaultdict(list)
+    for finding in findings:
+        on[finding.node].append(finding)
     load = Load()
-    hurt: dict[Run, list[Clue]] = {}
+    hurt: dict[Run, list[EnrichedFinding]] = {}
     for node in sorted(nodes):
         runs = fleet.schedule.runs_on(node, at)
         for run in runs:
             hurt.setdefault(run, [])
-        for clue in on[node]:
-            for run in blast.holding(fleet, clue.component, runs, at):
-                hurt[run].append(clue)
+        for finding in on[node]:
+            for run in blast.holding(fleet, finding.component, runs, at):
+                hurt[run].append(finding)
         if runs:
             load.busy.add(node)
         elif fleet.hides_work(node):
-            stopped = any(_has_stopped(clue, None, at, policy) for clue in on[node])
+            stopped = any(_has_stopped(finding, None, at, policy) for finding in on[node])
             load.work.append(_assumed(fleet.gpus(node, policy.jobs.gpus_per_node), stopped, policy))
             load.busy.add(node)
             load.assumptions.append("No job is known: each node is taken to run a job of its own.")
-    for clue in on[None]:
-        for run in hurt.keys() & clue.runs:
-            hurt[run].append(clue)
+    for finding in on[None]:
+        for run in hurt.keys() & finding.runs:
+            hurt[run].append(finding)
     for run, own in hurt.items():
         load.jobs.add(run.job.id)
-        stopped = any(_has_stopped(clue, run, at, policy) for clue in own)
+        stopped = any(_has_stopped(finding, run, at, policy) for finding in own)
         saved = fleet.schedule.checkpoints(run, at)
-        work = _known(run, stopped, saved, at, conduct, load.assumptions)
-        hung = 0 if stopped else max((_hangs(clue, run, saved, at, policy) for clue in own), default=0)
-        load.work.append(work._replace(slowdown=_slowed(run, own, conduct, load.assumptions), hung=hung))
+        work = _known(run, stopped, saved, at, context, load.assumptions)
+        hung = 0 if stopped else max((_hangs(finding, run, saved, at, policy) for finding in own), default=0)
+        load.work.append(work._replace(slowdown=_slowed(run, own, context, load.assumptions), hung=hung))
         load.heard.append((run.id, run.seen))
         load.saved += saved[-1:]
         if hung:
@@ -68,44 +70,46 @@ def load_on(nodes: Iterable[str], clues: list[Clue], at: datetime, conduct: Cond
     return load
 
 
-def slowdown(clue: Clue, pcie_share: float) -> float:
-    if clue.is_measured:
-        return clue.finding.loss or 0
-    pcie = clue.fault.bottleneck == "pcie"
-    return starved(clue.finding.loss or 0, pcie_share) if pcie else clue.fault.slowdown
+def slowdown(finding: EnrichedFinding, pcie_share: float) -> float:
+    if finding.is_measured:
+        return finding.raw.loss or 0
+    pcie = finding.fault.bottleneck == "pcie"
+    return starved(finding.raw.loss or 0, pcie_share) if pcie else finding.fault.slowdown
 
 
-def _slowed(run: Run, clues: list[Clue], conduct: Conduct, assumptions: list[str]) -> float:
+def _slowed(run: Run, findings: list[EnrichedFinding], context: TickContext, assumptions: list[str]) -> float:
     """A job goes at the pace of its slowest part. One on a single node does not use the network."""
-    felt = [clue for clue in clues if clue.fault.bottleneck != "network" or len(run.nodes) > 1]
-    if measured := [clue.finding.loss or 0 for clue in felt if clue.is_measured and run in clue.runs]:
+    felt = [finding for finding in findings if finding.fault.bottleneck != "network" or len(run.nodes) > 1]
+    if measured := [finding.raw.loss or 0 for finding in felt if finding.is_measured and run in finding.runs]:
         return max(measured)
-    felt = [clue for clue in felt if not (clue.is_measured and clue.leader)]  # that was another job's loss
+    felt = [
+        finding for finding in felt if not (finding.is_measured and finding.caused_by)
+    ]  # that was another job's loss
     given = run.job.hints.pcie_share
     # A job that began on a restricted node was put there as one that barely uses the link.
-    marks, defaults = conduct.state.marks, conduct.policy.jobs
-    placed = (mark for clue in felt if (mark := marks.get(f"restricted/{clue.node}")) and mark.placed)
+    marks, defaults = context.state.marks, context.policy.jobs
+    placed = (mark for finding in felt if (mark := marks.get(f"restricted/{finding.node}")) and mark.placed)
     tolerant = any(mark.since < run.job.started for mark in placed)
     usual = defaults.tolerant_pcie_share if tolerant else defaults.pcie_share
     share = usual if given is None else given
-    if given is None and any(clue.fault.bottleneck == "pcie" for clue in felt):
+    if given is None and any(finding.fault.bottleneck == "pcie" for finding in felt):
         assumptions.append(f"Job {run.job.id} spends {share:.0%} of each step on PCIe transfers.")
-    return max((slowdown(clue, share) for clue in felt), default=0)
+    return max((slowdown(finding, share) for finding in felt), default=0)
 
 
-def _has_stopped(clue: Clue, run: Run | None, at: datetime, policy: Policy) -> bool:
+def _has_stopped(finding: EnrichedFinding, run: Run | None, at: datetime, policy: Policy) -> bool:
     """A job that is still there long after a crash has survived it, or has restarted in place."""
     # Where jobs share a node and it is not known whose GPU it was, each is priced as if it still ran.
-    if clue.fault.effect not in ("dead", "crash") or (run is not None and clue.runs != (run,)):
+    if finding.fault.effect not in ("dead", "crash") or (run is not None and finding.runs != (run,)):
         return False
-    return clue.fault.effect == "dead" or at - clue.finding.last <= policy.correlation.follow
+    return finding.fault.effect == "dead" or at - finding.raw.last <= policy.correlation.follow
 
 
-def _hangs(clue: Clue, run: Run, saved: list[datetime], at: datetime, policy: Policy) -> float:
+def _hangs(finding: EnrichedFinding, run: Run, saved: list[datetime], at: datetime, policy: Policy) -> float:
     """The chance that a part which was seen to fail under a run has hung it, until its timeout would tell."""
-    witnessed = clue.finding.live and clue.finding.fault == clue.name and run.job.started < clue.time
-    alive = (saved and saved[-1] > clue.time) or at - clue.time > policy.jobs.notice_crash
-    return clue.fault.hangs if witnessed and not alive and len(run.nodes) > 1 else 0
+    witnessed = finding.raw.live and finding.raw.fault == finding.name and run.job.started < finding.time
+    alive = (saved and saved[-1] > finding.time) or at - finding.time > policy.jobs.notice_crash
+    return finding.fault.hangs if witnessed and not alive and len(run.nodes) > 1 else 0
 
 
 def _assumed(gpus: int, stopped: bool, policy: Policy) -> Work:
@@ -124,9 +128,9 @@ def _assumed(gpus: int, stopped: bool, policy: Policy) -> Work:
 
 
 def _known(
-    run: Run, stopped: bool, saved: list[datetime], at: datetime, conduct: Conduct, assumptions: list[str]
+    run: Run, stopped: bool, saved: list[datetime], at: datetime, context: TickContext, assumptions: list[str]
 ) -> Work:
-    fleet, policy = conduct.fleet, conduct.policy
+    fleet, policy = context.fleet, context.policy
     job, hints, defaults = run.job, run.job.hints, policy.jobs
     assumed = []
     restart = defaults.restart if hints.restart is None else hints.restart

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from heeler.agents.correlate.diagnosis import Diagnosis
-from heeler.agents.state.node_access import Conduct
-from heeler.policies.catalogue import HANDS_ON
+from heeler.agents.state.tick_context import TickContext
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE
 from heeler.topology import placement
 from heeler.topology.blast import nodes_behind
 from heeler.topology.fleet import Fleet
@@ -31,13 +31,15 @@ class Placement(NamedTuple):
     found: bool = False  # there is a place for all the work, if only by another plan's move
 
 
-class Spares:
-    def __init__(self, conduct: Conduct, diagnoses: Iterable[Diagnosis], promised: Mapping[str, str]) -> None:
+class SpareAllocator:
+    def __init__(
+        self, context: TickContext, diagnoses: Iterable[Diagnosis], promised: Mapping[str, str]
+    ) -> None:
         """`promised` maps each spare that a published plan holds to one of that plan's incidents."""
-        self._conduct, self.fleet, self.promised = conduct, conduct.fleet, promised
-        self.taken = set(conduct.state.charts)
+        self._context, self.fleet, self.promised = context, context.fleet, promised
+        self.taken = set(context.state.remediations)
         # A last resort: they are on probation or restricted, run a bad version, or their leaf lacks uplinks.
-        self.shunned = {mark.node for mark in conduct.state.marks.values()}
+        self.shunned = {mark.node for mark in context.state.marks.values()}
         self._dead: set[str | None] = set()  # whose work has no place yet
         self._moved: set[str] = set()
         self._fitting: dict[Hashable, set[str]] = {}  # the idle nodes, by what they could replace
@@ -73,20 +75,22 @@ class Spares:
 
     def is_wanted(self, node: str, at: datetime) -> bool:
         """Whether pending work could use the node."""
-        waiting = self.fleet.schedule.waiting(at - self._conduct.policy.correlation.fresh)
+        waiting = self.fleet.schedule.waiting(at - self._context.policy.correlation.fresh)
         account = placement.listed(self.fleet.roster, node)
         return account is not None and any(placement.allows(asked, account) for asked in waiting)
 
     def _avoid(self, diagnosis: Diagnosis) -> None:
-        for clue in diagnosis.standing:
-            if clue.node and (clue.blame or clue.fault.remedy in ("watch", *HANDS_ON)):
-                self.taken.add(clue.node)
-            if clue.fault.leaves_unfit:
-                self._dead.add(clue.node)
+        for finding in diagnosis.unresolved:
+            if finding.node and (
+                finding.shared_cause or finding.fault.remedy in ("watch", *NEEDS_EMPTY_NODE)
+            ):
+                self.taken.add(finding.node)
+            if finding.fault.leaves_unfit:
+                self._dead.add(finding.node)
         root = diagnosis.root
         self.shunned.update(root.cohort.exposed if root.cohort else ())
         for part, whole in {
-            (c.part, c.kind != c.name) for c in diagnosis.standing if c.blame and not c.cohort
+            (c.part, c.kind != c.name) for c in diagnosis.unresolved if c.shared_cause and not c.cohort
         }:
             if part.type != "switch" or not self.fleet.fabric.cabling.below.get(part.id):  # not a spine
                 (self.taken if whole else self.shunned).update(nodes_behind(self.fleet, part))
@@ -132,7 +136,7 @@ class Spares:
                 m.name,
             ),
         ):
-            if machine.gpus != 0 and not machine.tray and self._conduct.may_lend(machine.name):
+            if machine.gpus != 0 and not machine.tray and self._context.access.may_lend(machine.name):
                 for shelf in (*self.places(machine.name), ("domain", fleet.fabric.domains.get(machine.name))):
                     if machine.spare or shelf[:1] != ("marked",):
                         shelves[shelf].append(machine.name)
@@ -164,7 +168,7 @@ def _may_be_idle(machine: Machine, fleet: Fleet) -> bool:
 class _Choice:
     """One plan's spares, so far."""
 
-    spares: Spares
+    spares: SpareAllocator
     incidents: frozenset[str] | None  # None to count what there is, whoever has been promised it
     at: datetime
     shunned: set[str]

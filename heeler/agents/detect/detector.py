@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from pydantic import ValidationError
 
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.fast_path import Calm, calm
-from heeler.agents.detect.subject_state import Label, Memory
+from heeler.agents.detect.fast_path import UnchangedScrapeFilter, calm
+from heeler.agents.detect.subject_state import StateHeader, SubjectState
 from heeler.errors import BadInput, HeelerError
 from heeler.events.clocks import SET_BACK
 from heeler.events.inbox import InboxRecord
@@ -28,11 +28,11 @@ Changes = dict[str, str | None]  # by subject, the memory to store; None where i
 
 @dataclass(slots=True)
 class _Subject:
-    memory: Memory | bytes  # packed until it is needed, which takes a twentieth of the room
+    memory: SubjectState | bytes  # packed until it is needed, which takes a twentieth of the room
     changes: int
     kept_until: datetime
     renew_at: datetime = _NEVER
-    calm: Calm | None = None
+    calm: UnchangedScrapeFilter | None = None
 
 
 class Detector:
@@ -49,7 +49,7 @@ class Detector:
             self._subjects.pop(subject, None)
             return
         try:
-            label = Label.model_validate_json(stored)
+            label = StateHeader.model_validate_json(stored)
         except ValidationError:
             raise HeelerError(f"detect's memory of {subject} is from a later Heeler, or is damaged") from None
         known = self._subjects.get(subject)
@@ -85,7 +85,7 @@ class Detector:
             known.memory = _packed(before.model_dump_json()) if known.calm else before
         return records, self._sweep(min(signal.received, now)) | changes
 
-    def _stored(self, memory: Memory) -> str:
+    def _stored(self, memory: SubjectState) -> str:
         text = memory.model_dump_json()
         if self._most_bytes and (size := len(text.encode())) > self._most_bytes:
             raise BadInput(
@@ -104,21 +104,25 @@ class Detector:
         return dict.fromkeys(gone)
 
 
-def _recollection(known: _Subject | None, time: datetime) -> Memory:
+def _recollection(known: _Subject | None, time: datetime) -> SubjectState:
     if known is None:
-        return Memory()
+        return SubjectState()
     if time > known.kept_until:
-        return Memory(changes=known.changes)
+        return SubjectState(changes=known.changes)
     memory = known.memory
-    return memory if isinstance(memory, Memory) else Memory.model_validate_json(zlib.decompress(memory))
+    return (
+        memory
+        if isinstance(memory, SubjectState)
+        else SubjectState.model_validate_json(zlib.decompress(memory))
+    )
 
 
-def _patience(subject: str, memory: Memory, policy: Policy) -> timedelta:
+def _patience(subject: str, memory: SubjectState, policy: Policy) -> timedelta:
     kind = subject.partition("/")[0]
     if kind in ("job", "tenant"):
         return _JOB
-    standing = (finding for finding in memory.findings.values() if finding.sensor)
-    awaited = kind == "test" or any(policy.catalogue[one.fault].effect != "none" for one in standing)
+    unresolved = (finding for finding in memory.findings.values() if finding.sensor)
+    awaited = kind == "test" or any(policy.catalogue[one.fault].effect != "none" for one in unresolved)
     return _AWAITED if awaited else _HARDWARE
 
 

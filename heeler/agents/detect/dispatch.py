@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from heeler.agents.detect.findings import Detection
+from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.rules import counters, external_drains, gpu_metrics, links, slow_jobs
 from heeler.agents.detect.sanity_checks import vet
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.events.clocks import not_after
 from heeler.events.facts import Benchmark, Boot, Counters, Fact, Message, Node, Scrape, Sensors, Step
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
@@ -16,7 +16,7 @@ from heeler.events.signals import Signal
 from heeler.policies.policy import Policy
 
 _MOST_SIGNALS = 1024
-_JUDGES: dict[type[Fact], Callable[[Detection, str, datetime, Any], None]] = {
+_JUDGES: dict[type[Fact], Callable[[FindingBuilder, str, datetime, Any], None]] = {
     Scrape: gpu_metrics.judge,
     Hops: links.judge_hops,
     Ports: links.judge_ports,
@@ -27,12 +27,12 @@ _JUDGES: dict[type[Fact], Callable[[Detection, str, datetime, Any], None]] = {
 }
 
 
-def detect(memory: Memory, signal: Signal, policy: Policy) -> tuple[Memory, list[InboxRecord]]:
+def detect(memory: SubjectState, signal: Signal, policy: Policy) -> tuple[SubjectState, list[InboxRecord]]:
     """The memory after a signal (the same object if nothing changed), and what the owner should hear."""
     if signal.id in memory.signals:
         return memory, []
     after, signal = memory.copy_to_change(), _in_time(signal)
-    detection = Detection(after, signal, policy)
+    detection = FindingBuilder(after, signal, policy)
     for index, entry in enumerate(signal.entries):
         _judge(detection, index, entry.time)
     _judge_nodes(detection)
@@ -57,17 +57,17 @@ def _in_time(signal: Signal) -> Signal:
     return signal.model_copy(update={"entries": tuple(entries)})
 
 
-def _only_renews(before: Memory, after: Memory) -> bool:
+def _only_renews(before: SubjectState, after: SubjectState) -> bool:
     """A signal that only keeps a status fresh is harmless to repeat, so a well node's ids do not pile up."""
 
-    def gist(memory: Memory) -> Memory:
+    def gist(memory: SubjectState) -> SubjectState:
         told = {key: (one.content, one.since) for key, one in memory.told.items()}
         return memory.model_copy(update={"told": told})
 
     return before.told != after.told and gist(before) == gist(after)
 
 
-def _judge_nodes(detection: Detection) -> None:
+def _judge_nodes(detection: FindingBuilder) -> None:
     signal = detection.signal
     nodes = [
         (entry.id, entry.time, entry.fact)
@@ -80,7 +80,7 @@ def _judge_nodes(detection: Detection) -> None:
         external_drains.judge_closures(detection, nodes)
 
 
-def _judge(detection: Detection, index: int, time: datetime) -> None:
+def _judge(detection: FindingBuilder, index: int, time: datetime) -> None:
     entry = detection.signal.entries[index]
     vet(entry.fact)
     match fact := entry.fact:
@@ -89,11 +89,11 @@ def _judge(detection: Detection, index: int, time: datetime) -> None:
         case Boot():
             detection.boot(entry.id, time, fact, detection.signal.entries[index + 1 :])
         case Gpus():
-            detection.tell(fact, time, about=fact.gpus[0].id if len(fact.gpus) == 1 else "")
+            detection.emit_if_changed(fact, time, about=fact.gpus[0].id if len(fact.gpus) == 1 else "")
         case Versions():
-            detection.tell(fact, time, about=",".join(fact.versions))
+            detection.emit_if_changed(fact, time, about=",".join(fact.versions))
         case Guest():
-            detection.tell(fact, time)
+            detection.emit_if_changed(fact, time)
         case Counters():
             counters.judge_counters(detection, entry.id, time, fact.component, fact.values)
         case Scrape() | Hops() | Ports() | Switch() | Sensors() | Benchmark() | Step():

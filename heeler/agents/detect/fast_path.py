@@ -12,7 +12,7 @@ from statistics import median_low
 from heeler.agents.detect import dcgm_columns
 from heeler.agents.detect.rules import gpu_metrics
 from heeler.agents.detect.rules.heat import FASTEST
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.events.facts import Fact, Scrape
 from heeler.events.hardware import Gpu, Versions
 from heeler.events.signals import Signal
@@ -22,7 +22,7 @@ _Column = Sequence[float | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Calm:
+class UnchangedScrapeFilter:
     policy: Policy
     source: str
     since: datetime
@@ -93,7 +93,7 @@ class Calm:
         return [value for value in column if value is not None]
 
 
-def calm(memory: Memory, signal: Signal, policy: Policy) -> Calm | None:
+def calm(memory: SubjectState, signal: Signal, policy: Policy) -> UnchangedScrapeFilter | None:
     """Given a signal that left `memory` as it was. None if the passing of time alone might change it."""
     facts = [entry.fact for entry in signal.entries]
     scrapes = [fact for fact in facts if isinstance(fact, Scrape)]
@@ -120,7 +120,7 @@ def calm(memory: Memory, signal: Signal, policy: Policy) -> Calm | None:
         *catalogue.counters,
         *catalogue.rising,
     }
-    return Calm(
+    return UnchangedScrapeFilter(
         policy,
         signal.source,
         since,
@@ -144,13 +144,13 @@ def _when_busy(scrape: Scrape, name: str, least: float) -> _Column:
     return [value if busy is not None and busy >= least else None for _, value, busy in rows]
 
 
-def _times(memory: Memory) -> Iterator[datetime]:
+def _times(memory: SubjectState) -> Iterator[datetime]:
     yield from (time for time, _ in memory.readings.values())
     yield from (bucket.time for bucket in memory.buckets.values())
     yield from (told.last for told in memory.told.values())
 
 
-def _is_troubled(memory: Memory, scrape: Scrape, policy: Policy) -> bool:
+def _is_troubled(memory: SubjectState, scrape: Scrape, policy: Policy) -> bool:
     """Whether a fault that a scrape can show is standing or suspected."""
     catalogue = policy.catalogue
     faults = {catalogue.heat, *(row[2] for row in (*catalogue.bits, *catalogue.limits, *catalogue.states))}
@@ -164,7 +164,7 @@ def _is_troubled(memory: Memory, scrape: Scrape, policy: Policy) -> bool:
     )
 
 
-def _untried(memory: Memory, scrape: Scrape, policy: Policy) -> Iterator[tuple[str, set[int]]]:
+def _untried(memory: SubjectState, scrape: Scrape, policy: Policy) -> Iterator[tuple[str, set[int]]]:
     catalogue = policy.catalogue
     prefixes = {fault: f"{fault}/" for _, _, fault in (*catalogue.bits, *catalogue.limits)}
     if catalogue.heat:

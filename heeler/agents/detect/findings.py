@@ -6,7 +6,7 @@ from functools import cached_property
 
 from heeler.agents.detect.dcgm_columns import TEMPERATURE, XID
 from heeler.agents.detect.leaky_bucket import Bucket
-from heeler.agents.detect.subject_state import Memory, Told, remember
+from heeler.agents.detect.subject_state import LastSent, SubjectState, remember
 from heeler.events.facts import Boot, Message, Scrape
 from heeler.events.hardware import Gpus, Guest, Nics, Status, Versions, Wiring
 from heeler.events.inbox import Dated, Finding, InboxRecord, Recovery, Snapshot
@@ -23,8 +23,8 @@ BOOTED = "booted"
 _Clocks = tuple[float | None, float | None]  # cool and hot
 
 
-class Detection:
-    def __init__(self, memory: Memory, signal: Signal, policy: Policy) -> None:
+class FindingBuilder:
+    def __init__(self, memory: SubjectState, signal: Signal, policy: Policy) -> None:
         self.facts: list[Dated] = []
         self.memory, self.signal, self.policy = memory, signal, policy
         self._findings: dict[str, Finding] = {}
@@ -114,7 +114,9 @@ class Detection:
                 del buckets[key]
             self._recover(time, boot.node, source=self.signal.source if boot.guessed else "")
 
-    def tell(self, fact: Gpus | Versions | Guest | Nics | Wiring, time: datetime, about: str = "") -> None:
+    def emit_if_changed(
+        self, fact: Gpus | Versions | Guest | Nics | Wiring, time: datetime, about: str = ""
+    ) -> None:
         """Pass a description on to the owner, unless it is the same as the last of its kind."""
         key, content = f"{fact.type}/{self.signal.source}/{about}", digest(fact.model_dump_json())
         told = self.memory.told.get(key)
@@ -122,7 +124,7 @@ class Detection:
             key = f"{key}/earlier"
             told = self.memory.told.get(key)
         if told is None or told.content != content or time < told.since:
-            remember(self.memory.told, key, Told(content, time, time), _MOST_TOLD)
+            remember(self.memory.told, key, LastSent(content, time, time), _MOST_TOLD)
             self.facts.append(Dated(time=time, fact=fact))
 
     def status(
@@ -136,7 +138,7 @@ class Detection:
         if (told and time < told.last) or (same and time - same.last < self.policy.correlation.fresh / 2):
             return
         since = same.since if same else time
-        remember(self.memory.told, key, Told(content, since, time), _MOST_TOLD)
+        remember(self.memory.told, key, LastSent(content, since, time), _MOST_TOLD)
         status = Status(
             node=node, source=source, healthy=parts, since=since, clock=clocks[0], hot_clock=clocks[1]
         )
@@ -157,12 +159,12 @@ class Detection:
     ) -> None:
         """A sensor's fault, or one that must persist to be raised, must stay away to be taken back."""
         if holds:
-            self.holds(entry, time, message, fault, loss)
+            self.set_firing(entry, time, message, fault, loss)
         else:
             flickers = bool(self.policy.catalogue[fault].persists) or message.kind == "sensor"
-            self.is_clear(time, message, fault, after=2 * self.policy.correlation.fold * flickers)
+            self.set_resolved(time, message, fault, after=2 * self.policy.correlation.fold * flickers)
 
-    def holds(
+    def set_firing(
         self,
         entry: str,
         time: datetime,
@@ -203,7 +205,9 @@ class Detection:
             return True
         return False
 
-    def is_clear(self, time: datetime, message: Message, fault: str, after: timedelta = timedelta()) -> None:
+    def set_resolved(
+        self, time: datetime, message: Message, fault: str, after: timedelta = timedelta()
+    ) -> None:
         """A poll finds no fault. One that comes and goes is taken back only `after` it was last recorded."""
         key = f"{fault}/{message.sensor}"
         read_at, before = self.memory.readings.get(key, (time, None))

@@ -11,13 +11,13 @@ _NVLINK = "DCGM_FI_DEV_NVLINK_"
 _NVLINK5 = f"{_NVLINK}COUNT_"  # Blackwell's counters, which it has in place of the others
 
 
-class Gap(NamedTuple):
+class MissingFields(NamedTuple):
     detector: str
     missing: tuple[str, ...]
     blind: bool  # else it still has some of its fields
 
 
-def gaps(policy: Policy, exported: Collection[str]) -> Iterator[Gap]:
+def gaps(policy: Policy, exported: Collection[str]) -> Iterator[MissingFields]:
     def lacks(field: str) -> bool:
         if field == XID:  # recent exporters show no such series until there is an Xid
             return XID not in exported and TEMPERATURE not in exported
@@ -35,9 +35,9 @@ def gaps(policy: Policy, exported: Collection[str]) -> Iterator[Gap]:
         (policy.catalogue.classify("clock_low", None, ""), [CLOCK, BUSY]),
     ):
         if missing := tuple(filter(lacks, needed)):
-            yield Gap(detector, missing, blind=True)
+            yield MissingFields(detector, missing, blind=True)
     for name, fault in policy.faults.items():
         listed = map(usual_name, fault.dcgm_fields)
         read = {REASONS[1] if one in REASONS else one for one in listed if applies(one)}
         if missing := tuple(sorted(filter(lacks, read))):
-            yield Gap(name, missing, blind=len(missing) == len(read))
+            yield MissingFields(name, missing, blind=len(missing) == len(read))

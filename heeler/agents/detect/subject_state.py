@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeVar
 from pydantic import Field
 
 from heeler.agents.detect.leaky_bucket import Bucket
-from heeler.agents.detect.rules.step_baseline import Pace
+from heeler.agents.detect.rules.step_baseline import StepBaseline
 from heeler.events.hardware import Cable, Gpu
 from heeler.events.inbox import Finding
 from heeler.events.record import Model
@@ -14,7 +14,7 @@ from heeler.events.record import Model
 T = TypeVar("T")
 
 
-class Told(NamedTuple):
+class LastSent(NamedTuple):
     content: str  # a digest
     since: datetime
     last: datetime
@@ -26,7 +26,7 @@ class Sighting(NamedTuple):
     missed: datetime | None = None  # the first survey since then that lacked it
 
 
-class Label(Model):
+class StateHeader(Model):
     """What is read of a stored memory before it is needed."""
 
     version: Literal[1] = 1
@@ -35,19 +35,21 @@ class Label(Model):
     stored_at: datetime | None = None  # by the service's clock
 
 
-class Memory(Label):
+class SubjectState(StateHeader):
     signals: tuple[str, ...] = ()  # the ids of those that mattered
     seen: dict[str, bool] = Field(default_factory=dict)  # entry id -> whether it came live
     spans: dict[str, tuple[datetime, datetime]] = Field(default_factory=dict)  # of each signature's lines
     findings: dict[str, Finding] = Field(default_factory=dict)  # the latest of each signature
     readings: dict[str, tuple[datetime, float]] = Field(default_factory=dict)  # each value, and since when
     gpus: dict[int, Gpu] = Field(default_factory=dict)
-    told: dict[str, Told] = Field(default_factory=dict)  # what the owner has heard, and need not hear again
+    told: dict[str, LastSent] = Field(
+        default_factory=dict
+    )  # what the owner has heard, and need not hear again
     buckets: dict[str, Bucket] = Field(default_factory=dict)
-    paces: dict[str, Pace] = Field(default_factory=dict)  # a job's, under its id
+    paces: dict[str, StepBaseline] = Field(default_factory=dict)  # a job's, under its id
     cables: dict[int, Sighting] = Field(default_factory=dict)  # a switch's, by port
 
-    def set_back(self, now: datetime) -> "Memory":
+    def set_back(self, now: datetime) -> "SubjectState":
         """For a clock that has been set back: a reading dated after `now` would hide each new one."""
 
         def capped(record: Finding) -> Finding:
@@ -69,7 +71,7 @@ class Memory(Label):
             }
         )
 
-    def copy_to_change(self) -> "Memory":
+    def copy_to_change(self) -> "SubjectState":
         tables = {name: dict(table) for name, table in vars(self).items() if isinstance(table, dict)}
         return self.model_copy(update=tables)
 

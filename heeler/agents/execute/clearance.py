@@ -3,9 +3,9 @@
 A plan is decided at a tick. This check holds a task to all that the owner has heard since then.
 """
 
-from heeler.agents.state.node_access import Conduct
-from heeler.agents.state.rows import Assignment, Chart
-from heeler.agents.state.store import Evidence
+from heeler.agents.state.rows import NodeRemediation, TaskState
+from heeler.agents.state.store import StoredFinding
+from heeler.agents.state.tick_context import TickContext
 from heeler.events.effects import Task
 from heeler.topology.nodes import short_name
 
@@ -15,67 +15,74 @@ _DISRUPTIVE = ("contain", "power_cap", "validate", *_STOP_WORK, *_REMEDIES)
 _CURED_BY_BOOT = ("checkpoint", "move_job", "reset_gpu", "reboot")
 
 
-def objection(assignment: Assignment, conduct: Conduct, begun: bool = False) -> str | None:
+def objection(task_state: TaskState, context: TickContext, begun: bool = False) -> str | None:
     """Why the task may not go on, or None if it may. `begun` says that it has made its first change."""
-    task, state = assignment.task, conduct.state
+    task, state = task_state.task, context.state
     if state.pause:
         return f"{state.pause.by} has paused Heeler."
     # The first pods of a job to be evicted end its run, and the others must still follow.
-    if not assignment.wanted and not (begun and task.kind == "move_job"):
+    if not task_state.wanted and not (begun and task.kind == "move_job"):
         return "No plan wants it any more."
     if task.kind not in _DISRUPTIVE or task.node is None:
         return None
-    if state.is_behind(conduct.now, conduct.policy.approval.old_news):
+    if state.is_behind(context.now, context.policy.approval.old_news):
         return "Heeler has been stopped, and has yet to decide again."
-    chart = state.charts.get(task.node)
-    if reason := conduct.off_limits(task.node, danger=chart is not None and chart.danger):
+    remediation = state.remediations.get(task.node)
+    if reason := context.access.off_limits(task.node, danger=remediation is not None and remediation.danger):
         return reason
-    if chart is None or begun or task.unsettled:
+    if remediation is None or begun or task.unsettled:
         return None
-    return _refused(task, chart, conduct) or _outdated(task, chart, conduct)
+    return _refused(task, remediation, context) or _outdated(task, remediation, context)
 
 
-def _refused(task: Task, chart: Chart, conduct: Conduct) -> str | None:
+def _refused(task: Task, remediation: NodeRemediation, context: TickContext) -> str | None:
     """Whether a person has said no, or has yet to be asked."""
     if task.kind not in (*_STOP_WORK, *_REMEDIES):
         return None
-    mandate = conduct.state.mandates.get(chart.action)
-    if mandate and mandate.approval and mandate.approval.answer == "rejected":
-        return f"{mandate.approval.by} has rejected the plan."
-    evidence = _evidence(chart, conduct)
+    plan_record = context.state.plan_records.get(remediation.action)
+    if plan_record and plan_record.approval and plan_record.approval.answer == "rejected":
+        return f"{plan_record.approval.by} has rejected the plan."
+    evidence = _evidence(remediation, context)
     if evidence and all(one.dismissed for one in evidence):
         return "The incident has been dismissed."
-    plan = mandate.begun if mandate else None
-    if plan and not chart.danger and conduct.is_leased(chart.node) and chart.node not in plan.leased:
-        return f"A tenant has leased {chart.node} since the plan began."
+    plan = plan_record.begun if plan_record else None
+    if (
+        plan
+        and not remediation.danger
+        and context.access.is_leased(remediation.node)
+        and remediation.node not in plan.leased
+    ):
+        return f"A tenant has leased {remediation.node} since the plan began."
     return None
 
 
-def _outdated(task: Task, chart: Chart, conduct: Conduct) -> str | None:
+def _outdated(task: Task, remediation: NodeRemediation, context: TickContext) -> str | None:
     """Whether the task was set for another run of the job, another boot or a lesser fault."""
     if task.job and task.started:
-        runs = conduct.fleet.schedule.runs_of(task.job, conduct.now)
+        runs = context.fleet.schedule.runs_of(task.job, context.now)
         ends = (run.job.ended for run in runs if run.job.ended)
-        if any(run.job.started > task.started for run in runs) or any(end <= conduct.now for end in ends):
+        if any(run.job.started > task.started for run in runs) or any(end <= context.now for end in ends):
             return f"That run of job {task.job} has ended."
-    if task.kind in _CURED_BY_BOOT and _has_just_booted(chart, conduct):
-        return f"{chart.node} has booted since its fault."
-    if task.kind in (*_REMEDIES, "validate") and _has_new_danger(chart, conduct):
-        return f"{chart.node} has a new fault that is a danger."
+    if task.kind in _CURED_BY_BOOT and _has_just_booted(remediation, context):
+        return f"{remediation.node} has booted since its fault."
+    if task.kind in (*_REMEDIES, "validate") and _has_new_danger(remediation, context):
+        return f"{remediation.node} has a new fault that is a danger."
     return None
 
 
-def _has_just_booted(chart: Chart, conduct: Conduct) -> bool:
-    last = max((one.finding.last for one in _evidence(chart, conduct)), default=None)
-    boots = (one for one in conduct.state.recoveries_on[short_name(chart.node)] if not one.fault)
-    decided = conduct.state.last_tick or conduct.now
+def _has_just_booted(remediation: NodeRemediation, context: TickContext) -> bool:
+    last = max((one.finding.last for one in _evidence(remediation, context)), default=None)
+    boots = (one for one in context.state.recoveries_on[short_name(remediation.node)] if not one.fault)
+    decided = context.state.last_tick or context.now
     return last is not None and any(boot.time > last and boot.received > decided for boot in boots)
 
 
-def _has_new_danger(chart: Chart, conduct: Conduct) -> bool:
-    unheard = (one for one in conduct.state.evidence_on[short_name(chart.node)] if not one.published)
-    return not chart.danger and any(conduct.policy.catalogue[one.finding.fault].danger for one in unheard)
+def _has_new_danger(remediation: NodeRemediation, context: TickContext) -> bool:
+    unheard = (one for one in context.state.evidence_on[short_name(remediation.node)] if not one.published)
+    return not remediation.danger and any(
+        context.policy.catalogue[one.finding.fault].danger for one in unheard
+    )
 
 
-def _evidence(chart: Chart, conduct: Conduct) -> list[Evidence]:
-    return [conduct.state.evidence[id] for id in chart.findings if id in conduct.state.evidence]
+def _evidence(remediation: NodeRemediation, context: TickContext) -> list[StoredFinding]:
+    return [context.state.evidence[id] for id in remediation.findings if id in context.state.evidence]

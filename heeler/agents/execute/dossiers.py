@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from heeler.agents.correlate.diagnosis import Diagnosis
-from heeler.agents.correlate.enriched_finding import Clue
-from heeler.agents.state.node_access import Conduct
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
+from heeler.agents.state.tick_context import TickContext
 from heeler.events.component import Component
 from heeler.events.effects import Dossier
 from heeler.events.incidents import Location
@@ -28,27 +28,35 @@ def locate(part: Component, fleet: Fleet) -> Location | None:
 
 
 def dossier(
-    diagnosis: Diagnosis, summary: str, jobs: Sequence[str], conduct: Conduct, clue: Clue | None = None
+    diagnosis: Diagnosis,
+    summary: str,
+    jobs: Sequence[str],
+    context: TickContext,
+    finding: EnrichedFinding | None = None,
 ) -> Dossier:
-    """`clue` narrows it to one node of an incident that has many."""
+    """`finding` narrows it to one node of an incident that has many."""
     cause = diagnosis.cause
-    part = clue.component if clue and cause.component.node != clue.node else cause.component
+    part = finding.component if finding and cause.component.node != finding.node else cause.component
     return Dossier(
         cause=cause,
         summary=summary,
-        location=locate(part, conduct.fleet),
-        symptoms=diagnosis.symptoms(clue.node if clue else None),
-        history=_history(part.node, conduct),
+        location=locate(part, context.fleet),
+        symptoms=diagnosis.symptoms(finding.node if finding else None),
+        history=_history(part.node, context),
         jobs=tuple(jobs[:_MOST_JOBS]),
     )
 
 
-def _history(node: str | None, conduct: Conduct) -> tuple[str, ...]:
-    state = conduct.state
-    closed = state.strikes_on[node]
-    lately = (case.incident for case in state.cases.values() if case.incident.status == "resolved")
+def _history(node: str | None, context: TickContext) -> tuple[str, ...]:
+    state = context.state
+    closed = state.past_faults_on[node]
+    lately = (
+        published.incident
+        for published in state.incidents.values()
+        if published.incident.status == "resolved"
+    )
     lines = {
-        *((one.time, f"{one.component.id}: {conduct.policy.catalogue[one.fault].title}") for one in closed),
+        *((one.time, f"{one.component.id}: {context.policy.catalogue[one.fault].title}") for one in closed),
         *(
             (i.opened_at, f"{i.cause.component.id}: {i.cause.title}")
             for i in lately

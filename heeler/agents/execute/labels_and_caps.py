@@ -4,28 +4,30 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal
 
-from heeler.agents.execute.task_queue import Board, task_id
-from heeler.agents.state.node_access import Conduct
-from heeler.agents.state.rows import Assignment, Mark
+from heeler.agents.execute.task_queue import TaskQueue, task_id
+from heeler.agents.state.rows import NodeMark, TaskState
+from heeler.agents.state.tick_context import TickContext
 
 _Kind = Literal["restricted", "probation", "power_cap"]
 KINDS: dict[str, _Kind] = {"restrict": "restricted", "power_cap": "power_cap"}
 
 
-class Marks:
-    def __init__(self, conduct: Conduct, board: Board) -> None:
-        self._conduct, self._board = conduct, board
-        self._marks, self._now = conduct.state.marks, conduct.now
+class LabelsAndCaps:
+    def __init__(self, context: TickContext, task_queue: TaskQueue) -> None:
+        self._context, self._task_queue = context, task_queue
+        self._marks, self._now = context.state.marks, context.now
         self._wanted: set[str] = set()
-        modes = (conduct.policy.mode, *(rule.mode for rule in conduct.policy.modes))
+        modes = (context.policy.mode, *(rule.mode for rule in context.policy.modes))
         self._only_observes = all(mode == "observe" for mode in modes)
 
-    def want(self, node: str, kind: _Kind, action: str, until: datetime | None = None) -> Assignment:
+    def ensure(self, node: str, kind: _Kind, action: str, until: datetime | None = None) -> TaskState:
         key = f"{kind}/{node}"
         self._wanted.add(key)
         mark = self._marks.get(key)
         if mark is None or (mark.until and mark.until <= self._now):  # it may be coming off already
-            mark = self._marks[key] = Mark(node=node, kind=kind, action=action, since=self._now, until=until)
+            mark = self._marks[key] = NodeMark(
+                node=node, kind=kind, action=action, since=self._now, until=until
+            )
         elif (mark.until, mark.action) != (until, action):
             mark = self._marks[key] = mark.model_copy(update={"until": until, "action": action})
         return self._put_on(key, mark)
@@ -34,7 +36,7 @@ class Marks:
         """Its plan is waiting, and has not ended."""
         self._wanted.add(f"{kind}/{node}")
 
-    def lift(self, node: str, kind: _Kind) -> Assignment | None:
+    def lift(self, node: str, kind: _Kind) -> TaskState | None:
         """None if there is no such mark."""
         key = f"{kind}/{node}"
         if (mark := self._marks.get(key)) is None:
@@ -45,13 +47,13 @@ class Marks:
 
     def sweep(self) -> Iterator[datetime]:
         """End a tick. Yields the times at which marks run out."""
-        conduct = self._conduct
+        context = self._context
         for key, mark in list(self._marks.items()):
             if mark.until is None and key not in self._wanted:
                 # A cap hides the heat that it answers, so lifting it at once would bring that back.
-                lingers = conduct.policy.execution.cap_lingers * (mark.kind == "power_cap")
+                lingers = context.policy.execution.cap_lingers * (mark.kind == "power_cap")
                 mark = self._marks[key] = mark.model_copy(update={"until": self._now + lingers})
-            if mark.until is None or conduct.state.pause or self._is_untouchable(mark):
+            if mark.until is None or context.state.pause or self._is_untouchable(mark):
                 continue
             if mark.until > self._now:
                 if mark.kind == "probation" and not self._is_on(mark):
@@ -60,31 +62,33 @@ class Marks:
             elif not self._is_placed(mark) or self._take_off(mark).result:
                 del self._marks[key]
 
-    def _is_untouchable(self, mark: Mark) -> bool:
-        return self._only_observes or self._conduct.off_limits(mark.node) is not None
+    def _is_untouchable(self, mark: NodeMark) -> bool:
+        return self._only_observes or self._context.access.off_limits(mark.node) is not None
 
-    def _is_placed(self, mark: Mark) -> bool:
-        assignment = self._conduct.state.tasks.get(self._id(mark))
-        return mark.placed or (assignment is not None and assignment.touched)
+    def _is_placed(self, mark: NodeMark) -> bool:
+        task_state = self._context.state.tasks.get(self._id(mark))
+        return mark.placed or (task_state is not None and task_state.touched)
 
-    def _is_on(self, mark: Mark) -> bool:
-        assignment = self._conduct.state.tasks.get(self._id(mark))
-        return mark.placed and (assignment is None or assignment.result is not None)
+    def _is_on(self, mark: NodeMark) -> bool:
+        task_state = self._context.state.tasks.get(self._id(mark))
+        return mark.placed and (task_state is None or task_state.result is not None)
 
-    def _put_on(self, key: str, mark: Mark) -> Assignment:
+    def _put_on(self, key: str, mark: NodeMark) -> TaskState:
         if mark.kind == "power_cap":
-            assignment = self._board.want(self._id(mark), "power_cap", mark.action, node=mark.node)
+            task_state = self._task_queue.ensure(self._id(mark), "power_cap", mark.action, node=mark.node)
         else:
-            assignment = self._board.want(self._id(mark), "mark", mark.action, node=mark.node, mark=mark.kind)
-        if assignment.touched and not mark.placed:
+            task_state = self._task_queue.ensure(
+                self._id(mark), "mark", mark.action, node=mark.node, mark=mark.kind
+            )
+        if task_state.touched and not mark.placed:
             self._marks[key] = mark.model_copy(update={"placed": True})
-        return assignment
+        return task_state
 
-    def _take_off(self, mark: Mark) -> Assignment:
+    def _take_off(self, mark: NodeMark) -> TaskState:
         id = task_id("unmark", self._id(mark))
         if mark.kind == "power_cap":
-            return self._board.want(id, "uncap", mark.action, node=mark.node)
-        return self._board.want(id, "unmark", mark.action, node=mark.node, mark=mark.kind)
+            return self._task_queue.ensure(id, "uncap", mark.action, node=mark.node)
+        return self._task_queue.ensure(id, "unmark", mark.action, node=mark.node, mark=mark.kind)
 
-    def _id(self, mark: Mark) -> str:
+    def _id(self, mark: NodeMark) -> str:
         return task_id("mark", mark.node, mark.kind, mark.since.timestamp())

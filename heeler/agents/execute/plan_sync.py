@@ -4,33 +4,37 @@ from collections.abc import Sequence
 from typing import Any
 
 from heeler.agents.decide.planner import Plan
-from heeler.agents.execute.step_context import Verdict, Ward, is_treated, node_task
+from heeler.agents.execute.step_context import StepContext, StepResult, node_task, remedy_started
 from heeler.agents.execute.steps import spelled_out
 from heeler.agents.execute.task_queue import task_id
-from heeler.agents.state.rows import Chart, Leave
+from heeler.agents.state.rows import Authorisation, NodeRemediation
 from heeler.agents.state.store import State
 from heeler.events.record import amended
-from heeler.policies.catalogue import HANDS_ON, REMEDIES
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE, REMEDIES
 
 _MOST_FINDINGS = 64
 _IDLE = ("observed", "paused")
 
 
-def follow(plans: Sequence[Plan], ward: Ward) -> dict[str, Verdict]:
+def follow(plans: Sequence[Plan], context: StepContext) -> dict[str, StepResult]:
     """Returns the nodes on which nothing may be done just now, and why."""
-    conduct, charts = ward.conduct, ward.conduct.state.charts
-    taking = {node: plan for plan in plans for node in sorted(plan.nodes | plan.barred)}
+    remediations = context.state.remediations
+    taking = {node: plan for plan in plans for node in sorted(plan.nodes | plan.blocked)}
     unmerged = {incident for plan in plans for incident in plan.incidents}
     for node, plan in taking.items():
-        if node not in charts and node in plan.nodes and _allowed(plan):
-            charts[node] = Chart(node=node, action=plan.id, started=conduct.now, since=conduct.now)
+        if node not in remediations and node in plan.nodes and _allowed(plan):
+            remediations[node] = NodeRemediation(
+                node=node, action=plan.id, started=context.now, since=context.now
+            )
         elif (
-            node in charts and charts[node].action not in unmerged and is_treated(charts[node], conduct.state)
+            node in remediations
+            and remediations[node].action not in unmerged
+            and remedy_started(remediations[node], context.state)
         ):
-            charts[node] = charts[node].model_copy(update={"action": plan.id})
+            remediations[node] = remediations[node].model_copy(update={"action": plan.id})
     halted = {}
-    for node, chart in list(charts.items()):
-        if _meets_new_danger(chart, taking.get(node), ward):
+    for node, remediation in list(remediations.items()):
+        if _meets_new_danger(remediation, taking.get(node), context):
             fresh = {
                 "steps": (),
                 "done": (),
@@ -39,41 +43,43 @@ def follow(plans: Sequence[Plan], ward: Ward) -> dict[str, Verdict]:
                 "awaits": (),
                 "remedy": "none",
             }
-            chart = charts[node] = chart.model_copy(update={**fresh, "round": chart.round + 1})
-        if not is_treated(chart, conduct.state) and not is_releasing(chart, conduct.state):
-            changed = amended(chart, **_changes(chart, taking.get(node), ward))
-            if changed is not chart:
-                chart = charts[node] = changed
-        if verdict := _halt(chart, taking.get(node), ward):
-            halted[node] = verdict
+            remediation = remediations[node] = remediation.model_copy(
+                update={**fresh, "round": remediation.round + 1}
+            )
+        if not remedy_started(remediation, context.state) and not is_releasing(remediation, context.state):
+            changed = amended(remediation, **_changes(remediation, taking.get(node), context))
+            if changed is not remediation:
+                remediation = remediations[node] = changed
+        if result := _halt(remediation, taking.get(node), context):
+            halted[node] = result
             # With no remedy left there is no step to hand back, and `heeler done` means that it is mended.
-            spent = verdict.state == "stuck" and not is_treated(chart, conduct.state)
-            changes = {"since": conduct.now, "steps": () if spent else chart.steps}
-            charts[node] = chart.model_copy(update=changes)  # no deadline runs meanwhile
+            spent = result.state == "stuck" and not remedy_started(remediation, context.state)
+            changes = {"since": context.now, "steps": () if spent else remediation.steps}
+            remediations[node] = remediation.model_copy(update=changes)  # no deadline runs meanwhile
     return halted
 
 
-def _meets_new_danger(chart: Chart, plan: Plan | None, ward: Ward) -> bool:
+def _meets_new_danger(remediation: NodeRemediation, plan: Plan | None, context: StepContext) -> bool:
     """A danger does not wait for the remedy of a lesser fault to end."""
-    busy = is_treated(chart, ward.conduct.state) or is_releasing(chart, ward.conduct.state)
-    return busy and not chart.danger and plan is not None and "power_off" in _allowed(plan)
+    busy = remedy_started(remediation, context.state) or is_releasing(remediation, context.state)
+    return busy and not remediation.danger and plan is not None and "power_off" in _allowed(plan)
 
 
-def is_releasing(chart: Chart, state: State) -> bool:
-    assignment = state.tasks.get(node_task(chart, "release"))
-    return assignment is not None and assignment.touched
+def is_releasing(remediation: NodeRemediation, state: State) -> bool:
+    task_state = state.tasks.get(node_task(remediation, "release"))
+    return task_state is not None and task_state.touched
 
 
-def spend_mandate(chart: Chart, state: State) -> None:
+def use_up_approval(remediation: NodeRemediation, state: State) -> None:
     """An approval is for one go at a node, whatever fault it shows next."""
-    if (mandate := state.mandates.get(chart.action)) and mandate.begun:
-        begun = mandate.begun.model_copy(update={"cured": (*mandate.begun.cured, chart.node)})
-        state.mandates[chart.action] = mandate.model_copy(update={"begun": begun, "scope": ""})
+    if (plan_record := state.plan_records.get(remediation.action)) and plan_record.begun:
+        begun = plan_record.begun.model_copy(update={"cured": (*plan_record.begun.cured, remediation.node)})
+        state.plan_records[remediation.action] = plan_record.model_copy(update={"begun": begun, "scope": ""})
 
 
-def farewell(chart: Chart) -> str:
-    passed = "It passed validation" if "validate" in chart.done else "It needs nothing more"
-    if chart.adopted is not None:
+def closing_detail(remediation: NodeRemediation) -> str:
+    passed = "It passed validation" if "validate" in remediation.done else "It needs nothing more"
+    if remediation.adopted is not None:
         return f"{passed}, and is left to whoever closed it."
     return f"{passed}, and is back in service."
 
@@ -82,18 +88,21 @@ def _allowed(plan: Plan) -> list[str]:
     return [] if plan.state in _IDLE else [step.kind for step in plan.steps if not step.needs_approval]
 
 
-def _changes(chart: Chart, plan: Plan | None, ward: Ward) -> dict[str, Any]:
-    clues = ward.clues(chart.node)
-    grave = any(clue.fault.leaves_unfit for clue in clues)
+def _changes(remediation: NodeRemediation, plan: Plan | None, context: StepContext) -> dict[str, Any]:
+    findings = context.findings(remediation.node)
+    grave = any(finding.fault.leaves_unfit for finding in findings)
     if plan and (plan.state != "rejected" or grave):
-        return _from_plan(chart, plan, grave, ward) if chart.node in plan.nodes else {"steps": ()}
-    if chart.remedy == "validate":
+        return (
+            _from_plan(remediation, plan, grave, context) if remediation.node in plan.nodes else {"steps": ()}
+        )
+    if remediation.remedy == "validate":
         return {}
-    if plan is None and any(clue.fault.remedy in HANDS_ON for clue in clues):  # its plan is still settling
+    if plan is None and any(
+        finding.fault.remedy in NEEDS_EMPTY_NODE for finding in findings
+    ):  # its plan is still settling
         return {"steps": ()}
-    conduct = ward.conduct
-    busy = conduct.fleet.schedule.runs_on(chart.node, conduct.now)
-    tests = chart.grave and chart.closed is not None and not busy
+    busy = context.fleet.schedule.runs_on(remediation.node, context.now)
+    tests = remediation.grave and remediation.closed is not None and not busy
     return {
         "steps": (*(("uncap", "validate") if tests else ()), "release"),
         "remedy": "none",
@@ -102,13 +111,15 @@ def _changes(chart: Chart, plan: Plan | None, ward: Ward) -> dict[str, Any]:
     }
 
 
-def _from_plan(chart: Chart, plan: Plan, grave: bool, ward: Ward) -> dict[str, Any]:
-    conduct, decision = ward.conduct, plan.decision
-    clues = sorted(
-        ward.clues(chart.node), key=lambda clue: (clue.fault.danger, clue.fault.severity), reverse=True
+def _from_plan(remediation: NodeRemediation, plan: Plan, grave: bool, context: StepContext) -> dict[str, Any]:
+    decision = plan.decision
+    findings = sorted(
+        context.findings(remediation.node),
+        key=lambda finding: (finding.fault.danger, finding.fault.severity),
+        reverse=True,
     )
-    steps = spelled_out(_allowed(plan), conduct.fleet.roster[chart.node].tray)
-    foreign = conduct.foreign(chart.node)
+    steps = spelled_out(_allowed(plan), context.fleet.roster[remediation.node].tray)
+    foreign = context.access.foreign(remediation.node)
     changes: dict[str, Any] = {
         "action": plan.id,
         "when": decision.when,
@@ -116,50 +127,59 @@ def _from_plan(chart: Chart, plan: Plan, grave: bool, ward: Ward) -> dict[str, A
         "steps": steps,
         "jobs": tuple(
             run.job.id
-            for run in conduct.fleet.schedule.runs_on(chart.node, conduct.now)
+            for run in context.fleet.schedule.runs_on(remediation.node, context.now)
             if run.job.id in plan.jobs
         ),
-        "spares": _spares(chart, plan, conduct.state),
-        "findings": tuple(clue.finding.id for clue in clues[:_MOST_FINDINGS]),
-        "faults": tuple(sorted({clue.kind for clue in clues})),
-        "grave": grave or chart.grave,
-        "danger": any(clue.fault.danger for clue in clues),
-        "adopted": chart.adopted if foreign is None else foreign,
+        "spares": _spares(remediation, plan, context.state),
+        "findings": tuple(finding.raw.id for finding in findings[:_MOST_FINDINGS]),
+        "faults": tuple(sorted({finding.kind for finding in findings})),
+        "grave": grave or remediation.grave,
+        "danger": any(finding.fault.danger for finding in findings),
+        "adopted": remediation.adopted if foreign is None else foreign,
         "scheduled": False,
     }
     if steps:
-        changes["leave"] = Leave(remedy=decision.remedy, faults=changes["faults"])
-    if steps != chart.steps or decision.when != chart.when:
+        changes["leave"] = Authorisation(remedy=decision.remedy, faults=changes["faults"])
+    if steps != remediation.steps or decision.when != remediation.when:
         # A test from before this plan proves nothing, and a job that is new to it has yet to be moved.
-        kept = tuple(step for step in chart.done if step in ("contain", "save_evidence"))
-        changes |= {"since": conduct.now, "done": kept, "round": chart.round + ("validate" in chart.done)}
-    elif not set(changes["jobs"]) <= set(chart.jobs):
-        changes["done"] = tuple(step for step in chart.done if step != "move_job")
+        kept = tuple(step for step in remediation.done if step in ("contain", "save_evidence"))
+        changes |= {
+            "since": context.now,
+            "done": kept,
+            "round": remediation.round + ("validate" in remediation.done),
+        }
+    elif not set(changes["jobs"]) <= set(remediation.jobs):
+        changes["done"] = tuple(step for step in remediation.done if step != "move_job")
     return changes
 
 
-def _spares(chart: Chart, plan: Plan, state: State) -> tuple[str, ...]:
+def _spares(remediation: NodeRemediation, plan: Plan, state: State) -> tuple[str, ...]:
     """A node frees them all, since its job can start only when it has them all."""
-    freeing = (state.tasks.get(task_id("free_spare", chart.action, spare)) for spare in chart.spares)
-    if "move_job" not in chart.done and any(one and one.touched for one in freeing):
-        return chart.spares  # one that is being freed soon looks like no spare, and leaves the plan
+    freeing = (
+        state.tasks.get(task_id("free_spare", remediation.action, spare)) for spare in remediation.spares
+    )
+    if "move_job" not in remediation.done and any(one and one.touched for one in freeing):
+        return remediation.spares  # one that is being freed soon looks like no spare, and leaves the plan
     return plan.decision.spares if len(plan.decision.nodes) * len(plan.decision.spares) < 10_000 else ()
 
 
-def _halt(chart: Chart, plan: Plan | None, ward: Ward) -> Verdict | None:
-    conduct = ward.conduct
-    if pause := conduct.state.pause:
-        return Verdict("waiting", f"{pause.by} has paused Heeler.")
-    if reason := conduct.off_limits(chart.node, chart.danger):
-        return Verdict("waiting", reason)
-    outlived = [clue.outlived for clue in ward.clues(chart.node) if clue.outlived]
+def _halt(remediation: NodeRemediation, plan: Plan | None, context: StepContext) -> StepResult | None:
+    if pause := context.state.pause:
+        return StepResult("waiting", f"{pause.by} has paused Heeler.")
+    if reason := context.access.off_limits(remediation.node, remediation.danger):
+        return StepResult("waiting", reason)
+    outlived = [finding.outlived for finding in context.findings(remediation.node) if finding.outlived]
     tried = max((REMEDIES.index(one.remedy) for one in outlived), default=-1)
-    under = chart.leave if chart.remedy == "none" else chart
-    if conduct.mode([chart.node], under.faults, under.remedy) == "observe":
+    under = remediation.leave if remediation.remedy == "none" else remediation
+    if context.access.mode([remediation.node], under.faults, under.remedy) == "observe":
         if outlived and plan:
-            return Verdict("stuck", "A remedy failed, and the next is only observed.")
-        return Verdict("waiting", "Heeler only observes.")
-    again = chart.remedy in HANDS_ON and chart.remedy != "repair" and REMEDIES.index(chart.remedy) <= tried
-    if again and not is_treated(chart, conduct.state):
-        return Verdict("stuck", "Every remedy that is allowed has failed.")
+            return StepResult("stuck", "A remedy failed, and the next is only observed.")
+        return StepResult("waiting", "Heeler only observes.")
+    again = (
+        remediation.remedy in NEEDS_EMPTY_NODE
+        and remediation.remedy != "repair"
+        and REMEDIES.index(remediation.remedy) <= tried
+    )
+    if again and not remedy_started(remediation, context.state):
+        return StepResult("stuck", "Every remedy that is allowed has failed.")
     return None

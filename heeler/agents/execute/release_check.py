@@ -1,48 +1,52 @@
 """Whether a node may go back: it has stayed quiet under test, and its symptom has been looked for again."""
 
-from heeler.agents.correlate.enriched_finding import Clue
-from heeler.agents.execute.step_context import Verdict, Ward
-from heeler.agents.state.rows import Chart
-from heeler.policies.catalogue import HANDS_ON, REMEDIES
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
+from heeler.agents.execute.step_context import StepContext, StepResult
+from heeler.agents.state.rows import NodeRemediation
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE, REMEDIES
 
 
-def recheck(chart: Chart, ward: Ward) -> Verdict | None:
+def recheck(remediation: NodeRemediation, context: StepContext) -> StepResult | None:
     """None if nothing stands in the way."""
-    limits, clues = ward.conduct.policy.execution, ward.clues(chart.node)
-    if "validate" in chart.done and not ward.has_come(chart.since + limits.soak):
-        return Verdict("waiting", "It must stay quiet for a while.")
-    if chart.remedy == "validate":
-        return _judge_test(chart, clues, ward)
-    if chart.remedied is None:
+    limits, findings = context.policy.execution, context.findings(remediation.node)
+    if "validate" in remediation.done and not context.has_come(remediation.since + limits.soak):
+        return StepResult("waiting", "It must stay quiet for a while.")
+    if remediation.remedy == "validate":
+        return _judge_test(remediation, findings, context)
+    if remediation.remedied is None:
         return None
-    events = [c for c in clues if not c.is_rechecked and c.fault.remedy in HANDS_ON]
-    if back := [c for c in events if c.finding.last > chart.remedied and c.kind in chart.faults]:
-        return Verdict("failed", f"The fault came back: {back[0].finding.text}")
-    states = [c for c in clues if c.is_rechecked and not c.well]
-    ours = [] if chart.handed else [c for c in states if c.finding.id in chart.findings]
-    others = [c for c in states if c.finding.id not in chart.findings and c.fault.remedy in HANDS_ON]
-    if (ours or others) and not ward.has_come(chart.since + limits.recheck):
-        return Verdict("waiting", f"It waits for {(ours or others)[0].finding.source} to see the fault gone.")
-    if still := [c for c in ours if c.finding.last > chart.remedied]:
-        return Verdict("failed", f"The fault is still there: {still[0].finding.text}")
+    events = [c for c in findings if not c.is_rechecked and c.fault.remedy in NEEDS_EMPTY_NODE]
+    if back := [c for c in events if c.raw.last > remediation.remedied and c.kind in remediation.faults]:
+        return StepResult("failed", f"The fault came back: {back[0].raw.text}")
+    states = [c for c in findings if c.is_rechecked and not c.well]
+    ours = [] if remediation.handed else [c for c in states if c.raw.id in remediation.findings]
+    others = [
+        c for c in states if c.raw.id not in remediation.findings and c.fault.remedy in NEEDS_EMPTY_NODE
+    ]
+    if (ours or others) and not context.has_come(remediation.since + limits.recheck):
+        return StepResult("waiting", f"It waits for {(ours or others)[0].raw.source} to see the fault gone.")
+    if still := [c for c in ours if c.raw.last > remediation.remedied]:
+        return StepResult("failed", f"The fault is still there: {still[0].raw.text}")
     if ours:
-        return Verdict("stuck", f"Nothing has looked again at this: {ours[0].finding.text}")
-    if new := [*others, *(c for c in events if _is_beyond(c, chart))]:
-        return Verdict("superseded", f"Another fault has come: {new[0].fault.title}.")
+        return StepResult("stuck", f"Nothing has looked again at this: {ours[0].raw.text}")
+    if new := [*others, *(c for c in events if _is_beyond(c, remediation))]:
+        return StepResult("superseded", f"Another fault has come: {new[0].fault.title}.")
     return None
 
 
-def _is_beyond(clue: Clue, chart: Chart) -> bool:
+def _is_beyond(finding: EnrichedFinding, remediation: NodeRemediation) -> bool:
     """Whether the remedy cannot have answered it."""
-    if chart.remedied is None or clue.finding.last > chart.remedied:
+    if remediation.remedied is None or finding.raw.last > remediation.remedied:
         return True
-    stronger = REMEDIES.index(clue.fault.remedy) > REMEDIES.index(chart.remedy)
-    return stronger and clue.finding.id not in chart.findings
+    stronger = REMEDIES.index(finding.fault.remedy) > REMEDIES.index(remediation.remedy)
+    return stronger and finding.raw.id not in remediation.findings
 
 
-def _judge_test(chart: Chart, clues: list[Clue], ward: Ward) -> Verdict | None:
-    if chart.action in ward.unvalidated:
-        return Verdict("waiting", "It waits for its peers' results.")
-    if found := [clue for clue in clues if clue.finding.last >= chart.started]:
-        return Verdict("failed", f"{found[0].fault.title}: {found[0].finding.text}")
+def _judge_test(
+    remediation: NodeRemediation, findings: list[EnrichedFinding], context: StepContext
+) -> StepResult | None:
+    if remediation.action in context.unvalidated:
+        return StepResult("waiting", "It waits for its peers' results.")
+    if found := [finding for finding in findings if finding.raw.last >= remediation.started]:
+        return StepResult("failed", f"{found[0].fault.title}: {found[0].raw.text}")
     return None

@@ -8,107 +8,138 @@ from heeler.agents.execute import drain
 from heeler.agents.execute.dossiers import dossier
 from heeler.agents.execute.labels_and_caps import KINDS
 from heeler.agents.execute.release_check import recheck
-from heeler.agents.execute.step_context import Verdict, Ward, is_treated, may_be_closed, node_task
+from heeler.agents.execute.step_context import (
+    StepContext,
+    StepResult,
+    may_be_cordoned,
+    node_task,
+    remedy_started,
+)
 from heeler.agents.execute.task_queue import trouble
-from heeler.agents.state.rows import Chart, Stamp
+from heeler.agents.state.rows import NodeRemediation, Stamp
 from heeler.events.effects import Dossier, Kind
 from heeler.events.facts import OUR_REASON
 from heeler.events.record import plain
 
-_DONE, _RUNNING = Verdict("done"), Verdict("running")
+_DONE, _RUNNING = StepResult("done"), StepResult("running")
 _MOST_GPUS = 64
 
 
-def _contain(chart: Chart, ward: Ward) -> Verdict:
-    sick = ward.sick.get(chart.node)
-    cause = sick[0][1].cause.title if sick and chart.remedy != "validate" else "validation"
-    closing = ward.ask(chart, "contain", reason=plain(f"{OUR_REASON} {chart.action} {cause}", 120))
-    ours = closing.result == "done" or (chart.adopted is None and closing.result != "overruled")
-    closed = chart.closed or (closing.changed if closing.touched and ours else None)
-    verdict = ward.judge(chart, closing, boot=closing.boot)
-    if closing.result == "unsupported" and ward.conduct.is_leased(chart.node):
-        verdict, closed = _DONE, None  # no scheduler has it
-    return verdict._replace(changes={**verdict.changes, "closed": closed})
+def _cordon(remediation: NodeRemediation, context: StepContext) -> StepResult:
+    sick = context.sick.get(remediation.node)
+    cause = sick[0][1].cause.title if sick and remediation.remedy != "validate" else "validation"
+    cordon = context.ask(
+        remediation, "contain", reason=plain(f"{OUR_REASON} {remediation.action} {cause}", 120)
+    )
+    ours = cordon.result == "done" or (remediation.adopted is None and cordon.result != "overruled")
+    closed = remediation.closed or (cordon.changed if cordon.touched and ours else None)
+    result = context.judge(remediation, cordon, boot=cordon.boot)
+    if cordon.result == "unsupported" and context.access.is_leased(remediation.node):
+        result, closed = _DONE, None  # no scheduler has it
+    return result._replace(changes={**result.changes, "closed": closed})
 
 
-def _mark(step: str, chart: Chart, ward: Ward) -> Verdict:
-    marking = ward.marks.want(chart.node, KINDS[step], chart.action)
+def _mark(step: str, remediation: NodeRemediation, context: StepContext) -> StepResult:
+    marking = context.marks.ensure(remediation.node, KINDS[step], remediation.action)
     return _DONE if marking.result else _RUNNING
 
 
-def _uncap(chart: Chart, ward: Ward) -> Verdict:
-    lifting = ward.marks.lift(chart.node, "power_cap")
+def _uncap(remediation: NodeRemediation, context: StepContext) -> StepResult:
+    lifting = context.marks.lift(remediation.node, "power_cap")
     return _DONE if lifting is None or lifting.result else _RUNNING
 
 
-def _save_evidence(chart: Chart, ward: Ward) -> Verdict:
+def _save_evidence(remediation: NodeRemediation, context: StepContext) -> StepResult:
     """A dead GPU can hang the tools that would describe it, which is no reason to leave it dead."""
-    return _DONE if ward.ask(chart, "save_evidence", **_about(chart, ward)).result else _RUNNING
+    return (
+        _DONE
+        if context.ask(remediation, "save_evidence", **_about(remediation, context)).result
+        else _RUNNING
+    )
 
 
-def _remedy(kind: Kind, chart: Chart, ward: Ward) -> Verdict:
-    treating = ward.ask(chart, kind, boot=chart.boot, **_about(chart, ward))
-    if treating.result == "failed":
-        return Verdict("failed", trouble(treating))
-    if treating.result == "unsupported" and kind == "reset_gpu":
-        return Verdict("untried", trouble(treating))
-    return ward.judge(chart, treating, remedied=treating.changed)
+def _remedy(kind: Kind, remediation: NodeRemediation, context: StepContext) -> StepResult:
+    remedy = context.ask(remediation, kind, boot=remediation.boot, **_about(remediation, context))
+    if remedy.result == "failed":
+        return StepResult("failed", trouble(remedy))
+    if remedy.result == "unsupported" and kind == "reset_gpu":
+        return StepResult("untried", trouble(remedy))
+    return context.judge(remediation, remedy, remedied=remedy.changed)
 
 
-def _repair(chart: Chart, ward: Ward) -> Verdict:
-    before = ward.conduct.state.tasks.get(node_task(chart, "ticket"))  # it is asked for at each tick for days
-    ticket = ward.ask(chart, "ticket", **({} if before and before.result else _about(chart, ward)))
-    if chart.handed:
-        return Verdict("done", changes={"remedied": chart.handed})
+def _repair(remediation: NodeRemediation, context: StepContext) -> StepResult:
+    before = context.state.tasks.get(
+        node_task(remediation, "ticket")
+    )  # it is asked for at each tick for days
+    ticket = context.ask(
+        remediation, "ticket", **({} if before and before.result else _about(remediation, context))
+    )
+    if remediation.handed:
+        return StepResult("done", changes={"remedied": remediation.handed})
     if ticket.succeeded or ticket.result == "unsupported":
-        return Verdict("waiting", f"It waits for a technician, and then for `heeler done {chart.node}`.")
-    return ward.judge(chart, ticket)
+        return StepResult(
+            "waiting", f"It waits for a technician, and then for `heeler done {remediation.node}`."
+        )
+    return context.judge(remediation, ticket)
 
 
-def _validate(chart: Chart, ward: Ward) -> Verdict:
-    testing = ward.ask(chart, "validate")
-    if chart.scheduled and testing.result in ("unsupported", "error", "timed_out", "unknown"):
-        ward.conduct.state.validated[chart.node] = Stamp(time=ward.conduct.now)  # its turn is over
-        return Verdict("superseded", trouble(testing))
-    return Verdict("failed", trouble(testing)) if testing.result == "failed" else ward.judge(chart, testing)
+def _validate(remediation: NodeRemediation, context: StepContext) -> StepResult:
+    testing = context.ask(remediation, "validate")
+    if remediation.scheduled and testing.result in ("unsupported", "error", "timed_out", "unknown"):
+        context.state.validated[remediation.node] = Stamp(time=context.now)  # its turn is over
+        return StepResult("superseded", trouble(testing))
+    return (
+        StepResult("failed", trouble(testing))
+        if testing.result == "failed"
+        else context.judge(remediation, testing)
+    )
 
 
-def _release(chart: Chart, ward: Ward) -> Verdict:
+def _release(remediation: NodeRemediation, context: StepContext) -> StepResult:
     """The evidence is looked at again until the last moment, since a fault can arrive as a remedy ends."""
-    state = ward.conduct.state
-    begun = state.tasks.get(node_task(chart, "release"))
-    if not (begun and begun.touched) and (verdict := recheck(chart, ward)):
-        return verdict
-    if chart.took_spare and not ward.ask(chart, "keep_spare").result:
+    state = context.state
+    begun = state.tasks.get(node_task(remediation, "release"))
+    if not (begun and begun.touched) and (result := recheck(remediation, context)):
+        return result
+    if remediation.took_spare and not context.ask(remediation, "keep_spare").result:
         return _RUNNING
-    until = chart.since + ward.conduct.policy.execution.probation
-    on_probation = is_treated(chart, state) and until > ward.conduct.now
-    if on_probation and not ward.marks.want(chart.node, "probation", chart.action, until).result:
+    until = remediation.since + context.policy.execution.probation
+    on_probation = remedy_started(remediation, state) and until > context.now
+    if (
+        on_probation
+        and not context.marks.ensure(remediation.node, "probation", remediation.action, until).result
+    ):
         return _RUNNING
-    return ward.judge(chart, ward.ask(chart, "release")) if may_be_closed(chart, state) else _DONE
+    return (
+        context.judge(remediation, context.ask(remediation, "release"))
+        if may_be_cordoned(remediation, state)
+        else _DONE
+    )
 
 
-def _about(chart: Chart, ward: Ward) -> dict[str, Any]:
-    clues, accounts = ward.clues(chart.node), ward.conduct.fleet.roster.accounts(chart.node)
-    parts = {clue.component for clue in clues}
+def _about(remediation: NodeRemediation, context: StepContext) -> dict[str, Any]:
+    findings, accounts = context.findings(remediation.node), context.fleet.roster.accounts(remediation.node)
+    parts = {finding.component for finding in findings}
     gpus = sorted(part.id for part in parts) if all(part.type == "gpu" for part in parts) else []
     return {
         "gpus": tuple(gpus[:_MOST_GPUS]),
-        "faulted": max((clue.finding.last for clue in clues if clue.finding.dated), default=None),
+        "faulted": max((finding.raw.last for finding in findings if finding.raw.dated), default=None),
         "bmc": next((account.bmc for account in accounts if account.bmc), None),
-        "dossier": _dossier(chart, ward),
+        "dossier": _dossier(remediation, context),
     }
 
 
-def _dossier(chart: Chart, ward: Ward) -> Dossier | None:
-    if not (sick := ward.sick.get(chart.node)):
+def _dossier(remediation: NodeRemediation, context: StepContext) -> Dossier | None:
+    if not (sick := context.sick.get(remediation.node)):
         return None
-    clue, diagnosis = max(sick, key=lambda pair: pair[0].fault.severity)
-    return dossier(diagnosis, ward.summaries.get(chart.action, ""), chart.jobs, ward.conduct, clue)
+    finding, diagnosis = max(sick, key=lambda pair: pair[0].fault.severity)
+    return dossier(
+        diagnosis, context.summaries.get(remediation.action, ""), remediation.jobs, context, finding
+    )
 
 
-STEPS: dict[str, Callable[[Chart, Ward], Verdict]] = {
-    "contain": _contain,
+STEPS: dict[str, Callable[[NodeRemediation, StepContext], StepResult]] = {
+    "contain": _cordon,
     "power_cap": partial(_mark, "power_cap"),
     "await_job": drain.await_job,
     "move_job": drain.move_job,

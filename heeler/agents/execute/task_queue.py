@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 from heeler.agents.execute.clearance import objection
-from heeler.agents.state.node_access import Conduct
-from heeler.agents.state.rows import Assignment
+from heeler.agents.state.rows import TaskState
 from heeler.agents.state.store import State
+from heeler.agents.state.tick_context import TickContext
 from heeler.events.effects import Claim, Effect, Kind, Outcome, Task
 from heeler.events.record import digest, plain
 from heeler.policies.execution import Execution
@@ -18,16 +18,16 @@ def task_id(kind: str, *target: str | float) -> str:
     return f"{kind}-{digest(*target)}"
 
 
-def may_claim(assignment: Assignment, conduct: Conduct) -> bool:
+def may_claim(task_state: TaskState, context: TickContext) -> bool:
     """A claim with no outcome is taken over once its holder can no longer begin."""
-    if assignment.result or not assignment.wanted:
+    if task_state.result or not task_state.wanted:
         return False
-    time, limits = conduct.now, conduct.policy.execution
-    free = assignment.claimed + limits.claim if assignment.claim and assignment.claimed else None
-    return time >= (free or assignment.not_before or time) and objection(assignment, conduct) is None
+    time, limits = context.now, context.policy.execution
+    free = task_state.claimed + limits.claim if task_state.claim and task_state.claimed else None
+    return time >= (free or task_state.not_before or time) and objection(task_state, context) is None
 
 
-class Board:
+class TaskQueue:
     """One record's dealings with the tasks. `effects` are the turns that it has to publish."""
 
     def __init__(self, state: State, cluster: str, limits: Execution, now: datetime) -> None:
@@ -36,7 +36,7 @@ class Board:
         self.cluster, self._limits, self._now = cluster, limits, now
         self._wanted: set[str] = set()
 
-    def want(self, id: str, kind: Kind, action: str, errand: bool = False, **fields: Any) -> Assignment:
+    def ensure(self, id: str, kind: Kind, action: str, errand: bool = False, **fields: Any) -> TaskState:
         """Ask for a task, or go on asking. One that is not asked for in a tick is withdrawn."""
         self._wanted.add(id)
         old, deadline = self._tasks.get(id), self._now + self._limits.deadline_of(kind)
@@ -44,16 +44,16 @@ class Board:
             return old
         task = Task(id=id, kind=kind, action=action, deadline=deadline, **fields)
         if old is None:
-            new = Assignment(task=task, errand=errand, patience=deadline, changed=self._now)
+            new = TaskState(task=task, errand=errand, patience=deadline, changed=self._now)
             return self._change(new, "requested")
         task = task.model_copy(update={"unsettled": old.task.unsettled})
         return self._change(old, "requested", task=task, wanted=True, patience=deadline)
 
-    def claim(self, claim: Claim, conduct: Conduct) -> None:
+    def claim(self, claim: Claim, context: TickContext) -> None:
         old = self._tasks.get(claim.task)
         if not old or claim.turn != old.turn + 1:
             return
-        if may_claim(old, conduct):
+        if may_claim(old, context):
             task = self._renewed(old, unsettled=old.task.unsettled or old.claim is not None)
             changes = {"turn": claim.turn, "claim": claim.id, "claimed": claim.time}
             self._change(old, "claimed", worker=claim.worker, task=task, detail="", **changes)
@@ -99,14 +99,14 @@ class Board:
                 self._change(old, "cancelled", wanted=False)
             elif not wanted and self._now - old.changed > memory:
                 node = old.task.node or ""  # a long pause or quarantine must not forget its remedy
-                if node not in self._state.charts and not self._state.quarantine_of(node):
+                if node not in self._state.remediations and not self._state.quarantine_of(node):
                     del self._tasks[id]
             elif wanted and not old.result and not self._state.pause:
                 due = old.task.deadline + self._limits.claim
                 deadlines.append(due if due > self._now else self._overdue(old).task.deadline)
         return min(deadlines, default=None)
 
-    def _overdue(self, old: Assignment) -> Assignment:
+    def _overdue(self, old: TaskState) -> TaskState:
         """No worker has been heard from. Heeler may have been stopped, so this counts as one attempt."""
         last = old.errors + 1 >= self._limits.attempts
         return self._change(
@@ -119,11 +119,11 @@ class Board:
             detail="No worker reported on it in time.",
         )
 
-    def _renewed(self, old: Assignment, unsettled: bool) -> Task:
+    def _renewed(self, old: TaskState, unsettled: bool) -> Task:
         deadline = self._now + self._limits.deadline_of(old.task.kind)
         return old.task.model_copy(update={"deadline": deadline, "unsettled": unsettled})
 
-    def _change(self, old: Assignment, state: str, worker: str | None = None, **changes: Any) -> Assignment:
+    def _change(self, old: TaskState, state: str, worker: str | None = None, **changes: Any) -> TaskState:
         new = self._tasks[old.task.id] = old.model_copy(update={**changes, "changed": self._now})
         task = new.task
         self.effects.append(
@@ -143,12 +143,12 @@ class Board:
         return new
 
 
-def trouble(assignment: Assignment) -> str:
+def trouble(task_state: TaskState) -> str:
     """Why a person is needed, as a sentence."""
-    kind = assignment.task.kind.replace("_", " ")
+    kind = task_state.task.kind.replace("_", " ")
     opening = {
         "unsupported": f"No connector can do the step '{kind}'.",
         "unknown": f"It cannot be told whether the step '{kind}' was done.",
         "timed_out": f"The step '{kind}' ran out of time.",
-    }.get(assignment.result or "", f"The step '{kind}' failed.")
-    return f"{opening} {assignment.detail}".strip()
+    }.get(task_state.result or "", f"The step '{kind}' failed.")
+    return f"{opening} {task_state.detail}".strip()

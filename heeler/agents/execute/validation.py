@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from heeler.agents.execute.step_context import Ward, node_task
-from heeler.agents.state.node_access import Conduct
-from heeler.agents.state.rows import Chart, Leave
+from heeler.agents.execute.step_context import StepContext, node_task
+from heeler.agents.state.rows import Authorisation, NodeRemediation
+from heeler.agents.state.tick_context import TickContext
 from heeler.events.component import node_component
 from heeler.events.inbox import Finding
 from heeler.events.record import digest
@@ -13,74 +13,79 @@ from heeler.topology.nodes import Machine
 _STEPS = ("contain", "await_job", "validate", "release")
 
 
-def admit(node: str, action: str, conduct: Conduct, scheduled: bool = False) -> None:
-    conduct.state.charts[node] = Chart(
+def admit(node: str, action: str, context: TickContext, scheduled: bool = False) -> None:
+    context.state.remediations[node] = NodeRemediation(
         node=node,
         action=action,
-        started=conduct.now,
-        since=conduct.now,
+        started=context.now,
+        since=context.now,
         when="after_job",
         remedy="validate",
         steps=_STEPS,
-        leave=Leave(remedy="validate"),
-        adopted=conduct.foreign(node),
+        leave=Authorisation(remedy="validate"),
+        adopted=context.access.foreign(node),
         scheduled=scheduled,
     )
 
 
-def schedule(ward: Ward) -> None:
+def schedule(context: StepContext) -> None:
     """A few at a time, those that have gone longest first."""
-    conduct, limits = ward.conduct, ward.conduct.policy.execution
-    state, now = conduct.state, conduct.now
+    limits = context.policy.execution
+    state, now = context.state, context.now
     if not limits.validate_every or state.pause:
         return
-    ward.wakes.append(now + conduct.policy.correlation.review)
-    if any(chart.scheduled for chart in state.charts.values()):
+    context.wakes.append(now + context.policy.correlation.review)
+    if any(remediation.scheduled for remediation in state.remediations.values()):
         return
     promised = {
         spare
-        for case in state.cases.values()
-        if case.incident.action
-        for spare in case.incident.decision.spares
+        for published in state.incidents.values()
+        if published.incident.action
+        for spare in published.incident.decision.spares
     }
     due = [
         (stamp.time.timestamp() if stamp else 0, machine.name)
-        for machine in conduct.fleet.roster
+        for machine in context.fleet.roster
         if not (stamp := state.validated.get(machine.name)) or now - stamp.time >= limits.validate_every
-        if machine.name not in promised and _is_free(machine, ward)
+        if machine.name not in promised and _is_free(machine, context)
     ]
     for _, node in sorted(due)[: limits.validate_at_once]:
-        admit(node, f"val-{digest(now.timestamp())[:10]}", conduct, scheduled=True)
+        admit(node, f"val-{digest(now.timestamp())[:10]}", context, scheduled=True)
 
 
-def is_testing(chart: Chart, ward: Ward) -> bool:
-    if chart.remedy != "validate" or "await_job" not in chart.done:
+def is_testing(remediation: NodeRemediation, context: StepContext) -> bool:
+    if remediation.remedy != "validate" or "await_job" not in remediation.done:
         return False
-    assignment = ward.conduct.state.tasks.get(node_task(chart, "validate"))
-    return assignment is None or assignment.result is None
+    task_state = context.state.tasks.get(node_task(remediation, "validate"))
+    return task_state is None or task_state.result is None
 
 
-def failure(cluster: str, chart: Chart, detail: str, now: datetime) -> Finding:
+def failure(cluster: str, remediation: NodeRemediation, detail: str, now: datetime) -> Finding:
     return Finding(
         cluster=cluster,
-        id=digest(node_task(chart, "validate")),
+        id=digest(node_task(remediation, "validate")),
         time=now,
         last=now,
         received=now,
         kind="validation",
         fault="validation_failed",
         source="heeler",
-        component=node_component(chart.node),
+        component=node_component(remediation.node),
         text=detail,
         live=True,
     )
 
 
-def _is_free(machine: Machine, ward: Ward) -> bool:
-    conduct, node = ward.conduct, machine.name
+def _is_free(machine: Machine, context: StepContext) -> bool:
+    node = machine.name
     idle = machine.seen is not None and machine.state in ("idle", None) and bool(machine.gpus)
-    if not idle or node in conduct.state.charts or node in ward.sick or conduct.is_leased(node):
+    if (
+        not idle
+        or node in context.state.remediations
+        or node in context.sick
+        or context.access.is_leased(node)
+    ):
         return False
-    unused = not conduct.fleet.schedule.runs_on(node, conduct.now) and conduct.foreign(node) is None
-    theirs = conduct.off_limits(node) or conduct.put_back(node)
-    return unused and not theirs and conduct.mode([node], (), "validate") == "auto"
+    unused = not context.fleet.schedule.runs_on(node, context.now) and context.access.foreign(node) is None
+    theirs = context.access.off_limits(node) or context.access.put_back(node)
+    return unused and not theirs and context.access.mode([node], (), "validate") == "auto"

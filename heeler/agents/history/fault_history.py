@@ -7,78 +7,84 @@ from functools import cached_property
 from itertools import chain
 
 from heeler.agents.correlate.diagnosis import Diagnosis
-from heeler.agents.correlate.enriched_finding import Clue, grouped
+from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
 from heeler.agents.correlate.rules.lemons import as_history, is_offence, name_of
-from heeler.agents.state.rows import Strike
+from heeler.agents.state.rows import PastFault
 from heeler.agents.state.store import State
 from heeler.events.duration import hours
 from heeler.topology.fleet import Fleet
 from heeler.topology.identity import portable_names
 
 
-class Offences:
+class FaultHistory:
     def __init__(self, state: State, held: Collection[Diagnosis], fleet: Fleet) -> None:
         self._state, self._diagnoses, self._fleet = state, held, fleet
 
-    def by_node(self) -> dict[str, list[Strike]]:
+    def by_node(self) -> dict[str, list[PastFault]]:
         """One for each incident, in order of time, under the node that has the part now."""
-        return self._sorted_out(self._state.strikes.values(), chain.from_iterable(self._held.values()))
+        return self._sorted_out(self._state.past_faults.values(), chain.from_iterable(self._held.values()))
 
-    def on(self, node: str | None) -> list[Strike]:
-        """One node's, for which only its own strikes and its GPUs' are looked at."""
+    def on(self, node: str | None) -> list[PastFault]:
+        """One node's, for which only its own past faults and its GPUs' are looked at."""
         if node is None:
             return []
         state, facts = self._state, self._fleet.identities.of(node)
         names = {name for _, fact in facts for name in portable_names(fact)}
-        closed = [one for one in state.strikes_on[node] if one.identity not in names]
-        closed += (one for name in names for one in state.strikes_of_part[name] if one.identity)
-        held = [clue for clue in self._held.get(node, ()) if clue.identity not in names]
-        held += (clue for name in names for clue in self._held_of.get(name, ()))
+        closed = [one for one in state.past_faults_on[node] if one.identity not in names]
+        closed += (one for name in names for one in state.past_faults_of_part[name] if one.identity)
+        held = [finding for finding in self._held.get(node, ()) if finding.identity not in names]
+        held += (finding for name in names for finding in self._held_of.get(name, ()))
         return self._sorted_out(closed, held).get(node, [])
 
-    def before(self, nodes: Iterable[str], present: Iterable[Diagnosis]) -> list[Strike]:
+    def before(self, nodes: Iterable[str], present: Iterable[Diagnosis]) -> list[PastFault]:
         """Those of other incidents than the ones in hand."""
-        own = {clue.finding.id for diagnosis in present for clue in diagnosis.clues}
-        return [strike for node in nodes for strike in self.on(node) if strike.id not in own]
+        own = {finding.raw.id for diagnosis in present for finding in diagnosis.findings}
+        return [past_fault for node in nodes for past_fault in self.on(node) if past_fault.id not in own]
 
-    def repeated_by(self, clue: Clue, strikes: Iterable[Strike]) -> list[Strike]:
-        name = clue.identity or clue.part
-        return [one for one in strikes if one.fault == clue.kind and name_of(one, self._fleet) == name]
-
-    @cached_property
-    def _held(self) -> dict[str | None, list[Clue]]:
-        worst = (clue for one in self._diagnoses for clue in worst_on_each_node(one))
-        return {clues[0].node: clues for clues in grouped(worst, lambda clue: clue.node)}
+    def repeated_by(self, finding: EnrichedFinding, failures: Iterable[PastFault]) -> list[PastFault]:
+        name = finding.identity or finding.part
+        return [one for one in failures if one.fault == finding.kind and name_of(one, self._fleet) == name]
 
     @cached_property
-    def _held_of(self) -> dict[str | None, list[Clue]]:
+    def _held(self) -> dict[str | None, list[EnrichedFinding]]:
+        worst = (finding for one in self._diagnoses for finding in worst_on_each_node(one))
+        return {findings[0].node: findings for findings in grouped(worst, lambda finding: finding.node)}
+
+    @cached_property
+    def _held_of(self) -> dict[str | None, list[EnrichedFinding]]:
         worst = chain.from_iterable(self._held.values())
-        return {clues[0].identity: clues for clues in grouped(worst, lambda clue: clue.identity)}
+        return {
+            findings[0].identity: findings for findings in grouped(worst, lambda finding: finding.identity)
+        }
 
-    def _sorted_out(self, closed: Iterable[Strike], held: Iterable[Clue]) -> dict[str, list[Strike]]:
-        nodes: dict[str, list[Strike]] = defaultdict(list)
-        for strike in sorted((*closed, *map(as_history, held)), key=lambda strike: (strike.time, strike.id)):
-            if strike.offence and (node := self._holder(strike)):
-                nodes[node].append(strike)
+    def _sorted_out(
+        self, closed: Iterable[PastFault], held: Iterable[EnrichedFinding]
+    ) -> dict[str, list[PastFault]]:
+        nodes: dict[str, list[PastFault]] = defaultdict(list)
+        for past_fault in sorted(
+            (*closed, *map(as_history, held)), key=lambda past_fault: (past_fault.time, past_fault.id)
+        ):
+            if past_fault.offence and (node := self._holder(past_fault)):
+                nodes[node].append(past_fault)
         return dict(nodes)
 
-    def _holder(self, strike: Strike) -> str | None:
+    def _holder(self, past_fault: PastFault) -> str | None:
         """None once the GPU has been taken out."""
         identities = self._fleet.identities
-        seen = identities.whereabouts(strike.identity) if strike.identity else None
+        seen = identities.whereabouts(past_fault.identity) if past_fault.identity else None
         if seen is None:
-            return strike.component.node
+            return past_fault.component.node
         time, node, gpu = seen
         return None if identities.replaced(node, gpu, time) else self._fleet.roster.name(node)
 
 
-def worst_on_each_node(diagnosis: Diagnosis) -> list[Clue]:
-    worst: dict[str | None, Clue] = {}
-    for clue in filter(is_offence, (diagnosis.root, *diagnosis.clues)):
-        if clue.node not in worst or clue.fault.severity > worst[clue.node].fault.severity:
-            worst[clue.node] = clue
+def worst_on_each_node(diagnosis: Diagnosis) -> list[EnrichedFinding]:
+    worst: dict[str | None, EnrichedFinding] = {}
+    for finding in filter(is_offence, (diagnosis.root, *diagnosis.findings)):
+        if finding.node not in worst or finding.fault.severity > worst[finding.node].fault.severity:
+            worst[finding.node] = finding
     return list(worst.values())
 
 
-def ages(strikes: Iterable[Strike], at: datetime) -> tuple[float, ...]:
-    return tuple(max(hours(at - strike.ended), 0) for strike in strikes)
+def ages(failures: Iterable[PastFault], at: datetime) -> tuple[float, ...]:
+    return tuple(max(hours(at - past_fault.ended), 0) for past_fault in failures)

@@ -7,8 +7,8 @@ from math import expm1
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.rules.lemons import name_of
-from heeler.agents.history.fault_history import Offences, ages
-from heeler.agents.state.rows import Strike
+from heeler.agents.history.fault_history import FaultHistory, ages
+from heeler.agents.state.rows import PastFault
 from heeler.agents.state.store import State
 from heeler.events.component import Component, node_component
 from heeler.events.record import Model, Time
@@ -42,12 +42,12 @@ def rank(state: State, fleet: Fleet, policy: Policy, diagnoses: list[Diagnosis],
     ranker = _Ranker(state, fleet, policy, diagnoses, at)
     nodes: list[Offender] = []
     gpus: list[Offender] = []
-    for node, record in ranker.offences.by_node().items():
+    for node, record in ranker.fault_history.by_node().items():
         nodes.append(ranker.offender(node, node_component(node), record))
-        parts: dict[object, list[Strike]] = defaultdict(list)
-        for strike in (strike for strike in record if strike.component.type == "gpu"):
-            parts[name_of(strike, fleet)].append(strike)
-        gpus += (ranker.offender(node, ranker.seat(node, own[-1]), own) for own in parts.values())
+        parts: dict[object, list[PastFault]] = defaultdict(list)
+        for past_fault in (past_fault for past_fault in record if past_fault.component.type == "gpu"):
+            parts[name_of(past_fault, fleet)].append(past_fault)
+        gpus += (ranker.offender(node, ranker.slot(node, own[-1]), own) for own in parts.values())
     return Ranking(at=at, nodes=tuple(sorted(nodes, key=_worst)), gpus=tuple(sorted(gpus, key=_worst)))
 
 
@@ -56,22 +56,29 @@ class _Ranker:
         self, state: State, fleet: Fleet, policy: Policy, diagnoses: list[Diagnosis], at: datetime
     ) -> None:
         self._state, self._fleet, self._policy, self._at = state, fleet, policy, at
-        self.offences = Offences(state, diagnoses, fleet)
+        self.fault_history = FaultHistory(state, diagnoses, fleet)
         # Those of each incident that is still open, under each of its findings.
         self._open = {
-            clue.finding.id: one.standing for one in diagnoses if one.status == "open" for clue in one.clues
+            finding.raw.id: one.unresolved
+            for one in diagnoses
+            if one.status == "open"
+            for finding in one.findings
         }
 
-    def seat(self, node: str, strike: Strike) -> Component:
+    def slot(self, node: str, past_fault: PastFault) -> Component:
         """Where the GPU is now."""
         fleet = self._fleet
-        seen = fleet.identities.whereabouts(strike.identity) if strike.identity else None
-        return fleet.resolve(Component(type="gpu", node=node, id=seen[2].id)) if seen else strike.component
+        seen = fleet.identities.whereabouts(past_fault.identity) if past_fault.identity else None
+        return (
+            fleet.resolve(Component(type="gpu", node=node, id=seen[2].id)) if seen else past_fault.component
+        )
 
-    def offender(self, node: str, part: Component, record: Sequence[Strike]) -> Offender:
+    def offender(self, node: str, part: Component, record: Sequence[PastFault]) -> Offender:
         state, policy = self._state, self._policy
-        standing = [clue for one in record for clue in self._open.get(one.id, ()) if clue.node == node]
-        strikes = max((clue.strikes for clue in standing), default=0)
+        unresolved = [
+            finding for one in record for finding in self._open.get(one.id, ()) if finding.node == node
+        ]
+        repeats = max((finding.repeats for finding in unresolved), default=0)
         share = self._fleet.gpus(node, policy.jobs.gpus_per_node) if part.type == "gpu" else 1
         usual = policy.hazard.per_day / 24 * _WEEK / max(share, 1)
         # A fault that still stands has not begun to fade.
@@ -79,12 +86,12 @@ class _Ranker:
         chance = -expm1(-usual - policy.hazard.excess(since, _WEEK))
         mark = state.marks.get(f"probation/{node}")
         until = mark.until if mark and mark.until and mark.until > self._at else None
-        out = "in_care" if node in state.charts else "sick" if standing else None
+        out = "in_care" if node in state.remediations else "sick" if unresolved else None
         return Offender(
             component=part,
             identity=record[-1].identity if part.type == "gpu" else None,
-            lemon=bool(strikes),
-            faults=max(len(record), strikes),
+            lemon=bool(repeats),
+            faults=max(len(record), repeats),
             kinds=tuple(dict.fromkeys(one.fault for one in reversed(record))),
             last=max(one.last for one in record),
             chance=round(chance, 4),

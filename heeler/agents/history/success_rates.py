@@ -6,8 +6,8 @@ from itertools import pairwise
 from math import expm1
 
 from heeler.agents.correlate.diagnosis import Diagnosis
-from heeler.agents.correlate.enriched_finding import Clue, grouped
-from heeler.agents.history.fault_history import Offences
+from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
+from heeler.agents.history.fault_history import FaultHistory
 from heeler.agents.state.rows import Attempt, Tally
 from heeler.agents.state.store import State
 from heeler.events.duration import hours
@@ -26,28 +26,28 @@ def chance(state: State, fault: str, about: str, prior: float, policy: Policy) -
     return learned(prior, policy.risk.prior_trials, tally.hits, tally.trials), tally
 
 
-def crash_chance(state: State, clue: Clue, repeats: int, policy: Policy) -> tuple[float, Tally]:
+def crash_chance(state: State, finding: EnrichedFinding, repeats: int, policy: Policy) -> tuple[float, Tally]:
     """What is learned of all warnings carries over to each kind, and from that to one that is repeated."""
     site = state.tallies.get(_ALL) or Tally()
     weight = policy.risk.prior_trials * _CRASHES_A_TRIAL
-    prior = given(clue.fault.crash_chance, learned(1, weight, site.hits, site.trials))
-    found = chance(state, clue.kind, _WARNED[0], prior, policy)
+    prior = given(finding.fault.crash_chance, learned(1, weight, site.hits, site.trials))
+    found = chance(state, finding.kind, _WARNED[0], prior, policy)
     for about in _WARNED[1 : repeats + 1]:
-        found = chance(state, clue.kind, about, given(found[0], policy.risk.repeat_odds), policy)
+        found = chance(state, finding.kind, about, given(found[0], policy.risk.repeat_odds), policy)
     return found
 
 
-def warnings(clues: Iterable[Clue], policy: Policy) -> Iterator[tuple[Clue, int]]:
+def warnings(findings: Iterable[EnrichedFinding], policy: Policy) -> Iterator[tuple[EnrichedFinding, int]]:
     """Each part's first warning of each kind, and how many others soon followed."""
-    watched = (c for c in clues if c.node and c.fault.remedy == "watch" and c.fault.crash_chance)
-    for alike in grouped(watched, lambda clue: (clue.component, clue.signature)):
-        gaps = (later.time - sooner.finding.last for sooner, later in pairwise(alike))
+    watched = (c for c in findings if c.node and c.fault.remedy == "watch" and c.fault.crash_chance)
+    for alike in grouped(watched, lambda finding: (finding.component, finding.signature)):
+        gaps = (later.time - sooner.raw.last for sooner, later in pairwise(alike))
         yield alike[0], sum(policy.correlation.fold < gap <= policy.risk.crash_after for gap in gaps)
 
 
 def learn_from_remedies(state: State, diagnoses: Iterable[Diagnosis], policy: Policy) -> None:
     """A cure counts at once, and is taken back if the fault returns within the lemon window."""
-    back = {(c.node, c.kind): c.finding.last for one in diagnoses for c in one.standing if c.finding.dated}
+    back = {(c.node, c.kind): c.raw.last for one in diagnoses for c in one.unresolved if c.raw.dated}
     on_sick = (key for node, _ in back for key in state.attempts_on.keys(node))
     for key in sorted({*state.attempts_to_tally.keys(True), *on_sick}):
         attempt = state.attempts[key]
@@ -64,28 +64,32 @@ def learn_from_remedies(state: State, diagnoses: Iterable[Diagnosis], policy: Po
 
 
 def learn_from_warnings(
-    state: State, closed: Diagnosis, offences: Offences, policy: Policy, now: datetime
+    state: State, closed: Diagnosis, fault_history: FaultHistory, policy: Policy, now: datetime
 ) -> None:
     """A node that was treated might have crashed later, so it counts only as far as it was tried."""
     risk = policy.risk
-    for clue, repeats in warnings((c for c in closed.clues if c.leader is None and c.finding.live), policy):
-        last = max(other.finding.last for other in closed.clues)
+    for finding, repeats in warnings(
+        (c for c in closed.findings if c.caused_by is None and c.raw.live), policy
+    ):
+        last = max(other.raw.last for other in closed.findings)
         until = min(now, last + policy.correlation.quiet)
-        treated = _first_attempt(state, clue, until)
+        treated = _first_attempt(state, finding, until)
         until = treated.remedied if treated else until
-        crashed = any(clue.time <= strike.time <= until for strike in offences.on(clue.node))
+        crashed = any(
+            finding.time <= past_fault.time <= until for past_fault in fault_history.on(finding.node)
+        )
         tested = treated is not None and treated.remedy == "diagnose"
         sick = crashed or (treated is not None and treated.result == "failed")
-        unseen = 1 + expm1(-max(hours(until - clue.time), 0) / hours(risk.crash_after))
+        unseen = 1 + expm1(-max(hours(until - finding.time), 0) / hours(risk.crash_after))
         weight = 1 if sick else 1 - unseen * (1 - risk.diagnosis_finds * tested)
-        _count(state, _ALL, sick, weight * clue.fault.crash_chance)
+        _count(state, _ALL, sick, weight * finding.fault.crash_chance)
         for about in _WARNED[: repeats + 1]:
-            _count(state, f"{clue.kind}/{about}", sick, weight)
+            _count(state, f"{finding.kind}/{about}", sick, weight)
 
 
-def _first_attempt(state: State, clue: Clue, until: datetime) -> Attempt | None:
-    tried = (one for one in state.attempts_on[clue.node] if one.result not in ("untried", "released"))
-    since = (one for one in tried if clue.time <= one.remedied <= until)
+def _first_attempt(state: State, finding: EnrichedFinding, until: datetime) -> Attempt | None:
+    tried = (one for one in state.attempts_on[finding.node] if one.result not in ("untried", "released"))
+    since = (one for one in tried if finding.time <= one.remedied <= until)
     return min(since, key=lambda one: (one.remedied, one.ended, one.action), default=None)
 
 

@@ -6,11 +6,11 @@ from itertools import count
 from typing import Any
 
 from heeler.agents.correlate.diagnosis import Diagnosis
-from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.decide.approval import LAPSES
 from heeler.agents.decide.planner import Plan
 from heeler.agents.execute.dossiers import locate
-from heeler.agents.state.store import Case, State
+from heeler.agents.state.store import PublishedIncident, State
 from heeler.events.inbox import Finding
 from heeler.events.incidents import FINISHED, Action, Approval, Decision, Incident
 from heeler.events.record import amended, digest, plain
@@ -20,7 +20,7 @@ from heeler.topology.fleet import Fleet
 _REPRICED = 0.10  # a price that moves by less than this share is not worth a record
 
 
-class Docket:
+class IncidentPublisher:
     """One tick's dealings with the published incidents."""
 
     def __init__(self, state: State, cluster: str, now: datetime, review: timedelta) -> None:
@@ -28,57 +28,66 @@ class Docket:
         self._review = review
         self._state, self._cluster, self._now = state, cluster, now
         self._anchored = {
-            case.anchor: id for id, case in state.cases.items() if not case.incident.merged_into
+            published.anchor: id
+            for id, published in state.incidents.items()
+            if not published.incident.merged_into
         }
 
     def is_published(self, diagnosis: Diagnosis) -> bool:
-        return any(clue.finding.id in self._anchored for clue in diagnosis.clues)
+        return any(finding.raw.id in self._anchored for finding in diagnosis.findings)
 
     def identify(self, diagnoses: Iterable[Diagnosis]) -> dict[str, Diagnosis]:
         """Key the diagnoses by incident id, in the order in which they opened."""
-        cases = self._state.cases
+        incidents = self._state.incidents
         named: dict[str, Diagnosis] = {}
         for diagnosis in diagnoses:
-            root = diagnosis.root.finding.id
-            earlier = [
-                self._anchored[c.finding.id] for c in diagnosis.clues if c.finding.id in self._anchored
-            ]
+            root = diagnosis.root.raw.id
+            earlier = [self._anchored[c.raw.id] for c in diagnosis.findings if c.raw.id in self._anchored]
             if earlier:
-                named[self._anchored.get(root) or min(earlier, key=lambda id: (cases[id].since, id))] = (
+                named[self._anchored.get(root) or min(earlier, key=lambda id: (incidents[id].since, id))] = (
                     diagnosis
                 )
             else:
                 fresh = (f"inc-{digest(self._cluster, root, attempt)[:10]}" for attempt in count())
-                named[next(id for id in fresh if id not in cases and id not in named)] = diagnosis
-        queue = {id: (cases[id].since if id in cases else self._now, named[id].root.order) for id in named}
+                named[next(id for id in fresh if id not in incidents and id not in named)] = diagnosis
+        queue = {
+            id: (incidents[id].since if id in incidents else self._now, named[id].root.order) for id in named
+        }
         return {id: named[id] for id in sorted(named, key=queue.__getitem__)}
 
     def at_rest(self, diagnoses: Mapping[str, Diagnosis], fleet: Fleet) -> set[str]:
         """The closed incidents that stand as they were published."""
-        cases, busy = self._state.cases, {chart.action for chart in self._state.charts.values()}
+        incidents, busy = (
+            self._state.incidents,
+            {remediation.action for remediation in self._state.remediations.values()},
+        )
         closed = (
-            id for id, one in diagnoses.items() if one.status != "open" and id in cases and id not in busy
+            id for id, one in diagnoses.items() if one.status != "open" and id in incidents and id not in busy
         )
         return {
             id
             for id in closed
-            if (cases[id].incident.action, cases[id].anchor) == (None, diagnoses[id].root.finding.id)
-            and _shows(cases[id].incident, _account(diagnoses[id], fleet))
+            if (incidents[id].incident.action, incidents[id].anchor) == (None, diagnoses[id].root.raw.id)
+            and _shows(incidents[id].incident, _account(diagnoses[id], fleet))
         }
 
-    def findings(self, clues: Iterable[Clue], incident: str | None) -> Iterator[Finding]:
-        for clue in clues:
-            evidence = self._state.evidence[clue.finding.id]
+    def findings(self, findings: Iterable[EnrichedFinding], incident: str | None) -> Iterator[Finding]:
+        for finding in findings:
+            evidence = self._state.evidence[finding.raw.id]
             if not evidence.published or evidence.incident != incident:
-                self._state.evidence[clue.finding.id] = evidence.model_copy(
+                self._state.evidence[finding.raw.id] = evidence.model_copy(
                     update={"published": True, "incident": incident}
                 )
-                yield clue.finding.model_copy(
-                    update={"component": clue.component, "identity": clue.identity, "incident": incident}
+                yield finding.raw.model_copy(
+                    update={
+                        "component": finding.component,
+                        "identity": finding.identity,
+                        "incident": incident,
+                    }
                 )
 
     def incidents(self, plan: Plan, diagnoses: Mapping[str, Diagnosis], fleet: Fleet) -> Iterator[Incident]:
-        decision, mandate = plan.decision, self._state.mandates.get(plan.id)
+        decision, plan_record = plan.decision, self._state.plan_records.get(plan.id)
         steps = [step.kind for step in plan.steps]
         signature = digest(
             plan.incidents[0],
@@ -89,43 +98,52 @@ class Docket:
             decision.targets,
             plan.jobs,
         )
-        approval = mandate.approval if mandate else None
+        approval = plan_record.approval if plan_record else None
         for id in plan.incidents:
-            diagnosis, case = diagnoses[id], self._state.cases.get(id)
-            anchor = diagnosis.root.finding.id
+            diagnosis, published = diagnoses[id], self._state.incidents.get(id)
+            anchor = diagnosis.root.raw.id
             fields = _account(diagnosis, fleet) | {
-                "revision": case.incident.revision + (case.plan != signature) if case else 1,
+                "revision": published.incident.revision + (published.plan != signature) if published else 1,
                 "action": plan.id if plan.state else None,
                 "action_state": plan.state,
                 "action_detail": plain(plan.detail),
             }
-            if case and not _is_news(case.incident, plan, approval) and self._may_stand(case, fields):
-                if case.anchor != anchor:
-                    self._state.cases[id] = case.model_copy(update={"anchor": anchor})
+            if (
+                published
+                and not _is_news(published.incident, plan, approval)
+                and self._may_stand(published, fields)
+            ):
+                if published.anchor != anchor:
+                    self._state.incidents[id] = published.model_copy(update={"anchor": anchor})
                 continue
             prices = _prices(decision)
-            if case and case.plan == signature and plan.state and _asks_otherwise(case, prices, approval):
-                fields["revision"] = case.incident.revision + 1
-            if case and fields["revision"] == case.incident.revision:
-                prices = {name: min(usd, case.prices.get(name, usd)) for name, usd in prices.items()}
+            if (
+                published
+                and published.plan == signature
+                and plan.state
+                and _asks_otherwise(published, prices, approval)
+            ):
+                fields["revision"] = published.incident.revision + 1
+            if published and fields["revision"] == published.incident.revision:
+                prices = {name: min(usd, published.prices.get(name, usd)) for name, usd in prices.items()}
             incident = Incident(
                 cluster=self._cluster,
                 time=self._now,
                 id=id,
-                sequence=case.incident.sequence + 1 if case else 1,
+                sequence=published.incident.sequence + 1 if published else 1,
                 decision=fitted_decision(decision),
                 approval=approval,
                 **fields,
             )
-            since = case.since if case else self._now
-            self._state.cases[id] = Case(
+            since = published.since if published else self._now
+            self._state.incidents[id] = PublishedIncident(
                 incident=incident, anchor=anchor, since=since, plan=signature, prices=prices
             )
             yield incident
 
-    def _may_stand(self, case: Case, fields: Mapping[str, Any]) -> bool:
+    def _may_stand(self, published: PublishedIncident, fields: Mapping[str, Any]) -> bool:
         """Whether the published record will do. A line that only repeats is counted less and less often."""
-        old = case.incident
+        old = published.incident
         if _shows(old, fields):
             return True
         shown, symptoms = (
@@ -133,7 +151,7 @@ class Docket:
         )
         if shown != symptoms or not _shows(old, {**fields, "symptoms": old.symptoms}):
             return False
-        due = old.time + min(self._review, (old.time - case.since) / 4)
+        due = old.time + min(self._review, (old.time - published.since) / 4)
         if due > self._now:
             self.wakes.append(due)
         return due > self._now
@@ -143,12 +161,12 @@ class Docket:
         for anchor, id in sorted(self._anchored.items()):
             if id in diagnoses:
                 continue
-            case, evidence = self._state.cases[id], self._state.evidence.get(anchor)
+            published, evidence = self._state.incidents[id], self._state.evidence.get(anchor)
             wider = evidence.incident if evidence else None
             status = "merged" if wider else "expired"  # expired: the policy no longer calls it a fault
-            if case.incident.status == "dismissed" or (evidence and evidence.dismissed):
+            if published.incident.status == "dismissed" or (evidence and evidence.dismissed):
                 status = "dismissed"
-            if case.incident.status != status or case.incident.action:
+            if published.incident.status != status or published.incident.action:
                 changes = {
                     "status": status,
                     "merged_into": wider,
@@ -156,10 +174,10 @@ class Docket:
                     "action_state": None,
                     "action_detail": "",
                 }
-                incident = case.incident.model_copy(
-                    update={**changes, "time": self._now, "sequence": case.incident.sequence + 1}
+                incident = published.incident.model_copy(
+                    update={**changes, "time": self._now, "sequence": published.incident.sequence + 1}
                 )
-                self._state.cases[id] = case.model_copy(update={"incident": incident})
+                self._state.incidents[id] = published.model_copy(update={"incident": incident})
                 yield incident
 
     def actions(self, plans: Iterable[Plan]) -> Iterator[Action]:
@@ -174,7 +192,7 @@ class Docket:
                 yield amended(last, time=self._now, state="done" if id in cured else "withdrawn")
         for id, plan in live.items():
             fields: dict[str, Any] = {
-                "revision": self._state.cases[id].incident.revision,
+                "revision": self._state.incidents[id].incident.revision,
                 "state": plan.state,
                 "when": plan.decision.when,
                 "remedy": plan.decision.remedy,
@@ -199,15 +217,19 @@ def _prices(decision: Decision) -> dict[str, float]:
     return {f"{one.when}/{one.remedy}": one.stake_usd for one in decision.options if one.allowed}
 
 
-def _asks_otherwise(case: Case, prices: Mapping[str, float], approval: Approval | None) -> bool:
+def _asks_otherwise(
+    published: PublishedIncident, prices: Mapping[str, float], approval: Approval | None
+) -> bool:
     """Whether an answer to the published revision could now mean something that its author did not see."""
-    before = case.incident.approval
-    if list(prices) != list(_prices(case.incident.decision)):
+    before = published.incident.approval
+    if list(prices) != list(_prices(published.incident.decision)):
         return True
     if before and approval and approval.answer is None and (before.answer or before.about != approval.about):
         return True
     answered = approval is not None and approval.answer == "approved"
-    return not answered and any(usd > case.prices.get(name, usd) * LAPSES for name, usd in prices.items())
+    return not answered and any(
+        usd > published.prices.get(name, usd) * LAPSES for name, usd in prices.items()
+    )
 
 
 def _is_news(old: Incident, plan: Plan, approval: Approval | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from heeler.agents.state.rows import Chart
+from heeler.agents.state.rows import NodeRemediation
 from heeler.agents.state.store import State
 from heeler.events.component import Component, node_component
 from heeler.events.inbox import Quarantine
@@ -63,14 +63,18 @@ def _quarantined(record: Quarantine) -> _Trouble:
 
 
 def _stuck(state: State) -> dict[str, _Trouble]:
-    by_action: dict[str, list[Chart]] = defaultdict(list)
-    for chart in state.charts.values():
-        case = state.cases.get(chart.action)
-        if chart.shown and chart.shown.state == "stuck" and not (case and case.incident.status == "open"):
-            by_action[chart.action].append(chart)
+    by_action: dict[str, list[NodeRemediation]] = defaultdict(list)
+    for remediation in state.remediations.values():
+        published = state.incidents.get(remediation.action)
+        if (
+            remediation.shown
+            and remediation.shown.state == "stuck"
+            and not (published and published.incident.status == "open")
+        ):
+            by_action[remediation.action].append(remediation)
     troubles = {}
-    for action, charts in by_action.items():
-        first, nodes = charts[0], [chart.node for chart in charts]
+    for action, remediations in by_action.items():
+        first, nodes = remediations[0], [remediation.node for remediation in remediations]
         id = next(
             (id for id, one in state.own_incidents.items() if one.decision.why == _why(action)),
             f"inc-{digest(action, first.shown and first.shown.sequence)[:10]}",

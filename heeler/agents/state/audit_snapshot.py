@@ -16,7 +16,7 @@ def is_due(before: Progress, after: Progress) -> bool:
     return new_day or 0 < before.segment < after.segment
 
 
-def take_stock(state: State, cluster: str, time: datetime) -> list[StatePart]:
+def snapshot_state(state: State, cluster: str, time: datetime) -> list[StatePart]:
     text = "\n".join(f"{json.dumps([table, key])}\t{value}" for table, key, value in state.rows())
     pieces = [text[at : at + _PART] for at in range(0, len(text), _PART)]
     return [

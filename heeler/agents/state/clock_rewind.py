@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from heeler.agents.state.rows import Chart, Mark
+from heeler.agents.state.rows import NodeMark, NodeRemediation
 from heeler.agents.state.store import State
 from heeler.events.record import M, Model, amended
 
@@ -16,15 +16,15 @@ def rewind(state: State, wrong: datetime, now: datetime) -> None:
         for key, row in list(table.items()):
             if (rewound := _rewound(row, wrong, now)) is not row:
                 table[key] = rewound
-    for key, known in list(state.known.items()):  # the key of a fact in a series has its time
+    for key, known in list(state.facts.items()):  # the key of a fact in a series has its time
         if known.dated.key != key:
-            state.known[known.dated.key] = state.known.pop(key)
+            state.facts[known.dated.key] = state.facts.pop(key)
 
 
 def _rewound(row: M, wrong: datetime, now: datetime) -> M:
     changes: dict[str, object] = {}
     for name, value in vars(row).items():
-        if name in _NOT_OURS or (isinstance(row, Mark) and name == "since"):  # which is in its task's id
+        if name in _NOT_OURS or (isinstance(row, NodeMark) and name == "since"):  # which is in its task's id
             continue
         if isinstance(value, datetime) and name in _DEADLINES:
             changes[name] = value - (wrong - now) if value > wrong else value
@@ -32,6 +32,6 @@ def _rewound(row: M, wrong: datetime, now: datetime) -> M:
             changes[name] = min(value, now)
         elif isinstance(value, Model):
             changes[name] = _rewound(value, wrong, now)
-    if isinstance(row, Chart) and row.started > now:
+    if isinstance(row, NodeRemediation) and row.started > now:
         changes |= {"started": now, "first_started": row.first_started or row.started}
     return amended(row, **changes)

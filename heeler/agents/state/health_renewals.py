@@ -40,5 +40,5 @@ def release(state: State, cluster: str, now: datetime) -> Iterator[Snapshot]:
 
 
 def _only_renews(dated: Dated, state: State, fresh: timedelta) -> bool:
-    old = state.known.get(dated.key) if isinstance(dated.fact, Status) else None
+    old = state.facts.get(dated.key) if isinstance(dated.fact, Status) else None
     return old is not None and old.dated.fact == dated.fact and dated.time - old.dated.time < fresh

@@ -22,7 +22,7 @@ def reduced(snapshot: Snapshot, state: State) -> Snapshot:
     keys = [dated.key for dated in snapshot.facts]
     once = len(set(keys)) == len(keys)  # else their order matters
     for key, dated in zip(keys, snapshot.facts, strict=True):
-        old = state.known.get(key)
+        old = state.facts.get(key)
         if isinstance(dated.fact, Listing):
             news += (_departures if dated.fact.of == "nodes" else _endings)(dated.fact, dated.time, state)
         elif once and old and old.dated.fact == dated.fact and old.dated.time <= dated.time:
@@ -34,7 +34,7 @@ def reduced(snapshot: Snapshot, state: State) -> Snapshot:
         if since < time and len(facts) < _WORTH_A_REPEAT:
             news += facts.values()
         elif since < time:
-            for repeated, group in groupby(sorted(state.known_at.keys(since)), facts.__contains__):
+            for repeated, group in groupby(sorted(state.facts_at.keys(since)), facts.__contains__):
                 if repeated:
                     first, *rest = group
                     repeats.append(Repeat(first=first, last=[first, *rest][-1], since=since, time=time))
@@ -43,9 +43,9 @@ def reduced(snapshot: Snapshot, state: State) -> Snapshot:
 
 def repeated_facts(snapshot: Snapshot, state: State) -> list[Dated]:
     """The facts that its repeats stand for."""
-    keys = {since: sorted(state.known_at.keys(since)) for since in {one.since for one in snapshot.repeats}}
+    keys = {since: sorted(state.facts_at.keys(since)) for since in {one.since for one in snapshot.repeats}}
     return [
-        Dated(time=repeat.time, fact=state.known[key].dated.fact)
+        Dated(time=repeat.time, fact=state.facts[key].dated.fact)
         for repeat in snapshot.repeats
         for key in repeat.among(keys[repeat.since])
     ]
@@ -53,7 +53,7 @@ def repeated_facts(snapshot: Snapshot, state: State) -> list[Dated]:
 
 def _departures(listing: Listing, time: datetime, state: State) -> Iterator[Dated]:
     """A listing that no collector vouches for is taken as whole if it names most of the nodes."""
-    accounts = (known.dated for known in state.known.values())
+    accounts = (known.dated for known in state.facts.values())
     listed = {
         one.fact.name: one.time
         for one in accounts
@@ -69,7 +69,7 @@ def _departures(listing: Listing, time: datetime, state: State) -> Iterator[Date
 def _endings(listing: Listing, time: datetime, state: State) -> Iterator[Dated]:
     """Kubernetes keeps no record of pods that were deleted while no collector watched."""
     running = set(listing.names)
-    for known in state.known.values():
+    for known in state.facts.values():
         job, is_older = known.dated.fact, known.dated.time < time
         # Only the id of a job of pods has a namespace.
         if isinstance(job, Job) and "/" in job.id and is_older and not job.ended and job.id not in running:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple, get_args
 
-from heeler.agents.state.rows import Chart
+from heeler.agents.state.rows import NodeRemediation
 from heeler.agents.state.store import State
 from heeler.events.facts import OUR_REASON
 from heeler.events.reasons import is_slurms_own
@@ -16,41 +16,43 @@ from heeler.topology.fleet import Fleet
 MODES: tuple[Mode, ...] = get_args(Mode)
 
 
-class Bar(NamedTuple):
+class Blocker(NamedTuple):
     state: str  # the plan's, if all its nodes are barred
     about: str | None  # None if no approval can lift it
     reason: str
 
 
-def is_ours(reason: str, chart: Chart | None) -> bool:
+def is_ours(reason: str, remediation: NodeRemediation | None) -> bool:
     """Whether a node that is drained with this reason is Heeler's. Slurm writes its own over any other."""
-    cordoned = chart is not None and chart.closed is not None
+    cordoned = remediation is not None and remediation.closed is not None
     return reason.startswith(OUR_REASON) or (cordoned and is_slurms_own(reason))
 
 
-class Conduct:
+class NodeAccess:
     def __init__(self, state: State, fleet: Fleet, policy: Policy, now: datetime) -> None:
-        self.state, self.fleet, self.policy, self.now = state, fleet, policy, now
+        self._state, self._fleet, self._policy, self._now = state, fleet, policy, now
         self._marked = [pool for pool in policy.pools.values() if pool.marks]
 
     def marks(self, node: str) -> frozenset[str]:
-        machine = self.fleet.roster[node]
+        machine = self._fleet.roster[node]
         if not self._marked:
             return machine.marks
         return machine.marks.union(*(pool.marks for pool in self._marked if pool.holds(machine)))
 
     def is_leased(self, node: str) -> bool:
-        return "leased" in self.marks(node) or self.fleet.hosts_guests(node)
+        return "leased" in self.marks(node) or self._fleet.hosts_guests(node)
 
     def is_commissioning(self, node: str) -> bool:
-        chart = self.state.charts.get(node)
-        return "commissioning" in self.marks(node) or (chart is not None and chart.remedy == "validate")
+        remediation = self._state.remediations.get(node)
+        return "commissioning" in self.marks(node) or (
+            remediation is not None and remediation.remedy == "validate"
+        )
 
     def commissioning(self) -> set[str]:
         """All such nodes, without a close look at each of the rest."""
-        roster = self.fleet.roster
+        roster = self._fleet.roster
         marked = (machine.name for machine in roster) if self._marked else roster.marked
-        return set(filter(self.is_commissioning, {*marked, *self.state.charts}))
+        return set(filter(self.is_commissioning, {*marked, *self._state.remediations}))
 
     def may_lend(self, node: str) -> bool:
         """Whether it may be given out as a spare."""
@@ -58,11 +60,11 @@ class Conduct:
 
     def mode(self, nodes: Collection[str], faults: Collection[str], remedy: str) -> Mode:
         """The last rule that fits a node and a fault gives their mode. The most cautious mode stands."""
-        policy = self.policy
+        policy = self._policy
         rules = [rule for rule in reversed(policy.modes) if rule.remedy in (None, remedy)]
         if not rules:
             return policy.mode
-        machines = map(self.fleet.roster.__getitem__, nodes)
+        machines = map(self._fleet.roster.__getitem__, nodes)
         pools = {frozenset(name for name, pool in policy.pools.items() if pool.holds(m)) for m in machines}
         modes = (
             next(
@@ -77,54 +79,52 @@ class Conduct:
         """Why no plan may touch the node, even with approval. Maintenance does not hold back a danger."""
         if "ignore" in self.marks(node):
             return f"{node} has opted out."
-        if self.fleet.roster.has_left(node):
+        if self._fleet.roster.has_left(node):
             return f"{node} has left the cluster."
-        if self.state.quarantined and (quarantine := self.state.quarantine_of(node)):
+        if self._state.quarantined and (quarantine := self._state.quarantine_of(node)):
             return f"Heeler has failed on {node}: see {quarantine}."
-        if not danger and self.in_maintenance(node, self.now):
+        if not danger and self.in_maintenance(node, self._now):
             return f"{node} is under maintenance."
         return None
 
     def in_maintenance(self, node: str, time: datetime) -> bool:
-        machine = self.fleet.roster[node]
-        windows = (window for window in self.policy.maintenance if window.start <= time < window.end)
+        machine = self._fleet.roster[node]
+        windows = (window for window in self._policy.maintenance if window.start <= time < window.end)
         return "maintenance" in machine.marks or any(window.holds(machine) for window in windows)
 
     def drained_by_person(self, node: str) -> bool:
         reason = self.foreign(node)
-        return reason is not None and self.policy.owner_of(reason) is None
+        return reason is not None and self._policy.automation_for(reason) is None
 
     def foreign(self, node: str) -> str | None:
         """The reason of another's drain. A connector may have seen it before any collector has."""
-        machine, overrule = self.fleet.roster[node], self.state.overrules.get(node)
-        fresher = overrule and (machine.seen is None or machine.seen <= overrule.time)
-        reason = overrule.reason if overrule and fresher else machine.closed
-        return None if reason is None or is_ours(reason, self.state.charts.get(node)) else reason
+        machine, change = self._fleet.roster[node], self._state.external_changes.get(node)
+        fresher = change and (machine.seen is None or machine.seen <= change.time)
+        reason = change.reason if change and fresher else machine.closed
+        return None if reason is None or is_ours(reason, self._state.remediations.get(node)) else reason
 
     def put_back(self, node: str, since: datetime | None = None) -> bool:
         """Whether someone else has opened it: lately, unless a time is given."""
-        overrule, since = self.state.overrules.get(node), since or self.now - self.policy.correlation.quiet
-        return overrule is not None and overrule.reason is None and overrule.time > since
+        change, since = (
+            self._state.external_changes.get(node),
+            since or self._now - self._policy.correlation.quiet,
+        )
+        return change is not None and change.reason is None and change.time > since
 
     def adopts(self, reason: str) -> bool:
-        owner = self.policy.owner_of(reason)
-        return owner is not None and self.policy.owners[owner].stance == "adopt"
+        owner = self._policy.automation_for(reason)
+        return owner is not None and self._policy.owners[owner].stance == "adopt"
 
-    def bar(self, node: str, latest: datetime, danger: bool) -> Bar | None:
+    def blocker(self, node: str, latest: datetime, danger: bool) -> Blocker | None:
         """`latest` is when the newest of the node's faults began."""
         if reason := self.off_limits(node, danger):
-            return Bar("held", None, reason)
-        closed, overrule = self.foreign(node), self.state.overrules.get(node)
+            return Blocker("held", None, reason)
+        closed, change = self.foreign(node), self._state.external_changes.get(node)
         if closed is not None and not self.adopts(closed) and not danger:
-            who = self.policy.owner_of(closed) or "Someone else"
-            return Bar(
+            who = self._policy.automation_for(closed) or "Someone else"
+            return Blocker(
                 "held", "drain", f'{who} has closed {node} ("{plain(closed, 120)}"), and it is theirs.'
             )
-        if (
-            overrule
-            and overrule.by_person
-            and overrule.time >= latest
-            and not (danger and closed is not None)
-        ):
-            return Bar("cancelled", "person", f"Someone has put {node} back in service.")
+        if change and change.by_person and change.time >= latest and not (danger and closed is not None):
+            return Blocker("cancelled", "person", f"Someone has put {node} back in service.")
         return None

@@ -20,8 +20,8 @@ def retire(before: Policy, after: Policy, state: State) -> None:
         in_use.add(name)  # a finding may still be on its way
     for name in [name for name in state.retired if name in after.faults or name not in in_use]:
         del state.retired[name]
-    for id, strike in list(state.strikes.items()):
-        if strike.fault not in after.faults:
-            renamed = after.catalogue.classify(strike.kind, strike.code, strike.text)
+    for id, past_fault in list(state.past_faults.items()):
+        if past_fault.fault not in after.faults:
+            renamed = after.catalogue.classify(past_fault.kind, past_fault.code, past_fault.text)
             if renamed not in before.faults:
-                state.strikes[id] = strike.model_copy(update={"fault": renamed})
+                state.past_faults[id] = past_fault.model_copy(update={"fault": renamed})

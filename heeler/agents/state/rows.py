@@ -8,13 +8,13 @@ from heeler.events.effects import Result, Task, Treatment
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Approval, Decision
 from heeler.events.record import Model
-from heeler.policies.catalogue import HANDS_ON, Remedy
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE, Remedy
 
 # `released`: the node was closed and opened again, and had no remedy in between.
-Ending = Literal["under_way", "cured", "failed", "untried", "released"]
+AttemptResult = Literal["under_way", "cured", "failed", "untried", "released"]
 
 
-class Begun(Model):
+class StartedPlan(Model):
     time: datetime
     decision: Decision
     steps: tuple[str, ...]
@@ -32,7 +32,7 @@ class Begun(Model):
         return all(set(agreed).issuperset(wanted) for agreed, wanted in pairs)
 
 
-class Quote(Model):
+class CachedPrice(Model):
     """How long, and on what facts, a plan's published prices stand."""
 
     basis: str
@@ -40,7 +40,7 @@ class Quote(Model):
     lasts: bool = True  # for hours, or only through a run of ticks that follow close on one another
 
 
-class Mandate(Model):
+class PlanRecord(Model):
     """What people, and the passing of time, have said of one plan."""
 
     scope: str = ""  # a digest of the nodes, jobs, need and leases for which an answer was given
@@ -50,15 +50,15 @@ class Mandate(Model):
     declined: bool = False  # someone has rejected it, so no later revision runs unasked
     waiting: bool = False  # for an answer, with the clock running
     missed_checkpoint: bool = False
-    begun: Begun | None = None
-    quote: Quote | None = None
+    begun: StartedPlan | None = None
+    quote: CachedPrice | None = None
     about: str = ""  # the scope, less its jobs
     finished: tuple[str, str] | None = None  # the state and detail with which a plan that takes no node ended
 
-    def afresh(self) -> "Mandate":
+    def afresh(self) -> "PlanRecord":
         """With no approval left. A rejection stays."""
         rejected = self.approval is not None and self.approval.answer == "rejected"
-        return self if rejected else Mandate(declined=self.declined)
+        return self if rejected else PlanRecord(declined=self.declined)
 
 
 class Spend(Model):
@@ -70,7 +70,7 @@ class Spend(Model):
     usd: float
 
 
-class Overrule(Model):
+class ExternalChange(Model):
     """Someone else closed or opened a node that a plan was about."""
 
     time: datetime
@@ -88,17 +88,17 @@ class Attempt(Model):
     faults: tuple[str, ...] = ()
     remedied: datetime  # a fault that shows after this has outlived it
     ended: datetime
-    result: Ending
+    result: AttemptResult
     detail: str = ""
     held: bool | None = None  # whether it is tallied as a cure; None until it is tallied
 
     @property
     def is_trial(self) -> bool:
         """Whether it shows how well its remedy works."""
-        return self.remedy in HANDS_ON and self.result in ("cured", "failed")
+        return self.remedy in NEEDS_EMPTY_NODE and self.result in ("cured", "failed")
 
 
-class Strike(Finding):
+class PastFault(Finding):
     """The cause of an incident that has closed."""
 
     ended: datetime  # when the part was next fit for work
@@ -111,7 +111,7 @@ class Tally(Model):
     trials: float = 0
 
 
-class Assignment(Model):
+class TaskState(Model):
     """A task, and what has become of it."""
 
     task: Task
@@ -138,14 +138,14 @@ class Assignment(Model):
         return self.result in ("done", "needless")
 
 
-class Leave(Model):
+class Authorisation(Model):
     """The remedy and the faults whose mode has let Heeler act."""
 
     remedy: Remedy | Literal["validate"] = "none"
     faults: tuple[str, ...] = ()
 
 
-class Chart(Model):
+class NodeRemediation(Model):
     """A node in Heeler's care. It outlives its plan until the node is handed back."""
 
     node: str
@@ -156,7 +156,7 @@ class Chart(Model):
     when: str = "now"
     remedy: Remedy | Literal["validate"] = "none"
     steps: tuple[str, ...] = ()  # those that it may take
-    leave: Leave = Leave()  # the last that it had, under which it is also handed back
+    leave: Authorisation = Authorisation()  # the last that it had, under which it is also handed back
     done: tuple[str, ...] = ()
     since: datetime  # when the present step began
     jobs: tuple[str, ...] = ()
@@ -178,7 +178,7 @@ class Chart(Model):
     shown: Treatment | None = None
 
 
-class Mark(Model):
+class NodeMark(Model):
     """A label or a power cap that Heeler has put on a node, and must take off."""
 
     node: str

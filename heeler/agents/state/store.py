@@ -7,16 +7,16 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from heeler.agents.state.rows import (
-    Assignment,
     Attempt,
-    Chart,
-    Mandate,
-    Mark,
-    Overrule,
+    ExternalChange,
+    NodeMark,
+    NodeRemediation,
+    PastFault,
+    PlanRecord,
     Spend,
     Stamp,
-    Strike,
     Tally,
+    TaskState,
 )
 from heeler.agents.state.table import Index, Table
 from heeler.errors import HeelerError, explain
@@ -47,7 +47,7 @@ class Progress(Model):
     forgets_from: datetime | None = None  # after a long gap between ticks, the clock may be wrong
 
 
-class Evidence(Model):
+class StoredFinding(Model):
     finding: Finding
     arrived: datetime  # when its first copy was received: settling counts from here
     incident: str | None = None
@@ -64,12 +64,12 @@ class Evidence(Model):
         return finding.model_copy(update={"incident": self.incident}) if finding.tenant else finding
 
 
-class Known(Model):
+class StoredFact(Model):
     dated: Dated
     received: datetime
 
 
-class Case(Model):
+class PublishedIncident(Model):
     """An incident as it was last published."""
 
     incident: Incident
@@ -83,31 +83,31 @@ class Quarantined(Model):
     """The rows that the owner failed on."""
 
     record: Quarantine
-    evidence: dict[str, Evidence]
-    charts: tuple[Chart, ...]
-    case: Case | None
-    mandate: Mandate | None
+    evidence: dict[str, StoredFinding]
+    remediations: tuple[NodeRemediation, ...]
+    case: PublishedIncident | None
+    plan_record: PlanRecord | None
 
 
 class State:
     def __init__(self, rows: Iterable[Row] = ()) -> None:
         self.progress = Table(Progress)
         self.configuration = Table(Configuration)
-        self.known = Table(Known)
-        self.evidence = Table(Evidence)
+        self.facts = Table(StoredFact)
+        self.evidence = Table(StoredFinding)
         self.recoveries = Table(Recovery)
-        self.strikes = Table(Strike)  # kept for the hazard, and to recognise lemons and cohorts
+        self.past_faults = Table(PastFault)  # kept for the hazard, and to recognise lemons and cohorts
         self.tallies = Table(Tally)  # by fault, and remedy or warning
-        self.cases = Table(Case)
+        self.incidents = Table(PublishedIncident)
         self.actions = Table(Action)  # the live ones, without their lists of names
-        self.mandates = Table(Mandate)  # by action
+        self.plan_records = Table(PlanRecord)  # by action
         self.spending = Table(Spend)
-        self.charts = Table(Chart)  # by node, as are the next two
-        self.overrules = Table(Overrule)
+        self.remediations = Table(NodeRemediation)  # by node, as are the next two
+        self.external_changes = Table(ExternalChange)
         self.validated = Table(Stamp)
-        self.tasks = Table(Assignment)
+        self.tasks = Table(TaskState)
         self.attempts = Table(Attempt)
-        self.marks = Table(Mark)
+        self.marks = Table(NodeMark)
         self.replies = Table(Reply)  # to the commands that were accepted, so that a repeat is known
         self.pauses = Table(Pause)
         self.memos = Table(Memo)
@@ -116,17 +116,44 @@ class State:
         self.retired = Table(Fault)  # rows of the catalogue that the policy no longer has
         self.renewals = Table(Dated)  # in no audit record yet, and so not yet known
         self.renewals_due = Table(Stamp)
-        self._tables: dict[str, Table[Any]] = dict(vars(self))
+        # The keys are stored, so they stay as they are when an attribute is renamed.
+        self._tables: dict[str, Table[Any]] = {
+            "progress": self.progress,
+            "configuration": self.configuration,
+            "known": self.facts,
+            "evidence": self.evidence,
+            "recoveries": self.recoveries,
+            "strikes": self.past_faults,
+            "tallies": self.tallies,
+            "cases": self.incidents,
+            "actions": self.actions,
+            "mandates": self.plan_records,
+            "spending": self.spending,
+            "charts": self.remediations,
+            "overrules": self.external_changes,
+            "validated": self.validated,
+            "tasks": self.tasks,
+            "attempts": self.attempts,
+            "marks": self.marks,
+            "replies": self.replies,
+            "pauses": self.pauses,
+            "memos": self.memos,
+            "quarantined": self.quarantined,
+            "own_incidents": self.own_incidents,
+            "retired": self.retired,
+            "renewals": self.renewals,
+            "renewals_due": self.renewals_due,
+        }
         # These spare a tick the weeks of history that have nothing to do with its incidents.
         self.evidence_on = Index(self.evidence, lambda one: short_name(one.finding.component.node or ""))
-        self.known_at = Index(self.known, lambda one: one.dated.time)
-        self.departures = Index(self.known, lambda one: one.dated.fact.type == "departure")
+        self.facts_at = Index(self.facts, lambda one: one.dated.time)
+        self.departures = Index(self.facts, lambda one: one.dated.fact.type == "departure")
         self.recoveries_on = Index(self.recoveries, lambda one: short_name(one.node))
         self.attempts_on = Index(self.attempts, lambda one: one.node)
         self.attempts_to_tally = Index(self.attempts, lambda one: one.is_trial and one.held is None)
-        self.strikes_on = Index(self.strikes, lambda one: one.component.node)
-        self.strikes_of_fault = Index(self.strikes, lambda one: one.fault)
-        self.strikes_of_part = Index(self.strikes, lambda one: one.identity or one.component.type)
+        self.past_faults_on = Index(self.past_faults, lambda one: one.component.node)
+        self.past_faults_of_kind = Index(self.past_faults, lambda one: one.fault)
+        self.past_faults_of_part = Index(self.past_faults, lambda one: one.identity or one.component.type)
         for table, key, value in rows:
             if table not in self._tables:
                 raise HeelerError(f"the owner's state is from a later Heeler: it has the table {table!r}")

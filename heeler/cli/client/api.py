@@ -11,7 +11,7 @@ import httpx
 import tenacity
 from tenacity import retry_if_exception_type, stop_after_delay, wait_exponential
 
-from heeler.cli.client.connection import NO_TOKEN_ADVICE, Reach, distrusted, retry_after, trouble
+from heeler.cli.client.connection import NO_TOKEN_ADVICE, Connection, distrusted, retry_after, trouble
 from heeler.cli.settings import Site
 from heeler.errors import Busy, HeelerError
 from heeler.events.incidents import Incident
@@ -33,7 +33,7 @@ class _Refused(HeelerError):
 
 class Client:
     def __init__(self, url: str | None, site: Site) -> None:
-        reach = Reach(url, site)
+        reach = Connection(url, site)
         self.url, self._http = reach.url, httpx.Client(timeout=_TIMEOUT, **reach.options)
 
     def close(self) -> None:

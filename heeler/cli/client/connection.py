@@ -22,7 +22,7 @@ NO_TOKEN_ADVICE = (
 )
 
 
-class Reach:
+class Connection:
     def __init__(self, url: str | None, site: Site) -> None:
         url = url or site.client.url or site.service.own_url
         try:

@@ -5,21 +5,21 @@ from datetime import UTC, datetime
 
 import httpx
 
-from heeler.cli.client.connection import Reach, retry_after, trouble
+from heeler.cli.client.connection import Connection, retry_after, trouble
 from heeler.errors import BadInput, Busy, HeelerError
 from heeler.events.record import plain
 from heeler.events.signals import TELEMETRY_HEADER, Delivery
 from heeler.sources.collectors.forwarder import Refused
 from heeler.streams.kafka.clients import Broker, Writer
 from heeler.streams.kafka.settings import KafkaSettings
-from heeler.streams.kafka.topic_layout import COMPRESSION, Layout
+from heeler.streams.kafka.topic_layout import COMPRESSION, TopicLayout
 from heeler.streams.topics import Topic
 
 _TIMEOUT = httpx.Timeout(60, connect=5)
 
 
-class HttpOutlet:
-    def __init__(self, reach: Reach) -> None:
+class HttpSink:
+    def __init__(self, reach: Connection) -> None:
         self.name = f"delivery to {reach.url}"
         self._http = httpx.AsyncClient(timeout=_TIMEOUT, **reach.options)
 
@@ -40,14 +40,14 @@ class HttpOutlet:
         await self._http.aclose()
 
 
-class KafkaOutlet:
+class KafkaSink:
     """It creates no topic, and takes the number of partitions from those that the service made."""
 
     def __init__(self, settings: KafkaSettings, cluster: str) -> None:
         self.name = f"delivery to {settings.broker}"
         self._broker, self._cluster = Broker(settings), cluster
         self._opened = AsyncExitStack()
-        self._connection: tuple[Layout, Writer] | None = None
+        self._connection: tuple[TopicLayout, Writer] | None = None
 
     async def deliver(self, delivery: Delivery) -> None:
         layout, writer = self._connection = self._connection or await self._connect()
@@ -60,12 +60,12 @@ class KafkaOutlet:
     async def close(self) -> None:
         await self._opened.aclose()
 
-    async def _connect(self) -> tuple[Layout, Writer]:
+    async def _connect(self) -> tuple[TopicLayout, Writer]:
         prefix = self._broker.settings.prefix
-        signals = Layout(prefix, self._cluster, 1).name(Topic.SIGNALS)
+        signals = TopicLayout(prefix, self._cluster, 1).name(Topic.SIGNALS)
         async with self._broker.admin() as admin:
             found = await admin.describe_topics([signals]) if signals in await admin.list_topics() else []
         if not found or not found[0]["partitions"]:
             raise HeelerError(f"there is no topic {signals} yet; `heeler run` creates it")
-        layout = Layout(prefix, self._cluster, len(found[0]["partitions"]))
+        layout = TopicLayout(prefix, self._cluster, len(found[0]["partitions"]))
         return layout, await self._opened.enter_async_context(self._broker.writer(COMPRESSION))

@@ -20,7 +20,7 @@ from heeler.streams.audit.export import Export, lines
 from heeler.streams.audit.reader import from_snapshot
 from heeler.streams.audit.restore import restore as fill
 from heeler.streams.audit.verify import Damaged
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.views.render.audit_csv import csv_lines
 
 
@@ -63,7 +63,7 @@ def export(
 
 
 def restore(export: Path, data_dir: Path) -> None:
-    with closing(Log(data_dir)) as log:
+    with closing(SqliteLog(data_dir)) as log:
         count, paused = fill(Export(export), log)
     click.echo(f"Restored {count:,} records. Go on with: heeler run --data-dir {data_dir}")
     if paused:

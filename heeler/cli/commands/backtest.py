@@ -10,13 +10,13 @@ import click
 
 from heeler.cli import settings
 from heeler.cli.render import json_output
-from heeler.cli.render.documents import print_paper
+from heeler.cli.render.documents import print_document
 from heeler.errors import HeelerError
 from heeler.policies.policy import Policy
 from heeler.sim import traces, writeup
-from heeler.sim.history import History
+from heeler.sim.history import RecordedHistory
 from heeler.sim.results import standings
-from heeler.sim.runner import POLICIES, Result, Trial, hold
+from heeler.sim.runner import POLICIES, Result, Trial, run_trials
 from heeler.sim.worlds import GPUS, TEST_SEEDS, TUNING_SEEDS, WORLDS, World
 
 _FEWEST_NODES = 32
@@ -57,7 +57,7 @@ def backtest(
     if as_json:
         json_output.print_json(**dict(found))
     else:
-        print_paper(writeup.paper(found))
+        print_document(writeup.paper(found))
     if report:
         try:
             report.write_text(writeup.page(found), encoding="utf-8")
@@ -71,14 +71,16 @@ def _chosen(kind: str, asked: Sequence[str], known: Collection[str]) -> list[str
     return [name for name in known if name in asked or not asked]
 
 
-def _history(faults: Path | None, jobs: Path | None, audit: Path | None) -> History | None:
+def _history(faults: Path | None, jobs: Path | None, audit: Path | None) -> RecordedHistory | None:
     if faults and audit:
         raise HeelerError("--faults and --audit both give faults, so choose one")
     history = traces.read_faults(faults) if faults else traces.read_audit(audit) if audit else None
-    return replace(history or History(), jobs=traces.read_jobs(jobs)) if jobs else history
+    return replace(history or RecordedHistory(), jobs=traces.read_jobs(jobs)) if jobs else history
 
 
-def _fitted(world: World, nodes: int | None, days: float, policy: Policy, history: History | None) -> World:
+def _fitted(
+    world: World, nodes: int | None, days: float, policy: Policy, history: RecordedHistory | None
+) -> World:
     """The world pays the site's own prices. Its times and chances stay its own."""
     world = replace(
         world,
@@ -93,7 +95,7 @@ def _fitted(world: World, nodes: int | None, days: float, policy: Policy, histor
 
 def _shown(trials: Sequence[Trial], workers: int) -> Iterator[Result]:
     stderr = click.get_text_stream("stderr")
-    results, label = hold(trials, workers), f"Simulating {len(trials):,} fleets"
+    results, label = run_trials(trials, workers), f"Simulating {len(trials):,} fleets"
     if stderr.isatty():
         with click.progressbar(results, len(trials), label, file=stderr, show_pos=True) as bar:
             yield from bar

@@ -10,15 +10,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from heeler.cli import settings
-from heeler.cli.client.connection import Reach
-from heeler.cli.client.sinks import HttpOutlet, KafkaOutlet
+from heeler.cli.client.connection import Connection
+from heeler.cli.client.sinks import HttpSink, KafkaSink
 from heeler.cli.process import log_setup
 from heeler.cli.settings import Site
 from heeler.errors import HeelerError
 from heeler.events.record import plain
 from heeler.sources.collectors import registry
 from heeler.sources.collectors.collector import Collector
-from heeler.sources.collectors.forwarder import Outlet
+from heeler.sources.collectors.forwarder import Sink
 from heeler.sources.collectors.spool import Spool
 from heeler.sources.reading import Context
 
@@ -33,12 +33,12 @@ def collect(
     node = plain(node or "", 253) or site.collect.node or socket.gethostname().partition(".")[0]
     named = registry.configured(site.collect, node, site.limits)
     context = Context(datetime.now(UTC), site.zone, site.limits, fallback_node=node)
-    outlet = _outlet(url, site)
+    sink = _outlet(url, site)
     log_setup.configure()
     _allow_sockets(len(named))
     with closing(Spool(spool_dir or site.collect.spool_dir, site.collect.spool_bytes)) as spool:
-        _log.info("collecting as %s (targets: %d, %s)", node, len(named), outlet.name)
-        failing = asyncio.run(_until_stopped(Collector(named, spool, outlet, site.cluster, context), once))
+        _log.info("collecting as %s (targets: %d, %s)", node, len(named), sink.name)
+        failing = asyncio.run(_until_stopped(Collector(named, spool, sink, site.cluster, context), once))
     if once and failing:
         more = f" and {len(failing) - _MOST_NAMED:,} more" if len(failing) > _MOST_NAMED else ""
         raise HeelerError(f"these failed: {', '.join(failing[:_MOST_NAMED])}{more}")
@@ -51,11 +51,11 @@ def _allow_sockets(targets: int) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft + targets, hard), hard))
 
 
-def _outlet(url: str | None, site: Site) -> Outlet:
+def _outlet(url: str | None, site: Site) -> Sink:
     url = url or site.collect.url
     if not url and site.kafka.broker:
-        return KafkaOutlet(site.kafka, site.cluster)
-    return HttpOutlet(Reach(url, site))
+        return KafkaSink(site.kafka, site.cluster)
+    return HttpSink(Connection(url, site))
 
 
 async def _until_stopped(collector: Collector, once: bool) -> list[str]:

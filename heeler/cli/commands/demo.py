@@ -13,10 +13,10 @@ from heeler.cli import settings
 from heeler.cli.client.api import Client
 from heeler.cli.commands.run import keep_running
 from heeler.cli.render import json_output
-from heeler.cli.render.incidents import Report
+from heeler.cli.render.incidents import IncidentPrinter
 from heeler.cli.settings import Settings, Site
-from heeler.connectors.dispatcher import Hands
-from heeler.console.auth import Door
+from heeler.connectors.dispatcher import ConnectorDispatcher
+from heeler.console.auth import AuthMiddleware
 from heeler.console.tokens import Tokens
 from heeler.errors import HeelerError
 from heeler.events.inbox import Finding
@@ -26,10 +26,10 @@ from heeler.sim.demo import live, scenario
 from heeler.sim.demo.feed import play
 from heeler.sim.demo.formats import GPUS
 from heeler.sources.reading import Context
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.runtime import Runtime
-from heeler.streams.task_runner import Effector
+from heeler.streams.task_runner import TaskRunner
 from heeler.streams.topics import Topic
 
 R = TypeVar("R", Finding, Incident)
@@ -50,7 +50,9 @@ def demo(
     end = datetime.now(UTC).replace(microsecond=0) if serve else _END
     start = end - scenario.LENGTH
     with ExitStack() as stack:
-        log = stack.enter_context(closing(Log(data_dir or Path(stack.enter_context(TemporaryDirectory())))))
+        log = stack.enter_context(
+            closing(SqliteLog(data_dir or Path(stack.enter_context(TemporaryDirectory()))))
+        )
         if log.end(Topic.INBOX):
             raise HeelerError(f"{log.directory} already holds a log; the demo needs a new or empty folder")
         runtime = Embedded(log, site.cluster, load_policy(), start)
@@ -62,7 +64,7 @@ def demo(
         if as_json:
             json_output.print_json(at=end, findings=findings, incidents=incidents)
         else:
-            report = Report()
+            report = IncidentPrinter()
             report.line(
                 f"Half an hour in the life of a made-up fleet of {len(scenario.NODES) * GPUS:,} GPUs.", "dim"
             )
@@ -73,19 +75,19 @@ def demo(
             _serve(log, site, seed, address)
 
 
-def _serve(log: Log, site: Site, seed: int, address: tuple[str, int]) -> None:
+def _serve(log: SqliteLog, site: Site, seed: int, address: tuple[str, int]) -> None:
     def beside(runtime: Runtime) -> list[Awaitable[None]]:
         fleet = live.LiveFleet(runtime, seed)
-        hands = Hands({"demo": fleet}, None, live.ACT)
-        return [fleet.run(), Effector(runtime, hands, Context(datetime.now(UTC))).run()]
+        connectors = ConnectorDispatcher({"demo": fleet}, None, live.ACT)
+        return [fleet.run(), TaskRunner(runtime, connectors, Context(datetime.now(UTC))).run()]
 
     click.echo(
         "\nOpen the address below. One more GPU is about to fail, and every plan waits for you.", err=True
     )
     policy = load_policy(live.POLICY)
-    door = Door(site.service, Tokens(()), acts=lambda: True, demo=True)
+    auth = AuthMiddleware(site.service, Tokens(()), acts=lambda: True, demo=True)
     keep_running(
-        Embedded(log, site.cluster, policy, datetime.now(UTC)), Settings(site, policy), address, door, beside
+        Embedded(log, site.cluster, policy, datetime.now(UTC)), Settings(site, policy), address, auth, beside
     )
 
 
@@ -97,7 +99,7 @@ def _send(seed: int, client: Client) -> None:
     click.echo(f"Sent a made-up fleet's last half hour. See: heeler incidents --url {client.url}")
 
 
-def _latest(log: Log, topic: Topic, model: type[R]) -> list[R]:
+def _latest(log: SqliteLog, topic: Topic, model: type[R]) -> list[R]:
     latest: dict[str, R] = {}
     position = 0
     while batch := log.read(topic, position, 1000):

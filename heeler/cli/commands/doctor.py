@@ -10,20 +10,20 @@ import click
 import httpx
 
 from heeler.cli import settings
-from heeler.cli.client.connection import Reach, distrusted, trouble
+from heeler.cli.client.connection import Connection, distrusted, trouble
 from heeler.cli.commands.doctor_checks import Check, source_checks
 from heeler.cli.process.notifiers import notifiers
 from heeler.cli.render.json_output import print_json
 from heeler.cli.settings import DEFAULT_FILE, Settings, Site
-from heeler.connectors.dispatcher import hands
-from heeler.connectors.evidence import Evidence
+from heeler.connectors.dispatcher import configured_connectors
+from heeler.connectors.evidence import EvidenceSaver
 from heeler.console.tokens import Tokens
 from heeler.errors import HeelerError
 from heeler.events.effects import Kind
 from heeler.events.record import plain
 from heeler.policies.acting import acts
 from heeler.streams.kafka.clients import Broker
-from heeler.streams.kafka.topic_layout import Layout
+from heeler.streams.kafka.topic_layout import TopicLayout
 from heeler.streams.topics import Topic
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failure": "red"}
@@ -95,7 +95,7 @@ async def _service(site: Site) -> list[Check]:
     """This machine's own may not have been started yet. One that a collector is pointed at must be there."""
     elsewhere = site.collect.url or site.client.url
     try:
-        reach = Reach(elsewhere, site)
+        reach = Connection(elsewhere, site)
         url = reach.url
         async with httpx.AsyncClient(timeout=_PATIENCE, **reach.options) as http:
             answer = (await http.get("/readyz")).json()
@@ -125,7 +125,7 @@ async def _access(site: Site) -> str:
 
 async def _broker(site: Site) -> str:
     kafka = site.kafka
-    signals = Layout(kafka.prefix, site.cluster, kafka.partitions).name(Topic.SIGNALS)
+    signals = TopicLayout(kafka.prefix, site.cluster, kafka.partitions).name(Topic.SIGNALS)
     async with Broker(kafka).admin() as admin:
         made = signals in await admin.list_topics()
     return f"{kafka.broker} " + (f"has {signals}" if made else "answers; `heeler run` will create the topics")
@@ -133,14 +133,14 @@ async def _broker(site: Site) -> str:
 
 async def _connectors(site: Site) -> list[Check]:
     try:
-        connectors = hands(site.act, site.limits, site.cluster)
+        connectors = configured_connectors(site.act, site.limits, site.cluster)
     except HeelerError as error:
         return [Check("act", "failure", str(error))]
     try:
         results = await connectors.check()
     finally:
         await connectors.close()
-    if connectors.kinds == Evidence.kinds:
+    if connectors.kinds == EvidenceSaver.kinds:
         return [Check("act", "warning", "no connector is named under [act], so no plan can be carried out")]
     checks = [Check(f"act.{name}", "ok" if works else "failure", text) for name, works, text in results]
     if missing := [kind for kind in get_args(Kind) if kind not in connectors.kinds]:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from heeler.agents.detect.missing_fields import Gap, gaps
+from heeler.agents.detect.missing_fields import MissingFields, gaps
 from heeler.cli.settings import Site
 from heeler.errors import HeelerError
 from heeler.policies.policy import Policy
 from heeler.settings.section import Section
 from heeler.sources.collectors import registry
-from heeler.sources.collectors.dry_run import Trial, try_out
+from heeler.sources.collectors.dry_run import DryRun, try_out
 from heeler.sources.collectors.settings import CollectSettings
 from heeler.sources.reading import Context
 from heeler.wording import named_nodes
@@ -37,7 +37,7 @@ async def source_checks(site: Site, policy: Policy) -> list[Check]:
     return [*(check for checks, _ in results for check in checks), *_blind_spots(trials, policy)]
 
 
-async def _try_table(site: Site, table: str) -> tuple[list[Check], list[Trial]]:
+async def _try_table(site: Site, table: str) -> tuple[list[Check], list[DryRun]]:
     """Each on its own, so that one secret that cannot be read hides nothing about the other sources."""
     node = site.collect.node or socket.gethostname().partition(".")[0]
     alone = CollectSettings().model_copy(update={table: getattr(site.collect, table)})
@@ -49,7 +49,7 @@ async def _try_table(site: Site, table: str) -> tuple[list[Check], list[Trial]]:
     return list(_judged(table, trials)), trials
 
 
-def _judged(table: str, trials: Sequence[Trial]) -> Iterator[Check]:
+def _judged(table: str, trials: Sequence[DryRun]) -> Iterator[Check]:
     name = f"collect.{table}"
     if table == "redfish_events":
         yield Check(name, "ok", "its token and certificate can be read; its port was not opened")
@@ -62,12 +62,12 @@ def _judged(table: str, trials: Sequence[Trial]) -> Iterator[Check]:
     yield from (Check(name, "failure", f"{one.target.name}: {one.problem}") for one in trials if one.problem)
 
 
-def _blind_spots(trials: Sequence[Trial], policy: Policy) -> Iterator[Check]:
+def _blind_spots(trials: Sequence[DryRun], policy: Policy) -> Iterator[Check]:
     exported: dict[str, set[str]] = defaultdict(set)
     for trial in trials:
         for node, fields in trial.fields.items():
             exported[node] |= fields
-    alike: dict[tuple[Gap, ...], list[str]] = defaultdict(list)
+    alike: dict[tuple[MissingFields, ...], list[str]] = defaultdict(list)
     for node, fields in sorted(exported.items()):
         alike[tuple(gaps(policy, fields))].append(node)
     for found, nodes in alike.items():

@@ -6,7 +6,7 @@ from pathlib import Path
 from heeler.cli import settings
 from heeler.cli.client.api import Client
 from heeler.cli.render import json_output
-from heeler.cli.render.incidents import Report
+from heeler.cli.render.incidents import IncidentPrinter
 
 
 def incidents(id: str | None, as_json: bool, url: str | None, config: Path | None) -> None:
@@ -15,6 +15,6 @@ def incidents(id: str | None, as_json: bool, url: str | None, config: Path | Non
     if as_json:
         json_output.print_json(incidents=found)
     elif id:
-        Report().incident(found[0], in_full=True)
+        IncidentPrinter().incident(found[0], in_full=True)
     else:
-        Report().incidents(found)
+        IncidentPrinter().incidents(found)

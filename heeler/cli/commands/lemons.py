@@ -12,7 +12,7 @@ from heeler.cli import settings
 from heeler.cli.inputs.audit_log import Place, opened
 from heeler.cli.inputs.paths import read
 from heeler.cli.render import json_output
-from heeler.cli.render.incidents import Report, counted
+from heeler.cli.render.incidents import IncidentPrinter, counted
 from heeler.errors import HeelerError
 from heeler.events.record import plain
 from heeler.streams.audit.reader import newest
@@ -60,7 +60,7 @@ def _from_trail(place: Place, site: settings.Site) -> Ranking:
 
 
 def _show(ranking: Ranking, top: int) -> None:
-    report, when = Report(), f"as of {ranking.at:%Y-%m-%d %H:%M} UTC"
+    report, when = IncidentPrinter(), f"as of {ranking.at:%Y-%m-%d %H:%M} UTC"
     if not ranking.nodes:
         report.line(f"No node has a fault on its record, {when}", "bold")
         return

@@ -8,7 +8,7 @@ from heeler import __version__
 from heeler.cli import settings
 from heeler.cli.inputs.audit_log import Place, opened
 from heeler.cli.render import json_output
-from heeler.cli.render.incidents import Report, counted
+from heeler.cli.render.incidents import IncidentPrinter, counted
 from heeler.errors import HeelerError
 from heeler.streams.audit.replay import Replayed
 from heeler.streams.audit.replay import replay as repeat
@@ -56,7 +56,7 @@ def _show_comparison(result: WhatIf, as_json: bool) -> None:
     if as_json:
         json_output.print_json(**dict(result), saves_usd=saves, caveat=_UNKNOWN)
         return
-    report = Report()
+    report = IncidentPrinter()
     changed = f"{len(result.changed):,}" if result.changed else "none"
     report.line(f"Of {counted(result.incidents, 'incident')}, the decision changes for {changed}.", "bold")
     report.line(f"Settings that differ: {_some(result.settings) or 'none'}.")

@@ -15,7 +15,7 @@ from rich.text import Text
 from heeler.cli import settings
 from heeler.cli.inputs.audit_log import Place, Trail, opened
 from heeler.cli.render.files import save
-from heeler.cli.render.incidents import Report
+from heeler.cli.render.incidents import IncidentPrinter
 from heeler.cli.render.json_output import SCHEMA
 from heeler.events.audit import AuditRecord
 from heeler.events.record import plain
@@ -113,7 +113,7 @@ def _show(subject: Subject, format: str | None, output: Path | None) -> None:
     elif format:
         save([(webpage if format == "html" else markdown)(write_up(subject)).encode()], output)
     else:
-        terminal, written = Report(), write_up(subject)
+        terminal, written = IncidentPrinter(), write_up(subject)
         terminal.line(written.title, "bold")
         for block in written.blocks:
             terminal.show(
@@ -128,7 +128,7 @@ def _drawn(block: document.Block) -> RenderableType:
             for name, value in block.rows:
                 grid.add_row(Text(name, "dim"), Text(value))
             return grid
-        case document.Table():
+        case document.TableBlock():
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
             for index, (name, numeric) in enumerate(zip(block.columns, block.numeric, strict=True)):
                 short = all(len(row[index]) <= 20 for row in block.rows)

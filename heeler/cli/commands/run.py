@@ -13,10 +13,10 @@ from heeler.cli.process import gc_tuning, log_setup
 from heeler.cli.process.config_reload import Reloader
 from heeler.cli.process.notifiers import notifiers
 from heeler.cli.settings import Settings
-from heeler.connectors.dispatcher import hands
-from heeler.console.auth import Door
-from heeler.console.command_sender import FrontDesk
-from heeler.console.load_shedding import Valve
+from heeler.connectors.dispatcher import configured_connectors
+from heeler.console.auth import AuthMiddleware
+from heeler.console.command_sender import CommandSender
+from heeler.console.load_shedding import LoadShedder
 from heeler.console.routes.operate import Operating
 from heeler.console.routes.reports import Hindsight
 from heeler.console.server import serve
@@ -24,12 +24,12 @@ from heeler.console.service import Service
 from heeler.console.tokens import Tokens
 from heeler.errors import HeelerError
 from heeler.sources.reading import Context
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.loop import Pump
 from heeler.streams.embedded.retention import Retention
 from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.runtime import Runtime
-from heeler.streams.task_runner import Effector
+from heeler.streams.task_runner import TaskRunner
 from heeler.streams.topics import Topic
 from heeler.views.database import Views
 
@@ -50,34 +50,34 @@ def run(
     loaded, site = reloader.loaded, reloader.loaded.site
     address, connectors, tellers = (
         site.address(listen),
-        hands(site.act, site.limits, site.cluster),
+        configured_connectors(site.act, site.limits, site.cluster),
         notifiers(site),
     )
 
-    door = Door(site.service, Tokens([*site.tokens, *site.tenants]), lambda: reloader.acts)
+    auth = AuthMiddleware(site.service, Tokens([*site.tokens, *site.tenants]), lambda: reloader.acts)
 
     def beside(runtime: Runtime) -> list[Awaitable[None]]:
-        telling = [teller.run(FrontDesk(runtime)) for teller in tellers]
-        return [reloader.run(runtime), Effector(runtime, connectors, _context(loaded)).run(), *telling]
+        telling = [teller.run(CommandSender(runtime)) for teller in tellers]
+        return [reloader.run(runtime), TaskRunner(runtime, connectors, _context(loaded)).run(), *telling]
 
     if broker or site.kafka.broker:
-        _on_kafka(loaded, broker or site.kafka.broker, roles or _ALL_ROLES, address, door, beside)
+        _on_kafka(loaded, broker or site.kafka.broker, roles or _ALL_ROLES, address, auth, beside)
         return
     if roles:
         raise HeelerError("--role needs a broker: with none, one process does everything")
-    with closing(Log(data_dir or site.service.data_dir)) as log:
+    with closing(SqliteLog(data_dir or site.service.data_dir)) as log:
         retention = Retention(site.service.input_retention, site.service.output_retention)
         embedded = Embedded(log, site.cluster, loaded.policy, datetime.now(UTC), retention)
-        keep_running(embedded, loaded, address, door, beside)
+        keep_running(embedded, loaded, address, auth, beside)
 
 
 def keep_running(
-    embedded: Embedded, loaded: Settings, address: tuple[str, int], door: Door, beside: Beside
+    embedded: Embedded, loaded: Settings, address: tuple[str, int], auth: AuthMiddleware, beside: Beside
 ) -> None:
     log = embedded.log
     views = Views(log.directory / "views.sqlite", log.id, log.end(Topic.INCIDENTS))
     with closing(views), closing(Pump(embedded, loaded.site.service.reserve_bytes)) as pump:
-        _serve(pump, views, loaded, address, door, beside, f"data in {log.directory}")
+        _serve(pump, views, loaded, address, auth, beside, f"data in {log.directory}")
 
 
 def _on_kafka(
@@ -85,7 +85,7 @@ def _on_kafka(
     broker: str | None,
     roles: Sequence[str],
     address: tuple[str, int],
-    door: Door,
+    auth: AuthMiddleware,
     beside: Beside,
 ) -> None:
     from heeler.streams.kafka.worker import Worker
@@ -98,7 +98,7 @@ def _on_kafka(
         closing(Views(Path(scratch, "views.sqlite"))) as views,
     ):
         where = f"{' and '.join(dict.fromkeys(roles))} on {broker}"
-        _serve(worker, views, loaded, address, door, beside, where)
+        _serve(worker, views, loaded, address, auth, beside, where)
 
 
 def _context(loaded: Settings) -> Context:
@@ -110,7 +110,7 @@ def _serve(
     views: Views,
     loaded: Settings,
     address: tuple[str, int],
-    door: Door,
+    auth: AuthMiddleware,
     beside: Beside,
     where: str,
 ) -> None:
@@ -119,11 +119,11 @@ def _serve(
         click.echo(f"Listening on {url} (cluster {runtime.cluster}, {mode} mode, {where})", err=True)
 
     log_setup.configure()
-    service = Service(runtime, views, Valve(loaded.site.service))
-    operating = Operating(FrontDesk(runtime))
+    service = Service(runtime, views, LoadShedder(loaded.site.service))
+    operating = Operating(CommandSender(runtime))
     routes = [*operating.routes(), *Hindsight(service, operating).routes()]
 
     def chores() -> list[Awaitable[None]]:
         return [*beside(runtime), gc_tuning.tend()]
 
-    asyncio.run(serve(service, address, door, _context(loaded), announce, routes, chores))
+    asyncio.run(serve(service, address, auth, _context(loaded), announce, routes, chores))

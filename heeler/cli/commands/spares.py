@@ -7,13 +7,13 @@ from pathlib import Path
 
 from heeler.cli import settings
 from heeler.cli.render import json_output
-from heeler.cli.render.documents import print_paper
+from heeler.cli.render.documents import print_document
 from heeler.cli.render.incidents import counted
 from heeler.errors import HeelerError
 from heeler.events.duration import hours, parse_duration
 from heeler.sim import sizing
-from heeler.sim.sizing import Interval, Job, Reserve
-from heeler.views.render.document import Heading, Paper, Text, note, table
+from heeler.sim.sizing import Interval, JobToSize, Reserve
+from heeler.views.render.document import Heading, ReportDocument, Text, note, table
 from heeler.wording import span, usd
 
 _TRAY = 4  # GPUs in an NVL72's compute tray
@@ -41,7 +41,7 @@ def spares(
         raise HeelerError(f"--domain must be a whole number of nodes of {node_gpus} GPUs, and at most 1,024")
     if any(map(isnan, (rate, spread, price or 0))):
         raise HeelerError("--rate, --spread and --price must be numbers")
-    job = Job(
+    job = JobToSize(
         gpus=gpus,
         node_gpus=node_gpus,
         domain_gpus=domain,
@@ -60,7 +60,7 @@ def spares(
     if as_json:
         json_output.print_json(spares=best, checkpoint=intervals[0], reserves=reserves, intervals=intervals)
     else:
-        print_paper(_paper(job, best, reserves, intervals))
+        print_document(_paper(job, best, reserves, intervals))
 
 
 def _hours(name: str, given: str | None, usual: timedelta) -> float:
@@ -70,7 +70,9 @@ def _hours(name: str, given: str | None, usual: timedelta) -> float:
         raise HeelerError(f"--{name}: {error}") from None
 
 
-def _paper(job: Job, best: Reserve, reserves: list[Reserve], intervals: list[Interval]) -> Paper:
+def _paper(
+    job: JobToSize, best: Reserve, reserves: list[Reserve], intervals: list[Interval]
+) -> ReportDocument:
     def took(time: float) -> str:
         return f"{time * 3600:.0f} s" if time < 1 / 60 else span(timedelta(hours=time))
 
@@ -97,7 +99,7 @@ def _paper(job: Job, best: Reserve, reserves: list[Reserve], intervals: list[Int
         table(">Minutes apart | >Effective time | >Lost | ", saving),
         note(f"Assumes {assumed}"),
     )
-    return Paper(title=f"A job of {counted(job.gpus, 'GPU')}", blocks=blocks)
+    return ReportDocument(title=f"A job of {counted(job.gpus, 'GPU')}", blocks=blocks)
 
 
 def _rows(best: Reserve, reserves: list[Reserve]) -> Iterator[list[str]]:

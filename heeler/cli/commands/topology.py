@@ -5,9 +5,9 @@ from pathlib import Path
 from statistics import fmean
 
 from heeler.cli import settings
-from heeler.cli.inputs.paths import Intake, read
+from heeler.cli.inputs.paths import PathInput, read
 from heeler.cli.render import json_output
-from heeler.cli.render.incidents import Report, counted
+from heeler.cli.render.incidents import IncidentPrinter, counted
 from heeler.cli.render.topology_svg import draw
 from heeler.cli.render.topology_tree import print_outline
 from heeler.errors import HeelerError
@@ -75,7 +75,7 @@ def blast(
             nodes=hit.nodes,
         )
         return
-    report = Report()
+    report = IncidentPrinter()
     verb = "stop" if effect == "stops" else "slow down, since each switch under it has another way up"
     report.line(f"If {named_part(part)} stopped, {_worth(hit.gpus, total)} would {verb}.", "bold")
     for run, gpus in jobs[:_MOST_JOBS]:
@@ -96,7 +96,7 @@ def _worth(gpus: int, hourly: float) -> str:
 
 def _read(
     paths: Sequence[str], at: str | None, node: str | None, loaded: settings.Settings
-) -> tuple[Intake, Fleet]:
+) -> tuple[PathInput, Fleet]:
     taken = read(paths, at, node, loaded.site)
     owner = informed(taken.signals(), loaded.site.cluster, loaded.policy, taken.at)
     json_output.warn_of_problems(taken)

@@ -37,9 +37,9 @@ def triage(
             dead_letters=taken.dead_letters(),
         )
     elif any(reading.format for reading in taken.readings):
-        from heeler.cli.render.incidents import Report
+        from heeler.cli.render.incidents import IncidentPrinter
 
-        report = Report()
+        report = IncidentPrinter()
         report.incidents(conclusions.incidents, taken.at)
         report.unexplained(conclusions.findings)
         report.inputs(taken.readings)

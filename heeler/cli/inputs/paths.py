@@ -22,7 +22,7 @@ _QUIET_STEP = 256 * MIB  # between lines of progress where there is no terminal 
 
 
 @dataclass(frozen=True)
-class Intake:
+class PathInput:
     readings: list[Reading]
     stamping: Stamping
     unnamed: set[str] = field(default_factory=set)  # the inputs that name no node
@@ -46,7 +46,7 @@ class Intake:
             raise HeelerError("nothing could be read; docs/inputs.md lists the formats")
 
 
-def read(paths: Sequence[str], at_text: str | None, node: str | None, site: Site) -> Intake:
+def read(paths: Sequence[str], at_text: str | None, node: str | None, site: Site) -> PathInput:
     now = datetime.now(UTC).replace(microsecond=0)
     context = Context(now, site.zone, site.limits, fallback_node=plain(node or "", 253) or None)
     try:
@@ -63,7 +63,7 @@ def read(paths: Sequence[str], at_text: str | None, node: str | None, site: Site
     stamping = Stamping(
         site.cluster, at=moment, received=moment, imported=True, leaves_out_later=at is not None
     )
-    return Intake(readings, stamping)
+    return PathInput(readings, stamping)
 
 
 @contextmanager

@@ -4,12 +4,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 
-from heeler.views.render.document import Heading, Paper, Table, Text
+from heeler.views.render.document import Heading, ReportDocument, TableBlock, Text
 
 _WIDTH = 120
 
 
-def print_paper(paper: Paper) -> None:
+def print_document(paper: ReportDocument) -> None:
     """Its headings, texts and tables."""
     console = Console(markup=False, emoji=False, highlight=False)
     console.width = min(console.width, _WIDTH) if console.is_terminal else _WIDTH
@@ -21,7 +21,7 @@ def print_paper(paper: Paper) -> None:
             case Text():
                 small = block.type == "note"
                 console.print("\n" * small + block.text, style="dim" * small)
-            case Table():
+            case TableBlock():
                 grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
                 for name, numeric in zip(block.columns, block.numeric, strict=True):
                     grid.add_column(name, justify="right" if numeric else "left", overflow="fold")

@@ -23,7 +23,7 @@ _ROWS = 4
 _LISTED = 6
 
 
-class Report:
+class IncidentPrinter:
     def __init__(self) -> None:
         self._console = Console(markup=False, emoji=False, highlight=False)
         self._console.width = min(self._console.width, _WIDTH) if self._console.is_terminal else _WIDTH

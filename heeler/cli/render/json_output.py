@@ -3,7 +3,7 @@
 import click
 from pydantic_core import to_json
 
-from heeler.cli.inputs.paths import Intake
+from heeler.cli.inputs.paths import PathInput
 from heeler.sources.reading import Reading
 from heeler.wording import named_nodes
 
@@ -20,7 +20,7 @@ def input_json(reading: Reading) -> dict[str, object]:
     return {"path": reading.path, "format": reading.format, **counts, "problem": reading.problem}
 
 
-def warn_of_problems(taken: Intake) -> None:
+def warn_of_problems(taken: PathInput) -> None:
     for reading in taken.readings:
         if reading.problem:
             click.echo(
@@ -41,7 +41,7 @@ def warn_of_problems(taken: Intake) -> None:
     _warn_of_times(taken)
 
 
-def _warn_of_times(taken: Intake) -> None:
+def _warn_of_times(taken: PathInput) -> None:
     later = +taken.stamping.later
     if later and taken.stamping.leaves_out_later:
         click.echo(f"Left out: {later.total():,} of the records came after --at", err=True)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from rich.text import Text
 from rich.tree import Tree
 
-from heeler.cli.render.incidents import Report
+from heeler.cli.render.incidents import IncidentPrinter
 from heeler.cli.render.topology_graphs import Figure, figures, headline
 from heeler.events.record import plain
 from heeler.topology.overview import Overview
@@ -18,7 +18,7 @@ _STYLES = {"gpu": "green", "nic": "cyan", "dpu": "cyan", "nvswitch": "magenta", 
 
 
 def print_outline(seen: Overview) -> None:
-    report = Report()
+    report = IncidentPrinter()
     report.line(headline(seen), "bold")
     drawn = list(figures(seen))
     for figure in drawn[-_FIGURES:]:

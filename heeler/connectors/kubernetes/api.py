@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from heeler.clients.http import Answer, Endpoint
+from heeler.clients.http import Endpoint, HttpResponse
 from heeler.errors import HeelerError
 from heeler.events.record import plain
-from heeler.sources.kubernetes.pods import Pod
+from heeler.sources.kubernetes.pods import KubePod
 
 Item = dict[str, Any]
 
@@ -16,7 +16,7 @@ _PAGE = "500"
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
-class Api:
+class KubernetesApi:
     MANAGER = "heeler"  # the server notes who last set each field
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -42,7 +42,7 @@ class Api:
         )
         return answer.status != 409 and bool(await self._object(answer))
 
-    async def pods(self, *, node: str | None = None, job: str | None = None) -> list[tuple[Item, Pod]]:
+    async def pods(self, *, node: str | None = None, job: str | None = None) -> list[tuple[Item, KubePod]]:
         """The unfinished pods of a node, or of a job."""
         if job:
             path, selector = f"/api/v1/namespaces/{job.partition('/')[0]}/pods", _UNFINISHED
@@ -53,7 +53,7 @@ class Api:
             page = await self._object(await self._endpoint.get(path, query))
             if page.get("kind") != "PodList":
                 raise HeelerError(f"the answer from {path} is not a PodList")
-            pods = ((item, Pod.model_validate(item)) for item in page.get("items") or ())
+            pods = ((item, KubePod.model_validate(item)) for item in page.get("items") or ())
             found += [(item, pod) for item, pod in pods if job in (None, pod.job)]
             if not (following := page["metadata"].get("continue")):
                 return found
@@ -88,12 +88,12 @@ class Api:
         review = await self._object(await self._endpoint.request("POST", link, json={"spec": asked}))
         return bool(review["status"]["allowed"])
 
-    async def _object(self, answer: Answer) -> Item:
+    async def _object(self, answer: HttpResponse) -> Item:
         if answer.status >= 400:
             raise HeelerError(f"{answer.path} answered {answer.status}: {self._why(answer)}")
         return await asyncio.to_thread(answer.object, self._endpoint.limits)
 
-    def _why(self, answer: Answer) -> str:
+    def _why(self, answer: HttpResponse) -> str:
         """Only a Status is quoted, since a proxy's page may echo the token."""
         with suppress(HeelerError):
             status = answer._replace(status=200).object(self._endpoint.limits)

@@ -6,7 +6,7 @@ from typing import Any
 
 from heeler.connectors import safe_names, scheduler
 from heeler.connectors.connector import MayAct, Report
-from heeler.connectors.kubernetes.api import Api, Item
+from heeler.connectors.kubernetes.api import Item, KubernetesApi
 from heeler.connectors.kubernetes.eviction import MOVING, Eviction, evict_others, run_of
 from heeler.connectors.scheduler import STOPPED, Look, Occupant
 from heeler.errors import HeelerError
@@ -29,10 +29,10 @@ _NEEDED = (
 Edit = tuple[Item, Report]  # a merge patch, which may be empty, and what to say once it is made
 
 
-class Kubernetes:
+class KubernetesConnector:
     kinds = scheduler.KINDS
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: KubernetesApi) -> None:
         self._api = api
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
@@ -93,7 +93,9 @@ def _look(item: Item) -> Look:
         for entry in item["metadata"].get("managedFields") or ()
         if "f:unschedulable" in (entry.get("fieldsV1") or {}).get("f:spec", {})
     }
-    if owners and Api.MANAGER not in owners:  # opened and cordoned again, with our annotation left on it
+    if (
+        owners and KubernetesApi.MANAGER not in owners
+    ):  # opened and cordoned again, with our annotation left on it
         node.metadata.annotations.pop(_REASON, None)
     boot = node.status.node_info.get("bootID") or None
     return Look(node.closed, "Ready" in node.conditions, boot, tuple(filter(node.is_marked, MARKS)))

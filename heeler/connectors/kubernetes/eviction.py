@@ -7,19 +7,19 @@ from contextlib import suppress
 
 from heeler.connectors import safe_names
 from heeler.connectors.connector import MayAct, Report
-from heeler.connectors.kubernetes.api import Api, Item
+from heeler.connectors.kubernetes.api import Item, KubernetesApi
 from heeler.connectors.kubernetes.owners import after_evicting
 from heeler.connectors.scheduler import RUN_IS_OVER, STOPPED
 from heeler.errors import HeelerError
 from heeler.events.effects import Task
 from heeler.events.record import digest
-from heeler.sources.kubernetes.pods import Pod
+from heeler.sources.kubernetes.pods import KubePod
 
 MOVING = "heeler/moving-"
 _UID_CHARACTERS = 8  # so that 25,000 pods fit in the 256 KiB that a node's annotations may take
 
 
-Listed = tuple[Item, Pod]
+Listed = tuple[Item, KubePod]
 
 
 def run_of(task: Task, pods: list[Listed]) -> list[Listed]:
@@ -29,15 +29,15 @@ def run_of(task: Task, pods: list[Listed]) -> list[Listed]:
     return live if started and started == task.started else []
 
 
-async def evict_others(api: Api, task: Task, may_act: MayAct) -> Report | None:
+async def evict_others(api: KubernetesApi, task: Task, may_act: MayAct) -> Report | None:
     """Evict the pods that hold no GPU from a node that is to be rebooted, once its jobs are leaving."""
     listed = await api.pods(node=safe_names.node(task))
     pods = [(item, pod) for item, pod in listed if not pod.ended and not pod.stays_on_node]
     if not pods or any(pod.holds_gpus for _, pod in pods):
         return None
-    outlook = await after_evicting((pod for _, pod in pods), api)
-    if outlook.retries < 0:
-        return Report("blocked", f"{outlook.reason}: move it or delete it yourself")
+    impact = await after_evicting((pod for _, pod in pods), api)
+    if impact.retries < 0:
+        return Report("blocked", f"{impact.reason}: move it or delete it yourself")
     for item, _ in pods:
         if not await may_act():
             return STOPPED
@@ -49,7 +49,7 @@ async def evict_others(api: Api, task: Task, may_act: MayAct) -> Report | None:
 class Eviction:
     """Once a pod has gone, the rest cannot be told from replacements. So they are first noted on the node."""
 
-    def __init__(self, api: Api, task: Task, may_act: MayAct) -> None:
+    def __init__(self, api: KubernetesApi, task: Task, may_act: MayAct) -> None:
         self._api, self._task, self._may_act = api, task, may_act
         self._node, self._job = safe_names.node(task), safe_names.job(task)
         self._note = MOVING + digest(self._job, task.started)
@@ -64,9 +64,9 @@ class Eviction:
             return RUN_IS_OVER
         elif (await after_evicting((pod for _, pod in chosen), self._api)).retries < 1:
             chosen = [(item, pod) for item, pod in chosen if pod.spec.node_name == self._node]
-        outlook = await after_evicting((pod for _, pod in chosen), self._api)
-        if outlook.retries < 0 and not self._task.may_lose_work:
-            return Report("failed", f"nothing was evicted, since {outlook.reason}")
+        impact = await after_evicting((pod for _, pod in chosen), self._api)
+        if impact.retries < 0 and not self._task.may_lose_work:
+            return Report("failed", f"nothing was evicted, since {impact.reason}")
         # Where a budget lets only some go, the pods on the sick node are the ones that matter.
         pods = sorted((item for item, _ in chosen), key=lambda pod: pod["spec"]["nodeName"] != self._node)
         if not await self._may_act():  # asked now, since rehearsing a large job may outlast a fresh claim

@@ -5,41 +5,45 @@ from collections.abc import Iterable, Sequence
 from math import inf
 from typing import NamedTuple
 
-from heeler.connectors.kubernetes.api import Api, Item
-from heeler.sources.kubernetes.pods import Pod
+from heeler.connectors.kubernetes.api import Item, KubernetesApi
+from heeler.sources.kubernetes.pods import KubePod
 
 _DEFAULT_BACKOFF_LIMIT = 6
 _EVICTED_EXITS = (137, 143)  # SIGKILL and SIGTERM
 _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 
 
-class Outlook(NamedTuple):
+class EvictionImpact(NamedTuple):
     retries: float  # left afterwards: below zero, the work has ended for good
     reason: str = ""
 
 
-async def after_evicting(pods: Iterable[Pod], api: Api) -> Outlook:
+async def after_evicting(pods: Iterable[KubePod], api: KubernetesApi) -> EvictionImpact:
     """For the owner that would fare worst."""
-    outlooks = [Outlook(inf)]
-    of_job: dict[tuple[str, str], list[Pod]] = defaultdict(list)
+    outlooks = [EvictionImpact(inf)]
+    of_job: dict[tuple[str, str], list[KubePod]] = defaultdict(list)
     for pod in pods:
         owner, name = pod.controller, f"{pod.metadata.namespace}/{pod.metadata.name}"
         if owner is None or pod.lost_if_stopped:
-            outlooks.append(Outlook(-1, f"nothing would restart the pod {name}, as {pod.lost_if_stopped}"))
+            outlooks.append(
+                EvictionImpact(-1, f"nothing would restart the pod {name}, as {pod.lost_if_stopped}")
+            )
         elif owner.kind == "Job" and owner.api_version.startswith("batch/"):
             of_job[pod.metadata.namespace, owner.name].append(pod)
         elif pod.spec.restart_policy == "Never":
-            outlooks.append(Outlook(-1, f"its {owner.kind} may fail for good, as {name} is never restarted"))
+            outlooks.append(
+                EvictionImpact(-1, f"its {owner.kind} may fail for good, as {name} is never restarted")
+            )
     for (namespace, name), own in of_job.items():
         if job := await api.owner("batch/v1", "jobs", namespace, name):
             retries = _job_retries(job, own)
             if retries < 0:
                 retries = await _set_retries(job, api)
-            outlooks.append(Outlook(retries, f"the Job {namespace}/{name} has no retry left for it"))
+            outlooks.append(EvictionImpact(retries, f"the Job {namespace}/{name} has no retry left for it"))
     return min(outlooks)
 
 
-def _job_retries(job: Item, pods: Sequence[Pod]) -> float:
+def _job_retries(job: Item, pods: Sequence[KubePod]) -> float:
     """The Job controller counts each evicted pod as a failure, unless the Job's policy says not to."""
     spec, status = job["spec"], job.get("status") or {}
     action = _failure_action((spec.get("podFailurePolicy") or {}).get("rules") or ())
@@ -68,7 +72,7 @@ def _failure_action(rules: Iterable[Item]) -> str:
     return "Count"
 
 
-async def _set_retries(job: Item, api: Api) -> float:
+async def _set_retries(job: Item, api: KubernetesApi) -> float:
     """A JobSet makes all its Jobs again when one fails, up to a limit of its own."""
     metadata = job["metadata"]
     owner = next((one for one in metadata.get("ownerReferences") or () if one["kind"] == "JobSet"), None)

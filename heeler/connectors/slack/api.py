@@ -31,7 +31,7 @@ _HINTS = {
 }
 
 
-class Refused(HeelerError):
+class SlackRefused(HeelerError):
     """Slack answered `ok: false`."""
 
     def __init__(self, code: str) -> None:
@@ -46,7 +46,7 @@ class Throttled(HeelerError):
         self.seconds = min(int(retry_after), _LONGEST_WAIT) if usable else _USUAL_WAIT
 
 
-class Api:
+class SlackApi:
     def __init__(self, settings: SlackSettings) -> None:
         self.settings = settings
 
@@ -101,5 +101,5 @@ def _failure(url: str, response: Any) -> HeelerError:
     if status == 429 or code == "ratelimited":
         return Throttled(header(response, "retry-after") or "")
     if isinstance(code, str) and code.isidentifier():
-        return Refused(code[:60])
+        return SlackRefused(code[:60])
     return HeelerError(f"{url} answered {status or response.status}, and not as Slack would")

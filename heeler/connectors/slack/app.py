@@ -2,10 +2,10 @@
 
 import asyncio
 
-from heeler.connectors.notifier_port import Desk
+from heeler.connectors.notifier_port import NotifierPort
 from heeler.connectors.slack import listener, socket_mode
-from heeler.connectors.slack.api import Api, header
-from heeler.connectors.slack.channel import Board
+from heeler.connectors.slack.api import SlackApi, header
+from heeler.connectors.slack.channel import SlackChannel
 from heeler.connectors.slack.clicks import Clicks
 from heeler.connectors.slack.settings import SlackSettings
 from heeler.errors import HeelerError
@@ -18,13 +18,13 @@ class Slack:
     name = "slack"
 
     def __init__(self, settings: SlackSettings, pace: float = _PACE) -> None:
-        self._settings, self._api, self._pace = settings, Api(settings), pace
+        self._settings, self._api, self._pace = settings, SlackApi(settings), pace
 
-    async def run(self, desk: Desk) -> None:
+    async def run(self, port: NotifierPort) -> None:
         settings, api, pace = self._settings, self._api, self._pace
         async with asyncio.TaskGroup() as tasks:
-            clicks = Clicks(api, desk, tasks, pace)
-            tasks.create_task(Board(api, desk, pace).run())
+            clicks = Clicks(api, port, tasks, pace)
+            tasks.create_task(SlackChannel(api, port, pace).run())
             if settings.app_token:
                 tasks.create_task(socket_mode.keep_open(api, settings.app_token, clicks, pace))
             if settings.listener:
@@ -43,7 +43,7 @@ class Slack:
         if settings.app_token:
             await socket_mode.address(self._api, settings.app_token)
             way = "clicks come over Socket Mode"
-        if door := settings.listener:
-            door.signing_secret.read()
-            way = f"clicks come to http{'s' * bool(listener.tls(door))}://{door.host}:{door.port}{listener.PATH}"
+        if listening := settings.listener:
+            listening.signing_secret.read()
+            way = f"clicks come to http{'s' * bool(listener.tls(listening))}://{listening.host}:{listening.port}{listener.PATH}"
         return f"signed in to {settings.team}; approvers: {len(settings.approvers)}; {way}"

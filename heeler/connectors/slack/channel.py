@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 from pydantic import ValidationError
 
 from heeler.connectors.notifier import Trouble, askers, plan_of, question
-from heeler.connectors.notifier_port import Desk, Standing
+from heeler.connectors.notifier_port import IncidentStatus, NotifierPort
 from heeler.connectors.slack import message
-from heeler.connectors.slack.api import Api, Refused, Throttled
+from heeler.connectors.slack.api import SlackApi, SlackRefused, Throttled
 from heeler.errors import HeelerError
 from heeler.events.incidents import Incident
 from heeler.events.record import Model, digest
@@ -51,9 +51,9 @@ class _Chore(NamedTuple):
     card: _Card
 
 
-class Board:
-    def __init__(self, api: Api, desk: Desk, pace: float) -> None:
-        self._api, self._desk, self._pace = api, desk, pace
+class SlackChannel:
+    def __init__(self, api: SlackApi, port: NotifierPort, pace: float) -> None:
+        self._api, self._port, self._pace = api, port, pace
         self._cards: dict[str, _Card] = {}
         self._calm_at = 0.0  # when Slack will take calls again
         self._trouble, self._desk_trouble = Trouble("slack"), Trouble("slack's memos")
@@ -67,7 +67,7 @@ class Board:
 
     async def _round(self) -> None:
         """It makes one call at most, and then looks again, so that a question never queues behind a storm."""
-        standing = await self._desk.incidents() or []
+        standing = await self._port.incidents() or []
         self._cards = {one.incident.id: self._cards.get(one.incident.id) or _card(one) for one in standing}
         await self._remember()
         chores = self._chores([one.incident for one in standing])
@@ -84,7 +84,7 @@ class Board:
         """While this fails nothing more is posted, so a crash can forget one message at most."""
         for id, card in self._cards.items():
             if card.place and card.place != card.remembered:
-                await self._desk.remember(id, KEEPER, card.place.model_dump_json())
+                await self._port.remember(id, KEEPER, card.place.model_dump_json())
                 card.remembered = card.place
 
     def _chores(self, incidents: Sequence[Incident]) -> Iterator[_Chore]:
@@ -127,7 +127,7 @@ class Board:
             card.drawn, card.content = None, ""  # a call that fails may yet have arrived
             try:
                 await self._api.call("chat.update", channel=card.place.channel, ts=card.place.ts, **body)
-            except Refused as error:
+            except SlackRefused as error:
                 if error.code not in _GONE:
                     raise
                 card.place = None  # it is posted again in the next round
@@ -162,7 +162,7 @@ def _overdue(incident: Incident) -> str | None:
     return digest(plan_of(incident), approval.asked_at.timestamp()) if approval and approval.overdue else None
 
 
-def _card(standing: Standing) -> _Card:
+def _card(standing: IncidentStatus) -> _Card:
     try:
         place = _Place.model_validate_json(standing.memos.get(KEEPER, ""))
     except ValidationError:

@@ -12,8 +12,8 @@ from pydantic import Field, StringConstraints, ValidationError
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from heeler.connectors.notifier import Trouble
-from heeler.connectors.notifier_port import Desk
-from heeler.connectors.slack.api import Api, Throttled
+from heeler.connectors.notifier_port import NotifierPort
+from heeler.connectors.slack.api import SlackApi, Throttled
 from heeler.connectors.slack.message import escaped
 from heeler.errors import HeelerError
 from heeler.events.commands import Answer, Reply
@@ -56,8 +56,8 @@ class _Click(Model):
 class Clicks:
     """Its methods return at once, so that Slack has its acknowledgement within three seconds."""
 
-    def __init__(self, api: Api, desk: Desk, tasks: asyncio.TaskGroup, pace: float) -> None:
-        self._api, self._desk, self._tasks, self._pace = api, desk, tasks, pace
+    def __init__(self, api: SlackApi, port: NotifierPort, tasks: asyncio.TaskGroup, pace: float) -> None:
+        self._api, self._port, self._tasks, self._pace = api, port, tasks, pace
         self._audited: deque[float] = deque(maxlen=_MOST_A_MINUTE)
         self._unaudited = 0
         self._trouble = Trouble("slack's answers")
@@ -81,7 +81,7 @@ class Clicks:
         self._audited.append(time.monotonic())
         left_out, self._unaudited = self._unaudited, 0
         answer = Answer(
-            cluster=self._desk.cluster,
+            cluster=self._port.cluster,
             time=datetime.now(UTC),
             id=uuid.uuid4().hex,
             by=UNKNOWN,
@@ -115,7 +115,7 @@ class Clicks:
         when, remedy = action.selected_option.value.split(" ") if action.selected_option else (None, None)
         refusal = self._refusal(click, cluster)
         return Answer(
-            cluster=self._desk.cluster,
+            cluster=self._port.cluster,
             time=datetime.now(UTC),
             # Not from the time of the click, so that a second click is a repeat as much as a replay is.
             id=digest("slack", user.id, action.block_id, action.action_id, when, remedy, refusal),
@@ -136,9 +136,9 @@ class Clicks:
             return "Only people of the workspace in slack.team may answer."
         if click.user.id not in settings.approvers:
             return "Only the people in slack.approvers may answer."
-        if cluster != self._desk.cluster:
+        if cluster != self._port.cluster:
             return (
-                f"A click for {cluster} reached {self._desk.cluster}: each cluster needs its own Slack app."
+                f"A click for {cluster} reached {self._port.cluster}: each cluster needs its own Slack app."
             )
         return None
 
@@ -149,7 +149,7 @@ class Clicks:
             wait=wait_exponential(self._pace),
             reraise=True,
         )
-        return await retrying(self._desk.answer, answer)
+        return await retrying(self._port.answer, answer)
 
     async def _whisper(self, click: _Click, text: str) -> None:
         """Not through the click's `response_url`: nothing in a request chooses where Heeler connects."""

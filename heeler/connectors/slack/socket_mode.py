@@ -9,7 +9,7 @@ from slack_sdk.socket_mode.async_client import AsyncBaseSocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 
 from heeler.connectors.notifier import Trouble
-from heeler.connectors.slack.api import MUTED, Api, Throttled
+from heeler.connectors.slack.api import MUTED, SlackApi, Throttled
 from heeler.connectors.slack.clicks import Clicks
 from heeler.errors import HeelerError
 from heeler.settings.servers import Secret, is_loopback
@@ -21,7 +21,7 @@ _LONGEST_BACKOFF = 50  # paces
 class _Socket(SocketModeClient):
     """One connection. The SDK's own reconnection keeps an old token and address, and hides its failures."""
 
-    def __init__(self, api: Api, address: str, clicks: Clicks, pace: float) -> None:
+    def __init__(self, api: SlackApi, address: str, clicks: Clicks, pace: float) -> None:
         super().__init__("", logger=MUTED, web_client=api.client, ping_interval=_PING * pace)
         self.wss_uri, self.proxy, self.lost, self._clicks = address, api.client.proxy, asyncio.Event(), clicks
         self.socket_mode_request_listeners.append(self._receive)
@@ -35,7 +35,7 @@ class _Socket(SocketModeClient):
         await self.send_socket_mode_response({"envelope_id": request.envelope_id})
 
 
-async def address(api: Api, token: Secret) -> str:
+async def address(api: SlackApi, token: Secret) -> str:
     """It holds a ticket, and so is a secret."""
     found = str((await api.call("apps.connections.open", token)).get("url"))
     parts = urlsplit(found)
@@ -44,7 +44,7 @@ async def address(api: Api, token: Secret) -> str:
     return found
 
 
-async def keep_open(api: Api, token: Secret, clicks: Clicks, pace: float) -> None:
+async def keep_open(api: SlackApi, token: Secret, clicks: Clicks, pace: float) -> None:
     trouble, wait = Trouble("slack's socket"), 0.0
     while True:
         began, asked = time.monotonic(), 0

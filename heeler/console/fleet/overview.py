@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from heeler.agents.decide.budget import Budget, Use
 from heeler.agents.owner import Owner
-from heeler.agents.state.node_access import Conduct
+from heeler.agents.state.tick_context import TickContext
 from heeler.console.fleet.racks import in_racks
 from heeler.events.incidents import Incident
 from heeler.events.record import Model, Time
@@ -58,10 +58,10 @@ class Survey:
 
 def survey(owner: Owner, now: datetime) -> Survey:
     fleet, policy, state = owner.fleet, owner.policy, owner.state
-    incidents = [case.incident for case in state.cases.values() if case.incident.status == "open"]
+    incidents = [case.incident for case in state.incidents.values() if case.incident.status == "open"]
     troubled = _troubled(incidents, policy.prices.gpu_hour)
     sick = {node for node, health in troubled.items() if health != "affected"}
-    troubled |= {node: "treating" for node, chart in state.charts.items() if chart.closed}
+    troubled |= {node: "treating" for node, remediation in state.remediations.items() if remediation.closed}
     sources, fresh = _coverage(owner, now)
     machines = [m for m in fleet.roster if m.gpus != 0 or m.tray or m.name in troubled]
     machines += [Machine(node) for node in {*troubled, *fresh} if node not in fleet.roster]
@@ -77,7 +77,7 @@ def survey(owner: Owner, now: datetime) -> Survey:
         gpus=sum(gpus.values()),
         health=dict.fromkeys(HEALTHS, 0) | Counter(health.values()),
         idle_usd_per_hour=round(sum(gpus[m.name] * policy.prices.of(m.model) for m in idle), 2),
-        budget=Budget(Conduct(state, fleet, policy, now)).use,
+        budget=Budget(TickContext(state, fleet, policy, now)).use,
         spares=Spares(free=len(spares - promised), promised=len(spares & promised)),
         sources=sources,
     )

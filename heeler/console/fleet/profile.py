@@ -42,7 +42,7 @@ class Profile(Model):
 
 def profile(owner: Owner, node: str, health: str, now: datetime) -> Profile:
     fleet, state = owner.fleet, owner.state
-    machine, chart = fleet.roster[node], state.charts.get(node)
+    machine, remediation = fleet.roster[node], state.remediations.get(node)
     attempts = sorted((one for one in state.attempts.values() if one.node == node), key=lambda a: a.ended)
     return Profile(
         name=node,
@@ -57,6 +57,6 @@ def profile(owner: Owner, node: str, health: str, now: datetime) -> Profile:
         versions=fleet.versions(node),
         gpus=tuple(Card.model_validate(gpu, from_attributes=True) for gpu in fleet.identities.gpus(node)),
         heard={source: time for (_, source), time in fleet.heard(node).items()},
-        treatment=chart.shown if chart else None,
+        treatment=remediation.shown if remediation else None,
         remedies=tuple(Remedy.model_validate(one, from_attributes=True) for one in reversed(attempts)),
     )

@@ -24,10 +24,10 @@ from heeler.sources.signals import Stamping
 from heeler.streams.topics import Topic
 
 
-class Intake:
+class IngestRoutes:
     def __init__(self, service: Service, context: Context) -> None:
         self._service, self._runtime, self._context = service, service.runtime, context
-        self._valve = service.valve
+        self._shedder = service.shedder
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -71,11 +71,11 @@ class Intake:
 
     async def _store(self, request: web.Request, read: Callable[[bytes], Delivery]) -> Receipt:
         """It is turned away unread where that can be done, since reading is much of the cost."""
-        self._valve.admit("telemetry" if TELEMETRY_HEADER in request.headers else "events")
+        self._shedder.admit("telemetry" if TELEMETRY_HEADER in request.headers else "events")
         body = await uploads.body(request)
-        with self._valve.holding(len(body)) as held:
+        with self._shedder.holding(len(body)) as held:
             delivery = await asyncio.to_thread(read, body)
-            self._valve.admit("telemetry" if delivery.is_telemetry else "events", held)
+            self._shedder.admit("telemetry" if delivery.is_telemetry else "events", held)
             return await self._runtime.accept(_anonymous(delivery) if caller(request).anonymous else delivery)
 
     async def _dead_letters(self, request: web.Request) -> web.Response:

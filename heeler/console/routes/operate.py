@@ -9,18 +9,18 @@ from aiohttp.typedefs import Handler
 
 from heeler.console import requests, uploads
 from heeler.console.auth import caller
-from heeler.console.command_sender import FrontDesk
+from heeler.console.command_sender import CommandSender
 from heeler.console.requests import Consent, Heard, Rejection, Request, Validation
 from heeler.console.responses import answer
 from heeler.events.commands import Answer, Handback, Inspection, Pause, Removal
-from heeler.events.inbox import Order
+from heeler.events.inbox import OperatorCommand
 
 _UNANSWERED = "It is stored, and the cluster's owner has not yet replied."
 
 
 class Operating:
-    def __init__(self, desk: FrontDesk) -> None:
-        self._desk = desk
+    def __init__(self, sender: CommandSender) -> None:
+        self._sender = sender
 
     def routes(self) -> list[web.RouteDef]:
         handlers: dict[str, Handler] = {
@@ -52,11 +52,11 @@ class Operating:
         return await self.give(request, requests.Removal, Removal)
 
     async def give(
-        self, request: web.Request, body: type[Request], order: type[Order], **fields: Any
+        self, request: web.Request, body: type[Request], order: type[OperatorCommand], **fields: Any
     ) -> web.Response:
         asked, who = body.model_validate_json(await uploads.body(request) or b"{}"), caller(request)
         by = who.name if who.role else asked.by or who.name
-        stamp = {"cluster": self._desk.cluster, "time": datetime.now(UTC), "by": by, "via": "api"}
-        reply, start = await self._desk.order(order.model_validate(asked.model_dump() | fields | stamp))
+        stamp = {"cluster": self._sender.cluster, "time": datetime.now(UTC), "by": by, "via": "api"}
+        reply, start = await self._sender.order(order.model_validate(asked.model_dump() | fields | stamp))
         accepted, text = (reply.accepted, reply.text) if reply else (None, _UNANSWERED)
         return answer(Heard(id=asked.id, accepted=accepted, text=text, outcomes_from=start), 202)

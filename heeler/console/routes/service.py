@@ -14,7 +14,7 @@ from heeler.console.service import Service
 from heeler.streams.topics import PUBLIC, Topic
 
 
-class Api:
+class ServiceRoutes:
     def __init__(self, service: Service) -> None:
         self._service, self._runtime = service, service.runtime
 

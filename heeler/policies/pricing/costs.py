@@ -4,11 +4,11 @@ from math import exp
 from typing import NamedTuple
 
 from heeler.events.duration import hours
-from heeler.policies.catalogue import HANDS_ON, Remedy
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE, Remedy
 from heeler.policies.policy import Policy, Weights
 from heeler.policies.pricing import job_losses
 from heeler.policies.pricing.escalation import Rung, ladder, outage, shortage, unwanted
-from heeler.policies.pricing.inputs import Situation, When
+from heeler.policies.pricing.inputs import PricingInputs, When
 
 _TERCILES = (0.19, 0.71, 2.1)  # the mean of each third of an exponential distribution whose mean is one
 _SELDOM = 5  # a job that would have to run this many times as long to meet another fault is taken not to
@@ -33,27 +33,27 @@ class Cost(NamedTuple):
         return sum(map(min, own, self.weighted(weights)))
 
 
-def price(situation: Situation, when: When, remedy: Remedy, policy: Policy) -> Cost:
+def price(inputs: PricingInputs, when: When, remedy: Remedy, policy: Policy) -> Cost:
     """The expected cost, from now on, of taking the nodes at `when` and giving them `remedy`."""
-    if hung := max((work.hung for work in situation.work), default=0):
-        dead, alive = (price(_settled(situation, stopped), when, remedy, policy) for stopped in (True, False))
+    if hung := max((work.hung for work in inputs.work), default=0):
+        dead, alive = (price(_settled(inputs, stopped), when, remedy, policy) for stopped in (True, False))
         return mixed((hung, dead), (1 - hung, alive))
-    rungs = ladder(situation, remedy, policy)
-    if caps_first(situation, when, remedy):
+    rungs = ladder(inputs, remedy, policy)
+    if caps_first(inputs, when, remedy):
         capped = (
-            work._replace(slowdown=min(job_losses.slowdown(situation, work), situation.eased))
-            for work in situation.work
+            work._replace(slowdown=min(job_losses.slowdown(inputs, work), inputs.eased))
+            for work in inputs.work
         )
         # A cap that is on until a drain slows the work even once the heat has passed.
-        fades = situation.fades if when == "never" else 0
-        situation = situation._replace(work=tuple(capped), slowdown=situation.eased, fades=fades)
+        fades = inputs.fades if when == "never" else 0
+        inputs = inputs._replace(work=tuple(capped), slowdown=inputs.eased, fades=fades)
     if when == "never":
-        return _leaving(situation, rungs[0], policy)
-    crowding = _crowding(situation, when, rungs, policy)
-    if when == "after_job" and any(work.stops_after < _SELDOM * work.left for work in situation.work):
-        cut_short = (_stopping(situation, share) for share in _TERCILES)
+        return _leaving(inputs, rungs[0], policy)
+    crowding = _crowding(inputs, when, rungs, policy)
+    if when == "after_job" and any(work.stops_after < _SELDOM * work.left for work in inputs.work):
+        cut_short = (_stopping(inputs, share) for share in _TERCILES)
         return mixed(*((1 / 3, _taking(one, when, rungs, crowding, policy)) for one in cut_short))
-    return _taking(situation, when, rungs, crowding, policy)
+    return _taking(inputs, when, rungs, crowding, policy)
 
 
 def mixed(*outcomes: tuple[float, Cost]) -> Cost:
@@ -62,85 +62,85 @@ def mixed(*outcomes: tuple[float, Cost]) -> Cost:
     return Cost(*map(sum, zip(*shares, strict=True)))
 
 
-def waiting(situation: Situation, policy: Policy) -> float:
+def waiting(inputs: PricingInputs, policy: Policy) -> float:
     """What the next hour costs if nothing is done in it."""
-    if situation.status != "open":
+    if inputs.status != "open":
         return 0
-    rate = situation.rate(policy.prices)
-    if situation.escalates:
-        return rate * max(situation.gpus, sum(work.gpus for work in situation.work))
-    crashes = sum(job_losses.crash(work, policy) for work in situation.work)
-    slowed = sum(job_losses.slowed(situation, work, 1) for work in situation.work)
-    return rate * (slowed + crashes * job_losses.crash_chance(situation, 1, policy))
+    rate = inputs.rate(policy.prices)
+    if inputs.escalates:
+        return rate * max(inputs.gpus, sum(work.gpus for work in inputs.work))
+    crashes = sum(job_losses.crash(work, policy) for work in inputs.work)
+    slowed = sum(job_losses.slowed(inputs, work, 1) for work in inputs.work)
+    return rate * (slowed + crashes * job_losses.crash_chance(inputs, 1, policy))
 
 
-def caps_first(situation: Situation, when: str, remedy: str) -> bool:
+def caps_first(inputs: PricingInputs, when: str, remedy: str) -> bool:
     """Work that waits on a hot node to be moved is capped in the meantime."""
-    waits = remedy in HANDS_ON and when in ("after_job", "at_checkpoint")
-    return situation.eased_by == "power_cap" and (remedy == "power_cap" or waits)
+    waits = remedy in NEEDS_EMPTY_NODE and when in ("after_job", "at_checkpoint")
+    return inputs.eased_by == "power_cap" and (remedy == "power_cap" or waits)
 
 
-def _stopping(situation: Situation, share: float) -> Situation:
+def _stopping(inputs: PricingInputs, share: float) -> PricingInputs:
     """A job that restarts for another reason leaves a closed node at no cost."""
-    work = (work._replace(left=min(work.left, share * work.stops_after)) for work in situation.work)
-    return situation._replace(work=tuple(work))
+    work = (work._replace(left=min(work.left, share * work.stops_after)) for work in inputs.work)
+    return inputs._replace(work=tuple(work))
 
 
-def _settled(situation: Situation, stopped: bool) -> Situation:
+def _settled(inputs: PricingInputs, stopped: bool) -> PricingInputs:
     """As it would be if it were known whether the jobs that may be hung are."""
-    work = (one._replace(stopped=stopped, hung=0) if one.hung else one for one in situation.work)
-    return situation._replace(work=tuple(work))
+    work = (one._replace(stopped=stopped, hung=0) if one.hung else one for one in inputs.work)
+    return inputs._replace(work=tuple(work))
 
 
-def _leaving(situation: Situation, rung: Rung, policy: Policy) -> Cost:
-    rate, labour = situation.rate(policy.prices), policy.prices.labour_hour * rung.labour
-    idle = situation.gpus * hours(policy.jobs.look_ahead) if situation.effect == "dead" else 0
-    lost = sum(job_losses.staying(situation, work, policy) for work in situation.work)
-    lost += _untreated(situation, rung.remedy, _longest(situation, "after_job"), policy)
-    if situation.least != "watch" or not situation.nodes:
+def _leaving(inputs: PricingInputs, rung: Rung, policy: Policy) -> Cost:
+    rate, labour = inputs.rate(policy.prices), policy.prices.labour_hour * rung.labour
+    idle = inputs.gpus * hours(policy.jobs.look_ahead) if inputs.effect == "dead" else 0
+    lost = sum(job_losses.staying(inputs, work, policy) for work in inputs.work)
+    lost += _untreated(inputs, rung.remedy, _longest(inputs, "after_job"), policy)
+    if inputs.min_remedy != "watch" or not inputs.nodes:
         return Cost(rate * lost, rate * idle, labour, own=labour, own_operator=labour)
     # A part that really is sick will be looked at anyway, once it has crashed.
-    sick, (look,) = situation.crash_chance * situation.nodes, ladder(situation, "diagnose", policy)[:1]
-    hardware = rate * situation.gpus / situation.nodes * (look.takes - unwanted(situation, [look], policy))
+    sick, (look,) = inputs.crash_chance * inputs.nodes, ladder(inputs, "diagnose", policy)[:1]
+    hardware = rate * inputs.gpus / inputs.nodes * (look.takes - unwanted(inputs, [look], policy))
     looking = sick * look.labour * policy.prices.labour_hour
     return Cost(rate * lost, rate * idle + sick * hardware, labour + looking, own=labour, own_operator=labour)
 
 
-def _taking(situation: Situation, when: When, rungs: list[Rung], crowding: float, policy: Policy) -> Cost:
-    rate, first = situation.rate(policy.prices), rungs[0]
-    moves = bool(situation.work) and when != "after_job"
+def _taking(inputs: PricingInputs, when: When, rungs: list[Rung], crowding: float, policy: Policy) -> Cost:
+    rate, first = inputs.rate(policy.prices), rungs[0]
+    moves = bool(inputs.work) and when != "after_job"
     # A job with no spare waits for its node, whose GPUs are then on the scheduler's ledger.
-    patience = hours(policy.jobs.replacement_wait) if moves and not situation.spared else 0
+    patience = hours(policy.jobs.replacement_wait) if moves and not inputs.spared else 0
     (out, wait), (first_out, first_wait) = outage(rungs, patience), outage([first], patience)
     if first.remedy == "restrict":  # the node will be no better, so the job waits for another
         out = wait = first_out = first_wait = patience
-    leaves = _longest(situation, when)
-    needed = job_losses.remains(situation, leaves)  # a fault that passes first takes its plan with it
+    leaves = _longest(inputs, when)
+    needed = job_losses.remains(inputs, leaves)  # a fault that passes first takes its plan with it
 
-    lost = _left_over(situation, when, rungs, policy) + needed * crowding
+    lost = _left_over(inputs, when, rungs, policy) + needed * crowding
     caused = likely_caused = 0.0
-    for work in situation.work:
+    for work in inputs.work:
         if when == "after_job":
-            lost += job_losses.staying(situation, work, policy)
+            lost += job_losses.staying(inputs, work, policy)
             continue
-        delay, move = job_losses.delay(work, when), job_losses.moving(situation, work, when, policy)
-        lost += job_losses.meanwhile(situation, work, delay, policy)
-        lost += job_losses.remains(situation, delay) * (move + work.gpus * work.unserved * wait)
+        delay, move = job_losses.delay(work, when), job_losses.moving(inputs, work, when, policy)
+        lost += job_losses.meanwhile(inputs, work, delay, policy)
+        lost += job_losses.remains(inputs, delay) * (move + work.gpus * work.unserved * wait)
         stops = 0 if work.stopped else move + work.gpus * work.unserved * first_wait
         caused += stops
-        likely_caused += job_losses.remains(situation, delay) * stops
+        likely_caused += job_losses.remains(inputs, delay) * stops
 
     # One notice covers any number of nodes.
-    times = [situation.count(rung.remedy) if first.remedy in HANDS_ON else 1 for rung in rungs]
-    wage, first_parts = policy.prices.labour_hour * times[0], situation.count(first.remedy) * first.parts_usd
-    idle = situation.gpus * max(out - wait - unwanted(situation, rungs, policy), 0)
-    parts = sum(situation.count(rung.remedy) * rung.chance * rung.parts_usd for rung in rungs)
+    times = [inputs.count(rung.remedy) if first.remedy in NEEDS_EMPTY_NODE else 1 for rung in rungs]
+    wage, first_parts = policy.prices.labour_hour * times[0], inputs.count(first.remedy) * first.parts_usd
+    idle = inputs.gpus * max(out - wait - unwanted(inputs, rungs, policy), 0)
+    parts = sum(inputs.count(rung.remedy) * rung.chance * rung.parts_usd for rung in rungs)
     worked = sum(count * rung.chance * rung.labour for count, rung in zip(times, rungs, strict=True))
     labour = policy.prices.labour_hour * worked
     # What is put to an approver does not count on a lull.
-    own = rate * (caused + situation.gpus * (first_out - first_wait))
+    own = rate * (caused + inputs.gpus * (first_out - first_wait))
     own += first_parts + wage * first.labour
-    first_idle = situation.gpus * max(first_out - first_wait - unwanted(situation, [first], policy), 0)
+    first_idle = inputs.gpus * max(first_out - first_wait - unwanted(inputs, [first], policy), 0)
     return Cost(
         scheduler=rate * lost,
         cfo=needed * (rate * idle + parts),
@@ -155,46 +155,44 @@ def _taking(situation: Situation, when: When, rungs: list[Rung], crowding: float
 # From here on, results are in GPU-hours.
 
 
-def _crowding(situation: Situation, when: When, rungs: list[Rung], policy: Policy) -> float:
+def _crowding(inputs: PricingInputs, when: When, rungs: list[Rung], policy: Policy) -> float:
     """What jobs wait for the spare that this takes. A job that another fault stops needs one for that too."""
-    market = situation.market
-    if when != "after_job" or market.spares_left is None:
-        return shortage(situation, rungs, policy) if situation.work else 0
-    stops, gpus = max((1 - exp(-work.left / work.stops_after), work.gpus) for work in situation.work)
-    if market.spares_left <= 0:
+    capacity = inputs.capacity
+    if when != "after_job" or capacity.spares_left is None:
+        return shortage(inputs, rungs, policy) if inputs.work else 0
+    stops, gpus = max((1 - exp(-work.left / work.stops_after), work.gpus) for work in inputs.work)
+    if capacity.spares_left <= 0:
         return stops * gpus * outage(rungs, hours(policy.jobs.replacement_wait))[1]
-    fewer = situation._replace(market=market._replace(spares_left=market.spares_left - 1))
+    fewer = inputs._replace(capacity=capacity._replace(spares_left=capacity.spares_left - 1))
     return stops * shortage(fewer, rungs, policy)
 
 
-def _left_over(situation: Situation, when: When, rungs: list[Rung], policy: Policy) -> float:
+def _left_over(inputs: PricingInputs, when: When, rungs: list[Rung], policy: Policy) -> float:
     """What later jobs lose to a fault that outlives the remedy."""
-    remedy, leaves = rungs[0].remedy, _longest(situation, when)
+    remedy, leaves = rungs[0].remedy, _longest(inputs, when)
     if remedy == "restrict":
-        left = _longest(situation, "after_job")
-        successor = situation.gpus * situation.eased * job_losses.lasting(situation, left)
-        return successor + _untreated(situation, remedy, left, policy)
+        left = _longest(inputs, "after_job")
+        successor = inputs.gpus * inputs.eased * job_losses.lasting(inputs, left)
+        return successor + _untreated(inputs, remedy, left, policy)
     if remedy == "repair":
         return 0
-    if situation.escalates:
+    if inputs.escalates:
         uncured = sum(rung.chance for rung in rungs if rung.remedy == "repair")
-        relapse = job_losses.crash(job_losses.next_job(situation, policy), policy)
-        return situation.nodes * uncured * (1 - policy.risk.validation_finds) * relapse
+        relapse = job_losses.crash(job_losses.next_job(inputs, policy), policy)
+        return inputs.nodes * uncured * (1 - policy.risk.validation_finds) * relapse
     # A reset or a reboot answers its own fault, and does nothing for the nodes' record.
     missed = 1 - policy.risk.diagnosis_finds if remedy == "diagnose" else 1
-    unanswered = situation if situation.least == "watch" else situation._replace(crash_chance=0)
+    unanswered = inputs if inputs.min_remedy == "watch" else inputs._replace(crash_chance=0)
     return missed * job_losses.later_crashes(unanswered, leaves, policy)
 
 
-def _untreated(situation: Situation, remedy: Remedy, since: float, policy: Policy) -> float:
+def _untreated(inputs: PricingInputs, remedy: Remedy, since: float, policy: Policy) -> float:
     """What later jobs lose to a fault that stays. A restricted node is kept for small, tolerant ones."""
     if remedy == "restrict":
-        return job_losses.later_slowed(
-            situation._replace(slowdown=situation.eased), situation.gpus, since, policy
-        )
-    slowed = job_losses.later_slowed(situation, job_losses.next_job(situation, policy).gpus, since, policy)
-    return slowed + job_losses.later_crashes(situation, since, policy)
+        return job_losses.later_slowed(inputs._replace(slowdown=inputs.eased), inputs.gpus, since, policy)
+    slowed = job_losses.later_slowed(inputs, job_losses.next_job(inputs, policy).gpus, since, policy)
+    return slowed + job_losses.later_crashes(inputs, since, policy)
 
 
-def _longest(situation: Situation, when: When) -> float:
-    return max((job_losses.delay(work, when) for work in situation.work), default=0)
+def _longest(inputs: PricingInputs, when: When) -> float:
+    return max((job_losses.delay(work, when) for work in inputs.work), default=0)

@@ -4,10 +4,10 @@ from math import exp, expm1
 from typing import NamedTuple
 
 from heeler.events.duration import hours
-from heeler.policies.catalogue import HANDS_ON, REMEDIES, Remedy
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE, REMEDIES, Remedy
 from heeler.policies.policy import Policy
 from heeler.policies.pricing import job_losses
-from heeler.policies.pricing.inputs import Situation
+from heeler.policies.pricing.inputs import PricingInputs
 from heeler.policies.pricing.probability import more_than
 
 _ESCALATION: dict[Remedy, tuple[Remedy, ...]] = {
@@ -28,33 +28,33 @@ class Rung(NamedTuple):
     parts_usd: float
 
 
-def ladder(situation: Situation, remedy: Remedy, policy: Policy) -> list[Rung]:
+def ladder(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> list[Rung]:
     """The remedy, then each stronger one that is worth trying. A remedy cures all that a weaker one would."""
-    rungs = [_rung(situation, remedy, 1, policy)]
-    if remedy == "diagnose" and situation.eased_by and situation.may_pass:  # it finds out which it is
-        return [*rungs, _rung(situation, "repair", 1 - situation.passes, policy)]
-    if remedy not in HANDS_ON or not situation.escalates:
+    rungs = [_rung(inputs, remedy, 1, policy)]
+    if remedy == "diagnose" and inputs.eased_by and inputs.may_pass:  # it finds out which it is
+        return [*rungs, _rung(inputs, "repair", 1 - inputs.passes, policy)]
+    if remedy not in NEEDS_EMPTY_NODE or not inputs.escalates:
         return rungs
     uncured = 1.0
-    for stronger in _ESCALATION[situation.least]:
+    for stronger in _ESCALATION[inputs.min_remedy]:
         if REMEDIES.index(stronger) > REMEDIES.index(remedy):
-            if not _is_worth_trying(situation, stronger, policy):
+            if not _is_worth_trying(inputs, stronger, policy):
                 continue
-            rungs.append(_rung(situation, stronger, uncured, policy))
-        uncured *= 1 - success(situation, stronger, policy)
+            rungs.append(_rung(inputs, stronger, uncured, policy))
+        uncured *= 1 - success(inputs, stronger, policy)
     return rungs
 
 
-def success(situation: Situation, remedy: Remedy, policy: Policy) -> float:
+def success(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> float:
     """Short of a repair, a part that has failed this way before is that much likelier to again."""
-    chance = situation.success.get(remedy, policy.remedies[remedy].success)
-    again = policy.hazard.excess(situation.repeats, hours(policy.risk.lemon_window))
+    chance = inputs.success.get(remedy, policy.remedies[remedy].success)
+    again = policy.hazard.excess(inputs.repeats, hours(policy.risk.lemon_window))
     return chance if remedy == "repair" else chance * exp(-again)
 
 
-def queue(situation: Situation, policy: Policy) -> float:
+def queue(inputs: PricingInputs, policy: Policy) -> float:
     """How long a node waits for the technicians to finish the repairs ahead of it, this plan's included."""
-    ahead = situation.market.repairs_ahead + max(situation.count("repair") - 1, 0) / 2
+    ahead = inputs.capacity.repairs_ahead + max(inputs.count("repair") - 1, 0) / 2
     return ahead * hours(policy.remedies["repair"].labour) * _WEEK / policy.repairs.hours_a_week
 
 
@@ -68,17 +68,17 @@ def outage(rungs: list[Rung], patience: float) -> tuple[float, float]:
     return out, wait
 
 
-def unwanted(situation: Situation, rungs: list[Rung], policy: Policy) -> float:
+def unwanted(inputs: PricingInputs, rungs: list[Rung], policy: Policy) -> float:
     """How many of those hours are expected to pass before any work is queued for the nodes."""
-    if not (lull := situation.market.idle * hours(policy.jobs.lull)):
+    if not (lull := inputs.capacity.idle * hours(policy.jobs.lull)):
         return 0
     return sum(rung.chance * lull * -expm1(-rung.takes / lull) for rung in rungs)
 
 
-def shortage(situation: Situation, rungs: list[Rung], policy: Policy) -> float:
+def shortage(inputs: PricingInputs, rungs: list[Rung], policy: Policy) -> float:
     """The GPU-hours that another job is expected to wait because this one has had a spare."""
-    market = situation.market
-    if market.spares_left is None or not situation.spared:
+    capacity = inputs.capacity
+    if capacity.spares_left is None or not inputs.spared:
         return 0
     # Their own faults are taken to need a reboot, and a repair if that fails.
     reboot, repair = policy.remedies["reboot"], policy.remedies["repair"]
@@ -87,35 +87,35 @@ def shortage(situation: Situation, rungs: list[Rung], policy: Policy) -> float:
         Rung("repair", 1 - reboot.success, hours(repair.takes), 0, 0),
     ]
     held, wait = outage(usual, hours(policy.jobs.replacement_wait))
-    rate = policy.hazard.usual * market.busy_nodes
+    rate = policy.hazard.usual * capacity.busy_nodes
     # Others bring their spares back too, so no more are out at once than fail within a usual outage.
-    chance = sum(r.chance * more_than(market.spares_left, rate * min(r.takes, held)) for r in rungs)
-    return min(chance, 1) * wait * job_losses.next_job(situation, policy).gpus
+    chance = sum(r.chance * more_than(capacity.spares_left, rate * min(r.takes, held)) for r in rungs)
+    return min(chance, 1) * wait * job_losses.next_job(inputs, policy).gpus
 
 
-def _rung(situation: Situation, remedy: Remedy, chance: float, policy: Policy) -> Rung:
+def _rung(inputs: PricingInputs, remedy: Remedy, chance: float, policy: Policy) -> Rung:
     if (effort := policy.remedies.get(remedy)) is None:
         return Rung(remedy, chance, 0, 0, 0)
     takes, labour = hours(effort.takes), hours(effort.labour)
     if remedy != "repair":
         return Rung(remedy, chance, takes, labour, effort.parts_usd)
-    visits = 1 / max(success(situation, remedy, policy), 1 / _MOST_VISITS)
+    visits = 1 / max(success(inputs, remedy, policy), 1 / _MOST_VISITS)
     return Rung(
         remedy,
         chance,
-        visits * (takes + queue(situation, policy)),
+        visits * (takes + queue(inputs, policy)),
         visits * labour,
         visits * effort.parts_usd,
     )
 
 
-def _is_worth_trying(situation: Situation, remedy: Remedy, policy: Policy) -> bool:
+def _is_worth_trying(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> bool:
     """Remedies go in order of cost over chance of success, and nothing comes after a repair."""
-    if situation.cohort or remedy == "repair":
-        return not (situation.cohort and remedy == "repair")
-    node_hour = situation.gpus / max(situation.nodes, 1) * situation.rate(policy.prices)
+    if inputs.cohort or remedy == "repair":
+        return not (inputs.cohort and remedy == "repair")
+    node_hour = inputs.gpus / max(inputs.nodes, 1) * inputs.rate(policy.prices)
     this, last = (
         rung.takes * node_hour + rung.labour * policy.prices.labour_hour + rung.parts_usd
-        for rung in (_rung(situation, one, 1, policy) for one in (remedy, "repair"))
+        for rung in (_rung(inputs, one, 1, policy) for one in (remedy, "repair"))
     )
-    return this <= success(situation, remedy, policy) * last
+    return this <= success(inputs, remedy, policy) * last

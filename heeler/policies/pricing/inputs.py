@@ -24,13 +24,13 @@ class Work(NamedTuple):
     saves_on_request: bool = False
     stopped: bool = False  # the fault has already killed or hung it
     hung: float = 0  # the chance that it has, where nothing says so yet
-    slowdown: float | None = None  # where it is not the situation's
+    slowdown: float | None = None  # where it is not that of the other work
     snapshot: float | None = None  # the time to restore it elsewhere, if it is moved alive
     stops_after: float = inf  # the mean time until a fault elsewhere stops it
     unserved: float = 1  # the share of its work that no other replica takes up while it is down
 
 
-class Market(NamedTuple):
+class FleetCapacity(NamedTuple):
     """The rest of the fleet, as far as it bears on the price of these nodes."""
 
     idle: int = 0  # nodes that are open to any work and have none, which shows that none is queued
@@ -40,9 +40,9 @@ class Market(NamedTuple):
     repairs_ahead: int = 0
 
 
-class Situation(NamedTuple):
+class PricingInputs(NamedTuple):
     effect: Effect
-    least: Remedy  # the weakest remedy that answers the fault
+    min_remedy: Remedy  # the weakest remedy that answers the fault
     nodes: int
     gpus: int  # on those nodes
     work: tuple[Work, ...] = ()
@@ -64,7 +64,7 @@ class Situation(NamedTuple):
     earlier: tuple[float, ...] = ()  # the time since each earlier fault of these nodes ended
     repeats: tuple[float, ...] = ()  # the same, for this fault on this part
     success: Mapping[Remedy, float] = {}  # where the site has taught otherwise
-    market: Market = Market()
+    capacity: FleetCapacity = FleetCapacity()
 
     @property
     def escalates(self) -> bool:
@@ -84,7 +84,7 @@ class Situation(NamedTuple):
     def may_pass(self) -> bool:
         return bool(self.fades and self.passes)
 
-    def aged(self, time: float) -> "Situation":
+    def aged(self, time: float) -> "PricingInputs":
         """Once its slowdown has lasted some hours more. After no known start, it is taken to last."""
         if not self.fades:
             return self

@@ -4,7 +4,7 @@ from math import exp, expm1
 
 from heeler.events.duration import hours
 from heeler.policies.policy import Policy
-from heeler.policies.pricing.inputs import Situation, When, Work
+from heeler.policies.pricing.inputs import PricingInputs, When, Work
 
 
 def starved(loss: float, share: float) -> float:
@@ -17,14 +17,14 @@ def unserved(replicas: int, load: float) -> float:
     return max(replicas * load - (replicas - 1), 0) / load
 
 
-def staying(situation: Situation, work: Work, policy: Policy) -> float:
+def staying(inputs: PricingInputs, work: Work, policy: Policy) -> float:
     """By running to its end on these nodes."""
-    if situation.effect == "dead":
+    if inputs.effect == "dead":
         return work.gpus * max(work.left, work.restart)
-    crashes = crash_chance(situation, work.left, policy) * crash(work, policy)
+    crashes = crash_chance(inputs, work.left, policy) * crash(work, policy)
     hangs = work.gpus * hours(policy.jobs.notice_crash)  # until it times out, if no one requeues it
-    restarts = hangs + moving(situation, work, "now", policy) if work.stopped else 0
-    return restarts + slowed(situation, work, work.left) + crashes
+    restarts = hangs + moving(inputs, work, "now", policy) if work.stopped else 0
+    return restarts + slowed(inputs, work, work.left) + crashes
 
 
 def delay(work: Work, when: When) -> float:
@@ -35,66 +35,66 @@ def delay(work: Work, when: When) -> float:
     return min(work.until_checkpoint, work.left) if waits else 0
 
 
-def meanwhile(situation: Situation, work: Work, time: float, policy: Policy) -> float:
+def meanwhile(inputs: PricingInputs, work: Work, time: float, policy: Policy) -> float:
     """By running on for a time in which it saves nothing."""
     rollback = hours(policy.jobs.notice_crash) + (work.unsaved + time / 2 if work.interval else 0)
-    return slowed(situation, work, time) + work.gpus * crash_chance(situation, time, policy) * rollback
+    return slowed(inputs, work, time) + work.gpus * crash_chance(inputs, time, policy) * rollback
 
 
-def moving(situation: Situation, work: Work, when: When, policy: Policy) -> float:
+def moving(inputs: PricingInputs, work: Work, when: When, policy: Policy) -> float:
     """By the move itself. What is dead, or may be corrupt, cannot be snapshotted."""
     if work.stopped:  # a plan that waits for its checkpoint waits for its timeout
         return work.gpus * (work.unserved * work.restart + hours(policy.jobs.notice_crash) * (when != "now"))
-    if work.snapshot is not None and not situation.escalates:
+    if work.snapshot is not None and not inputs.escalates:
         return work.gpus * work.unserved * work.snapshot
     asking = hours(policy.jobs.checkpoint_takes) * work.saves_on_request
     return work.gpus * (work.unserved * work.restart + (work.unsaved if when == "now" else asking))
 
 
-def next_job(situation: Situation, policy: Policy) -> Work:
+def next_job(inputs: PricingInputs, policy: Policy) -> Work:
     """The fleet's typical job if that is known, else one like the present one."""
     defaults = policy.jobs
-    own = Work(situation.gpus, 0, hours(defaults.restart), hours(defaults.checkpoint_every))
-    return situation.market.next_job or max(situation.work, key=lambda work: work.gpus, default=own)
+    own = Work(inputs.gpus, 0, hours(defaults.restart), hours(defaults.checkpoint_every))
+    return inputs.capacity.next_job or max(inputs.work, key=lambda work: work.gpus, default=own)
 
 
-def later_crashes(situation: Situation, since: float, policy: Policy) -> float:
+def later_crashes(inputs: PricingInputs, since: float, policy: Policy) -> float:
     """What the jobs after a given time lose to crashes, if the fault is left in service."""
     end = since + hours(policy.jobs.look_ahead)
-    chance = crash_chance(situation, end, policy) - crash_chance(situation, since, policy)
-    return chance * crash(next_job(situation, policy), policy)
+    chance = crash_chance(inputs, end, policy) - crash_chance(inputs, since, policy)
+    return chance * crash(next_job(inputs, policy), policy)
 
 
-def later_slowed(situation: Situation, gpus: int, since: float, policy: Policy) -> float:
+def later_slowed(inputs: PricingInputs, gpus: int, since: float, policy: Policy) -> float:
     end = since + hours(policy.jobs.look_ahead)
-    return gpus * situation.slowdown * (lasting(situation, end) - lasting(situation, since))
+    return gpus * inputs.slowdown * (lasting(inputs, end) - lasting(inputs, since))
 
 
 def crash(work: Work, policy: Policy) -> float:
     return work.gpus * (hours(policy.jobs.notice_crash) + work.unserved * work.restart + work.interval / 2)
 
 
-def crash_chance(situation: Situation, within: float, policy: Policy) -> float:
+def crash_chance(inputs: PricingInputs, within: float, policy: Policy) -> float:
     """That of these nodes, beyond a replacement's: from the warning, and from their record."""
-    warned = situation.crash_chance * -expm1(-within / hours(policy.risk.crash_after))
-    return 1 - (1 - warned) * exp(-policy.hazard.excess(situation.earlier, within))
+    warned = inputs.crash_chance * -expm1(-within / hours(policy.risk.crash_after))
+    return 1 - (1 - warned) * exp(-policy.hazard.excess(inputs.earlier, within))
 
 
-def slowdown(situation: Situation, work: Work) -> float:
-    return situation.slowdown if work.slowdown is None else work.slowdown
+def slowdown(inputs: PricingInputs, work: Work) -> float:
+    return inputs.slowdown if work.slowdown is None else work.slowdown
 
 
-def slowed(situation: Situation, work: Work, within: float) -> float:
-    return work.gpus * slowdown(situation, work) * lasting(situation, within)
+def slowed(inputs: PricingInputs, work: Work, within: float) -> float:
+    return work.gpus * slowdown(inputs, work) * lasting(inputs, within)
 
 
-def lasting(situation: Situation, within: float) -> float:
+def lasting(inputs: PricingInputs, within: float) -> float:
     """How many of the next hours the slowdown is expected to last."""
-    if not situation.fades:
+    if not inputs.fades:
         return within
-    return within * (1 - situation.passes * within / (within + situation.fades))
+    return within * (1 - inputs.passes * within / (within + inputs.fades))
 
 
-def remains(situation: Situation, after: float) -> float:
+def remains(inputs: PricingInputs, after: float) -> float:
     """The chance that the fault is still there after some time."""
-    return 1 - situation.passes * (1 - (1 + after / situation.fades) ** -2) if situation.fades else 1
+    return 1 - inputs.passes * (1 - (1 + after / inputs.fades) ** -2) if inputs.fades else 1

@@ -8,37 +8,37 @@ from heeler.policies.guardrails import refusal
 from heeler.policies.policy import Policy
 from heeler.policies.pricing import job_losses
 from heeler.policies.pricing.costs import Cost, price
-from heeler.policies.pricing.inputs import Situation, When, Work
+from heeler.policies.pricing.inputs import PricingInputs, When, Work
 
 _REVIEWS = (1, 3, 6, 12)  # how many of them to watch for
 _THEN: tuple[When, ...] = ("at_checkpoint", "now")
 _SLACK = 1 / 60
 
 
-def price_of_staying(situation: Situation, remedy: Remedy, policy: Policy) -> Cost:
+def price_of_staying(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> Cost:
     """That of leaving the nodes in service: for good, or for as long as is worth it."""
-    courses = [for_good := price(situation, "never", remedy, policy)]
-    if situation.least != "watch" or not situation.may_pass or not situation.nodes:
+    courses = [for_good := price(inputs, "never", remedy, policy)]
+    if inputs.min_remedy != "watch" or not inputs.may_pass or not inputs.nodes:
         return for_good
     if remedy == "power_cap":  # it slows the work for as long as it is on, whether or not the heat has passed
         wait = hours(policy.execution.cap_lingers)
-        capped = sum(work.gpus * situation.eased * min(wait, work.left) for work in situation.work)
-        courses += _after(situation, wait, capped, for_good.own, policy)
+        capped = sum(work.gpus * inputs.eased * min(wait, work.left) for work in inputs.work)
+        courses += _after(inputs, wait, capped, for_good.own, policy)
     for reviews in _REVIEWS if remedy == "watch" else ():
         wait = reviews * hours(policy.correlation.review)
         # A wait that ends by the next checkpoint is no more than the plan to move then.
-        if all(job_losses.delay(work, "at_checkpoint") + _SLACK < wait for work in situation.work):
-            slowed = sum(job_losses.slowed(situation, work, min(wait, work.left)) for work in situation.work)
-            courses += _after(situation, wait, slowed, 0, policy)
+        if all(job_losses.delay(work, "at_checkpoint") + _SLACK < wait for work in inputs.work):
+            slowed = sum(job_losses.slowed(inputs, work, min(wait, work.left)) for work in inputs.work)
+            courses += _after(inputs, wait, slowed, 0, policy)
     return min(courses, key=lambda cost: sum(cost.weighted(policy.weights)))
 
 
-def _after(situation: Situation, wait: float, lost: float, labour: float, policy: Policy) -> Iterator[Cost]:
+def _after(inputs: PricingInputs, wait: float, lost: float, labour: float, policy: Policy) -> Iterator[Cost]:
     """Each way to go on if the slowdown has outlasted a wait, in which some GPU-hours were lost."""
-    if any(work.left <= wait for work in situation.work):
+    if any(work.left <= wait for work in inputs.work):
         return
-    slowed, chance = situation.rate(policy.prices) * lost, job_losses.remains(situation, wait)
-    then = situation.aged(wait)._replace(work=tuple(_later(work, wait) for work in situation.work))
+    slowed, chance = inputs.rate(policy.prices) * lost, job_losses.remains(inputs, wait)
+    then = inputs.aged(wait)._replace(work=tuple(_later(work, wait) for work in inputs.work))
     for when in _THEN:
         if refusal(then, when, "diagnose") is None:
             cost = price(then, when, "diagnose", policy)

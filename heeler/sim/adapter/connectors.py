@@ -23,7 +23,7 @@ _REMEDIES: dict[str, Remedy] = {
 _PERSON = "on-call"
 
 
-class Hands:
+class SimulatedConnectors:
     def __init__(
         self,
         controls: Controls,
@@ -57,13 +57,13 @@ class Hands:
 
     def _work(self, id: str) -> Process:
         owner, limits = self._owner, self._owner.policy.execution
-        while (assignment := owner.state.tasks.get(id)) and assignment.wanted and not assignment.result:
+        while (task_state := owner.state.tasks.get(id)) and task_state.wanted and not task_state.result:
             claim, now = next(self._ids), when(self._env.now)
-            if may_claim(assignment, owner.conduct(now)):
-                turn = assignment.turn + 1
+            if may_claim(task_state, owner.context(now)):
+                turn = task_state.turn + 1
                 self._tell(Claim(cluster=owner.cluster, time=now, id=claim, task=id, turn=turn, worker="sim"))
             if owner.state.tasks[id].claim == claim:
-                result, detail = yield from self._perform(assignment.task)
+                result, detail = yield from self._perform(task_state.task)
                 now = when(self._env.now)
                 self._tell(
                     Outcome(
@@ -128,7 +128,7 @@ class Hands:
         self._hand_back(node)
 
     def _question(self, id: str) -> Incident | None:
-        case = self._owner.state.cases.get(id)
+        case = self._owner.state.incidents.get(id)
         approval = case.incident.approval if case and case.incident.status == "open" else None
         return case.incident if case and approval and approval.answer is None else None
 
@@ -145,8 +145,8 @@ class Hands:
 
     def _unstick(self, node: str) -> Process:
         yield from self._controls.ask_a_person(node, "unstick")
-        chart = self._owner.state.charts.get(node)
-        if chart and chart.shown and chart.shown.state == "stuck":
+        remediation = self._owner.state.remediations.get(node)
+        if remediation and remediation.shown and remediation.shown.state == "stuck":
             self._hand_back(node)
 
     def _hand_back(self, node: str) -> None:

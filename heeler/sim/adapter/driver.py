@@ -6,23 +6,23 @@ from datetime import datetime
 from itertools import count
 
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.agents.owner import Output, Owner, configuration
 from heeler.agents.state.store import State
 from heeler.events.inbox import InboxRecord, Tick
 from heeler.events.signals import Entry, Signal
 from heeler.policies.policy import Policy
 from heeler.sim.adapter import facts
-from heeler.sim.adapter.connectors import Hands
+from heeler.sim.adapter.connectors import SimulatedConnectors
 from heeler.sim.adapter.scheduler_feed import Listings
-from heeler.sim.adapter.sensors import Sensors, Timed
+from heeler.sim.adapter.sensors import SimulatedSensors, Timed
 from heeler.sim.controls import Controls
 from heeler.sim.observations import News
 
 CLUSTER = "default"
 
 
-class Seat:
+class HeelerAdapter:
     def __init__(
         self, controls: Controls, policy: Policy, witness: Callable[[Output], None] | None = None
     ) -> None:
@@ -30,11 +30,11 @@ class Seat:
         self._env, self._witness = controls.env, witness
         self._policy = policy.model_copy(update={"mode": "auto"})
         self.owner = Owner(CLUSTER, State())
-        self._memories: dict[str, Memory] = defaultdict(Memory)
+        self._memories: dict[str, SubjectState] = defaultdict(SubjectState)
         self._ids = map(str, count(1))
         self._alarm: datetime | None = None
-        self._sensors = Sensors(controls, self._send)
-        self._hands = Hands(controls, self.owner, self._tell, self._sensors.look_at)
+        self._sensors = SimulatedSensors(controls, self._send)
+        self._hands = SimulatedConnectors(controls, self.owner, self._tell, self._sensors.look_at)
         self._tell(configuration(CLUSTER, self._policy, facts.START))
         self._listings = Listings(controls, self._send)
 

@@ -8,7 +8,7 @@ from heeler.events.component import Component, job_component, node_component
 from heeler.events.facts import Hints, Job, Message, Node, Scrape
 from heeler.events.hardware import Gpu, Port, Ports
 from heeler.sim.demo.formats import GPU_BUSES
-from heeler.sim.observations import Habits, Listing, Run, Sign
+from heeler.sim.observations import Habits, ListedNode, ListedRun, Observed
 from heeler.sim.worlds import GPUS
 from heeler.topology import hostlist
 
@@ -36,7 +36,7 @@ def inventory(nodes: list[str]) -> list[Node]:
     ]
 
 
-def node(listing: Listing) -> Node:
+def node(listing: ListedNode) -> Node:
     return Node(
         source="scheduler",
         name=listing.node,
@@ -47,7 +47,7 @@ def node(listing: Listing) -> Node:
     )
 
 
-def job(run: Run) -> Job:
+def job(run: ListedRun) -> Job:
     return Job(
         id=run.job,
         nodes=hostlist.compress(run.nodes),
@@ -71,7 +71,7 @@ def _hints(habits: Habits) -> Hints:
     )
 
 
-def messages(sign: Sign) -> tuple[str, list[Message]]:
+def messages(sign: Observed) -> tuple[str, list[Message]]:
     """Their source, and the messages themselves."""
     address = _GPUS[sign.gpu].id
     gpu, host = Component(type="gpu", node=sign.node, id=address), node_component(sign.node)
@@ -93,7 +93,7 @@ def messages(sign: Sign) -> tuple[str, list[Message]]:
     return "kernel", [Message(kind="xid", code=sign.xid, component=gpu, text=f"Xid {sign.xid}")]
 
 
-def timeout(run: Run) -> Message:
+def timeout(run: ListedRun) -> Message:
     text = "Watchdog caught collective operation timeout"
     return Message(kind="watchdog", component=job_component(run.job), text=text, count=len(run.nodes) * GPUS)
 

@@ -11,7 +11,7 @@ from heeler.sim.adapter import facts
 from heeler.sim.adapter.sensors import Send, Timed
 from heeler.sim.controls import Controls
 from heeler.sim.hardware import Process
-from heeler.sim.observations import Listing, News, Pace, Run, Sign
+from heeler.sim.observations import ListedNode, ListedRun, News, Observed, PaceChange
 
 _MOST = 256  # facts in a signal
 
@@ -19,8 +19,8 @@ _MOST = 256  # facts in a signal
 class Listings:
     def __init__(self, controls: Controls, send: Send) -> None:
         self._controls, self._env, self._send = controls, controls.env, send
-        self._waiting: dict[object, tuple[float, Listing | Run]] = {}
-        self._listed: dict[str, Listing] = {}
+        self._waiting: dict[object, tuple[float, ListedNode | ListedRun]] = {}
+        self._listed: dict[str, ListedNode] = {}
         self._saved: dict[str, float] = {}  # each job's last checkpoint that has been reported
         self._watched: Collection[str] = ()
         self._awaiting: Collection[str] = ()
@@ -30,25 +30,27 @@ class Listings:
 
     def hear(self, news: News) -> None:
         match news:
-            case Listing():
+            case ListedNode():
                 self._waiting[news.node] = self._env.now, news
                 before = self._listed.get(news.node)
                 if news.node in self._watched or before is None or before.closed != news.closed:
                     self._hurry()
-            case Run():
+            case ListedRun():
                 self._waiting[news.job, news.started] = self._env.now, news
                 self._note(news)
-            case Sign() if run := self._controls.run_on(news.node):
+            case Observed() if run := self._controls.run_on(news.node):
                 self._report(run.job)
-            case Pace():
+            case PaceChange():
                 self._report(news.run.job)
 
     def watch(self, state: State) -> None:
         """Follow the nodes that the owner blames or treats. A plan that awaits a checkpoint hears at once."""
-        incidents = (case.incident for case in state.cases.values() if case.incident.status == "open")
+        incidents = (case.incident for case in state.incidents.values() if case.incident.status == "open")
         blamed = (one.cause.component.node for one in incidents if one.decision.remedy != "notify")
-        self._watched = {*filter(None, blamed), *state.charts}
-        self._awaiting = {node for node, chart in state.charts.items() if chart.when == "at_checkpoint"}
+        self._watched = {*filter(None, blamed), *state.remediations}
+        self._awaiting = {
+            node for node, remediation in state.remediations.items() if remediation.when == "at_checkpoint"
+        }
         for node in sorted(self._awaiting):
             if (run := self._controls.run_on(node)) and run.job not in self._followed:
                 self._followed.add(run.job)
@@ -58,7 +60,7 @@ class Listings:
         waiting, self._waiting, self._hurried = self._waiting, {}, False
         said: list[Timed] = []
         for time, news in waiting.values():
-            if isinstance(news, Run):
+            if isinstance(news, ListedRun):
                 said.append((time, facts.job(news)))
             elif news != self._listed.get(news.node):
                 self._listed[news.node] = news
@@ -67,7 +69,7 @@ class Listings:
         for run in filter(None, map(self._controls.run_on, sorted(self._watched))):
             self._report(run.job)
 
-    def _note(self, run: Run) -> None:
+    def _note(self, run: ListedRun) -> None:
         if run.ended is not None and not self._controls.has_ended(run.job):
             self._report(run.job)
         if len(self._waiting) >= _MOST or any(node in self._watched for node in run.nodes):
@@ -78,7 +80,7 @@ class Listings:
             self._hurried = True
             self._env.timeout(1).callbacks.append(lambda _: self.flush())
 
-    def _follow(self, run: Run, node: str) -> Process:
+    def _follow(self, run: ListedRun, node: str) -> Process:
         while node in self._awaiting and self._controls.run_on(node) == run:
             self._report(run.job)
             yield from self._controls.await_checkpoint(node)

@@ -9,7 +9,16 @@ from heeler.events.facts import Boot, Fact, Step
 from heeler.sim.adapter import facts
 from heeler.sim.controls import Controls
 from heeler.sim.hardware import Process
-from heeler.sim.observations import STATES, Booted, Listing, News, Pace, Run, Sign, TimedOut
+from heeler.sim.observations import (
+    STATES,
+    Booted,
+    ListedNode,
+    ListedRun,
+    News,
+    Observed,
+    PaceChange,
+    TimedOut,
+)
 from heeler.sim.worlds import HOUR, MINUTE
 
 Timed = tuple[float, Fact]
@@ -23,7 +32,7 @@ _BASELINE, _SLOW, _RECOVERED = 20, 72, 12  # the steps that are reported before,
 _COMPUTE, _NOISE = 0.8, 0.005  # a step's share before the collective; and its jitter, as in MLPerf's runs
 
 
-class Sensors:
+class SimulatedSensors:
     def __init__(self, controls: Controls, send: Send) -> None:
         self._controls, self._env, self._send = controls, controls.env, send
         self._showing: dict[tuple[str, str], set[tuple[int, str]]] = {}  # by node and source
@@ -34,20 +43,20 @@ class Sensors:
     def hear(self, news: News) -> None:
         now = self._env.now
         match news:
-            case Sign() if news.name in STATES:
+            case Observed() if news.name in STATES:
                 self._note(news)
-            case Sign():
+            case Observed():
                 source, messages = facts.messages(news)
                 said = [(now - 10 * n, message) for n, message in enumerate(messages)]
                 self._send(f"node/{news.node}", source, said[::-1])
             case Booted():
                 self._send(f"node/{news.node}", "kernel", [(now, Boot(node=news.node))])
                 self.look_at(news.node)
-            case Listing():
+            case ListedNode():
                 self._glance(news.node)
             case TimedOut():
                 self._send(f"job/{news.run.job}", "nccl", [(now, facts.timeout(news.run))])
-            case Pace():
+            case PaceChange():
                 self._turns[news.run.job] += 1
                 self._env.process(self._report(news, self._turns[news.run.job]))
 
@@ -58,7 +67,7 @@ class Sensors:
                 self._turns[key] += 1
                 self._env.process(self._poll(key, self._turns[key]))
 
-    def _note(self, sign: Sign) -> None:
+    def _note(self, sign: Observed) -> None:
         key = sign.node, "ibstat" if sign.name == "port_down" else "dcgm"
         if key not in self._showing:
             self._showing[key] = set()
@@ -92,10 +101,10 @@ class Sensors:
         fact = facts.scrape(node, showing, loaded) if source == "dcgm" else facts.ports(node, showing)
         self._send(f"node/{node}", source, [(time, fact)])
 
-    def _report(self, pace: Pace, turn: int) -> Process:
+    def _report(self, pace: PaceChange, turn: int) -> Process:
         job, slow = pace.run.job, bool(pace.drag or pace.laggards)
         if job not in self._steps:
-            self._take_steps(Pace(pace.run, 0, {}), pace.run, _BASELINE)
+            self._take_steps(PaceChange(pace.run, 0, {}), pace.run, _BASELINE)
         taken, wanted = 0, _SLOW if slow else _RECOVERED
         while slow or taken < wanted:
             yield self._env.timeout(_BATCH * _STEP * _stretch(pace) if taken < wanted else 3 * HOUR)
@@ -105,7 +114,7 @@ class Sensors:
                 self._take_steps(pace, run, _BATCH)
                 taken += _BATCH
 
-    def _take_steps(self, pace: Pace, run: Run, steps: int) -> None:
+    def _take_steps(self, pace: PaceChange, run: ListedRun, steps: int) -> None:
         """The last of them ends now."""
         number = self._steps.get(run.job, 0)
         random, said = Random(f"{run.job}/{number}"), []
@@ -119,5 +128,5 @@ class Sensors:
         self._send(f"job/{run.job}", "tenant", said)
 
 
-def _stretch(pace: Pace) -> float:
+def _stretch(pace: PaceChange) -> float:
     return 1 / ((1 - pace.drag) * (1 - max(pace.laggards.values(), default=0)))

@@ -6,7 +6,7 @@ from random import Random
 
 from heeler.sim.demo import formats
 from heeler.sim.demo.formats import GPUS, Emission
-from heeler.sim.observations import Booted, Habits, Listing, News, Run, Sign, TimedOut
+from heeler.sim.observations import Booted, Habits, ListedNode, ListedRun, News, Observed, TimedOut
 from heeler.sim.worlds import HOUR, MINUTE
 
 _NODES_A_RACK, _NODES_A_LEAF = 4, 32
@@ -24,15 +24,15 @@ class Transcript:
 
     def __init__(self, start: datetime, tenants: Mapping[str, str], random: Random) -> None:
         self._start, self._tenants, self._random = start, tenants, random
-        self._nodes: dict[str, Listing] = {}
-        self._runs: dict[str, tuple[Run, datetime]] = {}
+        self._nodes: dict[str, ListedNode] = {}
+        self._runs: dict[str, tuple[ListedRun, datetime]] = {}
         self._journal, self._dead = "", set[str]()
         self._emitted: list[Emission] = []
 
     def hear(self, time: datetime, news: News) -> None:
         if time < self._start:
             self._remember(time, news)
-        elif isinstance(news, Sign):
+        elif isinstance(news, Observed):
             self._emitted += self._sign(time, news)
         elif isinstance(news, TimedOut):
             self._emitted += self._timeout(time, news.run)
@@ -45,13 +45,13 @@ class Transcript:
 
     def _remember(self, time: datetime, news: News) -> None:
         match news:
-            case Listing():
+            case ListedNode():
                 self._nodes[news.node] = news
-            case Run(ended=None):
+            case ListedRun(ended=None):
                 self._runs[news.job] = news, time
-            case Run():
+            case ListedRun():
                 del self._runs[news.job]
-            case Sign(xid=int(code)):
+            case Observed(xid=int(code)):
                 self._journal += self._xid(time, news.node, news.gpu, code).text
             case Booted():
                 self._journal += formats.kernel(time, news.node, "Linux version 6.8.0-52-generic")
@@ -66,7 +66,7 @@ class Transcript:
         yield from (self._scrape(start, node, [0] * GPUS) for node in nodes)
         yield Emission(start, self._journal)
 
-    def _job(self, run: Run, started: datetime) -> str:
+    def _job(self, run: ListedRun, started: datetime) -> str:
         ran = round((self._start - started).total_seconds() / HOUR)
         left = round((run.deadline - run.started) / HOUR) - ran
         hints = _hints(run.habits) if run.habits else ""
@@ -74,7 +74,7 @@ class Transcript:
             self._start, run.job, list(run.nodes), ran, left, hints, self._tenants[run.job]
         )
 
-    def _sign(self, time: datetime, sign: Sign) -> Iterator[Emission]:
+    def _sign(self, time: datetime, sign: Observed) -> Iterator[Emission]:
         node, gpu = sign.node, sign.gpu
         if sign.name == "narrow_link":
             yield Emission(time, formats.lspci(widths={formats.upstream_port(gpu): 8}), node)
@@ -105,7 +105,7 @@ class Transcript:
                 at, formats.sxid(at, node, switch, 20034, f"Fatal, Link {32 + gpu} LTSSM Fault Up")
             )
 
-    def _timeout(self, time: datetime, run: Run) -> Iterator[Emission]:
+    def _timeout(self, time: datetime, run: ListedRun) -> Iterator[Emission]:
         """Ranks that have all crashed wait for no one."""
         if self._dead.isdisjoint(run.nodes):
             return
@@ -129,7 +129,7 @@ class Transcript:
         return Emission(time, formats.dcgm_page(time, node, {"GPU_TEMP": temperatures, "XID_ERRORS": xids}))
 
 
-def _listed(node: Listing) -> str:
+def _listed(node: ListedNode) -> str:
     return formats.slurm_node(
         node.node, "ALLOCATED" if node.busy else "IDLE", "spare" if node.spare else "h100"
     )

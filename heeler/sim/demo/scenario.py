@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from heeler.sim.demo.formats import Emission
 from heeler.sim.demo.raw_logs import Transcript
-from heeler.sim.fault_types import AILMENTS, Cure
+from heeler.sim.fault_types import FAULT_TYPES, Cure
 from heeler.sim.observations import News
-from heeler.sim.randomness import Fault, Order
+from heeler.sim.randomness import DrawnFault, JobOrder
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import DAY, GPUS, HOUR, MINUTE, World
 
@@ -74,12 +74,12 @@ class Night:
         simulation.run()
         return transcript.emissions()
 
-    def _faults(self) -> Iterator[Fault]:
+    def _faults(self) -> Iterator[DrawnFault]:
         random = Random(self._seed)
 
-        def fault(minute: float, name: str, places: range, cure: Cure = Cure.TIME) -> Fault:
+        def fault(minute: float, name: str, places: range, cure: Cure = Cure.TIME) -> DrawnFault:
             node, gpu = random.choice(places), random.randrange(GPUS)
-            return Fault(f"{name}-{node}", _DUSK + minute * MINUTE, node, gpu, AILMENTS[name], cure)
+            return DrawnFault(f"{name}-{node}", _DUSK + minute * MINUTE, node, gpu, FAULT_TYPES[name], cure)
 
         yield fault(1, "process_killed", _SERVING.places)
         yield fault(6, "off_bus", _PRETRAINING.places, Cure.REBOOT)
@@ -94,8 +94,8 @@ class Night:
         yield from (narrow, replace(narrow, id="narrow-again", node=random.choice(_SERVING.places)))
 
 
-def _team(job: _Job) -> Iterator[Order]:
+def _team(job: _Job) -> Iterator[JobOrder]:
     """An earlier job holds the nodes until this one is due."""
-    yield Order(f"{job.id}0", len(job.places), _DUSK - job.hours_run * HOUR, interval=0, restart=0)
+    yield JobOrder(f"{job.id}0", len(job.places), _DUSK - job.hours_run * HOUR, interval=0, restart=0)
     work = (job.hours_run + job.hours_left - 1) * HOUR - job.restart  # its time limit adds both back
-    yield Order(job.id, len(job.places), work, 1, job.interval, job.restart, job.pcie_share)
+    yield JobOrder(job.id, len(job.places), work, 1, job.interval, job.restart, job.pcie_share)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from heeler.sim.controls import Controls, Remedy, When
 from heeler.sim.hardware import Process
-from heeler.sim.observations import News, Pace, Sign
+from heeler.sim.observations import News, Observed, PaceChange
 
 POLL = 15  # seconds; how often NVSentinel looks, and how soon any rival hears
 
@@ -38,8 +38,8 @@ class DrainOnAlert(CrashOnly):
     """Any alert that names a node drains it at once, for a reboot and a test."""
 
     def hear(self, news: News) -> None:
-        named = list(news.laggards) if isinstance(news, Pace) else []
-        if isinstance(news, Sign) and news.on and news.xid != 45:  # no one alerts on a killed process
+        named = list(news.laggards) if isinstance(news, PaceChange) else []
+        if isinstance(news, Observed) and news.on and news.xid != 45:  # no one alerts on a killed process
             named = [news.node]
         for node in named:
             self.env.process(self.pull(node, "now", ["reboot"], validate=True))

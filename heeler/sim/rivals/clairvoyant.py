@@ -5,7 +5,7 @@ from math import inf
 from heeler.sim.controls import Remedy, When
 from heeler.sim.fault_types import Cure
 from heeler.sim.hardware import Process
-from heeler.sim.randomness import Fault
+from heeler.sim.randomness import DrawnFault
 from heeler.sim.rivals.baselines import CrashOnly
 from heeler.sim.simulation import Simulation
 
@@ -18,17 +18,17 @@ class Clairvoyant(CrashOnly):
         self._world, self._hardware = simulation.world, simulation.hardware
         self._nodes, names = simulation.scheduler.pool.nodes, simulation.controls.nodes
         for fault in simulation.faults:
-            if fault.ailment.nature in ("dead", "crash"):
+            if fault.fault_type.nature in ("dead", "crash"):
                 self.env.process(self._forestall(names[fault.node], fault))
-            elif fault.ailment.nature in ("slow", "narrow"):
+            elif fault.fault_type.nature in ("slow", "narrow"):
                 self.env.process(self._relieve(names[fault.node], fault))
-            elif fault.ailment.nature == "bug":
+            elif fault.fault_type.nature == "bug":
                 self.env.process(self._restart(names[fault.node], fault))
 
     def _until(self, time: float) -> Process:
         yield self.env.timeout(max(time - self.env.now, 0))
 
-    def _forestall(self, node: str, fault: Fault) -> Process:
+    def _forestall(self, node: str, fault: DrawnFault) -> Process:
         """Take the job off at its last checkpoint before the strike."""
         strike, write = fault.time + fault.lead, self._world.write
         yield from self._until(strike - max(self._world.intervals) - 2 * write)
@@ -49,10 +49,10 @@ class Clairvoyant(CrashOnly):
             yield from self._until(fault.time + 1 if fault.cure else strike + 1)
             yield from self._cure(node)
 
-    def _relieve(self, node: str, fault: Fault) -> Process:
+    def _relieve(self, node: str, fault: DrawnFault) -> Process:
         yield from self._until(fault.time + 1)
         job, case = self._nodes[node].job, self._hardware.worst(node)
-        keeps = fault.ailment.nature == "narrow" and fault.cure == Cure.REPAIR
+        keeps = fault.fault_type.nature == "narrow" and fault.cure == Cure.REPAIR
         if keeps:
             self.controls.mark(node, "restricted", True)
         when: When = "after_job"
@@ -72,7 +72,7 @@ class Clairvoyant(CrashOnly):
             yield from self.controls.vacate(node, when)
             yield from self._cure(node)
 
-    def _restart(self, node: str, fault: Fault) -> Process:
+    def _restart(self, node: str, fault: DrawnFault) -> Process:
         yield from self._until(fault.time + 1)
         if (job := self._nodes[node].job) and job.phase == "hung":
             self.controls.requeue(node)
@@ -82,7 +82,7 @@ class Clairvoyant(CrashOnly):
             cases = self._hardware.cases.get(node, ())
             kept = "restricted" in self._nodes[node].marks
             cures = [
-                case.fault.cure for case in cases if not (kept and case.fault.ailment.nature == "narrow")
+                case.fault.cure for case in cases if not (kept and case.fault.fault_type.nature == "narrow")
             ]
             if not any(cures):
                 break

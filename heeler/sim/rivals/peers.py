@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from heeler.sim.controls import Controls, Remedy, When
 from heeler.sim.hardware import Process
-from heeler.sim.observations import News, Sign
+from heeler.sim.observations import News, Observed
 from heeler.sim.rivals.baselines import CrashOnly
 from heeler.sim.worlds import DAY, HOUR, MINUTE
 
@@ -20,15 +20,15 @@ class _Peer(CrashOnly):
         super().__init__(controls)
         self._when = when
         self._times: dict[object, list[float]] = defaultdict(list)
-        self._showing: dict[tuple[str, str], Sign] = {}
+        self._showing: dict[tuple[str, str], Observed] = {}
 
     def hear(self, news: News) -> None:
-        if isinstance(news, Sign):
+        if isinstance(news, Observed):
             self._showing[news.node, news.name] = news
             if news.on and self.controls.closed(news.node) is None:
                 self.judge(news)
 
-    def judge(self, sign: Sign) -> None:
+    def judge(self, sign: Observed) -> None:
         raise NotImplementedError
 
     def count(self, key: object, within: float) -> int:
@@ -38,10 +38,10 @@ class _Peer(CrashOnly):
         ]
         return len(self._times[key])
 
-    def act(self, sign: Sign, remedy: Remedy, persists: float = 0) -> None:
+    def act(self, sign: Observed, remedy: Remedy, persists: float = 0) -> None:
         self.env.process(self._act(sign, remedy, persists))
 
-    def _act(self, sign: Sign, remedy: Remedy, persists: float) -> Process:
+    def _act(self, sign: Observed, remedy: Remedy, persists: float) -> Process:
         yield self.env.timeout(persists)
         if self._showing[sign.node, sign.name].on:
             # Neither tests under load, but a technician would before handing a node back.
@@ -58,7 +58,7 @@ class NVSentinelModel(_Peer):
     _REBOOT = frozenset(("xid48", "xid62", "xid79", "xid95", "xid119"))
     _SUPPORT = frozenset(("xid74", "narrow_link", "port_down"))
 
-    def judge(self, sign: Sign) -> None:
+    def judge(self, sign: Observed) -> None:
         within = _BURSTS.get(sign.name)
         if sign.name in self._REBOOT:
             self.act(sign, "repair" if self.count(sign.node, 7 * DAY) >= 5 else "reboot")
@@ -77,7 +77,7 @@ class GpudModel(_Peer):
 
     _REBOOT = frozenset((48, 62, 63, 74, 79, 94, 95, 119))
 
-    def judge(self, sign: Sign) -> None:
+    def judge(self, sign: Observed) -> None:
         if sign.xid in self._REBOOT:
             again = self.count((sign.node, sign.xid), 14 * DAY) > 2 and sign.xid != 94
             self.act(sign, "repair" if again else "reboot")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from heeler.sim.controls import Controls, Remedy, When
 from heeler.sim.hardware import Process
-from heeler.sim.observations import News, Pace, Sign
+from heeler.sim.observations import News, Observed, PaceChange
 from heeler.sim.rivals.baselines import POLL, CrashOnly
 from heeler.sim.worlds import DAY, HOUR, MINUTE
 
@@ -18,7 +18,7 @@ _WARNINGS = frozenset(("xid92", "pcie_errors", "port_flaps"))
 
 
 @dataclass(frozen=True)
-class Settings:
+class RunbookSettings:
     """As `python -m benchmarks.runbook` found them, on the tuning seeds of every world."""
 
     reset_first: bool = False
@@ -36,21 +36,21 @@ class Settings:
 
 
 class Runbook(CrashOnly):
-    def __init__(self, controls: Controls, settings: Settings | None = None) -> None:
+    def __init__(self, controls: Controls, settings: RunbookSettings | None = None) -> None:
         super().__init__(controls)
-        self._settings = settings or Settings()
+        self._settings = settings or RunbookSettings()
         self._times: dict[tuple[str, str], list[float]] = defaultdict(list)
         self._slow: dict[tuple[str, str], float] = {}  # since when a node has shown a sign, or lagged
         self._ours: set[str] = set()
 
     def hear(self, news: News) -> None:
-        if isinstance(news, Pace):
+        if isinstance(news, PaceChange):
             for node in news.run.nodes:
                 self._time(node, "lags", news.laggards.get(node, 0) >= self._settings.slow_by)
-        elif isinstance(news, Sign):
+        elif isinstance(news, Observed):
             self._judge(news)
 
-    def _judge(self, sign: Sign) -> None:
+    def _judge(self, sign: Observed) -> None:
         node, settings = sign.node, self._settings
         if sign.name in ("throttled", "low_clock"):
             self._time(node, sign.name, sign.on)
@@ -65,7 +65,7 @@ class Runbook(CrashOnly):
         elif sign.name == "narrow_link" and settings.narrow != "leave":
             self.env.process(self._narrow(node))
 
-    def _failed(self, sign: Sign) -> Process:
+    def _failed(self, sign: Observed) -> Process:
         node, settings = sign.node, self._settings
         ladder: list[Remedy] = ["diagnose" if sign.name == "corruption" else "reboot"]
         if sign.name in _RESET and settings.reset_first:

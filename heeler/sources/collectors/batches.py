@@ -1,4 +1,4 @@
-"""Make up records into the bodies of parcels, and gather many nodes' scrapes into one."""
+"""Make up records into the bodies of batches, and gather many nodes' scrapes into one."""
 
 import asyncio
 from collections import deque
@@ -30,7 +30,7 @@ def bodies(records: Iterable[Encoded], limits: Limits) -> Iterator[bytes]:
         yield b'{"signals":[%b],"dead_letters":[%b]}' % (signals, letters)
 
 
-class Tray:
+class ScrapeBuffer:
     """Scrapes on their way to the spool. If a crash loses them, the next ones say the same."""
 
     def __init__(self, spool: Spool, limits: Limits) -> None:

@@ -11,10 +11,10 @@ from tenacity import AsyncRetrying, retry_if_result, wait_exponential, wait_rand
 
 from heeler.errors import HeelerError
 from heeler.events.record import plain
-from heeler.sources.collectors.batches import Tray
-from heeler.sources.collectors.forwarder import Courier, Outlet
+from heeler.sources.collectors.batches import ScrapeBuffer
+from heeler.sources.collectors.forwarder import Forwarder, Sink
 from heeler.sources.collectors.spool import Spool
-from heeler.sources.collectors.target import Inlet, Target
+from heeler.sources.collectors.target import Target, TargetOutput
 from heeler.sources.reading import Context
 
 _log = logging.getLogger(__name__)
@@ -29,15 +29,16 @@ _REPORT_EVERY = 60
 
 class Collector:
     def __init__(
-        self, targets: Sequence[Target], spool: Spool, outlet: Outlet, cluster: str, context: Context
+        self, targets: Sequence[Target], spool: Spool, sink: Sink, cluster: str, context: Context
     ) -> None:
-        self._targets, self._spool, self._outlet = targets, spool, outlet
+        self._targets, self._spool, self._sink = targets, spool, sink
         self._kept = asyncio.Event()
-        self._tray = Tray(spool, context.limits)
-        self._inlets = {
-            t.name: Inlet(t.name, cluster, context, spool, self._kept.set, self._tray) for t in targets
+        self._buffer = ScrapeBuffer(spool, context.limits)
+        self._outputs = {
+            t.name: TargetOutput(t.name, cluster, context, spool, self._kept.set, self._buffer)
+            for t in targets
         }
-        self._courier = Courier(spool, outlet, context.limits.request_bytes // 4)
+        self._forwarder = Forwarder(spool, sink, context.limits.request_bytes // 4)
         self._troubles: dict[str, str] = {}
         self._dropped = 0
 
@@ -53,7 +54,7 @@ class Collector:
         with suppress(asyncio.CancelledError):
             await work
         await self._finish(deliver=stop.is_set())
-        return sorted({*self._troubles, *([self._outlet.name] if self._courier.set_aside else [])})
+        return sorted({*self._troubles, *([self._sink.name] if self._forwarder.set_aside else [])})
 
     async def _once(self) -> None:
         await asyncio.gather(*map(self._poll, self._targets))
@@ -85,12 +86,12 @@ class Collector:
 
     async def _keep_stowing(self) -> None:
         while True:
-            await self._tray.filled.wait()
+            await self._buffer.filled.wait()
             await self._stow()
             await asyncio.sleep(_STOW_EVERY)
 
     async def _stow(self) -> None:
-        await self._attempt("the spool", self._tray.stow())
+        await self._attempt("the spool", self._buffer.stow())
         self._kept.set()
 
     async def _keep_delivering(self) -> None:
@@ -98,18 +99,18 @@ class Collector:
             self._kept.clear()
             await _persist(self._deliver_or_rest, 0.25, _LONGEST_DELIVERY_BACKOFF)
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._courier.rest):
+                async with asyncio.timeout(self._forwarder.rest):
                     await self._kept.wait()
 
     async def _deliver_or_rest(self) -> bool:
         """A service that says when to come back needs no backoff, and may take events meanwhile."""
-        return await self._deliver() or bool(self._courier.rest)
+        return await self._deliver() or bool(self._forwarder.rest)
 
     async def _poll(self, target: Target) -> bool:
-        return await self._attempt(target.name, target.poll(self._inlets[target.name]))
+        return await self._attempt(target.name, target.poll(self._outputs[target.name]))
 
     async def _deliver(self) -> bool:
-        return await self._attempt(self._outlet.name, self._courier.drain())
+        return await self._attempt(self._sink.name, self._forwarder.drain())
 
     async def _attempt(self, name: str, work: Awaitable[None]) -> bool:
         """Trouble is logged when it starts, changes and ends."""
@@ -135,7 +136,7 @@ class Collector:
                 await asyncio.wait_for(self._stow(), _GOODBYE)
                 await asyncio.wait_for(self._deliver(), _GOODBYE)
         with suppress(TimeoutError):
-            closing = [self._outlet.close(), *(target.close() for target in self._targets)]
+            closing = [self._sink.close(), *(target.close() for target in self._targets)]
             await asyncio.wait_for(asyncio.gather(*closing), _GOODBYE)
         self._report_drops()
 

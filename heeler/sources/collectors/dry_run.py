@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from heeler.errors import HeelerError
 from heeler.events.facts import Scrape
 from heeler.events.record import Model
-from heeler.sources.collectors.target import Cursor, Inlet, Target
+from heeler.sources.collectors.target import Cursor, Target, TargetOutput
 from heeler.sources.collectors.targets.logfile import LogFile
 from heeler.sources.collectors.targets.redfish_events import RedfishEvents
 from heeler.sources.reading import Context, Reading
@@ -18,7 +18,7 @@ _GOODBYE = 5  # seconds to log out
 
 
 @dataclass
-class Trial:
+class DryRun:
     target: Target
     problem: str | None = None
     records: int = 0
@@ -30,9 +30,9 @@ class _Enough(Exception):
     """A log that can be read at all need not be read to its end."""
 
 
-class _Tally(Inlet):
-    def __init__(self, trial: Trial, context: Context) -> None:
-        self._trial, self._context, self._tray = trial, context, None
+class _Tally(TargetOutput):
+    def __init__(self, trial: DryRun, context: Context) -> None:
+        self._trial, self._context, self._buffer = trial, context, None
 
     async def cursor(self, shape: type[Cursor]) -> Cursor | None:
         return None
@@ -53,11 +53,11 @@ class _Tally(Inlet):
                     trial.fields.setdefault(seen.fact.node, set()).update(seen.fact.fields)
 
 
-async def try_out(targets: Sequence[Target], context: Context) -> list[Trial]:
+async def try_out(targets: Sequence[Target], context: Context) -> list[DryRun]:
     turns = asyncio.Semaphore(_AT_ONCE)
 
-    async def attempt(target: Target) -> Trial:
-        trial = Trial(target)
+    async def attempt(target: Target) -> DryRun:
+        trial = DryRun(target)
         async with turns:
             try:
                 if not isinstance(target, RedfishEvents):  # to listen would be to take the collector's events

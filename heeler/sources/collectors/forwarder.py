@@ -1,4 +1,4 @@
-"""Carry the spool to the service. A parcel is removed only once it is acknowledged."""
+"""Carry the spool to the service. A batch is removed only once it is acknowledged."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from heeler.errors import Busy, HeelerError, explain
 from heeler.events.signals import Delivery
-from heeler.sources.collectors.spool import Parcel, Spool
+from heeler.sources.collectors.spool import Batch, Spool
 
 _log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ class Refused(HeelerError):
     """The service is there, and will not take this delivery however often it is sent."""
 
 
-class Outlet(Protocol):
+class Sink(Protocol):
     name: str
 
     async def deliver(self, delivery: Delivery) -> None:
@@ -29,9 +29,9 @@ class Outlet(Protocol):
     async def close(self) -> None: ...
 
 
-class Courier:
-    def __init__(self, spool: Spool, outlet: Outlet, most_bytes: int) -> None:
-        self._spool, self._outlet, self._most = spool, outlet, most_bytes
+class Forwarder:
+    def __init__(self, spool: Spool, sink: Sink, most_bytes: int) -> None:
+        self._spool, self._sink, self._most = spool, sink, most_bytes
         self.set_aside: set[int] = set()
         self._busy: Busy | None = None
         self._held: dict[bool, float] = {}  # until when the service wants no events (True), or no telemetry
@@ -52,34 +52,34 @@ class Courier:
         if time.monotonic() < self._held.get(events, 0):
             return False
         self._held.pop(events, None)
-        parcels = await asyncio.to_thread(self._spool.due, self._most, self.set_aside, [events])
+        batches = await asyncio.to_thread(self._spool.due, self._most, self.set_aside, [events])
         try:
-            if parcels:
-                await self._carry(parcels)
+            if batches:
+                await self._carry(batches)
         except Busy as busy:
             until = time.monotonic() + busy.seconds * random.uniform(1, 1.5)  # not all collectors at once
             self._busy, self._held = busy, self._held | {events: until, False: until}
             return False
-        return bool(parcels)
+        return bool(batches)
 
-    async def _carry(self, parcels: Sequence[Parcel]) -> None:
+    async def _carry(self, batches: Sequence[Batch]) -> None:
         try:
-            await self._outlet.deliver(await asyncio.to_thread(_joined, parcels))
+            await self._sink.deliver(await asyncio.to_thread(_joined, batches))
         except Refused as refusal:
-            if len(parcels) > 1:
-                await self._carry(parcels[: len(parcels) // 2])
-                await self._carry(parcels[len(parcels) // 2 :])
+            if len(batches) > 1:
+                await self._carry(batches[: len(batches) // 2])
+                await self._carry(batches[len(batches) // 2 :])
                 return
             # A service that is older than its collector may take it after an upgrade.
             _log.error("a delivery is set aside until the collector next starts: %s", refusal)
-            self.set_aside.add(parcels[0].id)
+            self.set_aside.add(batches[0].id)
         else:
-            await asyncio.to_thread(self._spool.remove, [parcel.id for parcel in parcels])
+            await asyncio.to_thread(self._spool.remove, [batch.id for batch in batches])
 
 
-def _joined(parcels: Sequence[Parcel]) -> Delivery:
+def _joined(batches: Sequence[Batch]) -> Delivery:
     try:
-        parts = [Delivery.model_validate_json(parcel.body) for parcel in parcels]
+        parts = [Delivery.model_validate_json(batch.body) for batch in batches]
     except ValidationError as error:
         raise Refused(f"it is damaged, or from a later release: {explain(error)}") from None
     return Delivery(

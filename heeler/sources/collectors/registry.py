@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from heeler.clients.http import Endpoint
-from heeler.clients.redfish import Session
+from heeler.clients.redfish import RedfishSession
 from heeler.errors import HeelerError
 from heeler.settings.limits import Limits
 from heeler.settings.servers import Secret
@@ -12,12 +12,12 @@ from heeler.sources.collectors.settings import CollectSettings
 from heeler.sources.collectors.target import Target
 from heeler.sources.collectors.targets.dcgm_exporter import Exporter, PageEndpoint
 from heeler.sources.collectors.targets.kmsg import Kmsg
-from heeler.sources.collectors.targets.kubernetes import Kubernetes
+from heeler.sources.collectors.targets.kubernetes import KubernetesTarget
 from heeler.sources.collectors.targets.logfile import LogFile
 from heeler.sources.collectors.targets.prometheus import Prometheus
-from heeler.sources.collectors.targets.redfish import Redfish
+from heeler.sources.collectors.targets.redfish import RedfishTarget
 from heeler.sources.collectors.targets.redfish_events import RedfishEvents
-from heeler.sources.collectors.targets.slurm import Slurm
+from heeler.sources.collectors.targets.slurm import SlurmTarget
 from heeler.sources.collectors.targets.sysfs import Devices
 
 
@@ -52,12 +52,14 @@ def _on_each_node(settings: CollectSettings, this_node: str, limits: Limits) -> 
         bmcs.password.read()
         tls = bmcs.tls()
         for node, url in bmcs.urls(this_node).items():
-            yield Redfish(Session(Endpoint(url, bmcs, tls, limits), bmcs.username, bmcs.password), node, bmcs)
+            yield RedfishTarget(
+                RedfishSession(Endpoint(url, bmcs, tls, limits), bmcs.username, bmcs.password), node, bmcs
+            )
 
 
 def _central(settings: CollectSettings, limits: Limits) -> Iterator[Target]:
     if settings.slurm:
-        yield Slurm(settings.slurm)
+        yield SlurmTarget(settings.slurm)
     if events := settings.redfish_events:
         events.token.read()
         yield RedfishEvents(events)
@@ -67,7 +69,7 @@ def _central(settings: CollectSettings, limits: Limits) -> Iterator[Target]:
         )
     if api := settings.kubernetes:
         for kind in ("Node", "Pod"):
-            yield Kubernetes(Endpoint(api.url, api, api.tls(), limits, _tried(api.token)), kind, api)
+            yield KubernetesTarget(Endpoint(api.url, api, api.tls(), limits, _tried(api.token)), kind, api)
 
 
 def _tried(secret: Secret | None) -> Secret | None:

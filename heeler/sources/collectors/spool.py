@@ -33,7 +33,7 @@ class _NoRoom(HeelerError):
     pass
 
 
-class Parcel(NamedTuple):
+class Batch(NamedTuple):
     id: int
     body: bytes  # a delivery, as JSON
 
@@ -43,7 +43,7 @@ class Spool:
 
     def __init__(self, directory: Path, most_bytes: int) -> None:
         self.directory, self._most = directory, most_bytes
-        self.dropped, self.full = 0, _AT_ITS_CAP  # parcels of telemetry, and why the last one was
+        self.dropped, self.full = 0, _AT_ITS_CAP  # batches of telemetry, and why the last one was
         self._turn = threading.Lock()
         with ExitStack() as stack:
             try:
@@ -112,19 +112,19 @@ class Spool:
 
     def due(
         self, most_bytes: int, but: Container[int] = (), kinds: Sequence[bool] = (True, False)
-    ) -> list[Parcel]:
+    ) -> list[Batch]:
         """As many as fit, and at least one. `kinds` has True for events and False for telemetry."""
-        parcels: list[Parcel] = []
+        batches: list[Batch] = []
         with self._transaction():
             for events in kinds:
                 query = "SELECT id, body FROM parcels WHERE events = ? ORDER BY id"
                 with closing(self._db.execute(query, (events,))) as rows:
-                    for parcel in (Parcel(id, _unpacked(body)) for id, body in rows if id not in but):
-                        most_bytes -= len(parcel.body)
-                        if parcels and most_bytes < 0:
-                            return parcels
-                        parcels.append(parcel)
-        return parcels
+                    for batch in (Batch(id, _unpacked(body)) for id, body in rows if id not in but):
+                        most_bytes -= len(batch.body)
+                        if batches and most_bytes < 0:
+                            return batches
+                        batches.append(batch)
+        return batches
 
     def remove(self, ids: Sequence[int]) -> None:
         with self._transaction():
@@ -178,7 +178,7 @@ class Spool:
 
 
 def _unpacked(packed: bytes) -> bytes:
-    """A damaged parcel is passed on as it is, to be refused like any other that cannot be read."""
+    """A damaged batch is passed on as it is, to be refused like any other that cannot be read."""
     try:
         return zlib.decompress(packed)
     except zlib.error:

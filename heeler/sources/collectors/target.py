@@ -26,14 +26,14 @@ class Target(Protocol):
     name: str  # in the log, and the key of its cursor
     every: timedelta
 
-    async def poll(self, inlet: "Inlet") -> None:
+    async def poll(self, output: "TargetOutput") -> None:
         """Keep whatever is new. Raises HeelerError or OSError if the source cannot be read."""
 
     async def close(self) -> None:
         """Let go of whatever it holds between polls."""
 
 
-class Inlet:
+class TargetOutput:
     def __init__(
         self,
         target: str,
@@ -41,10 +41,10 @@ class Inlet:
         context: Context,
         spool: Spool,
         on_kept: Callable[[], None],
-        tray: batches.Tray | None = None,
+        buffer: batches.ScrapeBuffer | None = None,
     ) -> None:
         self._target, self._cluster, self._context = target, cluster, context
-        self._spool, self._on_kept, self._tray = spool, on_kept, tray
+        self._spool, self._on_kept, self._buffer = spool, on_kept, buffer
         self._reported: set[str] = set()
 
     @property
@@ -91,11 +91,11 @@ class Inlet:
 
     async def keep_scrape(self, reading: Reading) -> None:
         """Telemetry that may wait a moment in memory, to share a write with other nodes'."""
-        if self._tray is None:
+        if self._buffer is None:
             await self.keep_telemetry([reading])
         else:
             records = self._records([reading], imported=False)
-            self._tray.add(records)
+            self._buffer.add(records)
             self._note_reported(records)
 
     def _keep(self, readings: Sequence[Reading], cursor: Model | None, events: bool, imported: bool) -> None:

@@ -42,14 +42,14 @@ _STAMP_ANYWHERE = re.compile(rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d
 _OTHER_PROGRAM = re.compile(r"[\w.-]+ [\w./@()-]+(?:\[\d+\])?: ")
 
 
-class Line(NamedTuple):
+class KernelLine(NamedTuple):
     time: datetime | None
     uptime: float | None
     host: str | None
     message: str
 
 
-def parse(text: str, context: Context) -> Line:
+def parse(text: str, context: Context) -> KernelLine:
     """Raises ValueError for a stamp that names no real time, or for the driver's words in another's mouth."""
     match = _match(text)
     driver = _DRIVER.search(match["message"])
@@ -58,7 +58,7 @@ def parse(text: str, context: Context) -> Line:
     return _line(match, context)
 
 
-def _behind_a_prefix(match: re.Match[str], start: int, context: Context) -> Line:
+def _behind_a_prefix(match: re.Match[str], start: int, context: Context) -> KernelLine:
     """The driver's words after something that no style explains, such as the file name that grep adds."""
     text, prefix = match.string, match["message"][:start]
     if (match["month"] or match["iso"]) and _OTHER_PROGRAM.match(prefix):
@@ -74,7 +74,7 @@ def _is_stamped(match: re.Match[str]) -> bool:
     return any(match[part] for part in ("micros", "unix", "iso", "month", "short_month", "uptime"))
 
 
-def _line(match: re.Match[str], context: Context) -> Line:
+def _line(match: re.Match[str], context: Context) -> KernelLine:
     time = None
     if match["iso"]:
         time = timestamps.iso(
@@ -88,7 +88,7 @@ def _line(match: re.Match[str], context: Context) -> Line:
         time = timestamps.dated(year, timestamps.MONTHS.index(month) + 1, int(day), clock, context)
     seconds = match["uptime"] or match["inner_uptime"]
     uptime = int(match["micros"]) / 1e6 if match["micros"] else float(seconds) if seconds else None
-    return Line(time, uptime, match["host"] or match["asked"], match["message"])
+    return KernelLine(time, uptime, match["host"] or match["asked"], match["message"])
 
 
 def is_the_drivers(text: str) -> bool:

@@ -10,14 +10,16 @@ from heeler.errors import explain
 from heeler.events.facts import Boot, Fact
 from heeler.events.hardware import Versions
 from heeler.sources.host import kernel_line, kernel_messages
-from heeler.sources.host.kernel_line import Line
+from heeler.sources.host.kernel_line import KernelLine
 from heeler.sources.input import normalise
 from heeler.sources.input.document import Block
-from heeler.sources.input.line_search import Marks
+from heeler.sources.input.line_search import PhraseSearch
 from heeler.sources.nvidia import xid
 from heeler.sources.reading import BAD_RECORD, Observation, Reading
 
-_MARKS = Marks(*xid.MARKS, *kernel_messages.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --")
+_MARKS = PhraseSearch(
+    *xid.MARKS, *kernel_messages.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --"
+)
 _BOOT = re.compile(r"Linux version \d")
 _VERSION = re.compile(
     r"Linux version (?P<kernel>\d\S*) |DMI: .*, BIOS (?P<bios>\S+) "
@@ -48,7 +50,7 @@ class _Host:
     relative: list[tuple[Observation, float]] = field(default_factory=list)
     boots: list[Observation] = field(default_factory=list)  # with a date, and not yet followed by another
 
-    def reach(self, line: Line) -> None:
+    def reach(self, line: KernelLine) -> None:
         """Move its clock to a line."""
         self.uptime = max(self.uptime, line.uptime or 0)
         # A clock that is set back during boot must not make the boot seem to follow, and so clear, a fault.
@@ -57,13 +59,13 @@ class _Host:
                 boot.time = line.time - timedelta(microseconds=1)
 
 
-class Log:
+class KernelLog:
     def __init__(self, reading: Reading, among_other_text: bool = False) -> None:
         self._reading, self._strict = reading, among_other_text
         self._hosts: dict[str, _Host] = defaultdict(_Host)
         self._tail = ""
         self._offset = self._searched = 0  # in the whole log: of the block, and of the last look back
-        self._stamped: tuple[int, Line] | None = None  # what that found, and where
+        self._stamped: tuple[int, KernelLine] | None = None  # what that found, and where
         self._young: deque[tuple[int, Observation]] = deque()  # undated boots, each with where it ends
 
     def read(self, block: Block) -> None:
@@ -107,7 +109,7 @@ class Log:
         else:
             self._read_rarer(line, node, text, start, end)
 
-    def _read_rarer(self, line: Line, node: str, text: str, start: int, end: int) -> None:
+    def _read_rarer(self, line: KernelLine, node: str, text: str, start: int, end: int) -> None:
         if _BOOT.match(line.message):
             self._pass(self._last_stamped(text, start))
             observation = self._add(Boot(node=node, guessed=line.time is None), line, node)
@@ -123,7 +125,7 @@ class Log:
         if fallen := xid.off_bus(said_now, node, before):
             self._add(fallen, line, node)
 
-    def _add(self, fact: Fact, line: Line, node: str) -> Observation:
+    def _add(self, fact: Fact, line: KernelLine, node: str) -> Observation:
         host = self._hosts[node]
         observation = self._reading.observe(fact, line.time)
         if line.time is None and line.uptime is not None:
@@ -136,7 +138,7 @@ class Log:
         host.reach(line)
         return observation
 
-    def _pass(self, line: Line | None) -> None:
+    def _pass(self, line: KernelLine | None) -> None:
         if line:
             self._hosts[self._reading.context.host(line.host)].reach(line)
             self._reading.saw(line.time)
@@ -155,7 +157,7 @@ class Log:
     def _before(self, text: str, start: int, most: int) -> str:
         return text[start - most : start] if start >= most else (self._tail + text[:start])[-most:]
 
-    def _last_stamped(self, text: str, start: int) -> Line | None:
+    def _last_stamped(self, text: str, start: int) -> KernelLine | None:
         """The nearest line with a stamp ahead of `start`, which never goes back. No line is tried twice."""
         here = self._offset + start
         end = len(unseen := self._before(text, start, min(here - self._searched, _LOOK_BACK)))

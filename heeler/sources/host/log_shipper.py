@@ -32,7 +32,7 @@ def kernel_lines(value: bytes, key: bytes | None, reading: Reading) -> None:
     if not text.strip() or "\0" in text or "\N{REPLACEMENT CHARACTER}" in text[:8]:
         raise BadInput("it is empty or binary, not a kernel line")
     reading.format = reading.source = "kernel"
-    log = kernel_log.Log(reading)
+    log = kernel_log.KernelLog(reading)
     log.read(Block(1, text.rstrip("\n") + "\n"))
     log.finish()
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from heeler.sources.host import kernel_line
-from heeler.sources.host.kernel_log import Log
+from heeler.sources.host.kernel_log import KernelLog
 from heeler.sources.input.document import Block
 from heeler.sources.reading import Reading
 from heeler.sources.workload import nccl_log
@@ -21,7 +21,7 @@ def is_the_kernels(line: str) -> bool:
 
 def searched(blocks: Iterable[Block], reading: Reading, among_other_text: bool = True) -> Iterator[Block]:
     """Pass each block on, once any kernel's or job's lines in it have been read."""
-    kernel_log, source = Log(reading, among_other_text), reading.source
+    kernel_log, source = KernelLog(reading, among_other_text), reading.source
     try:
         for block in blocks:
             reading.source = "kernel"

@@ -7,7 +7,7 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 from heeler.sources.input.document import Block
 
 
-class Marks:
+class PhraseSearch:
     """Some ASCII phrases, all of which are looked for in one pass."""
 
     def __init__(self, *phrases: str) -> None:

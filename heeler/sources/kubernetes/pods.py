@@ -94,7 +94,7 @@ class _Status(Part):
     resource_claim_statuses: tuple[_Claim, ...] = ()
 
 
-class Pod(Part):
+class KubePod(Part):
     metadata: _Metadata
     spec: _Spec
     status: _Status = Field(default_factory=_Status)
@@ -181,11 +181,11 @@ def recognises(value: Any) -> bool:
 
 def read(value: Any, reading: Reading) -> None:
     claims = gpu_requests.claimed(value, reading)
-    jobs: dict[str, list[Pod]] = defaultdict(list)
+    jobs: dict[str, list[KubePod]] = defaultdict(list)
     waiting: set[Constraints] = set()
     for number, item in nodes.items(value, "Pod"):
         with reading.record(f"pod {number}", item):
-            pod = Pod.model_validate(item)
+            pod = KubePod.model_validate(item)
             if pod.holds_gpus and pod.spec.node_name:
                 jobs[pod.job].append(pod)
             elif pod.waits_for_gpus:
@@ -200,7 +200,7 @@ def read(value: Any, reading: Reading) -> None:
                 reading.observe(job)
 
 
-def _job(id: str, pods: list[Pod], claims: Claims, reading: Reading) -> Job:
+def _job(id: str, pods: list[KubePod], claims: Claims, reading: Reading) -> Job:
     notes = {key: text for pod in pods for key, text in pod.metadata.annotations.items()}
     given = {key.removeprefix(_HINT): text for key, text in notes.items() if key.startswith(_HINT)}
     hinted, serves = job_hints.checked(given, reading, f"job {id}"), all(pod.serves for pod in pods)
@@ -223,7 +223,7 @@ def _job(id: str, pods: list[Pod], claims: Claims, reading: Reading) -> Job:
     )
 
 
-def _gpus(pods: list[Pod], claims: Claims) -> Fraction | None:
+def _gpus(pods: list[KubePod], claims: Claims) -> Fraction | None:
     """The GPUs of all these pods, or None if the listing leaves some uncounted. Pods may share a claim."""
     limits = [gpu_requests.amount(name) for pod in pods for name in pod.limits]
     claimed = [claims.get(name) for name in {name for pod in pods for name in pod.claims}]

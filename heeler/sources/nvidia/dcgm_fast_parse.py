@@ -1,6 +1,7 @@
 """Read an exporter's page by its last one: from scrape to scrape, only the last word of each line changes.
 
-`dcgm_exporter.py` reads the first page, and any that does not fit. A stencil notes which line fills which cell.
+`dcgm_exporter.py` reads the first page, and any that does not fit. A stencil notes which line fills
+which cell.
 """
 
 import sys

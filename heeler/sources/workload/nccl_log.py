@@ -8,12 +8,12 @@ from heeler.events.facts import Message
 from heeler.events.record import UNKNOWN, plain
 from heeler.sources.input import timestamps
 from heeler.sources.input.document import Block
-from heeler.sources.input.line_search import Marks
+from heeler.sources.input.line_search import PhraseSearch
 from heeler.sources.reading import Context, Reading
 
 _WATCHDOG = "Watchdog caught collective operation timeout"
 _WARNING = "NCCL WARN"
-_MARKS = Marks(_WATCHDOG, _WARNING)
+_MARKS = PhraseSearch(_WATCHDOG, _WARNING)
 _SIGNS = (_WATCHDOG, _WARNING, "NCCL INFO", "NCCL version", "ProcessGroupNCCL")
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?")

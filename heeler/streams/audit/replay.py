@@ -25,7 +25,7 @@ _MOST_DIFFERENCES = 10
 
 
 @dataclass
-class Step:
+class ReplayStep:
     """One inbox record and all that the owner wrote of it. A trail's first step may lack its beginning."""
 
     read: AuditRecord | None = None
@@ -47,15 +47,15 @@ class Step:
         return state_after(parts) if parts and len(parts) == parts[0].record["parts"] else None
 
 
-def steps(records: Iterable[AuditRecord]) -> Iterator[Step]:
-    step = Step()
+def steps(records: Iterable[AuditRecord]) -> Iterator[ReplayStep]:
+    step = ReplayStep()
     for entry in records:
         if entry.direction != "in":
             step.written.append(entry)
             continue
         if step.read or step.written:
             yield step
-        step = Step(entry)
+        step = ReplayStep(entry)
     step.last = True
     if step.read or step.written:
         yield step
@@ -64,14 +64,14 @@ def steps(records: Iterable[AuditRecord]) -> Iterator[Step]:
 def last_owner(records: Iterable[AuditRecord]) -> tuple[Owner, datetime] | None:
     """The owner as the trail leaves it, and when that is. It is rebuilt from the last snapshot."""
     start: tuple[AuditRecord, State] | None = None
-    since: list[Step] = []
+    since: list[ReplayStep] = []
     for step in steps(records):
         if step.read and step.read.sequence == 1:
             start = step.read, State()
         if state := step.state():
             start, since = (step.written[-1], state), []
         elif start:
-            since.append(Step(step.read))
+            since.append(ReplayStep(step.read))
     if start is None:
         return None
     owner, inbox = Owner(start[0].cluster, start[1]), [step.record() for step in since]
@@ -135,7 +135,7 @@ def replay(records: Iterable[AuditRecord]) -> Replayed:
     )
 
 
-def _resumed(step: Step, releases: set[str]) -> Owner | None:
+def _resumed(step: ReplayStep, releases: set[str]) -> Owner | None:
     state = step.state()
     configuration: Configuration | None = next(iter(state.configuration.values()), None) if state else None
     if state is None or configuration is None:

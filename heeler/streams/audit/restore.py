@@ -10,9 +10,9 @@ from heeler.agents.owner import Conclusion, Output, Owner
 from heeler.agents.state.store import State
 from heeler.errors import HeelerError
 from heeler.events.audit import AuditRecord
-from heeler.streams.audit.replay import NO_STATE, Step, difference, steps
+from heeler.streams.audit.replay import NO_STATE, ReplayStep, difference, steps
 from heeler.streams.audit.takeover import Takeover
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.runtime import OWNER
 from heeler.streams.topics import Topic, route
 
@@ -22,7 +22,7 @@ class Restored(NamedTuple):
     paused: bool  # this release would have set other tasks than the trail's did, so a person must look first
 
 
-def restore(records: Iterable[AuditRecord], log: Log) -> Restored:
+def restore(records: Iterable[AuditRecord], log: SqliteLog) -> Restored:
     """A trail that turns out to be damaged leaves the log empty."""
     if any(log.end(topic) for topic in Topic):
         raise HeelerError(f"{log.directory} already holds a log; restore into a new or empty folder")
@@ -39,14 +39,14 @@ def restore(records: Iterable[AuditRecord], log: Log) -> Restored:
     return Restored(log.end(Topic.AUDIT), paused)
 
 
-def _release(step: Step, owner: Owner) -> object:
+def _release(step: ReplayStep, owner: Owner) -> object:
     """The one that wrote the step."""
     if step.read and step.read.record["type"] == "configuration":
         return step.read.record["release"]
     return owner.configuration and owner.configuration.release
 
 
-def _copy(records: Iterable[AuditRecord], log: Log) -> tuple[Owner, int]:
+def _copy(records: Iterable[AuditRecord], log: SqliteLog) -> tuple[Owner, int]:
     """Fill the output topics. Returns the owner as it was last known, and the offset that follows."""
     conclusion: TypeAdapter[Conclusion] = TypeAdapter(Annotated[Conclusion, Field(discriminator="type")])
     state, cluster, start = None, "", 0
@@ -59,7 +59,7 @@ def _copy(records: Iterable[AuditRecord], log: Log) -> tuple[Owner, int]:
             _publish(entry, log)
         if later := step.state():
             # No record of these may be left in the trail, and they would be missing from the views.
-            for case in later.cases.values() if state is None else ():
+            for case in later.incidents.values() if state is None else ():
                 _publish(case.incident, log)
             state, cluster, start = later, step.written[0].cluster, log.end(Topic.AUDIT)
     if state is None:
@@ -67,7 +67,7 @@ def _copy(records: Iterable[AuditRecord], log: Log) -> tuple[Owner, int]:
     return Owner(cluster, state), start
 
 
-def _redo(step: Step, owner: Owner, log: Log) -> None:
+def _redo(step: ReplayStep, owner: Owner, log: SqliteLog) -> None:
     outputs = owner.step(step.record())
     _, *again = (output for output in outputs if isinstance(output, AuditRecord))
     have = len(step.written)
@@ -78,11 +78,11 @@ def _redo(step: Step, owner: Owner, log: Log) -> None:
         _publish(output, log)
 
 
-def _publish(output: Output, log: Log) -> None:
+def _publish(output: Output, log: SqliteLog) -> None:
     log.append(*route(output), output)
 
 
-def _stored(log: Log, start: int, end: int) -> Iterator[AuditRecord]:
+def _stored(log: SqliteLog, start: int, end: int) -> Iterator[AuditRecord]:
     while start < end:
         page = log.read(Topic.AUDIT, start, min(end - start, 500))
         yield from (AuditRecord.model_validate_json(stored.value) for stored in page)

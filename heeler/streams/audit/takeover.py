@@ -1,12 +1,12 @@
 """Carry an owner through the end of a trail that an earlier release wrote, and may have decided otherwise."""
 
 from heeler.agents.owner import Owner
-from heeler.agents.state.store import ONLY, Case, Progress
+from heeler.agents.state.store import ONLY, Progress, PublishedIncident
 from heeler.events.audit import AuditRecord
 from heeler.events.commands import Pause
 from heeler.events.effects import Effect
 from heeler.events.incidents import Incident
-from heeler.streams.audit.replay import Step
+from heeler.streams.audit.replay import ReplayStep
 
 
 class Takeover:
@@ -16,7 +16,7 @@ class Takeover:
         self._treatments = 0
         self._differs = False
 
-    def follow(self, step: Step) -> None:
+    def follow(self, step: ReplayStep) -> None:
         """People saw the trail's incidents, and answered those. So they stand in place of this release's."""
         outputs = self._owner.apply(step.record())
         written = [entry.record for entry in step.written if entry.direction == "out"]
@@ -50,6 +50,6 @@ class Takeover:
 
     def _adopt(self, incident: Incident) -> None:
         """One that this release has not opened has no evidence, and so expires at the next tick."""
-        case = self._state.cases.get(incident.id)
-        unknown = Case(incident=incident, anchor=incident.id, since=incident.time, plan="")
-        self._state.cases[incident.id] = (case or unknown).model_copy(update={"incident": incident})
+        case = self._state.incidents.get(incident.id)
+        unknown = PublishedIncident(incident=incident, anchor=incident.id, since=incident.time, plan="")
+        self._state.incidents[incident.id] = (case or unknown).model_copy(update={"incident": incident})

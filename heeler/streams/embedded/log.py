@@ -57,14 +57,14 @@ _JOURNAL_BYTES = 16 * 2**20  # to which it shrinks again after a large transacti
 _PROBE_BYTES = 2**20
 
 
-class Mark(NamedTuple):
+class AgeMark(NamedTuple):
     """When the log was of this age, the topic had all its records before this offset."""
 
     age: timedelta
     offset: int
 
 
-class Log:
+class SqliteLog:
     """One process at a time holds a data directory, and uses it from one thread at a time."""
 
     def __init__(self, directory: Path) -> None:
@@ -163,10 +163,10 @@ class Log:
     def mark(self, topic: Topic, offset: int) -> None:
         self._db.execute("INSERT OR IGNORE INTO marks SELECT ?, age, ? FROM identity", (topic, offset))
 
-    def latest_mark(self, topic: Topic, by: timedelta) -> Mark:
+    def latest_mark(self, topic: Topic, by: timedelta) -> AgeMark:
         query = "SELECT age, offset FROM marks WHERE topic = ? AND age <= ? ORDER BY 1 DESC, 2 DESC LIMIT 1"
         age, offset = self._db.execute(query, (topic, by.total_seconds())).fetchone() or (0, 0)
-        return Mark(timedelta(seconds=age), offset)
+        return AgeMark(timedelta(seconds=age), offset)
 
     def expire(self, topic: Topic, before: int) -> None:
         """Readers lose them all at once. `clear_expired` frees their room."""

@@ -8,7 +8,7 @@ import logging
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.topics import PUBLIC, Topic
 
 _log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Expiry:
     The audit topic is marked only where the owner wrote down its state, so what is left can be replayed.
     """
 
-    def __init__(self, log: Log, retention: Retention, now: datetime) -> None:
+    def __init__(self, log: SqliteLog, retention: Retention, now: datetime) -> None:
         self._log, self._looked = log, now
         self._periods = {
             **dict.fromkeys((Topic.SIGNALS, Topic.INBOX), retention.input),

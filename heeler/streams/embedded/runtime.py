@@ -13,7 +13,7 @@ from heeler.events.inbox import InboxRecord, Tick
 from heeler.events.signals import DeadLetter, Delivery, Receipt, Signal
 from heeler.policies.policy import Policy
 from heeler.streams import decoding
-from heeler.streams.embedded.log import Log
+from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.retention import Expiry, Retention
 from heeler.streams.runtime import Meters, Stored
 from heeler.streams.topics import Topic, route, signal_key
@@ -32,7 +32,7 @@ class Embedded:
     """
 
     def __init__(
-        self, log: Log, cluster: str, policy: Policy, now: datetime, retention: Retention | None = None
+        self, log: SqliteLog, cluster: str, policy: Policy, now: datetime, retention: Retention | None = None
     ) -> None:
         self.log, self.cluster, self.policy = log, cluster, policy
         self.meters = Meters()
@@ -66,7 +66,7 @@ class Embedded:
                 once = None if signal.is_telemetry else f"{key}/{signal.id}"
                 stored += self.log.append(Topic.SIGNALS, key, signal, once)
             for letter in delivery.dead_letters:
-                self._bury(letter)
+                self._write_dead_letter(letter)
         for signal in routine:
             self.meters.took("detect", signal)
         return Receipt(
@@ -146,14 +146,14 @@ class Embedded:
         try:
             signal = decoding.signal(stored.value.encode())
         except ValueError as error:
-            self._set_aside(Topic.SIGNALS, stored, error, now)
+            self._dead_letter_record(Topic.SIGNALS, stored, error, now)
             return
         detector = self._detector
         try:
             records, memories = detector.take(signal, self.policy, now)
         except Exception as error:  # one signal that trips a bug must not hold up the fleet's
             _log.error("detect failed on signal %d, which is now a dead letter: %r", stored.offset, error)
-            self._set_aside(Topic.SIGNALS, stored, error, now)
+            self._dead_letter_record(Topic.SIGNALS, stored, error, now)
             return
         for record in records:
             self.log.append(Topic.INBOX, record.cluster, record)
@@ -185,7 +185,7 @@ class Embedded:
         try:
             record = decoding.inbox_record(stored.value.encode())
         except ValueError as error:
-            self._set_aside(Topic.INBOX, stored, error, now)
+            self._dead_letter_record(Topic.INBOX, stored, error, now)
             return
         for output in self._owner.step(record):
             if isinstance(output, AuditRecord) and output.begins_state:
@@ -207,11 +207,11 @@ class Embedded:
                 return None
         return None
 
-    def _set_aside(self, topic: Topic, stored: Stored, error: Exception, now: datetime) -> None:
+    def _dead_letter_record(self, topic: Topic, stored: Stored, error: Exception, now: datetime) -> None:
         self.log.keep_original(topic, stored)
-        self._bury(
+        self._write_dead_letter(
             decoding.dead_letter(self.cluster, topic, 0, stored.offset, stored.value.encode(), error, now)
         )
 
-    def _bury(self, letter: DeadLetter) -> None:
+    def _write_dead_letter(self, letter: DeadLetter) -> None:
         self.log.append(Topic.DEAD_LETTERS, letter.cluster, letter, once=f"{letter.cluster}/{letter.id}")

@@ -8,13 +8,16 @@ from heeler.streams.audit.reader import Leaf
 from heeler.streams.audit.verify import parsed
 from heeler.streams.kafka.clients import Broker, Reader
 from heeler.streams.kafka.settings import KafkaSettings
-from heeler.streams.kafka.topic_layout import Layout
+from heeler.streams.kafka.topic_layout import TopicLayout
 from heeler.streams.topics import Topic
 
 
 class BrokerTrail:
     def __init__(self, settings: KafkaSettings, cluster: str) -> None:
-        self._broker, self._layout = Broker(settings), Layout(settings.prefix, cluster, settings.partitions)
+        self._broker, self._layout = (
+            Broker(settings),
+            TopicLayout(settings.prefix, cluster, settings.partitions),
+        )
         self._runner, self._stack = asyncio.Runner(), AsyncExitStack()
         self._reader: Reader | None = None
 

@@ -15,7 +15,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 from heeler.errors import HeelerError
 from heeler.events.record import batches
 from heeler.streams.kafka.settings import KafkaSettings, servers
-from heeler.streams.kafka.topic_layout import Message
+from heeler.streams.kafka.topic_layout import KafkaMessage
 from heeler.streams.runtime import Unavailable
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ class Broker:
         except (errors.KafkaError, OSError) as error:
             raise Unavailable(f"{where} is unavailable ({error})") from None
 
-    async def persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def retry_until_available(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Try again, with backoff, for as long as the broker is unavailable."""
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Unavailable),
@@ -125,11 +125,13 @@ class Broker:
             yield Reader(self, consumer)
 
     @asynccontextmanager
-    async def positions(self, group: str, places: Sequence[TopicPartition]) -> AsyncIterator["Positions"]:
+    async def positions(
+        self, group: str, places: Sequence[TopicPartition]
+    ) -> AsyncIterator["CommittedOffsets"]:
         async with self.consumer(group_id=group) as consumer:
             consumer.assign(places)
             consumer.pause(*places)
-            yield Positions(self, consumer)
+            yield CommittedOffsets(self, consumer)
 
     async def _knock(self) -> None:
         """aiokafka does not say why it could not connect. A bare connection raises the reason."""
@@ -149,7 +151,7 @@ class Broker:
                 raise
             return client
 
-        client = await self.persist(start)
+        client = await self.retry_until_available(start)
         try:
             yield client
         finally:
@@ -160,7 +162,7 @@ class Writer:
     def __init__(self, broker: Broker, producer: AIOKafkaProducer) -> None:
         self._broker, self._producer = broker, producer
 
-    async def write(self, messages: Iterable[Message]) -> list[int]:
+    async def write(self, messages: Iterable[KafkaMessage]) -> list[int]:
         """Returns their offsets, once every replica that is in step has them."""
         offsets: list[int] = []
         for batch in batches(messages, lambda message: len(message.value or b""), _IN_FLIGHT_BYTES):
@@ -177,9 +179,9 @@ class Writer:
                     offsets.append(result.offset)
         return offsets
 
-    async def persist(self, messages: Iterable[Message]) -> list[int]:
+    async def write_until_stored(self, messages: Iterable[KafkaMessage]) -> list[int]:
         kept = list(messages)
-        return await self._broker.persist(lambda: self.write(kept))
+        return await self._broker.retry_until_available(lambda: self.write(kept))
 
 
 class Reader:
@@ -208,9 +210,11 @@ class Reader:
 
     async def scan(self, place: TopicPartition, start: int) -> AsyncIterator[ConsumerRecord]:
         """All that is there now, waiting out any outage."""
-        end = (await self._broker.persist(lambda: self.ends([place])))[place]
+        end = (await self._broker.retry_until_available(lambda: self.ends([place])))[place]
         while start < end:
-            records, start = await self._broker.persist(partial(self.wait, place, start, 500, 1))
+            records, start = await self._broker.retry_until_available(
+                partial(self.wait, place, start, 500, 1)
+            )
             for record in records:
                 yield record
 
@@ -230,7 +234,7 @@ class Reader:
             return records, max(start, await consumer.position(place))
 
 
-class Positions:
+class CommittedOffsets:
     """How far the work on each partition is known to be done. Kafka's own tools show it as a group's lag."""
 
     def __init__(self, broker: Broker, consumer: AIOKafkaConsumer) -> None:

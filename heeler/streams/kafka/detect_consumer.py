@@ -21,8 +21,8 @@ from heeler.events.record import MAX_RECORD_BYTES, plain
 from heeler.policies.policy import Policy
 from heeler.sources.reading import Context
 from heeler.streams import decoding, raw
-from heeler.streams.kafka.clients import Broker, Positions, Reader, Writer
-from heeler.streams.kafka.topic_layout import Delivered, Layout, Message
+from heeler.streams.kafka.clients import Broker, CommittedOffsets, Reader, Writer
+from heeler.streams.kafka.topic_layout import Delivered, KafkaMessage, TopicLayout
 from heeler.streams.runtime import Meters
 from heeler.streams.topics import RAW, Topic
 
@@ -42,14 +42,14 @@ class _Cursor:
     swept: int = 0  # the partition's end at the last sweep
 
 
-class Detecting:
+class DetectConsumer:
     def __init__(
         self,
         broker: Broker,
-        layout: Layout,
+        layout: TopicLayout,
         reader: Reader,
         writer: Writer,
-        positions: Positions,
+        positions: CommittedOffsets,
         policy: Policy,
         context: Context,
         meters: Meters,
@@ -83,13 +83,15 @@ class Detecting:
         """Load what is newly assigned, read what is overdue, and record how far each cursor has come."""
         while True:
             places = sorted(self._assigned or ())
-            ends = await self._broker.persist(partial(self._reader.ends, places)) if places else {}
+            ends = (
+                await self._broker.retry_until_available(partial(self._reader.ends, places)) if places else {}
+            )
             for place, end in ends.items():
                 async with self._turn:
                     if cursor := await self._cursor(place):
                         overdue, cursor.swept = cursor.swept, end
                         await self._catch_up(cursor, overdue)
-            await self._broker.persist(self.commit)
+            await self._broker.retry_until_available(self.commit)
             await asyncio.sleep(_SWEEP)
 
     async def commit(self) -> None:
@@ -120,7 +122,9 @@ class Detecting:
         self._notice_pause()
         while place in (self._assigned or ()) and place not in self._cursors:
             cursors = self._cursors  # if this is replaced while we load, what we loaded is stale too
-            cursor = _Cursor(place, await self._broker.persist(lambda: self._positions.get(place)))
+            cursor = _Cursor(
+                place, await self._broker.retry_until_available(lambda: self._positions.get(place))
+            )
             if self._topics[place.topic] is Topic.SIGNALS:
                 await self._recall(cursor)
             cursors[place] = cursor
@@ -138,7 +142,9 @@ class Detecting:
 
     async def _catch_up(self, cursor: _Cursor, until: int) -> None:
         while cursor.next < until and self._cursors.get(cursor.place) is cursor:
-            batch = await self._broker.persist(lambda: self._reader.read(cursor.place, cursor.next))
+            batch = await self._broker.retry_until_available(
+                lambda: self._reader.read(cursor.place, cursor.next)
+            )
             for record in batch.records:
                 await asyncio.sleep(0)  # quiet telemetry writes nothing, so nothing else would give way
                 self._notice_pause()
@@ -152,7 +158,7 @@ class Detecting:
     async def _handle(self, cursor: _Cursor, record: Delivered, written: datetime) -> None:
         """Results are written first and memory second, so a crash between them only repeats the results."""
         topic = self._topics[record.topic]
-        memory: list[Message]
+        memory: list[KafkaMessage]
         try:
             if topic in RAW:
                 results, memory = self._read_raw(topic, record, written), []
@@ -162,13 +168,13 @@ class Detecting:
             results, memory = [self._dead_letter(record, record.value or b"", error, written)], []
         try:
             for messages in filter(None, (results, memory)):
-                await self._writer.persist(messages)
+                await self._writer.write_until_stored(messages)
         except BaseException:
             self._cursors.pop(cursor.place, None)  # its memory has moved on from what is stored
             raise
         cursor.next = record.offset + 1
 
-    def _read_raw(self, topic: Topic, record: Delivered, written: datetime) -> list[Message]:
+    def _read_raw(self, topic: Topic, record: Delivered, written: datetime) -> list[KafkaMessage]:
         layout = self._layout
         delivery, problem = raw.read(
             topic, record.key, record.value or b"", written, layout.cluster, self._context
@@ -182,9 +188,9 @@ class Detecting:
 
     def _detect(
         self, cursor: _Cursor, record: Delivered, written: datetime
-    ) -> tuple[list[Message], list[Message]]:
+    ) -> tuple[list[KafkaMessage], list[KafkaMessage]]:
         layout, now = self._layout, datetime.now(UTC)
-        results: list[Message] = []
+        results: list[KafkaMessage] = []
         changed: dict[str, str | None] = {}
         lines = [] if layout.is_foreign(record) else decoding.lines(record.value or b"")
         for number, line in enumerate(lines, 1):
@@ -207,7 +213,7 @@ class Detecting:
 
     def _dead_letter(
         self, record: Delivered, value: bytes, error: Exception, written: datetime, line: int = 0
-    ) -> Message:
+    ) -> KafkaMessage:
         layout, topic = self._layout, self._topics[record.topic]
         letter = decoding.dead_letter(
             layout.cluster, topic, record.partition, record.offset, value, error, written, line or None

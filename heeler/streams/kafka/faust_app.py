@@ -16,9 +16,9 @@ from faust.types import TP
 from faust.types.auth import CredentialsT
 
 from heeler.streams.kafka.clients import Broker, close
-from heeler.streams.kafka.detect_consumer import INPUTS, Detecting, written_at
+from heeler.streams.kafka.detect_consumer import INPUTS, DetectConsumer, written_at
 from heeler.streams.kafka.group_watchdog import until_stranded
-from heeler.streams.kafka.topic_layout import Layout
+from heeler.streams.kafka.topic_layout import TopicLayout
 
 _log = logging.getLogger(__name__)
 _RESTART = 2  # seconds
@@ -26,7 +26,7 @@ _BUFFERED = 256  # records; faust's own 4,096 would take 512 MiB of a backlog of
 
 
 async def deliver(
-    detecting: Detecting, broker: Broker, layout: Layout, places: Collection[TopicPartition]
+    detecting: DetectConsumer, broker: Broker, layout: TopicLayout, places: Collection[TopicPartition]
 ) -> None:
     """Run faust until cancelled, starting it again if it gives up. A failure of detection's own is raised."""
     failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -61,7 +61,11 @@ async def _run(app: faust.App) -> None:
 
 
 def _application(
-    detecting: Detecting, broker: Broker, layout: Layout, scratch: str, failure: asyncio.Future[None]
+    detecting: DetectConsumer,
+    broker: Broker,
+    layout: TopicLayout,
+    scratch: str,
+    failure: asyncio.Future[None],
 ) -> faust.App:
     session = broker.settings.session_timeout.total_seconds()
     app = faust.App(

@@ -21,11 +21,11 @@ from heeler.errors import HeelerError
 from heeler.events.inbox import Tick
 from heeler.policies.policy import Policy
 from heeler.streams import decoding
-from heeler.streams.kafka.clients import Broker, Positions, Reader, Writer
+from heeler.streams.kafka.clients import Broker, CommittedOffsets, Reader, Writer
 from heeler.streams.kafka.group_watchdog import until_stranded
 from heeler.streams.kafka.snapshot_writer import Saver
-from heeler.streams.kafka.snapshots import Draft
-from heeler.streams.kafka.topic_layout import Layout, Message
+from heeler.streams.kafka.snapshots import EncodedRows
+from heeler.streams.kafka.topic_layout import KafkaMessage, TopicLayout
 from heeler.streams.runtime import Meters, Unavailable
 from heeler.streams.topics import Topic
 
@@ -49,11 +49,11 @@ class _Election(ConsumerRebalanceListener):  # type: ignore[misc]
         self.won = self._inbox in assigned
 
 
-class Owning:
-    def __init__(self, broker: Broker, layout: Layout, policy: Policy, meters: Meters) -> None:
+class OwnerConsumer:
+    def __init__(self, broker: Broker, layout: TopicLayout, policy: Policy, meters: Meters) -> None:
         self._broker, self._layout, self.policy, self._meters = broker, layout, policy, meters
         self._election = _Election(layout.place(Topic.INBOX))
-        self._term: _Term | None = None
+        self._term: _Leadership | None = None
 
     @property
     def owns(self) -> bool:
@@ -101,7 +101,7 @@ class Owning:
                 positions = await stack.enter_async_context(broker.positions(layout.group("decided"), places))
                 reader = await stack.enter_async_context(broker.reader(wait_ms=100))
                 writer = await stack.enter_async_context(broker.writer())
-                self._term = term = _Term(broker, layout, reader, writer, positions, self._meters)
+                self._term = term = _Leadership(broker, layout, reader, writer, positions, self._meters)
                 stack.push_async_callback(term.saver.abandon)
                 try:
                     await term.recover(self.policy)
@@ -119,37 +119,37 @@ class Owning:
                     self._term = None
 
 
-class _Term:
+class _Leadership:
     """One worker's time as the owner."""
 
     def __init__(
         self,
         broker: Broker,
-        layout: Layout,
+        layout: TopicLayout,
         reader: Reader,
         writer: Writer,
-        positions: Positions,
+        positions: CommittedOffsets,
         meters: Meters,
     ) -> None:
         self.recovered = False
         self.saver = Saver(broker, layout, reader, writer, positions)
-        self._persist, self._layout = broker.persist, layout
+        self._retrying, self._layout = broker.retry_until_available, layout
         self._reader, self._writer, self._positions = reader, writer, positions
         self._meters = meters
         self._policy: Policy | None = None
         self._turn = threading.Lock()  # at the owner, which works in other threads
         self._inbox = layout.place(Topic.INBOX)
-        self._owner, self._draft = Owner(layout.cluster, State()), Draft()
+        self._owner, self._draft = Owner(layout.cluster, State()), EncodedRows()
         self._next = self._published = 0  # inbox offsets
         self._stepping = False  # the state has moved past what is acknowledged
         self._asked = -1  # the offset of the last record that this worker appended
 
     async def recover(self, policy: Policy) -> None:
-        self._published = await self._persist(lambda: self._positions.get(self._inbox))
+        self._published = await self._retrying(lambda: self._positions.get(self._inbox))
         if snapshot := await self.saver.newest():
             await asyncio.to_thread(self._restore, snapshot.rows)
             self._next = snapshot.offset
-        beginning = await self._persist(lambda: self._reader.beginning(self._inbox))
+        beginning = await self._retrying(lambda: self._reader.beginning(self._inbox))
         if self._next < min(beginning, self._published):
             raise HeelerError(
                 f"{self._inbox.topic} has lost the records from offset {self._next}, and no snapshot "
@@ -157,7 +157,7 @@ class _Term:
             )
         if snapshot and self._next < beginning:
             _log.error("%d inbox records expired before an owner read them", beginning - self._next)
-        end = (await self._persist(lambda: self._reader.ends([self._inbox])))[self._inbox]
+        end = (await self._retrying(lambda: self._reader.ends([self._inbox])))[self._inbox]
         while self._next < end:
             await self._take(_LONGEST_WAIT)
         await self.configure(policy)
@@ -169,7 +169,7 @@ class _Term:
             return
         wanted = configuration(self._layout.cluster, policy, datetime.now(UTC))
         if not self._owner.is_configured_as(wanted):
-            (self._asked,) = await self._writer.persist(self._layout.inbox([wanted]))
+            (self._asked,) = await self._writer.write_until_stored(self._layout.inbox([wanted]))
             while not self.has_read(self._asked + 1):
                 await self._take(_LONGEST_WAIT)
         self._policy = policy
@@ -186,7 +186,7 @@ class _Term:
             patience = min((due - now).total_seconds(), patience) if due else patience
         elif self._asked < self._next:
             tick = Tick(cluster=self._layout.cluster, time=now)
-            (self._asked,) = await self._writer.persist(self._layout.inbox([tick]))
+            (self._asked,) = await self._writer.write_until_stored(self._layout.inbox([tick]))
         await self._take(patience)
         if self.saver.is_due() and self._next > self.saver.offset:
             await self._save()
@@ -199,20 +199,20 @@ class _Term:
             await self.saver.finish()
 
     async def _take(self, seconds: float) -> None:
-        records, following = await self._persist(
+        records, following = await self._retrying(
             lambda: self._reader.wait(self._inbox, self._next, 500, seconds)
         )
         if records:
             self._stepping = True
-            await self._writer.persist(await self._in_turn(lambda: self._step(records)))
+            await self._writer.write_until_stored(await self._in_turn(lambda: self._step(records)))
         self._next, self._stepping = following, False
         if following > self._published:
             self._published = following
-            await self._persist(lambda: self._positions.set({self._inbox: following}))
+            await self._retrying(lambda: self._positions.set({self._inbox: following}))
 
-    def _step(self, records: list[ConsumerRecord]) -> list[Message]:
+    def _step(self, records: list[ConsumerRecord]) -> list[KafkaMessage]:
         layout, started = self._layout, time.thread_time()
-        messages: list[Message] = []
+        messages: list[KafkaMessage] = []
         for stored in records:
             if layout.is_foreign(stored):
                 continue

@@ -12,7 +12,7 @@ from heeler.errors import HeelerError
 from heeler.events.record import MAX_RECORD_BYTES
 from heeler.streams.kafka.clients import Broker
 from heeler.streams.kafka.settings import KafkaSettings
-from heeler.streams.kafka.topic_layout import COMPRESSION, Layout
+from heeler.streams.kafka.topic_layout import COMPRESSION, TopicLayout
 from heeler.streams.runtime import Unavailable
 from heeler.streams.topics import PUBLIC, RAW, STATE, Topic
 
@@ -20,7 +20,7 @@ _MESSAGE_BYTES = MAX_RECORD_BYTES + 64 * 1024  # room for the key, the headers a
 _REPLICAS = 3
 
 
-async def provision(broker: Broker, layout: Layout) -> dict[Topic, list[TopicPartition]]:
+async def provision(broker: Broker, layout: TopicLayout) -> dict[Topic, list[TopicPartition]]:
     """Returns each topic's partitions."""
     names = {layout.name(topic): topic for topic in Topic}
     async with broker.admin() as admin:

@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 
 from heeler.streams.kafka import snapshots
-from heeler.streams.kafka.clients import Broker, Positions, Reader, Writer
-from heeler.streams.kafka.topic_layout import Layout
+from heeler.streams.kafka.clients import Broker, CommittedOffsets, Reader, Writer
+from heeler.streams.kafka.topic_layout import TopicLayout
 from heeler.streams.topics import Topic
 
 _EVERY = 60  # seconds
@@ -15,18 +15,22 @@ _LONGEST_REPLAY = 2  # seconds of work since the last snapshot, which a successo
 
 class Saver:
     def __init__(
-        self, broker: Broker, layout: Layout, reader: Reader, writer: Writer, positions: Positions
+        self, broker: Broker, layout: TopicLayout, reader: Reader, writer: Writer, positions: CommittedOffsets
     ) -> None:
         self.offset = 0  # in the inbox, of the last snapshot that was found or begun
         self.unsaved_work = 0.0  # seconds
-        self._persist, self._layout, self._place = broker.persist, layout, layout.place(Topic.SNAPSHOTS)
+        self._retrying, self._layout, self._place = (
+            broker.retry_until_available,
+            layout,
+            layout.place(Topic.SNAPSHOTS),
+        )
         self._reader, self._writer, self._positions = reader, writer, positions
         self._writing: asyncio.Task[None] | None = None
         self._saved_at, self._takes = time.monotonic(), 0.0
         self._shelved: set[str] = set()
 
-    async def newest(self) -> snapshots.Snapshot | None:
-        hint = await self._persist(lambda: self._positions.get(self._place))
+    async def newest(self) -> snapshots.StateSnapshot | None:
+        hint = await self._retrying(lambda: self._positions.get(self._place))
         snapshot = await self._newest_from(hint) or await self._newest_from(0)
         self.offset = snapshot.offset if snapshot else 0
         return snapshot
@@ -58,17 +62,17 @@ class Saver:
         layout, started = self._layout, time.monotonic()
         parts = await asyncio.to_thread(snapshots.encode, layout.cluster, offset, rows)
         *chunks, manifest = (layout.message(self._place, key, value) for key, value in parts)
-        first, *_ = await self._writer.persist(chunks)
-        await self._writer.persist([manifest])
-        await self._persist(lambda: self._positions.set({self._place: first}))
+        first, *_ = await self._writer.write_until_stored(chunks)
+        await self._writer.write_until_stored([manifest])
+        await self._retrying(lambda: self._positions.set({self._place: first}))
         stale = {key for key in self._shelved if snapshots.is_before(key, offset)}
-        await self._writer.persist(layout.message(self._place, key, None) for key in sorted(stale))
+        await self._writer.write_until_stored(layout.message(self._place, key, None) for key in sorted(stale))
         self._shelved = (self._shelved - stale) | {key for key, _ in parts}
         self._saved_at = time.monotonic()
         self._takes = self._saved_at - started
 
-    async def _newest_from(self, start: int) -> snapshots.Snapshot | None:
-        shelf = snapshots.Shelf()
+    async def _newest_from(self, start: int) -> snapshots.StateSnapshot | None:
+        shelf = snapshots.SnapshotIndex()
         async for record in self._reader.scan(self._place, start):
             if not self._layout.is_foreign(record):
                 shelf.add(record)

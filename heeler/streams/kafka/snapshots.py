@@ -30,12 +30,12 @@ class Manifest(Model):
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class StateSnapshot:
     offset: int
     rows: list[Row]
 
 
-class Draft:
+class EncodedRows:
     """A state's rows as JSON. To encode them all afresh would stall a large fleet's owner for seconds."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ def encode(cluster: str, offset: int, rows: Iterable[bytes]) -> list[tuple[str, 
     return [(f"{name}/{part}", value) for part, value in parts]
 
 
-class Shelf:
+class SnapshotIndex:
     """One cluster's records on the snapshots topic, folded as compaction would fold them."""
 
     def __init__(self) -> None:
@@ -77,7 +77,7 @@ class Shelf:
     def keys(self) -> set[str]:
         return {f"{name}/{part}" for name, parts in self._snapshots.items() for part in parts}
 
-    def newest(self) -> Snapshot | None:
+    def newest(self) -> StateSnapshot | None:
         """The latest that is whole."""
         found = [
             (_manifest(name, parts[_MANIFEST]), parts)
@@ -87,7 +87,9 @@ class Shelf:
         for manifest, parts in sorted(found, key=lambda pair: pair[0].offset, reverse=True):
             packed = b"".join(parts.get(str(number), b"") for number in range(manifest.chunks))
             if hashlib.sha256(packed).hexdigest() == manifest.sha256:
-                return Snapshot(manifest.offset, [Row(*row) for row in json.loads(zlib.decompress(packed))])
+                return StateSnapshot(
+                    manifest.offset, [Row(*row) for row in json.loads(zlib.decompress(packed))]
+                )
         return None
 
 

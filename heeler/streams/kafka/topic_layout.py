@@ -41,7 +41,7 @@ class Delivered(Protocol):
     def headers(self) -> Any: ...
 
 
-class Message(NamedTuple):
+class KafkaMessage(NamedTuple):
     place: TopicPartition
     key: str
     value: bytes | None
@@ -49,7 +49,7 @@ class Message(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TopicLayout:
     prefix: str
     cluster: str
     partitions: int
@@ -71,11 +71,13 @@ class Layout:
     def is_ours(self, record: ConsumerRecord) -> bool:
         return bool(record.value) and dict(record.headers).get("cluster") == self.cluster.encode()
 
-    def message(self, place: TopicPartition, key: str, value: bytes | None, **headers: object) -> Message:
+    def message(
+        self, place: TopicPartition, key: str, value: bytes | None, **headers: object
+    ) -> KafkaMessage:
         pairs = {"cluster": self.cluster, **headers}.items()
-        return Message(place, key, value, [(name, str(text).encode()) for name, text in pairs])
+        return KafkaMessage(place, key, value, [(name, str(text).encode()) for name, text in pairs])
 
-    def delivery(self, delivery: Delivery) -> Iterator[Message]:
+    def delivery(self, delivery: Delivery) -> Iterator[KafkaMessage]:
         """Signals for one partition share records, a line each: a record costs faust more than a signal."""
         lines: dict[TopicPartition, list[bytes]] = defaultdict(list)
         for signal in delivery.signals:
@@ -85,16 +87,16 @@ class Layout:
                 yield self.message(place, self.cluster, b"\n".join(batch))
         yield from map(self.dead_letter, delivery.dead_letters)
 
-    def dead_letter(self, letter: DeadLetter) -> Message:
+    def dead_letter(self, letter: DeadLetter) -> KafkaMessage:
         place = self.place(Topic.DEAD_LETTERS)
         return self.message(
             place, self.cluster, _encoded(letter), type=letter.type, version=letter.version, id=letter.id
         )
 
-    def inbox(self, records: Iterable[InboxRecord]) -> list[Message]:
+    def inbox(self, records: Iterable[InboxRecord]) -> list[KafkaMessage]:
         return [self.message(self.place(Topic.INBOX), self.cluster, _encoded(record)) for record in records]
 
-    def outputs(self, outputs: Sequence[Output]) -> Iterator[Message]:
+    def outputs(self, outputs: Sequence[Output]) -> Iterator[KafkaMessage]:
         """One step's outputs. Each takes its `sequence` from its own record in the audit chain."""
         audit = [output for output in outputs if isinstance(output, AuditRecord)]
         sequences = [

@@ -15,12 +15,12 @@ from heeler.events.inbox import InboxRecord
 from heeler.events.signals import DeadLetter, Delivery, Receipt
 from heeler.policies.policy import Policy
 from heeler.sources.reading import Context
-from heeler.streams.kafka.clients import Broker, Positions, Reader, Writer
-from heeler.streams.kafka.detect_consumer import INPUTS, Detecting
-from heeler.streams.kafka.owner_consumer import Owning
+from heeler.streams.kafka.clients import Broker, CommittedOffsets, Reader, Writer
+from heeler.streams.kafka.detect_consumer import INPUTS, DetectConsumer
+from heeler.streams.kafka.owner_consumer import OwnerConsumer
 from heeler.streams.kafka.provision import provision
 from heeler.streams.kafka.settings import KafkaSettings
-from heeler.streams.kafka.topic_layout import Layout
+from heeler.streams.kafka.topic_layout import TopicLayout
 from heeler.streams.runtime import Meters, Offsets, Page, Stored, Unavailable
 from heeler.streams.topics import Topic
 
@@ -35,8 +35,8 @@ class _Connection:
     places: dict[Topic, list[TopicPartition]]
     reader: Reader
     writer: Writer
-    detected: Positions
-    decided: Positions
+    detected: CommittedOffsets
+    decided: CommittedOffsets
 
 
 class Worker:
@@ -44,10 +44,15 @@ class Worker:
         self, settings: KafkaSettings, cluster: str, roles: Collection[str], policy: Policy, context: Context
     ) -> None:
         self.cluster, self.meters = cluster, Meters()
-        self._broker, self._layout = Broker(settings), Layout(settings.prefix, cluster, settings.partitions)
+        self._broker, self._layout = (
+            Broker(settings),
+            TopicLayout(settings.prefix, cluster, settings.partitions),
+        )
         self._roles, self._policy, self._context = roles, policy, context
-        self._owning = Owning(self._broker, self._layout, policy, self.meters) if "decide" in roles else None
-        self._detecting: Detecting | None = None
+        self._owner_consumer = (
+            OwnerConsumer(self._broker, self._layout, policy, self.meters) if "decide" in roles else None
+        )
+        self._detect_consumer: DetectConsumer | None = None
         self._connection: _Connection | None = None
         self._outage: str | None = None
 
@@ -55,17 +60,21 @@ class Worker:
     def trouble(self) -> str | None:
         if self._outage or self._connection is None:
             return self._outage or "connecting to the broker"
-        if "detect" in self._roles and not (self._detecting and self._detecting.ready):
+        if "detect" in self._roles and not (self._detect_consumer and self._detect_consumer.ready):
             return "recovering the detectors' state"
-        return "recovering the owner's state" if self._owning and not self._owning.ready else None
+        return (
+            "recovering the owner's state"
+            if self._owner_consumer and not self._owner_consumer.ready
+            else None
+        )
 
     @property
     def owns(self) -> bool:
-        return self._owning is not None and self._owning.owns
+        return self._owner_consumer is not None and self._owner_consumer.owns
 
     async def run(self) -> None:
         broker, layout = self._broker, self._layout
-        places = await broker.persist(self._provision)
+        places = await broker.retry_until_available(self._provision)
         inputs = [place for topic in INPUTS for place in places[topic]]
         async with AsyncExitStack() as stack:
             self._connection = connection = _Connection(
@@ -81,8 +90,8 @@ class Worker:
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._probe(connection.reader))
-                    if self._owning:
-                        tasks.create_task(self._owning.run())
+                    if self._owner_consumer:
+                        tasks.create_task(self._owner_consumer.run())
                     if "detect" in self._roles:
                         tasks.create_task(self._detect(connection, inputs))
             except ExceptionGroup as group:
@@ -97,17 +106,19 @@ class Worker:
         await self._connected().writer.write(self._layout.inbox([record]))
 
     async def consult(self, question: Callable[[Owner], T], up_to_date: bool = False) -> T | None:
-        if self._owning is None or not self.owns:
+        if self._owner_consumer is None or not self.owns:
             return None
         inbox, reader = self._layout.place(Topic.INBOX), self._connected().reader
-        return await self._owning.consult(question, (await reader.ends([inbox]))[inbox] if up_to_date else 0)
+        return await self._owner_consumer.consult(
+            question, (await reader.ends([inbox]))[inbox] if up_to_date else 0
+        )
 
     async def configure(self, policy: Policy) -> None:
         self._policy = policy
-        if self._detecting:
-            self._detecting.policy = policy
-        if self._owning:
-            self._owning.policy = policy
+        if self._detect_consumer:
+            self._detect_consumer.policy = policy
+        if self._owner_consumer:
+            self._owner_consumer.policy = policy
 
     async def read(self, topic: Topic, start: int, most: int) -> Page:
         reader = self._connected().reader
@@ -179,7 +190,7 @@ class Worker:
 
         broker, layout = self._broker, self._layout
         async with broker.reader() as reader:
-            self._detecting = detecting = Detecting(
+            self._detect_consumer = detecting = DetectConsumer(
                 broker,
                 layout,
                 reader,

@@ -20,7 +20,7 @@ from heeler.policies.catalogue import Fault
 from heeler.policies.policy import Policy, Prices, load_policy
 from heeler.topology import hostlist
 from heeler.views.past import usage
-from heeler.views.past.incident_record import Story
+from heeler.views.past.incident_record import IncidentRecord
 from heeler.views.past.spans import EVER, Span, month_span
 
 AFTERMATH = timedelta(days=1)  # how far past its subject a trail is read, for the restarts that follow
@@ -37,7 +37,7 @@ class History:
         self.cluster = ""
         self.span = Span(EVER, EVER)  # in which the owner heard these records
         self.unseen: list[Span] = []  # in which it heard nothing at all, in order
-        self.stories: dict[str, Story] = {}
+        self.stories: dict[str, IncidentRecord] = {}
         self.usage = usage.Usage()
         self.policies: list[tuple[datetime, str, Policy]] = []  # each with its release
         self.replies: list[tuple[Reply, str]] = []  # each with its command's note
@@ -78,7 +78,7 @@ class History:
         times = self._recoveries.get((subject, finding.fault, finding.sensor), ())
         return min((time for time in times if time > finding.time), default=EVER)
 
-    def heir(self, id: str) -> Story | None:
+    def heir(self, id: str) -> IncidentRecord | None:
         """An incident, or the one that absorbed it."""
         story, passed = self.stories.get(id), {id}
         while story and (wider := story.latest.merged_into) in self.stories and wider not in passed:
@@ -176,7 +176,7 @@ class History:
             self.boots[node].append(recovery.time)
 
     def _publish(self, incident: Incident, sequence: int) -> None:
-        self.stories.setdefault(incident.id, Story(incident, [], sequence)).add(incident)
+        self.stories.setdefault(incident.id, IncidentRecord(incident, [], sequence)).add(incident)
 
     def _catch_up(self, entry: AuditRecord, parts: list[AuditRecord]) -> None:
         """A trail that has lost its start, or is read from its middle, has the rest in its first snapshot."""
@@ -187,7 +187,7 @@ class History:
             state, self._parts = state_after(parts), None
             for configuration in state.configuration.values():
                 self._configure(configuration)
-            for known in sorted(state.known.values(), key=lambda known: known.dated.time):
+            for known in sorted(state.facts.values(), key=lambda known: known.dated.time):
                 self.usage.learn(known.dated, self.policy(EVER))
             for recovery in state.recoveries.values():
                 self._recover(recovery)
@@ -195,10 +195,14 @@ class History:
                 self._findings.setdefault(
                     id, evidence.finding.model_copy(update={"incident": evidence.incident})
                 )
-            for case in (case for id, case in state.cases.items() if id not in self.stories):
+            for case in (case for id, case in state.incidents.items() if id not in self.stories):
                 self._publish(case.incident, entry.sequence)
-            for chart in (chart for chart in state.charts.values() if chart.action not in self._treatments):
-                self._treatments[chart.action] += filter(None, [chart.shown])
+            for remediation in (
+                remediation
+                for remediation in state.remediations.values()
+                if remediation.action not in self._treatments
+            ):
+                self._treatments[remediation.action] += filter(None, [remediation.shown])
 
     def _bind(self) -> None:
         for finding in sorted(self._findings.values(), key=lambda finding: (finding.time, finding.id)):

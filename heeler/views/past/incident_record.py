@@ -14,7 +14,7 @@ _REMEDIES = ("reset_gpu", "reboot", "diagnose", "ticket")
 
 
 @dataclass(eq=False)
-class Story:
+class IncidentRecord:
     """What is worked out from it is worked out once, so ask only when it has been told whole."""
 
     latest: Incident

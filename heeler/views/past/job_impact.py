@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from heeler.events.inbox import Finding
 from heeler.policies.catalogue import Fault
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import Story
+from heeler.views.past.incident_record import IncidentRecord
 from heeler.views.past.spans import Span
 from heeler.views.past.usage import Stint
 
@@ -17,7 +17,7 @@ SLOW = ("slowed", "stayed_slow")
 class Setback(NamedTuple):
     kind: Literal["rolled_back", "hung", "waiting", "restarting", "slowed", "stayed_slow"]
     stint: Stint
-    story: Story | None
+    story: IncidentRecord | None
     span: Span
     share: float = 1  # of the work of the run's GPUs
     assumed: bool = False  # it rests on a job's hint or the policy, and on nothing that was seen
@@ -28,7 +28,7 @@ class Setback(NamedTuple):
         return self.stint.gpus * self.share * self.span.hours
 
 
-def felt(stint: Stint, story: Story, history: History) -> Iterator[tuple[Finding, Fault]]:
+def felt(stint: Stint, story: IncidentRecord, history: History) -> Iterator[tuple[Finding, Fault]]:
     """The incident's findings that are about the job, its nodes, or something that they share."""
     for finding in (one for node in (None, *stint.nodes) for one in story.findings_on.get(node, ())):
         part = finding.component

@@ -12,7 +12,7 @@ from heeler.events.record import UNKNOWN, Model
 from heeler.policies.catalogue import Remedy
 from heeler.policies.policy import Effort, Weights
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import Story
+from heeler.views.past.incident_record import IncidentRecord
 from heeler.views.past.job_impact import Setback
 from heeler.views.past.lost_time import setbacks
 from heeler.views.past.spans import EVER, Span, joined
@@ -32,7 +32,7 @@ _ONCE: tuple[Remedy, ...] = ("notify", "restrict")  # for a plan, however many n
 class Loss(NamedTuple):
     kind: str  # a setback's, or `out_of_service`, `maintenance`, `labour` or `parts`
     ledger: str
-    story: Story | None
+    story: IncidentRecord | None
     model: str
     span: Span
     gpu_hours: float
@@ -87,11 +87,11 @@ def unweighted(option: Option, weights: Weights) -> Ledgers:
     return Ledgers(name="predicted", **usd, total_usd=round(sum(usd.values()), 2))
 
 
-class Accounts:
+class LossTotals:
     def __init__(self, history: History) -> None:
         self._history, self._usage = history, history.usage
         self._stories = [story for story in history.stories.values() if not story.latest.merged_into]
-        self.on: dict[str, list[Story]] = defaultdict(list)
+        self.on: dict[str, list[IncidentRecord]] = defaultdict(list)
         for story in self._stories:
             for node in story.nodes:
                 self.on[node].append(story)
@@ -153,7 +153,7 @@ class Accounts:
                 for span in Span(closed.start, min(closed.end, self._history.span.end)).without(uncounted):
                     yield self._priced(kind, "cfo", story, model, span, gpus)
 
-    def _blamed(self, node: str, closed: Span) -> Story | None:
+    def _blamed(self, node: str, closed: Span) -> IncidentRecord | None:
         """Of its incidents at the time, the first that wanted it closed, or else the first."""
         start, end = closed.start - LEAD, closed.end
         met = [one for one in self.on[node] if one.span.start <= end and start <= one.span.end]
@@ -161,7 +161,7 @@ class Accounts:
 
     def _of_remedies(self) -> Iterator[Loss]:
         """Heeler sees no timesheet or invoice, so each remedy that it began costs what the policy says."""
-        begun: dict[str, tuple[Story, Remedy, Effect]] = {}
+        begun: dict[str, tuple[IncidentRecord, Remedy, Effect]] = {}
         for story in self._stories:
             for key, remedy, effect in _remedies(story):
                 begun.setdefault(key, (story, remedy, effect))
@@ -174,7 +174,7 @@ class Accounts:
                 yield Loss("parts", "cfo", story, model, when, 0, effort.parts_usd, assumed=True)
 
     def _priced(
-        self, kind: str, ledger: str, story: Story | None, model: str, span: Span, gpus: float
+        self, kind: str, ledger: str, story: IncidentRecord | None, model: str, span: Span, gpus: float
     ) -> Loss:
         price = self._history.policy(span.start).prices.of(model)
         return Loss(kind, ledger, story, model, span, gpus * span.hours, gpus * span.hours * price)
@@ -183,7 +183,7 @@ class Accounts:
         return (node and self._usage.roster[node].model) or UNKNOWN
 
 
-def _remedies(story: Story) -> Iterator[tuple[str, Remedy, Effect]]:
+def _remedies(story: IncidentRecord) -> Iterator[tuple[str, Remedy, Effect]]:
     """Each under a key that is the same for all the incidents that share its plan."""
     once = next((remedy for remedy in _ONCE if remedy == story.decided.decision.remedy), None)
     for effect in story.effects:

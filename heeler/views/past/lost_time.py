@@ -6,13 +6,13 @@ from itertools import pairwise
 
 from heeler.views.past import slowdowns, stops
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import Story
+from heeler.views.past.incident_record import IncidentRecord
 from heeler.views.past.job_impact import Setback
 from heeler.views.past.spans import Span
 
 
 def setbacks(history: History) -> Iterator[Setback]:
-    reached: dict[str, list[Story]] = defaultdict(list)
+    reached: dict[str, list[IncidentRecord]] = defaultdict(list)
     for story in history.stories.values():
         for job in story.jobs if not story.latest.merged_into else ():
             reached[job].append(story)

@@ -9,14 +9,14 @@ from heeler.events.inbox import Finding
 from heeler.policies.catalogue import Fault
 from heeler.policies.pricing.job_losses import starved
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import Story
+from heeler.views.past.incident_record import IncidentRecord
 from heeler.views.past.job_impact import Setback, felt
 from heeler.views.past.spans import EVER, Span
 from heeler.views.past.usage import Stint
 
 
 class Cap(NamedTuple):
-    story: Story
+    story: IncidentRecord
     span: Span
     share: float
 
@@ -37,7 +37,7 @@ def caps(history: History) -> dict[str, list[Cap]]:
 
 
 def slowed(
-    stint: Stint, stories: list[Story], caps: Mapping[str, list[Cap]], history: History
+    stint: Stint, stories: list[IncidentRecord], caps: Mapping[str, list[Cap]], history: History
 ) -> Iterator[Setback]:
     timed = set()
     for story in stories:
@@ -56,7 +56,7 @@ def slowed(
             yield Setback("slowed", stint, cap.story, cap.span, cap.share, assumed=True)
 
 
-def _measured(stint: Stint, story: Story, finding: Finding, history: History) -> Iterator[Setback]:
+def _measured(stint: Stint, story: IncidentRecord, finding: Finding, history: History) -> Iterator[Setback]:
     recovered, share = history.recovery(finding), finding.loss or 0
     yield Setback("slowed", stint, story, Span(finding.time, min(recovered, story.span.end)), share)
     if _was_given_up(finding, recovered, history):

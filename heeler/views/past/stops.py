@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import Story
+from heeler.views.past.incident_record import IncidentRecord
 from heeler.views.past.job_impact import Setback, felt
 from heeler.views.past.spans import EVER, Span
 from heeler.views.past.usage import SECOND, Stint
@@ -17,10 +17,10 @@ _FATAL = ("crash", "unsafe", "dead")
 
 class Stop(NamedTuple):
     time: datetime  # when the run last made progress
-    story: Story | None
+    story: IncidentRecord | None
 
 
-def stop_of(stint: Stint, stories: list[Story], history: History) -> Stop | None:
+def stop_of(stint: Stint, stories: list[IncidentRecord], history: History) -> Stop | None:
     """None for a run that is going on, or that ended by itself."""
     start, end = stint.span
     stories = [one for one in stories if one.span.start <= end + _TEARDOWN and start <= one.span.end]
@@ -61,7 +61,7 @@ def restart(stint: Stint, stop: Stop, history: History) -> Iterator[Setback]:
         yield Setback("restarting", after, stop.story, Span(start, start + takes), assumed=True)
 
 
-def _blows(stint: Stint, story: Story, history: History) -> Iterator[datetime]:
+def _blows(stint: Stint, story: IncidentRecord, history: History) -> Iterator[datetime]:
     """When faults struck that the run did not survive. One that has checkpointed since has survived."""
     start, end = stint.span
     alive = max([start, *(time for time in stint.saved if time <= end)])
@@ -73,7 +73,7 @@ def _blows(stint: Stint, story: Story, history: History) -> Iterator[datetime]:
                 yield min(finding.time if alive <= finding.time else finding.last, end)
 
 
-def _did(story: Story, kind: str, stint: Stint) -> bool:
+def _did(story: IncidentRecord, kind: str, stint: Stint) -> bool:
     """Whether Heeler did this to the run."""
     own = [effect for effect in story.effects_on.get(stint.job.id, ()) if effect.kind == kind]
     ran = Span(

@@ -10,8 +10,8 @@ from heeler.events.inbox import Finding
 from heeler.events.incidents import Incident
 from heeler.events.record import Model, Time
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import Story
-from heeler.views.past.losses import LEAD, Accounts
+from heeler.views.past.incident_record import IncidentRecord
+from heeler.views.past.losses import LEAD, LossTotals
 from heeler.views.past.spans import Span
 from heeler.wording import named_blast, named_incident, named_nodes, named_part, usd
 
@@ -57,7 +57,7 @@ class Event(Model):
     text: str
 
 
-def chronicle(story: Story, history: History, accounts: Accounts) -> list[Event]:
+def chronicle(story: IncidentRecord, history: History, accounts: LossTotals) -> list[Event]:
     told = [
         *_seen(story.findings, history),
         *_answered(story, history),
@@ -125,7 +125,7 @@ def _news(before: Incident | None, turn: Incident) -> Iterator[tuple[str, str]]:
         yield "decided", f"{_STATES[turn.action_state]} {turn.action_detail}".strip()
 
 
-def _answered(story: Story, history: History) -> Iterator[_Told]:
+def _answered(story: IncidentRecord, history: History) -> Iterator[_Told]:
     """Commands about the incident, and pauses and steps done by hand while it lasted."""
     lasted = Span(story.span.start, max([story.span.end, *(one.time for one in story.treatments)]))
     for reply, note in history.replies:
@@ -152,7 +152,7 @@ def _done(effects: list[Effect]) -> Iterator[_Told]:
         yield first.time, "done", f"{step}: {first.state.replace('_', ' ')}. {first.detail}".strip()
 
 
-def _jobs(story: Story, history: History, accounts: Accounts) -> Iterator[_Told]:
+def _jobs(story: IncidentRecord, history: History, accounts: LossTotals) -> Iterator[_Told]:
     stints = {
         one.stint: None
         for one in accounts.setbacks
@@ -170,7 +170,7 @@ def _jobs(story: Story, history: History, accounts: Accounts) -> Iterator[_Told]
             )
 
 
-def _others(story: Story, history: History) -> Iterator[_Told]:
+def _others(story: IncidentRecord, history: History) -> Iterator[_Told]:
     lasted = Span(story.span.start - LEAD, story.span.end)
     for node in sorted(story.nodes):
         for span, reason, _ in history.usage.closures.get(node, ()):

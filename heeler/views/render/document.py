@@ -25,7 +25,7 @@ class Facts(Model):
     rows: tuple[tuple[Words, Words], ...]
 
 
-class Table(Model):
+class TableBlock(Model):
     type: Literal["table"] = "table"
     columns: tuple[Words, ...]
     numeric: tuple[bool, ...]
@@ -39,10 +39,10 @@ class Lines(Model):
     lines: tuple[Words, ...]
 
 
-Block = Heading | Text | Facts | Table | Lines
+Block = Heading | Text | Facts | TableBlock | Lines
 
 
-class Paper(Model):
+class ReportDocument(Model):
     title: Words
     blocks: tuple[Annotated[Block, Field(discriminator="type")], ...]
 
@@ -52,10 +52,10 @@ def facts(rows: Mapping[str, str | None]) -> Facts:
     return Facts(rows=tuple((name, value) for name, value in rows.items() if value))
 
 
-def table(columns: str, rows: Iterable[Iterable[str]]) -> Table:
+def table(columns: str, rows: Iterable[Iterable[str]]) -> TableBlock:
     """`columns` are apart by `|`, and one of numbers begins with `>`."""
     names = [name.strip() for name in columns.split("|")]
-    return Table(
+    return TableBlock(
         columns=tuple(name.removeprefix(">") for name in names),
         numeric=tuple(name.startswith(">") for name in names),
         rows=tuple(map(tuple, rows)),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from html import escape
 
-from heeler.views.render.document import Block, Facts, Heading, Lines, Paper, Table
+from heeler.views.render.document import Block, Facts, Heading, Lines, ReportDocument, TableBlock
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _STYLE = """
@@ -30,7 +30,7 @@ pre { white-space: pre-wrap; overflow-wrap: anywhere }
 _SHORT = 20  # characters, such as a time or an id, that read badly on two lines
 
 
-def webpage(paper: Paper, figures: Mapping[str, str] | None = None) -> str:
+def webpage(paper: ReportDocument, figures: Mapping[str, str] | None = None) -> str:
     """`figures` are Heeler's own markup, each by the heading that it goes under."""
     title, under = escape(paper.title), figures or {}
     blocks = (_block(b) + (under.get(b.text, "") if isinstance(b, Heading) else "") for b in paper.blocks)
@@ -50,7 +50,7 @@ def _block(block: Block) -> str:
         case Facts():
             pairs = (_element("dt", name) + _element("dd", value) for name, value in block.rows)
             return f"<dl>{''.join(pairs)}</dl>"
-        case Table():
+        case TableBlock():
             rows = [_row("th", block.columns, block), *(_row("td", row, block) for row in block.rows)]
             return '<div class="wide"><table>\n' + "\n".join(rows) + "\n</table></div>"
         case Lines():
@@ -59,7 +59,7 @@ def _block(block: Block) -> str:
             return _element("p", block.text, note=block.type == "note")
 
 
-def _row(tag: str, cells: Iterable[str], table: Table) -> str:
+def _row(tag: str, cells: Iterable[str], table: TableBlock) -> str:
     pairs = zip(cells, table.numeric, strict=True)
     return (
         f"<tr>{''.join(_element(tag, cell, number=n, short=len(cell) <= _SHORT) for cell, n in pairs)}</tr>"

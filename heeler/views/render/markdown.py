@@ -2,14 +2,14 @@
 
 import re
 
-from heeler.views.render.document import Block, Facts, Heading, Lines, Paper, Table
+from heeler.views.render.document import Block, Facts, Heading, Lines, ReportDocument, TableBlock
 
 # What begins markup anywhere; an underscore that is not inside a word; a bare link; a list or a rule.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]", re.I)
 _NUMBERED = re.compile(r"^(\d+)([.)](?: |$))")
 
 
-def markdown(paper: Paper) -> str:
+def markdown(paper: ReportDocument) -> str:
     return "\n\n".join([f"# {_inert(paper.title)}", *map(_block, paper.blocks)]) + "\n"
 
 
@@ -19,7 +19,7 @@ def _block(block: Block) -> str:
             return f"## {_inert(block.text)}"
         case Facts():
             return "\n".join(f"- **{_inert(name)}:** {_inert(value)}" for name, value in block.rows)
-        case Table():
+        case TableBlock():
             head, *rows = ([_inert(cell) for cell in row] for row in (block.columns, *block.rows))
             rule = ["--:" if numeric else "---" for numeric in block.numeric]
             return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from heeler.views.past.losses import Ledgers
-from heeler.views.render.document import Table, table
+from heeler.views.render.document import TableBlock, table
 from heeler.wording import span, usd
 
 KINDS = {
@@ -41,6 +41,6 @@ def dollars(one: Ledgers) -> list[str]:
     return [usd(one.scheduler_usd), usd(one.cfo_usd), usd(one.operator_usd), usd(one.total_usd)]
 
 
-def by_ledger(what: str, rows: Iterable[tuple[str, Ledgers]]) -> Table:
+def by_ledger(what: str, rows: Iterable[tuple[str, Ledgers]]) -> TableBlock:
     columns = f"{what} | >GPU-hours | >Scheduler | >CFO | >Operator | >Total"
     return table(columns, ([name, amount(one.gpu_hours), *dollars(one)] for name, one in rows))

@@ -4,18 +4,20 @@ from collections.abc import Iterator
 
 from heeler.events.commands import Opinion
 from heeler.events.incidents import Approval, Option
-from heeler.views.render.document import Block, Heading, Lines, Paper, Text, facts, note, table
+from heeler.views.render.document import Block, Heading, Lines, ReportDocument, Text, facts, note, table
 from heeler.views.review import Review
 from heeler.views.writeups.figures import KINDS, amount, by_ledger, dollars, moment, took
 from heeler.wording import WHENS, listed, named_blast, named_incident, named_part, option_prices, usd
 
 
-def paper(review: Review) -> Paper:
+def paper(review: Review) -> ReportDocument:
     sections = (_summary, _timeline, _cause, _blast, _options, _cost)
     blocks = [block for section in sections for block in section(review)]
     policy = f"Decided by Heeler {review.release}. " if review.release else ""
     blocks.append(note(f"{policy}In the audit trail, the incident begins at record {review.first_record}."))
-    return Paper(title=f"{review.incident.id}: {named_incident(review.incident)}", blocks=tuple(blocks))
+    return ReportDocument(
+        title=f"{review.incident.id}: {named_incident(review.incident)}", blocks=tuple(blocks)
+    )
 
 
 def _summary(review: Review) -> Iterator[Block]:

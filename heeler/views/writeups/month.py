@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from heeler.views.fleet_report import FleetReport
-from heeler.views.render.document import Block, Heading, Lines, Paper, Text, facts, note, table
+from heeler.views.render.document import Block, Heading, Lines, ReportDocument, Text, facts, note, table
 from heeler.views.tenant_report import Downtime, Episode, TenantReport
 from heeler.views.writeups.figures import KINDS, amount, by_ledger, moment, period
 from heeler.wording import listed, named_jobs, usd
@@ -11,7 +11,7 @@ from heeler.wording import listed, named_jobs, usd
 _SIDES = {"hardware": "Hardware and facility", "application": "Your application", "unknown": "Not determined"}
 
 
-def for_the_cfo(report: FleetReport) -> Paper:
+def for_the_cfo(report: FleetReport) -> ReportDocument:
     share, hours = report.productive_share, report.gpu_hours
     of_what = "the GPU-hours that Heeler saw" if hours.unknown else "installed GPU-hours"
     unseen = (
@@ -28,7 +28,7 @@ def for_the_cfo(report: FleetReport) -> Paper:
         "Mode": ", then ".join(report.modes),
     }
     blocks = (facts(summary), *_hours(report), *_losses(report), *_savings(report))
-    return Paper(title=f"Cluster {report.cluster}, {report.start:%B %Y}", blocks=blocks)
+    return ReportDocument(title=f"Cluster {report.cluster}, {report.start:%B %Y}", blocks=blocks)
 
 
 def _measured_losses(report: FleetReport) -> str:
@@ -92,7 +92,7 @@ def _savings(report: FleetReport) -> Iterator[Block]:
     )
 
 
-def for_a_tenant(report: TenantReport) -> Paper:
+def for_a_tenant(report: TenantReport) -> ReportDocument:
     down = sum(one.down_gpu_hours for one in report.downtime)
     degraded = sum(one.degraded_gpu_hours for one in report.downtime)
     assumed = sum(one.assumed_gpu_hours for one in report.downtime)
@@ -118,7 +118,7 @@ def for_a_tenant(report: TenantReport) -> Paper:
         *(block for episode in report.episodes for block in _episode(episode)),
         *_gaps(report),
     )
-    return Paper(title=f"{report.tenant}, {report.start:%B %Y}", blocks=blocks)
+    return ReportDocument(title=f"{report.tenant}, {report.start:%B %Y}", blocks=blocks)
 
 
 def _figures(downtime: Downtime) -> list[str]:

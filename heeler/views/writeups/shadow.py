@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import median
 
-from heeler.views.render.document import Block, Heading, Paper, Text, facts, note, table
+from heeler.views.render.document import Block, Heading, ReportDocument, Text, facts, note, table
 from heeler.views.shadow import Case, Shadow, Verdict
 from heeler.views.writeups.figures import moment, period, took
 
@@ -18,14 +18,16 @@ _VERDICTS: dict[Verdict, tuple[str, str]] = {
 }
 
 
-def paper(shadow: Shadow) -> Paper:
+def paper(shadow: Shadow) -> ReportDocument:
     leads = [case.lead_seconds or 0 for case in shadow.cases if case.verdict == "earlier"]
     summary = {
         "Covers": period(shadow.start, shadow.end),
         "Median lead, where earlier": took(median(leads)) if leads else None,
     }
     blocks = (facts(summary), *_verdicts(shadow), *_precision(shadow))
-    return Paper(title=f"Cluster {shadow.cluster}: observed plans, and what others did", blocks=blocks)
+    return ReportDocument(
+        title=f"Cluster {shadow.cluster}: observed plans, and what others did", blocks=blocks
+    )
 
 
 def _verdicts(shadow: Shadow) -> Iterator[Block]:

@@ -10,7 +10,7 @@ from heeler.events.hardware import Versions
 from heeler.events.inbox import Dated
 from heeler.sim.demo import formats
 from heeler.topology.fleet import Fleet
-from tests.support.log_builder import DAY, HOUR, Live, Scene, at, causes, nodes
+from tests.support.log_builder import DAY, HOUR, LogBuilder, OwnerDriver, at, causes, nodes
 from tests.support.site import Site
 
 SITE = Site(units=16)
@@ -19,13 +19,13 @@ NEW = SITE.nodes[::8]
 
 def fleet(**columns):
     columns = columns or {"driver": lambda node: "580.1" if node in NEW else "570.2"}
-    return Scene().add("inventory.csv", SITE.inventory(**columns))
+    return LogBuilder().add("inventory.csv", SITE.inventory(**columns))
 
 
-def struck(scene, names, code=119):
+def struck(logs, names, code=119):
     for hour, node in enumerate(names):
-        scene.xid(node, code, when=hour * HOUR)
-    return scene
+        logs.xid(node, code, when=hour * HOUR)
+    return logs
 
 
 def test_a_version_with_more_than_its_share_of_a_fault_is_the_cause():
@@ -44,10 +44,10 @@ def test_a_version_with_more_than_its_share_of_a_fault_is_the_cause():
 
 @pytest.mark.parametrize("code", [119, 54, 79])
 def test_no_member_is_sent_for_repair(code):
-    scene = struck(fleet(), NEW[:4], code)
+    logs = struck(fleet(), NEW[:4], code)
     for day in (4, 2):  # a lemon, were it not for its driver
-        scene.xid(NEW[0], code, when=-day * DAY).boot(NEW[0], -day * DAY + 600)
-    options = scene.incident(DAY).decision.options
+        logs.xid(NEW[0], code, when=-day * DAY).boot(NEW[0], -day * DAY + 600)
+    options = logs.incident(DAY).decision.options
     assert [option.allowed for option in options if option.remedy == "repair"] == [False]
 
 
@@ -79,72 +79,72 @@ def test_two_versions_may_fail_only_together():
 
 
 def test_live_values_overrule_the_inventory():
-    scene = fleet(power_limit=lambda node: "700 W")
+    logs = fleet(power_limit=lambda node: "700 W")
     for node in SITE.nodes:
-        scene.add(
+        logs.add(
             f"nodes/{node}/page",
             formats.dcgm_page(at(-60), node, {"POWER_MGMT_LIMIT": [750 if node in NEW else 700] * 8}),
         )
-    incident = struck(scene, NEW[:5], 79).incident(DAY)
+    incident = struck(logs, NEW[:5], 79).incident(DAY)
     assert (incident.cause.component.id, incident.cause.origin) == ("power limit 750 W", "configuration")
     assert "n01 reports power_limit 750 W, and the inventory lists 700 W." in incident.decision.assumptions
 
 
 def test_a_fault_of_one_model_is_not_put_down_to_its_vbios():
-    scene = fleet(
+    logs = fleet(
         model=lambda node: "B200" if node in NEW else "H100", vbios=lambda node: 97 if node in NEW else 96
     )
-    assert not any(incident.cohort for incident in struck(scene, NEW[:5], 79).incidents(DAY))
+    assert not any(incident.cohort for incident in struck(logs, NEW[:5], 79).incidents(DAY))
 
 
-def loading(scene, node, version, when):
+def loading(logs, node, version, when):
     line = f"NVRM: loading NVIDIA UNIX x86_64 Kernel Module  {version}  Mon Dec 30"
-    return scene.add(f"nodes/{node}/dmesg.log", formats.kernel(at(when), node, line))
+    return logs.add(f"nodes/{node}/dmesg.log", formats.kernel(at(when), node, line))
 
 
 def test_a_rollback_does_not_move_the_blame_and_the_hold_outlasts_the_reboots():
-    scene = fleet()
+    logs = fleet()
     for node in NEW:
-        loading(scene, node, "580.1", -DAY)
-    struck(scene, NEW[:5])
+        loading(logs, node, "580.1", -DAY)
+    struck(logs, NEW[:5])
     for node in NEW[:6]:
-        loading(scene.boot(node, 6 * HOUR), node, "570.2", 6 * HOUR + 1)
-    incident = scene.incident(7 * HOUR)
+        loading(logs.boot(node, 6 * HOUR), node, "570.2", 6 * HOUR + 1)
+    incident = logs.incident(7 * HOUR)
     assert (incident.status, incident.cause.component.id, incident.cohort.exposed) == (
         "open",
         "driver 580.1",
         tuple(NEW[6:]),
     )
-    assert (incident.decision.nodes, scene.incident(2 * DAY).status) == ((), "resolved")
+    assert (incident.decision.nodes, logs.incident(2 * DAY).status) == ((), "resolved")
 
 
 def test_it_absorbs_the_first_incidents_when_the_evidence_is_enough():
-    live = Live().hear(fleet(), -1)
+    driver = OwnerDriver().hear(fleet(), -1)
     for hour, node in enumerate(NEW[:4]):
-        live.hear(Scene().xid(node, 54, when=hour * HOUR), hour * HOUR).wait(hour * HOUR + 10)
-    assert [action.remedy for action in live.actions[:2]] == ["repair", "repair"]
-    (action,) = (a for a in {a.id: a for a in live.actions}.values() if a.state != "withdrawn")
+        driver.hear(LogBuilder().xid(node, 54, when=hour * HOUR), hour * HOUR).wait(hour * HOUR + 10)
+    assert [action.remedy for action in driver.actions[:2]] == ["repair", "repair"]
+    (action,) = (a for a in {a.id: a for a in driver.actions}.values() if a.state != "withdrawn")
     assert (action.nodes, action.remedy, action.steps[0].kind) == (tuple(NEW[:4]), "diagnose", "hold_rollout")
-    assert [incident.status for incident in live.incidents] == ["open", "merged"]
+    assert [incident.status for incident in driver.incidents] == ["open", "merged"]
 
 
 def test_failures_days_apart_still_add_up():
-    live = Live(correlation={"review": "3h"}).hear(fleet(), -1)
+    driver = OwnerDriver(correlation={"review": "3h"}).hear(fleet(), -1)
     for day, node in enumerate(NEW[:4]):
-        live.hear(Scene().xid(node, 119, when=2 * day * DAY), 2 * day * DAY)
-        live.hear(Scene().boot(node, 2 * day * DAY + 600), 2 * day * DAY + 600)
-    assert live.incidents[-1].cohort.affected == 4
+        driver.hear(LogBuilder().xid(node, 119, when=2 * day * DAY), 2 * day * DAY)
+        driver.hear(LogBuilder().boot(node, 2 * day * DAY + 600), 2 * day * DAY + 600)
+    assert driver.incidents[-1].cohort.affected == 4
 
 
 def test_a_jobs_bug_is_not_its_nodes_drivers():
-    scene = fleet(driver=lambda node: "580.1" if node in nodes(1, 6) else "570.2").job("7", nodes(1, 6))
-    assert causes(struck(scene, nodes(1, 6), 31).incidents(DAY)) == [("page_fault", "job", "7")]
+    logs = fleet(driver=lambda node: "580.1" if node in nodes(1, 6) else "570.2").job("7", nodes(1, 6))
+    assert causes(struck(logs, nodes(1, 6), 31).incidents(DAY)) == [("page_fault", "job", "7")]
 
 
 def test_an_inventory_that_is_brought_up_to_date_does_not_dissolve_it():
-    live = Live().hear(fleet(), -1).hear(struck(Scene(), NEW[:4]), 4 * HOUR)
-    live.hear(fleet(driver=lambda node: "570.2"), 5 * HOUR).wait(6 * HOUR)
-    assert [(i.cause.component.id, i.cohort.exposed) for i in live.incidents] == [("driver 580.1", ())]
+    driver = OwnerDriver().hear(fleet(), -1).hear(struck(LogBuilder(), NEW[:4]), 4 * HOUR)
+    driver.hear(fleet(driver=lambda node: "570.2"), 5 * HOUR).wait(6 * HOUR)
+    assert [(i.cause.component.id, i.cohort.exposed) for i in driver.incidents] == [("driver 580.1", ())]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -6,35 +6,35 @@ from uuid import UUID
 import pytest
 
 from heeler.sim.demo import formats
-from tests.support.log_builder import DAY, HOUR, T0, Live, Scene, address, at, causes
+from tests.support.log_builder import DAY, HOUR, T0, LogBuilder, OwnerDriver, address, at, causes
 
 OLD, NEW = (f"GPU-{UUID(int=number)}" for number in (1, 2))
 
 
-def seen(scene, node, gpu, uuid, when):
-    return scene.add(
+def seen(logs, node, gpu, uuid, when):
+    return logs.add(
         f"nodes/{node}/dmesg.log",
         formats.kernel(at(when), node, f"NVRM: GPU at PCI:{address(gpu)[:-2]}: {uuid}"),
     )
 
 
-def strike(scene, node, gpu, uuid, when):
-    return seen(scene, node, gpu, uuid, when).xid(node, 79, gpu, when).boot(node, when + 600)
+def strike(logs, node, gpu, uuid, when):
+    return seen(logs, node, gpu, uuid, when).xid(node, 79, gpu, when).boot(node, when + 600)
 
 
 @pytest.mark.parametrize(
     ("third", "remedy"), [(("n2", 5, OLD), "repair"), (("n1", 0, OLD), "repair"), (("n1", 0, NEW), "none")]
 )
 def test_strikes_go_with_the_gpu_and_not_with_its_place(third, remedy):
-    scene = strike(strike(Scene(), "n1", 0, OLD, -4 * DAY), "n1", 0, OLD, -2 * DAY)
-    assert strike(scene, *third, 0).incidents(HOUR)[-1].decision.remedy == remedy
+    logs = strike(strike(LogBuilder(), "n1", 0, OLD, -4 * DAY), "n1", 0, OLD, -2 * DAY)
+    assert strike(logs, *third, 0).incidents(HOUR)[-1].decision.remedy == remedy
 
 
 def test_the_record_outlives_the_incidents_that_made_it():
-    live = Live(correlation={"review": "6h"})
+    driver = OwnerDriver(correlation={"review": "6h"})
     for day, node in enumerate(["n1", "n2", "n3"]):
-        live.hear(strike(Scene(), node, day, OLD, 2 * day * DAY), 2 * day * DAY + 600)
-    assert [incident.decision.remedy for incident in live.wait(5 * DAY).incidents] == [
+        driver.hear(strike(LogBuilder(), node, day, OLD, 2 * day * DAY), 2 * day * DAY + 600)
+    assert [incident.decision.remedy for incident in driver.wait(5 * DAY).incidents] == [
         "none",
         "none",
         "repair",
@@ -42,19 +42,19 @@ def test_the_record_outlives_the_incidents_that_made_it():
 
 
 def test_replacing_a_gpu_resolves_its_incident_and_the_new_one_starts_its_own():
-    scene = seen(seen(Scene(), "n1", 0, OLD, 0).xid("n1", 64), "n1", 0, NEW, HOUR).xid(
+    logs = seen(seen(LogBuilder(), "n1", 0, OLD, 0).xid("n1", 64), "n1", 0, NEW, HOUR).xid(
         "n1", 92, when=2 * HOUR
     )
-    old, new = scene.incidents(3 * HOUR)
+    old, new = logs.incidents(3 * HOUR)
     assert (old.status, new.status, new.decision.remedy) == ("resolved", "open", "watch")
     assert old.decision.why.startswith("The GPU was replaced")
 
 
 def test_a_gpu_that_needs_a_diagnosis_takes_that_to_its_new_node():
-    scene = seen(
-        seen(seen(Scene(), "n1", 0, OLD, 0).xid("n1", 64), "n1", 0, NEW, HOUR), "n2", 4, OLD, 2 * HOUR
+    logs = seen(
+        seen(seen(LogBuilder(), "n1", 0, OLD, 0).xid("n1", 64), "n1", 0, NEW, HOUR), "n2", 4, OLD, 2 * HOUR
     )
-    incident = scene.incident(3 * HOUR)
+    incident = logs.incident(3 * HOUR)
     assert (incident.status, incident.cause.component.id, incident.decision.nodes) == (
         "open",
         address(4),
@@ -66,24 +66,24 @@ def test_a_bmcs_slot_leads_to_the_address_by_way_of_the_uuid():
     processors = {
         "Members": [{"Id": "GPU_SXM_2", "ProcessorType": "GPU", "UUID": OLD[4:].upper()}, {"Id": "CPU0"}]
     }
-    scene = seen(Scene(), "n1", 6, OLD, -DAY).add("nodes/n1/processors.json", json.dumps(processors))
-    conclusions = scene.add("nodes/n1/event.json", formats.redfish_xid(T0, 1, 79, "gone")).conclusions()
+    logs = seen(LogBuilder(), "n1", 6, OLD, -DAY).add("nodes/n1/processors.json", json.dumps(processors))
+    conclusions = logs.add("nodes/n1/event.json", formats.redfish_xid(T0, 1, 79, "gone")).conclusions()
     assert [(finding.component.id, finding.identity) for finding in conclusions.findings] == [
         (address(6), OLD)
     ]
 
 
 def test_an_index_is_the_place_in_pci_order_where_no_source_gives_it():
-    scene = (
-        Scene()
+    logs = (
+        LogBuilder()
         .add("nodes/n1/lspci", formats.lspci())
         .add("nodes/n1/page", 'DCGM_FI_DEV_XID_ERRORS{gpu="5"} 79\n')
     )
-    assert scene.incident().cause.component.id == address(5)
+    assert logs.incident().cause.component.id == address(5)
 
 
-def guest(scene=None):
-    return (scene or Scene()).add(
+def guest(logs=None):
+    return (logs or LogBuilder()).add(
         "nodes/host/vm.xml",
         "<domain><name>vm</name><devices><hostdev type='pci'><source><address bus='0x9d' slot='0x00'/></source>"
         "<address type='pci' bus='0x1b' slot='0x00'/></hostdev></devices></domain>",
@@ -105,16 +105,16 @@ def test_a_guest_that_the_scheduler_runs_jobs_on_is_a_node():
 
 
 def shared_node():
-    scene = Scene().scrape("n1", GPU_TEMP=60).add("nodes/n1/lspci", formats.lspci())
+    logs = LogBuilder().scrape("n1", GPU_TEMP=60).add("nodes/n1/lspci", formats.lspci())
     for id, indexes in (("7", "0-1,4"), ("8", "5-7")):
         job = formats.slurm_job(T0, id, ["n1"], 20, 48, "kind=training").replace("gres/gpu=8", "gres/gpu=3")
-        scene.add(
+        logs.add(
             "jobs.txt",
             job.replace(
                 "   Comment", f"     Nodes=n1 CPU_IDs=0-9 Mem=9 GRES=gpu:h100:3(IDX:{indexes})\n   Comment"
             ),
         )
-    return scene.nodes(["n1"], "MIXED")
+    return logs.nodes(["n1"], "MIXED")
 
 
 @pytest.mark.parametrize(("gpu", "jobs", "gpus"), [(4, ("7",), 3), (5, ("8",), 3), (2, (), 1)])
@@ -124,8 +124,8 @@ def test_a_fault_stops_only_the_job_that_holds_the_gpu(gpu, jobs, gpus):
 
 
 def test_the_neighbour_on_a_shared_node_is_priced_for_its_unsaved_work():
-    scene = shared_node().nodes(["n2"]).xid("n1", 48, 4)
-    option = scene.incident(risk={"validation_finds": 1}).decision.options[0]
+    logs = shared_node().nodes(["n2"]).xid("n1", 48, 4)
+    option = logs.incident(risk={"validation_finds": 1}).decision.options[0]
     # Both restart, and one loses half an hour.
     assert option.scheduler_usd == pytest.approx(3 * 3 * (0.25 + 0.25 + 0.5), abs=0.1)
 
@@ -135,19 +135,21 @@ def test_an_applications_fault_on_a_shared_node_is_its_own_jobs():
 
 
 def test_a_gpu_that_leaves_its_slot_empty_is_followed_until_it_is_replaced():
-    scene = seen(seen(Scene(), "n1", 0, OLD, 0).xid("n1", 64), "n2", 4, OLD, HOUR)
-    assert scene.incident(2 * HOUR).decision.nodes == ("n2",)
-    assert seen(scene, "n2", 4, NEW, 3 * HOUR).incident(4 * HOUR).status == "resolved"
+    logs = seen(seen(LogBuilder(), "n1", 0, OLD, 0).xid("n1", 64), "n2", 4, OLD, HOUR)
+    assert logs.incident(2 * HOUR).decision.nodes == ("n2",)
+    assert seen(logs, "n2", 4, NEW, 3 * HOUR).incident(4 * HOUR).status == "resolved"
 
 
 def test_a_fault_stays_on_its_host_when_the_guest_is_made_again_elsewhere():
-    elsewhere = Scene().add("nodes/other/vm.xml", guest().files["nodes/host/vm.xml"])
-    live = Live().hear(guest(), 0).hear(Scene().xid("vm", 64, when=100), 100).hear(elsewhere, HOUR)
-    assert [incident.decision.nodes for incident in live.wait(2 * HOUR).incidents] == [("host",)]
+    elsewhere = LogBuilder().add("nodes/other/vm.xml", guest().files["nodes/host/vm.xml"])
+    driver = (
+        OwnerDriver().hear(guest(), 0).hear(LogBuilder().xid("vm", 64, when=100), 100).hear(elsewhere, HOUR)
+    )
+    assert [incident.decision.nodes for incident in driver.wait(2 * HOUR).incidents] == [("host",)]
 
 
 def test_a_tree_that_lacks_a_gpu_does_not_shift_the_fault_to_the_next_job():
-    scene = shared_node()
-    del scene.files["nodes/n1/dcgm.prom"]
-    scene.files["nodes/n1/lspci"] = formats.lspci().replace("1b:00.0 3D controller", "1b:00.0 Other")
-    assert "8" in scene.xid("n1", 48, 5).incident().blast_radius.jobs
+    logs = shared_node()
+    del logs.files["nodes/n1/dcgm.prom"]
+    logs.files["nodes/n1/lspci"] = formats.lspci().replace("1b:00.0 3D controller", "1b:00.0 Other")
+    assert "8" in logs.xid("n1", 48, 5).incident().blast_radius.jobs

@@ -9,7 +9,7 @@ from heeler.agents.owner import Owner
 from heeler.agents.state.store import State
 from heeler.events.inbox import Tick
 from heeler.sim.demo import formats
-from tests.support.log_builder import HOUR, Live, Scene, address, at
+from tests.support.log_builder import HOUR, LogBuilder, OwnerDriver, address, at
 from tests.support.site import Site
 
 
@@ -29,7 +29,14 @@ class Night:
             prefix=random.choice(["gpu", "dgx-", "r1n"]),
         )
         self.units = [site.nodes[first : first + unit] for first in range(0, len(site.nodes), unit)]
-        self.scene, self.down, self.hot, self.lost, self.widths, self.new = Scene(), [], [], set(), {}, set()
+        self.scene, self.down, self.hot, self.lost, self.widths, self.new = (
+            LogBuilder(),
+            [],
+            [],
+            set(),
+            {},
+            set(),
+        )
         faults = random.choices(FAULTS, k=random.randint(1, 2))
         if faults == [Night.driver, Night.driver]:
             faults.pop()
@@ -41,26 +48,26 @@ class Night:
         self._describe(self.widths.keys() | {self.units[place][0] for place in places})
 
     def _describe(self, with_trees):
-        site, scene = self.site, self.scene
-        scene.add(
+        site, logs = self.site, self.scene
+        logs.add(
             "inventory.csv",
             site.inventory(
                 model=lambda _: "h100", driver=lambda node: "580.1" if node in self.new else "570.2"
             ),
         )
-        scene.add("before", site.survey()).add("after", site.survey(0, lambda *cable: cable in self.lost))
-        scene.add(
+        logs.add("before", site.survey()).add("after", site.survey(0, lambda *cable: cable in self.lost))
+        logs.add(
             "topology.conf",
             "".join(f"BlockName=b{100 + n} Nodes={','.join(unit)}\n" for n, unit in enumerate(self.units)),
         )
         for number, unit in enumerate(self.units):
-            scene.job(str(100 + number), unit)
+            logs.job(str(100 + number), unit)
         for node in with_trees:  # the rest borrow theirs
             idle = {address(self.random.randrange(8)): 2.5}
-            scene.add(f"nodes/{node}/lspci", formats.lspci(self.widths.get(node), idle, gpus_a_switch=2))
-        site.heat(site.poll(scene, self.down), self.hot)
-        paths = list(scene.files.items())
-        scene.files = dict(self.random.sample(paths, len(paths)))
+            logs.add(f"nodes/{node}/lspci", formats.lspci(self.widths.get(node), idle, gpus_a_switch=2))
+        site.heat(site.poll(logs, self.down), self.hot)
+        paths = list(logs.files.items())
+        logs.files = dict(self.random.sample(paths, len(paths)))
 
     def _victims(self, unit, job):
         self.scene.watchdog(job, 600)
@@ -153,13 +160,13 @@ def test_the_causes_are_those_that_were_planted(seed):
 
 @pytest.mark.parametrize("seed", range(100, 112))
 def test_they_are_the_same_however_the_evidence_trickles_in_and_after_a_restart(seed):
-    night, live = Night(seed), Live()
-    records = live.records(night.scene, NOW, imported=True)
+    night, driver = Night(seed), OwnerDriver()
+    records = driver.records(night.scene, NOW, imported=True)
     night.random.shuffle(records)
     for index, record in enumerate(records):
-        live.step(record.model_copy(update={"received": at(NOW + index // 4)}))
-        live.wait(NOW + index // 4)
-    assert found(live.wait(NOW + len(records)).incidents) == night.causes
+        driver.step(record.model_copy(update={"received": at(NOW + index // 4)}))
+        driver.wait(NOW + index // 4)
+    assert found(driver.wait(NOW + len(records)).incidents) == night.causes
     tick = Tick(cluster="default", time=at(NOW + 2 * HOUR))
-    restored = Owner("default", State(live.owner.state.rows()))
-    assert restored.step(tick) == live.owner.step(tick)
+    restored = Owner("default", State(driver.owner.state.rows()))
+    assert restored.step(tick) == driver.owner.step(tick)

@@ -5,7 +5,18 @@ from itertools import product
 import pytest
 
 from heeler.sim.demo import formats
-from tests.support.log_builder import DAY, HOUR, MINUTE, TRAINING, Live, Scene, address, at, causes, nodes
+from tests.support.log_builder import (
+    DAY,
+    HOUR,
+    MINUTE,
+    TRAINING,
+    LogBuilder,
+    OwnerDriver,
+    address,
+    at,
+    causes,
+    nodes,
+)
 from tests.support.site import Site
 
 LEAF = [("switch_down", "switch", "leaf-0-1")]
@@ -34,8 +45,8 @@ def test_a_leaf_is_blamed_when_its_sick_ports_outnumber_its_healthy(down, polled
 
 def test_a_dead_leaf_takes_the_jobs_of_its_silent_nodes_too_and_says_that_they_were_silent():
     site = Site(unit=8)
-    scene = site.scene().job("7", nodes(1, 4)).job("8", nodes(5, 10)).job("9", nodes(11, 16))
-    incident = site.poll(scene, site.on("leaf-0-1"), nodes(1, 3)).incident()
+    logs = site.scene().job("7", nodes(1, 4)).job("8", nodes(5, 10)).job("9", nodes(11, 16))
+    incident = site.poll(logs, site.on("leaf-0-1"), nodes(1, 3)).incident()
     assert (incident.blast_radius.jobs, incident.blast_radius.gpus, incident.decision.nodes) == (
         ("7", "8"),
         80,
@@ -46,25 +57,30 @@ def test_a_dead_leaf_takes_the_jobs_of_its_silent_nodes_too_and_says_that_they_w
 
 def test_a_leaf_absorbs_the_cables_that_were_seen_first_and_withdraws_their_plans():
     site, down = Site(), Site().on("leaf-0-1")
-    live = Live().hear(site.poll(site.scene()), 0).hear(site.poll(Scene(), down, nodes(1, 2)), 60).wait(70)
-    assert [incident.decision.nodes for incident in live.incidents] == [("n01",), ("n02",)]
-    live.hear(site.poll(Scene(), down, nodes(3, 4)), 120).wait(130)
-    wide, absorbed = live.incidents
+    driver = (
+        OwnerDriver()
+        .hear(site.poll(site.scene()), 0)
+        .hear(site.poll(LogBuilder(), down, nodes(1, 2)), 60)
+        .wait(70)
+    )
+    assert [incident.decision.nodes for incident in driver.incidents] == [("n01",), ("n02",)]
+    driver.hear(site.poll(LogBuilder(), down, nodes(3, 4)), 120).wait(130)
+    wide, absorbed = driver.incidents
     assert (causes([wide]), wide.revision, absorbed.merged_into) == (LEAF, 2, wide.id)
-    latest = {action.id: (action.state, action.nodes) for action in live.actions}
+    latest = {action.id: (action.state, action.nodes) for action in driver.actions}
     assert latest == {wide.id: ("observed", ()), absorbed.id: ("withdrawn", ())}
-    live.hear(site.poll(Scene()), 600).wait(610)
-    assert (causes(live.incidents[:1]), live.incidents[0].status) == (LEAF, "resolved")
+    driver.hear(site.poll(LogBuilder()), 600).wait(610)
+    assert (causes(driver.incidents[:1]), driver.incidents[0].status) == (LEAF, "resolved")
 
 
 def test_health_that_was_seen_long_ago_speaks_for_nothing():
     site = Site(unit=8)
-    live = (
-        Live()
+    driver = (
+        OwnerDriver()
         .hear(site.poll(site.scene()), 0)
-        .hear(site.poll(Scene(), site.on("leaf-0-1"), nodes(1, 3)), DAY)
+        .hear(site.poll(LogBuilder(), site.on("leaf-0-1"), nodes(1, 3)), DAY)
     )
-    assert causes(live.wait(DAY + 10).incidents) == LEAF
+    assert causes(driver.wait(DAY + 10).incidents) == LEAF
 
 
 def test_five_leaves_at_once_are_their_rail():
@@ -87,17 +103,19 @@ def test_roce_cabling_from_the_inventory_serves_as_a_survey_does():
     )
     assert (
         causes(
-            site.poll(Scene().add("cables.csv", "node,nic,switch\n" + rows), site.on("leaf-0-1")).incidents()
+            site.poll(
+                LogBuilder().add("cables.csv", "node,nic,switch\n" + rows), site.on("leaf-0-1")
+            ).incidents()
         )
         == LEAF
     )
 
 
 def off_the_bus(*gpus, tree=True):
-    scene = Scene().add("nodes/n01/lspci", formats.lspci(gpus_a_switch=2) * tree + "\n" * (not tree))
+    logs = LogBuilder().add("nodes/n01/lspci", formats.lspci(gpus_a_switch=2) * tree + "\n" * (not tree))
     for gpu in gpus:
-        scene.xid("n01", 79, gpu)
-    return scene
+        logs.xid("n01", 79, gpu)
+    return logs
 
 
 @pytest.mark.parametrize(
@@ -123,8 +141,8 @@ def test_the_nic_behind_a_pcie_switch_speaks_for_it_or_against_it(down, part):
         '<pci busid="0000:1c:00.0" class="0x020700"><nic><net name="mlx5_0"/></nic></pci></pci></cpu></system>'
     )
     site = Site()
-    scene = site.scene().add("nodes/n01/nccl.xml", tree).add("nodes/n01/ibstat", site.ibstat("n01", down))
-    incidents = scene.xid("n01", 79, 0).xid("n01", 79, 1).incidents()
+    logs = site.scene().add("nodes/n01/nccl.xml", tree).add("nodes/n01/ibstat", site.ibstat("n01", down))
+    incidents = logs.xid("n01", 79, 0).xid("n01", 79, 1).incidents()
     assert [incident.cause.component.type for incident in incidents] == [part] * (1 if down else 2)
 
 
@@ -147,16 +165,16 @@ def test_one_hot_gpu_is_not_a_hot_rack(hot, expected):
     assert causes(site.heat(site.scene(), hot).incidents()) == expected
 
 
-def inlet(scene, node):
-    return scene.add(
+def inlet(logs, node):
+    return logs.add(
         f"nodes/{node}/sel", formats.sel(at(0), "Temperature Inlet Temp", "Upper Critical going high")
     )
 
 
 def test_a_hot_rack_is_capped_and_no_node_is_drained():
     site = Site()
-    scene = site.heat(inlet(site.scene().job("7", nodes(1, 8)), "n04"), list(product(nodes(1, 3), range(8))))
-    incident = scene.incident()
+    logs = site.heat(inlet(site.scene().job("7", nodes(1, 8)), "n04"), list(product(nodes(1, 3), range(8))))
+    incident = logs.incident()
     decision = incident.decision
     assert (incident.cause.origin, decision.remedy, decision.nodes, decision.targets) == (
         "facility",
@@ -173,10 +191,10 @@ def test_inlet_alerts_alone_name_the_rack_and_cap_nothing():
 
 @pytest.mark.parametrize(("left", "when"), [(2, "after_job"), (48, "at_checkpoint")])
 def test_a_hot_gpu_under_a_large_job_is_capped_and_then_drained(left, when):
-    scene = Site().heat(
-        Scene().job("7", nodes(1, 32), TRAINING, left).nodes(["n40"]), [("n01", 0)], nodes=["n01"]
+    logs = Site().heat(
+        LogBuilder().job("7", nodes(1, 32), TRAINING, left).nodes(["n40"]), [("n01", 0)], nodes=["n01"]
     )
-    (action,) = Live().hear(scene, 0, imported=True).wait(10).actions
+    (action,) = OwnerDriver().hear(logs, 0, imported=True).wait(10).actions
     assert (action.when, action.remedy, [step.kind for step in action.steps][:2]) == (
         when,
         "repair",
@@ -185,37 +203,37 @@ def test_a_hot_gpu_under_a_large_job_is_capped_and_then_drained(left, when):
 
 
 def test_throttling_that_comes_and_goes_is_one_incident_which_ends_after_ten_calm_minutes():
-    site, live = Site(), Live()
+    site, driver = Site(), OwnerDriver()
     for minute in range(60):
         hot = [("n01", 0)] * (minute < 30 and minute % 3 < 2)
-        live.hear(site.heat(Scene(), hot, minute * MINUTE, ["n01"]), minute * MINUTE)
-    assert [(i.status, i.revision) for i in live.wait(HOUR).incidents] == [("resolved", 2)]
+        driver.hear(site.heat(LogBuilder(), hot, minute * MINUTE, ["n01"]), minute * MINUTE)
+    assert [(i.status, i.revision) for i in driver.wait(HOUR).incidents] == [("resolved", 2)]
 
 
 def nvl72():
-    return Scene().add("topology.conf", "BlockName=a Nodes=n[01-18]\nBlockName=b Nodes=n[19-36]\n")
+    return LogBuilder().add("topology.conf", "BlockName=a Nodes=n[01-18]\nBlockName=b Nodes=n[19-36]\n")
 
 
 def test_a_dead_gpu_explains_its_peers_links_within_its_domain_only():
-    scene = nvl72().xid("n01", 79)
+    logs = nvl72().xid("n01", 79)
     for node in (*nodes(2, 18), "n19"):
-        scene.xid(node, 149, when=1, text="NETIR Fatal")
-    assert causes(scene.incidents()) == [("gpu_off_bus", "gpu", "n01"), ("nvlink5_link_down", "gpu", "n19")]
+        logs.xid(node, 149, when=1, text="NETIR Fatal")
+    assert causes(logs.incidents()) == [("gpu_off_bus", "gpu", "n01"), ("nvlink5_link_down", "gpu", "n19")]
 
 
 def test_links_that_fail_all_over_a_domain_are_the_domains():
-    scene = nvl72()
+    logs = nvl72()
     for node in nodes(19, 30):
-        scene.xid(node, 149, text="NETIR Fatal")
-    assert causes(scene.incidents()) == [("nvlink_domain_failure", "nvlink_domain", "b")]
+        logs.xid(node, 149, text="NETIR Fatal")
+    assert causes(logs.incidents()) == [("nvlink_domain_failure", "nvlink_domain", "b")]
 
 
 def test_a_domain_is_repaired_once_however_many_of_its_nodes_wait():
     def repair(last):
-        scene = nvl72()
+        logs = nvl72()
         for node in nodes(19, last):
-            scene.xid(node, 149, text="NETIR Fatal")
-        return scene.incident().decision
+            logs.xid(node, 149, text="NETIR Fatal")
+        return logs.incident().decision
 
     fewer, more = repair(30), repair(36)
     assert (fewer.remedy, more.remedy) == ("repair", "repair")
@@ -224,32 +242,34 @@ def test_a_domain_is_repaired_once_however_many_of_its_nodes_wait():
 
 
 def test_a_switch_trays_failure_explains_its_racks_links_and_takes_its_jobs():
-    scene = (
+    logs = (
         nvl72()
         .add("inventory", "node,rack,role\nn01,A,compute\nsw1,A,NVLink switch\n")
         .job("7", nodes(1, 16))
     )
-    incident = scene.sxid("sw1", 22003).xid("n04", 149, when=1, text="NETIR Fatal").incident()
+    incident = logs.sxid("sw1", 22003).xid("n04", 149, when=1, text="NETIR Fatal").incident()
     assert (incident.cause.component.node, incident.blast_radius.jobs) == ("sw1", ("7",))
 
 
 def test_a_cable_that_stays_down_when_its_leaf_is_back_is_its_own_again():
     site = Site()
-    live = Live().hear(site.poll(site.scene()), -1).hear(site.poll(Scene(), site.on("leaf-0-1")), 0)
+    driver = (
+        OwnerDriver().hear(site.poll(site.scene()), -1).hear(site.poll(LogBuilder(), site.on("leaf-0-1")), 0)
+    )
     for minute in (10, 20):
-        live.hear(site.poll(Scene(), [("n03", 1)]), minute * MINUTE)
-    outcomes = {(i.cause.kind, i.status) for i in live.wait(HOUR).incidents}
+        driver.hear(site.poll(LogBuilder(), [("n03", 1)]), minute * MINUTE)
+    outcomes = {(i.cause.kind, i.status) for i in driver.wait(HOUR).incidents}
     assert outcomes == {("switch_down", "resolved"), ("port_down", "open")}
 
 
 def test_a_leaf_that_a_survey_has_lost_explains_even_one_port():
     site = Site()
-    scene = site.scene().add("after", site.survey(0, lambda lower, upper, _: "leaf-0-1" in (lower, upper)))
-    assert causes(site.poll(scene, [("n01", 1)], ["n01"]).incidents()) == LEAF
+    logs = site.scene().add("after", site.survey(0, lambda lower, upper, _: "leaf-0-1" in (lower, upper)))
+    assert causes(site.poll(logs, [("n01", 1)], ["n01"]).incidents()) == LEAF
 
 
 def test_topology_conf_is_enough_to_blame_a_switch():
     site = Site()
-    scene = Scene().add("conf", "SwitchName=a Nodes=n[01-04]\nSwitchName=b Nodes=n[05-08]\n")
+    logs = LogBuilder().add("conf", "SwitchName=a Nodes=n[01-04]\nSwitchName=b Nodes=n[05-08]\n")
     down = list(product(nodes(1, 4), range(4)))
-    assert causes(site.poll(scene, down).incidents()) == [("switch_down", "switch", "a")]
+    assert causes(site.poll(logs, down).incidents()) == [("switch_down", "switch", "a")]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.log_builder import HOUR, T0, Scene, facts, nodes, read
+from tests.support.log_builder import HOUR, T0, LogBuilder, facts, nodes, read
 
 NOW = int(T0.timestamp())
 
@@ -21,7 +21,7 @@ def job(id=1, on="n01", **more):
 
 def slurm(listed, jobs, code=79):
     listing = {"meta": {}, "nodes": [node("n01", "ALLOCATED", features="ib"), *listed], "jobs": jobs}
-    return Scene().add("slurm.json", json.dumps(listing)).xid("n01", code).incident()
+    return LogBuilder().add("slurm.json", json.dumps(listing)).xid("n01", code).incident()
 
 
 def pod(name, on, owner="ReplicaSet", limits=None, **spec):
@@ -37,8 +37,8 @@ def kubernetes(pods, others, code=79):
         {"metadata": {"name": name}, "status": capacity} | more
         for name, more in ({"n01": {}} | others).items()
     ]
-    scene = Scene().add("nodes.json", json.dumps({"kind": "NodeList", "items": listed}))
-    return scene.add("pods.json", json.dumps({"kind": "PodList", "items": pods})).xid("n01", code).incident()
+    logs = LogBuilder().add("nodes.json", json.dumps({"kind": "NodeList", "items": listed}))
+    return logs.add("pods.json", json.dumps({"kind": "PodList", "items": pods})).xid("n01", code).incident()
 
 
 @pytest.mark.parametrize(
@@ -81,8 +81,8 @@ def test_an_array_task_is_one_job_under_both_its_names():
         "JobID|State|NodeList|Start|End|AllocTRES\n4_1|RUNNING|n01|2026-03-01T09:00:00|Unknown|gres/gpu=8\n"
     )
     listing = json.dumps({"meta": {}, "jobs": [job(5, array_job_id=4, array_task_id=1)]})
-    scene = Scene().add("sacct.txt", accounting).add("jobs.json", listing)
-    assert scene.xid("n01", 79).incident().blast_radius.jobs == ("5",)
+    logs = LogBuilder().add("sacct.txt", accounting).add("jobs.json", listing)
+    assert logs.xid("n01", 79).incident().blast_radius.jobs == ("5",)
 
 
 def test_a_run_that_accounting_calls_requeued_has_ended():

@@ -7,7 +7,7 @@ import pytest
 from heeler.agents.detect import detector as module
 from heeler.agents.detect.detector import Detector
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.errors import BadInput, HeelerError
 from heeler.events.facts import Boot, Scrape, Step
 from heeler.events.hardware import Gpu, Versions
@@ -105,7 +105,7 @@ def judged(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_short_cut_gives_what_the_judges_give(seed, judged):
-    chance, detector, memory, stored = random.Random(seed), Detector(), Memory(), "{}"
+    chance, detector, memory, stored = random.Random(seed), Detector(), SubjectState(), "{}"
     policy, signals = POLICY, list(history(chance))
     now = max(one.received for one in signals)  # some are late, and the service's own clock is right
     for one in signals:
@@ -118,7 +118,7 @@ def test_the_short_cut_gives_what_the_judges_give(seed, judged):
         stored = changes.get("node/n1", stored)
         assert records == expected
         if changes or memory is not before:
-            assert Memory.model_validate_json(stored).model_copy(update=BLANK) == memory.model_copy(
+            assert SubjectState.model_validate_json(stored).model_copy(update=BLANK) == memory.model_copy(
                 update=BLANK
             )
     assert len(judged) < len(signals) * 0.9
@@ -156,7 +156,7 @@ def test_memory_levels_off_as_jobs_and_nodes_come_and_go():
             store.take(signal(when, scrape(XID_ERRORS=0), subject=f"node/{when}"))
             store.take(signal(when, scrape(CLOCKS_EVENT_REASONS=0)))
         store.restart()
-        sizes.append((len(store), len(Memory.model_validate_json(store["node/n1"]).signals)))
+        sizes.append((len(store), len(SubjectState.model_validate_json(store["node/n1"]).signals)))
     assert set(sizes[16:]) == {(1 + (3 * 6 + 1) + (15 * 6 + 1), 1)}
 
 

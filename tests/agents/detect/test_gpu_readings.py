@@ -11,14 +11,14 @@ from heeler.events.dcgm_fields import usual_name
 from heeler.events.inbox import Finding
 from heeler.policies.policy import load_policy
 from heeler.sim.demo import formats
-from tests.support.log_builder import DAY, HOUR, MINUTE, Live, Scene, at, nodes
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, at, nodes
 
 WELL = {"GPU_TEMP": [60] * 8, "SM_CLOCK": [1980] * 8, "GPU_UTIL": [99] * 8, "POWER_USAGE": [650] * 8}
 COUNTERS = sorted((Path(__file__).parents[3] / "deploy/dcgm-exporter").glob("*.csv"))
 
 
-def page(fields, node="n01", when=0, scene=None):
-    return (scene or Scene()).add(f"nodes/{node}/dcgm.prom", formats.dcgm_page(at(when), node, fields))
+def page(fields, node="n01", when=0, logs=None):
+    return (logs or LogBuilder()).add(f"nodes/{node}/dcgm.prom", formats.dcgm_page(at(when), node, fields))
 
 
 def kinds(incidents):
@@ -50,27 +50,28 @@ def test_the_counters_files_leave_no_detector_blind(path):
 
 
 def test_an_xid_whose_series_appears_only_then_is_live_and_its_relapse_is_seen():
-    live, sick = Live(), WELL | {"XID_ERRORS": [79] + [0] * 7}
-    live.hear(page(WELL), 0).hear(page(sick, when=30), 30).wait(MINUTE)
-    assert live.incidents[0].action_state == "observed"
-    live.hear(Scene().boot("n01", HOUR), HOUR).hear(page(WELL, when=HOUR + 30), HOUR + 30)
-    live.hear(page(sick, when=2 * HOUR), 2 * HOUR).wait(3 * HOUR)
-    assert [one.status for one in live.incidents] == ["resolved", "open"]
-    assert all(one.live for one in live.said(Finding))
+    driver, sick = OwnerDriver(), WELL | {"XID_ERRORS": [79] + [0] * 7}
+    driver.hear(page(WELL), 0).hear(page(sick, when=30), 30).wait(MINUTE)
+    assert driver.incidents[0].action_state == "observed"
+    driver.hear(LogBuilder().boot("n01", HOUR), HOUR).hear(page(WELL, when=HOUR + 30), HOUR + 30)
+    driver.hear(page(sick, when=2 * HOUR), 2 * HOUR).wait(3 * HOUR)
+    assert [one.status for one in driver.incidents] == ["resolved", "open"]
+    assert all(one.live for one in driver.said(Finding))
 
 
 def test_the_kernels_line_says_what_the_gauges_149_means():
     harmless = "NETIR_BER_EVENT Nonfatal XC0 i0 Link 01 (0x00082226 0x00000001 0x00000000)"
-    assert Scene().scrape("n01", XID_ERRORS=149).incident().decision.nodes == ("n01",)
+    assert LogBuilder().scrape("n01", XID_ERRORS=149).incident().decision.nodes == ("n01",)
     assert (
-        Scene().scrape("n01", XID_ERRORS=149).xid("n01", 149, text=harmless).incident().decision.nodes == ()
+        LogBuilder().scrape("n01", XID_ERRORS=149).xid("n01", 149, text=harmless).incident().decision.nodes
+        == ()
     )
 
 
 def test_a_fatal_149_whose_reason_needs_no_reset_takes_no_node():
     line = "NETIR_LINK_EVT Fatal XC0 i0 Link 00 ({:#010x} 0x00000000 0x00000000)"
     remedies = [
-        Scene().xid("n01", 149, text=line.format(info)).incident().decision.remedy
+        LogBuilder().xid("n01", 149, text=line.format(info)).incident().decision.remedy
         for info in (0x026001C6, 0x021001C6)
     ]
     assert remedies == ["notify", "reset_gpu"]
@@ -88,21 +89,26 @@ def test_a_fatal_149_whose_reason_needs_no_reset_takes_no_node():
 )
 def test_each_recovery_action_of_xid_154_is_answered_as_nvidia_asks(action, choice):
     decision = (
-        Scene().job("1", nodes(1, 16), left=2).xid("n01", 154, text=recovery(action)).incident().decision
+        LogBuilder().job("1", nodes(1, 16), left=2).xid("n01", 154, text=recovery(action)).incident().decision
     )
     assert (decision.when, decision.remedy) == choice
 
 
 def test_a_recovery_that_the_driver_takes_back_is_over():
     assert (
-        kinds(Scene().xid("n01", 154, text=recovery(3)).xid("n01", 154, when=9, text=recovery(0)).incidents())
+        kinds(
+            LogBuilder()
+            .xid("n01", 154, text=recovery(3))
+            .xid("n01", 154, when=9, text=recovery(0))
+            .incidents()
+        )
         == []
     )
 
 
 def test_heat_is_told_from_temperature_and_clock_and_priced_by_the_clock_that_is_lost():
     hot = WELL | {"GPU_TEMP": [91] + [60] * 7, "SM_CLOCK": [990] + [1980] * 7}
-    incident = page(hot, scene=Scene().job("1", nodes(1, 4))).incident()
+    incident = page(hot, scene=LogBuilder().job("1", nodes(1, 4))).incident()
     assert (incident.cause.kind, incident.decision.waiting_usd_per_hour) == (
         "thermal_slowdown",
         pytest.approx(48, rel=0.1),
@@ -111,9 +117,9 @@ def test_heat_is_told_from_temperature_and_clock_and_priced_by_the_clock_that_is
 
 def test_a_gpu_that_was_missing_from_the_first_scrape_is_known_by_the_inventory():
     lines = formats.dcgm_page(at(0), "n01", WELL).splitlines(keepends=True)
-    scene = Scene().add("nodes/n01/dcgm.prom", "".join(line for line in lines if 'gpu="7"' not in line))
-    assert kinds(scene.incidents()) == []
-    assert kinds(scene.add("inventory.csv", "node,gpus\nn01,8\n").incidents()) == ["gpu_missing"]
+    logs = LogBuilder().add("nodes/n01/dcgm.prom", "".join(line for line in lines if 'gpu="7"' not in line))
+    assert kinds(logs.incidents()) == []
+    assert kinds(logs.add("inventory.csv", "node,gpus\nn01,8\n").incidents()) == ["gpu_missing"]
 
 
 @pytest.mark.parametrize(
@@ -128,45 +134,47 @@ def test_a_failed_diagnostic_is_judged_by_its_error(error, remedy):
     }
     category = {"category": "Deployment", "tests": [{"name": "software", "results": [result]}]}
     report = json.dumps({"DCGM Diagnostic": {"test_categories": [category]}})
-    assert Scene().job("1", ["n01"]).add("nodes/n01/diag.json", report).incident().decision.remedy == remedy
+    assert (
+        LogBuilder().job("1", ["n01"]).add("nodes/n01/diag.json", report).incident().decision.remedy == remedy
+    )
 
 
 def test_a_missing_firmware_file_is_no_fault_of_the_gpu():
     line = formats.kernel(at(0), "n01", "NVRM: GPU 0000:1b:00.0: RmInitAdapter failed! (0x61:0x56:1599)")
-    incident = Scene().add("nodes/n01/dmesg.log", line).incident()
+    incident = LogBuilder().add("nodes/n01/dmesg.log", line).incident()
     assert (incident.cause.origin, incident.decision.nodes) == ("configuration", ())
 
 
 def test_a_cable_that_keeps_losing_contact_is_repaired():
     line = "mlx5_core 0000:5e:00.0: Port module event: module 0, Cable unplugged"
     log = "".join(formats.kernel(at(-minutes * MINUTE), "n01", line) for minutes in (40, 30, 20, 10, 0))
-    incident = Scene().add("nodes/n01/dmesg.log", log).incident()
+    incident = LogBuilder().add("nodes/n01/dmesg.log", log).incident()
     assert ("cable" in incident.cause.title, incident.decision.remedy) == (True, "repair")
 
 
 @pytest.mark.parametrize(("days", "gpus", "said"), [(6, "aaaa", "4 times"), (2, "abc", "in this slot")])
 def test_a_gpu_or_a_slot_that_keeps_failing_is_repaired(days, gpus, said):
-    scene = Scene()
+    logs = LogBuilder()
     for age, letter in reversed(list(enumerate(gpus))):
         named = (
             f"NVRM: GPU at PCI:0000:{formats.GPU_BUSES[0]}:00: GPU-{letter * 8}-1111-2222-3333-444444444444"
         )
-        scene.add("nodes/n01/dmesg.log", formats.kernel(at(-age * days * DAY), "n01", named))
-        scene.xid("n01", 79, when=-age * days * DAY)
+        logs.add("nodes/n01/dmesg.log", formats.kernel(at(-age * days * DAY), "n01", named))
+        logs.xid("n01", 79, when=-age * days * DAY)
         if age:
-            scene.boot("n01", -age * days * DAY + HOUR)
-    decision = scene.incidents()[-1].decision
+            logs.boot("n01", -age * days * DAY + HOUR)
+    decision = logs.incidents()[-1].decision
     assert (decision.remedy, said in decision.why) == ("repair", True)
 
 
 def test_kernel_lines_that_are_pasted_after_a_bmcs_log_are_read():
     paste = formats.sel(at(0), "Fan #0x30", "Fully Redundant") + formats.xid(at(0), "n01", 0, 79, "gone")
-    scene = Scene().add("nodes/n01/paste.txt", paste)
-    assert (kinds(scene.incidents()), scene.delivery().dead_letters) == (["gpu_off_bus"], ())
+    logs = LogBuilder().add("nodes/n01/paste.txt", paste)
+    assert (kinds(logs.incidents()), logs.delivery().dead_letters) == (["gpu_off_bus"], ())
 
 
 @pytest.mark.parametrize(("degrees", "incidents"), [(24, 0), (43, 1)])
 def test_redfishs_thermal_metrics_show_a_hot_inlet(degrees, incidents):
     readings = [{"DeviceName": "Intake", "Reading": degrees}, {"DeviceName": "CPU1", "Reading": 70}]
     metrics = {"@odata.type": "#ThermalMetrics.v1_3_1.ThermalMetrics", "TemperatureReadingsCelsius": readings}
-    assert len(Scene().add("nodes/n01/thermal.json", json.dumps(metrics)).incidents()) == incidents
+    assert len(LogBuilder().add("nodes/n01/thermal.json", json.dumps(metrics)).incidents()) == incidents

@@ -3,15 +3,26 @@
 import pytest
 
 from heeler.sim.demo import formats
-from tests.support.log_builder import DAY, HOUR, MINUTE, TRAINING, Live, Scene, address, at, causes, nodes
+from tests.support.log_builder import (
+    DAY,
+    HOUR,
+    MINUTE,
+    TRAINING,
+    LogBuilder,
+    OwnerDriver,
+    address,
+    at,
+    causes,
+    nodes,
+)
 from tests.support.site import Site
 
 UPLINK = formats.upstream_port(2)
 
 
 def narrow(hints, left=48, on=("n01",), **links):
-    scene = Scene().job("7", list(on), hints, left).nodes(["n99"])
-    return scene.add("nodes/n01/lspci", formats.lspci(**(links or {"widths": {UPLINK: 8}})))
+    logs = LogBuilder().job("7", list(on), hints, left).nodes(["n99"])
+    return logs.add("nodes/n01/lspci", formats.lspci(**(links or {"widths": {UPLINK: 8}})))
 
 
 def test_a_switchs_uplink_at_x8_is_found_though_its_gpu_reads_x16():
@@ -31,8 +42,8 @@ def test_a_link_is_held_to_the_lesser_of_its_ends_and_a_disk_to_nothing():
         "3d:00.0 Infiniband controller: Mellanox", "3d:00.0 Non-Volatile memory controller: Acme"
     )
     port = "secondary=1b\n\tCapabilities: [40] Express (v2) Downstream Port, MSI 00\n\t\tLnkCap:\tPort #0, Speed 32GT/s, Width x"
-    assert len(Scene().add("lspci", tree).incidents()) == 1
-    assert Scene().add("lspci", tree.replace(port + "16", port + "8")).incidents() == []
+    assert len(LogBuilder().add("lspci", tree).incidents()) == 1
+    assert LogBuilder().add("lspci", tree.replace(port + "16", port + "8")).incidents() == []
 
 
 @pytest.mark.parametrize(("busy", "found"), [(95, [address(3)]), (0, [])])
@@ -42,7 +53,7 @@ def test_a_gpu_that_stays_at_gen1_under_load_is_a_fault(busy, found):
         "PCIE_LINK_GEN": [5, 5, 5, 1] + [5] * 4,
         "PCIE_LINK_WIDTH": [16] * 8,
     }
-    incidents = Scene().add("page", formats.dcgm_page(at(0), "n01", fields)).incidents()
+    incidents = LogBuilder().add("page", formats.dcgm_page(at(0), "n01", fields)).incidents()
     assert [incident.cause.component.id for incident in incidents] == found
 
 
@@ -69,8 +80,8 @@ def test_a_large_job_leaves_even_if_it_barely_uses_the_link():
 
 
 def test_a_link_too_slow_for_any_work_is_repaired():
-    scene = narrow(TRAINING, widths={UPLINK: 1}, speeds={UPLINK: 2.5})
-    assert scene.incident().decision.remedy == "repair"
+    logs = narrow(TRAINING, widths={UPLINK: 1}, speeds={UPLINK: 2.5})
+    assert logs.incident().decision.remedy == "repair"
 
 
 def test_a_share_that_was_not_given_is_listed_as_assumed():
@@ -80,10 +91,10 @@ def test_a_share_that_was_not_given_is_listed_as_assumed():
 
 
 def test_a_narrow_link_outlasts_silence_and_a_boot_and_ends_when_it_is_seen_whole():
-    live = Live().hear(narrow(TRAINING), 0).hear(Scene().boot("n01", HOUR), HOUR).wait(2 * DAY)
-    assert [incident.status for incident in live.incidents] == ["open"]
-    live.hear(Scene().add("nodes/n01/lspci", formats.lspci()), 2 * DAY).wait(2 * DAY + MINUTE)
-    assert [incident.status for incident in live.incidents] == ["resolved"]
+    driver = OwnerDriver().hear(narrow(TRAINING), 0).hear(LogBuilder().boot("n01", HOUR), HOUR).wait(2 * DAY)
+    assert [incident.status for incident in driver.incidents] == ["open"]
+    driver.hear(LogBuilder().add("nodes/n01/lspci", formats.lspci()), 2 * DAY).wait(2 * DAY + MINUTE)
+    assert [incident.status for incident in driver.incidents] == ["resolved"]
 
 
 def test_a_port_that_no_one_cabled_is_no_fault():
@@ -98,15 +109,18 @@ def test_a_port_that_no_one_cabled_is_no_fault():
 def test_a_port_should_be_up_if_it_is_cabled_or_its_peers_are_or_it_was():
     site, down = Site(), [("n02", 1)]
     cabled = site.poll(site.scene(), down, nodes=["n02"]).incidents()
-    by_peers = site.poll(Scene(), down).incidents()
+    by_peers = site.poll(LogBuilder(), down).incidents()
     before = (
-        Live().hear(site.poll(Scene(), nodes=["n02"]), 0).hear(site.poll(Scene(), down, ["n02"]), 60).wait(70)
+        OwnerDriver()
+        .hear(site.poll(LogBuilder(), nodes=["n02"]), 0)
+        .hear(site.poll(LogBuilder(), down, ["n02"]), 60)
+        .wait(70)
     )
     for incidents in (cabled, by_peers, before.incidents):
         assert [(i.cause.kind, i.cause.component.node, i.cause.component.id) for i in incidents] == [
             ("port_down", "n02", "mlx5_1")
         ]
-    assert site.poll(Scene(), down, nodes=["n02"]).incidents() == []
+    assert site.poll(LogBuilder(), down, nodes=["n02"]).incidents() == []
     assert (
         "The switch behind mlx5_1 is not known, so it could not be ruled out."
         in by_peers[0].decision.assumptions
@@ -115,24 +129,22 @@ def test_a_port_should_be_up_if_it_is_cabled_or_its_peers_are_or_it_was():
 
 def test_the_fabrics_names_for_nics_are_matched_to_the_nodes_by_guid():
     site = Site()
-    scene = Scene().add(
+    logs = LogBuilder().add(
         "fabric", site.survey(named=lambda node, rail: "MT4129 ConnectX7   Mellanox Technologies")
     )
-    assert causes(site.poll(scene, site.on("leaf-1-2")).incidents()) == [
-        ("switch_down", "switch", "leaf-1-2")
-    ]
+    assert causes(site.poll(logs, site.on("leaf-1-2")).incidents()) == [("switch_down", "switch", "leaf-1-2")]
 
 
 def test_a_jobs_network_error_joins_the_port_that_a_later_poll_finds_down():
     site = Site()
     error = f"{at(100):%FT%TZ} n01:1:2 [0] NCCL WARN NET/IB : Got completion from peer n02 with error 12\n"
-    live = (
-        Live()
+    driver = (
+        OwnerDriver()
         .hear(site.poll(site.scene().job("7", nodes(1, 4))), 0)
-        .hear(Scene().add("jobs/7/out", error), 100)
+        .hear(LogBuilder().add("jobs/7/out", error), 100)
     )
-    live.hear(site.poll(Scene(), [("n02", 0)]), 400).wait(410)
-    (incident,) = (incident for incident in live.incidents if not incident.merged_into)
+    driver.hear(site.poll(LogBuilder(), [("n02", 0)]), 400).wait(410)
+    (incident,) = (incident for incident in driver.incidents if not incident.merged_into)
     assert (incident.cause.kind, incident.decision.when, incident.decision.nodes) == (
         "port_down",
         "now",
@@ -142,12 +154,12 @@ def test_a_jobs_network_error_joins_the_port_that_a_later_poll_finds_down():
 
 def test_lost_uplinks_are_the_leafs_and_slow_only_the_jobs_that_leave_it():
     site = Site(unit=4, units=3)
-    scene = site.scene().job("wide", nodes(3, 6)).job("within", nodes(1, 2)).job("elsewhere", nodes(7, 12))
-    scene.files["jobs.txt"] = scene.files["jobs.txt"].replace("JobId=", "JobId=1")
-    scene.add(
+    logs = site.scene().job("wide", nodes(3, 6)).job("within", nodes(1, 2)).job("elsewhere", nodes(7, 12))
+    logs.files["jobs.txt"] = logs.files["jobs.txt"].replace("JobId=", "JobId=1")
+    logs.add(
         "after", site.survey(0, lambda lower, upper, n: lower == "leaf-0-1" and (upper, n) != ("spine-0", 0))
     )
-    incident = scene.incident()
+    incident = logs.incident()
     assert causes([incident]) == [("cables_lost", "switch", "leaf-0-1")]
     assert (incident.blast_radius.jobs, incident.decision.nodes, incident.decision.remedy) == (
         ("1wide",),
@@ -186,25 +198,30 @@ def test_a_survey_that_was_cut_short_loses_no_cable():
 
 def test_surveys_may_come_in_any_order_and_a_mended_cable_resolves():
     site = Site()
-    live = Live().hear(Scene().add("after", site.survey(0, one_uplink)), 0).hear(site.scene(), 60).wait(70)
-    assert [(i.cause.component.id, i.status) for i in live.incidents] == [("leaf-0-0", "open")]
-    live.hear(Scene().add("mended", site.survey(HOUR)), HOUR).wait(HOUR + 10)
-    assert [(i.cause.component.id, i.status) for i in live.incidents] == [("leaf-0-0", "resolved")]
+    driver = (
+        OwnerDriver()
+        .hear(LogBuilder().add("after", site.survey(0, one_uplink)), 0)
+        .hear(site.scene(), 60)
+        .wait(70)
+    )
+    assert [(i.cause.component.id, i.status) for i in driver.incidents] == [("leaf-0-0", "open")]
+    driver.hear(LogBuilder().add("mended", site.survey(HOUR)), HOUR).wait(HOUR + 10)
+    assert [(i.cause.component.id, i.status) for i in driver.incidents] == [("leaf-0-0", "resolved")]
 
 
 def test_a_cable_that_stays_away_for_a_week_was_removed():
     site = Site()
-    live = Live(correlation={"review": "12h"}).hear(site.scene(), -1)
+    driver = OwnerDriver(correlation={"review": "12h"}).hear(site.scene(), -1)
     for day in range(9):
-        live.hear(Scene().add("after", site.survey(day * DAY, one_uplink)), day * DAY)
-    assert [incident.status for incident in live.wait(8 * DAY + 10).incidents] == ["resolved"]
+        driver.hear(LogBuilder().add("after", site.survey(day * DAY, one_uplink)), day * DAY)
+    assert [incident.status for incident in driver.wait(8 * DAY + 10).incidents] == ["resolved"]
 
 
 def test_a_survey_from_after_the_moment_gives_the_cabling_and_no_loss():
     site = Site()
     assert site.scene().add("later", site.survey(DAY, one_uplink)).incidents() == []
-    scene = site.poll(Scene().add("later", site.survey(DAY)), site.on("leaf-0-0"))
-    assert causes(scene.incidents()) == [("switch_down", "switch", "leaf-0-0")]
+    logs = site.poll(LogBuilder().add("later", site.survey(DAY)), site.on("leaf-0-0"))
+    assert causes(logs.incidents()) == [("switch_down", "switch", "leaf-0-0")]
 
 
 def test_moving_a_cable_to_another_spine_is_no_fault():
@@ -216,9 +233,11 @@ def test_moving_a_cable_to_another_spine_is_no_fault():
 
 def test_swapping_the_leaf_mends_its_cable():
     site = Site()
-    live = Live().hear(site.scene(), -1).hear(Scene().add("after", site.survey(0, one_uplink)), 0)
-    live.hear(Scene().add("swapped", site.survey(HOUR).replace("b000", "c000")), HOUR)
-    assert [incident.status for incident in live.wait(HOUR + 10).incidents] == ["resolved"]
+    driver = (
+        OwnerDriver().hear(site.scene(), -1).hear(LogBuilder().add("after", site.survey(0, one_uplink)), 0)
+    )
+    driver.hear(LogBuilder().add("swapped", site.survey(HOUR).replace("b000", "c000")), HOUR)
+    assert [incident.status for incident in driver.wait(HOUR + 10).incidents] == ["resolved"]
 
 
 def test_a_port_that_waits_for_the_subnet_manager_is_neither_sick_nor_well():
@@ -229,5 +248,5 @@ def test_a_port_that_waits_for_the_subnet_manager_is_neither_sick_nor_well():
 
 def test_a_port_has_five_minutes_to_come_up_after_a_boot():
     site = Site()
-    scene = site.poll(site.scene().boot("n01", 0), [("n01", 0)])
-    assert (len(scene.incidents(MINUTE)), len(scene.incidents(6 * MINUTE))) == (0, 1)
+    logs = site.poll(site.scene().boot("n01", 0), [("n01", 0)])
+    assert (len(logs.incidents(MINUTE)), len(logs.incidents(6 * MINUTE))) == (0, 1)

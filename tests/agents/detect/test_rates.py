@@ -5,19 +5,19 @@ import json
 import pytest
 
 from heeler.sim.demo import formats
-from tests.support.log_builder import HOUR, MINUTE, Live, Scene, address, at, causes
+from tests.support.log_builder import HOUR, MINUTE, LogBuilder, OwnerDriver, address, at, causes
 from tests.topology import samples
 
 
 def series(field, values, every=10 * MINUTE):
-    scene = Scene()
+    logs = LogBuilder()
     for step, value in enumerate(values):
-        scene.scrape("n1", (step - len(values)) * every, **{field: value})
-    return scene
+        logs.scrape("n1", (step - len(values)) * every, **{field: value})
+    return logs
 
 
-def outcomes(scene):
-    return [(incident.cause.kind, incident.status) for incident in scene.incidents()]
+def outcomes(logs):
+    return [(incident.cause.kind, incident.status) for incident in logs.incidents()]
 
 
 @pytest.mark.parametrize(
@@ -67,18 +67,18 @@ def test_a_clock_is_stuck_only_under_load_and_with_no_reason(busy, reasons, foun
         "CLOCK_THROTTLE_REASONS": [reasons] + [0] * 7,
     }
     assert (
-        outcomes(Scene().add("page", formats.dcgm_page(at(0), "n1", fields)))
+        outcomes(LogBuilder().add("page", formats.dcgm_page(at(0), "n1", fields)))
         == [("clock_stuck", "open")] * found
     )
 
 
 @pytest.mark.parametrize(("left", "minutes", "found"), [(7, 15, True), (7, 5, False), (1, 15, False)])
 def test_a_gpu_that_stays_off_the_page_is_missing(left, minutes, found):
-    scene = Scene().scrape("n1", -HOUR, GPU_TEMP=50)
+    logs = LogBuilder().scrape("n1", -HOUR, GPU_TEMP=50)
     for minute in range(-minutes, 0):
         page = formats.dcgm_page(at(minute * MINUTE), "n1", {"GPU_TEMP": [50] * 8})
-        scene.add("nodes/n1/dcgm.prom", "".join(page.splitlines(keepends=True)[:left]))
-    assert outcomes(scene) == [("gpu_missing", "open")] * found
+        logs.add("nodes/n1/dcgm.prom", "".join(page.splitlines(keepends=True)[:left]))
+    assert outcomes(logs) == [("gpu_missing", "open")] * found
 
 
 def test_a_node_that_offers_fewer_gpus_than_its_like_is_missing_one():
@@ -89,11 +89,13 @@ def test_a_node_that_offers_fewer_gpus_than_its_like_is_missing_one():
     )
     for item, gpus in zip(nodes["items"], "8887801", strict=True):
         item["status"] = {"capacity": {"nvidia.com/gpu": gpus}, "allocatable": {"nvidia.com/gpu": gpus}}
-    assert causes(Scene().add("nodes.json", json.dumps(nodes)).incidents()) == [("gpu_missing", "node", "n3")]
+    assert causes(LogBuilder().add("nodes.json", json.dumps(nodes)).incidents()) == [
+        ("gpu_missing", "node", "n3")
+    ]
 
 
 def logged(*lines, apart=1):
-    return Scene().add(
+    return LogBuilder().add(
         "log",
         "".join(formats.kernel(at((n - len(lines)) * apart), "n1", line) for n, line in enumerate(lines)),
     )
@@ -104,7 +106,7 @@ LINK_DOWN = "mlx5_core 0000:1c:00.0 ibp28s0: Link down"
 
 
 @pytest.mark.parametrize(
-    ("scene", "expected"),
+    ("logs", "expected"),
     [
         (logged(*[CORRECTED] * 150), [("pcie_errors", address(0))]),
         (logged(*[CORRECTED] * 150, apart=MINUTE), []),
@@ -120,25 +122,25 @@ LINK_DOWN = "mlx5_core 0000:1c:00.0 ibp28s0: Link down"
         (logged("pcieport 0000:00:07.0: AER: enabled with IRQ 99", "mlx5_core 0000:1c:00.0: Detected insufficient power on the PCIe slot (27W).", "EDAC MC0: Giving out device"), []),
     ],
 )  # fmt: skip
-def test_kernel_lines_about_the_rest_of_the_node(scene, expected):
-    assert [(i.cause.kind, i.cause.component.id) for i in scene.incidents()] == expected
+def test_kernel_lines_about_the_rest_of_the_node(logs, expected):
+    assert [(i.cause.kind, i.cause.component.id) for i in logs.incidents()] == expected
 
 
 def test_a_source_that_has_gone_quiet_is_no_fault_and_is_named_when_it_matters():
-    scene = Scene().scrape("n1", -3 * HOUR, CLOCK_THROTTLE_REASONS=0)
-    assert scene.incidents() == []
+    logs = LogBuilder().scrape("n1", -3 * HOUR, CLOCK_THROTTLE_REASONS=0)
+    assert logs.incidents() == []
     assert (
         "On n1, dcgm was last known to report at 2026-03-01 07:00 UTC."
-        in scene.xid("n1", 79).incident().decision.assumptions
+        in logs.xid("n1", 79).incident().decision.assumptions
     )
 
 
 @pytest.mark.parametrize(("readings", "raised"), [("100000", False), ("010001", False), ("111100", True)])
 def test_a_live_source_must_show_a_fault_again_before_it_counts(readings, raised):
-    live = Live()
+    driver = OwnerDriver()
     for step, hot in enumerate(readings):
-        live.hear(Scene().scrape("n1", step * 30, CLOCK_THROTTLE_REASONS=0x20 * int(hot)), step * 30)
-    assert bool(live.wait(HOUR).incidents) == raised
+        driver.hear(LogBuilder().scrape("n1", step * 30, CLOCK_THROTTLE_REASONS=0x20 * int(hot)), step * 30)
+    assert bool(driver.wait(HOUR).incidents) == raised
 
 
 @pytest.mark.parametrize(
@@ -148,7 +150,7 @@ def test_with_no_reasons_on_the_page_a_low_clock_is_stuck_only_if_it_draws_less_
     fields = {"GPU_UTIL": [99] * 8, "SM_CLOCK": [1400] + [1980] * 7} | (
         {"POWER_USAGE": watts} if watts else {}
     )
-    assert bool(Scene().add("page", formats.dcgm_page(at(0), "n1", fields)).incidents()) == found
+    assert bool(LogBuilder().add("page", formats.dcgm_page(at(0), "n1", fields)).incidents()) == found
 
 
 def test_a_node_that_is_sliced_is_missing_no_gpu():
@@ -158,10 +160,10 @@ def test_a_node_that_is_sliced_is_missing_no_gpu():
     for item in nodes["items"]:
         item["status"] = {"allocatable": {"nvidia.com/gpu": "8"}}
     nodes["items"][0]["status"]["allocatable"] = {"nvidia.com/gpu": "6", "nvidia.com/mig-1g.10gb": "14"}
-    assert Scene().add("nodes.json", json.dumps(nodes)).incidents() == []
+    assert LogBuilder().add("nodes.json", json.dumps(nodes)).incidents() == []
 
 
 def test_pcie_errors_that_the_kernel_and_dcgm_both_see_are_one_incident():
-    scene = logged(*[CORRECTED] * 150)
-    scene.files |= series("PCIE_REPLAY_COUNTER", [0, 300, 600, 900], every=MINUTE).files
-    assert outcomes(scene) == [("pcie_errors", "open")]
+    logs = logged(*[CORRECTED] * 150)
+    logs.files |= series("PCIE_REPLAY_COUNTER", [0, 300, 600, 900], every=MINUTE).files
+    assert outcomes(logs) == [("pcie_errors", "open")]

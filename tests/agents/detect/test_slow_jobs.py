@@ -7,16 +7,16 @@ from random import Random
 import pytest
 
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.subject_state import Memory
+from heeler.agents.detect.subject_state import SubjectState
 from heeler.policies.policy import load_policy
 from heeler.sim.demo import formats
-from tests.support.log_builder import DAY, HOUR, MINUTE, Live, Scene, at, causes, nodes
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, at, causes, nodes
 
 
-def steps(slowed, count=60, on=None, noise=0.003, scene=None, every=MINUTE, end=0, **fields):
+def steps(slowed, count=60, on=None, noise=0.003, logs=None, every=MINUTE, end=0, **fields):
     """`slowed` gives the factor by which a node is slow in a step. The job waits for its last node."""
     random, on = Random(1), on or nodes(1, 8)
-    scene = scene or Scene().job("7", on).nodes(["spare"])
+    logs = logs or LogBuilder().job("7", on).nodes(["spare"])
     for step in range(count):
         times = {node: 50 * slowed(step, node) * random.gauss(1, noise) for node in on}
         report = {
@@ -25,11 +25,11 @@ def steps(slowed, count=60, on=None, noise=0.003, scene=None, every=MINUTE, end=
             "step": step,
             "time": at(end + (step - count) * every).isoformat(),
         }
-        scene.add(
+        logs.add(
             "reports",
             json.dumps({**report, "seconds": max(times.values()) + 2, "nodes": times, **fields}) + "\n",
         )
-    return scene
+    return logs
 
 
 def from_step(onset, factor, *names):
@@ -87,10 +87,10 @@ def test_a_job_that_stays_slow_for_a_day_has_changed():
 
 
 def test_a_stuck_clock_explains_its_straggler():
-    scene = steps(from_step(40, 1.4, "n03"))
+    logs = steps(from_step(40, 1.4, "n03"))
     for minute in range(-30, 0, 2):
         clocks = [1980, 1980, 1410 if minute > -20 else 1980] + [1980] * 5
-        scene.add(
+        logs.add(
             "page",
             formats.dcgm_page(
                 at(minute * MINUTE),
@@ -98,30 +98,31 @@ def test_a_stuck_clock_explains_its_straggler():
                 {"GPU_UTIL": [99] * 8, "SM_CLOCK": clocks, "CLOCK_THROTTLE_REASONS": [0] * 8},
             ),
         )
-    incident = scene.incident()
+    incident = logs.incident()
     assert (causes([incident]), incident.decision.remedy) == ([("clock_stuck", "gpu", "n03")], "reset_gpu")
 
 
 def test_reports_that_come_again_or_late_change_nothing():
-    live = Live().hear(steps(from_step(40, 1.2)), 0).wait(10)
-    before = live.incidents
+    driver = OwnerDriver().hear(steps(from_step(40, 1.2)), 0).wait(10)
+    before = driver.incidents
     assert (
-        live.hear(steps(lambda step, node: 1, 50, scene=Scene(), every=DAY), 20).wait(30).incidents == before
+        driver.hear(steps(lambda step, node: 1, 50, scene=LogBuilder(), every=DAY), 20).wait(30).incidents
+        == before
     )
 
 
 def test_the_memory_of_a_very_large_job_fits_in_a_record():
     on = [f"node{number:05}" for number in range(12_000)]
-    memory, policy = Memory(), load_policy()
-    for signal in steps(lambda step, node: 1, 5, on, noise=0.05, scene=Scene()).delivery().signals:
+    memory, policy = SubjectState(), load_policy()
+    for signal in steps(lambda step, node: 1, 5, on, noise=0.05, scene=LogBuilder()).delivery().signals:
         memory, _ = detect(memory, signal, policy)
     assert memory.paces["7"].lag.usual
     assert len(memory.model_dump_json()) < 256 * 1024
 
 
 def test_a_job_that_restarts_on_fewer_nodes_has_a_new_pace():
-    scene = steps(lambda step, node: 1, every=HOUR)
-    assert steps(from_step(0, 2), 30, nodes(1, 4), scene=scene).incidents() == []
+    logs = steps(lambda step, node: 1, every=HOUR)
+    assert steps(from_step(0, 2), 30, nodes(1, 4), scene=logs).incidents() == []
 
 
 def test_regular_evaluations_are_reported_once():

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import combinations
 from math import exp, lgamma
 
-from heeler.agents.correlate.enriched_finding import Blame, Clue, grouped
+from heeler.agents.correlate.enriched_finding import EnrichedFinding, SharedCause, grouped
 from heeler.agents.state.store import State
 from heeler.events.component import Component
 from heeler.events.hardware import VERSIONS
@@ -14,26 +14,26 @@ from heeler.events.incidents import Cohort
 from heeler.events.record import plain
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
-from heeler.topology.versions import Census, Running
+from heeler.topology.versions import Running, VersionIndex
 
 # Each version alone, and each pair: a driver may fail with just one VBIOS.
 _TESTED = [chosen for size in (1, 2) for chosen in combinations(range(len(VERSIONS)), size)]
 
 
-def may_have_cohort(clue: Clue) -> bool:
-    own = clue.node is not None and clue.leader is None and clue.blame is None
-    return own and clue.fault.effect != "none" and clue.fault.origin != "application"
+def may_have_cohort(finding: EnrichedFinding) -> bool:
+    own = finding.node is not None and finding.caused_by is None and finding.shared_cause is None
+    return own and finding.fault.effect != "none" and finding.fault.origin != "application"
 
 
-def blame_cohorts(clues: list[Clue], state: State, fleet: Fleet, policy: Policy) -> None:
+def attribute_to_cohorts(findings: list[EnrichedFinding], state: State, fleet: Fleet, policy: Policy) -> None:
     """The causes of closed incidents still count against their nodes' versions."""
     if not fleet.versions_differ:
         return
-    for alike in grouped(filter(may_have_cohort, clues), lambda clue: clue.signature):
+    for alike in grouped(filter(may_have_cohort, findings), lambda finding: finding.signature):
         latest = alike[-1].time
         oldest = latest - policy.risk.lemon_window
-        recent = [clue for clue in alike if clue.time >= oldest]
-        earlier = [] if alike[0].fault.unlisted else state.strikes_of_fault[alike[0].name]
+        recent = [finding for finding in alike if finding.time >= oldest]
+        earlier = [] if alike[0].fault.unlisted else state.past_faults_of_kind[alike[0].name]
         seen = [*((one.time, one.component.node) for one in earlier), *((c.time, c.node) for c in recent)]
         struck = {node: time for time, node in sorted((t, n) for t, n in seen if n and t >= oldest)}
         if len(struck) >= policy.correlation.cohort_nodes:
@@ -41,7 +41,7 @@ def blame_cohorts(clues: list[Clue], state: State, fleet: Fleet, policy: Policy)
             _blame(recent, set(struck), census, fleet, policy)
 
 
-def _at_the_time(now: Census, struck: dict[str, datetime], at: datetime, fleet: Fleet) -> Census:
+def _at_the_time(now: VersionIndex, struck: dict[str, datetime], at: datetime, fleet: Fleet) -> VersionIndex:
     """What each node ran then, so that neither a rollout nor a rollback changes the verdict."""
     changed = fleet.reported.changed_since(at, first_counts=False) | fleet.formerly.changed_since(at)
     changed.update(struck)
@@ -50,11 +50,11 @@ def _at_the_time(now: Census, struck: dict[str, datetime], at: datetime, fleet: 
     )
 
 
-def _peers(clues: list[Clue], struck: Iterable[str], fleet: Fleet) -> Census:
+def _peers(findings: list[EnrichedFinding], struck: Iterable[str], fleet: Fleet) -> VersionIndex:
     """A fault that keeps to one job, rack or model is compared within it, since that would explain it too."""
     census, roster = fleet.census, fleet.roster
-    if clues[0].fault.origin != "firmware":
-        if len(runs := {clue.runs for clue in clues}) == 1 and (shared := runs.pop()):
+    if findings[0].fault.origin != "firmware":
+        if len(runs := {finding.runs for finding in findings}) == 1 and (shared := runs.pop()):
             return census.among(node for run in shared for node in run.nodes)
         if len(racks := {roster[node].rack for node in struck}) == 1 and (rack := racks.pop()):
             return census.among(machine.name for machine in roster if machine.rack == rack)
@@ -63,7 +63,9 @@ def _peers(clues: list[Clue], struck: Iterable[str], fleet: Fleet) -> Census:
     return census
 
 
-def _blame(clues: list[Clue], sick: set[str], census: Census, fleet: Fleet, policy: Policy) -> None:
+def _blame(
+    findings: list[EnrichedFinding], sick: set[str], census: VersionIndex, fleet: Fleet, policy: Policy
+) -> None:
     timing = policy.correlation
     while best := min(_tests(sick, census, timing.cohort_nodes), default=None):
         chance, _, places, values = best
@@ -88,11 +90,11 @@ def _blame(clues: list[Clue], sick: set[str], census: Census, fleet: Fleet, poli
         doubt = (
             f"The test counts all {counted:,} nodes whose versions are known, and takes silence for health."
         )
-        blame = Blame(_component(shared), clues[0].name, doubt, cohort)
-        for clue in (clue for clue in clues if clue.node in members):
-            clue.blame = blame
-            if clue.fault.remedy == "repair":
-                clue.fault = policy.catalogue.variant(clue.fault, remedy="diagnose")
+        shared_cause = SharedCause(_component(shared), findings[0].name, doubt, cohort)
+        for finding in (finding for finding in findings if finding.node in members):
+            finding.shared_cause = shared_cause
+            if finding.fault.remedy == "repair":
+                finding.fault = policy.catalogue.variant(finding.fault, remedy="diagnose")
         census = census.among(census.nodes.keys() - members)
 
 
@@ -102,7 +104,7 @@ def _component(versions: dict[str, str]) -> Component:
 
 
 def _tests(
-    sick: set[str], census: Census, least: int
+    sick: set[str], census: VersionIndex, least: int
 ) -> Iterator[tuple[float, int, tuple[int, ...], Running]]:
     """Fisher's exact test of each version against the rest, multiplied by the number of versions tried."""
     everyone, struck = census.counts, census.among(sick).counts
@@ -140,7 +142,7 @@ def _pick(versions: Running, places: tuple[int, ...]) -> Running:
     return tuple(versions[place] for place in places)
 
 
-def _telling(members: set[str], census: Census) -> dict[str, str]:
+def _telling(members: set[str], census: VersionIndex) -> dict[str, str]:
     """All that sets the members apart: versions that were rolled out together share the blame."""
     ours, theirs = census.among(members).counts, census.counts
     columns = zip(VERSIONS, zip(*ours, strict=True), zip(*theirs, strict=True), strict=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.correlate.recoveries import Recoveries
 from heeler.agents.state.rows import Attempt
 from heeler.policies.catalogue import REMEDIES, Remedy
@@ -11,26 +11,26 @@ from heeler.policies.policy import Policy
 _NEXT: dict[Remedy, Remedy] = {"reset_gpu": "reboot"}
 
 
-def escalate(clues: Iterable[Clue], recoveries: Recoveries, policy: Policy) -> None:
+def escalate(findings: Iterable[EnrichedFinding], recoveries: Recoveries, policy: Policy) -> None:
     """A fault that has outlived a remedy needs a stronger one."""
-    for clue in clues:
-        failed = [one for one in recoveries.attempts_on(clue.node) if _outlived(clue, one, policy)]
+    for finding in findings:
+        failed = [one for one in recoveries.attempts_on(finding.node) if _outlived(finding, one, policy)]
         if not failed:
             continue
-        clue.outlived = last = max(failed, key=lambda one: (REMEDIES.index(one.remedy), one.ended))
-        stronger = _NEXT.get(last.remedy, "diagnose" if clue.cohort else "repair")
-        changes: dict[str, object] = {"remedy": max(stronger, clue.fault.remedy, key=REMEDIES.index)}
-        if last.result == "failed" and clue.fault.effect != "dead":
+        finding.outlived = last = max(failed, key=lambda one: (REMEDIES.index(one.remedy), one.ended))
+        stronger = _NEXT.get(last.remedy, "diagnose" if finding.cohort else "repair")
+        changes: dict[str, object] = {"remedy": max(stronger, finding.fault.remedy, key=REMEDIES.index)}
+        if last.result == "failed" and finding.fault.effect != "dead":
             changes["effect"] = "unsafe"
-        clue.fault = policy.catalogue.variant(clue.fault, **changes)
-        recoveries.clear(clue)
+        finding.fault = policy.catalogue.variant(finding.fault, **changes)
+        recoveries.clear(finding)
 
 
-def _outlived(clue: Clue, attempt: Attempt, policy: Policy) -> bool:
+def _outlived(finding: EnrichedFinding, attempt: Attempt, policy: Policy) -> bool:
     if attempt.result in ("failed", "untried"):
-        return clue.finding.id in attempt.findings
+        return finding.raw.id in attempt.findings
     # A reboot costs little more than another reset. A repair costs days, and takes a quicker relapse.
     within = policy.execution.probation if attempt.remedy == "reset_gpu" else policy.execution.relapse
-    back = attempt.remedied < clue.finding.last and clue.time <= attempt.ended + within
-    same = clue.kind in attempt.faults and clue.fault.lasts
+    back = attempt.remedied < finding.raw.last and finding.time <= attempt.ended + within
+    same = finding.kind in attempt.faults and finding.fault.lasts
     return attempt.result == "cured" and back and same

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
-from heeler.agents.correlate.enriched_finding import Clue, grouped
+from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
 from heeler.agents.correlate.recoveries import Recoveries
-from heeler.agents.state.rows import Strike
+from heeler.agents.state.rows import PastFault
 from heeler.agents.state.store import State
 from heeler.events.component import Component
 from heeler.policies.policy import Policy
@@ -14,156 +14,171 @@ from heeler.topology.fleet import Fleet
 from heeler.topology.identity import identity
 
 _Name = Component | str  # a GPU's identity where it is known, and else its place
-_Entry = tuple[Strike, Clue | None]  # the clue, while its incident is still held
+_Entry = tuple[PastFault, EnrichedFinding | None]  # the finding, while its incident is still held
 
 
-def is_strike(clue: Clue) -> bool:
-    own = clue.leader is None and clue.finding.dated and clue.cohort is None and not clue.planned
-    return own and clue.fault.origin == "hardware" and clue.fault.effect == "dead"
+def is_past_fault(finding: EnrichedFinding) -> bool:
+    own = finding.caused_by is None and finding.raw.dated and finding.cohort is None and not finding.planned
+    return own and finding.fault.origin == "hardware" and finding.fault.effect == "dead"
 
 
-def is_offence(clue: Clue) -> bool:
+def is_offence(finding: EnrichedFinding) -> bool:
     """Whether a node's own part stopped work, or spoiled it."""
-    own = clue.leader is None and clue.node is not None and clue.part.node == clue.node
-    grave = clue.fault.effect in ("crash", "unsafe", "dead") and clue.fault.lasts
-    return own and grave and clue.cohort is None and not clue.planned
+    own = finding.caused_by is None and finding.node is not None and finding.part.node == finding.node
+    grave = finding.fault.effect in ("crash", "unsafe", "dead") and finding.fault.lasts
+    return own and grave and finding.cohort is None and not finding.planned
 
 
-def lone_crashes(clues: Iterable[Clue]) -> Iterator[Clue]:
+def lone_crashes(findings: Iterable[EnrichedFinding]) -> Iterator[EnrichedFinding]:
     """The first application fault of each job that had them on just one GPU. A bug strikes where it likes."""
     crashes = (
-        clue
-        for clue in clues
-        if (clue.fault.origin, clue.fault.effect, clue.component.type) == ("application", "crash", "gpu")
-        and clue.leader is None
-        and len(clue.runs) == 1
-        and not clue.planned
+        finding
+        for finding in findings
+        if (finding.fault.origin, finding.fault.effect, finding.component.type)
+        == ("application", "crash", "gpu")
+        and finding.caused_by is None
+        and len(finding.runs) == 1
+        and not finding.planned
     )
-    for alike in grouped(crashes, lambda clue: clue.runs[0].id):
-        if len({clue.component for clue in alike}) == 1 and alike[0].finding.dated:
+    for alike in grouped(crashes, lambda finding: finding.runs[0].id):
+        if len({finding.component for finding in alike}) == 1 and alike[0].raw.dated:
             yield alike[0]
 
 
-def as_history(clue: Clue) -> Strike:
+def as_history(finding: EnrichedFinding) -> PastFault:
     """What is kept of a closed incident's cause."""
-    part = clue.component if clue.cohort else clue.part
-    job = clue.runs[0].job if clue.fault.origin == "application" and clue.runs else None
+    part = finding.component if finding.cohort else finding.part
+    job = finding.runs[0].job if finding.fault.origin == "application" and finding.runs else None
     changes = {
         "component": part,
-        "fault": clue.kind,
-        "identity": clue.identity if part.type == "gpu" else None,
-        "offence": is_offence(clue),
-        "ended": max(clue.cleared or clue.finding.last, clue.cure.ended if clue.cure else clue.time),
+        "fault": finding.kind,
+        "identity": finding.identity if part.type == "gpu" else None,
+        "offence": is_offence(finding),
+        "ended": max(
+            finding.cleared or finding.raw.last, finding.cure.ended if finding.cure else finding.time
+        ),
         "under": job and (f"tenant {job.tenant}" if job.tenant else f"job {job.id}"),
     }
-    return Strike(**{**vars(clue.finding), **changes})
+    return PastFault(**{**vars(finding.raw), **changes})
 
 
 def mark_lemons(
-    clues: list[Clue], state: State, recoveries: Recoveries, fleet: Fleet, policy: Policy
+    findings: list[EnrichedFinding], state: State, recoveries: Recoveries, fleet: Fleet, policy: Policy
 ) -> None:
-    """Each earlier incident has left one strike. A GPU's record goes where it goes."""
-    slots = dict(_failing_slots(clues, state, fleet, policy))
-    for clue, strikes in (
-        *_failing(clues, state, recoveries, fleet, policy),
-        *_misblamed(clues, state, recoveries, fleet, policy),
+    """Each earlier incident has left one past fault. A GPU's record goes where it goes."""
+    slots = dict(_failing_slots(findings, state, fleet, policy))
+    for finding, repeats in (
+        *_failing(findings, state, recoveries, fleet, policy),
+        *_misblamed(findings, state, recoveries, fleet, policy),
         *slots.items(),
     ):
-        clue.strikes, clue.in_slot = strikes, clue in slots
-        clue.fault = policy.catalogue.variant(clue.fault, remedy="repair", origin="hardware")
-        recoveries.clear(clue)
+        finding.repeats, finding.in_slot = repeats, finding in slots
+        finding.fault = policy.catalogue.variant(finding.fault, remedy="repair", origin="hardware")
+        recoveries.clear(finding)
 
 
 def _failing(
-    clues: list[Clue], state: State, recoveries: Recoveries, fleet: Fleet, policy: Policy
-) -> Iterator[tuple[Clue, int]]:
+    findings: list[EnrichedFinding], state: State, recoveries: Recoveries, fleet: Fleet, policy: Policy
+) -> Iterator[tuple[EnrichedFinding, int]]:
     risk = policy.risk
-    for own in grouped(filter(is_strike, clues), lambda clue: (clue.kind, _name(clue))):
+    for own in grouped(filter(is_past_fault, findings), lambda finding: (finding.kind, _name(finding))):
         name = _name(own[0])
-        closed = [strike for strike in _strikes_of(name, state, fleet) if strike.fault == own[0].kind]
+        closed = [
+            past_fault for past_fault in _strikes_of(name, state, fleet) if past_fault.fault == own[0].kind
+        ]
         if len(own) + len(closed) >= risk.lemon_strikes:
-            strikes: list[datetime] = []
+            failures: list[datetime] = []
             last, place = None, None
-            for strike, clue in _record(own, closed):
-                time, node = strike.time, strike.component.node
+            for past_fault, finding in _record(own, closed):
+                time, node = past_fault.time, past_fault.component.node
                 apart = (
                     not last or time - last > risk.strike_gap or recoveries.booted_between(node, last, time)
                 )
                 if apart or node != place:
-                    since = _clean_slate(name, strike, recoveries, risk.longest_lemon_window)
-                    strikes = [*(earlier for earlier in strikes if earlier >= since), time]
-                last, place = max(strike.last, last or time), node
-                lately = sum(strikes[-1] - earlier <= risk.lemon_window for earlier in strikes)
-                if clue and (lately >= risk.lemon_strikes or len(strikes) > risk.lemon_strikes):
-                    yield clue, len(strikes)
+                    since = _clean_slate(name, past_fault, recoveries, risk.longest_lemon_window)
+                    failures = [*(earlier for earlier in failures if earlier >= since), time]
+                last, place = max(past_fault.last, last or time), node
+                lately = sum(failures[-1] - earlier <= risk.lemon_window for earlier in failures)
+                if finding and (lately >= risk.lemon_strikes or len(failures) > risk.lemon_strikes):
+                    yield finding, len(failures)
 
 
 def _failing_slots(
-    clues: list[Clue], state: State, fleet: Fleet, policy: Policy
-) -> Iterator[tuple[Clue, int]]:
+    findings: list[EnrichedFinding], state: State, fleet: Fleet, policy: Policy
+) -> Iterator[tuple[EnrichedFinding, int]]:
     """One GPU after another has failed in the same way in one place."""
-    on_gpus = (clue for clue in clues if is_strike(clue) and clue.part.type == "gpu" and clue.identity)
-    for own in grouped(on_gpus, lambda clue: (clue.kind, clue.part)):
+    on_gpus = (
+        finding
+        for finding in findings
+        if is_past_fault(finding) and finding.part.type == "gpu" and finding.identity
+    )
+    for own in grouped(on_gpus, lambda finding: (finding.kind, finding.part)):
         place = own[0].kind, own[0].part
-        closed = [one for one in state.strikes_on[own[0].node] if (one.fault, one.component) == place]
+        closed = [one for one in state.past_faults_on[own[0].node] if (one.fault, one.component) == place]
         record = _record(own, closed) if len(own) + len(closed) >= policy.risk.lemon_strikes else []
-        for strike, clue in record:
-            since = strike.time - policy.risk.longest_lemon_window
-            names = (name_of(other, fleet) for other, _ in record if since <= other.time <= strike.time)
+        for past_fault, finding in record:
+            since = past_fault.time - policy.risk.longest_lemon_window
+            names = (name_of(other, fleet) for other, _ in record if since <= other.time <= past_fault.time)
             gpus = len({name for name in names if isinstance(name, str)})
-            if clue and gpus >= policy.risk.lemon_strikes:
-                yield clue, gpus
+            if finding and gpus >= policy.risk.lemon_strikes:
+                yield finding, gpus
 
 
 def _misblamed(
-    clues: list[Clue], state: State, recoveries: Recoveries, fleet: Fleet, policy: Policy
-) -> Iterator[tuple[Clue, int]]:
+    findings: list[EnrichedFinding], state: State, recoveries: Recoveries, fleet: Fleet, policy: Policy
+) -> Iterator[tuple[EnrichedFinding, int]]:
     """One tenant's jobs may share a bug. And where many jobs crash, some GPU is bound to be under a few."""
-    suspects = list(lone_crashes(clues))
+    suspects = list(lone_crashes(findings))
     for held in grouped(suspects, _name):
         name = _name(held[0])
-        closed = [strike for strike in _strikes_of(name, state, fleet) if strike.under]
+        closed = [past_fault for past_fault in _strikes_of(name, state, fleet) if past_fault.under]
         if len(held) + len(closed) < policy.risk.lemon_jobs:
             continue
         record = _record(held, closed)
-        times = [*(one.time for one in state.strikes.values() if one.under), *(one.time for one in suspects)]
-        for strike, clue in record:
-            since = _clean_slate(name, strike, recoveries, policy.risk.lemon_window)
-            own = [other.under for other, _ in record if since <= other.time <= strike.time]
-            if clue and len(set(own)) >= policy.risk.lemon_jobs:
+        times = [
+            *(one.time for one in state.past_faults.values() if one.under),
+            *(one.time for one in suspects),
+        ]
+        for past_fault, finding in record:
+            since = _clean_slate(name, past_fault, recoveries, policy.risk.lemon_window)
+            own = [other.under for other, _ in record if since <= other.time <= past_fault.time]
+            if finding and len(set(own)) >= policy.risk.lemon_jobs:
                 gpus = max(sum(fleet.gpus(m.name, policy.jobs.gpus_per_node) for m in fleet.roster), 1)
-                elsewhere = sum(since <= time <= strike.time for time in times) - len(own)
+                elsewhere = sum(since <= time <= past_fault.time for time in times) - len(own)
                 if gpus * more_than(len(set(own)) - 1, elsewhere / gpus) < policy.correlation.cohort_chance:
-                    yield clue, len(set(own))
+                    yield finding, len(set(own))
 
 
-def _name(clue: Clue) -> _Name:
-    return clue.part if clue.blame else clue.identity or clue.part
+def _name(finding: EnrichedFinding) -> _Name:
+    return finding.part if finding.shared_cause else finding.identity or finding.part
 
 
-def _strikes_of(name: _Name, state: State, fleet: Fleet) -> list[Strike]:
+def _strikes_of(name: _Name, state: State, fleet: Fleet) -> list[PastFault]:
     if isinstance(name, Component):
-        strikes = state.strikes_on[name.node]
+        failures = state.past_faults_on[name.node]
     else:  # a GPU may have been named only after it failed
-        strikes = [*state.strikes_of_part[name], *state.strikes_of_part["gpu"]]
-    return [strike for strike in strikes if strike.dated and name_of(strike, fleet) == name]
+        failures = [*state.past_faults_of_part[name], *state.past_faults_of_part["gpu"]]
+    return [past_fault for past_fault in failures if past_fault.dated and name_of(past_fault, fleet) == name]
 
 
-def _record(held: list[Clue], closed: list[Strike]) -> list[_Entry]:
-    entries = [*((as_history(clue), clue) for clue in held), *((strike, None) for strike in closed)]
+def _record(held: list[EnrichedFinding], closed: list[PastFault]) -> list[_Entry]:
+    entries = [
+        *((as_history(finding), finding) for finding in held),
+        *((past_fault, None) for past_fault in closed),
+    ]
     return sorted(entries, key=lambda entry: (entry[0].time, entry[0].id))
 
 
-def name_of(strike: Strike, fleet: Fleet) -> _Name:
-    part = strike.component
-    if strike.identity or part.type != "gpu":
-        return strike.identity or part
-    gpu = fleet.identities.find(part.node or "", part.id, strike.time)
+def name_of(past_fault: PastFault, fleet: Fleet) -> _Name:
+    part = past_fault.component
+    if past_fault.identity or part.type != "gpu":
+        return past_fault.identity or part
+    gpu = fleet.identities.find(part.node or "", part.id, past_fault.time)
     return (gpu and identity(gpu)) or part
 
 
-def _clean_slate(name: _Name, strike: Strike, recoveries: Recoveries, window: timedelta) -> datetime:
-    """Earlier strikes do not count. A part known only by its place is taken to be new after a repair."""
-    attempts = recoveries.attempts_on(strike.component.node) if isinstance(name, Component) else []
+def _clean_slate(name: _Name, past_fault: PastFault, recoveries: Recoveries, window: timedelta) -> datetime:
+    """Earlier failures do not count. A part known only by its place is taken to be new after a repair."""
+    attempts = recoveries.attempts_on(past_fault.component.node) if isinstance(name, Component) else []
     repairs = [one.remedied for one in attempts if (one.remedy, one.result) == ("repair", "cured")]
-    return max([strike.time - window, *(time for time in repairs if time < strike.time)])
+    return max([past_fault.time - window, *(time for time in repairs if time < past_fault.time)])

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from heeler.agents.correlate.enriched_finding import Blame, Clue, grouped
-from heeler.agents.correlate.rules.shared_parts import charge, episodes
+from heeler.agents.correlate.enriched_finding import EnrichedFinding, SharedCause, grouped
+from heeler.agents.correlate.rules.shared_parts import attribute_to, episodes
 from heeler.events.component import switch_component
 from heeler.policies.policy import Policy
 from heeler.topology import blast
@@ -11,8 +11,8 @@ from heeler.topology.cabling import Cabling
 from heeler.topology.fleet import Fleet
 
 
-def blame_cables(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:
-    ends = [clue for clue in clues if clue.component.type == "switch"]
+def attribute_to_switches(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) -> None:
+    ends = [finding for finding in findings if finding.component.type == "switch"]
     _clear_both_ends(ends)
     for episode in episodes(ends, policy.correlation.follow, policy):
         losses = _Losses(episode, fleet.fabric.cabling)
@@ -23,45 +23,49 @@ def blame_cables(clues: list[Clue], fleet: Fleet, policy: Policy) -> None:
                 kind = first.fault.wider.get("switch", first.name)
                 runs = blast.runs_behind(fleet, switch, first.time)
             else:
-                _excuse([clue for clue in members if clue.finding.sensor not in losses.reporting], policy)
-                members = [clue for clue in members if clue.finding.sensor in losses.reporting]
+                _excuse(
+                    [finding for finding in members if finding.raw.sensor not in losses.reporting], policy
+                )
+                members = [finding for finding in members if finding.raw.sensor in losses.reporting]
                 kind, runs = first.name, blast.runs_crossing(fleet, switch.id, first.time)
-            charge(members, Blame(switch, kind), policy)
-            for clue in members:
-                clue.runs = runs
+            attribute_to(members, SharedCause(switch, kind), policy)
+            for finding in members:
+                finding.runs = runs
 
 
-def _clear_both_ends(ends: list[Clue]) -> None:
+def _clear_both_ends(ends: list[EnrichedFinding]) -> None:
     """A switch that has been replaced never takes back what it reported, but its peer does."""
-    mended = {(clue.finding.sensor, clue.component.id): clue.cleared for clue in ends if clue.cleared}
-    for clue in ends:
-        time = mended.get((clue.component.id, clue.finding.sensor))
-        if not clue.cleared and time and time > clue.finding.last:
-            clue.cleared = time
+    mended = {
+        (finding.raw.sensor, finding.component.id): finding.cleared for finding in ends if finding.cleared
+    }
+    for finding in ends:
+        time = mended.get((finding.component.id, finding.raw.sensor))
+        if not finding.cleared and time and time > finding.raw.last:
+            finding.cleared = time
 
 
-def _excuse(clues: list[Clue], policy: Policy) -> None:
+def _excuse(findings: list[EnrichedFinding], policy: Policy) -> None:
     """The far switch is up and has missed nothing, so its end of the cable now leads somewhere else."""
-    for clue in clues:
-        clue.fault = policy.catalogue.variant(clue.fault, effect="none", remedy="none")
+    for finding in findings:
+        finding.fault = policy.catalogue.variant(finding.fault, effect="none", remedy="none")
 
 
 class _Losses:
-    def __init__(self, ends: list[Clue], cabling: Cabling) -> None:
+    def __init__(self, ends: list[EnrichedFinding], cabling: Cabling) -> None:
         self._cabling = cabling
         self._peers: dict[str, set[str]] = defaultdict(set)
-        self.reporting = {clue.component.id for clue in ends}
-        for clue in ends:
-            self._peers[clue.component.id].add(clue.finding.sensor)
-            self._peers[clue.finding.sensor].add(clue.component.id)
+        self.reporting = {finding.component.id for finding in ends}
+        for finding in ends:
+            self._peers[finding.component.id].add(finding.raw.sensor)
+            self._peers[finding.raw.sensor].add(finding.component.id)
         self._share = {
             name: len(lost) / len(lost.union(cabling.peers.get(name, ())))
             for name, lost in self._peers.items()
         }
 
-    def culprit(self, clue: Clue) -> str:
+    def culprit(self, finding: EnrichedFinding) -> str:
         """The lower switch, unless the upper is down or has lost most of its peers."""
-        cabling, ends = self._cabling, (clue.component.id, clue.finding.sensor)
+        cabling, ends = self._cabling, (finding.component.id, finding.raw.sensor)
         lower, upper = sorted(ends, key=lambda name: (cabling.levels.get(name, 1), name))
         for end in (lower, upper):
             if end in cabling.down or (end not in self.reporting and self._share[end] == 1):
@@ -69,7 +73,7 @@ class _Losses:
         mostly_gone = len(self._peers[upper]) > 1 and self._share[upper] > max(self._share[lower], 0.5)
         return upper if mostly_gone else lower
 
-    def is_down(self, switch: str, clues: list[Clue]) -> bool:
+    def is_down(self, switch: str, findings: list[EnrichedFinding]) -> bool:
         """Or was, if all its peers missed it and it has come back."""
         missed = switch not in self.reporting and self._share[switch] == 1
-        return switch in self._cabling.down or (missed and all(clue.cleared for clue in clues))
+        return switch in self._cabling.down or (missed and all(finding.cleared for finding in findings))

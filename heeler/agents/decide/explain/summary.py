@@ -7,7 +7,7 @@ from heeler.agents.decide.spares import Placement
 from heeler.events.component import Component
 from heeler.events.incidents import Cohort, Option
 from heeler.policies.pricing.costs import caps_first
-from heeler.policies.pricing.inputs import Situation
+from heeler.policies.pricing.inputs import PricingInputs
 from heeler.wording import WHENS, named_jobs, named_nodes, named_part
 
 SILENCED = "Nothing, while the maintenance goes on."
@@ -22,7 +22,7 @@ _ORDERS = {
 
 def summary(
     chosen: Option,
-    situation: Situation,
+    inputs: PricingInputs,
     group: Sequence[Diagnosis],
     nodes: Sequence[str],
     placement: Placement,
@@ -34,11 +34,11 @@ def summary(
     cohorts = [diagnosis for diagnosis in group if diagnosis.cohort and diagnosis.status == "open"]
     hold = "".join(_hold(d.cause.component, d.cohort) for d in cohorts[:1] if d.cohort)
     if chosen.when != "never":
-        shared = shared if group[0].root.blame else None
-        return hold + _move(chosen, situation, shared, nodes, placement, named_jobs(jobs))
-    if hold and not group[0].standing:
+        shared = shared if group[0].root.shared_cause else None
+        return hold + _move(chosen, inputs, shared, nodes, placement, named_jobs(jobs))
+    if hold and not group[0].unresolved:
         return hold.strip()
-    return hold + _leave(chosen, situation, shared, nodes, named_jobs(jobs))
+    return hold + _leave(chosen, inputs, shared, nodes, named_jobs(jobs))
 
 
 def with_warnings(summary: str, powered_off: Sequence[str], lost: Sequence[str]) -> str:
@@ -52,25 +52,25 @@ def _hold(part: Component, cohort: Cohort) -> str:
     return f"Hold the rollout of {part.id}{exposed}. "
 
 
-def _leave(chosen: Option, situation: Situation, shared: str | None, nodes: Sequence[str], work: str) -> str:
+def _leave(chosen: Option, inputs: PricingInputs, shared: str | None, nodes: Sequence[str], work: str) -> str:
     where, it = named_nodes(nodes), "them" if len(nodes) > 1 else "it"
     if chosen.remedy == "none":
         return "Nothing."
     if chosen.remedy == "watch":
         return f"Leave {shared or where or 'it'} in service and watch."
     if chosen.remedy == "restrict":
-        leave = f"Leave {work} on {where}" if situation.work else f"Leave {where} in service"
+        leave = f"Leave {work} on {where}" if inputs.work else f"Leave {where} in service"
         return f"{leave}, and {_ORDERS['restrict'].format(it='the nodes' if len(nodes) > 1 else 'the node')}."
     if chosen.remedy == "power_cap":
         return f"Cap the power of {where} and have someone look at {shared or it}; drain nothing."
-    if not shared and (situation.application or not nodes):
+    if not shared and (inputs.application or not nodes):
         return f"Tell the owner of {work}; drain nothing."
     return f"Have someone look at {shared or where}; drain nothing."
 
 
 def _move(
     chosen: Option,
-    situation: Situation,
+    inputs: PricingInputs,
     shared: str | None,
     nodes: Sequence[str],
     placement: Placement,
@@ -79,11 +79,11 @@ def _move(
     where, several = named_nodes(nodes), len(nodes) > 1
     it = shared if shared and chosen.remedy == "repair" else "them" if several else "it"
     remedy = _ORDERS[chosen.remedy].format(it=it, s="s" * several)
-    cap = "Cap the power. " * caps_first(situation, chosen.when, chosen.remedy)
+    cap = "Cap the power. " * caps_first(inputs, chosen.when, chosen.remedy)
     if chosen.when == "after_job":
         return f"{cap}Close {where} to new work, let {work} finish, then {remedy}."
     drain = f"{cap}Drain {where}{WHENS[chosen.when]} and {remedy}"
-    if not situation.work:
+    if not inputs.work:
         return f"{drain}."
     spares = placement.spares
     if placement.found and not spares:

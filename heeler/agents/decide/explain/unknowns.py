@@ -12,11 +12,11 @@ _MOST_CONFLICTS = 2
 _POLLED = ("dcgm", "ibstat")
 
 
-def doubts(diagnosis: Diagnosis, spares: Sequence[str], fleet: Fleet, policy: Policy) -> Iterator[str]:
+def unknowns(diagnosis: Diagnosis, spares: Sequence[str], fleet: Fleet, policy: Policy) -> Iterator[str]:
     root, nodes = diagnosis.root, sorted(diagnosis.nodes)[:_MOST_NODES]
-    if root.blame and root.blame.doubt:
-        yield root.blame.doubt
-    if root.node and not root.blame:
+    if root.shared_cause and root.shared_cause.doubt:
+        yield root.shared_cause.doubt
+    if root.node and not root.shared_cause:
         yield from _not_ruled_out(diagnosis, root.node, fleet)
     borrowed = root.node and fleet.interiors.of(root.node) and not fleet.interiors.is_own(root.node)
     if borrowed and root.part.type.startswith("pcie"):
@@ -49,7 +49,14 @@ def _not_ruled_out(diagnosis: Diagnosis, node: str, fleet: Fleet) -> Iterator[st
     if "nvlink_domain" in wider and node not in fleet.fabric.domains:
         yield f"No NVLink domain is known to join {node} to other nodes."
     several = (
-        len({clue.component for clue in diagnosis.clues if clue.name == root.name and clue.node == node}) > 1
+        len(
+            {
+                finding.component
+                for finding in diagnosis.findings
+                if finding.name == root.name and finding.node == node
+            }
+        )
+        > 1
     )
     if "pcie_switch" in wider and several and fleet.interiors.of(node) is None:
         yield f"The PCIe tree of {node} is not known, so no switch in it could be ruled out."

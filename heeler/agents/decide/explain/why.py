@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from heeler.agents.correlate.diagnosis import Diagnosis
-from heeler.agents.correlate.enriched_finding import Clue
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.events.incidents import Option
 from heeler.events.record import plain
-from heeler.policies.catalogue import HANDS_ON
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE
 from heeler.policies.policy import Policy
-from heeler.policies.pricing.inputs import Situation
+from heeler.policies.pricing.inputs import PricingInputs
 from heeler.wording import WHENS, shown_cents, span, usd
 
 REMEDY_NAMES = {
@@ -25,14 +25,14 @@ REMEDY_NAMES = {
 
 def why(
     menu: Sequence[Option],
-    situation: Situation,
+    inputs: PricingInputs,
     group: Sequence[Diagnosis],
-    standing: Sequence[Clue],
+    unresolved: Sequence[EnrichedFinding],
     policy: Policy,
 ) -> str:
     """What forces our hand, then what the nearest rival would cost."""
     chosen, *rivals = (option for option in menu if option.allowed)
-    reason = _constraint(situation, group, standing, policy)
+    reason = _constraint(inputs, group, unresolved, policy)
     rivals = [rival for rival in rivals if rival.when != "never" or chosen.when != "never"]
     if rivals and rivals[0].total_usd < chosen.total_usd:  # a person chose it, or no one answered
         extra = _difference(chosen, rivals[0])
@@ -69,69 +69,69 @@ def _label(option: Option) -> str:
 
 
 def _constraint(
-    situation: Situation, group: Sequence[Diagnosis], standing: Sequence[Clue], policy: Policy
+    inputs: PricingInputs, group: Sequence[Diagnosis], unresolved: Sequence[EnrichedFinding], policy: Policy
 ) -> str:
-    if situation.status == "resolved":
-        cleared = max(clue.cleared for clue in group[0].clues if clue.cleared)
+    if inputs.status == "resolved":
+        cleared = max(finding.cleared for finding in group[0].findings if finding.cleared)
         root = group[0].root
         if cure := root.cure:
             remedy = REMEDY_NAMES.get(cure.remedy, "a remedy")
             return f"It had {remedy} at {cure.remedied:%Y-%m-%d %H:%M} UTC, and the fault has not come back."
-        how = "Its sensor cleared it or the node rebooted" if root.finding.sensor else "The node rebooted"
-        if root.finding.polled or root.cleared == root.replaced:
+        how = "Its sensor cleared it or the node rebooted" if root.raw.sensor else "The node rebooted"
+        if root.raw.polled or root.cleared == root.replaced:
             how = "It was seen to be well" if root.cleared != root.replaced else "The GPU was replaced"
         return f"{how} at {cleared:%Y-%m-%d %H:%M} UTC, and the fault has not come back."
-    if situation.status == "expired":
+    if inputs.status == "expired":
         return f"Nothing more has been reported for {span(policy.correlation.quiet)}."
-    if situation.lemon:
-        return _why_a_lemon(max(standing, key=lambda clue: clue.strikes), policy)
-    if failed := next((clue.outlived for clue in standing if clue.outlived), None):
+    if inputs.lemon:
+        return _why_a_lemon(max(unresolved, key=lambda finding: finding.repeats), policy)
+    if failed := next((finding.outlived for finding in unresolved if finding.outlived), None):
         tried = capital(REMEDY_NAMES.get(failed.remedy, "a remedy"))
         came_to = "could not be tried" if failed.result == "untried" else "did not cure it"
-        return f"{tried} {came_to}, so it needs {REMEDY_NAMES[situation.least]}."
+        return f"{tried} {came_to}, so it needs {REMEDY_NAMES[inputs.min_remedy]}."
     if cohort := group[0].cohort:
         return (
             f"It struck {cohort.affected:,} of the {cohort.members:,} nodes that share this version. "
             f"The chance of that by accident is {cohort.chance:.0e}, so no part is sent for repair."
         )
-    if situation.least not in HANDS_ON:
-        return _passive(situation, group[0], policy)
+    if inputs.min_remedy not in NEEDS_EMPTY_NODE:
+        return _passive(inputs, group[0], policy)
     subject = f"{len(group)} incidents share this node. It" if len(group) > 1 else "It"
-    needs = f"needs at least {REMEDY_NAMES[situation.least]}"
-    if situation.effect == "dead":
+    needs = f"needs at least {REMEDY_NAMES[inputs.min_remedy]}"
+    if inputs.effect == "dead":
         return f"{subject} cannot run work and {needs}."
-    if situation.effect == "unsafe":
+    if inputs.effect == "unsafe":
         return f"{subject} may give wrong results, so it cannot stay in service and {needs}."
     return f"{subject} still works, but {needs}."
 
 
-def _why_a_lemon(clue: Clue, policy: Policy) -> str:
-    risk, strikes = policy.risk, clue.strikes
-    if clue.fault.effect != "dead":
-        return f"{strikes} unrelated jobs have crashed on this one GPU, so it is a lemon."
-    if clue.in_slot:
-        return f"{strikes} different GPUs have failed this way in this slot, so repair the slot or its board."
-    window = risk.longest_lemon_window if strikes > risk.lemon_strikes else risk.lemon_window
-    return f"It has failed this way {strikes} times in {span(window)}, so it is a lemon."
+def _why_a_lemon(finding: EnrichedFinding, policy: Policy) -> str:
+    risk, repeats = policy.risk, finding.repeats
+    if finding.fault.effect != "dead":
+        return f"{repeats} unrelated jobs have crashed on this one GPU, so it is a lemon."
+    if finding.in_slot:
+        return f"{repeats} different GPUs have failed this way in this slot, so repair the slot or its board."
+    window = risk.longest_lemon_window if repeats > risk.lemon_strikes else risk.lemon_window
+    return f"It has failed this way {repeats} times in {span(window)}, so it is a lemon."
 
 
-def _passive(situation: Situation, diagnosis: Diagnosis, policy: Policy) -> str:
-    if situation.application:
+def _passive(inputs: PricingInputs, diagnosis: Diagnosis, policy: Policy) -> str:
+    if inputs.application:
         return "The job's own code raises this, and nothing points at the hardware."
-    slowed = [(situation.slowdown if w.slowdown is None else w.slowdown, w.gpus) for w in situation.work]
-    loss = situation.rate(policy.prices) * sum(share * gpus for share, gpus in slowed)
-    measured = any(clue.is_measured for clue in diagnosis.standing)
-    slows = "slows" if measured or situation.eased_by == "restrict" else "is taken to slow"
+    slowed = [(inputs.slowdown if w.slowdown is None else w.slowdown, w.gpus) for w in inputs.work]
+    loss = inputs.rate(policy.prices) * sum(share * gpus for share, gpus in slowed)
+    measured = any(finding.is_measured for finding in diagnosis.unresolved)
+    slows = "slows" if measured or inputs.eased_by == "restrict" else "is taken to slow"
     cost = f"It {slows} the work by {max(slowed)[0]:.0%}, which is {usd(loss)} an hour." if loss else ""
-    if diagnosis.root.blame:
+    if diagnosis.root.shared_cause:
         return f"The nodes are not at fault, so draining them would mend nothing. {cost}".strip()
-    if situation.eased_by or (measured and situation.work):
+    if inputs.eased_by or (measured and inputs.work):
         return cost or "It slows no work now, but would slow the work to come."
-    if situation.least == "watch":
-        return f"It still works, and is given a {situation.crash_chance:.0%} chance of crashing a job."
+    if inputs.min_remedy == "watch":
+        return f"It still works, and is given a {inputs.crash_chance:.0%} chance of crashing a job."
     if measured and diagnosis.blast.gpus:
-        share = diagnosis.root.finding.loss or 0
-        hourly = usd(share * diagnosis.blast.gpus * situation.rate(policy.prices))
+        share = diagnosis.root.raw.loss or 0
+        hourly = usd(share * diagnosis.blast.gpus * inputs.rate(policy.prices))
         return (
             f"It has lost {share:.0%} of its pace, or {hourly} an hour, and no part is known to be at fault."
         )

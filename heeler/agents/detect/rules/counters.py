@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from statistics import median
 
-from heeler.agents.detect.findings import Detection
+from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.leaky_bucket import Bucket
 from heeler.events.component import Component, node_component
 from heeler.events.facts import Benchmark, Message, Node, Sensors
@@ -14,7 +14,7 @@ _PEERS = 3  # the fewest that make a norm
 
 
 def judge_counters(
-    detection: Detection, entry: str, time: datetime, part: Component, values: Mapping[str, float]
+    detection: FindingBuilder, entry: str, time: datetime, part: Component, values: Mapping[str, float]
 ) -> None:
     """What a counter shows at first sight may be of any age, and one that falls has been reset."""
     catalogue = detection.policy.catalogue
@@ -34,12 +34,12 @@ def judge_counters(
         text = f"{name} is rising, and has reached {total:,.0f}"
         message = Message(kind="counter", component=part, text=text, sensor=key)
         if after.full:
-            detection.holds(entry, time, message, fault)
+            detection.set_firing(entry, time, message, fault)
         elif before and before.full:
-            detection.is_clear(time, message, fault)
+            detection.set_resolved(time, message, fault)
 
 
-def judge_sensors(detection: Detection, entry: str, time: datetime, sensors: Sensors) -> None:
+def judge_sensors(detection: FindingBuilder, entry: str, time: datetime, sensors: Sensors) -> None:
     for sensor in sensors.sensors:
         fault = detection.policy.catalogue.sensors.get(sensor.kind)
         if fault and (not sensor.ok or detection.reading(fault, sensor.id)):
@@ -49,7 +49,7 @@ def judge_sensors(detection: Detection, entry: str, time: datetime, sensors: Sen
             detection.judge(entry, time, message, fault, not sensor.ok)
 
 
-def judge_benchmark(detection: Detection, entry: str, time: datetime, run: Benchmark) -> None:
+def judge_benchmark(detection: FindingBuilder, entry: str, time: datetime, run: Benchmark) -> None:
     """The subject is one test on one kind of node, so each result is held against the others' latest."""
     readings, fault = detection.memory.readings, detection.policy.catalogue.classify("bandwidth", None, "")
     if time < readings.get(f"result/{run.node}", (time, 0))[0]:
@@ -69,7 +69,7 @@ def judge_benchmark(detection: Detection, entry: str, time: datetime, run: Bench
             detection.judge(entry, time, message, fault, slow)
 
 
-def judge_gpu_counts(detection: Detection, entry: str, time: datetime, nodes: Sequence[Node]) -> None:
+def judge_gpu_counts(detection: FindingBuilder, entry: str, time: datetime, nodes: Sequence[Node]) -> None:
     """A node that offers no GPU at all may be starting, or be sliced with MIG."""
     fault = detection.policy.catalogue.classify("gpu_missing", None, "")
     offered = Counter((node.flavour, node.usable) for node in nodes if node.flavour and node.usable)

@@ -4,40 +4,40 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from heeler.agents.detect.findings import Detection
+from heeler.agents.detect.findings import FindingBuilder
 from heeler.events.component import node_component
 from heeler.events.facts import OUR_REASON, Message, Node
 from heeler.events.inbox import Finding
 from heeler.events.record import digest, plain
-from heeler.policies.catalogue import HANDS_ON
+from heeler.policies.catalogue import NEEDS_EMPTY_NODE
 from heeler.policies.policy import Policy
 
 _KINDS = ("drain", "condition")
 _MOST_NOTICES = 192  # at once. A finding that was pushed out of the memory could never be taken back.
 
 
-def judge_closures(detection: Detection, nodes: Iterable[tuple[str, datetime, Node]]) -> None:
+def judge_closures(detection: FindingBuilder, nodes: Iterable[tuple[str, datetime, Node]]) -> None:
     """`nodes` are a scheduler's accounts, each with the id and the time of its entry."""
     policy = detection.policy
-    standing: dict[tuple[str, str], dict[tuple[str, str], Finding]] = defaultdict(dict)
+    unresolved: dict[tuple[str, str], dict[tuple[str, str], Finding]] = defaultdict(dict)
     room = _MOST_NOTICES
     for finding in detection.memory.findings.values():
         if finding.kind in _KINDS:
             source = finding.sensor.partition("/")[0]  # Slurm may run on nodes that Kubernetes also lists
-            standing[source, finding.component.id][finding.fault, finding.sensor] = finding
+            unresolved[source, finding.component.id][finding.fault, finding.sensor] = finding
             # A node that has left the cluster is never spoken of again.
             room -= detection.signal.received - finding.received < policy.correlation.fresh
     for entry, time, node in nodes:
-        before = standing.pop((node.source, node.name), {})
+        before = unresolved.pop((node.source, node.name), {})
         for message in _troubles(node, policy):
             fault = policy.catalogue.classify(message.kind, None, message.text)
             known = before.pop((fault, message.sensor), None) is not None
-            if known or room > 0 or policy.catalogue[fault].remedy in HANDS_ON:
-                detection.holds(entry, time, message, fault)
+            if known or room > 0 or policy.catalogue[fault].remedy in NEEDS_EMPTY_NODE:
+                detection.set_firing(entry, time, message, fault)
                 room -= not known
         for gone in before.values():
             message = Message(kind=gone.kind, component=gone.component, text="", sensor=gone.sensor)
-            detection.is_clear(time, message, gone.fault)
+            detection.set_resolved(time, message, gone.fault)
 
 
 def _troubles(node: Node, policy: Policy) -> Iterator[Message]:
@@ -49,5 +49,5 @@ def _troubles(node: Node, policy: Policy) -> Iterator[Message]:
         yield trouble("condition", name, f"{name}: {message}" if message else name)
     reason = node.closed
     told = any(reason == f"condition {name}" for name, _ in node.conditions)
-    if reason and not told and not reason.startswith(OUR_REASON) and policy.owner_of(reason):
+    if reason and not told and not reason.startswith(OUR_REASON) and policy.automation_for(reason):
         yield trouble("drain", reason, reason)

@@ -24,7 +24,7 @@ from heeler.agents.detect.dcgm_columns import (
     gives_reasons,
     loaded_clocks,
 )
-from heeler.agents.detect.findings import Detection
+from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.rules import counters, links
 from heeler.agents.detect.rules.heat import FASTEST, Heat
 from heeler.events.component import Component, node_component
@@ -42,12 +42,12 @@ KINDS = ("clock_low", "nvlinks_down", "pcie_link", "gpu_missing", "gpu_count")  
 class _Verdict(NamedTuple):
     kind: str
     fault: str
-    holds: bool
+    set_firing: bool
     text: str
     loss: float | None = None
 
 
-def judge(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
+def judge(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
     if detection.signal.source == "dcgm":
         _note_gpus(detection, entry, time, scrape)
     heat = _note_heat(detection, time, scrape)
@@ -63,23 +63,23 @@ def judge(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> N
             counters.judge_counters(detection, entry, time, _part(scrape.node, gpu.id), {field: total})
 
 
-def _note_gpus(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
+def _note_gpus(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
     """Where each sample has its own time stamp, a page has one GPU, and says nothing of the rest."""
     known = detection.memory.gpus
     before = len(known)
     if any(known.get(gpu.index or 0) != gpu for gpu in scrape.gpus):
         known.update((gpu.index or 0, gpu) for gpu in scrape.gpus)
-        detection.tell(Gpus(node=scrape.node, source="dcgm", gpus=tuple(known.values())), time)
+        detection.emit_if_changed(Gpus(node=scrape.node, source="dcgm", gpus=tuple(known.values())), time)
     if len(scrape.gpus) > 1:
         text = f"DCGM shows {len(scrape.gpus)} GPUs, and has shown {len(known)}"
         message = Message(kind="gpu_missing", component=node_component(scrape.node), text=text, sensor="dcgm")
         fault = detection.policy.catalogue.classify(message.kind, None, "")
         detection.judge(entry, time, message, fault, len(scrape.gpus) < len(known))
     if len(known) > before and detection.reading(_count_fault(detection), f"gpus {before}"):
-        detection.is_clear(time, _count(scrape.node, before), _count_fault(detection))
+        detection.set_resolved(time, _count(scrape.node, before), _count_fault(detection))
     # Nearly all nodes are built with a power of two. The owner, who has the inventory, can tell of the rest.
     if len(scrape.gpus) == len(known) and len(known).bit_count() > 1:
-        detection.holds(entry, time, _count(scrape.node, len(known)), _count_fault(detection))
+        detection.set_firing(entry, time, _count(scrape.node, len(known)), _count_fault(detection))
 
 
 def _count(node: str, gpus: int) -> Message:
@@ -89,11 +89,11 @@ def _count(node: str, gpus: int) -> Message:
     )
 
 
-def _count_fault(detection: Detection) -> str:
+def _count_fault(detection: FindingBuilder) -> str:
     return detection.policy.catalogue.classify("gpu_count", None, "")
 
 
-def _note_heat(detection: Detection, time: datetime, scrape: Scrape) -> Heat:
+def _note_heat(detection: FindingBuilder, time: datetime, scrape: Scrape) -> Heat:
     fastest = detection.memory.readings.get(FASTEST, (time, None))[1]
     heat = Heat(scrape, detection.policy.catalogue.hot_above, fastest)
     if heat.fastest and heat.fastest != fastest:
@@ -106,7 +106,7 @@ def _part(node: str, id: str) -> Component:
     return Component(type="gpu", node=node, id=id)
 
 
-def _xids(detection: Detection, scrape: Scrape) -> Iterable[tuple[Gpu, float]]:
+def _xids(detection: FindingBuilder, scrape: Scrape) -> Iterable[tuple[Gpu, float]]:
     """Recent exporters show no series until there is an Xid, so a whole page with none shows a zero."""
     shown = dict(column(scrape, XID))
     if detection.signal.source != "dcgm" or TEMPERATURE not in scrape.fields or detection.has_lone_xids:
@@ -114,7 +114,7 @@ def _xids(detection: Detection, scrape: Scrape) -> Iterable[tuple[Gpu, float]]:
     return ((gpu, shown.get(gpu, 0)) for gpu in scrape.gpus)
 
 
-def _judge_values(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
+def _judge_values(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
     catalogue, fold = detection.policy.catalogue, detection.policy.correlation.fold
     for field in (XID, *catalogue.flags, *catalogue.counters):
         for gpu, value in _xids(detection, scrape) if field == XID else column(scrape, field):
@@ -131,7 +131,7 @@ def _judge_values(detection: Detection, entry: str, time: datetime, scrape: Scra
 
 
 def _judge_value(
-    detection: Detection,
+    detection: FindingBuilder,
     entry: str,
     time: datetime,
     gpu: Component,
@@ -159,7 +159,7 @@ def _judge_value(
         detection.count(entry, time, message, catalogue.counters[field], live)
 
 
-def _judge_limits(detection: Detection, entry: str, time: datetime, scrape: Scrape, heat: Heat) -> None:
+def _judge_limits(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat) -> None:
     """Bits that must not be set, values that must not be passed, and states that are faults."""
     catalogue = detection.policy.catalogue
     for field, mask, fault in catalogue.bits:
@@ -181,7 +181,7 @@ def _judge_limits(detection: Detection, entry: str, time: datetime, scrape: Scra
                 _record(detection, entry, time, _part(scrape.node, gpu.id), verdict)
 
 
-def _judge_heat(detection: Detection, entry: str, time: datetime, scrape: Scrape, heat: Heat) -> None:
+def _judge_heat(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat) -> None:
     if fault := detection.policy.catalogue.heat:
         for gpu in heat.measured:
             slowed = heat.is_slowed(gpu, detection.policy.detection.clock_below)
@@ -197,7 +197,7 @@ def vouched(scrape: Scrape, catalogue: Catalogue) -> set[str]:
     return faults | ({catalogue.heat} if catalogue.heat and judges_heat else set())
 
 
-def _tell_status(detection: Detection, time: datetime, scrape: Scrape, heat: Heat) -> None:
+def _tell_status(detection: FindingBuilder, time: datetime, scrape: Scrape, heat: Heat) -> None:
     if faults := vouched(scrape, detection.policy.catalogue):
         gpus = detection.memory.gpus.values() if detection.signal.source == "dcgm" else scrape.gpus
         healthy = (g.id for g in gpus if all(_is_well(detection.reading(fault, g.id)) for fault in faults))
@@ -219,7 +219,7 @@ def excused(scrape: Scrape) -> set[Gpu]:
 
 
 def _judge_against_peers(
-    detection: Detection, entry: str, time: datetime, scrape: Scrape, heat: Heat
+    detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat
 ) -> None:
     clocks = loaded_clocks(scrape)
     for kind, field, values, margin in (
@@ -239,13 +239,13 @@ def _judge_against_peers(
             _record(detection, entry, time, _part(scrape.node, gpu.id), verdict)
 
 
-def _record(detection: Detection, entry: str, time: datetime, gpu: Component, verdict: _Verdict) -> None:
-    if verdict.holds or detection.reading(verdict.fault, gpu.id) != 0:
+def _record(detection: FindingBuilder, entry: str, time: datetime, gpu: Component, verdict: _Verdict) -> None:
+    if verdict.set_firing or detection.reading(verdict.fault, gpu.id) != 0:
         message = Message(kind=verdict.kind, component=gpu, text=verdict.text, sensor=gpu.id)
-        detection.judge(entry, time, message, verdict.fault, verdict.holds, verdict.loss)
+        detection.judge(entry, time, message, verdict.fault, verdict.set_firing, verdict.loss)
 
 
-def _judge_links(detection: Detection, entry: str, time: datetime, scrape: Scrape) -> None:
+def _judge_links(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
     """DCGM does not say what a slot can do, so a GPU's link is held against most of the others'."""
     busy = {gpu for gpu, percent in column(scrape, BUSY) if percent >= WORKING}
     widths = {gpu: lanes for gpu, lanes in column(scrape, WIDTH) if 0 < lanes <= 32}

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from heeler.agents.detect.findings import BOOTED, Detection
+from heeler.agents.detect.findings import BOOTED, FindingBuilder
 from heeler.agents.detect.subject_state import Sighting
 from heeler.events.component import Component, switch_component
 from heeler.events.facts import Message
@@ -15,7 +15,7 @@ _STARTING = timedelta(minutes=5)  # after a boot, while links train
 _MOST_PORTS = 1024
 
 
-def judge_hops(detection: Detection, entry: str, time: datetime, hops: Hops) -> None:
+def judge_hops(detection: FindingBuilder, entry: str, time: datetime, hops: Hops) -> None:
     for hop in hops.hops:
         upper = hop.upper or hop.lower
         best = Lanes(min(hop.lower.speed, upper.speed), min(hop.lower.width, upper.width))
@@ -40,7 +40,7 @@ def pcie_link(node: str, id: str, view: str, text: str) -> Message:
 
 
 def judge_link(
-    detection: Detection,
+    detection: FindingBuilder,
     entry: str,
     time: datetime,
     message: Message,
@@ -49,12 +49,12 @@ def judge_link(
 ) -> None:
     fault = detection.policy.catalogue.classify(message.kind, None, "")
     if loss > 0:
-        detection.holds(entry, time, message, fault, min(round(loss, 3), 0.999), persists)
+        detection.set_firing(entry, time, message, fault, min(round(loss, 3), 0.999), persists)
     else:
-        detection.is_clear(time, message, fault)
+        detection.set_resolved(time, message, fault)
 
 
-def judge_ports(detection: Detection, entry: str, time: datetime, ports: Ports) -> None:
+def judge_ports(detection: FindingBuilder, entry: str, time: datetime, ports: Ports) -> None:
     """A port that has never been seen up may have no cable. The owner, who knows the fabric, can tell."""
     faults = {
         kind: detection.policy.catalogue.classify(kind, None, "") for kind in ("port_down", "port_unused")
@@ -69,15 +69,15 @@ def judge_ports(detection: Detection, entry: str, time: datetime, ports: Ports) 
                 kind=kind, component=component, text=f"{port.name} is {port.state}", sensor=port.name
             )
             if port.up:
-                detection.is_clear(time, message, fault)
+                detection.set_resolved(time, message, fault)
             elif port.up is False and not starting and was_up == (kind == "port_down"):
-                detection.holds(entry, time, message, fault)
+                detection.set_firing(entry, time, message, fault)
     detection.status(ports.node, (port.name for port in ports.ports if port.up), time)
     if guids := {port.name: port.guid for port in ports.ports if port.guid}:
-        detection.tell(Nics(node=ports.node, guids=guids), time)
+        detection.emit_if_changed(Nics(node=ports.node, guids=guids), time)
 
 
-def judge_switch(detection: Detection, entry: str, time: datetime, switch: Switch) -> None:
+def judge_switch(detection: FindingBuilder, entry: str, time: datetime, switch: Switch) -> None:
     """Hold the latest survey against all the cables that have been seen, in whatever order surveys come."""
     sightings = detection.memory.cables
     before = {sighting.cable.switch for sighting in sightings.values()}
@@ -91,7 +91,7 @@ def judge_switch(detection: Detection, entry: str, time: datetime, switch: Switc
             if surveyed - (sighting.missed or surveyed) > detection.policy.correlation.rewired:
                 del sightings[port]
     now = max([time, surveyed or time, *(sighting.seen for sighting in sightings.values())])
-    detection.tell(_wiring(switch, [sightings[port] for port in sorted(sightings)]), now)
+    detection.emit_if_changed(_wiring(switch, [sightings[port] for port in sorted(sightings)]), now)
 
     trunks = [one.cable for one in sightings.values() if one.cable.switch]
     lost = Counter(one.cable.switch for one in sightings.values() if one.cable.switch and one.missed)
@@ -100,9 +100,9 @@ def judge_switch(detection: Detection, entry: str, time: datetime, switch: Switc
         text = f"{lost.total()} of its {len(trunks)} links to switches are gone, {lost[peer]} to {peer}"
         message = Message(kind="cables_lost", component=switch_component(switch.name), text=text, sensor=peer)
         if lost[peer]:
-            detection.holds(entry, now, message, fault, round(lost.total() / len(trunks), 3))
+            detection.set_firing(entry, now, message, fault, round(lost.total() / len(trunks), 3))
         elif detection.reading(fault, peer):
-            detection.is_clear(now, message, fault)
+            detection.set_resolved(now, message, fault)
 
 
 def _wiring(switch: Switch, sightings: list[Sighting]) -> Wiring:

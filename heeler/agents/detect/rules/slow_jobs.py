@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from heeler.agents.detect.findings import Detection
-from heeler.agents.detect.rules.step_baseline import Pace
-from heeler.agents.detect.subject_state import Told
+from heeler.agents.detect.findings import FindingBuilder
+from heeler.agents.detect.rules.step_baseline import StepBaseline
+from heeler.agents.detect.subject_state import LastSent
 from heeler.events.component import job_component, node_component
 from heeler.events.facts import PACED_EVERY, Message, Paced, Step
 from heeler.events.inbox import Dated
@@ -13,9 +13,9 @@ _MOST_STRAGGLERS = 64
 _STEADY = 0.2  # a loss that moves by less than this share of itself is not news
 
 
-def judge_step(detection: Detection, entry: str, time: datetime, step: Step) -> None:
+def judge_step(detection: FindingBuilder, entry: str, time: datetime, step: Step) -> None:
     _tell_paced(detection, time, step.job)
-    before = detection.memory.paces.get(step.job) or Pace()
+    before = detection.memory.paces.get(step.job) or StepBaseline()
     pace = detection.memory.paces[step.job] = before.after(step, time, detection.policy.detection)
     if pace is before:
         return
@@ -37,20 +37,20 @@ def judge_step(detection: Detection, entry: str, time: datetime, step: Step) -> 
     )
 
 
-def _tell_paced(detection: Detection, time: datetime, job: str) -> None:
+def _tell_paced(detection: FindingBuilder, time: datetime, job: str) -> None:
     told = detection.memory.told
     if "paced" not in told or time - told["paced"].last >= PACED_EVERY:
-        told["paced"] = Told(job, time, time)
+        told["paced"] = LastSent(job, time, time)
         detection.facts.append(Dated(time=time, fact=Paced(job=job, tenant=detection.signal.tenant)))
 
 
-def _judge(detection: Detection, entry: str, time: datetime, message: Message, loss: float) -> None:
+def _judge(detection: FindingBuilder, entry: str, time: datetime, message: Message, loss: float) -> None:
     if tenant := detection.signal.tenant:  # what one tenant takes back must leave another's word standing
         message = message.model_copy(update={"sensor": f"{tenant}/{message.sensor}"})
     fault = detection.policy.catalogue.classify(message.kind, None, "")
     before = detection.reading(fault, message.sensor) or 0
     if loss > 0:
         steady = abs(loss - before) <= before * _STEADY
-        detection.holds(entry, time, message, fault, before if steady else round(loss, 3) or None)
+        detection.set_firing(entry, time, message, fault, before if steady else round(loss, 3) or None)
     elif before:
-        detection.is_clear(time, message, fault)
+        detection.set_resolved(time, message, fault)

@@ -15,7 +15,7 @@ _RESIZED = 50  # a job whose nodes change in number by over one in this many has
 _MOST = 64  # steps in a baseline
 
 
-class Pace(Model):
+class StepBaseline(Model):
     latest: tuple[datetime, int] | None = None
     steps: int = 0
     baseline: tuple[float, ...] = ()
@@ -31,11 +31,11 @@ class Pace(Model):
         """The share of its throughput that the job has lost."""
         return 1 - median(self.baseline) / median(self.recent) if self.slow_steps > self.patience else 0
 
-    def after(self, step: Step, time: datetime, rules: Thresholds) -> "Pace":
+    def after(self, step: Step, time: datetime, rules: Thresholds) -> "StepBaseline":
         if step.seconds <= 0 or (self.latest and (time, step.step) <= self.latest):
             return self
         resized = step.nodes and self.nodes and abs(len(step.nodes) - self.nodes) * _RESIZED > self.nodes
-        pace = Pace() if resized else self
+        pace = StepBaseline() if resized else self
         news = {"latest": (time, step.step), "steps": pace.steps + 1, "nodes": len(step.nodes) or self.nodes}
         pace = pace.model_copy(update=news)
         if pace.steps <= _WARM_UP:
@@ -45,7 +45,7 @@ class Pace(Model):
             pace = pace.model_copy(update={"recent": (), "slow_since": None})
         return pace._timed(step.seconds, time, rules).model_copy(update={"lag": lag})
 
-    def _timed(self, seconds: float, time: datetime, rules: Thresholds) -> "Pace":
+    def _timed(self, seconds: float, time: datetime, rules: Thresholds) -> "StepBaseline":
         recent, baseline, since = (*self.recent, seconds)[-rules.slow_steps :], self.baseline, self.slow_since
         if not since and len(self.recent) >= rules.slow_steps:
             baseline = (*baseline, self.recent[0])[-_MOST:]

@@ -6,9 +6,9 @@ from datetime import timedelta
 import aiohttp
 import httpx
 
-from heeler.clients.http import AGENT, Answer, Endpoint
+from heeler.clients.http import AGENT, Endpoint, HttpResponse
 from heeler.events.record import plain
-from heeler.sources.collectors.target import Inlet
+from heeler.sources.collectors.target import TargetOutput
 from heeler.sources.nvidia import dcgm_fast_parse
 
 _IDLE = 300  # seconds for which a connection is kept between scrapes
@@ -25,7 +25,9 @@ class PageEndpoint(Endpoint):
         if used:
             await used.close()
 
-    async def _exchange(self, method: str, url: httpx.URL, headers: dict[str, str], json: object) -> Answer:
+    async def _exchange(
+        self, method: str, url: httpx.URL, headers: dict[str, str], json: object
+    ) -> HttpResponse:
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=self._tls, keepalive_timeout=_IDLE),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -43,7 +45,7 @@ class PageEndpoint(Endpoint):
             raise httpx.ConnectError(str(error.os_error)) from None
         except aiohttp.ClientError as error:  # its text may quote what the server sent
             raise httpx.TransportError(type(error).__name__) from None
-        return Answer(plain(url.path, 200), response.status, response.headers, body)
+        return HttpResponse(plain(url.path, 200), response.status, response.headers, body)
 
 
 class Exporter:
@@ -52,14 +54,14 @@ class Exporter:
         self._endpoint, self._node = endpoint, node
         self._stencil: dcgm_fast_parse.Stencil | None = None
 
-    async def poll(self, inlet: Inlet) -> None:
+    async def poll(self, output: TargetOutput) -> None:
         url = self._endpoint.link
         page = (await self._endpoint.request("GET", url)).checked().body
-        reading = inlet.begin(url, self._node)
+        reading = output.begin(url, self._node)
         if not (self._stencil and self._stencil.read(page, reading)):
-            reading = await inlet.read_answer(url, page, self._node)
+            reading = await output.read_answer(url, page, self._node)
             self._stencil = await asyncio.to_thread(dcgm_fast_parse.cut, page, reading)
-        await inlet.keep_scrape(reading)
+        await output.keep_scrape(reading)
 
     async def close(self) -> None:
         await self._endpoint.close()

@@ -11,7 +11,7 @@ from heeler.events.facts import Boot
 from heeler.events.record import Model
 from heeler.settings.limits import MIB
 from heeler.sources.collectors.settings import KmsgSettings
-from heeler.sources.collectors.target import Inlet
+from heeler.sources.collectors.target import TargetOutput
 
 _log = logging.getLogger(__name__)
 _RECORD = re.compile(rb"^(\d{1,9}),(\d{1,20}),(\d{1,16}),[^;\n]*;(.*)", re.MULTILINE)
@@ -33,13 +33,13 @@ class Kmsg:
         self._unkept = bytearray()  # the device gives each record once, so it is held until it is on disk
         self._caught_up = 0.0  # when, in seconds since boot, there was last nothing more to read
 
-    async def poll(self, inlet: Inlet) -> None:
+    async def poll(self, output: TargetOutput) -> None:
         boot, more = self._settings.boot_id.read_text().strip(), True
         while more:
             began = time.monotonic()
             more = await asyncio.to_thread(self._fill)
             if end := self._unkept.rfind(b"\n") + 1 or more * len(self._unkept):
-                await self._keep(bytes(self._unkept[:end]), boot, inlet)
+                await self._keep(bytes(self._unkept[:end]), boot, output)
                 del self._unkept[:end]
         self._caught_up = began
 
@@ -62,8 +62,8 @@ class Kmsg:
             self._unkept += data
         return True
 
-    async def _keep(self, data: bytes, boot: str, inlet: Inlet) -> None:
-        place = await inlet.cursor(_Place)
+    async def _keep(self, data: bytes, boot: str, output: TargetOutput) -> None:
+        place = await output.cursor(_Place)
         last = place.sequence if place and place.boot == boot else -1
         records = [record for record in _RECORD.finditer(data) if int(record[2]) > last]
         if not records:
@@ -74,11 +74,11 @@ class Kmsg:
         uptime = time.monotonic()
         booted = datetime.now(UTC) - timedelta(seconds=uptime)
         lines = await asyncio.to_thread(self._dated, records, booted, uptime)
-        reading = await inlet.read_lines(str(self._settings.path), lines, self._node)
+        reading = await output.read_lines(str(self._settings.path), lines, self._node)
         if place and place.boot != boot and not any(isinstance(o.fact, Boot) for o in reading.observations):
             reading.source = "kernel"  # the ring no longer holds the boot's first line
             reading.observe(Boot(node=self._node), booted)
-        await inlet.keep_events([reading], _Place(boot=boot, sequence=newest))
+        await output.keep_events([reading], _Place(boot=boot, sequence=newest))
 
     def _dated(self, records: list[re.Match[bytes]], booted: datetime, uptime: float) -> bytes:
         """As `dmesg --time-format iso` prints them.

@@ -14,7 +14,7 @@ from heeler.events.facts import Job, Queue
 from heeler.events.listings import Listing
 from heeler.events.record import plain
 from heeler.sources.collectors.settings import KubernetesSettings
-from heeler.sources.collectors.target import Inlet
+from heeler.sources.collectors.target import TargetOutput
 from heeler.sources.reading import Reading
 
 Item = dict[str, Any]
@@ -35,7 +35,7 @@ class _View(NamedTuple):
     version: str
 
 
-class Kubernetes:
+class KubernetesTarget:
     def __init__(
         self, endpoint: Endpoint, kind: Literal["Node", "Pod"], settings: KubernetesSettings
     ) -> None:
@@ -45,18 +45,18 @@ class Kubernetes:
         self._items: dict[str, Item] = {}
         self._version = ""
 
-    async def poll(self, inlet: Inlet) -> None:
+    async def poll(self, output: TargetOutput) -> None:
         watched = await self._watch() if time.monotonic() < self._list_due else None
         view = watched or await self._list()
         changed = [item for uid, item in view.items.items() if not watched or item != self._items.get(uid)]
         news = self._pods(view, changed) if self._kind == "Pod" else changed
         if news or (self._kind == "Pod" and not watched):
             body = await asyncio.to_thread(json.dumps, {"kind": f"{self._kind}List", "items": news})
-            reading = await inlet.read(self.name, body.encode())
+            reading = await output.read(self.name, body.encode())
             reading.lists_every_node = not watched
             if self._kind == "Pod":
                 _add_what_is_absent(reading, is_whole=not watched)
-            await inlet.keep_telemetry([reading])
+            await output.keep_telemetry([reading])
         self._items, self._version = view.items, view.version
         if not watched:
             self._list_due = time.monotonic() + self._list_every

@@ -18,7 +18,7 @@ from typing import Self
 from heeler.events.record import Model, digest
 from heeler.settings.limits import MIB
 from heeler.sources.collectors.settings import LogSettings
-from heeler.sources.collectors.target import Inlet
+from heeler.sources.collectors.target import TargetOutput
 
 _log = logging.getLogger(__name__)
 _BATCH_BYTES = 4 * MIB
@@ -49,11 +49,11 @@ class LogFile:
         self._path, self._node = settings.path.absolute(), settings.node
         self.name, self.every = f"log {self._path}", settings.every
 
-    async def poll(self, inlet: Inlet) -> None:
-        place = await inlet.cursor(_Place)
+    async def poll(self, output: TargetOutput) -> None:
+        place = await output.cursor(_Place)
         if place is None:
             place = _Place(first_polled=time.time())
-            await inlet.keep_events([], place)
+            await output.keep_events([], place)
         while found := await asyncio.to_thread(self._next, place):
             lines, reached = found
             place = (
@@ -61,7 +61,7 @@ class LogFile:
                 if reached.before
                 else reached.model_copy(update={"before": place.before, "left": place.left})
             )
-            await inlet.keep_events([await inlet.read_lines(str(self._path), lines, self._node)], place)
+            await output.keep_events([await output.read_lines(str(self._path), lines, self._node)], place)
 
     async def close(self) -> None:
         pass

@@ -17,7 +17,7 @@ from heeler.clients.http import Endpoint
 from heeler.errors import HeelerError, explain
 from heeler.events.record import Model, plain
 from heeler.sources.collectors.settings import PrometheusSettings
-from heeler.sources.collectors.target import Inlet
+from heeler.sources.collectors.target import TargetOutput
 
 Result = TypeVar("Result", bound=Model)
 
@@ -50,10 +50,10 @@ class Prometheus:
         self.name, self.every = "prometheus", settings.every
         self._endpoint, self._selector, self._lag = endpoint, settings.selector, settings.lag
 
-    async def poll(self, inlet: Inlet) -> None:
+    async def poll(self, output: TargetOutput) -> None:
         clock = round((await self._query(_Scalar, query="time()")).result[0] * 1000)
         skew, end = round(now() * 1000) - clock, clock - _milliseconds(self._lag)
-        place = await inlet.cursor(_Place)
+        place = await output.cursor(_Place)
         # A place in the future was taken while its clock was wrong.
         start = place.until if place and place.until <= clock else end - _SLICE
         if start < end - _FURTHEST_BACK:
@@ -63,8 +63,8 @@ class Prometheus:
             start = end - _FURTHEST_BACK
         found = end - start < _SLICE  # a short span may fall between two scrapes
         async for until, page in self.pages(start, end, skew if abs(skew) > _CLOSE_ENOUGH else 0):
-            readings = [await inlet.read_answer(self.name, page)] if page else []
-            await inlet.keep_telemetry(readings, _Place(until=until))
+            readings = [await output.read_answer(self.name, page)] if page else []
+            await output.keep_telemetry(readings, _Place(until=until))
             found = found or bool(page)
         if not found:
             _log.warning("prometheus: nothing recent matches %s", self._selector)

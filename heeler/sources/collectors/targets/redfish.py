@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import Field
 
-from heeler.clients.redfish import ROOT, Resource, Session, link
+from heeler.clients.redfish import ROOT, RedfishSession, Resource, link
 from heeler.errors import HeelerError
 from heeler.events.record import Model, digest, plain
 from heeler.sources.collectors.settings import RedfishSettings
-from heeler.sources.collectors.target import Inlet
+from heeler.sources.collectors.target import TargetOutput
 
 _log = logging.getLogger(__name__)
 # These are large, or say who logged in, and tell nothing of the hardware.
@@ -29,14 +29,14 @@ class _Seen(Model):
     logs: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
 
-class Redfish:
-    def __init__(self, session: Session, node: str, settings: RedfishSettings) -> None:
+class RedfishTarget:
+    def __init__(self, session: RedfishSession, node: str, settings: RedfishSettings) -> None:
         self.name, self.every = f"redfish {node}", settings.every
         self._session, self._node = session, node
         self._sensors_every, self._sensors_due = settings.sensors_every.total_seconds(), 0.0
         self._skew = timedelta()  # how far its clock is behind ours
 
-    async def poll(self, inlet: Inlet) -> None:
+    async def poll(self, output: TargetOutput) -> None:
         session = self._session
         session.problems.clear()
         if not (root := await session.get(ROOT)):
@@ -47,11 +47,11 @@ class Redfish:
         for owner in (*owners, *managers):
             for log in await session.members(owner.get("LogServices")):
                 if not _OTHER_LOGS.search(str(log.get("Id"))):
-                    await self._read_log(log.get("Entries"), inlet)
+                    await self._read_log(log.get("Entries"), output)
         if time.monotonic() >= self._sensors_due:
             self._sensors_due = time.monotonic() + self._sensors_every
             for owner in owners:
-                await self._read_sensors(owner, inlet)
+                await self._read_sensors(owner, output)
         if session.problems:
             raise session.problems[0]
 
@@ -67,10 +67,10 @@ class Redfish:
                 "%s: its clock is out by %d s, which is allowed for", self.name, skew.total_seconds()
             )
 
-    async def _read_log(self, collection: object, inlet: Inlet) -> None:
+    async def _read_log(self, collection: object, output: TargetOutput) -> None:
         if (path := link(collection)) is None:
             return
-        logs = (await inlet.cursor(_Seen) or _Seen()).logs
+        logs = (await output.cursor(_Seen) or _Seen()).logs
         problems = len(self._session.problems)
         entries = {_mark(entry): entry for entry in await self._session.members(collection)}
         whole = len(self._session.problems) == problems
@@ -79,14 +79,14 @@ class Redfish:
         if not new and (path in logs or not whole):
             return
         body = json.dumps({"@odata.type": "#LogEntryCollection.LogEntryCollection", "Members": new})
-        reading = await inlet.read(f"{self.name} {plain(path, 200)}", body.encode(), self._node)
+        reading = await output.read(f"{self.name} {plain(path, 200)}", body.encode(), self._node)
         former = [mark for mark in logs.get(path, ()) if mark not in entries]
         former = former[-_MOST_FORMER:] if whole else former
         # What a log held before it was first read may be years old, and only a good clock can tell.
         latest = reading.context.now + _CLOSE_ENOUGH
         doubtful = bool(self._skew) or any(not o.time or o.time > latest for o in reading.observations)
         cursor = _Seen(logs={**logs, path: (*former, *entries)})
-        await inlet.keep_events([reading], cursor, imported=doubtful and path not in logs)
+        await output.keep_events([reading], cursor, imported=doubtful and path not in logs)
 
     def _redated(self, entry: Resource) -> Resource:
         """By our clock. An entry that is ahead of the BMC's own was written before that went wrong."""
@@ -96,14 +96,14 @@ class Redfish:
             key: (at + self._skew).isoformat() for key, at in written.items() if at and at <= latest
         }
 
-    async def _read_sensors(self, owner: Resource, inlet: Inlet) -> None:
+    async def _read_sensors(self, owner: Resource, output: TargetOutput) -> None:
         if resources := [one async for some in _sensors(self._session, owner) for one in some if one]:
             body = json.dumps({"Members": resources}).encode()
             origin = f"{self.name} {plain(link(owner) or 'sensors', 200)}"
-            await inlet.keep_telemetry([await inlet.read(origin, body, self._node)])
+            await output.keep_telemetry([await output.read(origin, body, self._node)])
 
 
-async def _sensors(session: Session, owner: Resource) -> AsyncIterator[list[Resource]]:
+async def _sensors(session: RedfishSession, owner: Resource) -> AsyncIterator[list[Resource]]:
     """A system's or a chassis's, in the older schema and in the one that replaced it."""
     yield [await session.follow(owner, name) for name in ("Thermal", "Power")]
     cooling = await session.follow(owner, "ThermalSubsystem")

@@ -13,7 +13,7 @@ from heeler.clients.tls import server_tls
 from heeler.errors import BadInput, HeelerError
 from heeler.settings.limits import MIB
 from heeler.sources.collectors.settings import RedfishEventSettings
-from heeler.sources.collectors.target import Inlet
+from heeler.sources.collectors.target import TargetOutput
 
 
 class RedfishEvents:
@@ -23,12 +23,12 @@ class RedfishEvents:
         self._tls = server_tls("collect.redfish_events", settings.cert_file, settings.key_file)
         self._runner: web.AppRunner | None = None
 
-    async def poll(self, inlet: Inlet) -> None:
+    async def poll(self, output: TargetOutput) -> None:
         """There is nothing to fetch: this only sees that it is listening."""
         if self._runner:
             return
         app = web.Application(client_max_size=MIB, handler_args={"auto_decompress": False})
-        app.router.add_post(r"/redfish/{node:[A-Za-z0-9][\w.-]{0,252}}", partial(self._receive, inlet))
+        app.router.add_post(r"/redfish/{node:[A-Za-z0-9][\w.-]{0,252}}", partial(self._receive, output))
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
         await runner.setup()
         host, port = self._settings.host, self._settings.port
@@ -43,9 +43,9 @@ class RedfishEvents:
         if self._runner:
             await self._runner.cleanup()
 
-    async def _receive(self, inlet: Inlet, request: web.Request) -> web.Response:
+    async def _receive(self, output: TargetOutput, request: web.Request) -> web.Response:
         try:
-            event = parse_json((await request.read()).decode("utf-8-sig", "replace"), inlet.limits)
+            event = parse_json((await request.read()).decode("utf-8-sig", "replace"), output.limits)
             if not isinstance(event, dict):
                 raise BadInput("it is not a JSON object")
             token = self._settings.token.read()
@@ -54,10 +54,10 @@ class RedfishEvents:
             if not any(hmac.compare_digest(token.encode(), one.encode(errors="replace")) for one in offered):
                 return _error(401, "the token must come as a bearer token, or as the subscription's Context")
             body = json.dumps(event).replace(json.dumps(token), '""').encode()
-            reading = await inlet.read(f"POST {request.path}", body, request.match_info["node"])
+            reading = await output.read(f"POST {request.path}", body, request.match_info["node"])
             for observation in reading.observations:  # it has just happened, whatever the BMC's clock says
                 observation.stamp, observation.time = str(observation.time or observation.stamp), None
-            await inlet.keep_events([reading])
+            await output.keep_events([reading])
         except BadInput as error:
             return _error(400, f"the event was not read: {error}")
         except HeelerError:

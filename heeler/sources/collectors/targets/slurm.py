@@ -9,24 +9,24 @@ from heeler.errors import HeelerError
 from heeler.events.facts import Queue
 from heeler.events.record import digest
 from heeler.sources.collectors.settings import SlurmSettings
-from heeler.sources.collectors.target import Inlet
+from heeler.sources.collectors.target import TargetOutput
 from heeler.sources.reading import Observation, Reading
 from heeler.sources.slurm.scontrol_json import CUT_SHORT
 
 _SCONTROL_HAS_JSON = (23, 2)  # from the same release, sinfo's JSON describes partitions and not nodes
 
 
-class Slurm:
+class SlurmTarget:
     def __init__(self, settings: SlurmSettings) -> None:
         self.name, self.every = "slurm", settings.every
         self._settings = settings
         self._sent: set[str] = set()
         self._repeat_due = 0.0
 
-    async def poll(self, inlet: Inlet) -> None:
+    async def poll(self, output: TargetOutput) -> None:
         """Both answers or neither: busy nodes with no jobs would mislead."""
         command = self._settings.nodes_command or await self._nodes_command()
-        nodes, jobs = await self._read(command, inlet), await self._jobs(inlet)
+        nodes, jobs = await self._read(command, output), await self._jobs(output)
         if not any(isinstance(one.fact, Queue) for one in jobs.observations):
             jobs.observe(Queue(source="scheduler"))
         readings = [nodes, jobs]
@@ -40,23 +40,23 @@ class Slurm:
         standing = {_mark(observation) for reading in readings for observation in reading.observations}
         for reading in readings:
             reading.observations = [one for one in reading.observations if _mark(one) not in self._sent]
-        await inlet.keep_telemetry(readings)
+        await output.keep_telemetry(readings)
         self._sent = standing
 
     async def close(self) -> None:
         pass
 
-    async def _jobs(self, inlet: Inlet) -> Reading:
+    async def _jobs(self, output: TargetOutput) -> Reading:
         """Slurm 23.02 cuts its JSON short when it has no accounting database, and its text is whole."""
         try:
-            return await self._read(self._settings.jobs_command, inlet)
+            return await self._read(self._settings.jobs_command, output)
         except HeelerError as error:
             if CUT_SHORT not in str(error) or "jobs_command" in self._settings.model_fields_set:
                 raise
-        return await self._read(("scontrol", "--all", "-d", "show", "job"), inlet)
+        return await self._read(("scontrol", "--all", "-d", "show", "job"), output)
 
-    async def _read(self, command: Sequence[str], inlet: Inlet) -> Reading:
-        return await inlet.read_answer(command[0], await self._output(command))
+    async def _read(self, command: Sequence[str], output: TargetOutput) -> Reading:
+        return await output.read_answer(command[0], await self._output(command))
 
     async def _nodes_command(self) -> Sequence[str]:
         release = re.search(rb"(\d+)\.(\d+)", await self._output(("sinfo", "--version")))

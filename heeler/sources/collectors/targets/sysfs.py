@@ -7,7 +7,7 @@ from pathlib import Path
 from heeler.errors import HeelerError
 from heeler.events.record import plain
 from heeler.sources.collectors.settings import SysfsSettings
-from heeler.sources.collectors.target import Inlet
+from heeler.sources.collectors.target import TargetOutput
 from heeler.sources.host import sysfs
 
 _PORT_FILES = ("state", "phys_state", "link_layer", "counters/*", "hw_counters/*")
@@ -18,15 +18,17 @@ class Devices:
         self.name, self.every = f"sysfs {settings.path}", settings.every
         self._root, self._node = settings.path, node
 
-    async def poll(self, inlet: Inlet) -> None:
+    async def poll(self, output: TargetOutput) -> None:
         readings = []
         for folder, listing in (("bus/pci/devices", sysfs.listing), ("class/infiniband", port_listing)):
             path = self._root / folder
             if path.is_dir() and (text := await asyncio.to_thread("".join, listing(path))):
-                readings.append(await inlet.read(f"/sys/{folder}", text.encode(errors="replace"), self._node))
+                readings.append(
+                    await output.read(f"/sys/{folder}", text.encode(errors="replace"), self._node)
+                )
         if not readings:
             raise HeelerError("it shows no PCI devices and no InfiniBand ports")
-        await inlet.keep_telemetry(readings)
+        await output.keep_telemetry(readings)
 
     async def close(self) -> None:
         pass
