@@ -42,7 +42,7 @@ def is_sick(number: int) -> bool:
     return number % SICK_EVERY == 7
 
 
-def ailment(number: int) -> str | None:
+def fault_type(number: int) -> str | None:
     """The first two show on every page, and the last from the third on."""
     return ("narrow", "pending", "double")[number // SICK_EVERY % 3] if is_sick(number) else None
 
@@ -87,7 +87,7 @@ class Node:
         clock = (1980 - 15 * int(24 * roll()) * capped) if busy else 345
         watts, used = 70 + 620 * load + 8 * roll(), int(busy * (74000 + 2000 * roll()))
         self._energy[gpu] += int(watts * 10_000)
-        ill = ailment(self._number) if gpu == 3 else None
+        ill = fault_type(self._number) if gpu == 3 else None
         narrow, pending, double = ill == "narrow", ill == "pending", ill == "double" and self._scrapes > 2
         return (
             *(

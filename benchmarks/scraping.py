@@ -15,7 +15,7 @@ from benchmarks import exporters
 from benchmarks.exporters import FIELDS, SAMPLES
 from benchmarks.figures import Figure
 from benchmarks.processes import cpu_seconds, peak_mib
-from heeler.agents.detect.rules.gpu_metrics import BUSY, CLOCK, GENERATION, LOADED, WIDTH, WORKING, XID
+from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, GENERATION, LOADED, WIDTH, WORKING, XID
 from heeler.policies.policy import load_policy
 from tests.collect.rig import running
 from tests.service.process import Service

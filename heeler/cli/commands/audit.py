@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from heeler.cli import settings
+from heeler.cli import flags, settings, trail_flags
 from heeler.cli.inputs.audit_log import Place, opened
 from heeler.cli.render import json_output as printing
 from heeler.cli.render.files import save
@@ -24,7 +24,20 @@ from heeler.streams.embedded.log import SqliteLog
 from heeler.views.render.audit_csv import csv_lines
 
 
+@click.group()
+def audit() -> None:
+    """Verify, export or restore the audit trail."""
+
+
+@audit.command(epilog=trail_flags.WHERE)
+@trail_flags.reads_a_trail
+@flags.as_json
+@flags.config
 def verify(place: Place, as_json: bool, config: Path | None) -> None:
+    """Check that no record has been edited, lost or moved.
+
+    If one has, it names the first and exits 2.
+    """
     with opened(place, settings.load(config).site) as trail:
         try:
             deque(trail.records(), maxlen=0)
@@ -46,9 +59,19 @@ def verify(place: Place, as_json: bool, config: Path | None) -> None:
     click.echo(f"Head: {found.head}")
 
 
+@audit.command(epilog=trail_flags.WHERE)
+@trail_flags.reads_a_trail
+@trail_flags.output
+@click.option("--format", type=click.Choice(["jsonl", "csv"]), help="[default: by FILE's name, else jsonl]")
+@click.option("--since", metavar="TIME", help="Begin with the last snapshot before this time.")
+@flags.config
 def export(
     place: Place, output: Path | None, format: str | None, since: str | None, config: Path | None
 ) -> None:
+    """Write the trail as JSON Lines, or as CSV for a spreadsheet.
+
+    JSON Lines is also the backup. A FILE whose name ends in .gz is compressed.
+    """
     site = settings.load(config).site
     try:
         start = iso(since, Context(datetime.now(UTC), site.zone)) if since else None
@@ -62,7 +85,11 @@ def export(
         save(table if as_csv else lines(records), output)
 
 
+@audit.command()
+@click.argument("export", type=flags.path)
+@click.option("--data-dir", type=flags.path, metavar="DIR", required=True, help="It must be new or empty.")
 def restore(export: Path, data_dir: Path) -> None:
+    """Make a data directory from an export, for `heeler run` to go on from."""
     with closing(SqliteLog(data_dir)) as log:
         count, paused = fill(Export(export), log)
     click.echo(f"Restored {count:,} records. Go on with: heeler run --data-dir {data_dir}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from heeler.cli import settings
+from heeler.cli import flags, settings
 from heeler.cli.render import json_output
 from heeler.cli.render.documents import print_document
 from heeler.errors import HeelerError
@@ -22,6 +22,30 @@ from heeler.sim.worlds import GPUS, TEST_SEEDS, TUNING_SEEDS, WORLDS, World
 _FEWEST_NODES = 32
 
 
+@click.command()
+@click.option("--world", "worlds", metavar="NAME", multiple=True, help="Only this world. [default: all]")
+@click.option("--policy", "names", metavar="NAME", multiple=True, help="Only this policy. [default: all]")
+@click.option(
+    "--seeds", type=click.IntRange(1, 999), default=3, show_default=True, metavar="N", help="How many."
+)
+@click.option("--tuning", is_flag=True, help="Use the tuning seeds. Do so whenever you compare settings.")
+@click.option(
+    "--gpus", type=click.IntRange(256, 131_072), metavar="N", help="The fleet's size. [default: 4096]"
+)
+@click.option(
+    "--days", type=click.FloatRange(0.1, 3650), default=7, show_default=True, metavar="N", help="In each run."
+)
+@click.option("--faults", type=flags.path, metavar="FILE", help="Play these faults, in InfiniteHBD's format.")
+@click.option(
+    "--jobs", type=flags.path, metavar="FILE", help="Play these jobs, in the format of Microsoft's ITP."
+)
+@click.option(
+    "--audit", type=flags.path, metavar="EXPORT", help="Play the faults and jobs of this audit export."
+)
+@click.option("--report", type=flags.path, metavar="FILE.html", help="Also write a report with plots.")
+@click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Processes. [default: one a core]")
+@flags.as_json
+@flags.config
 def backtest(
     worlds: Sequence[str],
     names: Sequence[str],
@@ -37,6 +61,11 @@ def backtest(
     as_json: bool,
     config: Path | None,
 ) -> None:
+    """Simulate what this policy would save, beside its rivals.
+
+    Heeler's own agents run a made-up fleet in auto mode, and each rival runs the same fleet with the same
+    faults. It touches nothing real.
+    """
     if isnan(days):
         raise HeelerError("--days must be a number")
     policy, names = settings.load(config).policy, _chosen("policy", names, POLICIES)

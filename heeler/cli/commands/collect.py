@@ -9,7 +9,9 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from heeler.cli import settings
+import click
+
+from heeler.cli import flags, settings
 from heeler.cli.client.connection import Connection
 from heeler.cli.client.sinks import HttpSink, KafkaSink
 from heeler.cli.process import log_setup
@@ -26,9 +28,21 @@ _log = logging.getLogger(__name__)
 _MOST_NAMED = 5
 
 
+@click.command()
+@flags.config
+@click.option("--once", is_flag=True, help="Poll each source once, deliver, and exit 2 if any of it failed.")
+@click.option("--node", metavar="NAME", help="This node, as the scheduler knows it. [default: its host name]")
+@click.option("--url", metavar="URL", help="The service. [default: the configured broker or address]")
+@click.option(
+    "--spool-dir", type=flags.path, metavar="DIR", help="For what is unsent. [default: ./heeler-spool]"
+)
 def collect(
     config: Path | None, once: bool, node: str | None, url: str | None, spool_dir: Path | None
 ) -> None:
+    """Follow the live sources and feed a running service.
+
+    The sources are named under [collect] in the settings.
+    """
     site = settings.load(config).site
     node = plain(node or "", 253) or site.collect.node or socket.gethostname().partition(".")[0]
     named = registry.configured(site.collect, node, site.limits)

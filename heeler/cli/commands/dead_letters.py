@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from heeler.cli import settings
+from heeler.cli import flags, settings
 from heeler.cli.client.api import Client
 from heeler.cli.render import json_output
 from heeler.errors import HeelerError
@@ -14,9 +14,16 @@ from heeler.events.record import plain
 from heeler.events.signals import DeadLetter
 
 
+@click.command("dead-letters")
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--retry", is_flag=True, help="Send them through again.")
+@flags.as_json
+@flags.url
+@flags.config
 def dead_letters(
     ids: Sequence[str], retry: bool, as_json: bool, url: str | None, config: Path | None
 ) -> None:
+    """List the input that a running service could not use."""
     with closing(Client(url, settings.load(config).site)) as client:
         letters = [letter for letter in client.dead_letters() if not ids or letter.id in ids]
         if unknown := set(ids) - {letter.id for letter in letters}:

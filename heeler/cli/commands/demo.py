@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import click
 
-from heeler.cli import settings
+from heeler.cli import flags, settings
 from heeler.cli.client.api import Client
 from heeler.cli.commands.run import keep_running
 from heeler.cli.render import json_output
@@ -37,9 +37,19 @@ R = TypeVar("R", Finding, Incident)
 _END = datetime(2026, 3, 1, 3, 30, tzinfo=UTC)  # fixed, so that a seed always gives the same output
 
 
+@click.command()
+@click.option("--serve", is_flag=True, help="Then serve the console, with the fleet still live.")
+@flags.as_json
+@click.option("--seed", type=int, default=1, show_default=True, help="Chooses where the faults strike.")
+@click.option(
+    "--data-dir", type=flags.path, metavar="DIR", help="Keep the log here; it must be new or empty."
+)
+@flags.listen
+@click.option("--url", metavar="URL", help="Send the fleet's signals to this running service instead.")
 def demo(
     serve: bool, as_json: bool, seed: int, data_dir: Path | None, listen: str | None, url: str | None
 ) -> None:
+    """Show Heeler at work on a made-up fleet."""
     site = Site()
     if url:
         if serve or as_json or data_dir or listen:

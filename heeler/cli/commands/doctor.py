@@ -9,7 +9,7 @@ from typing import Literal, get_args
 import click
 import httpx
 
-from heeler.cli import settings
+from heeler.cli import flags, settings
 from heeler.cli.client.connection import Connection, distrusted, trouble
 from heeler.cli.commands.doctor_checks import Check, source_checks
 from heeler.cli.process.notifiers import notifiers
@@ -30,7 +30,14 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failure": "red"}
 _PATIENCE = 10  # seconds, for the service
 
 
+@click.command()
+@flags.as_json
+@flags.config
 def doctor(config: Path | None, as_json: bool) -> None:
+    """Check the settings, and each source and connector.
+
+    It changes nothing, and is safe beside a running service or collector. It exits 2 if a check fails.
+    """
     logging.getLogger().addHandler(logging.NullHandler())  # the checks say all that the libraries would
     try:
         loaded = settings.load(config)

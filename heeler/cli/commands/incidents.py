@@ -3,13 +3,21 @@
 from contextlib import closing
 from pathlib import Path
 
-from heeler.cli import settings
+import click
+
+from heeler.cli import flags, settings
 from heeler.cli.client.api import Client
 from heeler.cli.render import json_output
 from heeler.cli.render.incidents import IncidentPrinter
 
 
+@click.command()
+@click.argument("id", required=False)
+@flags.as_json
+@flags.url
+@flags.config
 def incidents(id: str | None, as_json: bool, url: str | None, config: Path | None) -> None:
+    """Show a running service's incidents, or one of them in full."""
     with closing(Client(url, settings.load(config).site)) as client:
         found = [client.incident(id)] if id else sorted(client.incidents(), key=lambda i: (i.opened_at, i.id))
     if as_json:

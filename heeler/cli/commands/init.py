@@ -7,12 +7,16 @@ from pathlib import Path
 
 import click
 
+from heeler.cli import flags
 from heeler.cli.settings import DEFAULT_FILE
 from heeler.console.local_token import new_token, write_token
 from heeler.errors import HeelerError
 
 
+@click.command()
+@click.option("--config", type=flags.path, metavar="FILE", help="The file to write. [default: ./heeler.toml]")
 def init(config: Path | None) -> None:
+    """Write a commented heeler.toml. It never overwrites one."""
     path = config or DEFAULT_FILE
     if path.exists():
         raise HeelerError(f"{path} is already there, and was left as it is")

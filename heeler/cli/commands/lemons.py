@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import click
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from heeler.agents.history.risk_ranking import Offender, Ranking
-from heeler.cli import settings
+from heeler.cli import flags, settings
 from heeler.cli.inputs.audit_log import Place, opened
 from heeler.cli.inputs.paths import read
 from heeler.cli.render import json_output
@@ -21,16 +22,35 @@ from heeler.streams.offline import informed
 from heeler.wording import named_part
 
 
+@click.command()
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option("--export", type=flags.path, metavar="FILE", help="Read this export of the audit trail.")
+@click.option("--data-dir", type=flags.path, metavar="DIR", help="Read this data directory.")
+@click.option("--broker", metavar="kafka://HOST:PORT", help="Read this broker.")
+@flags.url
+@click.option("--top", type=click.IntRange(1), default=20, show_default=True, help="Rows in each table.")
+@flags.as_json
+@flags.at
+@flags.node
+@flags.config
 def lemons(
     paths: Sequence[str],
-    place: Place,
+    export: Path | None,
+    data_dir: Path | None,
+    broker: str | None,
+    url: str | None,
     top: int,
     as_json: bool,
     at: str | None,
     node: str | None,
     config: Path | None,
 ) -> None:
-    loaded = settings.load(config)
+    """Rank the nodes and GPUs that are likeliest to fail again.
+
+    Each PATH is read as by triage. With none it asks the configured service or, if that is not running, reads
+    its broker or data directory.
+    """
+    loaded, place = settings.load(config), Place(export, data_dir, broker, url)
     if paths and place != Place():
         raise HeelerError("name either files, or one of --export, --data-dir, --broker and --url")
     if paths:

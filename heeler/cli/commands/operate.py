@@ -3,6 +3,7 @@
 import getpass
 import sys
 import uuid
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from urllib.parse import quote
 
 import click
 
-from heeler.cli import settings
+from heeler.cli import flags, settings
 from heeler.cli.client.api import Client
 from heeler.console.requests import Heard
 from heeler.errors import HeelerError
@@ -18,8 +19,72 @@ from heeler.events.incidents import Incident
 from heeler.events.record import plain
 from heeler.wording import usd
 
+_revision = click.option(
+    "--revision", type=click.IntRange(1), metavar="N", help="Only if the plan is still at this revision."
+)
 
-def answer(
+
+def _order(command: Callable[..., None]) -> Callable[..., None]:
+    note = click.option("--note", default="", metavar="TEXT", help="For the audit trail.")
+    return note(flags.url(flags.config(command)))
+
+
+@click.command()
+@click.argument("id")
+@_revision
+@click.option(
+    "--option", type=click.IntRange(1), metavar="N", help="Run this option, as `incidents ID` numbers them."
+)
+@click.option("--override", is_flag=True, help="Run it though someone has rejected it.")
+@_order
+def approve(**options: Any) -> None:
+    """Let an incident's plan run."""
+    _answer("approve", **options)
+
+
+@click.command()
+@click.argument("id")
+@_revision
+@_order
+def reject(**options: Any) -> None:
+    """Keep an incident's plan from running."""
+    _answer("reject", **options)
+
+
+@click.command()
+@_order
+def pause(**options: Any) -> None:
+    """Stop all effects at once."""
+    _pause("pause", **options)
+
+
+@click.command()
+@_order
+def resume(**options: Any) -> None:
+    """End a pause, and decide every open incident afresh."""
+    _pause("resume", **options)
+
+
+@click.command()
+@click.argument("node")
+@_order
+def done(**options: Any) -> None:
+    """Say that a node's repair, or its stuck step, is done.
+
+    The node is validated, and its symptom looked for again, before it goes back.
+    """
+    _hand_back("done", **options)
+
+
+@click.command()
+@click.argument("node")
+@_order
+def retry(**options: Any) -> None:
+    """Try a node's stuck step, or a quarantined incident, again."""
+    _hand_back("retry", **options)
+
+
+def _answer(
     verb: str,
     id: str,
     revision: int | None,
@@ -55,22 +120,40 @@ def _confirm(incident: Incident, number: int | None) -> None:
         raise HeelerError(f"{plain(now, 1000)} To approve that, add --revision {incident.revision}")
 
 
+@click.command()
+@click.argument("nodes")
+@_order
 def remove(nodes: str, note: str, url: str | None, config: Path | None) -> None:
+    """Say that some nodes have left the cluster.
+
+    NODES is a host list such as gpu[001-064]. Their incidents close, and they stop counting in budgets,
+    spares and reports.
+    """
     with closing(Client(url, settings.load(config).site)) as client:
         give(client, "/v1/removals", nodes=nodes, note=note)
 
 
-def pause(verb: str, note: str, url: str | None, config: Path | None) -> None:
+def _pause(verb: str, note: str, url: str | None, config: Path | None) -> None:
     with closing(Client(url, settings.load(config).site)) as client:
         give(client, f"/v1/{verb}", note=note)
 
 
-def hand_back(verb: str, node: str, note: str, url: str | None, config: Path | None) -> None:
+def _hand_back(verb: str, node: str, note: str, url: str | None, config: Path | None) -> None:
     with closing(Client(url, settings.load(config).site)) as client:
         give(client, f"/v1/nodes/{quote(node, safe='')}/{verb}", note=note)
 
 
+@click.command()
+@click.argument("id")
+@click.argument("mark", type=click.Choice(["right", "wrong"]))
+@click.option("--note", default="", metavar="TEXT", help="For the audit trail.")
+@flags.url
+@flags.config
 def verdict(id: str, mark: str, note: str, url: str | None, config: Path | None) -> None:
+    """Say whether Heeler was right about an incident's cause.
+
+    The latest mark stands, and `heeler shadow` makes a precision of them for each kind of fault.
+    """
     with closing(Client(url, settings.load(config).site)) as client:
         give(client, f"/v1/incidents/{quote(plain(id), safe='')}/verdict", right=mark == "right", note=note)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from heeler.cli import settings
+from heeler.cli import flags, settings
 from heeler.cli.client.api import Client
 from heeler.cli.render import json_output
 from heeler.events.incidents import Incident, Location
@@ -26,7 +26,12 @@ class Repair(Model):
     detail: str
 
 
+@click.command()
+@flags.as_json
+@flags.url
+@flags.config
 def repairs(as_json: bool, url: str | None, config: Path | None) -> None:
+    """List the repairs by rack, deferred ones too."""
     with closing(Client(url, settings.load(config).site)) as client:
         found = sorted(filter(None, map(_repair, client.incidents())), key=_walking_order)
     if as_json:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from heeler import __version__
-from heeler.cli import settings
+from heeler.cli import flags, settings, trail_flags
 from heeler.cli.inputs.audit_log import Place, opened
 from heeler.cli.render import json_output
 from heeler.cli.render.incidents import IncidentPrinter, counted
@@ -22,7 +22,15 @@ _UNKNOWN = (
 _MOST_NAMED = 12
 
 
+@click.command(epilog=trail_flags.WHERE)
+@trail_flags.reads_a_trail
+@click.option("--config", type=flags.path, metavar="FILE", help="Decide by the policy in this file instead.")
+@flags.as_json
 def replay(place: Place, config: Path | None, as_json: bool) -> None:
+    """Make every decision again, and show any that differs.
+
+    Nothing is carried out. With the recorded policy, a difference is an error and it exits 2.
+    """
     other = settings.load(config) if config else None
     # A file that is only a policy does not say where the service is.
     site = other.site if other and other.site.model_fields_set else settings.load(None).site

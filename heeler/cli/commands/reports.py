@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
+import click
 from pydantic_core import to_json
 from rich import box
 from rich.console import RenderableType
@@ -12,7 +13,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from heeler.cli import settings
+from heeler.cli import settings, trail_flags
 from heeler.cli.inputs.audit_log import Place, Trail, opened
 from heeler.cli.render.files import save
 from heeler.cli.render.incidents import IncidentPrinter
@@ -33,7 +34,12 @@ from heeler.views.writeups import Subject, write_up
 _BY_SUFFIX = {".html": "html", ".htm": "html", ".json": "json"}
 
 
+@click.command(epilog=trail_flags.WHERE)
+@click.argument("id")
+@trail_flags.reads_a_trail
+@trail_flags.writes_up
 def review(id: str, place: Place, format: str | None, output: Path | None, config: Path | None) -> None:
+    """Write up one incident, in Markdown or as one HTML file."""
     with opened(place, settings.load(config).site) as trail:
         if trail.client:
             found = reviews.Review.model_validate(trail.client.get(f"/v1/incidents/{_quoted(id)}/review"))
@@ -45,6 +51,11 @@ def review(id: str, place: Place, format: str | None, output: Path | None, confi
     _show(found, format or (None if output else "markdown"), output)
 
 
+@click.command(epilog=trail_flags.WHERE)
+@trail_flags.reads_a_trail
+@click.option("--month", metavar="YYYY-MM", help="In UTC. [default: the latest in the trail]")
+@click.option("--tenant", metavar="NAME", help="Write this Slurm account's or namespace's own report.")
+@trail_flags.writes_up
 def report(
     place: Place,
     month: str | None,
@@ -53,6 +64,7 @@ def report(
     output: Path | None,
     config: Path | None,
 ) -> None:
+    """Report a month's losses, for the CFO or a tenant."""
     found: Subject
     with opened(place, settings.load(config).site) as trail:
         if trail.client and tenant is not None:
@@ -72,9 +84,14 @@ def report(
     _show(found, format, output)
 
 
+@click.command(epilog=trail_flags.WHERE)
+@trail_flags.reads_a_trail
+@click.option("--month", metavar="YYYY-MM", help="In UTC. [default: the whole trail]")
+@trail_flags.writes_up
 def shadow(
     place: Place, month: str | None, format: str | None, output: Path | None, config: Path | None
 ) -> None:
+    """Compare what Heeler would have done with what operators did."""
     with opened(place, settings.load(config).site) as trail:
         if trail.client:
             found = shadows.Shadow.model_validate(trail.client.get(f"/v1/shadow{_query(month)}"))

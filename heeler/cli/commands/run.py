@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from heeler.cli import flags
 from heeler.cli.process import gc_tuning, log_setup
 from heeler.cli.process.config_reload import Reloader
 from heeler.cli.process.notifiers import notifiers
@@ -38,6 +39,21 @@ _ALL_ROLES = ("detect", "decide")
 Beside = Callable[[Runtime], Sequence[Awaitable[None]]]  # what runs for as long as the service does
 
 
+@click.command()
+@flags.config
+@click.option(
+    "--data-dir", type=flags.path, metavar="DIR", help="Where to keep the log. [default: ./heeler-data]"
+)
+@click.option("--broker", metavar="kafka://HOST:PORT", help="Run on Kafka, with no data directory.")
+@click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    type=click.Choice(["detect", "decide", "api"]),
+    help="On Kafka, do only this; every worker serves the API. [default: detect and decide]",
+)
+@flags.listen
+@click.option("--mode", type=click.Choice(["observe", "approve", "auto"]), help="[default: observe]")
 def run(
     config: Path | None,
     data_dir: Path | None,
@@ -46,6 +62,7 @@ def run(
     listen: str | None,
     mode: str | None,
 ) -> None:
+    """Run the service."""
     reloader = Reloader(config, mode)
     loaded, site = reloader.loaded, reloader.loaded.site
     address, connectors, tellers = (

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from heeler.cli import settings
+from heeler.cli import flags, settings
 from heeler.cli.client.api import Client
 from heeler.cli.inputs.paths import read
 from heeler.cli.render import json_output
@@ -15,9 +15,16 @@ from heeler.events.signals import DeadLetter, Delivery, Signal
 from heeler.sources.signals import in_order
 
 
+@click.command()
+@flags.paths
+@flags.at
+@flags.node
+@flags.url
+@flags.config
 def send(
     paths: Sequence[str], at: str | None, node: str | None, url: str | None, config: Path | None
 ) -> None:
+    """Give a running service what triage would read."""
     site = settings.load(config).site
     with closing(Client(url, site)) as client:
         taken = read(paths, at, node, site)

@@ -5,7 +5,9 @@ from datetime import timedelta
 from math import isnan
 from pathlib import Path
 
-from heeler.cli import settings
+import click
+
+from heeler.cli import flags, settings
 from heeler.cli.render import json_output
 from heeler.cli.render.documents import print_document
 from heeler.cli.render.incidents import counted
@@ -20,6 +22,40 @@ _TRAY = 4  # GPUs in an NVL72's compute tray
 _MOST_OUT = 100_000
 
 
+_GPUS = click.IntRange(1, 1_000_000)
+
+
+@click.command()
+@click.option("--gpus", type=_GPUS, default=1024, show_default=True, metavar="N", help="In the job.")
+@click.option("--node-gpus", type=_GPUS, metavar="N", help="In a node or tray. [default: 8; 4 with --domain]")
+@click.option("--domain", type=_GPUS, metavar="N", help="GPUs in an NVLink domain that keeps its own spares.")
+@click.option(
+    "--rate",
+    type=click.FloatRange(0.001, 1000),
+    default=4.27,
+    show_default=True,
+    metavar="N",
+    help="Failures in 1,000 node-days.",
+)
+@click.option(
+    "--spread",
+    type=click.FloatRange(0, 3),
+    default=0.7,
+    show_default=True,
+    metavar="N",
+    help="How far that rate strays over time, as a share of it.",
+)
+@click.option(
+    "--outage", default="133h", show_default=True, metavar="DURATION", help="A failed node's mean time out."
+)
+@click.option(
+    "--wait", metavar="DURATION", help="For a node, with no spare. [default: jobs.replacement_wait]"
+)
+@click.option("--restart", metavar="DURATION", help="The job's restart. [default: jobs.restart]")
+@click.option("--write", metavar="DURATION", help="A checkpoint's writing. [default: jobs.checkpoint_takes]")
+@click.option("--price", type=click.FloatRange(0.001, 1e4), metavar="USD", help="[default: prices.gpu_hour]")
+@flags.as_json
+@flags.config
 def spares(
     gpus: int,
     node_gpus: int | None,
@@ -34,6 +70,10 @@ def spares(
     as_json: bool,
     config: Path | None,
 ) -> None:
+    """Price a job's spares and its checkpoint interval.
+
+    The default rate, spread and outage are those of the InfiniteHBD trace.
+    """
     policy = settings.load(config).policy
     usual = policy.jobs
     node_gpus = node_gpus or (_TRAY if domain else usual.gpus_per_node)

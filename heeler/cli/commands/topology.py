@@ -4,7 +4,9 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from heeler.cli import settings
+import click
+
+from heeler.cli import flags, settings
 from heeler.cli.inputs.paths import PathInput, read
 from heeler.cli.render import json_output
 from heeler.cli.render.incidents import IncidentPrinter, counted
@@ -21,6 +23,18 @@ from heeler.wording import named_nodes, named_part, usd
 _MOST_JOBS = 20
 
 
+@click.group()
+def topology() -> None:
+    """Show the fleet's parts, and what each would take with it."""
+
+
+@topology.command()
+@flags.paths
+@flags.as_json
+@click.option("--picture", type=flags.path, metavar="FILE.svg", help="Also draw it.")
+@flags.at
+@flags.node
+@flags.config
 def show(
     paths: Sequence[str],
     as_json: bool,
@@ -29,6 +43,10 @@ def show(
     node: str | None,
     config: Path | None,
 ) -> None:
+    """Show the topology in some files, and where they disagree.
+
+    Each PATH is read as by triage.
+    """
     taken, fleet = _read(paths, at, node, settings.load(config))
     seen = overview(fleet, taken.at)
     if picture:
@@ -44,9 +62,21 @@ def show(
         print_outline(seen)
 
 
+@topology.command()
+@click.argument("component")
+@flags.paths
+@flags.as_json
+@flags.at
+@flags.node
+@flags.config
 def blast(
     component: str, paths: Sequence[str], as_json: bool, at: str | None, node: str | None, config: Path | None
 ) -> None:
+    """Show the jobs, GPUs and dollars an hour that would stop if a part did.
+
+    COMPONENT is a node, switch, rack or NVLink domain; rail:N; a GPU's UUID or serial number; or NODE/PART,
+    where PART is a PCI address, GPU3, mlx5_3 or numa0.
+    """
     loaded = settings.load(config)
     taken, fleet = _read(paths, at, node, loaded)
     part = lookup.find(fleet, component)

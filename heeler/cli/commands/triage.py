@@ -3,12 +3,24 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from heeler.cli import settings
+import click
+
+from heeler.cli import flags, settings
 from heeler.cli.inputs.paths import read
 from heeler.cli.render import json_output
 from heeler.streams.offline import conclude
 
 
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1)
+@flags.as_json
+@flags.at
+@flags.node
+@click.option("--prometheus", metavar="URL", help="Also read DCGM's metrics from this Prometheus.")
+@click.option(
+    "--last", metavar="DURATION", default="1h", show_default=True, help="How far back to read them."
+)
+@flags.config
 def triage(
     paths: Sequence[str],
     as_json: bool,
@@ -18,6 +30,13 @@ def triage(
     last: str,
     config: Path | None,
 ) -> None:
+    """Read logs and say what broke and what to do.
+
+    Each PATH is a file, a folder, or - for standard input. Formats are recognised by their content. A file
+    under nodes/NAME/ belongs to that node, and one under jobs/ID/ to that job. No action is taken.
+    """
+    if not paths and not prometheus:
+        raise click.UsageError("Missing argument 'PATH...'.")
     loaded = settings.load(config, mode="observe")
     if prometheus:
         from heeler.cli.inputs import prometheus_range

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from heeler.cli import settings
+from heeler.cli import flags, settings
 from heeler.cli.client.api import Client
 from heeler.cli.commands import operate
 from heeler.console.requests import Heard
@@ -21,7 +21,18 @@ _LOOK_EVERY = 0.5  # seconds
 _VERDICTS = {"done": "passed", "failed": "FAILED", "cancelled": "cancelled", "stuck": "stuck"}
 
 
+@click.command()
+@click.argument("nodes")
+@click.option(
+    "--wait/--no-wait", default=True, help="Print each result, and exit 2 unless all pass. [default]"
+)
+@flags.url
+@flags.config
 def validate(nodes: str, wait: bool, url: str | None, config: Path | None) -> None:
+    """Run the validation ladder on some nodes.
+
+    NODES is a host list such as gpu[001-064]. Each is closed to new work, and tested once it is empty.
+    """
     with closing(Client(url, settings.load(config).site)) as client:
         heard = operate.give(client, "/v1/validations", nodes=nodes)
         if not wait:
