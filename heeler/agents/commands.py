@@ -7,6 +7,7 @@ from heeler.agents.correlate import evidence
 from heeler.agents.execute import validation
 from heeler.agents.execute.step_context import remedy_started
 from heeler.agents.execute.task_queue import TaskQueue
+from heeler.agents.state import plan_records
 from heeler.agents.state.rows import Attempt, PlanRecord
 from heeler.agents.state.store import ONLY, State
 from heeler.agents.state.tick_context import TickContext
@@ -15,6 +16,7 @@ from heeler.events.commands import Answer, Handback, Inspection, Opinion, Pause,
 from heeler.events.inbox import OperatorCommand
 from heeler.events.incidents import Approval, Incident, Option
 from heeler.events.listings import Departure
+from heeler.events.plan_state import PlanState
 from heeler.events.record import plain
 from heeler.topology import hostlist
 from heeler.topology.nodes import short_name
@@ -33,7 +35,7 @@ def handle_command(command: OperatorCommand, context: TickContext, task_queue: T
     try:
         if command.id in replies:
             raise _Refused("That has been heard already.")
-        accepted, text = True, _obey(command, context, task_queue)
+        accepted, text = True, _apply(command, context, task_queue)
     except _Refused as refusal:
         accepted, text = False, str(refusal)
     reply = Reply(
@@ -60,10 +62,10 @@ def start_afresh(state: State, now: datetime) -> None:
         under_way = old.begun and treated.issuperset(set(old.begun.decision.nodes) - set(old.begun.cured))
         closed = action in state.incidents and state.incidents[action].incident.status != "open"
         if not (under_way or closed or old.finished):
-            state.plan_records[action] = old.afresh()
+            plan_records.save(state, action, old.afresh())
 
 
-def _obey(command: OperatorCommand, context: TickContext, task_queue: TaskQueue) -> str:
+def _apply(command: OperatorCommand, context: TickContext, task_queue: TaskQueue) -> str:
     match command:
         case Answer():
             return _answer(command, context.state, task_queue)
@@ -94,9 +96,7 @@ def _judge(opinion: Opinion, context: TickContext, task_queue: TaskQueue) -> str
     if published and (action := published.incident.action):
         task_queue.withdraw(action)
     if published:
-        state.plan_records[id] = (state.plan_records.get(id) or PlanRecord()).model_copy(
-            update={"declined": True}
-        )
+        plan_records.decline(state, id)
     return f"{noted} It is dismissed, and counts against no part."
 
 
@@ -110,19 +110,16 @@ def _answer(answer: Answer, state: State, task_queue: TaskQueue) -> str:
         "overdue": False,
         "note": plain(answer.note),
     }
+    action = incident.action or ""
     if not answer.approve:
-        approval = asked.model_copy(update={**given, "answer": "rejected"})
-        changes: dict[str, object] = {"approval": approval, "declined": True, "option": None, "begun": None}
+        plan_records.reject(state, action, asked.model_copy(update={**given, "answer": "rejected"}))
         text = f"Rejected: {incident.decision.summary}"
     else:
         option = _option(answer, incident)
-        approval = asked.model_copy(update={**given, "answer": "approved"})
-        changes = {"approval": approval, "option": (option.when, option.remedy), "own_usd": option.stake_usd}
-        changes["begun"] = None
+        plan_records.approve(state, action, asked.model_copy(update={**given, "answer": "approved"}), option)
         same = option is incident.decision.options[0]
         named = f"{option.remedy} ({option.when})".replace("_", " ")
         text = f"Approved: {incident.decision.summary if same else named}"
-    state.plan_records[incident.action or ""] = plan_record.model_copy(update=changes)
     if plan_record.begun:
         task_queue.withdraw(incident.action)
     return text
@@ -142,7 +139,9 @@ def _questioned(answer: Answer, state: State) -> tuple[Incident, PlanRecord]:
         raise _Refused(f"{before.by} has rejected it{why}. {_OVERRIDE}")
     if incident.revision != answer.revision:
         raise _Refused(f"That was revision {answer.revision}, and the plan is now at {incident.revision}.")
-    if incident.action_state == "observed" or (incident.action_state == "paused" and answer.approve):
+    if incident.action_state == PlanState.OBSERVED or (
+        incident.action_state == PlanState.PAUSED and answer.approve
+    ):
         raise _Refused("Heeler is paused." if state.pause else "This plan is only observed, and cannot run.")
     changes = answer.when is not None if answer.approve else bool(incident.decision.nodes)
     if before is None and not changes:

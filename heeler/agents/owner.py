@@ -45,6 +45,7 @@ from heeler.events.inbox import (
     Tick,
 )
 from heeler.events.incidents import Action, Incident
+from heeler.events.plan_state import IDLE
 from heeler.events.record import MAX_RECORD_BYTES, Record, digest
 from heeler.policies.policy import Policy, load_policy
 
@@ -429,7 +430,7 @@ class Owner:
 def _attend(plans: Iterable[Plan], diagnoses: Mapping[str, Diagnosis], context: TickContext) -> None:
     for plan in (plan for plan in plans if plan.state):
         for id in plan.incidents:
-            evidence.attend(diagnoses[id].findings, plan.state not in ("observed", "paused"), context)
+            evidence.attend(diagnoses[id].findings, plan.state not in IDLE, context)
 
 
 def _modes(policy: Policy) -> object:

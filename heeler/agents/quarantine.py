@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 from heeler.agents.correlate.evidence import grown
+from heeler.agents.state import plan_records
 from heeler.agents.state.store import ONLY, Quarantined, State
 from heeler.events.commands import Command, Pause, Reply
 from heeler.events.inbox import Configuration, Finding, InboxRecord, Quarantine, Tick
 from heeler.events.incidents import Incident
+from heeler.events.plan_state import PlanState
 from heeler.events.record import digest, plain
 from heeler.topology.fleet import Fleet
 
@@ -99,7 +101,7 @@ def set_aside(record: Quarantine, state: State) -> list[Incident | Reply]:
                 "time": record.time,
                 "sequence": published.incident.sequence + 1,
                 "action": None,
-                "action_state": "held",
+                "action_state": PlanState.HELD,
                 "action_detail": f"Heeler failed on it: see {record.id}.",
                 "approval": None,
             }
@@ -112,8 +114,8 @@ def set_aside(record: Quarantine, state: State) -> list[Incident | Reply]:
         remediations=tuple(
             state.remediations.pop(node) for node in record.nodes if node in state.remediations
         ),
-        case=published,
-        plan_record=state.plan_records.pop(record.incident or "", None),
+        published=published,
+        plan_record=plan_records.remove(state, record.incident or ""),
     )
     return outputs
 
@@ -135,10 +137,10 @@ def lift(id: str, state: State, now: datetime) -> None:
         state.evidence[finding] = evidence.model_copy(update={"unattended": now})
     for remediation in row.remediations:
         state.remediations[remediation.node] = remediation.model_copy(update={"since": now})
-    if row.case:
-        state.incidents[row.case.incident.id] = row.case
+    if row.published:
+        state.incidents[row.published.incident.id] = row.published
         if row.plan_record:
-            state.plan_records[row.case.incident.id] = row.plan_record.afresh()
+            plan_records.save(state, row.published.incident.id, row.plan_record.afresh())
 
 
 def discard(id: str, state: State, now: datetime) -> None:

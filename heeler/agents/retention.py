@@ -10,6 +10,7 @@ from heeler.agents.correlate.rules.cohorts import may_have_cohort
 from heeler.agents.correlate.rules.lemons import as_history, is_past_fault, lone_crashes
 from heeler.agents.history.fault_history import FaultHistory, worst_on_each_node
 from heeler.agents.history.success_rates import learn_from_warnings
+from heeler.agents.state import plan_records
 from heeler.agents.state.store import State, StoredFact
 from heeler.agents.state.table import Table
 from heeler.events.facts import Checkpoint, Job
@@ -56,12 +57,12 @@ def forget(
     findings = [finding for diagnosis in kept for finding in diagnosis.findings]
     troubled = {finding.node for finding in findings}
     troubled.update(node for row in state.quarantined.values() for node in row.record.nodes)
-    _forget_dealings(state, horizon)
+    _forget_plans(state, horizon)
     # These go through all that is known of the fleet and its past, so they are done a few times a day,
     # and when the last evidence goes, after which there may be no tick for long.
     is_due = last_tick is None or last_tick.timestamp() // _SWEEPS < now.timestamp() // _SWEEPS
     if is_due or (had_evidence and not state.evidence):
-        _forget_strikes(state, troubled, policy, now)
+        _forget_past_faults(state, troubled, policy, now)
         _forget_attempts(state, troubled, now - policy.risk.longest_lemon_window)
         _forget_recoveries(state, troubled, fleet, horizon)
         _forget_facts(state, {run.id for finding in findings for run in finding.runs}, fleet, horizon)
@@ -79,7 +80,7 @@ def _close(state: State, incident: str, diagnosis: Diagnosis) -> None:
         state.past_faults[cause.raw.id] = as_history(cause).model_copy(update={"incident": incident})
 
 
-def _forget_strikes(state: State, troubled: set[str | None], policy: Policy, now: datetime) -> None:
+def _forget_past_faults(state: State, troubled: set[str | None], policy: Policy, now: datetime) -> None:
     window, faded = now - policy.risk.longest_lemon_window, now - _FADED * policy.hazard.later.fades
     _drop(
         state.past_faults,
@@ -169,13 +170,14 @@ def _forget_attempts(state: State, troubled: set[str | None], long_ago: datetime
     _drop(state.external_changes, lambda node, one: one.time < long_ago and node not in troubled)
 
 
-def _forget_dealings(state: State, horizon: datetime) -> None:
+def _forget_plans(state: State, horizon: datetime) -> None:
     shown = {
         *state.incidents,
         *state.own_incidents,
         *(row.record.incident for row in state.quarantined.values()),
     }
-    _drop(state.plan_records, lambda action, _: action not in state.incidents)
+    for action in [action for action in state.plan_records if action not in state.incidents]:
+        plan_records.remove(state, action)
     _drop(state.spending, lambda _, spend: spend.time < horizon and spend.action not in state.incidents)
     _drop(state.replies, lambda _, reply: reply.time < horizon)
     _drop(state.memos, lambda _, memo: memo.incident not in shown)

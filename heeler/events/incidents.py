@@ -5,8 +5,6 @@ from typing import Literal
 from heeler.events.component import Component
 from heeler.events.record import Model, Record, Time
 
-FINISHED = ("done", "skipped")  # states of a plan; a skipped one had no connector for any of its steps
-
 
 class Cause(Model):
     kind: str

@@ -14,6 +14,7 @@ from heeler.agents.state.node_access import Blocker
 from heeler.agents.state.rows import PlanRecord
 from heeler.agents.state.tick_context import TickContext
 from heeler.events.incidents import Approval, Option
+from heeler.events.plan_state import PlanState
 from heeler.events.record import amended, digest
 from heeler.policies.execution import Mode
 from heeler.wording import named_nodes
@@ -27,7 +28,7 @@ _STALE = "Its evidence grew old while Heeler was not free to act on it."
 class Question(NamedTuple):
     about: str
     reason: str
-    state: str = "awaiting_approval"
+    state: PlanState = PlanState.AWAITING_APPROVAL
 
 
 _REJECTED_BEFORE = Question("person", "An earlier plan for this was rejected.")
@@ -36,7 +37,7 @@ _REJECTED_BEFORE = Question("person", "An earlier plan for this was rejected.")
 class ApprovalResult(NamedTuple):
     option: Option
     plan_record: PlanRecord
-    state: str
+    state: PlanState
     detail: str = ""
     may_contain: bool = False  # though the rest must wait
 
@@ -111,7 +112,9 @@ class ApprovalCheck:
         )
         question = self._asked(best, plan_record) if self._mode(best) != "observe" else None
         if before and before.answer == "rejected" and question:
-            return self._halted(ApprovalResult(best, plan_record, "rejected", f"{before.by} rejected it."))
+            return self._halted(
+                ApprovalResult(best, plan_record, PlanState.REJECTED, f"{before.by} rejected it.")
+            )
         if question is None:
             return self.going_on(best, amended(plan_record, approval=None, option=None))
         approval = self._put(question, before)
@@ -127,7 +130,7 @@ class ApprovalCheck:
         return self._halted(result)
 
     def going_on(self, option: Option, plan_record: PlanRecord) -> ApprovalResult:
-        return self._halted(ApprovalResult(option, plan_record, "ready"))
+        return self._halted(ApprovalResult(option, plan_record, PlanState.READY))
 
     def doubt(self, option: Option) -> Question | None:
         """What `auto` would ask, even of live evidence."""
@@ -190,7 +193,7 @@ class ApprovalCheck:
         if blocker and blocker.about:
             return Question(blocker.about, blocker.reason, blocker.state)
         if not self._stands_on(lambda finding: finding.raw.live):
-            return Question("old_news", _OLD_NEWS, "held")
+            return Question("old_news", _OLD_NEWS, PlanState.HELD)
         question = self.doubt(option)
         if self._mode(option) == "approve":
             question = question or Question("mode", "In this mode every plan asks.")
@@ -199,7 +202,7 @@ class ApprovalCheck:
         ):
             return question
         if question is None:
-            return Question("old_news", _STALE, "held")
+            return Question("old_news", _STALE, PlanState.HELD)
         return question._replace(reason=f"{question.reason} {_STALE}")
 
     def _is_so_already(self, option: Option) -> bool:
@@ -209,7 +212,7 @@ class ApprovalCheck:
 
     def _put(self, question: Question, before: Approval | None) -> Approval:
         """The clock runs on through revisions, or a plan that kept changing would never be overdue."""
-        waits = question.state == "awaiting_approval"
+        waits = question.state == PlanState.AWAITING_APPROVAL
         waited = self.plan_record.waiting or (before is not None and before.answer == "expired")
         asked_at = before.asked_at if before and waited == waits else self._now
         overdue = waits and self._now >= asked_at + self._policy.approval.remind_after
@@ -241,12 +244,12 @@ class ApprovalCheck:
 
     def _halted(self, result: ApprovalResult) -> ApprovalResult:
         """What stops a plan whatever anyone has approved."""
-        plan_record = amended(result.plan_record, waiting=result.state == "awaiting_approval")
+        plan_record = amended(result.plan_record, waiting=result.state == PlanState.AWAITING_APPROVAL)
         blocker = self.blocks_all(plan_record) if result.option.when != "never" else None
         if self._mode(result.option) == "observe":
-            state, detail = "observed", ""
+            state, detail = PlanState.OBSERVED, ""
         elif pause := self._context.state.pause:
-            state, detail = "paused", f"{pause.by} has paused Heeler."
+            state, detail = PlanState.PAUSED, f"{pause.by} has paused Heeler."
         elif blocker and blocker.about is None:
             state, detail = blocker.state, blocker.reason
         else:

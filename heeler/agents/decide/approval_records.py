@@ -4,36 +4,29 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from heeler.agents.decide.planner import Plan
+from heeler.agents.state import plan_records
 from heeler.agents.state.rows import PlanRecord
 from heeler.agents.state.store import State
 from heeler.agents.state.tick_context import TickContext
-from heeler.events.incidents import FINISHED
+from heeler.events.plan_state import FINISHED, IDLE
 
 
 def record(plans: Iterable[Plan], context: TickContext) -> list[datetime]:
-    """Returns the times at which silence next changes something."""
+    """Save each plan's record and its spending. Returns when unanswered questions next need a tick."""
     state, turns = context.state, list[datetime]()
     for plan in plans:
         old = state.plan_records.get(plan.id)
-        if (
-            (plan_record := plan.plan_record or (old and _ended(old)))
-            and plan_record is not old
-            and plan_record != old
-        ):
-            state.plan_records[plan.id] = plan_record
-        turns += _turns(plan_record, context) if plan_record else ()
+        if plan_record := plan.plan_record or (old and _ended(old)):
+            plan_records.save(state, plan.id, plan_record)
+            turns += _turns(plan_record, context)
         _charge(plan, state)
     return turns
 
 
 def record_finished(plans: Iterable[Plan], state: State) -> None:
-    """So that a pause, a resume or a change of mode does not start one again."""
     for plan in plans:
-        plan_record = state.plan_records.get(plan.id)
-        if plan_record and plan.state in FINISHED and plan_record.finished is None:
-            state.plan_records[plan.id] = plan_record.model_copy(
-                update={"finished": (plan.state, plan.detail)}
-            )
+        if plan.state and plan.state in FINISHED:
+            plan_records.mark_finished(state, plan.id, plan.state, plan.detail)
 
 
 def _ended(plan_record: PlanRecord) -> PlanRecord:
@@ -51,7 +44,7 @@ def _turns(plan_record: PlanRecord, context: TickContext) -> Iterator[datetime]:
 
 def _charge(plan: Plan, state: State) -> None:
     spend, key = plan.spend, f"{plan.id}/{plan.decision.remedy}"
-    if spend is None or plan.state in ("observed", "paused"):
+    if spend is None or plan.state in IDLE:
         return
     if old := state.spending.get(key):
         spend = spend.model_copy(update={"nodes": old.nodes + spend.nodes, "usd": old.usd + spend.usd})

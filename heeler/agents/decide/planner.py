@@ -22,6 +22,7 @@ from heeler.agents.decide.spares import Placement, SpareAllocator
 from heeler.agents.state.rows import PlanRecord, Spend, StartedPlan, Tally
 from heeler.agents.state.tick_context import TickContext
 from heeler.events.incidents import Decision, Option, PlanStep
+from heeler.events.plan_state import IDLE, TRANSITIONS, PlanEvent, PlanState
 from heeler.events.record import amended
 from heeler.policies.catalogue import NEEDS_EMPTY_NODE, Remedy
 from heeler.policies.guardrails import refusal
@@ -30,7 +31,7 @@ from heeler.policies.pricing.inputs import PricingInputs, When
 from heeler.policies.pricing.options import options, ranked
 
 _MOST_ASSUMPTIONS = 8  # of the evidence and the jobs
-_GOING = ("ready", "observed", "paused")
+_GOING = (PlanState.READY, *IDLE)
 _SILENCED = (
     "It began during maintenance, or while a person had the node drained. It is decided when that ends."
 )
@@ -45,7 +46,7 @@ class Plan(NamedTuple):
     decision: Decision
     steps: tuple[PlanStep, ...]
     jobs: tuple[str, ...]
-    state: str | None  # None once there is nothing left to do
+    state: PlanState | None  # None once there is nothing left to do
     detail: str = ""
     plan_record: PlanRecord | None = None
     nodes: frozenset[str] = frozenset()  # those that it may take now
@@ -55,6 +56,11 @@ class Plan(NamedTuple):
     @property
     def id(self) -> str:
         return self.incidents[0]
+
+    def after(self, event: PlanEvent, detail: str) -> "Plan":
+        """The plan in the state that the event leads to. If the event leads to none, the plan as it is."""
+        state = TRANSITIONS[self.state].get(event) if self.state else None
+        return self._replace(state=state, detail=detail) if state else self
 
 
 class _PlanFacts(NamedTuple):
@@ -103,7 +109,10 @@ def decide(
         if lost := {node for node in plan.decision.nodes if node in sick} - share.nodes:
             kept = tuple(node for node in plan.decision.nodes if node not in lost)
             plan = plan._replace(decision=plan.decision.model_copy(update={"nodes": kept}))
-        if not reserving.isdisjoint(share.incidents) and plan.state not in ("rejected", "cancelled"):
+        if not reserving.isdisjoint(share.incidents) and plan.state not in (
+            PlanState.REJECTED,
+            PlanState.CANCELLED,
+        ):
             budget.take(plan.nodes | plan.blocked)
             fleet_inputs.take(plan.decision, facts.inputs)
             if plan.spend:
@@ -115,7 +124,9 @@ def decide(
 def _reserves(id: str, diagnosis: Diagnosis, context: TickContext) -> bool:
     """An observed plan never runs, so it would otherwise hold its spares for good."""
     published, policy = context.state.incidents.get(id), context.policy
-    observed = published.incident.action_state == "observed" if published else policy.mode == "observe"
+    observed = (
+        published.incident.action_state == PlanState.OBSERVED if published else policy.mode == "observe"
+    )
     lapsed = observed and diagnosis.clock - diagnosis.opened_at > policy.approval.reservation
     return diagnosis.status == "open" and not lapsed
 
@@ -168,7 +179,7 @@ def _plan(
         return Plan(facts.incidents, decision, (), jobs, None), placement
     holds = ["hold_rollout"] if any(diagnosis.cohort for diagnosis in facts.group) else []
     steps = (*holds, *_steps(chosen, inputs, _moves(facts, chosen), check.danger))
-    starts = result.state == "ready" and bool(decision.nodes)
+    starts = result.state == PlanState.READY and bool(decision.nodes)
     begun = (
         StartedPlan(
             time=context.now,
@@ -182,8 +193,9 @@ def _plan(
         else None
     )
     result = result._replace(plan_record=amended(result.plan_record, begun=begun))
-    if result.state == "ready" and all(diagnosis.silenced for diagnosis in facts.group):
-        result = result._replace(state="held", detail=_SILENCED)
+    silenced = all(diagnosis.silenced for diagnosis in facts.group)
+    if silenced and (state := TRANSITIONS[result.state].get(PlanEvent.SILENCED)):
+        result = result._replace(state=state, detail=_SILENCED)
     plan = _ruled(facts, check, result, decision, steps, jobs)
     whole = result.state in _GOING and not decision.needs_approval and result.plan_record.option is None
     if whole or result.may_contain:
@@ -279,7 +291,7 @@ def _ruled(
     kinds: tuple[str, ...],
     jobs: tuple[str, ...],
 ) -> Plan:
-    asks = result.state not in _GOING or (result.state == "observed" and decision.needs_approval)
+    asks = result.state not in _GOING or (result.state == PlanState.OBSERVED and decision.needs_approval)
     free = {"watch", *(["contain"] if result.may_contain else [])}
     steps = tuple(_step(kind, asks and kind not in free) for kind in kinds)
     nodes = frozenset(facts.nodes if decision.nodes else ())

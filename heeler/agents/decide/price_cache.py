@@ -13,6 +13,7 @@ from heeler.agents.state.rows import CachedPrice, PlanRecord
 from heeler.agents.state.store import ONLY
 from heeler.agents.state.tick_context import TickContext
 from heeler.events.incidents import Decision
+from heeler.events.plan_state import PlanState
 from heeler.events.record import digest
 from heeler.policies.pricing.inputs import PricingInputs
 
@@ -71,7 +72,7 @@ def cached_decision(
     return decision if is_whole and published.incident.action == action else None
 
 
-def covers(state: str, plan_record: PlanRecord) -> bool:
+def covers(state: PlanState, plan_record: PlanRecord) -> bool:
     """No question is put on a cached price, and no plan starts on a briefly cached one."""
-    starts = state == "ready" and not plan_record.begun
+    starts = state == PlanState.READY and not plan_record.begun
     return bool(plan_record.quote and not plan_record.waiting and (plan_record.quote.lasts or not starts))

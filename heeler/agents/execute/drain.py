@@ -5,6 +5,7 @@ from typing import Any
 
 from heeler.agents.execute.step_context import POLL_TAKES, StepContext, StepResult
 from heeler.agents.execute.task_queue import task_id
+from heeler.agents.state import plan_records
 from heeler.agents.state.rows import NodeRemediation
 from heeler.topology.jobs import Run
 from heeler.wording import named_jobs, span
@@ -105,7 +106,7 @@ def _move(remediation: NodeRemediation, run: Run, context: StepContext) -> StepR
         return StepResult("running")
     if any(one.result == "done" for one in freed):
         changes["took_spare"] = True
-    _commit(remediation, context)
+    plan_records.mark_committed(context.state, remediation.action)
     plan_record = context.state.plan_records.get(remediation.action)
     may_lose = remediation.danger or bool(
         plan_record and plan_record.begun and job.id in plan_record.begun.lost
@@ -136,15 +137,8 @@ def _unsaved(remediation: NodeRemediation, run: Run, context: StepContext) -> St
             return None
     reported = saved[-1] - saved[-2] if len(saved) > 1 else None
     interval = job.hints.checkpoint_every or reported or context.policy.jobs.checkpoint_every
-    plan_record = context.state.plan_records.get(remediation.action)
-    if (
-        context.has_come(remediation.since + interval + grace)
-        and plan_record
-        and not plan_record.missed_checkpoint
-    ):
-        context.state.plan_records[remediation.action] = plan_record.model_copy(
-            update={"missed_checkpoint": True}
-        )
+    overdue = context.has_come(remediation.since + interval + grace)
+    if overdue and plan_records.mark_checkpoint_missed(context.state, remediation.action):
         context.wakes.append(context.now)
     return StepResult("waiting", f"It waits for job {job.id} to checkpoint.")
 
@@ -162,14 +156,3 @@ def _about(remediation: NodeRemediation, run: Run, context: StepContext) -> dict
         "faulted": faulted,
         "boot": faulted and remediation.boot,
     }
-
-
-def _commit(remediation: NodeRemediation, context: StepContext) -> None:
-    plan_records = context.state.plan_records
-    if (
-        (plan_record := plan_records.get(remediation.action))
-        and plan_record.begun
-        and not plan_record.begun.committed
-    ):
-        begun = plan_record.begun.model_copy(update={"committed": True})
-        plan_records[remediation.action] = plan_record.model_copy(update={"begun": begun})

@@ -10,6 +10,7 @@ from heeler.agents.execute.step_context import StepContext
 from heeler.agents.execute.task_queue import task_id, trouble
 from heeler.agents.state.rows import TaskState
 from heeler.events.effects import Kind
+from heeler.events.plan_state import PlanEvent, PlanState
 
 _NOTICES: dict[str, Kind] = {"notify": "notify", "hold_rollout": "hold_rollout"}
 _UNTOLD = "Nobody was told, since no connector sends notices."
@@ -21,9 +22,15 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], context: StepContext) ->
     for node in (*decision.targets, *decision.nodes) if plan.state else ():
         for kind in KINDS.values():
             context.marks.keep(node, kind)
-    if plan.state == "paused" and plan.plan_record and plan.plan_record.finished and not decision.nodes:
-        return plan._replace(state=plan.plan_record.finished[0], detail=plan.plan_record.finished[1])
-    if plan.state != "ready":
+    if (
+        plan.state == PlanState.PAUSED
+        and plan.plan_record
+        and plan.plan_record.finished
+        and not decision.nodes
+    ):
+        state, detail = plan.plan_record.finished
+        return plan.after(PlanEvent.STEPS_DONE if state == PlanState.DONE else PlanEvent.NO_CONNECTOR, detail)
+    if plan.state != PlanState.READY:
         return plan
     tasks: list[TaskState] = []
     for step in plan.steps:
@@ -41,15 +48,15 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], context: StepContext) ->
             tasks += (context.marks.ensure(node, KINDS[step.kind], plan.id) for node in nodes)
     if still_on := [one for one in _power_off(plan, context) if one.result and not one.succeeded]:
         detail = f"Power off {still_on[0].task.node} by hand. {trouble(still_on[0])}"
-        return plan._replace(state="stuck", detail=detail)
+        return plan.after(PlanEvent.STEP_STUCK, detail)
     if failed := [one for one in tasks if one.result and not one.succeeded and one.result != "unsupported"]:
-        return plan._replace(state="stuck", detail=trouble(failed[0]))
+        return plan.after(PlanEvent.STEP_STUCK, trouble(failed[0]))
     if decision.nodes or not tasks or not all(one.result for one in tasks):
         return plan
     skipped = [one for one in tasks if one.result == "unsupported"]
     untold = any(one.task.kind in _NOTICES for one in skipped)
     detail = _UNTOLD if untold else trouble(skipped[0]) if skipped else ""
-    return plan._replace(state="skipped" if len(skipped) == len(tasks) else "done", detail=detail)
+    return plan.after(PlanEvent.NO_CONNECTOR if len(skipped) == len(tasks) else PlanEvent.STEPS_DONE, detail)
 
 
 def _power_off(plan: Plan, context: StepContext) -> Iterator[TaskState]:

@@ -9,11 +9,11 @@ from heeler.agents.execute.steps import spelled_out
 from heeler.agents.execute.task_queue import task_id
 from heeler.agents.state.rows import Authorisation, NodeRemediation
 from heeler.agents.state.store import State
+from heeler.events.plan_state import IDLE, PlanState
 from heeler.events.record import amended
 from heeler.policies.catalogue import NEEDS_EMPTY_NODE, REMEDIES
 
 _MOST_FINDINGS = 64
-_IDLE = ("observed", "paused")
 
 
 def follow(plans: Sequence[Plan], context: StepContext) -> dict[str, StepResult]:
@@ -35,17 +35,7 @@ def follow(plans: Sequence[Plan], context: StepContext) -> dict[str, StepResult]
     halted = {}
     for node, remediation in list(remediations.items()):
         if _meets_new_danger(remediation, taking.get(node), context):
-            fresh = {
-                "steps": (),
-                "done": (),
-                "remedied": None,
-                "handed": None,
-                "awaits": (),
-                "remedy": "none",
-            }
-            remediation = remediations[node] = remediation.model_copy(
-                update={**fresh, "round": remediation.round + 1}
-            )
+            remediation = remediations[node] = remediation.restarted()
         if not remedy_started(remediation, context.state) and not is_releasing(remediation, context.state):
             changed = amended(remediation, **_changes(remediation, taking.get(node), context))
             if changed is not remediation:
@@ -70,13 +60,6 @@ def is_releasing(remediation: NodeRemediation, state: State) -> bool:
     return task_state is not None and task_state.touched
 
 
-def use_up_approval(remediation: NodeRemediation, state: State) -> None:
-    """An approval is for one go at a node, whatever fault it shows next."""
-    if (plan_record := state.plan_records.get(remediation.action)) and plan_record.begun:
-        begun = plan_record.begun.model_copy(update={"cured": (*plan_record.begun.cured, remediation.node)})
-        state.plan_records[remediation.action] = plan_record.model_copy(update={"begun": begun, "scope": ""})
-
-
 def closing_detail(remediation: NodeRemediation) -> str:
     passed = "It passed validation" if "validate" in remediation.done else "It needs nothing more"
     if remediation.adopted is not None:
@@ -85,13 +68,13 @@ def closing_detail(remediation: NodeRemediation) -> str:
 
 
 def _allowed(plan: Plan) -> list[str]:
-    return [] if plan.state in _IDLE else [step.kind for step in plan.steps if not step.needs_approval]
+    return [] if plan.state in IDLE else [step.kind for step in plan.steps if not step.needs_approval]
 
 
 def _changes(remediation: NodeRemediation, plan: Plan | None, context: StepContext) -> dict[str, Any]:
     findings = context.findings(remediation.node)
     grave = any(finding.fault.leaves_unfit for finding in findings)
-    if plan and (plan.state != "rejected" or grave):
+    if plan and (plan.state != PlanState.REJECTED or grave):
         return (
             _from_plan(remediation, plan, grave, context) if remediation.node in plan.nodes else {"steps": ()}
         )

@@ -20,12 +20,14 @@ from heeler.agents.execute.step_context import (
 )
 from heeler.agents.execute.steps import STEPS
 from heeler.agents.execute.task_queue import TaskQueue
+from heeler.agents.state import plan_records
 from heeler.agents.state.node_access import is_ours
 from heeler.agents.state.rows import AttemptResult, ExternalChange, NodeRemediation, Stamp
 from heeler.agents.state.tick_context import TickContext
 from heeler.events.component import node_component
 from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Finding
+from heeler.events.plan_state import PlanEvent
 from heeler.events.record import amended, plain
 from heeler.policies.catalogue import NEEDS_EMPTY_NODE
 
@@ -56,7 +58,7 @@ class Reconciler:
     def reconcile(self, diagnoses: Mapping[str, Diagnosis]) -> tuple[list[Plan], list[Effect | Treatment]]:
         """The plans, with how far they have got, and what is to be published of that."""
         context, remediations = self.context, self._state.remediations
-        self._yield_to_others()
+        self._notice_external_changes()
         halted = plan_sync.follow(self._plans, context)
         validation.schedule(context)
         # Every node is closed before any job moves, and tested before any is judged against its peers.
@@ -70,14 +72,14 @@ class Reconciler:
                 context.unvalidated.add(remediations[node].action)
         for node in sorted(remediations):
             self._conclude(node, halted.get(node) or self._advance(remediations[node]))
-        plans = [self._informed(notices.run(plan, diagnoses, context)) for plan in self._plans]
+        plans = [self._with_progress(notices.run(plan, diagnoses, context)) for plan in self._plans]
         notices.tell_tenants(context)
         context.wakes.extend(context.marks.sweep())
         if wake := context.task_queue.sweep(context.policy.correlation.memory):
             context.wakes.append(wake)
         return plans, [*context.task_queue.effects, *self._treatments]
 
-    def _yield_to_others(self) -> None:
+    def _notice_external_changes(self) -> None:
         context = self.context
         for node, remediation in list(self._state.remediations.items()):
             machine, change = context.fleet.roster[node], self._state.external_changes.get(node)
@@ -85,7 +87,7 @@ class Reconciler:
             seen = remediation.closed and machine.seen and machine.seen > remediation.closed + POLL_TAKES
             seen = seen and not is_rebooting(remediation, self._state, machine.seen or self._now)
             if remediation.removed:
-                self._discharge(remediation, "cancelled", "It has left the cluster.")
+                self._finish(remediation, "cancelled", "It has left the cluster.")
             elif (
                 change
                 and change.time > remediation.started
@@ -119,13 +121,13 @@ class Reconciler:
         match result.state:
             case "done":
                 self._record(remediation, "cured")
-                self._discharge(remediation, "done", plan_sync.closing_detail(remediation))
+                self._finish(remediation, "done", plan_sync.closing_detail(remediation))
             case "overruled":
                 closed = result.detail or ("" if "contain" not in remediation.done else None)
                 self._overrule(remediation, closed)
             case "failed" | "untried":
                 self._record(remediation, result.state, result.detail)
-                self._accuse(remediation, result.detail)
+                self._report_failed_test(remediation, result.detail)
                 self._start_again(remediation, "failed", result.detail)
             case "superseded":
                 self._record(remediation, "cured")
@@ -146,9 +148,9 @@ class Reconciler:
         )
         self.context.wakes.append(self._now)
         if result in ("cured", "released"):
-            plan_sync.use_up_approval(remediation, state)
+            plan_records.use_up_approval(state, remediation.action, remediation.node)
 
-    def _accuse(self, remediation: NodeRemediation, detail: str) -> None:
+    def _report_failed_test(self, remediation: NodeRemediation, detail: str) -> None:
         """A node that fails its test must have a fault to its name, or no plan would take it."""
         known = any(
             finding.fault.remedy in NEEDS_EMPTY_NODE or finding.raw.id in remediation.findings
@@ -159,11 +161,9 @@ class Reconciler:
 
     def _start_again(self, remediation: NodeRemediation, state: str, detail: str) -> None:
         remediation = self._show(remediation, state, detail)
-        fresh = {"steps": (), "done": (), "remedied": None, "handed": None, "awaits": (), "remedy": "none"}
         grave = state == "failed" or not remediation.scheduled
-        self._update(
-            remediation, **fresh, round=remediation.round + 1, since=self._now, grave=grave, scheduled=False
-        )
+        changes = {"since": self._now, "grave": grave, "scheduled": False}
+        self._state.remediations[remediation.node] = remediation.restarted().model_copy(update=changes)
         self.context.wakes.append(self._now)
 
     def _overrule(self, remediation: NodeRemediation, reason: str | None) -> None:
@@ -181,9 +181,9 @@ class Reconciler:
         what = "opened it" if reason is None else f'closed it ("{plain(reason, 120)}")'
         if remediation.closed and reason is None:  # an uncordon leaves Heeler's taint behind
             self.context.ask(remediation.model_copy(update={"round": -1}), "release", errand=True)
-        self._discharge(remediation, "cancelled", f"Someone else has {what}.")
+        self._finish(remediation, "cancelled", f"Someone else has {what}.")
 
-    def _discharge(self, remediation: NodeRemediation, state: str, detail: str) -> None:
+    def _finish(self, remediation: NodeRemediation, state: str, detail: str) -> None:
         self._show(remediation.model_copy(update={"closed": None, "steps": ()}), state, detail)
         del self._state.remediations[remediation.node]
 
@@ -213,17 +213,19 @@ class Reconciler:
         self._shown[remediation.action].append(before)
         return remediation
 
-    def _informed(self, plan: Plan) -> Plan:
+    def _with_progress(self, plan: Plan) -> Plan:
+        """The plan in the state of the node that is doing worst."""
         shown = [one for incident in plan.incidents for one in self._shown.get(incident, ())]
-        if not shown or plan.state in ("paused", "stuck"):
+        if not shown:
             return plan
         worst = min(shown, key=lambda one: _WORST_FIRST.index(one.state))
         detail = f"{worst.node}: {worst.detail or f'{worst.step}.'.replace('_', ' ')}"
-        if worst.state in ("stuck", "cancelled") and plan.state:
-            return plan._replace(state=worst.state, detail=detail)
-        if plan.state == "ready" and (worst.closed or worst.step != "contain"):
-            return plan._replace(state="running", detail=detail)
-        return plan
+        if worst.state == "stuck":
+            return plan.after(PlanEvent.STEP_STUCK, detail)
+        if worst.state == "cancelled":
+            return plan.after(PlanEvent.OVERRULED, detail)
+        has_begun = worst.closed or worst.step != "contain"
+        return plan.after(PlanEvent.STEP_BEGAN, detail) if has_begun else plan
 
     def _update(self, remediation: NodeRemediation, **changes: Any) -> NodeRemediation:
         if (changed := amended(remediation, **changes)) is not remediation:

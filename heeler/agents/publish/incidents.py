@@ -12,7 +12,8 @@ from heeler.agents.decide.planner import Plan
 from heeler.agents.execute.dossiers import locate
 from heeler.agents.state.store import PublishedIncident, State
 from heeler.events.inbox import Finding
-from heeler.events.incidents import FINISHED, Action, Approval, Decision, Incident
+from heeler.events.incidents import Action, Approval, Decision, Incident
+from heeler.events.plan_state import TRANSITIONS, PlanEvent, PlanState
 from heeler.events.record import amended, digest, plain
 from heeler.events.size_limits import fitted_decision, in_parts
 from heeler.topology.fleet import Fleet
@@ -188,8 +189,9 @@ class IncidentPublisher:
         attempts = self._state.attempts.values() if ended else ()
         cured = {attempt.action for attempt in attempts if attempt.result == "cured"}
         for id in ended:
-            if (last := published.pop(id)).state not in FINISHED:
-                yield amended(last, time=self._now, state="done" if id in cured else "withdrawn")
+            last, event = published.pop(id), PlanEvent.CURED if id in cured else PlanEvent.NOT_NEEDED
+            if state := TRANSITIONS[PlanState(last.state)].get(event):
+                yield amended(last, time=self._now, state=state)
         for id, plan in live.items():
             fields: dict[str, Any] = {
                 "revision": self._state.incidents[id].incident.revision,

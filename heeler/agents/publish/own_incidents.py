@@ -10,6 +10,7 @@ from heeler.agents.state.store import State
 from heeler.events.component import Component, node_component
 from heeler.events.inbox import Quarantine
 from heeler.events.incidents import BlastRadius, Cause, Decision, Incident, Option
+from heeler.events.plan_state import PlanState
 from heeler.events.record import digest, plain
 from heeler.events.size_limits import NODES_ROOM, fitted
 from heeler.wording import named_nodes
@@ -115,6 +116,6 @@ def _incident(id: str, trouble: _Trouble, cluster: str, now: datetime, old: Inci
             options=(_NOTHING,),
         ),
         symptoms=(),
-        action_state="stuck",
+        action_state=PlanState.STUCK,
         action_detail=plain(trouble.detail),
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple, get_args
 from heeler.agents.state.rows import NodeRemediation
 from heeler.agents.state.store import State
 from heeler.events.facts import OUR_REASON
+from heeler.events.plan_state import PlanState
 from heeler.events.reasons import is_slurms_own
 from heeler.events.record import plain
 from heeler.policies.execution import Mode
@@ -17,7 +18,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 class Blocker(NamedTuple):
-    state: str  # the plan's, if all its nodes are barred
+    state: PlanState  # the plan's, if all its nodes are barred
     about: str | None  # None if no approval can lift it
     reason: str
 
@@ -118,13 +119,15 @@ class NodeAccess:
     def blocker(self, node: str, latest: datetime, danger: bool) -> Blocker | None:
         """`latest` is when the newest of the node's faults began."""
         if reason := self.off_limits(node, danger):
-            return Blocker("held", None, reason)
+            return Blocker(PlanState.HELD, None, reason)
         closed, change = self.foreign(node), self._state.external_changes.get(node)
         if closed is not None and not self.adopts(closed) and not danger:
             who = self._policy.automation_for(closed) or "Someone else"
             return Blocker(
-                "held", "drain", f'{who} has closed {node} ("{plain(closed, 120)}"), and it is theirs.'
+                PlanState.HELD,
+                "drain",
+                f'{who} has closed {node} ("{plain(closed, 120)}"), and it is theirs.',
             )
         if change and change.by_person and change.time >= latest and not (danger and closed is not None):
-            return Blocker("cancelled", "person", f"Someone has put {node} back in service.")
+            return Blocker(PlanState.CANCELLED, "person", f"Someone has put {node} back in service.")
         return None

@@ -177,6 +177,11 @@ class NodeRemediation(Model):
     awaits: tuple[str, ...] = ()  # the tasks that a person would do or have tried again
     shown: Treatment | None = None
 
+    def restarted(self) -> "NodeRemediation":
+        """With no step done or allowed, and in its next round, so that its tasks get new ids."""
+        blank = {"steps": (), "done": (), "remedied": None, "handed": None, "awaits": (), "remedy": "none"}
+        return self.model_copy(update={**blank, "round": self.round + 1})
+
 
 class NodeMark(Model):
     """A label or a power cap that Heeler has put on a node, and must take off."""

@@ -85,7 +85,7 @@ class Quarantined(Model):
     record: Quarantine
     evidence: dict[str, StoredFinding]
     remediations: tuple[NodeRemediation, ...]
-    case: PublishedIncident | None
+    published: PublishedIncident | None
     plan_record: PlanRecord | None
 
 
