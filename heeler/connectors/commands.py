@@ -8,14 +8,15 @@ from pathlib import PurePath
 from heeler.clients import subprocesses
 from heeler.connectors import diagnostics, safe_names
 from heeler.connectors.connector import MayAct, Report
-from heeler.connectors.scheduler import ONCE_ONLY, STOPPED
+from heeler.connectors.scheduler import STOPPED
 from heeler.connectors.settings import PLACEHOLDER, CommandSettings, Program
 from heeler.errors import HeelerError, Unanswered
 from heeler.events.effects import Task
+from heeler.policies.remedies import DONE_TO_NODE, RESTARTS
 from heeler.settings.limits import Limits
 
 _SSH_FAILED = 255
-_SINGLE = ("reset_gpu", "power_cap", "uncap", "reboot", "power_off", "checkpoint", "diagnose")
+_SINGLE = (*DONE_TO_NODE, "power_cap", "uncap", "power_off", "checkpoint")
 # nvidia-smi exits with 255 too, when it will not reset a GPU.
 _RESET_REFUSED = re.compile(rb"(?i)in use by|being used by|could not be reset|unable to reset")
 # With these, `scontrol reboot` would resume the node before it is tested. It is drained and empty already.
@@ -65,9 +66,7 @@ class Commands:
             return Report("error", f"{name}: {error}"), b""
         refused = task.kind == "reset_gpu" and _RESET_REFUSED.search(finished.output + finished.complaint)
         if finished.status == _SSH_FAILED and not refused:  # before the far end ran the command, or after
-            return Report(
-                "unknown" if task.kind in ONCE_ONLY else "error", f"{name}: {finished.problem}"
-            ), b""
+            return Report("unknown" if task.kind in RESTARTS else "error", f"{name}: {finished.problem}"), b""
         if not finished.status:
             return None, finished.output
         untested = task.kind in ("validate", "diagnose") and diagnostics.could_not_test(

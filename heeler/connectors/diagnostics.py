@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from heeler.clients.subprocesses import Finished
 from heeler.events.facts import Message
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE
 from heeler.policies.policy import load_policy
+from heeler.policies.remedies import NEEDS_EMPTY_NODE
 from heeler.settings.limits import Limits
 from heeler.sources import registry
 from heeler.sources.reading import Context, Reading

@@ -20,13 +20,14 @@ from heeler.connectors.kubernetes.api import KubernetesApi
 from heeler.connectors.kubernetes.connector import KubernetesConnector
 from heeler.connectors.reboot import Reboot
 from heeler.connectors.redfish import RedfishConnector
-from heeler.connectors.scheduler import ONCE_ONLY, STOPPED, Guard, Scheduler
+from heeler.connectors.scheduler import STOPPED, Guard, Scheduler
 from heeler.connectors.settings import ActSettings
 from heeler.connectors.slurm import SlurmConnector
 from heeler.connectors.webhook import Webhook
 from heeler.errors import HeelerError
 from heeler.events.effects import Kind, Result, Task
 from heeler.events.record import plain
+from heeler.policies.remedies import RESETS, RESTARTS
 from heeler.settings.limits import Limits
 
 __all__ = ["ConnectorDispatcher", "Report", "configured_connectors"]
@@ -70,7 +71,7 @@ class ConnectorDispatcher:
                 _broke(name, error)
 
     async def _attempt(self, name: str, connector: Connector, task: Task, permit: "_Permit") -> Report:
-        if task.unsettled and task.kind == "reset_gpu":
+        if task.unsettled and task.kind in RESETS:
             return Report("unknown", "a reset leaves no trace by which to tell whether it was done")
         if task.unsettled and task.kind == "checkpoint":
             return Report("needless", "the job may have had the signal, and a second could end it")
@@ -84,7 +85,7 @@ class ConnectorDispatcher:
             return Report(in_vain, str(error))
         except (Exception, SystemExit) as error:
             detail = f"{name} had not finished by the deadline" if limit.expired() else _broke(name, error)
-            doubtful = task.kind in ONCE_ONLY and (permit.given or task.unsettled)
+            doubtful = task.kind in RESTARTS and (permit.given or task.unsettled)
             return Report("unknown" if doubtful else in_vain, detail)
         return (permit.objection or report) if report.result == "blocked" else report
 

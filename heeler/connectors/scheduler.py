@@ -10,10 +10,10 @@ from heeler.events.effects import Task
 from heeler.events.facts import OUR_REASON
 from heeler.events.reasons import is_slurms_own
 from heeler.events.record import plain
+from heeler.policies.remedies import DONE_TO_NODE
 
 KINDS = frozenset(("contain", "release", "mark", "unmark", "free_spare", "keep_spare", "move_job"))
-HANDS_ON = frozenset(("reset_gpu", "reboot", "diagnose", "validate"))
-ONCE_ONLY = frozenset(("reset_gpu", "reboot"))
+ON_AN_EMPTY_NODE = frozenset((*DONE_TO_NODE, "validate"))
 ON_A_JOB = frozenset(("move_job", "checkpoint"))
 STOPPED = Report("blocked", "Heeler is paused, or may no longer do this step")
 RUN_IS_OVER = Report("needless", "that run of the job has ended")
@@ -89,7 +89,7 @@ class Guard:
         self._leaving: dict[str, tuple[set[Occupant], float]] = {}  # by node, with when they were first seen
 
     async def objection(self, task: Task) -> Report | None:
-        if task.kind not in HANDS_ON | ON_A_JOB:
+        if task.kind not in ON_AN_EMPTY_NODE | ON_A_JOB:
             return None
         node = safe_names.node(task)
         look = await self._scheduler.look(node)

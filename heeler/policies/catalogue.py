@@ -12,16 +12,13 @@ from pydantic import BeforeValidator, Field, model_validator
 from heeler.events.dcgm_fields import usual_name, usual_value
 from heeler.events.duration import Duration, Period
 from heeler.events.record import Name, amended
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, RESTARTS, Remedy, rank
 from heeler.policies.subcodes import Subcode, subcode
 from heeler.settings.section import Section
 
 Origin = Literal["hardware", "firmware", "application", "configuration", "facility", "unknown"]
 Scope = Literal["component", "node", "job", "domain"]  # nearest first
 Effect = Literal["none", "notice", "risk", "crash", "unsafe", "dead"]  # mildest first
-# Weakest first.
-Remedy = Literal[
-    "none", "watch", "notify", "restrict", "power_cap", "reset_gpu", "reboot", "diagnose", "repair"
-]
 Shared = Literal["pcie_switch", "switch", "nvlink_domain", "rack"]  # nearest first
 Chance = Annotated[float, Field(ge=0, le=1)]
 
@@ -29,13 +26,6 @@ SCOPES: tuple[Scope, ...] = get_args(Scope)
 SHARED: tuple[Shared, ...] = get_args(Shared)
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 UNFIT: tuple[Effect, ...] = ("unsafe", "dead")  # the part cannot stay in service
-REMEDIES: tuple[Remedy, ...] = get_args(Remedy)
-NEEDS_EMPTY_NODE: tuple[Remedy, ...] = (
-    "reset_gpu",
-    "reboot",
-    "diagnose",
-    "repair",
-)  # these need the node empty
 _MEASURED = ("slow_job", "straggler")  # the kinds of finding whose loss is a job's pace, and not a link's
 _DCGMI = ("diagnostic", "diagnostic_notice")
 
@@ -147,7 +137,7 @@ class Fault(Section):
 
     @property
     def severity(self) -> tuple[int, int]:
-        return EFFECTS.index(self.effect), REMEDIES.index(self.remedy)
+        return EFFECTS.index(self.effect), rank(self.remedy)
 
     @property
     def leaves_unfit(self) -> bool:
@@ -160,7 +150,7 @@ class Fault(Section):
 
     @property
     def cleared_by_boot(self) -> bool:
-        return self.remedy in ("reset_gpu", "reboot")
+        return self.remedy in RESTARTS
 
 
 class Catalogue:

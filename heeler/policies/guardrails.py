@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE, REMEDIES, Remedy
 from heeler.policies.pricing.inputs import PricingInputs, When
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, RESTARTS, Remedy, is_enough
 
 _Guardrail = tuple[str, Callable[[PricingInputs, When, Remedy], bool]]
 
@@ -46,11 +46,11 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
     ),
     (
         "The fault needs more than this.",
-        lambda s, when, remedy: REMEDIES.index(remedy) < REMEDIES.index(s.min_remedy),
+        lambda s, when, remedy: not is_enough(remedy, s.min_remedy),
     ),
     (
         "A reset or a reboot would hide the warning, not answer it.",
-        lambda s, when, remedy: s.min_remedy not in NEEDS_EMPTY_NODE and remedy in ("reset_gpu", "reboot"),
+        lambda s, when, remedy: s.min_remedy not in NEEDS_EMPTY_NODE and remedy in RESTARTS,
     ),
     (
         "The fault is already found, and a diagnosis would not mend it.",

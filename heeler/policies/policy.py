@@ -11,9 +11,10 @@ from pydantic import Field, model_validator
 
 from heeler.events.duration import Duration, Period
 from heeler.events.record import Name
-from heeler.policies.catalogue import Catalogue, Chance, Fault, Remedy
+from heeler.policies.catalogue import Catalogue, Chance, Fault
 from heeler.policies.execution import Execution, ExternalAutomation, Mode, ModeRule, NodePool, Window
 from heeler.policies.hazard import Hazard
+from heeler.policies.remedies import Remedy
 from heeler.settings.section import Section
 
 Dollars = Annotated[float, Field(ge=0, le=1e12)]

@@ -4,13 +4,14 @@ from itertools import product
 
 import pytest
 
-from heeler.policies.catalogue import EFFECTS, NEEDS_EMPTY_NODE, REMEDIES
+from heeler.policies.catalogue import EFFECTS
 from heeler.policies.policy import load_policy
 from heeler.policies.pricing.costs import price
 from heeler.policies.pricing.escalation import ladder, success
 from heeler.policies.pricing.inputs import FleetCapacity, PricingInputs, Work
 from heeler.policies.pricing.job_losses import unserved
 from heeler.policies.pricing.options import options
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, REMEDIES
 
 POLICY = load_policy()
 LARGE = Work(

@@ -12,8 +12,8 @@ from heeler.events.component import Component, job_component, node_component
 from heeler.events.incidents import BlastRadius, Cause, Cohort, Symptom
 from heeler.events.record import UNKNOWN, amended
 from heeler.events.size_limits import NODES_ROOM, OTHERS_ROOM, fitted
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE
 from heeler.policies.policy import Policy
+from heeler.policies.remedies import NEEDS_EMPTY_NODE
 from heeler.topology import blast
 from heeler.topology.fleet import Fleet
 from heeler.topology.jobs import Run

@@ -9,8 +9,9 @@ from heeler.agents.correlate.recoveries import Recoveries
 from heeler.agents.correlate.rules import corrections
 from heeler.events.component import Component
 from heeler.events.inbox import Finding
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE, Fault
+from heeler.policies.catalogue import Fault
 from heeler.policies.policy import Policy
+from heeler.policies.remedies import NEEDS_EMPTY_NODE
 from heeler.topology import blast
 from heeler.topology.fleet import Fleet
 from heeler.topology.identity import identity

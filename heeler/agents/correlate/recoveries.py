@@ -7,7 +7,7 @@ from datetime import datetime
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.state.rows import Attempt
 from heeler.agents.state.store import State
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE, REMEDIES
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, is_enough
 from heeler.topology.fleet import Fleet
 from heeler.topology.nodes import short_name
 
@@ -77,7 +77,5 @@ def _cures(attempt: Attempt, finding: EnrichedFinding) -> bool:
     if attempt.result != "cured" or finding.raw.last > attempt.remedied:
         return False
     needs = finding.fault.remedy
-    answered = needs in ("watch", *NEEDS_EMPTY_NODE) and REMEDIES.index(needs) <= REMEDIES.index(
-        attempt.remedy
-    )
+    answered = needs in ("watch", *NEEDS_EMPTY_NODE) and is_enough(attempt.remedy, needs)
     return finding.raw.id in attempt.findings or (answered and not finding.is_rechecked)

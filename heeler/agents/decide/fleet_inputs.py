@@ -14,10 +14,10 @@ from heeler.agents.state.rows import Tally
 from heeler.agents.state.tick_context import TickContext
 from heeler.events.duration import hours
 from heeler.events.incidents import Decision
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE, Remedy
 from heeler.policies.pricing.inputs import FleetCapacity, PricingInputs, Work
 from heeler.policies.pricing.probability import still_coming
 from heeler.policies.pricing.wait_for_warning import after_silence
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy
 
 
 class FleetInputs:

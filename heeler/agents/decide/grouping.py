@@ -6,6 +6,8 @@ from operator import ge
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
+from heeler.policies.catalogue import EFFECTS
+from heeler.policies.remedies import enough_for, rank
 
 
 @dataclass
@@ -51,6 +53,7 @@ def _covers(share: IncidentGroup, wide: Diagnosis, narrow: Diagnosis) -> bool:
 
 
 def need(findings: Iterable[EnrichedFinding]) -> tuple[int, int]:
-    """The gravest effect and the strongest remedy among some findings, as places in EFFECTS and REMEDIES."""
-    severities = [(0, 0), *(finding.fault.severity for finding in findings)]
-    return max(effect for effect, _ in severities), max(remedy for _, remedy in severities)
+    """The gravest effect among some findings, as its place in EFFECTS, and the rank of the remedy needed."""
+    faults = [finding.fault for finding in findings]
+    gravest = max((EFFECTS.index(fault.effect) for fault in faults), default=0)
+    return gravest, rank(enough_for(fault.remedy for fault in faults))

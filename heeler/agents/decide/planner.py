@@ -24,11 +24,11 @@ from heeler.agents.state.tick_context import TickContext
 from heeler.events.incidents import Decision, Option, PlanStep
 from heeler.events.plan_state import IDLE, TRANSITIONS, PlanEvent, PlanState
 from heeler.events.record import amended
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE, Remedy
 from heeler.policies.guardrails import refusal
 from heeler.policies.pricing.costs import caps_first, waiting
 from heeler.policies.pricing.inputs import PricingInputs, When
 from heeler.policies.pricing.options import options, ranked
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy
 
 _MOST_ASSUMPTIONS = 8  # of the evidence and the jobs
 _GOING = (PlanState.READY, *IDLE)

@@ -9,9 +9,10 @@ from heeler.agents.decide.job_impact import Load, slowdown
 from heeler.agents.decide.shared_repairs import count_repairs
 from heeler.agents.state.tick_context import TickContext
 from heeler.events.duration import hours
-from heeler.policies.catalogue import EFFECTS, NEEDS_EMPTY_NODE, REMEDIES
+from heeler.policies.catalogue import EFFECTS
 from heeler.policies.policy import Policy
 from heeler.policies.pricing.inputs import PricingInputs
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, enough_for
 
 
 def pricing_inputs(
@@ -45,8 +46,8 @@ def _of_faults(
     ] or unresolved
     faults = [finding.fault for finding in unresolved]
     slowest = max(unresolved, key=lambda finding: slowdown(finding, policy.jobs.pcie_share), default=None)
-    gravest, strongest = need(unresolved)
-    effect, least = EFFECTS[gravest], REMEDIES[strongest]
+    gravest, _ = need(unresolved)
+    effect, least = EFFECTS[gravest], enough_for(finding.fault.remedy for finding in unresolved)
     if least in NEEDS_EMPTY_NODE and not nodes:  # a job's report that names no node: someone must find which
         effect, least = "notice", "notify"
     if holds_rollout and not unresolved:

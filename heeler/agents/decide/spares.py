@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.state.tick_context import TickContext
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE
+from heeler.policies.remedies import NEEDS_EMPTY_NODE
 from heeler.topology import placement
 from heeler.topology.blast import nodes_behind
 from heeler.topology.fleet import Fleet

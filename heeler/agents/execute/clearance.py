@@ -7,12 +7,12 @@ from heeler.agents.state.rows import NodeRemediation, TaskState
 from heeler.agents.state.store import StoredFinding
 from heeler.agents.state.tick_context import TickContext
 from heeler.events.effects import Task
+from heeler.policies.remedies import DONE_TO_NODE, RESTARTS
 from heeler.topology.nodes import short_name
 
 _STOP_WORK = ("checkpoint", "move_job", "power_off")
-_REMEDIES = ("reset_gpu", "reboot", "diagnose")
-_DISRUPTIVE = ("contain", "power_cap", "validate", *_STOP_WORK, *_REMEDIES)
-_CURED_BY_BOOT = ("checkpoint", "move_job", "reset_gpu", "reboot")
+_DISRUPTIVE = ("contain", "power_cap", "validate", *_STOP_WORK, *DONE_TO_NODE)
+_CURED_BY_BOOT = ("checkpoint", "move_job", *RESTARTS)
 
 
 def objection(task_state: TaskState, context: TickContext, begun: bool = False) -> str | None:
@@ -37,7 +37,7 @@ def objection(task_state: TaskState, context: TickContext, begun: bool = False) 
 
 def _refused(task: Task, remediation: NodeRemediation, context: TickContext) -> str | None:
     """Whether a person has said no, or has yet to be asked."""
-    if task.kind not in (*_STOP_WORK, *_REMEDIES):
+    if task.kind not in (*_STOP_WORK, *DONE_TO_NODE):
         return None
     plan_record = context.state.plan_records.get(remediation.action)
     if plan_record and plan_record.approval and plan_record.approval.answer == "rejected":
@@ -65,7 +65,7 @@ def _outdated(task: Task, remediation: NodeRemediation, context: TickContext) ->
             return f"That run of job {task.job} has ended."
     if task.kind in _CURED_BY_BOOT and _has_just_booted(remediation, context):
         return f"{remediation.node} has booted since its fault."
-    if task.kind in (*_REMEDIES, "validate") and _has_new_danger(remediation, context):
+    if task.kind in (*DONE_TO_NODE, "validate") and _has_new_danger(remediation, context):
         return f"{remediation.node} has a new fault that is a danger."
     return None
 

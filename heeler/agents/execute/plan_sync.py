@@ -11,7 +11,7 @@ from heeler.agents.state.rows import Authorisation, NodeRemediation
 from heeler.agents.state.store import State
 from heeler.events.plan_state import IDLE, PlanState
 from heeler.events.record import amended
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE, REMEDIES
+from heeler.policies.remedies import DONE_TO_NODE, NEEDS_EMPTY_NODE, is_enough
 
 _MOST_FINDINGS = 64
 
@@ -152,17 +152,13 @@ def _halt(remediation: NodeRemediation, plan: Plan | None, context: StepContext)
     if reason := context.access.off_limits(remediation.node, remediation.danger):
         return StepResult("waiting", reason)
     outlived = [finding.outlived for finding in context.findings(remediation.node) if finding.outlived]
-    tried = max((REMEDIES.index(one.remedy) for one in outlived), default=-1)
     under = remediation.leave if remediation.remedy == "none" else remediation
     if context.access.mode([remediation.node], under.faults, under.remedy) == "observe":
         if outlived and plan:
             return StepResult("stuck", "A remedy failed, and the next is only observed.")
         return StepResult("waiting", "Heeler only observes.")
-    again = (
-        remediation.remedy in NEEDS_EMPTY_NODE
-        and remediation.remedy != "repair"
-        and REMEDIES.index(remediation.remedy) <= tried
-    )
+    remedy = remediation.remedy
+    again = remedy in DONE_TO_NODE and any(is_enough(one.remedy, remedy) for one in outlived)
     if again and not remedy_started(remediation, context.state):
         return StepResult("stuck", "Every remedy that is allowed has failed.")
     return None

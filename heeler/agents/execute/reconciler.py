@@ -29,7 +29,7 @@ from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Finding
 from heeler.events.plan_state import PlanEvent
 from heeler.events.record import amended, plain
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE
+from heeler.policies.remedies import NEEDS_EMPTY_NODE
 
 _WORST_FIRST = ("stuck", "running", "waiting", "failed", "cancelled", "done")
 

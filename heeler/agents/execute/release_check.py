@@ -3,7 +3,7 @@
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.execute.step_context import StepContext, StepResult
 from heeler.agents.state.rows import NodeRemediation
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE, REMEDIES
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, is_enough
 
 
 def recheck(remediation: NodeRemediation, context: StepContext) -> StepResult | None:
@@ -15,21 +15,25 @@ def recheck(remediation: NodeRemediation, context: StepContext) -> StepResult | 
         return _judge_test(remediation, findings, context)
     if remediation.remedied is None:
         return None
-    events = [c for c in findings if not c.is_rechecked and c.fault.remedy in NEEDS_EMPTY_NODE]
-    if back := [c for c in events if c.raw.last > remediation.remedied and c.kind in remediation.faults]:
+    events = [one for one in findings if not one.is_rechecked and one.fault.remedy in NEEDS_EMPTY_NODE]
+    if back := [
+        one for one in events if one.raw.last > remediation.remedied and one.kind in remediation.faults
+    ]:
         return StepResult("failed", f"The fault came back: {back[0].raw.text}")
-    states = [c for c in findings if c.is_rechecked and not c.well]
-    ours = [] if remediation.handed else [c for c in states if c.raw.id in remediation.findings]
+    states = [one for one in findings if one.is_rechecked and not one.well]
+    ours = [] if remediation.handed else [one for one in states if one.raw.id in remediation.findings]
     others = [
-        c for c in states if c.raw.id not in remediation.findings and c.fault.remedy in NEEDS_EMPTY_NODE
+        one
+        for one in states
+        if one.raw.id not in remediation.findings and one.fault.remedy in NEEDS_EMPTY_NODE
     ]
     if (ours or others) and not context.has_come(remediation.since + limits.recheck):
         return StepResult("waiting", f"It waits for {(ours or others)[0].raw.source} to see the fault gone.")
-    if still := [c for c in ours if c.raw.last > remediation.remedied]:
+    if still := [one for one in ours if one.raw.last > remediation.remedied]:
         return StepResult("failed", f"The fault is still there: {still[0].raw.text}")
     if ours:
         return StepResult("stuck", f"Nothing has looked again at this: {ours[0].raw.text}")
-    if new := [*others, *(c for c in events if _is_beyond(c, remediation))]:
+    if new := [*others, *(one for one in events if _is_beyond(one, remediation))]:
         return StepResult("superseded", f"Another fault has come: {new[0].fault.title}.")
     return None
 
@@ -38,7 +42,7 @@ def _is_beyond(finding: EnrichedFinding, remediation: NodeRemediation) -> bool:
     """Whether the remedy cannot have answered it."""
     if remediation.remedied is None or finding.raw.last > remediation.remedied:
         return True
-    stronger = REMEDIES.index(finding.fault.remedy) > REMEDIES.index(remediation.remedy)
+    stronger = remediation.remedy == "validate" or not is_enough(remediation.remedy, finding.fault.remedy)
     return stronger and finding.raw.id not in remediation.findings
 
 

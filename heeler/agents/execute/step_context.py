@@ -14,7 +14,7 @@ from heeler.agents.state.store import State
 from heeler.agents.state.tick_context import TickContext
 from heeler.events.effects import Kind
 from heeler.events.inbox import Recovery
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE
+from heeler.policies.remedies import NEEDS_EMPTY_NODE
 
 POLL_TAKES = timedelta(minutes=2)  # a scheduler's answer can be this much older than its stamp
 

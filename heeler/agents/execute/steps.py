@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from heeler.agents.execute import drain
 from heeler.agents.execute.dossiers import dossier
@@ -20,6 +20,7 @@ from heeler.agents.state.rows import NodeRemediation, Stamp
 from heeler.events.effects import Dossier, Kind
 from heeler.events.facts import OUR_REASON
 from heeler.events.record import plain
+from heeler.policies.remedies import DONE_TO_NODE, REMEDIES, RESETS
 
 _DONE, _RUNNING = StepResult("done"), StepResult("running")
 _MOST_GPUS = 64
@@ -62,7 +63,7 @@ def _remedy(kind: Kind, remediation: NodeRemediation, context: StepContext) -> S
     remedy = context.ask(remediation, kind, boot=remediation.boot, **_about(remediation, context))
     if remedy.result == "failed":
         return StepResult("failed", trouble(remedy))
-    if remedy.result == "unsupported" and kind == "reset_gpu":
+    if remedy.result == "unsupported" and kind in RESETS:
         return StepResult("untried", trouble(remedy))
     return context.judge(remediation, remedy, remedied=remedy.changed)
 
@@ -146,21 +147,18 @@ STEPS: dict[str, Callable[[NodeRemediation, StepContext], StepResult]] = {
     "await_restart": drain.await_restart,
     "restrict": partial(_mark, "restrict"),
     "save_evidence": _save_evidence,
-    "reset_gpu": partial(_remedy, "reset_gpu"),
-    "reboot": partial(_remedy, "reboot"),
-    "diagnose": partial(_remedy, "diagnose"),
+    **{kind: partial(_remedy, kind) for kind in get_args(Kind) if kind in DONE_TO_NODE},
     "repair": _repair,
     "uncap": _uncap,
     "validate": _validate,
     "release": _release,
 }
-_SPELLED_OUT = {
+_SPELLED_OUT: dict[str, tuple[str, ...]] = {
     "hold_rollout": (),
     "power_off": (),  # it waits for no other step
     "await_checkpoint": (),  # each job waits for its own, as a part of being moved
     "restrict": ("restrict", "await_restart"),
-    "reboot": ("save_evidence", "reboot"),
-    "repair": ("save_evidence", "repair"),
+    **{name: ("save_evidence", name) for name, row in REMEDIES.items() if row.saves_evidence},
     "validate": ("uncap", "validate"),
 }
 

@@ -8,7 +8,7 @@ from heeler.events.effects import Result, Task, Treatment
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Approval, Decision
 from heeler.events.record import Model
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE, Remedy
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy
 
 # `released`: the node was closed and opened again, and had no remedy in between.
 AttemptResult = Literal["under_way", "cured", "failed", "untried", "released"]

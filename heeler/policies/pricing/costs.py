@@ -4,11 +4,11 @@ from math import exp
 from typing import NamedTuple
 
 from heeler.events.duration import hours
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE, Remedy
 from heeler.policies.policy import Policy, Weights
 from heeler.policies.pricing import job_losses
 from heeler.policies.pricing.escalation import Rung, ladder, outage, shortage, unwanted
 from heeler.policies.pricing.inputs import PricingInputs, When
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy
 
 _TERCILES = (0.19, 0.71, 2.1)  # the mean of each third of an exponential distribution whose mean is one
 _SELDOM = 5  # a job that would have to run this many times as long to meet another fault is taken not to

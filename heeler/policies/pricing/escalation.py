@@ -4,18 +4,12 @@ from math import exp, expm1
 from typing import NamedTuple
 
 from heeler.events.duration import hours
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE, REMEDIES, Remedy
 from heeler.policies.policy import Policy
 from heeler.policies.pricing import job_losses
 from heeler.policies.pricing.inputs import PricingInputs
 from heeler.policies.pricing.probability import more_than
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy, escalation, rank
 
-_ESCALATION: dict[Remedy, tuple[Remedy, ...]] = {
-    "reset_gpu": ("reset_gpu", "reboot", "repair"),
-    "reboot": ("reboot", "repair"),
-    "diagnose": ("diagnose", "repair"),
-    "repair": ("repair",),
-}
 _WEEK = 168
 _MOST_VISITS = 5  # of a technician, however seldom they succeed
 
@@ -36,8 +30,8 @@ def ladder(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> list[Rung]:
     if remedy not in NEEDS_EMPTY_NODE or not inputs.escalates:
         return rungs
     uncured = 1.0
-    for stronger in _ESCALATION[inputs.min_remedy]:
-        if REMEDIES.index(stronger) > REMEDIES.index(remedy):
+    for stronger in escalation(inputs.min_remedy):
+        if rank(stronger) > rank(remedy):
             if not _is_worth_trying(inputs, stronger, policy):
                 continue
             rungs.append(_rung(inputs, stronger, uncured, policy))

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from math import inf
 from typing import Literal, NamedTuple, get_args
 
-from heeler.policies.catalogue import UNFIT, Effect, Remedy
+from heeler.policies.catalogue import UNFIT, Effect
 from heeler.policies.policy import Prices
 from heeler.policies.pricing.probability import still_passing
+from heeler.policies.remedies import Remedy
 
 When = Literal["never", "after_job", "at_checkpoint", "now"]
 WHENS: tuple[When, ...] = get_args(When)

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 
 from heeler.events.incidents import Option
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE, Remedy
 from heeler.policies.guardrails import refusal
 from heeler.policies.policy import Policy
 from heeler.policies.pricing.costs import price
 from heeler.policies.pricing.inputs import WHENS, PricingInputs, When
 from heeler.policies.pricing.wait_for_warning import price_of_waiting, waits_for_warning
 from heeler.policies.pricing.wait_out_slowdown import price_of_staying
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy
 
 
 def options(inputs: PricingInputs, policy: Policy) -> list[Option]:

@@ -3,12 +3,12 @@
 from math import exp
 
 from heeler.events.duration import hours
-from heeler.policies.catalogue import Remedy
 from heeler.policies.guardrails import refusal
 from heeler.policies.policy import Policy, Risk
 from heeler.policies.pricing.costs import Cost, mixed, price
 from heeler.policies.pricing.inputs import WHENS, PricingInputs, When
 from heeler.policies.pricing.probability import given
+from heeler.policies.remedies import Remedy
 
 _WARNINGS_AHEAD = 2
 

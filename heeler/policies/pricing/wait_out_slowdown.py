@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from heeler.events.duration import hours
-from heeler.policies.catalogue import Remedy
 from heeler.policies.guardrails import refusal
 from heeler.policies.policy import Policy
 from heeler.policies.pricing import job_losses
 from heeler.policies.pricing.costs import Cost, price
 from heeler.policies.pricing.inputs import PricingInputs, When, Work
+from heeler.policies.remedies import Remedy
 
 _REVIEWS = (1, 3, 6, 12)  # how many of them to watch for
 _THEN: tuple[When, ...] = ("at_checkpoint", "now")

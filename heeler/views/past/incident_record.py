@@ -8,9 +8,10 @@ from functools import cached_property
 from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Incident
+from heeler.policies.remedies import DONE_TO_NODE
 from heeler.views.past.spans import EVER, Span
 
-_REMEDIES = ("reset_gpu", "reboot", "diagnose", "ticket")
+_REMEDIES = (*DONE_TO_NODE, "ticket")
 
 
 @dataclass(eq=False)

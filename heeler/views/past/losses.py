@@ -9,8 +9,8 @@ from heeler.events.duration import hours
 from heeler.events.effects import Effect
 from heeler.events.incidents import Option
 from heeler.events.record import UNKNOWN, Model
-from heeler.policies.catalogue import Remedy
 from heeler.policies.policy import Effort, Weights
+from heeler.policies.remedies import REMEDY_OF_TASK, Remedy
 from heeler.views.past.history import History
 from heeler.views.past.incident_record import IncidentRecord
 from heeler.views.past.job_impact import Setback
@@ -19,13 +19,6 @@ from heeler.views.past.spans import EVER, Span, joined
 
 LEAD = timedelta(minutes=30)  # a node may be closed this long before the first sign of its fault is dated
 
-_REMEDIES: dict[str, Remedy] = {
-    "ticket": "repair",
-    "diagnose": "diagnose",
-    "reboot": "reboot",
-    "reset_gpu": "reset_gpu",
-    "power_cap": "power_cap",
-}
 _ONCE: tuple[Remedy, ...] = ("notify", "restrict")  # for a plan, however many nodes it has
 
 
@@ -189,8 +182,12 @@ def _remedies(story: IncidentRecord) -> Iterator[tuple[str, Remedy, Effect]]:
     for effect in story.effects:
         # A repair goes ahead though no connector takes its ticket.
         if effect.state in ("done", "failed") or (effect.kind, effect.state) == ("ticket", "unsupported"):
-            if effect.kind in _REMEDIES:
+            if effect.kind in REMEDY_OF_TASK:
                 is_shared = effect.kind == "ticket" and story.latest.cause.component.node is None
-                yield f"{effect.action}/repair" if is_shared else effect.id, _REMEDIES[effect.kind], effect
+                yield (
+                    f"{effect.action}/repair" if is_shared else effect.id,
+                    REMEDY_OF_TASK[effect.kind],
+                    effect,
+                )
             elif once:
                 yield effect.action, once, effect

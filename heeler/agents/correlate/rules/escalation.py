@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.correlate.recoveries import Recoveries
 from heeler.agents.state.rows import Attempt
-from heeler.policies.catalogue import REMEDIES, Remedy
 from heeler.policies.policy import Policy
-
-_NEXT: dict[Remedy, Remedy] = {"reset_gpu": "reboot"}
+from heeler.policies.remedies import REMEDIES, RESETS, enough_for, rank
 
 
 def escalate(findings: Iterable[EnrichedFinding], recoveries: Recoveries, policy: Policy) -> None:
@@ -17,9 +15,11 @@ def escalate(findings: Iterable[EnrichedFinding], recoveries: Recoveries, policy
         failed = [one for one in recoveries.attempts_on(finding.node) if _outlived(finding, one, policy)]
         if not failed:
             continue
-        finding.outlived = last = max(failed, key=lambda one: (REMEDIES.index(one.remedy), one.ended))
-        stronger = _NEXT.get(last.remedy, "diagnose" if finding.cohort else "repair")
-        changes: dict[str, object] = {"remedy": max(stronger, finding.fault.remedy, key=REMEDIES.index)}
+        finding.outlived = last = max(failed, key=lambda one: (rank(one.remedy), one.ended))
+        stronger = REMEDIES[last.remedy].escalates_to or "repair"
+        if stronger == "repair" and finding.cohort:  # no repair mends a version
+            stronger = "diagnose"
+        changes: dict[str, object] = {"remedy": enough_for([stronger, finding.fault.remedy])}
         if last.result == "failed" and finding.fault.effect != "dead":
             changes["effect"] = "unsafe"
         finding.fault = policy.catalogue.variant(finding.fault, **changes)
@@ -30,7 +30,7 @@ def _outlived(finding: EnrichedFinding, attempt: Attempt, policy: Policy) -> boo
     if attempt.result in ("failed", "untried"):
         return finding.raw.id in attempt.findings
     # A reboot costs little more than another reset. A repair costs days, and takes a quicker relapse.
-    within = policy.execution.probation if attempt.remedy == "reset_gpu" else policy.execution.relapse
+    within = policy.execution.probation if attempt.remedy in RESETS else policy.execution.relapse
     back = attempt.remedied < finding.raw.last and finding.time <= attempt.ended + within
     same = finding.kind in attempt.faults and finding.fault.lasts
     return attempt.result == "cured" and back and same

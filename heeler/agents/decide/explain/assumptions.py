@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
-from heeler.agents.decide.explain.why import REMEDY_NAMES, capital
+from heeler.agents.decide.explain.why import capital
 from heeler.agents.state.rows import Tally
 from heeler.events.incidents import Option
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE
 from heeler.policies.policy import Policy
 from heeler.policies.pricing import escalation
 from heeler.policies.pricing.inputs import PricingInputs
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, row_of
 from heeler.wording import listed, span, usd
 
 _LEDGERS = {"scheduler": "the scheduler's", "cfo": "the CFO's", "operator": "the operator's"}
@@ -50,7 +50,7 @@ def _of_the_remedy(
     """Why a remedy of minutes can cost hundreds of dollars."""
     if inputs.escalates and chosen.remedy == inputs.min_remedy != "repair":
         yield (
-            f"{capital(REMEDY_NAMES[chosen.remedy])} is enough "
+            f"{capital(row_of(chosen.remedy).noun)} is enough "
             f"{escalation.success(inputs, inputs.min_remedy, policy):.0%} of the time"
             f"{_here(tallies.get(chosen.remedy))}; its price includes what follows if it is not."
         )

@@ -8,16 +8,10 @@ from heeler.events.component import Component
 from heeler.events.incidents import Cohort, Option
 from heeler.policies.pricing.costs import caps_first
 from heeler.policies.pricing.inputs import PricingInputs
+from heeler.policies.remedies import REMEDIES, row_of
 from heeler.wording import WHENS, named_jobs, named_nodes, named_part
 
 SILENCED = "Nothing, while the maintenance goes on."
-_ORDERS = {
-    "restrict": "keep {it} for work that barely uses PCIe",
-    "reset_gpu": "reset the GPU{s}",
-    "reboot": "reboot {it}",
-    "diagnose": "run diagnostics on {it}",
-    "repair": "send {it} for repair",
-}
 
 
 def summary(
@@ -59,8 +53,9 @@ def _leave(chosen: Option, inputs: PricingInputs, shared: str | None, nodes: Seq
     if chosen.remedy == "watch":
         return f"Leave {shared or where or 'it'} in service and watch."
     if chosen.remedy == "restrict":
+        nodes_noun = "the nodes" if len(nodes) > 1 else "the node"
         leave = f"Leave {work} on {where}" if inputs.work else f"Leave {where} in service"
-        return f"{leave}, and {_ORDERS['restrict'].format(it='the nodes' if len(nodes) > 1 else 'the node')}."
+        return f"{leave}, and {REMEDIES['restrict'].order.format(it=nodes_noun)}."
     if chosen.remedy == "power_cap":
         return f"Cap the power of {where} and have someone look at {shared or it}; drain nothing."
     if not shared and (inputs.application or not nodes):
@@ -78,7 +73,7 @@ def _move(
 ) -> str:
     where, several = named_nodes(nodes), len(nodes) > 1
     it = shared if shared and chosen.remedy == "repair" else "them" if several else "it"
-    remedy = _ORDERS[chosen.remedy].format(it=it, s="s" * several)
+    remedy = row_of(chosen.remedy).order.format(it=it, s="s" * several)
     cap = "Cap the power. " * caps_first(inputs, chosen.when, chosen.remedy)
     if chosen.when == "after_job":
         return f"{cap}Close {where} to new work, let {work} finish, then {remedy}."

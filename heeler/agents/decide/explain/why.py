@@ -6,21 +6,10 @@ from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.events.incidents import Option
 from heeler.events.record import plain
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE
 from heeler.policies.policy import Policy
 from heeler.policies.pricing.inputs import PricingInputs
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, row_of
 from heeler.wording import WHENS, shown_cents, span, usd
-
-REMEDY_NAMES = {
-    "none": "doing nothing",
-    "watch": "watching",
-    "notify": "telling someone",
-    "power_cap": "a power cap",
-    "reset_gpu": "a GPU reset",
-    "reboot": "a reboot",
-    "diagnose": "a diagnosis",
-    "repair": "a repair",
-}
 
 
 def why(
@@ -65,7 +54,7 @@ def capital(text: str) -> str:
 def _label(option: Option) -> str:
     if option.remedy == "restrict":
         return "leaving the work there" if option.when == "never" else f"moving the work{WHENS[option.when]}"
-    return REMEDY_NAMES[option.remedy] + WHENS[option.when]
+    return row_of(option.remedy).noun + WHENS[option.when]
 
 
 def _constraint(
@@ -75,7 +64,7 @@ def _constraint(
         cleared = max(finding.cleared for finding in group[0].findings if finding.cleared)
         root = group[0].root
         if cure := root.cure:
-            remedy = REMEDY_NAMES.get(cure.remedy, "a remedy")
+            remedy = row_of(cure.remedy).noun
             return f"It had {remedy} at {cure.remedied:%Y-%m-%d %H:%M} UTC, and the fault has not come back."
         how = "Its sensor cleared it or the node rebooted" if root.raw.sensor else "The node rebooted"
         if root.raw.polled or root.cleared == root.replaced:
@@ -86,9 +75,9 @@ def _constraint(
     if inputs.lemon:
         return _why_a_lemon(max(unresolved, key=lambda finding: finding.repeats), policy)
     if failed := next((finding.outlived for finding in unresolved if finding.outlived), None):
-        tried = capital(REMEDY_NAMES.get(failed.remedy, "a remedy"))
+        tried = capital(row_of(failed.remedy).noun)
         came_to = "could not be tried" if failed.result == "untried" else "did not cure it"
-        return f"{tried} {came_to}, so it needs {REMEDY_NAMES[inputs.min_remedy]}."
+        return f"{tried} {came_to}, so it needs {row_of(inputs.min_remedy).noun}."
     if cohort := group[0].cohort:
         return (
             f"It struck {cohort.affected:,} of the {cohort.members:,} nodes that share this version. "
@@ -97,7 +86,7 @@ def _constraint(
     if inputs.min_remedy not in NEEDS_EMPTY_NODE:
         return _passive(inputs, group[0], policy)
     subject = f"{len(group)} incidents share this node. It" if len(group) > 1 else "It"
-    needs = f"needs at least {REMEDY_NAMES[inputs.min_remedy]}"
+    needs = f"needs at least {row_of(inputs.min_remedy).noun}"
     if inputs.effect == "dead":
         return f"{subject} cannot run work and {needs}."
     if inputs.effect == "unsafe":

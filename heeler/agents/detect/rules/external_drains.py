@@ -9,8 +9,8 @@ from heeler.events.component import node_component
 from heeler.events.facts import OUR_REASON, Message, Node
 from heeler.events.inbox import Finding
 from heeler.events.record import digest, plain
-from heeler.policies.catalogue import NEEDS_EMPTY_NODE
 from heeler.policies.policy import Policy
+from heeler.policies.remedies import NEEDS_EMPTY_NODE
 
 _KINDS = ("drain", "condition")
 _MOST_NOTICES = 192  # at once. A finding that was pushed out of the memory could never be taken back.

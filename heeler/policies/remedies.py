@@ -1,0 +1,91 @@
+"""The one table of remedies. Pricing, planning, execution, the connectors and the reports all read it.
+
+A remedy's time, labour and chance of success are settings, under `[remedies]` in `defaults.toml`.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, cast
+
+from heeler.events.effects import Kind
+
+Remedy = Literal[
+    "none", "watch", "notify", "restrict", "power_cap", "reset_gpu", "reboot", "diagnose", "repair"
+]
+
+
+@dataclass(frozen=True)
+class RemedyRow:
+    # A remedy cures all that one of a lower rank would. Stored approvals depend on these numbers.
+    rank: int
+    label: str  # as an option: "Reboot"
+    noun: str  # in a sentence: "a reboot"
+    order: str = ""  # in a plan's summary: "reboot {it}"
+    task: Kind | None = None  # the task that does it
+    needs_empty_node: bool = False
+    saves_evidence: bool = False  # first, since the remedy would wipe it
+    escalates_to: Remedy | None = None  # what follows if it fails
+    # A restart runs at most once, is needless after a boot, and would only hide a warning.
+    is_restart: bool = False
+    # The type of part that it resets. A reset leaves no trace, is skipped where no connector does it, and is
+    # taken to have failed if the fault returns within probation.
+    resets: Literal["gpu"] | None = None
+
+
+REMEDIES: dict[Remedy, RemedyRow] = {
+    "none": RemedyRow(0, "Do nothing", "doing nothing"),
+    "watch": RemedyRow(1, "Watch", "watching"),
+    "notify": RemedyRow(2, "Tell the owner", "telling someone"),
+    "restrict": RemedyRow(3, "Restrict", "a restriction", "keep {it} for work that barely uses PCIe"),
+    "power_cap": RemedyRow(4, "Cap the power", "a power cap", task="power_cap"),
+    "reset_gpu": RemedyRow(
+        5, "Reset the GPU", "a GPU reset", "reset the GPU{s}", task="reset_gpu",
+        needs_empty_node=True, escalates_to="reboot", is_restart=True, resets="gpu",
+    ),
+    "reboot": RemedyRow(
+        6, "Reboot", "a reboot", "reboot {it}", task="reboot",
+        needs_empty_node=True, saves_evidence=True, escalates_to="repair", is_restart=True,
+    ),
+    "diagnose": RemedyRow(
+        7, "Diagnose", "a diagnosis", "run diagnostics on {it}", task="diagnose",
+        needs_empty_node=True, escalates_to="repair",
+    ),
+    "repair": RemedyRow(
+        8, "Repair", "a repair", "send {it} for repair", task="ticket",
+        needs_empty_node=True, saves_evidence=True,
+    ),
+}  # fmt: skip
+
+NEEDS_EMPTY_NODE = tuple(name for name, row in REMEDIES.items() if row.needs_empty_node)
+RESTARTS = tuple(name for name, row in REMEDIES.items() if row.is_restart)
+RESETS = tuple(name for name, row in REMEDIES.items() if row.resets)
+REMEDY_OF_TASK: dict[str, Remedy] = {row.task: name for name, row in REMEDIES.items() if row.task}
+# Those that a connector does to an empty node. Their tasks have their names. A repair's task is a ticket.
+DONE_TO_NODE = tuple(name for name in NEEDS_EMPTY_NODE if REMEDIES[name].task == name)
+
+
+def row_of(remedy: str) -> RemedyRow:
+    """The row for a remedy that a record names."""
+    return REMEDIES[cast(Remedy, remedy)]
+
+
+def rank(remedy: Remedy) -> int:
+    return REMEDIES[remedy].rank
+
+
+def is_enough(remedy: Remedy, needed: Remedy) -> bool:
+    """Whether `remedy` cures a fault that needs `needed`. Two of one rank cure different faults."""
+    return remedy == needed or rank(remedy) > rank(needed)
+
+
+def enough_for(needs: Iterable[Remedy]) -> Remedy:
+    """The weakest remedy that cures faults with all of these needs."""
+    distinct = set(needs)
+    return next(remedy for remedy in REMEDIES if all(is_enough(remedy, one) for one in distinct))
+
+
+def escalation(remedy: Remedy | None) -> Iterator[Remedy]:
+    """The remedy, and then each that follows if the one before fails."""
+    while remedy:
+        yield remedy
+        remedy = REMEDIES[remedy].escalates_to
