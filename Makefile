@@ -5,7 +5,7 @@ READY := .venv/.ready
 # The tests start Heeler hundreds of times, and it would be compiled afresh for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test lint format kafka slurm chaos bench schemas release clean
+.PHONY: demo install test test-fast lint format kafka slurm chaos bench schemas release clean
 
 demo: $(READY)
 	@$(BIN)/heeler demo
@@ -14,6 +14,11 @@ install: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -n auto
+
+# The readers, the agents and the pricing. None of these tests needs another program.
+test-fast: $(READY)
+	$(BIN)/pytest -n logical -m 'not slurm and not kubernetes and not kafka' \
+		--ignore tests/sources/test_real_tools.py tests/agents tests/policies tests/sources tests/topology tests/streams
 
 lint: $(READY)
 	$(BIN)/ruff check .

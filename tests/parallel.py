@@ -1,4 +1,8 @@
-"""How `pytest -n auto` shares out the tests, and the one broker that all of its workers use."""
+"""How `pytest -n auto` shares out the tests.
+
+The workers share one broker, on which each test has a prefix of its own. A file's tests stay on one worker,
+and so do their daemons.
+"""
 
 import os
 import shutil
@@ -23,9 +27,9 @@ def shared_port(config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_xdist_auto_num_workers():
-    """More than there are cores, since many tests spend their time waiting."""
-    if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ:
+def pytest_xdist_auto_num_workers(config):
+    """With `-n auto`, more than there are cores, since many tests spend their time waiting."""
+    if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ or config.option.numprocesses != "auto":
         return None
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores + 3, 12)
@@ -33,9 +37,9 @@ def pytest_xdist_auto_num_workers():
 
 def pytest_configure_node(node):
     """The controller keeps the broker, as it outlasts every worker."""
-    if not has_kafka():
-        return
     config = node.config
+    if not has_kafka() or "not kafka" in config.option.markexpr:
+        return
     if _BROKER not in config.stash:
         home = tempfile.TemporaryDirectory(prefix="kafka-")
         config.add_cleanup(home.cleanup)

@@ -198,8 +198,8 @@ def test_scontrol_is_never_asked_to_resume_a_node_after_its_reboot(bench):
 def test_a_command_and_its_children_die_with_the_worker():
     command = ["sh", "-c", "sleep 600 & echo $! >child; wait"]
     script = (
-        "import asyncio, datetime; from heeler.sources.collectors import programs\n"
-        f"asyncio.run(programs.run({command}, datetime.timedelta(hours=1)))"
+        "import asyncio, datetime; from heeler.clients import subprocesses\n"
+        f"asyncio.run(subprocesses.run({command}, datetime.timedelta(hours=1)))"
     )
     with subprocess.Popen([sys.executable, "-c", script]) as worker:
         child = until(lambda: Path("child").exists() and Path("child").read_text().strip())

@@ -190,7 +190,7 @@ def test_every_situation_leaves_an_option_and_no_price_overrides_a_guardrail():
         menu = options(PricingInputs(effect, least, 1, 8, work, spared, crash_chance=0.3), POLICY)
         allowed = [option for option in menu if option.allowed]
         assert menu[0] == min(allowed, key=lambda option: option.total_usd)
-        assert all(REMEDIES.index(option.remedy) >= REMEDIES.index(least) for option in allowed)
+        assert all(is_enough(option.remedy, least) for option in allowed)
         assert not grave or {option.when for option in allowed} == {"now"}
         assert all(
             option.total_usd == pytest.approx(option.scheduler_usd + option.cfo_usd + option.operator_usd)

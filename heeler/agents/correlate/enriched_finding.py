@@ -43,6 +43,7 @@ class EnrichedFinding:
     silenced: bool = False  # that maintenance still goes on, so no plan answers it
     cure: Attempt | None = None
     outlived: Attempt | None = None  # the strongest remedy that has failed on it
+    attributed_by: tuple[str, ...] = ()  # the rules that have changed it, in order
     time: datetime = field(init=False)
     node: str | None = field(init=False)
 

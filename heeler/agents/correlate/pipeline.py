@@ -1,28 +1,44 @@
 """Group findings by cause. The result depends on the set of findings, never on the order they came in."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from itertools import compress
+from operator import attrgetter, ne
 
 from heeler.agents.correlate.diagnosis import Diagnosis, diagnose, job_at_fault
 from heeler.agents.correlate.enrich import enrich
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, crowds, grouped
 from heeler.agents.correlate.recoveries import Recoveries
+from heeler.agents.correlate.rule_context import RuleContext
 from heeler.agents.correlate.rules.cohorts import attribute_to_cohorts
 from heeler.agents.correlate.rules.escalation import escalate
 from heeler.agents.correlate.rules.lemons import mark_lemons
+from heeler.agents.correlate.rules.maintenance import mark_planned
 from heeler.agents.correlate.rules.shared_parts import attribute_to_shared_parts
 from heeler.agents.correlate.rules.switch_links import attribute_to_switches
 from heeler.agents.correlate.rules.symptoms import attach_symptoms
 from heeler.agents.state.rows import Attempt
 from heeler.agents.state.store import State
-from heeler.agents.state.tick_context import TickContext
 from heeler.policies.catalogue import Fault
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 
 _FOREVER = datetime.max.replace(tzinfo=UTC)
+_ATTRIBUTION = attrgetter("planned", "caused_by", "shared_cause", "fault", "outlived")
 _DISMISSED = Fault(title="Dismissed", origin="unknown", effect="none", remedy="none")
+
+
+# In this order. A rule sees what the earlier rules have attributed.
+RULES: tuple[Callable[[list[EnrichedFinding], RuleContext], None], ...] = (
+    mark_planned,  # first, since the rules that count faults skip the planned ones
+    attribute_to_switches,  # before symptoms, so that a switch that is down can explain others
+    attach_symptoms,  # before shared parts, so that one fault's many symptoms do not look like many faults
+    attribute_to_shared_parts,
+    attribute_to_cohorts,  # after shared parts: a version is suspected only of what no part explains
+    mark_lemons,  # after both: a part is not a lemon for a shared cause
+    escalate,  # last, since it raises the remedy that the other rules have settled on
+)
 
 
 def correlate(
@@ -41,13 +57,7 @@ def correlate(
     recovered = Recoveries(state, in_progress, fleet)
     counted = (evidence.placed for evidence in state.evidence.values() if not evidence.dismissed)
     findings = enrich(counted, recovered, fleet, policy)
-    _mark_planned(findings, TickContext(state, fleet, policy, now))
-    attribute_to_switches(findings, fleet, policy)
-    attach_symptoms(findings, fleet, policy)
-    attribute_to_shared_parts(findings, fleet, policy)
-    attribute_to_cohorts([finding for finding in findings if not finding.planned], state, fleet, policy)
-    mark_lemons(findings, state, recovered, fleet, policy)
-    escalate(findings, recovered, policy)
+    _apply_rules(findings, RuleContext(state, fleet, policy, now, recovered))
 
     roots = [finding for finding in findings if finding.caused_by is None and finding.fault.effect != "none"]
     bursts = list(_bursts(roots, policy))
@@ -55,7 +65,7 @@ def correlate(
         *_ongoing(roots, bursts, policy),
         *_siblings(roots, policy),
         *bursts,
-        *_blamed(findings),
+        *_sharing_a_cause(findings),
         *_seen_twice(roots),
     )
 
@@ -74,13 +84,15 @@ def correlate(
     return [diagnose(own, fleet, policy, now, before.get(own[0].raw.id)) for own in groups.values()], loose
 
 
-def _mark_planned(findings: list[EnrichedFinding], context: TickContext) -> None:
-    for finding in findings:
-        if finding.node and context.state.evidence[finding.raw.id].planned:
-            finding.planned = True
-            finding.silenced = context.access.in_maintenance(
-                finding.node, context.now
-            ) or context.access.drained_by_person(finding.node)
+def _apply_rules(findings: list[EnrichedFinding], context: RuleContext) -> None:
+    """Run each rule, and note its name on every finding whose attribution it changes."""
+    before = list(map(_ATTRIBUTION, findings))
+    for rule in RULES:
+        rule(findings, context)
+        after = list(map(_ATTRIBUTION, findings))
+        for finding in compress(findings, map(ne, before, after)):
+            finding.attributed_by += (rule.__name__,)
+        before = after
 
 
 def _joined(*groups: list[EnrichedFinding]) -> dict[EnrichedFinding, list[EnrichedFinding]]:
@@ -147,8 +159,8 @@ def _seen_twice(roots: list[EnrichedFinding]) -> Iterable[list[EnrichedFinding]]
     return grouped(unresolved, lambda finding: (finding.node, finding.component.id, finding.name))
 
 
-def _blamed(findings: list[EnrichedFinding]) -> Iterator[list[EnrichedFinding]]:
-    """All that one verdict covers. A version is one cause, however many faults it has."""
+def _sharing_a_cause(findings: list[EnrichedFinding]) -> Iterator[list[EnrichedFinding]]:
+    """All the findings with one shared cause. A version is one cause, however many faults it has."""
     for alike in grouped(
         (finding for finding in findings if finding.shared_cause),
         lambda finding: finding.part if finding.cohort else id(finding.shared_cause),

@@ -32,11 +32,11 @@ def detect(memory: SubjectState, signal: Signal, policy: Policy) -> tuple[Subjec
     if signal.id in memory.signals:
         return memory, []
     after, signal = memory.copy_to_change(), _in_time(signal)
-    detection = FindingBuilder(after, signal, policy)
+    builder = FindingBuilder(after, signal, policy)
     for index, entry in enumerate(signal.entries):
-        _judge(detection, index, entry.time)
-    _judge_nodes(detection)
-    records = detection.records()
+        _judge(builder, index, entry.time)
+    _judge_nodes(builder)
+    records = builder.records()
     if not records and after == memory:
         return memory, []
     signals = memory.signals
@@ -67,36 +67,36 @@ def _only_renews(before: SubjectState, after: SubjectState) -> bool:
     return before.told != after.told and gist(before) == gist(after)
 
 
-def _judge_nodes(detection: FindingBuilder) -> None:
-    signal = detection.signal
+def _judge_nodes(builder: FindingBuilder) -> None:
+    signal = builder.signal
     nodes = [
         (entry.id, entry.time, entry.fact)
         for entry in signal.entries
         if isinstance(entry.fact, Node) and entry.fact.source in ("scheduler", "kubernetes")
     ]
     if offering := [node for _, _, node in nodes if node.usable]:
-        counters.judge_gpu_counts(detection, signal.id, min(signal.time, signal.received), offering)
+        counters.judge_gpu_counts(builder, signal.id, min(signal.time, signal.received), offering)
     if nodes:
-        external_drains.judge_closures(detection, nodes)
+        external_drains.judge_closures(builder, nodes)
 
 
-def _judge(detection: FindingBuilder, index: int, time: datetime) -> None:
-    entry = detection.signal.entries[index]
+def _judge(builder: FindingBuilder, index: int, time: datetime) -> None:
+    entry = builder.signal.entries[index]
     vet(entry.fact)
     match fact := entry.fact:
         case Message():
-            detection.message(entry.id, time, fact)
+            builder.message(entry.id, time, fact)
         case Boot():
-            detection.boot(entry.id, time, fact, detection.signal.entries[index + 1 :])
+            builder.boot(entry.id, time, fact, builder.signal.entries[index + 1 :])
         case Gpus():
-            detection.emit_if_changed(fact, time, about=fact.gpus[0].id if len(fact.gpus) == 1 else "")
+            builder.emit_if_changed(fact, time, about=fact.gpus[0].id if len(fact.gpus) == 1 else "")
         case Versions():
-            detection.emit_if_changed(fact, time, about=",".join(fact.versions))
+            builder.emit_if_changed(fact, time, about=",".join(fact.versions))
         case Guest():
-            detection.emit_if_changed(fact, time)
+            builder.emit_if_changed(fact, time)
         case Counters():
-            counters.judge_counters(detection, entry.id, time, fact.component, fact.values)
+            counters.judge_counters(builder, entry.id, time, fact.component, fact.values)
         case Scrape() | Hops() | Ports() | Switch() | Sensors() | Benchmark() | Step():
-            _JUDGES[type(fact)](detection, entry.id, time, fact)
+            _JUDGES[type(fact)](builder, entry.id, time, fact)
         case _:
-            detection.facts.append(Dated(time=time, fact=fact))
+            builder.facts.append(Dated(time=time, fact=fact))

@@ -1,7 +1,7 @@
-"""A short cut past the judges, for the scrapes of a node with which all is well.
+"""Skip the full rules for a healthy node's scrape that changes nothing, as nearly every scrape does.
 
-Nearly every scrape changes nothing. Once the judges have found that of one, later ones need only be held
-against it: some fields must stay the same, and the others within bounds. Any doubt goes to the judges.
+After a healthy scrape, the node's later scrapes get a quick comparison with it: some fields must stay the
+same, and the others within bounds. The rules in `gpu_metrics` run only if something may have changed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ class UnchangedScrapeFilter:
     shape: tuple[str, tuple[Gpu, ...], tuple[str, ...]]
     versions: Versions | None
     steady: dict[str, _Column]
-    fastest: float  # the clock that the judges last took note of
+    fastest: float  # the clock that the rules last took note of
     untried: dict[str, set[int]]  # for a fault or a field, the rows that have never been judged on it
 
     def covers(self, signal: Signal, policy: Policy) -> bool:
@@ -86,7 +86,7 @@ class UnchangedScrapeFilter:
         return not low or gpu_metrics.excused(scrape).issuperset(low)
 
     def _values(self, test: str, column: _Column) -> list[float] | None:
-        """None if one of them is a GPU's first, of which the judges must take note."""
+        """None if one of them is a GPU's first, of which the rules must take note."""
         untried = self.untried.get(test)
         if untried and any(value is not None and row in untried for row, value in enumerate(column)):
             return None
@@ -105,7 +105,7 @@ def calm(memory: SubjectState, signal: Signal, policy: Policy) -> UnchangedScrap
     if (
         len({gpu.id for gpu in scrape.gpus}) < len(scrape.gpus)
         or any(_shape(other) != _shape(scrape) for other in scrapes)
-        or any(time > since for time in _times(memory))  # the judges pass over what is late
+        or any(time > since for time in _times(memory))  # the rules pass over what is late
         or _is_troubled(memory, scrape, policy)
     ):
         return None

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from heeler.agents.detect.condition import Condition, ConditionState
 from heeler.agents.detect.dcgm_columns import TEMPERATURE, XID
 from heeler.agents.detect.leaky_bucket import Bucket
 from heeler.agents.detect.subject_state import LastSent, SubjectState, remember
@@ -144,9 +145,26 @@ class FindingBuilder:
         )
         self.facts.append(Dated(time=time, fact=status))
 
-    def reading(self, fault: str, sensor: str) -> float | None:
-        """How bad a polled fault was when it was last recorded: zero if clear, None if never polled."""
-        return self.memory.readings.get(f"{fault}/{sensor}", (None, None))[1]
+    def condition(self, fault: str, sensor: str) -> Condition | None:
+        """None if no poll has yet looked for the fault on that sensor."""
+        stored = self.memory.readings.get(f"{fault}/{sensor}")
+        return Condition.from_stored(*stored) if stored else None
+
+    def is_active(self, fault: str, sensor: str) -> bool:
+        """Whether the condition is pending or firing."""
+        condition = self.condition(fault, sensor)
+        return condition is not None and condition.state is not ConditionState.RESOLVED
+
+    def severity(self, fault: str, sensor: str) -> float:
+        """Zero unless the condition is firing."""
+        condition = self.condition(fault, sensor)
+        return condition.severity if condition else 0
+
+    def reading(self, key: str) -> float | None:
+        return self.memory.readings.get(key, (None, None))[1]
+
+    def _set_condition(self, fault: str, sensor: str, condition: Condition) -> None:
+        self.set_reading(f"{fault}/{sensor}", *condition.to_stored())
 
     def set_reading(self, key: str, time: datetime, value: float) -> None:
         remember(self.memory.readings, key, (time, value), _MOST_READINGS)
@@ -174,49 +192,54 @@ class FindingBuilder:
         persists: timedelta | None = None,
     ) -> None:
         """A poll finds a fault, which began at some time before and goes on until a poll says otherwise."""
-        key, value, timing = f"{fault}/{message.sensor}", loss or 1, self.policy.correlation
-        read_at, before = self.memory.readings.get(key, (time, None))
-        if time >= read_at and not self._has_persisted(
-            key, time, persists or self.policy.catalogue[fault].persists
-        ):
+        before, timing = self.condition(fault, message.sensor), self.policy.correlation
+        read_at, severity = before.since if before else time, loss or 1
+        persists = persists or self.policy.catalogue[fault].persists
+        if time < read_at or not self._has_persisted(fault, message.sensor, time, persists):
             return
         # The owner may find a harmless fault to be real, and must hear that a boot has not cleared it.
         booted = self.memory.readings.get(BOOTED, (read_at, 0))[0] > read_at
         again = timing.fresh if self.policy.catalogue[fault].effect == "none" and not booted else timing.fold
         known = self.memory.findings.get(self._signature(message, fault))
         confirms = known is not None and self.is_live(time) and not known.live
-        if time < read_at or (value == before and known and time - read_at < again and not confirms):
+        if before and before.severity == severity and known and time - read_at < again and not confirms:
             return
-        self.set_reading(key, time, value)
+        self._set_condition(fault, message.sensor, Condition.firing(time, severity))
         if not self.prolong(time, message, fault, loss):
-            self.count(digest(entry, key), time, message, fault, self.is_live(time), dated=False, loss=loss)
+            id = digest(entry, f"{fault}/{message.sensor}")
+            self.count(id, time, message, fault, self.is_live(time), dated=False, loss=loss)
 
-    def _has_persisted(self, key: str, time: datetime, persists: timedelta) -> bool:
-        """While a fault is only suspected, its reading is minus the number of polls in its favour."""
-        since, before = self.memory.readings.get(key, (time, None))
+    def _has_persisted(self, fault: str, sensor: str, time: datetime, persists: timedelta) -> bool:
+        """Whether the fault has lasted long enough to fire. If it has not, count this poll toward it."""
+        before = self.condition(fault, sensor)
         # A file's first reading may be its only one, and is taken at its word.
-        if not persists or (before is None and self.signal.as_of) or (before or 0) > 0:
+        if not persists or (before is None and self.signal.as_of):
             return True
-        if not before or time - since > persists + _FORGIVEN:
-            self.set_reading(key, time, -1)
-        elif time - since < persists:
-            self.set_reading(key, since, before - 1)
-        else:
+        if before and before.state is ConditionState.FIRING:
             return True
-        return False
+        if (
+            not before
+            or before.state is ConditionState.RESOLVED
+            or time - before.since > persists + _FORGIVEN
+        ):
+            self._set_condition(fault, sensor, Condition.pending(time))
+            return False
+        if time - before.since < persists:
+            self._set_condition(fault, sensor, Condition.pending(before.since, before.polls + 1))
+            return False
+        return True
 
     def set_resolved(
         self, time: datetime, message: Message, fault: str, after: timedelta = timedelta()
     ) -> None:
         """A poll finds no fault. One that comes and goes is taken back only `after` it was last recorded."""
-        key = f"{fault}/{message.sensor}"
-        read_at, before = self.memory.readings.get(key, (time, None))
+        before = self.condition(fault, message.sensor)
         if before is None:
-            self.set_reading(key, time, 0)
-        elif before < 0 and time >= read_at:
-            self.set_reading(key, read_at, before + 1)
-        elif before > 0 and time >= read_at + after:
-            self.set_reading(key, time, 0)
+            self._set_condition(fault, message.sensor, Condition.resolved(time))
+        elif before.state is ConditionState.PENDING and time >= before.since:
+            self._set_condition(fault, message.sensor, Condition.pending(before.since, before.polls - 1))
+        elif before.state is ConditionState.FIRING and time >= before.since + after:
+            self._set_condition(fault, message.sensor, Condition.resolved(time))
             self.withdraw(time, message, fault)
 
     def prolong(self, time: datetime, message: Message, fault: str, loss: float | None = None) -> bool:

@@ -28,7 +28,7 @@ def verdict(cluster):
 def test_a_gpu_that_crashes_three_tenants_jobs_is_a_lemon():
     cluster = crashes("ab")
     assert verdict(cluster) == ("application", "job", "notify")
-    assert verdict(crashes("c", floor=cluster)) == ("hardware", "gpu", "repair")
+    assert verdict(crashes("c", cluster=cluster)) == ("hardware", "gpu", "repair")
     assert "3 unrelated jobs" in cluster.incidents[-1].decision.why
 
 
@@ -42,7 +42,7 @@ def test_jobs_that_crash_on_other_gpus_too_do_not():
 
 def test_nor_does_a_coincidence_in_a_fleet_where_many_jobs_crash():
     cluster = crashes("pqrstuvw", lambda number: [("n02", number)])
-    assert verdict(crashes("abc", floor=cluster))[0] == "application"
+    assert verdict(crashes("abc", cluster=cluster))[0] == "application"
 
 
 def ranked(logs, when=HOUR):

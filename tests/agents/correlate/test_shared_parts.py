@@ -221,6 +221,17 @@ def test_a_dead_gpu_explains_its_peers_links_within_its_domain_only():
     assert causes(logs.incidents()) == [("gpu_off_bus", "gpu", "n01"), ("nvlink5_link_down", "gpu", "n19")]
 
 
+def test_each_finding_records_the_rules_that_attributed_it():
+    logs = nvl72().xid("n01", 79).xid("n02", 149, when=1, text="NETIR Fatal")
+    for node in nodes(19, 30):
+        logs.xid(node, 149, when=10 * MINUTE, text="NETIR Fatal")
+    diagnoses, _ = OwnerDriver().hear(logs, 11 * MINUTE).owner.diagnose(at(11 * MINUTE))
+    rules = {finding.node: finding.attributed_by for one in diagnoses for finding in one.findings}
+    assert rules["n01"] == ()
+    assert rules["n02"] == ("attach_symptoms",)
+    assert rules["n19"] == ("attribute_to_shared_parts",)
+
+
 def test_links_that_fail_all_over_a_domain_are_the_domains():
     logs = nvl72()
     for node in nodes(19, 30):

@@ -81,7 +81,7 @@ def test_time_under_a_cap_does_not_make_heat_look_permanent():
 def test_one_jobs_lag_on_a_narrow_link_is_not_held_against_the_next():
     cluster = FakeCluster(size=10).job("7", nodes(1, 8)).checkpoint("7")
     narrow = LogBuilder().add("nodes/n01/lspci", formats.lspci(widths={formats.upstream_port(2): 8}))
-    cluster.see(narrow).see(steps(from_step(20, 1.2, "n01"), 60, scene=LogBuilder())).run(10 * MINUTE)
+    cluster.see(narrow).see(steps(from_step(20, 1.2, "n01"), 60, logs=LogBuilder())).run(10 * MINUTE)
     assert cluster.done("move_job", "release") == [("move_job", "7"), ("release", "n01")]
     cluster.end("7").job("8", ["n01"], Hints(pcie_share=0.01), ran=0, left=5 * DAY).run(3 * HOUR)
     assert cluster.done("move_job") == [("move_job", "7")]

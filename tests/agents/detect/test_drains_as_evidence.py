@@ -114,8 +114,8 @@ def pod(logs, node):
 
 
 def test_a_kubernetes_node_with_no_pod_and_no_problem_is_a_spare_once_the_pods_are_known():
-    logs = kubernetes(names=("n01", "n02", "n04"), scene=LogBuilder().xid("n01", 79))
-    kubernetes("KernelDeadlock", names=("n03",), scene=logs)
+    logs = kubernetes(names=("n01", "n02", "n04"), logs=LogBuilder().xid("n01", 79))
+    kubernetes("KernelDeadlock", names=("n03",), logs=logs)
 
     def spares():
         return [spare for incident in logs.incidents() for spare in incident.decision.spares]

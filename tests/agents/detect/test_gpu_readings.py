@@ -108,7 +108,7 @@ def test_a_recovery_that_the_driver_takes_back_is_over():
 
 def test_heat_is_told_from_temperature_and_clock_and_priced_by_the_clock_that_is_lost():
     hot = WELL | {"GPU_TEMP": [91] + [60] * 7, "SM_CLOCK": [990] + [1980] * 7}
-    incident = page(hot, scene=LogBuilder().job("1", nodes(1, 4))).incident()
+    incident = page(hot, logs=LogBuilder().job("1", nodes(1, 4))).incident()
     assert (incident.cause.kind, incident.decision.waiting_usd_per_hour) == (
         "thermal_slowdown",
         pytest.approx(48, rel=0.1),

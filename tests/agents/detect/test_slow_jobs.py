@@ -106,7 +106,7 @@ def test_reports_that_come_again_or_late_change_nothing():
     driver = OwnerDriver().hear(steps(from_step(40, 1.2)), 0).wait(10)
     before = driver.incidents
     assert (
-        driver.hear(steps(lambda step, node: 1, 50, scene=LogBuilder(), every=DAY), 20).wait(30).incidents
+        driver.hear(steps(lambda step, node: 1, 50, logs=LogBuilder(), every=DAY), 20).wait(30).incidents
         == before
     )
 
@@ -114,7 +114,7 @@ def test_reports_that_come_again_or_late_change_nothing():
 def test_the_memory_of_a_very_large_job_fits_in_a_record():
     on = [f"node{number:05}" for number in range(12_000)]
     memory, policy = SubjectState(), load_policy()
-    for signal in steps(lambda step, node: 1, 5, on, noise=0.05, scene=LogBuilder()).delivery().signals:
+    for signal in steps(lambda step, node: 1, 5, on, noise=0.05, logs=LogBuilder()).delivery().signals:
         memory, _ = detect(memory, signal, policy)
     assert memory.paces["7"].lag.usual
     assert len(memory.model_dump_json()) < 256 * 1024
@@ -122,7 +122,7 @@ def test_the_memory_of_a_very_large_job_fits_in_a_record():
 
 def test_a_job_that_restarts_on_fewer_nodes_has_a_new_pace():
     logs = steps(lambda step, node: 1, every=HOUR)
-    assert steps(from_step(0, 2), 30, nodes(1, 4), scene=logs).incidents() == []
+    assert steps(from_step(0, 2), 30, nodes(1, 4), logs=logs).incidents() == []
 
 
 def test_regular_evaluations_are_reported_once():

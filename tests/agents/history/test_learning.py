@@ -46,7 +46,7 @@ def test_a_warning_is_priced_lower_as_nothing_comes_of_it():
 def test_a_straggler_is_waited_out_at_first_and_moved_once_it_has_lasted():
     def lagging_for(minutes):
         logs = LogBuilder().job("7", nodes(1, 8), "kind=training checkpoint_signal=USR1").nodes(["spare"])
-        return choice(steps(from_step(20, 1.2, "n03"), 20 + minutes, scene=logs).incident())
+        return choice(steps(from_step(20, 1.2, "n03"), 20 + minutes, logs=logs).incident())
 
     assert (lagging_for(8), lagging_for(90)) == (("never", "watch"), ("at_checkpoint", "diagnose"))
 
@@ -68,7 +68,7 @@ def test_a_hot_node_is_capped_for_an_hour_and_drained_only_if_the_heat_is_then_b
 def test_a_node_is_not_drained_for_lagging_under_our_own_cap():
     cluster = FakeCluster(size=34, approval={"threshold_usd": 1e4}).job("7", nodes(1, 32)).checkpoint("7")
     hot(hot(cluster, 3), 12, on=False).run(25 * MINUTE)
-    lagging = steps(from_step(20, 1.08, "n01"), 60, on=nodes(1, 32), scene=LogBuilder(), end=cluster.now)
+    lagging = steps(from_step(20, 1.08, "n01"), 60, on=nodes(1, 32), logs=LogBuilder(), end=cluster.now)
     incident = cluster.see(lagging).run(MINUTE).incidents[-1]
     assert ("straggler" in {one.fault for one in incident.symptoms}, incident.decision.when) == (
         True,

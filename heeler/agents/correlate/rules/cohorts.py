@@ -7,7 +7,7 @@ from itertools import combinations
 from math import exp, lgamma
 
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, SharedCause, grouped
-from heeler.agents.state.store import State
+from heeler.agents.correlate.rule_context import RuleContext
 from heeler.events.component import Component
 from heeler.events.hardware import VERSIONS
 from heeler.events.incidents import Cohort
@@ -25,11 +25,13 @@ def may_have_cohort(finding: EnrichedFinding) -> bool:
     return own and finding.fault.effect != "none" and finding.fault.origin != "application"
 
 
-def attribute_to_cohorts(findings: list[EnrichedFinding], state: State, fleet: Fleet, policy: Policy) -> None:
+def attribute_to_cohorts(findings: list[EnrichedFinding], context: RuleContext) -> None:
     """The causes of closed incidents still count against their nodes' versions."""
+    state, fleet, policy = context.state, context.fleet, context.policy
     if not fleet.versions_differ:
         return
-    for alike in grouped(filter(may_have_cohort, findings), lambda finding: finding.signature):
+    counted = (finding for finding in findings if not finding.planned and may_have_cohort(finding))
+    for alike in grouped(counted, lambda finding: finding.signature):
         latest = alike[-1].time
         oldest = latest - policy.risk.lemon_window
         recent = [finding for finding in alike if finding.time >= oldest]

@@ -1,16 +1,15 @@
 """What a failed remedy means for the evidence."""
 
-from collections.abc import Iterable
-
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
-from heeler.agents.correlate.recoveries import Recoveries
+from heeler.agents.correlate.rule_context import RuleContext
 from heeler.agents.state.rows import Attempt
 from heeler.policies.policy import Policy
 from heeler.policies.remedies import REMEDIES, RESETS, enough_for, rank
 
 
-def escalate(findings: Iterable[EnrichedFinding], recoveries: Recoveries, policy: Policy) -> None:
+def escalate(findings: list[EnrichedFinding], context: RuleContext) -> None:
     """A fault that has outlived a remedy needs a stronger one."""
+    policy, recoveries = context.policy, context.recoveries
     for finding in findings:
         failed = [one for one in recoveries.attempts_on(finding.node) if _outlived(finding, one, policy)]
         if not failed:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
 from heeler.agents.correlate.recoveries import Recoveries
+from heeler.agents.correlate.rule_context import RuleContext
 from heeler.agents.state.rows import PastFault
 from heeler.agents.state.store import State
 from heeler.events.component import Component
@@ -62,10 +63,9 @@ def as_history(finding: EnrichedFinding) -> PastFault:
     return PastFault(**{**vars(finding.raw), **changes})
 
 
-def mark_lemons(
-    findings: list[EnrichedFinding], state: State, recoveries: Recoveries, fleet: Fleet, policy: Policy
-) -> None:
+def mark_lemons(findings: list[EnrichedFinding], context: RuleContext) -> None:
     """Each earlier incident has left one past fault. A GPU's record goes where it goes."""
+    state, fleet, policy, recoveries = context.state, context.fleet, context.policy, context.recoveries
     slots = dict(_failing_slots(findings, state, fleet, policy))
     for finding, repeats in (
         *_failing(findings, state, recoveries, fleet, policy),

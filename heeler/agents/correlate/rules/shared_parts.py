@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, SharedCause, grouped
+from heeler.agents.correlate.rule_context import RuleContext
 from heeler.events.component import Component
 from heeler.policies.catalogue import SHARED, Fault, Shared
 from heeler.policies.policy import Policy
@@ -15,7 +16,8 @@ from heeler.topology.fleet import Fleet
 _ENOUGH = 3  # this many sick nodes need no word from the rest
 
 
-def attribute_to_shared_parts(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) -> None:
+def attribute_to_shared_parts(findings: list[EnrichedFinding], context: RuleContext) -> None:
+    fleet, policy = context.fleet, context.policy
     timing = policy.correlation
     for scope in SHARED:
         suspects: dict[tuple[str, str], list[EnrichedFinding]] = defaultdict(list)

@@ -3,15 +3,16 @@
 from collections import defaultdict
 
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, SharedCause, grouped
+from heeler.agents.correlate.rule_context import RuleContext
 from heeler.agents.correlate.rules.shared_parts import attribute_to, episodes
 from heeler.events.component import switch_component
 from heeler.policies.policy import Policy
 from heeler.topology import blast
 from heeler.topology.cabling import Cabling
-from heeler.topology.fleet import Fleet
 
 
-def attribute_to_switches(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) -> None:
+def attribute_to_switches(findings: list[EnrichedFinding], context: RuleContext) -> None:
+    fleet, policy = context.fleet, context.policy
     ends = [finding for finding in findings if finding.component.type == "switch"]
     _clear_both_ends(ends)
     for episode in episodes(ends, policy.correlation.follow, policy):

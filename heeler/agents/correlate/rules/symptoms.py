@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
+from heeler.agents.correlate.rule_context import RuleContext
 from heeler.events.record import UNKNOWN
 from heeler.policies.catalogue import Scope
 from heeler.policies.policy import Policy
@@ -16,8 +17,9 @@ _UNSCHEDULED: _Place = ("job", None)
 _CANDIDATES = 8  # how many of one fault's latest findings in a place are tried as the cause
 
 
-def attach_symptoms(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) -> None:
+def attach_symptoms(findings: list[EnrichedFinding], context: RuleContext) -> None:
     """Set `caused_by` on each of `findings`, which are in time order, that another explains."""
+    fleet, policy = context.fleet, context.policy
     names = {finding.name for finding in findings}
     wanted: dict[str, set[Scope]] = defaultdict(set)  # how far from each fault its symptoms may lie
     for name in names:

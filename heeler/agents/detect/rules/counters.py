@@ -14,15 +14,15 @@ _PEERS = 3  # the fewest that make a norm
 
 
 def judge_counters(
-    detection: FindingBuilder, entry: str, time: datetime, part: Component, values: Mapping[str, float]
+    builder: FindingBuilder, entry: str, time: datetime, part: Component, values: Mapping[str, float]
 ) -> None:
     """What a counter shows at first sight may be of any age, and one that falls has been reset."""
-    catalogue = detection.policy.catalogue
+    catalogue = builder.policy.catalogue
     for name, total in values.items():
         fault = catalogue.rising.get(name)
         rate = catalogue[fault].rate if fault else None
-        key = f"{detection.signal.source}/{part.id}/{name}"
-        before = detection.memory.buckets.get(key)
+        key = f"{builder.signal.source}/{part.id}/{name}"
+        before = builder.memory.buckets.get(key)
         if (
             not fault
             or not rate
@@ -30,31 +30,31 @@ def judge_counters(
         ):
             continue
         after = before.read(total, time, rate) if before else Bucket(time, total)
-        detection.set_bucket(key, after)
+        builder.set_bucket(key, after)
         text = f"{name} is rising, and has reached {total:,.0f}"
         message = Message(kind="counter", component=part, text=text, sensor=key)
         if after.full:
-            detection.set_firing(entry, time, message, fault)
+            builder.set_firing(entry, time, message, fault)
         elif before and before.full:
-            detection.set_resolved(time, message, fault)
+            builder.set_resolved(time, message, fault)
 
 
-def judge_sensors(detection: FindingBuilder, entry: str, time: datetime, sensors: Sensors) -> None:
+def judge_sensors(builder: FindingBuilder, entry: str, time: datetime, sensors: Sensors) -> None:
     for sensor in sensors.sensors:
-        fault = detection.policy.catalogue.sensors.get(sensor.kind)
-        if fault and (not sensor.ok or detection.reading(fault, sensor.id)):
+        fault = builder.policy.catalogue.sensors.get(sensor.kind)
+        if fault and (not sensor.ok or builder.is_active(fault, sensor.id)):
             message = Message(
                 kind="sensor", component=node_component(sensors.node), text=sensor.text, sensor=sensor.id
             )
-            detection.judge(entry, time, message, fault, not sensor.ok)
+            builder.judge(entry, time, message, fault, not sensor.ok)
 
 
-def judge_benchmark(detection: FindingBuilder, entry: str, time: datetime, run: Benchmark) -> None:
+def judge_benchmark(builder: FindingBuilder, entry: str, time: datetime, run: Benchmark) -> None:
     """The subject is one test on one kind of node, so each result is held against the others' latest."""
-    readings, fault = detection.memory.readings, detection.policy.catalogue.classify("bandwidth", None, "")
+    readings, fault = builder.memory.readings, builder.policy.catalogue.classify("bandwidth", None, "")
     if time < readings.get(f"result/{run.node}", (time, 0))[0]:
         return
-    detection.set_reading(f"result/{run.node}", time, run.bandwidth)
+    builder.set_reading(f"result/{run.node}", time, run.bandwidth)
     results = {
         key.partition("/")[2]: value for key, (_, value) in readings.items() if key.startswith("result/")
     }
@@ -62,32 +62,32 @@ def judge_benchmark(detection: FindingBuilder, entry: str, time: datetime, run: 
     if len(results) <= _PEERS or not usual:
         return
     for node, bandwidth in results.items():
-        slow = bandwidth < usual * (1 - detection.policy.detection.bandwidth_below)
-        if slow != bool(detection.reading(fault, node)) or (slow and node == run.node):
+        slow = bandwidth < usual * (1 - builder.policy.detection.bandwidth_below)
+        if slow != builder.is_active(fault, node) or (slow and node == run.node):
             text = f"{bandwidth:g} GB/s, where {len(results) - 1} like nodes reach {usual:g} ({run.test})"
             message = Message(kind="bandwidth", component=node_component(node), text=text, sensor=node)
-            detection.judge(entry, time, message, fault, slow)
+            builder.judge(entry, time, message, fault, slow)
 
 
-def judge_gpu_counts(detection: FindingBuilder, entry: str, time: datetime, nodes: Sequence[Node]) -> None:
+def judge_gpu_counts(builder: FindingBuilder, entry: str, time: datetime, nodes: Sequence[Node]) -> None:
     """A node that offers no GPU at all may be starting, or be sliced with MIG."""
-    fault = detection.policy.catalogue.classify("gpu_missing", None, "")
+    fault = builder.policy.catalogue.classify("gpu_missing", None, "")
     offered = Counter((node.flavour, node.usable) for node in nodes if node.flavour and node.usable)
     alike = Counter(flavour for flavour, _ in offered.elements())
     for (flavour, gpus), count in offered.items():
         if (
             count >= _PEERS
             and count * 3 >= alike[flavour] * 2
-            and detection.reading("usual", flavour) != gpus
+            and builder.reading(f"usual/{flavour}") != gpus
         ):
-            detection.set_reading(f"usual/{flavour}", time, gpus)
+            builder.set_reading(f"usual/{flavour}", time, gpus)
     for node in nodes:
-        usual = detection.reading("usual", node.flavour or "") or 0
+        usual = builder.reading(f"usual/{node.flavour or ''}") or 0
         # Peers that offer over twice as many are sharing theirs.
         expected = max(node.gpus or 0, usual if usual <= 2 * (node.usable or 0) else 0)
-        if node.usable and (node.usable < expected or detection.reading(fault, node.name)):
+        if node.usable and (node.usable < expected or builder.is_active(fault, node.name)):
             text = f"It offers {node.usable} of {expected:g} GPUs"
             message = Message(
                 kind="gpu_missing", component=node_component(node.name), text=text, sensor=node.name
             )
-            detection.judge(entry, time, message, fault, node.usable < expected)
+            builder.judge(entry, time, message, fault, node.usable < expected)

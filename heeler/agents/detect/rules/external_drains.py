@@ -16,28 +16,28 @@ _KINDS = ("drain", "condition")
 _MOST_NOTICES = 192  # at once. A finding that was pushed out of the memory could never be taken back.
 
 
-def judge_closures(detection: FindingBuilder, nodes: Iterable[tuple[str, datetime, Node]]) -> None:
+def judge_closures(builder: FindingBuilder, nodes: Iterable[tuple[str, datetime, Node]]) -> None:
     """`nodes` are a scheduler's accounts, each with the id and the time of its entry."""
-    policy = detection.policy
+    policy = builder.policy
     unresolved: dict[tuple[str, str], dict[tuple[str, str], Finding]] = defaultdict(dict)
     room = _MOST_NOTICES
-    for finding in detection.memory.findings.values():
+    for finding in builder.memory.findings.values():
         if finding.kind in _KINDS:
             source = finding.sensor.partition("/")[0]  # Slurm may run on nodes that Kubernetes also lists
             unresolved[source, finding.component.id][finding.fault, finding.sensor] = finding
             # A node that has left the cluster is never spoken of again.
-            room -= detection.signal.received - finding.received < policy.correlation.fresh
+            room -= builder.signal.received - finding.received < policy.correlation.fresh
     for entry, time, node in nodes:
         before = unresolved.pop((node.source, node.name), {})
         for message in _troubles(node, policy):
             fault = policy.catalogue.classify(message.kind, None, message.text)
             known = before.pop((fault, message.sensor), None) is not None
             if known or room > 0 or policy.catalogue[fault].remedy in NEEDS_EMPTY_NODE:
-                detection.set_firing(entry, time, message, fault)
+                builder.set_firing(entry, time, message, fault)
                 room -= not known
         for gone in before.values():
             message = Message(kind=gone.kind, component=gone.component, text="", sensor=gone.sensor)
-            detection.set_resolved(time, message, gone.fault)
+            builder.set_resolved(time, message, gone.fault)
 
 
 def _troubles(node: Node, policy: Policy) -> Iterator[Message]:

@@ -8,6 +8,7 @@ from math import inf
 from statistics import median_low
 from typing import NamedTuple
 
+from heeler.agents.detect.condition import Condition, ConditionState
 from heeler.agents.detect.dcgm_columns import (
     BUSY,
     CLOCK,
@@ -42,44 +43,44 @@ KINDS = ("clock_low", "nvlinks_down", "pcie_link", "gpu_missing", "gpu_count")  
 class _Verdict(NamedTuple):
     kind: str
     fault: str
-    set_firing: bool
+    holds: bool
     text: str
     loss: float | None = None
 
 
-def judge(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
-    if detection.signal.source == "dcgm":
-        _note_gpus(detection, entry, time, scrape)
-    heat = _note_heat(detection, time, scrape)
-    _judge_values(detection, entry, time, scrape)
-    _judge_limits(detection, entry, time, scrape, heat)
+def judge(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
+    if builder.signal.source == "dcgm":
+        _note_gpus(builder, entry, time, scrape)
+    heat = _note_heat(builder, time, scrape)
+    _judge_values(builder, entry, time, scrape)
+    _judge_limits(builder, entry, time, scrape, heat)
     if not gives_reasons(scrape):
-        _judge_heat(detection, entry, time, scrape, heat)
-    _tell_status(detection, time, scrape, heat)
-    _judge_links(detection, entry, time, scrape)
-    _judge_against_peers(detection, entry, time, scrape, heat)
-    for field in sorted(scrape.fields.keys() & detection.policy.catalogue.rising.keys()):
+        _judge_heat(builder, entry, time, scrape, heat)
+    _tell_status(builder, time, scrape, heat)
+    _judge_links(builder, entry, time, scrape)
+    _judge_against_peers(builder, entry, time, scrape, heat)
+    for field in sorted(scrape.fields.keys() & builder.policy.catalogue.rising.keys()):
         for gpu, total in column(scrape, field):
-            counters.judge_counters(detection, entry, time, _part(scrape.node, gpu.id), {field: total})
+            counters.judge_counters(builder, entry, time, _part(scrape.node, gpu.id), {field: total})
 
 
-def _note_gpus(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
+def _note_gpus(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
     """Where each sample has its own time stamp, a page has one GPU, and says nothing of the rest."""
-    known = detection.memory.gpus
+    known = builder.memory.gpus
     before = len(known)
     if any(known.get(gpu.index or 0) != gpu for gpu in scrape.gpus):
         known.update((gpu.index or 0, gpu) for gpu in scrape.gpus)
-        detection.emit_if_changed(Gpus(node=scrape.node, source="dcgm", gpus=tuple(known.values())), time)
+        builder.emit_if_changed(Gpus(node=scrape.node, source="dcgm", gpus=tuple(known.values())), time)
     if len(scrape.gpus) > 1:
         text = f"DCGM shows {len(scrape.gpus)} GPUs, and has shown {len(known)}"
         message = Message(kind="gpu_missing", component=node_component(scrape.node), text=text, sensor="dcgm")
-        fault = detection.policy.catalogue.classify(message.kind, None, "")
-        detection.judge(entry, time, message, fault, len(scrape.gpus) < len(known))
-    if len(known) > before and detection.reading(_count_fault(detection), f"gpus {before}"):
-        detection.set_resolved(time, _count(scrape.node, before), _count_fault(detection))
+        fault = builder.policy.catalogue.classify(message.kind, None, "")
+        builder.judge(entry, time, message, fault, len(scrape.gpus) < len(known))
+    if len(known) > before and builder.is_active(_count_fault(builder), f"gpus {before}"):
+        builder.set_resolved(time, _count(scrape.node, before), _count_fault(builder))
     # Nearly all nodes are built with a power of two. The owner, who has the inventory, can tell of the rest.
     if len(scrape.gpus) == len(known) and len(known).bit_count() > 1:
-        detection.set_firing(entry, time, _count(scrape.node, len(known)), _count_fault(detection))
+        builder.set_firing(entry, time, _count(scrape.node, len(known)), _count_fault(builder))
 
 
 def _count(node: str, gpus: int) -> Message:
@@ -89,15 +90,15 @@ def _count(node: str, gpus: int) -> Message:
     )
 
 
-def _count_fault(detection: FindingBuilder) -> str:
-    return detection.policy.catalogue.classify("gpu_count", None, "")
+def _count_fault(builder: FindingBuilder) -> str:
+    return builder.policy.catalogue.classify("gpu_count", None, "")
 
 
-def _note_heat(detection: FindingBuilder, time: datetime, scrape: Scrape) -> Heat:
-    fastest = detection.memory.readings.get(FASTEST, (time, None))[1]
-    heat = Heat(scrape, detection.policy.catalogue.hot_above, fastest)
+def _note_heat(builder: FindingBuilder, time: datetime, scrape: Scrape) -> Heat:
+    fastest = builder.memory.readings.get(FASTEST, (time, None))[1]
+    heat = Heat(scrape, builder.policy.catalogue.hot_above, fastest)
     if heat.fastest and heat.fastest != fastest:
-        detection.set_reading(FASTEST, time, heat.fastest)
+        builder.set_reading(FASTEST, time, heat.fastest)
     return heat
 
 
@@ -106,32 +107,32 @@ def _part(node: str, id: str) -> Component:
     return Component(type="gpu", node=node, id=id)
 
 
-def _xids(detection: FindingBuilder, scrape: Scrape) -> Iterable[tuple[Gpu, float]]:
+def _xids(builder: FindingBuilder, scrape: Scrape) -> Iterable[tuple[Gpu, float]]:
     """Recent exporters show no series until there is an Xid, so a whole page with none shows a zero."""
     shown = dict(column(scrape, XID))
-    if detection.signal.source != "dcgm" or TEMPERATURE not in scrape.fields or detection.has_lone_xids:
+    if builder.signal.source != "dcgm" or TEMPERATURE not in scrape.fields or builder.has_lone_xids:
         return shown.items()
     return ((gpu, shown.get(gpu, 0)) for gpu in scrape.gpus)
 
 
-def _judge_values(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
-    catalogue, fold = detection.policy.catalogue, detection.policy.correlation.fold
+def _judge_values(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
+    catalogue, fold = builder.policy.catalogue, builder.policy.correlation.fold
     for field in (XID, *catalogue.flags, *catalogue.counters):
-        for gpu, value in _xids(detection, scrape) if field == XID else column(scrape, field):
-            key = f"{detection.signal.source}/{gpu.id if gpu.index is None else gpu.index}/{field}"
-            read_at, before = detection.memory.readings.get(key, (time, None))
+        for gpu, value in _xids(builder, scrape) if field == XID else column(scrape, field):
+            key = f"{builder.signal.source}/{gpu.id if gpu.index is None else gpu.index}/{field}"
+            read_at, before = builder.memory.readings.get(key, (time, None))
             still_set = value and field in catalogue.flags and time - read_at >= fold
             if time >= read_at and (value != before or still_set):
-                detection.set_reading(key, time, value)
+                builder.set_reading(key, time, value)
                 if (field, value) == (XID, _RECOVERY_XID) and gpu in dict(column(scrape, RECOVERY_ACTION)):
                     continue  # that field says which recovery it is
                 _judge_value(
-                    detection, digest(entry, key), time, _part(scrape.node, gpu.id), field, before, value
+                    builder, digest(entry, key), time, _part(scrape.node, gpu.id), field, before, value
                 )
 
 
 def _judge_value(
-    detection: FindingBuilder,
+    builder: FindingBuilder,
     entry: str,
     time: datetime,
     gpu: Component,
@@ -139,55 +140,55 @@ def _judge_value(
     before: float | None,
     value: float,
 ) -> None:
-    catalogue, live = detection.policy.catalogue, detection.is_live(time)
+    catalogue, live = builder.policy.catalogue, builder.is_live(time)
     changed = before not in (None, value)
     text = f"{field} went from {before:g} to {value:g}" if changed else f"{field} is {value:g}"
     if field == XID and value > 0:
         # The gauge holds the last code for good, so what it shows at first sight may be of any age.
         message = Message(kind="xid", code=int(value), component=gpu, text=text)
         fault = catalogue.classify("xid", int(value), "")
-        detection.count(entry, time, message, fault, live and before is not None, dated=before is not None)
+        builder.count(entry, time, message, fault, live and before is not None, dated=before is not None)
     elif fault := catalogue.flags.get(field, ""):
         message = Message(kind="flag", component=gpu, text=text, sensor=f"{field} {gpu.id}")
         if not value:
             if before:
-                detection.withdraw(time, message, fault)
-        elif value != before or not detection.prolong(time, message, fault):
-            detection.count(entry, time, message, fault, live)
+                builder.withdraw(time, message, fault)
+        elif value != before or not builder.prolong(time, message, fault):
+            builder.count(entry, time, message, fault, live)
     elif field in catalogue.counters and before is not None and value > before:
         message = Message(kind="counter", component=gpu, text=text)
-        detection.count(entry, time, message, catalogue.counters[field], live)
+        builder.count(entry, time, message, catalogue.counters[field], live)
 
 
-def _judge_limits(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat) -> None:
+def _judge_limits(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat) -> None:
     """Bits that must not be set, values that must not be passed, and states that are faults."""
-    catalogue = detection.policy.catalogue
+    catalogue = builder.policy.catalogue
     for field, mask, fault in catalogue.bits:
         for gpu, value in column(scrape, field):
             holds, text, loss = bool(int(value) & mask), f"{field} is {int(value):#x}", None
             if holds and fault == catalogue.heat:
-                loss = heat.loss(gpu, detection.reading(fault, gpu.id))
+                loss = heat.loss(gpu, builder.severity(fault, gpu.id))
                 text = "; ".join(filter(None, (text, heat.describe(gpu))))
             verdict = _Verdict("flag", fault, holds, text, loss)
-            _record(detection, entry, time, _part(scrape.node, gpu.id), verdict)
+            _record(builder, entry, time, _part(scrape.node, gpu.id), verdict)
     for field, most, fault in catalogue.limits:
         for gpu, value in column(scrape, field):
             verdict = _Verdict("flag", fault, value > most, f"{field} is {value:g}")
-            _record(detection, entry, time, _part(scrape.node, gpu.id), verdict)
+            _record(builder, entry, time, _part(scrape.node, gpu.id), verdict)
     for field, states, fault in catalogue.states:
         for gpu, value in column(scrape, field):
-            if value in states or detection.reading(fault, gpu.id):
+            if value in states or builder.is_active(fault, gpu.id):
                 verdict = _Verdict("flag", fault, value in states, f"{field} is {value:g}")
-                _record(detection, entry, time, _part(scrape.node, gpu.id), verdict)
+                _record(builder, entry, time, _part(scrape.node, gpu.id), verdict)
 
 
-def _judge_heat(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat) -> None:
-    if fault := detection.policy.catalogue.heat:
+def _judge_heat(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat) -> None:
+    if fault := builder.policy.catalogue.heat:
         for gpu in heat.measured:
-            slowed = heat.is_slowed(gpu, detection.policy.detection.clock_below)
-            loss = heat.loss(gpu, detection.reading(fault, gpu.id)) if slowed else None
+            slowed = heat.is_slowed(gpu, builder.policy.detection.clock_below)
+            loss = heat.loss(gpu, builder.severity(fault, gpu.id)) if slowed else None
             verdict = _Verdict("flag", fault, slowed, heat.describe(gpu), loss)
-            _record(detection, entry, time, _part(scrape.node, gpu.id), verdict)
+            _record(builder, entry, time, _part(scrape.node, gpu.id), verdict)
 
 
 def vouched(scrape: Scrape, catalogue: Catalogue) -> set[str]:
@@ -197,16 +198,16 @@ def vouched(scrape: Scrape, catalogue: Catalogue) -> set[str]:
     return faults | ({catalogue.heat} if catalogue.heat and judges_heat else set())
 
 
-def _tell_status(detection: FindingBuilder, time: datetime, scrape: Scrape, heat: Heat) -> None:
-    if faults := vouched(scrape, detection.policy.catalogue):
-        gpus = detection.memory.gpus.values() if detection.signal.source == "dcgm" else scrape.gpus
-        healthy = (g.id for g in gpus if all(_is_well(detection.reading(fault, g.id)) for fault in faults))
-        detection.status(scrape.node, healthy, time, (heat.fastest, heat.hot_clock))
+def _tell_status(builder: FindingBuilder, time: datetime, scrape: Scrape, heat: Heat) -> None:
+    if faults := vouched(scrape, builder.policy.catalogue):
+        gpus = builder.memory.gpus.values() if builder.signal.source == "dcgm" else scrape.gpus
+        healthy = (g.id for g in gpus if all(_is_well(builder.condition(fault, g.id)) for fault in faults))
+        builder.status(scrape.node, healthy, time, (heat.fastest, heat.hot_clock))
 
 
-def _is_well(reading: float | None) -> bool:
-    """A fault that is only suspected does not yet count."""
-    return reading is not None and reading <= 0
+def _is_well(condition: Condition | None) -> bool:
+    """A fault that is only pending does not yet count."""
+    return condition is not None and condition.state is not ConditionState.FIRING
 
 
 def excused(scrape: Scrape) -> set[Gpu]:
@@ -219,16 +220,16 @@ def excused(scrape: Scrape) -> set[Gpu]:
 
 
 def _judge_against_peers(
-    detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat
+    builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat
 ) -> None:
     clocks = loaded_clocks(scrape)
     for kind, field, values, margin in (
-        ("clock_low", CLOCK, clocks, detection.policy.detection.clock_below),
+        ("clock_low", CLOCK, clocks, builder.policy.detection.clock_below),
         ("nvlinks_down", NVLINKS, dict(column(scrape, NVLINKS)), 0),
     ):
         if len(values) < 3:
             continue
-        usual, fault = median_low(values.values()), detection.policy.catalogue.classify(kind, None, "")
+        usual, fault = median_low(values.values()), builder.policy.catalogue.classify(kind, None, "")
         for gpu, value in values.items():
             low = value < usual * (1 - margin)
             if low and kind == "clock_low":
@@ -236,16 +237,17 @@ def _judge_against_peers(
             verdict = _Verdict(
                 kind, fault, low, f"{field} is {value:g}, and {usual:g} on the node's other GPUs"
             )
-            _record(detection, entry, time, _part(scrape.node, gpu.id), verdict)
+            _record(builder, entry, time, _part(scrape.node, gpu.id), verdict)
 
 
-def _record(detection: FindingBuilder, entry: str, time: datetime, gpu: Component, verdict: _Verdict) -> None:
-    if verdict.set_firing or detection.reading(verdict.fault, gpu.id) != 0:
+def _record(builder: FindingBuilder, entry: str, time: datetime, gpu: Component, verdict: _Verdict) -> None:
+    before = builder.condition(verdict.fault, gpu.id)
+    if verdict.holds or before is None or before.state is not ConditionState.RESOLVED:
         message = Message(kind=verdict.kind, component=gpu, text=verdict.text, sensor=gpu.id)
-        detection.judge(entry, time, message, verdict.fault, verdict.set_firing, verdict.loss)
+        builder.judge(entry, time, message, verdict.fault, verdict.holds, verdict.loss)
 
 
-def _judge_links(detection: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
+def _judge_links(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
     """DCGM does not say what a slot can do, so a GPU's link is held against most of the others'."""
     busy = {gpu for gpu, percent in column(scrape, BUSY) if percent >= WORKING}
     widths = {gpu: lanes for gpu, lanes in column(scrape, WIDTH) if 0 < lanes <= 32}
@@ -260,4 +262,4 @@ def _judge_links(detection: FindingBuilder, entry: str, time: datetime, scrape: 
                 )  # a generation doubles the speed
                 text = f"It runs at {name}{value:g}, and the node's other GPUs at {name}{usual:g}"
                 message = links.pcie_link(scrape.node, gpu.id, name, text)
-                links.judge_link(detection, entry, time, message, 1 - share, _SETTLING)
+                links.judge_link(builder, entry, time, message, 1 - share, _SETTLING)

@@ -42,9 +42,9 @@ class Heat:
             return False
         return self._clocks[gpu] < self._usual * (1 - margin) if self._usual else self._over[gpu][0] > _SURELY
 
-    def loss(self, gpu: Gpu, before: float | None) -> float | None:
-        """The share of its clock that a hot GPU has lost. `before` is its last reading, 1 for no measure."""
-        earlier = before if before and 0 < before < 1 else None
+    def loss(self, gpu: Gpu, before: float) -> float | None:
+        """The share of its clock that a hot GPU has lost. `before` is its last severity, 1 for no measure."""
+        earlier = before if 0 < before < 1 else None
         if not self._usual or gpu not in self._over or gpu not in self._clocks:
             return earlier
         share = 1 - self._clocks[gpu] / self._usual

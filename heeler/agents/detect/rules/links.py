@@ -15,7 +15,7 @@ _STARTING = timedelta(minutes=5)  # after a boot, while links train
 _MOST_PORTS = 1024
 
 
-def judge_hops(detection: FindingBuilder, entry: str, time: datetime, hops: Hops) -> None:
+def judge_hops(builder: FindingBuilder, entry: str, time: datetime, hops: Hops) -> None:
     for hop in hops.hops:
         upper = hop.upper or hop.lower
         best = Lanes(min(hop.lower.speed, upper.speed), min(hop.lower.width, upper.width))
@@ -23,7 +23,7 @@ def judge_hops(detection: FindingBuilder, entry: str, time: datetime, hops: Hops
             f"both ends can do {best}" if hop.upper else f"the device can do {best}; its slot is not known"
         )
         judge_link(
-            detection, entry, time, pcie_link(hops.node, hop.address, "hop", text), 1 - _bandwidth(hop, best)
+            builder, entry, time, pcie_link(hops.node, hop.address, "hop", text), 1 - _bandwidth(hop, best)
         )
 
 
@@ -40,69 +40,69 @@ def pcie_link(node: str, id: str, view: str, text: str) -> Message:
 
 
 def judge_link(
-    detection: FindingBuilder,
+    builder: FindingBuilder,
     entry: str,
     time: datetime,
     message: Message,
     loss: float,
     persists: timedelta | None = None,
 ) -> None:
-    fault = detection.policy.catalogue.classify(message.kind, None, "")
+    fault = builder.policy.catalogue.classify(message.kind, None, "")
     if loss > 0:
-        detection.set_firing(entry, time, message, fault, min(round(loss, 3), 0.999), persists)
+        builder.set_firing(entry, time, message, fault, min(round(loss, 3), 0.999), persists)
     else:
-        detection.set_resolved(time, message, fault)
+        builder.set_resolved(time, message, fault)
 
 
-def judge_ports(detection: FindingBuilder, entry: str, time: datetime, ports: Ports) -> None:
+def judge_ports(builder: FindingBuilder, entry: str, time: datetime, ports: Ports) -> None:
     """A port that has never been seen up may have no cable. The owner, who knows the fabric, can tell."""
     faults = {
-        kind: detection.policy.catalogue.classify(kind, None, "") for kind in ("port_down", "port_unused")
+        kind: builder.policy.catalogue.classify(kind, None, "") for kind in ("port_down", "port_unused")
     }
-    booted, _ = detection.memory.readings.get(BOOTED, (None, 0))
+    booted, _ = builder.memory.readings.get(BOOTED, (None, 0))
     starting = booted is not None and timedelta() <= time - booted < _STARTING
     for port in ports.ports:
         component = Component(type="nic", node=ports.node, id=port.name)
-        was_up = detection.reading(faults["port_down"], port.name) is not None
+        was_up = builder.condition(faults["port_down"], port.name) is not None
         for kind, fault in faults.items():
             message = Message(
                 kind=kind, component=component, text=f"{port.name} is {port.state}", sensor=port.name
             )
             if port.up:
-                detection.set_resolved(time, message, fault)
+                builder.set_resolved(time, message, fault)
             elif port.up is False and not starting and was_up == (kind == "port_down"):
-                detection.set_firing(entry, time, message, fault)
-    detection.status(ports.node, (port.name for port in ports.ports if port.up), time)
+                builder.set_firing(entry, time, message, fault)
+    builder.status(ports.node, (port.name for port in ports.ports if port.up), time)
     if guids := {port.name: port.guid for port in ports.ports if port.guid}:
-        detection.emit_if_changed(Nics(node=ports.node, guids=guids), time)
+        builder.emit_if_changed(Nics(node=ports.node, guids=guids), time)
 
 
-def judge_switch(detection: FindingBuilder, entry: str, time: datetime, switch: Switch) -> None:
+def judge_switch(builder: FindingBuilder, entry: str, time: datetime, switch: Switch) -> None:
     """Hold the latest survey against all the cables that have been seen, in whatever order surveys come."""
-    sightings = detection.memory.cables
+    sightings = builder.memory.cables
     before = {sighting.cable.switch for sighting in sightings.values()}
     _note_cables(sightings, switch, time)
-    surveyed, _ = detection.memory.readings.get(_SURVEYED, (None, 0))
+    surveyed, _ = builder.memory.readings.get(_SURVEYED, (None, 0))
     if switch.whole and (surveyed is None or time > surveyed):
-        detection.set_reading(_SURVEYED, surveyed := time, 0)
+        builder.set_reading(_SURVEYED, surveyed := time, 0)
     for port, sighting in list(sightings.items()):
         if surveyed and sighting.seen < surveyed:
             sightings[port] = sighting._replace(missed=sighting.missed or surveyed)
-            if surveyed - (sighting.missed or surveyed) > detection.policy.correlation.rewired:
+            if surveyed - (sighting.missed or surveyed) > builder.policy.correlation.rewired:
                 del sightings[port]
     now = max([time, surveyed or time, *(sighting.seen for sighting in sightings.values())])
-    detection.emit_if_changed(_wiring(switch, [sightings[port] for port in sorted(sightings)]), now)
+    builder.emit_if_changed(_wiring(switch, [sightings[port] for port in sorted(sightings)]), now)
 
     trunks = [one.cable for one in sightings.values() if one.cable.switch]
     lost = Counter(one.cable.switch for one in sightings.values() if one.cable.switch and one.missed)
-    fault = detection.policy.catalogue.classify("cables_lost", None, "")
+    fault = builder.policy.catalogue.classify("cables_lost", None, "")
     for peer in sorted(filter(None, before.union(cable.switch for cable in trunks))):
         text = f"{lost.total()} of its {len(trunks)} links to switches are gone, {lost[peer]} to {peer}"
         message = Message(kind="cables_lost", component=switch_component(switch.name), text=text, sensor=peer)
         if lost[peer]:
-            detection.set_firing(entry, now, message, fault, round(lost.total() / len(trunks), 3))
-        elif detection.reading(fault, peer):
-            detection.set_resolved(now, message, fault)
+            builder.set_firing(entry, now, message, fault, round(lost.total() / len(trunks), 3))
+        elif builder.is_active(fault, peer):
+            builder.set_resolved(now, message, fault)
 
 
 def _wiring(switch: Switch, sightings: list[Sighting]) -> Wiring:

@@ -13,10 +13,10 @@ _MOST_STRAGGLERS = 64
 _STEADY = 0.2  # a loss that moves by less than this share of itself is not news
 
 
-def judge_step(detection: FindingBuilder, entry: str, time: datetime, step: Step) -> None:
-    _tell_paced(detection, time, step.job)
-    before = detection.memory.paces.get(step.job) or StepBaseline()
-    pace = detection.memory.paces[step.job] = before.after(step, time, detection.policy.detection)
+def judge_step(builder: FindingBuilder, entry: str, time: datetime, step: Step) -> None:
+    _tell_paced(builder, time, step.job)
+    before = builder.memory.paces.get(step.job) or StepBaseline()
+    pace = builder.memory.paces[step.job] = before.after(step, time, builder.policy.detection)
     if pace is before:
         return
     few = not pace.lag.shared and len(pace.lag.lagging) <= _MOST_STRAGGLERS
@@ -24,12 +24,12 @@ def judge_step(detection: FindingBuilder, entry: str, time: datetime, step: Step
         loss = pace.lag.lagging.get(node, 0) if few else 0
         text = f"It holds up each step of job {step.job} by {loss:.0%}"
         message = Message(kind="straggler", component=node_component(node), text=text, sensor=node)
-        _judge(detection, entry, time, message, loss)
+        _judge(builder, entry, time, message, loss)
     loss = 0 if pace.lag.lagging and few else max([pace.loss, *pace.lag.lagging.values()])
     together = f", and {len(pace.lag.lagging):,} of its nodes slowed together" * bool(pace.lag.lagging)
     text = f"Its throughput is down by {loss:.0%}{together}"
     _judge(
-        detection,
+        builder,
         entry,
         time,
         Message(kind="slow_job", component=job_component(step.job), text=text, sensor="steps"),
@@ -37,20 +37,20 @@ def judge_step(detection: FindingBuilder, entry: str, time: datetime, step: Step
     )
 
 
-def _tell_paced(detection: FindingBuilder, time: datetime, job: str) -> None:
-    told = detection.memory.told
+def _tell_paced(builder: FindingBuilder, time: datetime, job: str) -> None:
+    told = builder.memory.told
     if "paced" not in told or time - told["paced"].last >= PACED_EVERY:
         told["paced"] = LastSent(job, time, time)
-        detection.facts.append(Dated(time=time, fact=Paced(job=job, tenant=detection.signal.tenant)))
+        builder.facts.append(Dated(time=time, fact=Paced(job=job, tenant=builder.signal.tenant)))
 
 
-def _judge(detection: FindingBuilder, entry: str, time: datetime, message: Message, loss: float) -> None:
-    if tenant := detection.signal.tenant:  # what one tenant takes back must leave another's word standing
+def _judge(builder: FindingBuilder, entry: str, time: datetime, message: Message, loss: float) -> None:
+    if tenant := builder.signal.tenant:  # what one tenant takes back must leave another's word standing
         message = message.model_copy(update={"sensor": f"{tenant}/{message.sensor}"})
-    fault = detection.policy.catalogue.classify(message.kind, None, "")
-    before = detection.reading(fault, message.sensor) or 0
+    fault = builder.policy.catalogue.classify(message.kind, None, "")
+    before = builder.severity(fault, message.sensor)
     if loss > 0:
         steady = abs(loss - before) <= before * _STEADY
-        detection.set_firing(entry, time, message, fault, before if steady else round(loss, 3) or None)
-    elif before:
-        detection.set_resolved(time, message, fault)
+        builder.set_firing(entry, time, message, fault, before if steady else round(loss, 3) or None)
+    elif builder.is_active(fault, message.sensor):
+        builder.set_resolved(time, message, fault)
