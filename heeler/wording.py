@@ -21,6 +21,8 @@ _PARTS = {
     "dpu": "DPU",
 }
 _WHOLE_DOLLARS = 1000  # cents
+# The scheduler's, the CFO's and the operator's cost, as a person reads them.
+COSTS = ("Lost job time", "Idle hardware and parts", "Labour")
 WHENS = {"never": "", "after_job": " after the job", "at_checkpoint": " at the checkpoint", "now": " now"}
 
 

@@ -18,6 +18,7 @@ from heeler.events.incidents import Approval, Incident, Option
 from heeler.events.listings import Departure
 from heeler.events.plan_state import PlanState
 from heeler.events.record import plain
+from heeler.policies.remedies import named_option
 from heeler.topology import hostlist
 from heeler.topology.nodes import short_name
 from heeler.wording import named_nodes
@@ -118,8 +119,7 @@ def _answer(answer: Answer, state: State, task_queue: TaskQueue) -> str:
         option = _option(answer, incident)
         plan_records.approve(state, action, asked.model_copy(update={**given, "answer": "approved"}), option)
         same = option is incident.decision.options[0]
-        named = f"{option.remedy} ({option.when})".replace("_", " ")
-        text = f"Approved: {incident.decision.summary if same else named}"
+        text = f"Approved: {incident.decision.summary if same else named_option(option)}"
     if plan_record.begun:
         task_queue.withdraw(incident.action)
     return text

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Literal, cast
 
 from heeler.events.effects import Kind
+from heeler.events.incidents import Option
+from heeler.wording import WHENS
 
 Remedy = Literal[
     "none", "watch", "notify", "restrict", "power_cap", "reset_gpu", "reboot", "diagnose", "repair"
@@ -89,3 +91,12 @@ def escalation(remedy: Remedy | None) -> Iterator[Remedy]:
     while remedy:
         yield remedy
         remedy = REMEDIES[remedy].escalates_to
+
+
+def named_option(option: Option) -> str:
+    """An option in words: "Reboot now", "Tell the owner". A later release's record may name any remedy."""
+    row = REMEDIES.get(cast(Remedy, option.remedy))
+    label = row.label if row else option.remedy.replace("_", " ").capitalize()
+    if option.remedy == "restrict":
+        label = "Restrict, and leave the work" if option.when == "never" else "Restrict, and move the work"
+    return label + WHENS.get(option.when, f" {option.when.replace('_', ' ')}")

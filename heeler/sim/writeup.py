@@ -10,7 +10,7 @@ from heeler.views.render.html_page import webpage
 from heeler.wording import usd
 
 _COLUMNS = (
-    "Policy | >Lost | >Scheduler | >CFO | >Operator | >Goodput | >Needless drains | >Heeler saves (95%)"
+    "Policy | >Lost | >Job time | >Hardware | >Labour | >Goodput | >Needless drains | >Heeler saves (95%)"
 )
 
 

@@ -20,12 +20,33 @@ def test_the_report_gives_the_cause_the_order_the_blast_radius_and_the_options(h
         "n03, GPU 0000:4e:00.0: GPU fell off the bus",
         "Drain n03 now and reboot it; restart job 900 with n17 in its place.",
         "128 GPUs, job 900, on n[01-16]",
-        "Scheduler",
-        "ruled out",
+        " lost job time, ",
+        "Evidence  10:00:00 n03, GPU 0000:4e:00.0: NVRM: Xid (PCI:0000:4e:00): 79",
+        "Diagnose now, $",
+        "over the running work and the next 30 days. Ruled out: Dead hardware",
     ):
         assert expected in result.stdout
     assert (result.returncode, result.stderr) == (0, "")
     assert len(result.stdout.splitlines()) < 24
+
+
+def test_details_adds_the_assumptions_and_every_option(heeler, tmp_path):
+    folder = cascade().write(tmp_path)
+    short, full = heeler("triage", folder).stdout, heeler("triage", folder, "--details").stdout
+    for detail in ("A GPU-hour is worth $3.00", "Lost job time", "Watch "):
+        assert detail not in short
+        assert detail in full
+    assert "add --details" in short
+
+
+def test_a_cheaper_option_that_is_ruled_out_says_why(heeler, tmp_path):
+    report = heeler("triage", LogBuilder().job("7", ["n1"]).xid("n1", 31).write(tmp_path)).stdout
+    assert "Ruled out: Hardware is not blamed for an application's fault." in report
+
+
+def test_the_period_of_a_price_follows_the_settings(heeler, tmp_path):
+    Path("heeler.toml").write_text('[jobs]\nlook_ahead = "7d"\n')
+    assert "the next 7 days" in heeler("triage", cascade().write(tmp_path / "night")).stdout
 
 
 def test_the_json_has_the_documented_shape(heeler, tmp_path):

@@ -11,7 +11,7 @@ from heeler.policies.pricing.escalation import ladder, success
 from heeler.policies.pricing.inputs import FleetCapacity, PricingInputs, Work
 from heeler.policies.pricing.job_losses import unserved
 from heeler.policies.pricing.options import options
-from heeler.policies.remedies import NEEDS_EMPTY_NODE, REMEDIES
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, REMEDIES, is_enough
 
 POLICY = load_policy()
 LARGE = Work(

@@ -40,6 +40,7 @@ _END = datetime(2026, 3, 1, 3, 30, tzinfo=UTC)  # fixed, so that a seed always g
 @click.command()
 @click.option("--serve", is_flag=True, help="Then serve the console, with the fleet still live.")
 @flags.as_json
+@flags.details
 @click.option("--seed", type=int, default=1, show_default=True, help="Chooses where the faults strike.")
 @click.option(
     "--data-dir", type=flags.path, metavar="DIR", help="Keep the log here; it must be new or empty."
@@ -47,12 +48,18 @@ _END = datetime(2026, 3, 1, 3, 30, tzinfo=UTC)  # fixed, so that a seed always g
 @flags.listen
 @click.option("--url", metavar="URL", help="Send the fleet's signals to this running service instead.")
 def demo(
-    serve: bool, as_json: bool, seed: int, data_dir: Path | None, listen: str | None, url: str | None
+    serve: bool,
+    as_json: bool,
+    details: bool,
+    seed: int,
+    data_dir: Path | None,
+    listen: str | None,
+    url: str | None,
 ) -> None:
     """Show Heeler at work on a made-up fleet."""
     site = Site()
     if url:
-        if serve or as_json or data_dir or listen:
+        if serve or as_json or details or data_dir or listen:
             raise HeelerError("--url sends the demo to a running service, so it goes only with --seed")
         _send(seed, Client(url, settings.load(None).site))
         return
@@ -65,7 +72,8 @@ def demo(
         )
         if log.end(Topic.INBOX):
             raise HeelerError(f"{log.directory} already holds a log; the demo needs a new or empty folder")
-        runtime = Embedded(log, site.cluster, load_policy(), start)
+        policy = load_policy()
+        runtime = Embedded(log, site.cluster, policy, start)
         readings = play(scenario.Night(seed, start).emissions(), runtime, until=end)
         findings = _latest(log, Topic.FINDINGS, Finding)
         incidents = [
@@ -74,13 +82,14 @@ def demo(
         if as_json:
             json_output.print_json(at=end, findings=findings, incidents=incidents)
         else:
-            report = IncidentPrinter()
+            report = IncidentPrinter(details, policy.jobs.look_ahead)
             report.line(
                 f"Half an hour in the life of a made-up fleet of {len(scenario.NODES) * GPUS:,} GPUs.", "dim"
             )
             report.incidents(incidents, end)
             report.unexplained(findings)
             report.inputs(readings)
+            report.details_hint(incidents, "add --details")
         if serve:
             _serve(log, site, seed, address)
 

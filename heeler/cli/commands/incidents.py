@@ -23,6 +23,8 @@ def incidents(id: str | None, as_json: bool, url: str | None, config: Path | Non
     if as_json:
         json_output.print_json(incidents=found)
     elif id:
-        IncidentPrinter().incident(found[0], in_full=True)
+        IncidentPrinter(details=True).incident(found[0])
     else:
-        IncidentPrinter().incidents(found)
+        printer = IncidentPrinter()
+        printer.incidents(found)
+        printer.details_hint(found, "run `heeler incidents ID`")

@@ -17,6 +17,7 @@ from heeler.console.requests import Heard
 from heeler.errors import HeelerError
 from heeler.events.incidents import Incident
 from heeler.events.record import plain
+from heeler.policies.remedies import named_option
 from heeler.wording import usd
 
 _revision = click.option(
@@ -112,7 +113,7 @@ def _answer(
 def _confirm(incident: Incident, number: int | None) -> None:
     """The plan has changed since it opened, so its approver may have read an earlier revision."""
     chosen = incident.decision.options[(number or 1) - 1]
-    what = f"{chosen.remedy} ({chosen.when}).".replace("_", " ") if number else incident.decision.summary
+    what = f"{named_option(chosen)}." if number else incident.decision.summary
     now = f"The plan is now at revision {incident.revision}: {what} It costs {usd(chosen.own_usd)}."
     if sys.stdin.isatty():
         click.confirm(f"{plain(now, 1000)} Approve?", abort=True)

@@ -14,6 +14,7 @@ from heeler.streams.offline import conclude
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1)
 @flags.as_json
+@flags.details
 @flags.at
 @flags.node
 @click.option("--prometheus", metavar="URL", help="Also read DCGM's metrics from this Prometheus.")
@@ -24,6 +25,7 @@ from heeler.streams.offline import conclude
 def triage(
     paths: Sequence[str],
     as_json: bool,
+    details: bool,
     at: str | None,
     node: str | None,
     prometheus: str | None,
@@ -58,9 +60,10 @@ def triage(
     elif any(reading.format for reading in taken.readings):
         from heeler.cli.render.incidents import IncidentPrinter
 
-        report = IncidentPrinter()
+        report = IncidentPrinter(details, loaded.policy.jobs.look_ahead)
         report.incidents(conclusions.incidents, taken.at)
         report.unexplained(conclusions.findings)
         report.inputs(taken.readings)
+        report.details_hint(conclusions.incidents, "add --details")
     json_output.warn_of_problems(taken)
     taken.require_something()

@@ -1,30 +1,31 @@
 """The report for a person at a terminal. Other people's words are only ever printed as plain text."""
 
 from collections import Counter
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
 
 import click
-from rich import box
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from heeler.cli.render import options
 from heeler.events.inbox import Finding
-from heeler.events.incidents import Decision, Incident, Option, Symptom
+from heeler.events.incidents import Incident, Symptom
 from heeler.events.record import plain
 from heeler.sources.reading import Reading
-from heeler.wording import named_blast, named_incident, named_part, named_sign, option_prices, usd
+from heeler.wording import named_blast, named_incident, named_part, named_sign, usd
 
 _WIDTH = 110
 _IN_FULL = 10  # open incidents; the rest get a line each
-_ROWS = 4
 _LISTED = 6
 
 
 class IncidentPrinter:
-    def __init__(self) -> None:
+    def __init__(self, details: bool = False, look_ahead: timedelta | None = None) -> None:
+        """With `details`, an incident also shows its assumptions, every option and every sample line."""
+        self._details, self._look_ahead = details, look_ahead
         self._console = Console(markup=False, emoji=False, highlight=False)
         self._console.width = min(self._console.width, _WIDTH) if self._console.is_terminal else _WIDTH
 
@@ -48,52 +49,52 @@ class IncidentPrinter:
                 f"{incident.id}  {_moment(incident.opened_at)}  {named_incident(incident)}. {outcome}", "dim"
             )
 
-    def incident(self, incident: Incident, in_full: bool = False) -> None:
-        cause, decision = incident.cause, incident.decision
+    def incident(self, incident: Incident) -> None:
+        decision = incident.decision
         colour = "red" if decision.when == "now" else "cyan" if decision.when == "never" else "yellow"
+        title = _text(named_incident(incident), f"bold {colour}")
         self.line("")
-        self.show(
-            Text("  ").join([_text(named_incident(incident), f"bold {colour}"), _text(incident.id, "dim")])
-        )
-        rows: list[tuple[str, RenderableType]] = []
-        if incident.status != "open":
-            rows.append(
-                (
-                    "Status",
-                    _text(incident.status + f" into {incident.merged_into}" * bool(incident.merged_into)),
-                )
-            )
-        rows.append(("Do", _text(decision.summary, "bold")))
-        if approval := _approval(incident):
-            rows.append(("Approval", _text(approval, "magenta")))
-        if progress := _progress(incident):
-            rows.append(("Plan", _text(progress)))
-        rows += [
-            (
-                "Cause",
-                _text(f"{cause.origin}, {cause.confidence:.0%} sure, since {_moment(incident.opened_at)}"),
-            ),
-            ("Seen", _text(_some([_symptom(symptom) for symptom in incident.symptoms]))),
-            ("Blast", _text(named_blast(incident.blast_radius))),
-            ("Why", _text(decision.why)),
-            *(
-                ("" if index else "Assumes", _text(text, "dim"))
-                for index, text in enumerate(decision.assumptions)
-            ),
-        ]
-        if in_full:
-            rows += [
-                ("" if i else "Samples", _text(_sample(symptom)))
-                for i, symptom in enumerate(incident.symptoms)
-            ]
+        self.show(Text("  ").join([title, _text(incident.id, "dim")]))
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="dim", width=8)
         grid.add_column(overflow="fold")
-        for row in rows:
-            grid.add_row(*row)
+        for label, style, texts in self._rows(incident):
+            for index, text in enumerate(filter(None, texts)):
+                grid.add_row("" if index else label, _text(text, style))
         self.show(Padding(grid, (0, 0, 0, 2), expand=False))
+        if self._details and decision.options:
+            self.show(Padding(options.table(decision.options), (0, 0, 0, 2), expand=False))
+            self.line(f"The price of leaving a fault covers {options.period(self._look_ahead)}.", "dim")
+
+    def _rows(self, incident: Incident) -> Iterator[tuple[str, str, Iterable[str | None]]]:
+        """Each row's label, style and lines. What to do and what it costs come first."""
+        cause, decision = incident.cause, incident.decision
+        if incident.status != "open":
+            merged = f" into {incident.merged_into}" if incident.merged_into else ""
+            yield "Status", "", [incident.status + merged]
+        yield "Do", "bold", [decision.summary]
         if decision.options:  # a tenant is shown none
-            self.show(Padding(_options(decision, in_full), (0, 0, 0, 2), expand=False))
+            yield "Cost", "", [options.cost(decision.options[0], self._look_ahead)]
+        yield "Approval", "magenta", [_approval(incident)]
+        yield "Plan", "", [_progress(incident)]
+        yield "Why", "", [decision.why]
+        samples = sorted(incident.symptoms, key=lambda symptom: symptom.fault != cause.kind)
+        yield "Evidence", "", map(_sample, samples if self._details else samples[:1])
+        yield "Seen", "", [_some([_symptom(symptom) for symptom in incident.symptoms])]
+        yield (
+            "Cause",
+            "",
+            [f"{cause.origin}, {cause.confidence:.0%} sure, since {_moment(incident.opened_at)}"],
+        )
+        yield "Affects", "", [named_blast(incident.blast_radius)]
+        if self._details:
+            yield "Assumes", "dim", decision.assumptions
+        elif decision.options:
+            yield "Instead", "dim", options.alternatives(decision.options, self._look_ahead)
+
+    def details_hint(self, incidents: Sequence[Incident], how: str) -> None:
+        if not self._details and any(incident.status == "open" for incident in incidents):
+            self.line(f"For every option and the assumptions behind the prices, {how}.", "dim")
 
     def unexplained(self, findings: Sequence[Finding]) -> None:
         counts: Counter[str] = Counter()
@@ -155,42 +156,6 @@ def _progress(incident: Incident) -> str | None:
         else incident.action_detail
     )
     return f"{state.replace('_', ' ').capitalize()}, revision {incident.revision}. {detail}"
-
-
-def _options(decision: Decision, in_full: bool) -> Table:
-    table = Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim", collapse_padding=True
-    )
-    table.add_column("", no_wrap=True)
-    table.add_column("When", no_wrap=True)
-    table.add_column("Remedy", no_wrap=True)
-    for ledger in ("Scheduler", "CFO", "Operator", "Total"):
-        table.add_column(ledger, justify="right", no_wrap=True)
-    table.add_column("")
-    for index, option in enumerate(decision.options if in_full else _worth_seeing(decision.options)):
-        amounts = option_prices(option)
-        note = "" if option.allowed else option.refusal if in_full and option.refusal else "ruled out"
-        mark = "" if index else ">"
-        cells = (
-            f"{index + 1}{mark}" if in_full else mark,
-            option.when.replace("_", " "),
-            option.remedy.replace("_gpu", " GPU").replace("_", " "),
-            *amounts,
-            note,
-        )
-        table.add_row(*map(_text, cells), style="bold" if index == 0 else "" if option.allowed else "dim")
-    return table
-
-
-def _worth_seeing(options: Sequence[Option]) -> list[Option]:
-    """The best for each `when`, then other remedies, then doing nothing."""
-    allowed = [option for option in options if option.allowed]
-    best = list({option.when: option for option in reversed(allowed)}.values())
-    shown = [*best, *(option for option in allowed if option not in best)][:_ROWS]
-    shown += [option for option in options if option.remedy == "none"]
-    if len(allowed) == 1:
-        shown += [option for option in options if option.remedy == "reboot" and option.when == "now"]
-    return [option for option in options if option in shown]
 
 
 def _urgency(incident: Incident) -> tuple[bool, bool, int, datetime]:

@@ -8,7 +8,8 @@ from typing import Any
 from heeler.connectors.notifier import question
 from heeler.events.incidents import Approval, Decision, Incident, Option
 from heeler.events.record import digest, plain
-from heeler.wording import WHENS, named_blast, named_incident, named_part, option_prices, usd
+from heeler.policies.remedies import named_option
+from heeler.wording import named_blast, named_incident, named_part, option_prices, usd
 
 Block = dict[str, Any]
 
@@ -96,7 +97,7 @@ def _case(incident: Incident) -> list[Block]:
 
 def _table(options: Sequence[Option]) -> str:
     """The allowed options, and doing nothing even where it is ruled out."""
-    rows: list[tuple[str, ...]] = [("Option", "Scheduler", "CFO", "Operator", "Total")]
+    rows: list[tuple[str, ...]] = [("Option", "Job time", "Hardware", "Labour", "Total")]
     for index, option in enumerate(options):
         if len(rows) <= _ROWS and (not index or option.allowed or option.remedy == "none"):
             mark = " (the plan)" if not index else "" if option.allowed else " (ruled out)"
@@ -109,8 +110,7 @@ def _table(options: Sequence[Option]) -> str:
 
 
 def _name(option: Option) -> str:
-    remedy = "do nothing" if option.remedy == "none" else option.remedy.replace("_gpu", " GPU")
-    return re.sub(r"[^A-Za-z0-9]+", " ", remedy + WHENS.get(option.when, f" {option.when}"))[:40]
+    return re.sub(r"[^A-Za-z0-9,]+", " ", named_option(option))[:60]
 
 
 def _asking(decision: Decision, approval: Approval) -> tuple[str, str]:

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { legend } from "./parts.js";
 import { counted, option as named, usd } from "./words.js";
 
-const LEDGERS = { scheduler: "Job progress lost", cfo: "Idle hardware and parts", operator: "Labour" };
+const LEDGERS = { scheduler: "Lost job time", cfo: "Idle hardware and parts", operator: "Labour" };
 const IN_SIGHT = 5;
 const WIDEST = 50; // times the plan's own bar; a dearer one runs off the scale, or it would flatten the rest
 

@@ -1,7 +1,13 @@
 // Amounts, times and Heeler's open enumerations, in words.
 
 const WHENS = { never: "", after_job: " after the job", at_checkpoint: " at the checkpoint", now: " now" };
-const REMEDIES = { none: "do nothing", reset_gpu: "reset the GPU", power_cap: "cap the power" };
+const REMEDIES = {
+  none: "do nothing",
+  notify: "tell the owner",
+  power_cap: "cap the power",
+  reset_gpu: "reset the GPU",
+  reset_nic: "reset the NIC",
+};
 const NAMES = "BIOS DPU ECC GPU GSP NIC NUMA NVLink NVSwitch PCIe VBIOS".split(" ");
 const SPELLINGS = new Map(NAMES.map((name) => [name.toLowerCase(), name]));
 const SPANS = [

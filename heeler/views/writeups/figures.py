@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from heeler.views.past.losses import Ledgers
 from heeler.views.render.document import TableBlock, table
-from heeler.wording import span, usd
+from heeler.wording import COSTS, span, usd
 
 KINDS = {
     "rolled_back": "Work since the last checkpoint",
@@ -19,6 +19,7 @@ KINDS = {
     "labour": "Labour",
     "parts": "Parts",
 }
+COST_COLUMNS = " | ".join(f">{name}" for name in (*COSTS, "Total"))
 
 
 def moment(time: datetime) -> str:
@@ -42,5 +43,5 @@ def dollars(one: Ledgers) -> list[str]:
 
 
 def by_ledger(what: str, rows: Iterable[tuple[str, Ledgers]]) -> TableBlock:
-    columns = f"{what} | >GPU-hours | >Scheduler | >CFO | >Operator | >Total"
+    columns = f"{what} | >GPU-hours | {COST_COLUMNS}"
     return table(columns, ([name, amount(one.gpu_hours), *dollars(one)] for name, one in rows))

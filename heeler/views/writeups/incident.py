@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from heeler.events.commands import Opinion
 from heeler.events.incidents import Approval, Option
+from heeler.policies.remedies import named_option
 from heeler.views.render.document import Block, Heading, Lines, ReportDocument, Text, facts, note, table
 from heeler.views.review import Review
-from heeler.views.writeups.figures import KINDS, amount, by_ledger, dollars, moment, took
-from heeler.wording import WHENS, listed, named_blast, named_incident, named_part, option_prices, usd
+from heeler.views.writeups.figures import COST_COLUMNS, KINDS, amount, by_ledger, dollars, moment, took
+from heeler.wording import listed, named_blast, named_incident, named_part, option_prices, usd
 
 
 def paper(review: Review) -> ReportDocument:
@@ -105,17 +106,13 @@ def _options(review: Review) -> Iterator[Block]:
     yield Heading(text="Options")
     yield Text(text=decision.why)
     rows = (_option(option, index == 0) for index, option in enumerate(decision.options))
-    yield table("Option | >Scheduler | >CFO | >Operator | >Total | Standing", rows)
+    yield table(f"Option | {COST_COLUMNS} | Note", rows)
     assumed = f" Assumed: {' '.join(decision.assumptions)}" * bool(decision.assumptions)
     yield note(f"As priced at {moment(review.decided_at)} UTC.{assumed}")
 
 
 def _option(option: Option, chosen: bool) -> list[str]:
-    name = (
-        f"{option.remedy.replace('_', ' ').replace('gpu', 'GPU')}{WHENS.get(option.when, f' {option.when}')}"
-    )
-    prices = option_prices(option)
-    return ["do nothing" if name == "none" else name, *prices, "Chosen" if chosen else option.refusal or ""]
+    return [named_option(option), *option_prices(option), "Chosen" if chosen else option.refusal or ""]
 
 
 def _cost(review: Review) -> Iterator[Block]:
@@ -125,9 +122,7 @@ def _cost(review: Review) -> Iterator[Block]:
         f"Actual, from the decision on{', so far' * review.accruing}": review.actual,
         "Already lost by then": review.sunk,
     }
-    yield table(
-        "Cost | >Scheduler | >CFO | >Operator | >Total", ([name, *dollars(one)] for name, one in rows.items())
-    )
+    yield table(f"Cost | {COST_COLUMNS}", ([name, *dollars(one)] for name, one in rows.items()))
     if review.by_kind:
         yield by_ledger("Loss", ((KINDS.get(one.name, one.name), one) for one in review.by_kind))
     caveats = ["A prediction is an average over all that might have followed, such as a remedy failing."]

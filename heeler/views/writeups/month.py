@@ -70,7 +70,6 @@ def _losses(report: FleetReport) -> Iterator[Block]:
     yield by_ledger("Model", ((one.name, one) for one in report.by_model))
     yield by_ledger("Loss", ((KINDS.get(one.name, one.name), one) for one in report.by_kind))
     yield note(
-        "Scheduler is jobs' lost progress; CFO, hardware out of service and parts; Operator, labour. "
         f"{usd(report.assumed_usd)} of the total rests on jobs' hints or the policy's figures: "
         "restart times, labour, parts, and checkpoints and slowdowns that no job reported."
     )
