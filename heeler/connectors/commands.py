@@ -35,6 +35,8 @@ class Commands:
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
         steps = self._steps[task.kind]
+        if not task.nics and any("nic" in program.placeholders for _, program in steps):
+            return Report("unsupported", "the command needs a {nic}, and the fault names none")
         runs = [(name, program, command) for name, program in steps for command in filled(program, task)]
         outputs: list[bytes] = []
         report = Report("done", f"passed {', '.join(dict(steps))}" if task.kind == "validate" else "it ran")
@@ -76,7 +78,7 @@ class Commands:
 
 
 def filled(program: Program, task: Task) -> list[list[str]]:
-    """One command for each sick GPU if it names one. For a whole node, that argument is left out."""
+    """One command for each sick GPU or NIC, if it names one. For a whole node, `{gpu}` is left out."""
     wanted, values = program.placeholders, {"node": safe_names.node(task)}
     if "job" in wanted:
         values["job"] = safe_names.job(task)
@@ -88,6 +90,8 @@ def filled(program: Program, task: Task) -> list[list[str]]:
 
     if task.kind == "reboot" and any(PurePath(argument).name == "scontrol" for argument in program.run):
         return [fill(argument for argument in program.run if not _RESUMES.fullmatch(argument))]
+    if "nic" in wanted:
+        return [fill(program.run, nic=nic) for nic in safe_names.nics(task)]
     if "gpu" in wanted and task.gpus:
         return [fill(program.run, gpu=gpu) for gpu in safe_names.gpus(task)]
     return [fill(argument for argument in program.run if "gpu" not in PLACEHOLDER.findall(argument))]

@@ -8,6 +8,7 @@ from heeler.events.effects import Task
 _NODE = re.compile(r"(?!(?i:all)\Z)[A-Za-z0-9][A-Za-z0-9._-]*")  # to Slurm, ALL is every node
 _JOB = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]*(?:/[A-Za-z0-9][A-Za-z0-9._-]*)?")
 _GPU = re.compile(r"(?:[0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}(?:\.[0-7])?|GPU([0-9]{1,4})", re.IGNORECASE)
+_NIC = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:]*")
 # As in sbatch's --signal, B: means the batch shell. KILL and STOP cannot be caught, so they save nothing.
 _SIGNAL = re.compile(r"(B:)?(?:SIG)?(USR1|USR2|TERM|INT|HUP|QUIT|ALRM|URG|XCPU)", re.IGNORECASE | re.ASCII)
 _MARK = re.compile(r"restricted|probation")
@@ -29,6 +30,10 @@ def gpus(task: Task) -> list[str]:
     """As nvidia-smi takes them: by PCI address, or by index."""
     matches = (matched(_GPU, gpu, "a GPU's PCI address or index") for gpu in task.gpus)
     return [match[1] or match[0] for match in matches]
+
+
+def nics(task: Task) -> list[str]:
+    return [matched(_NIC, nic, "a NIC's device name or PCI address")[0] for nic in task.nics]
 
 
 def signal(task: Task) -> tuple[str, bool]:

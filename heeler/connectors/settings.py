@@ -71,8 +71,12 @@ class Program(Section):
 
     @model_validator(mode="after")
     def _can_be_filled(self) -> Self:
-        if unknown := self.placeholders - {"node", "gpu", "job", "signal"}:
-            raise BadInput(f"{{{min(unknown)}}} is not one of {{node}}, {{gpu}}, {{job}} and {{signal}}")
+        if unknown := self.placeholders - {"node", "gpu", "nic", "job", "signal"}:
+            raise BadInput(
+                f"{{{min(unknown)}}} is not one of {{node}}, {{gpu}}, {{nic}}, {{job}} and {{signal}}"
+            )
+        if self.placeholders >= {"gpu", "nic"}:
+            raise BadInput("a command runs for each {gpu} or for each {nic}, and cannot name both")
         if PLACEHOLDER.search(self.run[0]):
             raise BadInput("the name of the program may not hold a placeholder")
         if any("{gpu}" in argument and len(argument.split()) > 1 for argument in self.run):
@@ -88,6 +92,7 @@ class Named(Program):
 
 class CommandSettings(Section):
     reset_gpu: Program | None = None
+    reset_nic: Program | None = None
     power_cap: Program | None = None
     uncap: Program | None = None
     reboot: Program | None = None
@@ -102,6 +107,9 @@ class CommandSettings(Section):
     def _is_whole(self) -> Self:
         if self.power_cap and not self.uncap:
             raise BadInput("power_cap needs an uncap that undoes it")
+        others = (program for name, program in self if name != "reset_nic" and isinstance(program, Program))
+        if any("nic" in program.placeholders for program in (*others, *self.ladder)):
+            raise BadInput("only reset_nic and the evidence commands may use {nic}")
         if len({program.name for program in self.evidence}) < len(self.evidence):
             raise BadInput("each evidence command needs a name of its own, which is that of its file")
         return self

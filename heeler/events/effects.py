@@ -18,6 +18,7 @@ Kind = Literal[
     "power_cap",
     "uncap",
     "reset_gpu",
+    "reset_nic",
     "reboot",
     "power_off",  # for a danger: whatever runs on the node, and whoever has cordoned it
     "diagnose",
@@ -65,6 +66,7 @@ class Task(Model):
     danger: bool = False  # the node's fault is a danger, so maintenance does not hold the task back
     may_lose_work: bool = False  # a person has approved the loss of a job that cannot be restarted
     gpus: tuple[str, ...] = ()  # the sick ones, by PCI address or as GPU3; none means the whole node
+    nics: tuple[str, ...] = ()  # the sick ones, by device name (mlx5_3) or PCI address
     replaces: Name | None = None  # the closed node that a spare is freed for
     mark: str | None = None
     signal: str | None = None

@@ -89,7 +89,9 @@ class Execution(Section):
     validate_every: Duration
     validate_at_once: Annotated[int, Field(ge=1)]
     deadline: Period
-    deadlines: dict[Literal["await_job", "move_job", "reset_gpu", "reboot", "diagnose", "validate"], Period]
+    deadlines: dict[
+        Literal["await_job", "move_job", "reset_gpu", "reset_nic", "reboot", "diagnose", "validate"], Period
+    ]
 
     def deadline_of(self, step: str) -> timedelta:
         return next((time for name, time in self.deadlines.items() if name == step), self.deadline)

@@ -12,8 +12,9 @@ from heeler.events.incidents import Option
 from heeler.wording import WHENS
 
 Remedy = Literal[
-    "none", "watch", "notify", "restrict", "power_cap", "reset_gpu", "reboot", "diagnose", "repair"
-]
+    "none", "watch", "notify", "restrict", "power_cap",
+    "reset_gpu", "reset_nic", "reboot", "diagnose", "repair",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,13 @@ class RemedyRow:
     task: Kind | None = None  # the task that does it
     needs_empty_node: bool = False
     saves_evidence: bool = False  # first, since the remedy would wipe it
+    always_priced: bool = True  # if not, it is an option only for a fault that asks for it
     escalates_to: Remedy | None = None  # what follows if it fails
     # A restart runs at most once, is needless after a boot, and would only hide a warning.
     is_restart: bool = False
     # The type of part that it resets. A reset leaves no trace, is skipped where no connector does it, and is
     # taken to have failed if the fault returns within probation.
-    resets: Literal["gpu"] | None = None
+    resets: Literal["gpu", "nic"] | None = None
 
 
 REMEDIES: dict[Remedy, RemedyRow] = {
@@ -43,6 +45,10 @@ REMEDIES: dict[Remedy, RemedyRow] = {
     "reset_gpu": RemedyRow(
         5, "Reset the GPU", "a GPU reset", "reset the GPU{s}", task="reset_gpu",
         needs_empty_node=True, escalates_to="reboot", is_restart=True, resets="gpu",
+    ),
+    "reset_nic": RemedyRow(
+        5, "Reset the NIC", "a NIC reset", "reset the NIC{s}", task="reset_nic",
+        needs_empty_node=True, escalates_to="reboot", is_restart=True, resets="nic", always_priced=False,
     ),
     "reboot": RemedyRow(
         6, "Reboot", "a reboot", "reboot {it}", task="reboot",
@@ -84,6 +90,11 @@ def enough_for(needs: Iterable[Remedy]) -> Remedy:
     """The weakest remedy that cures faults with all of these needs."""
     distinct = set(needs)
     return next(remedy for remedy in REMEDIES if all(is_enough(remedy, one) for one in distinct))
+
+
+def candidates(needed: Remedy) -> list[Remedy]:
+    """The remedies for an empty node that are priced for a fault with this need."""
+    return [name for name in NEEDS_EMPTY_NODE if REMEDIES[name].always_priced or name == needed]
 
 
 def escalation(remedy: Remedy | None) -> Iterator[Remedy]:

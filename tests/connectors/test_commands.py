@@ -43,6 +43,14 @@ def test_a_command_runs_with_no_shell_once_for_each_sick_gpu(bench):
     ]
 
 
+def test_a_nic_reset_runs_once_for_each_sick_nic_and_never_for_none(bench):
+    do = bench(f"[act.commands]\nreset_nic.run = {noting('{node}', '-d', '{nic}')}")
+    assert do("reset_nic").result == "unsupported"
+    assert do("reset_nic", nics=("mlx5_0", "--all")).result == "error"
+    assert do("reset_nic", nics=("mlx5_3", "0000:1a:00.0")).result == "done"
+    assert ran() == [["gpu1", "-d", "mlx5_3"], ["gpu1", "-d", "0000:1a:00.0"]]
+
+
 @pytest.mark.parametrize("name", ["ALL", "gpu[1-9]", "-v", "a b", "a;b", "$(a)", "../a", "a\n", "{job}"])
 def test_a_name_that_could_mean_something_else_reaches_no_command(bench, name):
     do = bench(

@@ -13,13 +13,14 @@ from heeler.events.effects import Claim, Outcome, Treatment
 from heeler.events.facts import OUR_REASON, Checkpoint, Hints, Job, Node
 from heeler.events.inbox import Dated, Snapshot, Tick
 from heeler.events.reasons import is_slurms_own
+from heeler.policies.remedies import DONE_TO_NODE, RESTARTS
 from heeler.topology import hostlist
 from tests.support.log_builder import DAY, HOUR, MINUTE, T0, LogBuilder, OwnerDriver, at, nodes
 
 POLL = 10  # seconds until a collector sees a change
 TAKES = {"reboot": 5 * MINUTE, "validate": 10 * MINUTE, "diagnose": 30 * MINUTE}
 TRAINING = Hints(kind="training", checkpoint_every="60m", restart="15m")
-DISRUPTIVE = ("reset_gpu", "reboot", "diagnose", "validate")
+DISRUPTIVE = (*DONE_TO_NODE, "validate")
 
 
 @cache
@@ -164,7 +165,7 @@ class FakeCluster(OwnerDriver):
             task, free = one.task, one.task.node not in self._busy or one.task.kind == "power_off"
             if free and not self.idle and may_claim(one, self.owner.context(at(self.now))):
                 id = f"claim-{next(self._numbers)}"
-                self.step(Claim(**self._stamp, id=id, task=task.id, turn=one.turn + 1, worker="floor"))
+                self.step(Claim(**self._stamp, id=id, task=task.id, turn=one.turn + 1, worker="fake"))
                 self.tasks.append(task)
                 self._busy.add(task.node)
                 scripted = self.script[task.kind].pop(0) if self.script[task.kind] else None
@@ -197,7 +198,7 @@ class FakeCluster(OwnerDriver):
         if task.unsettled and task.id in self.disruptions:  # a connector would see that it was done
             return "done", ""
         self.did.append((kind, task.job or node))
-        self.disruptions += [task.id] * (kind in ("move_job", "reset_gpu", "reboot"))
+        self.disruptions += [task.id] * (kind in ("move_job", *RESTARTS))
         if kind == "contain":
             self.close(node, task.reason)
         elif kind == "release":

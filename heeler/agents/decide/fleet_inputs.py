@@ -17,7 +17,7 @@ from heeler.events.incidents import Decision
 from heeler.policies.pricing.inputs import FleetCapacity, PricingInputs, Work
 from heeler.policies.pricing.probability import still_coming
 from heeler.policies.pricing.wait_for_warning import after_silence
-from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy, candidates
 
 
 class FleetInputs:
@@ -51,7 +51,7 @@ class FleetInputs:
         tallies: dict[str, Tally] = {}
         gravest = max(unresolved, key=lambda finding: finding.fault.severity)
         success: dict[Remedy, float] = {}
-        for remedy in NEEDS_EMPTY_NODE:
+        for remedy in candidates(inputs.min_remedy):
             prior = self._policy.remedies[remedy].success
             success[remedy], tallies[remedy] = success_rates.chance(
                 self._state, gravest.kind, remedy, prior, self._policy

@@ -23,7 +23,7 @@ from heeler.events.record import plain
 from heeler.policies.remedies import DONE_TO_NODE, REMEDIES, RESETS
 
 _DONE, _RUNNING = StepResult("done"), StepResult("running")
-_MOST_GPUS = 64
+_MOST_PARTS = 64
 
 
 def _cordon(remediation: NodeRemediation, context: StepContext) -> StepResult:
@@ -123,7 +123,8 @@ def _about(remediation: NodeRemediation, context: StepContext) -> dict[str, Any]
     parts = {finding.component for finding in findings}
     gpus = sorted(part.id for part in parts) if all(part.type == "gpu" for part in parts) else []
     return {
-        "gpus": tuple(gpus[:_MOST_GPUS]),
+        "gpus": tuple(gpus[:_MOST_PARTS]),
+        "nics": tuple(sorted(part.id for part in parts if part.type == "nic")[:_MOST_PARTS]),
         "faulted": max((finding.raw.last for finding in findings if finding.raw.dated), default=None),
         "bmc": next((account.bmc for account in accounts if account.bmc), None),
         "dossier": _dossier(remediation, context),

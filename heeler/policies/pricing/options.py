@@ -10,7 +10,7 @@ from heeler.policies.pricing.costs import price
 from heeler.policies.pricing.inputs import WHENS, PricingInputs, When
 from heeler.policies.pricing.wait_for_warning import price_of_waiting, waits_for_warning
 from heeler.policies.pricing.wait_out_slowdown import price_of_staying
-from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy
+from heeler.policies.remedies import Remedy, candidates
 
 
 def options(inputs: PricingInputs, policy: Policy) -> list[Option]:
@@ -39,7 +39,7 @@ def _pairs(inputs: PricingInputs) -> Iterator[tuple[When, Remedy]]:
         yield from (("at_checkpoint", "restrict"), ("now", "restrict"))
     has_choice = inputs.work and inputs.effect != "dead" and inputs.min_remedy not in ("none", "notify")
     whens: tuple[When, ...] = WHENS[1:] if has_choice else ("now",)
-    for when, remedy in product(whens, NEEDS_EMPTY_NODE):
+    for when, remedy in product(whens, candidates(inputs.min_remedy)):
         if when == "now" or refusal(inputs, "now", remedy) is None:  # a remedy is ruled out only once
             yield when, remedy
 

@@ -39,6 +39,7 @@ _STEPS = {
     "power_cap": "Cap the power of {nodes}",
     "uncap": "Lift the cap on {nodes}",
     "reset_gpu": "Reset the GPU on {nodes}",
+    "reset_nic": "Reset the NIC on {nodes}",
     "reboot": "Reboot {nodes}",
     "power_off": "Power off {nodes}",
     "diagnose": "Diagnose {nodes}",

@@ -50,16 +50,16 @@ def test_observe_touches_nothing():
 
 
 def test_an_owner_that_restarts_after_every_record_says_the_same():
-    steady, restart_each_record = (
+    steady, restarting = (
         off_the_bus(restart_each_record=restart_each_record) for restart_each_record in (False, True)
     )
-    for cluster in (steady, restart_each_record):
+    for cluster in (steady, restarting):
         cluster.script["validate"] = ["failed"]
         cluster.run(2 * HOUR).answer()
         cluster.run(HOUR).hand_back("n03")
         cluster.run(HOUR)
     assert steady.closed == {}
-    assert restart_each_record.outputs == steady.outputs
+    assert restarting.outputs == steady.outputs
 
 
 def test_two_faults_in_one_job_requeue_it_once_and_only_when_both_nodes_are_closed():

@@ -1,4 +1,4 @@
-"""What a decision says to do, as an order. None of this is a contract."""
+"""What a decision says to do, as an order. Programs must not depend on the wording."""
 
 from collections.abc import Sequence
 
