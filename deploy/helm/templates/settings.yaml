@@ -5,10 +5,10 @@ metadata:
   labels: {{- include "heeler.labels" . | nindent 4 }}
 data:
   node.toml: |
-    {{- include "heeler.settings.servers" . | nindent 4 }}
+    {{- include "heeler.settings" . | nindent 4 }}
     {{- .Values.node.settings | nindent 4 }}
   central.toml: |
-    {{- include "heeler.settings.servers" . | nindent 4 }}
+    {{- include "heeler.settings" . | nindent 4 }}
     [collect.kubernetes]
     {{- include "heeler.inCluster" . | nindent 4 }}
     {{- .Values.central.settings | nindent 4 }}
