@@ -107,49 +107,81 @@ def _leaving(inputs: PricingInputs, rung: Rung, policy: Policy) -> Cost:
 
 
 def _taking(inputs: PricingInputs, when: When, rungs: list[Rung], crowding: float, policy: Policy) -> Cost:
-    rate, first = inputs.rate(policy.prices), rungs[0]
-    moves = bool(inputs.work) and when != "after_job"
-    # A job with no spare waits for its node, whose GPUs are then on the scheduler's ledger.
-    patience = hours(policy.jobs.replacement_wait) if moves and not inputs.spared else 0
-    (out, wait), (first_out, first_wait) = outage(rungs, patience), outage([first], patience)
-    if first.remedy == "restrict":  # the node will be no better, so the job waits for another
-        out = wait = first_out = first_wait = patience
-    leaves = _longest(inputs, when)
-    needed = job_losses.remains(inputs, leaves)  # a fault that passes first takes its plan with it
+    """The price of taking the nodes out: for the whole escalation, and for its first remedy alone."""
+    gpu_hour, first = inputs.rate(policy.prices), rungs[0]
+    whole = _downtime(inputs, when, rungs, policy)
+    own = _downtime(inputs, when, [first], policy)
+    # A fault that passes before the work leaves takes its plan with it.
+    still_needed = job_losses.remains(inputs, _longest(inputs, when))
 
-    lost = _left_over(inputs, when, rungs, policy) + needed * crowding
-    caused = likely_caused = 0.0
-    for work in inputs.work:
-        if when == "after_job":
-            lost += job_losses.staying(inputs, work, policy)
-            continue
-        delay, move = job_losses.delay(work, when), job_losses.moving(inputs, work, when, policy)
-        lost += job_losses.meanwhile(inputs, work, delay, policy)
-        lost += job_losses.remains(inputs, delay) * (move + work.gpus * work.unserved * wait)
-        stops = 0 if work.stopped else move + work.gpus * work.unserved * first_wait
-        caused += stops
-        likely_caused += job_losses.remains(inputs, delay) * stops
+    later_jobs = _left_over(inputs, when, rungs, policy) + still_needed * crowding
+    jobs = _job_time(inputs, when, whole.waited, own.waited, policy)
 
     # One notice covers any number of nodes.
-    times = [inputs.count(rung.remedy) if first.remedy in NEEDS_EMPTY_NODE else 1 for rung in rungs]
-    wage, first_parts = policy.prices.labour_hour * times[0], inputs.count(first.remedy) * first.parts_usd
-    idle = inputs.gpus * max(out - wait - unwanted(inputs, rungs, policy), 0)
-    parts = sum(inputs.count(rung.remedy) * rung.chance * rung.parts_usd for rung in rungs)
-    worked = sum(count * rung.chance * rung.labour for count, rung in zip(times, rungs, strict=True))
-    labour = policy.prices.labour_hour * worked
-    # What is put to an approver does not count on a lull.
-    own = rate * (caused + inputs.gpus * (first_out - first_wait))
-    own += first_parts + wage * first.labour
-    first_idle = inputs.gpus * max(first_out - first_wait - unwanted(inputs, [first], policy), 0)
+    visits = [inputs.count(rung.remedy) if first.remedy in NEEDS_EMPTY_NODE else 1 for rung in rungs]
+    hours_worked = sum(count * rung.chance * rung.labour for count, rung in zip(visits, rungs, strict=True))
+    labour_usd = policy.prices.labour_hour * hours_worked
+    own_labour_usd = policy.prices.labour_hour * visits[0] * first.labour
+    parts_usd = sum(inputs.count(rung.remedy) * rung.chance * rung.parts_usd for rung in rungs)
+    own_parts_usd = inputs.count(first.remedy) * first.parts_usd
+
+    # What is put to an approver counts neither on the fault passing nor on a lull in the queue.
+    most_own_gpu_hours = jobs.most_caused + inputs.gpus * (own.out - own.waited)
     return Cost(
-        scheduler=rate * lost,
-        cfo=needed * (rate * idle + parts),
-        operator=needed * labour,
-        own=own,
-        own_scheduler=rate * likely_caused,
-        own_cfo=needed * (rate * first_idle + first_parts),
-        own_operator=needed * wage * first.labour,
+        scheduler=gpu_hour * (later_jobs + jobs.lost),
+        cfo=still_needed * (gpu_hour * inputs.gpus * whole.idle + parts_usd),
+        operator=still_needed * labour_usd,
+        own=gpu_hour * most_own_gpu_hours + own_parts_usd + own_labour_usd,
+        own_scheduler=gpu_hour * jobs.caused,
+        own_cfo=still_needed * (gpu_hour * inputs.gpus * own.idle + own_parts_usd),
+        own_operator=still_needed * own_labour_usd,
     )
+
+
+class _Downtime(NamedTuple):
+    """Expected hours, for each node."""
+
+    out: float  # of service
+    waited: float  # by a job that has no spare; these hours are lost job time, and not idle hardware
+    idle: float  # the rest, once work is queued for the node
+
+
+def _downtime(inputs: PricingInputs, when: When, rungs: list[Rung], policy: Policy) -> _Downtime:
+    job_waits = bool(inputs.work) and when != "after_job" and not inputs.spared
+    patience = hours(policy.jobs.replacement_wait) if job_waits else 0
+    # A restricted node will be no better, so the job waits for another.
+    out, waited = (patience, patience) if rungs[0].remedy == "restrict" else outage(rungs, patience)
+    return _Downtime(out, waited, idle=max(out - waited - unwanted(inputs, rungs, policy), 0))
+
+
+class _JobTime(NamedTuple):
+    """GPU-hours of the jobs that are on the nodes now."""
+
+    lost: float  # in all, to the fault and to the plan
+    caused: float  # by the plan's first remedy
+    most_caused: float  # the same, if the fault is sure to last until then
+
+
+def _job_time(
+    inputs: PricingInputs, when: When, waited: float, first_waited: float, policy: Policy
+) -> _JobTime:
+    if when == "after_job":
+        return _JobTime(sum(job_losses.staying(inputs, work, policy) for work in inputs.work), 0, 0)
+    lost = caused = most_caused = 0.0
+    for work in inputs.work:
+        delay = job_losses.delay(work, when)
+        still_needed, restart = (
+            job_losses.remains(inputs, delay),
+            job_losses.moving(inputs, work, when, policy),
+        )
+        waiting_gpus = work.gpus * work.unserved
+        lost += job_losses.meanwhile(inputs, work, delay, policy) + still_needed * (
+            restart + waiting_gpus * waited
+        )
+        interruption = 0 if work.stopped else restart + waiting_gpus * first_waited
+        caused += still_needed * interruption
+        most_caused += interruption
+    return _JobTime(lost, caused, most_caused)
 
 
 # From here on, results are in GPU-hours.
