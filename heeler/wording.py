@@ -30,7 +30,7 @@ def usd(amount: float) -> str:
     """Whole dollars from $10 up, and cents below."""
     cents = shown_cents(amount)
     size = f"{abs(cents) / 100:,.2f}" if 0 < abs(cents) < _WHOLE_DOLLARS else f"{abs(cents) // 100:,}"
-    return f"{'-' * (cents < 0)}${size}"
+    return f"{'-' if cents < 0 else ''}${size}"
 
 
 def shown_cents(amount: float) -> int:
@@ -80,7 +80,7 @@ def named_nodes(nodes: Sequence[str]) -> str:
 def named_jobs(jobs: Sequence[str]) -> str:
     if len(jobs) > 3:
         return f"{len(jobs):,} jobs"
-    return f"job{'s' * (len(jobs) > 1)} {listed(jobs)}" if jobs else "the job"
+    return f"job{'s' if len(jobs) > 1 else ''} {listed(jobs)}" if jobs else "the job"
 
 
 def named_part(component: Component) -> str:
@@ -111,4 +111,4 @@ def named_blast(blast: BlastRadius) -> str:
     nodes = (
         named_nodes(blast.nodes) if blast.node_count == len(blast.nodes) else f"{blast.node_count:,} nodes"
     )
-    return f"{blast.gpus:,} GPU{'s' * (blast.gpus != 1)}, {jobs}, on {nodes}"
+    return f"{blast.gpus:,} GPU{'s' if blast.gpus != 1 else ''}, {jobs}, on {nodes}"

@@ -88,7 +88,7 @@ def _judge(opinion: Opinion, context: TickContext, task_queue: TaskQueue) -> str
         id = published.incident.merged_into
     if opinion.right:
         again = evidence.reinstate(id, state, context.now)
-        return f"Noted: Heeler was right about {id}.{' It is no longer dismissed.' * again}"
+        return f"Noted: Heeler was right about {id}.{' It is no longer dismissed.' if again else ''}"
     noted = f"Noted: Heeler was wrong about {id}."
     if held := [key for key, row in state.quarantined.items() if id in (key, row.record.incident)]:
         quarantine.discard(held[0], state, context.now)

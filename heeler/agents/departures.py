@@ -62,8 +62,10 @@ def forget_departed(state: State, fleet: Fleet, horizon: datetime) -> bool:
         fact = known.dated.fact
         if isinstance(fact, Node):
             listed.add(short_name(fact.name))
-        elif not isinstance(fact, Departure) and short_name(node := getattr(fact, "node", "")) in shorts:
-            spent += [key] * fleet.roster.has_left(node)
+        elif not isinstance(fact, Departure):
+            node = getattr(fact, "node", "")
+            if short_name(node) in shorts and fleet.roster.has_left(node):
+                spent.append(key)
     spent += (key for node, key in gone.items() if short_name(node) not in listed)
     for key in spent:
         del state.facts[key]

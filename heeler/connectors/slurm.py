@@ -172,7 +172,7 @@ class SlurmConnector:
             return RUN_IS_OVER
         if not await may_act():
             return STOPPED
-        await self._run("scancel", f"--signal={signal}", *["--batch"] * to_shell, job.name)
+        await self._run("scancel", f"--signal={signal}", *(["--batch"] if to_shell else []), job.name)
         return Report("done", f"sent {signal}")
 
     async def _feature(self, node: str, feature: str, wanted: bool, may_act: MayAct) -> Report:
@@ -182,7 +182,7 @@ class SlurmConnector:
             features = [one for one in fields.get(key, "").split(",") if one]
             if (feature in features) != wanted:
                 others = [one for one in features if one != feature]
-                changes.append(f"{key}={','.join(others + [feature] * wanted)}")
+                changes.append(f"{key}={','.join(others + ([feature] if wanted else []))}")
         for change in changes:
             if not await may_act():
                 return STOPPED

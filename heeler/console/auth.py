@@ -70,7 +70,7 @@ class AuthMiddleware:
     @web.middleware
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if not self._is_our_name(request):
-            more = ", an address or one of service.hosts" * self._tokens.required
+            more = ", an address or one of service.hosts" if self._tokens.required else ""
             return refusal(403, f"Host: it must be a loopback name{more}")
         if request.match_info.http_exception:
             raise request.match_info.http_exception

@@ -26,5 +26,5 @@ class Limits(Section):
     topology_names: _Names = 300_000
 
     def passed(self, key: str, what: str) -> OverLimit:
-        unit = " bytes" * key.endswith("_bytes")
+        unit = " bytes" if key.endswith("_bytes") else ""
         return OverLimit(f"{what}: the limit is {getattr(self, key):,}{unit} (limits.{key})")

@@ -88,7 +88,7 @@ class Hardware:
         for node in job.nodes:
             if node in self.cases or node in self.capped:
                 shares = [(self.slowdown(case, job), case.name) for case in self.cases.get(node, ())]
-                if (worst := max([*shares, (_CAP_COSTS * (node in self.capped), "power_cap")]))[0]:
+                if (worst := max([*shares, (_CAP_COSTS if node in self.capped else 0, "power_cap")]))[0]:
                     slow[node] = worst
         return slow
 

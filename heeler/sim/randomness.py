@@ -122,7 +122,7 @@ class RandomStreams:
 
     def _cases(self, fault_type: FaultType, frailty: list[float]) -> Iterator[DrawnFault]:
         world, random = self.world, self.of("onsets", fault_type.name)
-        together = world.bursty * (fault_type.nature == "dead")
+        together = world.bursty if fault_type.nature == "dead" else 0
         onsets = 1 - together + together / _BURST  # for each fault
         rate = fault_type.rate * self._scale(fault_type) * onsets * world.nodes / (1000 * DAY)
         time = 0.0

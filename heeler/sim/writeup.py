@@ -34,7 +34,7 @@ def page(standings: BacktestResults) -> str:
 
 
 def _shown(standings: BacktestResults) -> list[WorldResult]:
-    return [*standings.worlds, *[standings.overall] * (len(standings.worlds) > 1)]
+    return [*standings.worlds, *([standings.overall] if len(standings.worlds) > 1 else [])]
 
 
 def _heading(standing: WorldResult) -> str:

@@ -26,7 +26,7 @@ from heeler.events.record import plain
 from heeler.topology.cabling import Cabling
 from heeler.topology.domains import find_domains
 from heeler.topology.fabric import Fabric
-from heeler.topology.history import Timeline
+from heeler.topology.history import ValueHistory
 from heeler.topology.identity import Identities
 from heeler.topology.jobs import Run, Schedule
 from heeler.topology.machine_types import Interiors
@@ -40,9 +40,9 @@ class Fleet:
         self.schedule = Schedule(self.roster)
         self.interiors = Interiors(self.roster)
         self.identities = Identities(self.roster)
-        self.reported: Timeline[Versions] = Timeline(self.roster)
-        self.formerly: Timeline[Versions] = Timeline(self.roster)
-        self.guests: Timeline[Guest] = Timeline(self.roster)
+        self.reported: ValueHistory[Versions] = ValueHistory(self.roster)
+        self.formerly: ValueHistory[Versions] = ValueHistory(self.roster)
+        self.guests: ValueHistory[Guest] = ValueHistory(self.roster)
         self.nics: dict[str, Nics] = {}
         self.versions_differ = False  # or have done: until then, none can be to blame
         self._hosting: dict[str, set[str]] = defaultdict(set)

@@ -15,7 +15,7 @@ def subject(fact: Gpus | Versions | Guest) -> str:
     return fact.name if isinstance(fact, Guest) else fact.node
 
 
-class Timeline(Generic[F]):
+class ValueHistory(Generic[F]):
     def __init__(self, roster: Roster) -> None:
         self._roster = roster
         self._said: dict[str, list[tuple[datetime, F]]] = defaultdict(list)  # by the subject's short name

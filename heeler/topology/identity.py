@@ -7,11 +7,11 @@ from typing import Any
 
 from heeler.events.component import gpu_by_index
 from heeler.events.hardware import Gpu, Gpus
-from heeler.topology.history import Timeline
+from heeler.topology.history import ValueHistory
 from heeler.topology.nodes import Conflict, Roster
 
 
-class Identities(Timeline[Gpus]):
+class Identities(ValueHistory[Gpus]):
     def __init__(self, roster: Roster) -> None:
         super().__init__(roster)
         self._seen: dict[str, tuple[tuple[datetime, Gpus], ...]] = {}  # what names each UUID or serial number

@@ -126,7 +126,7 @@ class Register:
 
     def find(self, wanted: Filter, start: int | None, most: int, newest: bool = False) -> Found:
         """In the order of their first records, on which every worker agrees."""
-        tables = [*["tenancy"] * bool(wanted.tenant), *["involved"] * bool(wanted.node), "register"]
+        tables = [*(["tenancy"] if wanted.tenant else []), *(["involved"] if wanted.node else []), "register"]
         lead = tables[0]  # the narrowest, whose words are also the ones that this caller may search
         tests = [
             ("register.status = ?", wanted.status) if wanted.status else ("+register.status != ?", "merged"),
@@ -141,11 +141,12 @@ class Register:
             ),
         ]
         given = [(test, value) for test, value in tests if value is not None]
+        direction = "DESC" if newest else "ASC"
         rows = self._db.execute(
             f"SELECT {lead}.first, value FROM {lead} "
             + "".join(f"CROSS JOIN {table} ON {table}.first = {lead}.first " for table in tables[1:])
             + "CROSS JOIN latest ON topic = 'incidents' AND latest.id = register.id "
-            + f"WHERE {' AND '.join(test for test, _ in given)} ORDER BY 1 {'DESC' * newest} LIMIT ?",
+            + f"WHERE {' AND '.join(test for test, _ in given)} ORDER BY 1 {direction} LIMIT ?",
             (*(value for _, value in given), most + 1),
         )
         values: list[str] = []

@@ -138,8 +138,8 @@ def _durations(story: IncidentRecord, losses: list[Loss], closed: list[Span], no
     ]
     hung = [EVER for loss in losses if loss.kind == "hung" and loss.span.end >= now]
     return Durations(
-        detect=between(opened, [story.published] * whole),
-        decide=between(story.published, [_settled(story)] * whole),
+        detect=between(opened, [story.published] if whole else []),
+        decide=between(story.published, [_settled(story)] if whole else []),
         work_recovered=between(opened, [*restarts, *hung]),
         nodes_recovered=between(opened, (span.end for span in closed)),
     )

@@ -51,7 +51,7 @@ def _evidence(before: Incident | None, after: Incident) -> Iterator[Moment]:
     known = set(map(_label, before.symptoms if before else ()))
     for symptom in sorted(after.symptoms, key=lambda symptom: symptom.time):
         if _label(symptom) not in known:
-            more = f" and {symptom.nodes - 1:,} more" * (symptom.nodes > 1)
+            more = f" and {symptom.nodes - 1:,} more" if symptom.nodes > 1 else ""
             text = f"{_label(symptom)} on {named_part(symptom.component)}{more}"
             yield Moment(time=symptom.time, kind="symptom", text=text, detail=symptom.text)
     blast = named_blast(after.blast_radius)
@@ -68,7 +68,7 @@ def _conduct(before: Incident | None, after: Incident) -> Iterator[Moment]:
         text = f"Plan revised ({after.revision})" if before else "Planned"
         yield Moment(time=time, kind="plan", text=text, detail=decision.summary)
     if approval and approval.answer and (before is None or before.approval != approval):
-        text = approval.answer.capitalize() + f" by {approval.by}" * bool(approval.by)
+        text = approval.answer.capitalize() + (f" by {approval.by}" if approval.by else "")
         text = "Nobody answered in time" if approval.answer == "expired" else text
         yield Moment(time=approval.answered_at or time, kind="answer", text=text)
     state = after.action_state

@@ -1,7 +1,7 @@
 """Labels and power caps. Each stays while a plan wants it or until its time is up, and is then taken off."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from heeler.agents.execute.task_queue import TaskQueue, task_id
@@ -51,7 +51,7 @@ class LabelsAndCaps:
         for key, mark in list(self._marks.items()):
             if mark.until is None and key not in self._wanted:
                 # A cap hides the heat that it answers, so lifting it at once would bring that back.
-                lingers = context.policy.execution.cap_lingers * (mark.kind == "power_cap")
+                lingers = context.policy.execution.cap_lingers if mark.kind == "power_cap" else timedelta()
                 mark = self._marks[key] = mark.model_copy(update={"until": self._now + lingers})
             if mark.until is None or context.state.pause or self._is_untouchable(mark):
                 continue

@@ -74,7 +74,7 @@ class StepContext(TickContext):
         self.task_queue.reopen(task_state.task.id)  # a job's task may yet be wanted for another node
         asked_for = remediation.remedy == "validate" and not remediation.scheduled and not remediation.done
         if task_state.task.node != remediation.node or (reason and (asked_for or self.access.adopts(reason))):
-            self.wakes.append(self.now + self.policy.execution.retry_after * (not reason))
+            self.wakes.append(self.now if reason else self.now + self.policy.execution.retry_after)
             return StepResult(
                 "running", changes={"adopted": reason} if task_state.task.node == remediation.node else {}
             )

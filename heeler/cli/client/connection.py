@@ -76,4 +76,5 @@ def distrusted(error: httpx.HTTPError) -> bool:
 
 
 def trouble(error: httpx.HTTPError) -> str:
-    return (str(error) or type(error).__name__) + "; name its authority in client.ca_file" * distrusted(error)
+    reason = str(error) or type(error).__name__
+    return f"{reason}; name its authority in client.ca_file" if distrusted(error) else reason

@@ -75,7 +75,7 @@ def backtest(
     own = max(history.nodes, _FEWEST_NODES) if history and history.nodes else None
     nodes = ceil(gpus / GPUS) if gpus else own
     only_typical = history is not None and history.recorded is not None
-    chosen = _chosen("world", worlds or ["typical"] * only_typical, WORLDS)
+    chosen = _chosen("world", worlds or (["typical"] if only_typical else []), WORLDS)
     played = [_fitted(WORLDS[name], nodes, days, policy, history) for name in chosen]
     trials = [
         Trial(world, seed, policy, history, names)

@@ -111,7 +111,9 @@ async def _service(site: Site) -> list[Check]:
             if "error" in (session := (await http.get("/v1/session")).json()):
                 status: Literal["failure", "warning"] = "failure" if elsewhere else "warning"
                 return [Check("service", status, f"{url} is ready, but {session['error']}: see client.token")]
-        return [Check("service", "ok", f"{url} is ready" + f" ({session['role']})" * bool(session["role"]))]
+        return [
+            Check("service", "ok", f"{url} is ready" + (f" ({session['role']})" if session["role"] else ""))
+        ]
     except HeelerError as error:
         problem = str(error)
     except httpx.HTTPError as error:
@@ -126,7 +128,7 @@ async def _service(site: Site) -> list[Check]:
 async def _access(site: Site) -> str:
     """What `heeler run` would refuse to start without."""
     Tokens([*site.tokens, *site.tenants])
-    certificate = "; so can the certificate" * bool(site.service.tls())
+    certificate = "; so can the certificate" if site.service.tls() else ""
     return f"the tokens can be read (staff: {len(site.tokens)}, tenants: {len(site.tenants)}){certificate}"
 
 

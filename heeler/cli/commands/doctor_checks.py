@@ -57,7 +57,7 @@ def _judged(table: str, trials: Sequence[DryRun]) -> Iterator[Check]:
         records, skipped = sum(trial.records for trial in read), sum(trial.skipped for trial in read)
         detail = f"read {len(read):,} of {len(trials):,} (records: {records:,}, unusable: {skipped:,})"
         no_gpus = table in ("dcgm", "prometheus") and not all(trial.fields for trial in read)
-        detail += "; no recent sample of any GPU came from one" * no_gpus
+        detail += "; no recent sample of any GPU came from one" if no_gpus else ""
         yield Check(name, "warning" if skipped or no_gpus else "ok", detail)
     yield from (Check(name, "failure", f"{one.target.name}: {one.problem}") for one in trials if one.problem)
 

@@ -114,7 +114,7 @@ def _table(title: str, offenders: Sequence[Offender]) -> Table:
             f"{one.faults:,}",
             f"{one.last:%Y-%m-%d %H:%M}",
             ", ".join(one.kinds[:3]).replace("_", " "),
-            "lemon, " * one.lemon + one.state.replace("_", " ") + until,
+            ("lemon, " if one.lemon else "") + one.state.replace("_", " ") + until,
         )
         table.add_row(*(Text(plain(cell)) for cell in cells), style="bold red" if one.lemon else "")
     return table

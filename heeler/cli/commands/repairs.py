@@ -43,7 +43,7 @@ def repairs(as_json: bool, url: str | None, config: Path | None) -> None:
             where = repair.location
             marks = [f"{name} {text}" for name in ("slot", "serial") if (text := getattr(where, name))]
             click.echo("  " + plain("  ".join([repair.incident, repair.title, *marks]), 2000))
-            click.echo("    " + plain("Deferred. " * repair.deferred + repair.detail, 2000))
+            click.echo("    " + plain(("Deferred. " if repair.deferred else "") + repair.detail, 2000))
     if not found:
         click.echo("No repairs.")
 

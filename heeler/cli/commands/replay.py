@@ -99,7 +99,7 @@ def _heading(change: Change) -> str:
 def _choice(choice: Choice | None) -> str:
     if choice is None:
         return "No such incident."
-    return f"{choice.summary} {usd(choice.total_usd)}{', needs approval' * choice.needs_approval}"
+    return f"{choice.summary} {usd(choice.total_usd)}{', needs approval' if choice.needs_approval else ''}"
 
 
 def _against(saves: float) -> str:
@@ -108,4 +108,4 @@ def _against(saves: float) -> str:
 
 def _some(names: tuple[str, ...]) -> str:
     rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {rest:,} more" * (rest > 0)
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -121,7 +121,12 @@ def _paper(
         used = job.domain_gpus - best.spare_nodes * job.node_gpus
         keep += f" in each domain, which runs {used} of its {job.domain_gpus} GPUs,"
     saving = (
-        [f"{one.minutes:g}", f"{one.effective:.1%}", usd(one.usd_per_day), "best" * (one is intervals[0])]
+        [
+            f"{one.minutes:g}",
+            f"{one.effective:.1%}",
+            usd(one.usd_per_day),
+            "best" if one is intervals[0] else "",
+        ]
         for one in sorted(intervals, key=lambda one: one.minutes)
     )
     assumed = (
@@ -152,5 +157,5 @@ def _rows(best: Reserve, reserves: list[Reserve]) -> Iterator[list[str]]:
                 f"{one.spare_gpus:,}",
                 f"{one.no_spare:.1%}",
                 *dollars,
-                "best" * (one is best),
+                "best" if one is best else "",
             ]

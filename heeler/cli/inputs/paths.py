@@ -84,6 +84,9 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
         passed = done // _QUIET_STEP < (done + size) // _QUIET_STEP or done < _LARGE <= done + size
         done += size
         if passed:
-            print(f"Read {done // MIB:,} MiB" + f" of {total // MIB:,}" * (total >= done), file=sys.stderr)
+            print(
+                f"Read {done // MIB:,} MiB" + (f" of {total // MIB:,}" if total >= done else ""),
+                file=sys.stderr,
+            )
 
     yield advance

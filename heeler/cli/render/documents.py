@@ -20,7 +20,7 @@ def print_document(paper: ReportDocument) -> None:
                 console.print(f"\n{block.text}", style="bold")
             case Text():
                 small = block.type == "note"
-                console.print("\n" * small + block.text, style="dim" * small)
+                console.print(("\n" if small else "") + block.text, style="dim" if small else "")
             case TableBlock():
                 grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
                 for name, numeric in zip(block.columns, block.numeric, strict=True):

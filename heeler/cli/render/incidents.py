@@ -35,7 +35,10 @@ class IncidentPrinter:
         closed = [incident for incident in incidents if incident.status != "open"]
         asking = len({incident.action or incident.id for incident in urgent if _needs_approval(incident)})
         headline = counted(len(urgent), "open incident") if urgent else "No open incidents"
-        headline += f", {asking} needing approval" * bool(asking) + (f", as of {_moment(at)}" if at else "")
+        if asking:
+            headline += f", {asking} needing approval"
+        if at:
+            headline += f", as of {_moment(at)}"
         self.line(headline, "bold")
         for incident in urgent[:_IN_FULL]:
             self.incident(incident)
@@ -142,7 +145,7 @@ def _approval(incident: Incident) -> str | None:
     if approval.answer:
         return f"{approval.answer.capitalize()} by {approval.by}."
     hourly = incident.decision.waiting_usd_per_hour
-    return approval.reason + f" Waiting costs {usd(hourly)} an hour." * bool(hourly)
+    return approval.reason + (f" Waiting costs {usd(hourly)} an hour." if hourly else "")
 
 
 def _progress(incident: Incident) -> str | None:
@@ -164,9 +167,9 @@ def _urgency(incident: Incident) -> tuple[bool, bool, int, datetime]:
 
 
 def _symptom(symptom: Symptom) -> str:
-    text = named_sign(symptom) + f" x{symptom.count:,}" * (symptom.count > 1)
-    text += f" on {symptom.nodes:,} nodes" * (symptom.nodes > 1)
-    return text + f" ({', '.join(symptom.sources)})" * (len(symptom.sources) > 1)
+    text = named_sign(symptom) + (f" x{symptom.count:,}" if symptom.count > 1 else "")
+    text += f" on {symptom.nodes:,} nodes" if symptom.nodes > 1 else ""
+    return text + (f" ({', '.join(symptom.sources)})" if len(symptom.sources) > 1 else "")
 
 
 def _sample(symptom: Symptom) -> str:
@@ -174,11 +177,12 @@ def _sample(symptom: Symptom) -> str:
 
 
 def _some(items: Sequence[str]) -> str:
-    return "; ".join(items[:_LISTED]) + f"; and {len(items) - _LISTED} more" * (len(items) > _LISTED)
+    return "; ".join(items[:_LISTED]) + (f"; and {len(items) - _LISTED} more" if len(items) > _LISTED else "")
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{('es' if noun.endswith('ch') else 's') * (number != 1)}"
+    plural = noun + ("es" if noun.endswith("ch") else "s")
+    return f"{number:,} {noun if number == 1 else plural}"
 
 
 def _moment(time: datetime) -> str:

@@ -58,7 +58,9 @@ def _machine(type: MachineType) -> Figure:
         notes = [name for name in device.names if name != device.id]
         if device.id in boards:
             notes.append("NVLink" if len(type.boards) == 1 else f"NVLink {boards[device.id]}")
-        label = named_part(Component(type=device.kind, id=device.id)) + f" ({', '.join(notes)})" * bool(notes)
+        label = named_part(Component(type=device.kind, id=device.id)) + (
+            f" ({', '.join(notes)})" if notes else ""
+        )
         above = device.parent or (None if device.numa is None else f"numa{device.numa}")
         figure.add(device.id, device.kind, label, *filter(None, [above]))
     return figure
@@ -68,7 +70,7 @@ def _fabric(seen: Overview) -> Figure:
     figure = Figure("Fabric")
     for switch in seen.switches:
         rail = f" (rail {switch.rail})" if switch.rail else ""
-        figure.add(f"switch {switch.name}", "switch", switch.name + rail + ", DOWN" * switch.down)
+        figure.add(f"switch {switch.name}", "switch", switch.name + rail + (", DOWN" if switch.down else ""))
         figure.graph.add_edges_from((f"switch {switch.name}", f"switch {lower}") for lower in switch.switches)
     alike: dict[tuple[str, ...], list[NodeView]] = defaultdict(list)
     for node in (node for node in seen.nodes if node.switches):
@@ -117,5 +119,5 @@ def _jobs(seen: Overview) -> Figure:
 
 def _add_nodes(figure: Figure, nodes: list[NodeView], parents: tuple[str, ...]) -> None:
     tray = all(node.switch_tray for node in nodes)
-    label = "switch trays " * tray + named_nodes([node.name for node in nodes])
+    label = ("switch trays " if tray else "") + named_nodes([node.name for node in nodes])
     figure.add(f"node {nodes[0].name}", "nvswitch" if tray else "node", label, *parents)

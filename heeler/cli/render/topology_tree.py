@@ -45,7 +45,8 @@ def _grow(tree: Tree, figure: Figure, parts: list[str], shown: set[str], depth: 
         alike[frozenset(graph.succ[part]) or part].append(part)
     for group in list(alike.values())[:_BRANCHES]:
         labels = [plain(graph.nodes[part]["label"]) for part in group]
-        labels[_BRANCHES:] = [f"and {len(labels) - _BRANCHES:,} more beside them"] * (len(labels) > _BRANCHES)
+        if len(labels) > _BRANCHES:
+            labels[_BRANCHES:] = [f"and {len(labels) - _BRANCHES:,} more beside them"]
         branch = tree.add(Text("\n".join(labels), _STYLES.get(graph.nodes[group[0]]["kind"], "")))
         below = list(graph.succ[group[0]])
         opened = [part for part in below if part in shown and graph.succ[part]]

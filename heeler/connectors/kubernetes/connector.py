@@ -149,4 +149,4 @@ def _tainted(node: Item, key: str, wanted: bool) -> dict[str, Any]:
     others = [taint for taint in taints if taint["key"] != key]
     if (len(others) < len(taints)) == wanted:
         return {}
-    return {"taints": others + [{"key": key, "effect": "NoSchedule"}] * wanted}
+    return {"taints": others + ([{"key": key, "effect": "NoSchedule"}] if wanted else [])}

@@ -45,5 +45,6 @@ class Slack:
             way = "clicks come over Socket Mode"
         if listening := settings.listener:
             listening.signing_secret.read()
-            way = f"clicks come to http{'s' * bool(listener.tls(listening))}://{listening.host}:{listening.port}{listener.PATH}"
+            scheme = "https" if listener.tls(listening) else "http"
+            way = f"clicks come to {scheme}://{listening.host}:{listening.port}{listener.PATH}"
         return f"signed in to {settings.team}; approvers: {len(settings.approvers)}; {way}"

@@ -114,7 +114,7 @@ def _name(option: Option) -> str:
 
 
 def _asking(decision: Decision, approval: Approval) -> tuple[str, str]:
-    late = f" Nobody has answered since {approval.asked_at:%H:%M} UTC." * approval.overdue
+    late = f" Nobody has answered since {approval.asked_at:%H:%M} UTC." if approval.overdue else ""
     return approval.reason, f"Waiting costs {usd(decision.waiting_usd_per_hour)} an hour.{late}"
 
 

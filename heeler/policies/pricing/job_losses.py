@@ -44,7 +44,9 @@ def meanwhile(inputs: PricingInputs, work: Work, time: float, policy: Policy) ->
 def moving(inputs: PricingInputs, work: Work, when: When, policy: Policy) -> float:
     """By the move itself. What is dead, or may be corrupt, cannot be snapshotted."""
     if work.stopped:  # a plan that waits for its checkpoint waits for its timeout
-        return work.gpus * (work.unserved * work.restart + hours(policy.jobs.notice_crash) * (when != "now"))
+        return work.gpus * (
+            work.unserved * work.restart + (hours(policy.jobs.notice_crash) if when != "now" else 0)
+        )
     if work.snapshot is not None and not inputs.escalates:
         return work.gpus * work.unserved * work.snapshot
     asking = hours(policy.jobs.checkpoint_takes) * work.saves_on_request

@@ -93,7 +93,9 @@ class Transcript:
         """Under load, the BMC, DCGM, the other GPUs and the NVSwitches all have something to say."""
         self._dead.add(node)
         yield Emission(time, formats.redfish_xid(time, gpu, 79, "GPU has fallen off the bus."), node)
-        yield self._scrape(time + timedelta(seconds=18), node, [79 * (index == gpu) for index in range(GPUS)])
+        yield self._scrape(
+            time + timedelta(seconds=18), node, [79 if index == gpu else 0 for index in range(GPUS)]
+        )
         for peer in (peer for peer in range(GPUS) if peer != gpu):
             at = self._soon(time, 2)
             yield Emission(

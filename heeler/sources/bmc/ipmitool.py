@@ -52,6 +52,8 @@ def _time(date_text: str, clock_text: str, context: Context) -> datetime | None:
     month, day, year = map(int, date.groups())
     if year < 100:
         year += 1900 if year >= 69 else 2000
-    hour = int(clock[1]) % 12 + 12 * (clock[3] == "PM") if clock[3] else int(clock[1])
+    hour = int(clock[1])
+    if clock[3]:
+        hour = hour % 12 + (12 if clock[3] == "PM" else 0)
     zone = "Z" if clock[4] in ("UTC", "GMT") else ""
     return timestamps.was_set(timestamps.dated(year, month, day, f"{hour:02}:{clock[2]}{zone}", context))

@@ -104,5 +104,5 @@ def _sensor(kind: str, part: dict[str, Any]) -> Sensor | None:
         kind=kind,
         id=f"{name} {_text(part, 'MemberId', 'Id')} {digest(part.get('@odata.id'))[:6]}",
         ok=_HEALTH[health],
-        text=f"{name} is {health}" + f" at {value}" * bool(value),
+        text=f"{name} is {health}" + (f" at {value}" if value else ""),
     )

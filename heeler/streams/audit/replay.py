@@ -115,9 +115,8 @@ def replay(records: Iterable[AuditRecord]) -> Replayed:
         inputs, outputs = inputs + 1, outputs + len(step.written)
         if what := difference(step.written, again[: len(step.written)] if step.last else again):
             differing += 1
-            differences += [Difference(sequence=step.read.sequence, what=what)] * (
-                differing <= _MOST_DIFFERENCES
-            )
+            if differing <= _MOST_DIFFERENCES:
+                differences.append(Difference(sequence=step.read.sequence, what=what))
     others = tuple(sorted(releases - {__version__}))
     if not inputs and others:
         raise HeelerError(

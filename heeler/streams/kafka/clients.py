@@ -38,7 +38,7 @@ _REFUSALS = (
 )
 
 
-class Batch(NamedTuple):
+class FetchedRecords(NamedTuple):
     records: list[ConsumerRecord]
     next: int
     end: int
@@ -199,14 +199,14 @@ class Reader:
         async with self._broker.exchange():
             return int((await self._consumer.beginning_offsets([place]))[place])
 
-    async def read(self, place: TopicPartition, start: int, most: int = 500) -> Batch:
+    async def read(self, place: TopicPartition, start: int, most: int = 500) -> FetchedRecords:
         """Some of what is there now."""
         end = (await self.ends([place]))[place]
         while start < end:
             records, following = await self.wait(place, start, most, 1)
             if following > start:
-                return Batch(records, following, end)
-        return Batch([], start, end)
+                return FetchedRecords(records, following, end)
+        return FetchedRecords([], start, end)
 
     async def scan(self, place: TopicPartition, start: int) -> AsyncIterator[ConsumerRecord]:
         """All that is there now, waiting out any outage."""

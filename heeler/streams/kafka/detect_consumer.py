@@ -204,7 +204,9 @@ class DetectConsumer:
                     results += layout.inbox(records)
                     self._meters.took("detect", signal)
             except Exception as error:  # a bad signal must not cost those that share its record
-                results.append(self._dead_letter(record, line, error, written, number * (len(lines) > 1)))
+                results.append(
+                    self._dead_letter(record, line, error, written, number if len(lines) > 1 else 0)
+                )
         place = self._memories(cursor)
         return results, [
             layout.message(place, f"{layout.cluster}/{subject}", text.encode() if text else None)

@@ -224,7 +224,8 @@ class _Leadership:
                 letter = decoding.dead_letter(
                     layout.cluster, Topic.INBOX, stored.partition, stored.offset, value, error, now
                 )
-                messages += [layout.dead_letter(letter)] * (stored.offset >= self._published)
+                if stored.offset >= self._published:
+                    messages.append(layout.dead_letter(letter))
                 continue
             outputs = self._owner.step(record) if record.cluster == layout.cluster else []
             if stored.offset >= self._published:  # else a predecessor saw these acknowledged

@@ -79,7 +79,9 @@ def _seen(findings: list[Finding], history: History) -> Iterator[_Told]:
     for first in reversed(firsts.values()):
         fault = history.fault(first)
         title = fault.title if fault else first.fault
-        code = f" ({first.kind.capitalize().replace('Sx', 'SX')} {first.code})" * (first.code is not None)
+        code = (
+            f" ({first.kind.capitalize().replace('Sx', 'SX')} {first.code})" if first.code is not None else ""
+        )
         yield (
             first.time,
             "seen",
@@ -105,7 +107,7 @@ def _news(before: Incident | None, turn: Incident) -> Iterator[tuple[str, str]]:
         if before is None or before.status != turn.status:
             yield (
                 "closed",
-                f"{turn.status.capitalize()}{f' into {turn.merged_into}' * bool(turn.merged_into)}.",
+                f"{turn.status.capitalize()}{f' into {turn.merged_into}' if turn.merged_into else ''}.",
             )
         return
     if before and before.status != "open":
@@ -133,8 +135,8 @@ def _answered(story: IncidentRecord, history: History) -> Iterator[_Told]:
         named = reply.incident in (story.id, *story.actions)
         bears = reply.command == "pause" or not story.nodes.isdisjoint(reply.text.split())
         if named or (not reply.incident and reply.accepted and bears and lasted.holds(reply.time)):
-            said = f"{reply.by}, through {reply.via}{', refused' * (not reply.accepted)}: {reply.text}"
-            yield reply.time, "answered", said + f" Their note: {note}" * bool(note)
+            said = f"{reply.by}, through {reply.via}{'' if reply.accepted else ', refused'}: {reply.text}"
+            yield reply.time, "answered", said + (f" Their note: {note}" if note else "")
 
 
 def _done(effects: list[Effect]) -> Iterator[_Told]:
@@ -167,7 +169,7 @@ def _jobs(story: IncidentRecord, history: History, accounts: LossTotals) -> Iter
             yield (
                 after.span.start,
                 "job",
-                f"Job {stint.job.id} started again{f', with {named_nodes(new)}' * bool(new)}.",
+                f"Job {stint.job.id} started again{f', with {named_nodes(new)}' if new else ''}.",
             )
 
 

@@ -60,4 +60,4 @@ def _inert(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     text = plain(cell, _MOST).lstrip()
-    return "'" * text.startswith(_FORMULAS) + text
+    return ("'" if text.startswith(_FORMULAS) else "") + text

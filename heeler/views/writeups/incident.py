@@ -41,7 +41,7 @@ def _summary(review: Review) -> Iterator[Block]:
                 name: None if seconds is None else f"{took(seconds)} {since}"
                 for name, (seconds, since) in times.items()
             },
-            "Lost": f"{usd(lost)}{f', up to {moment(review.as_of)} UTC' * review.accruing}",
+            "Lost": f"{usd(lost)}{f', up to {moment(review.as_of)} UTC' if review.accruing else ''}",
             "Absorbed": listed(review.absorbed),
             "Marked": _mark(review.opinion) if review.opinion else None,
         }
@@ -82,7 +82,7 @@ def _cause(review: Review) -> Iterator[Block]:
     )
     for one in review.evidence:
         times = "once" if one.count == 1 else f"{one.count:,} times"
-        yield Text(text=f"{one.title}: {times}{f', on {one.nodes:,} nodes' * (one.nodes > 1)}.")
+        yield Text(text=f"{one.title}: {times}{f', on {one.nodes:,} nodes' if one.nodes > 1 else ''}.")
         lines = (
             f"{line.time:%H:%M:%S} {line.component.node or line.component.id} {line.source}: {line.text}"
             for line in one.lines
@@ -107,7 +107,7 @@ def _options(review: Review) -> Iterator[Block]:
     yield Text(text=decision.why)
     rows = (_option(option, index == 0) for index, option in enumerate(decision.options))
     yield table(f"Option | {COST_COLUMNS} | Note", rows)
-    assumed = f" Assumed: {' '.join(decision.assumptions)}" * bool(decision.assumptions)
+    assumed = f" Assumed: {' '.join(decision.assumptions)}" if decision.assumptions else ""
     yield note(f"As priced at {moment(review.decided_at)} UTC.{assumed}")
 
 
@@ -119,7 +119,7 @@ def _cost(review: Review) -> Iterator[Block]:
     yield Heading(text="Cost")
     rows = {
         "Predicted, from the decision on": review.predicted,
-        f"Actual, from the decision on{', so far' * review.accruing}": review.actual,
+        f"Actual, from the decision on{', so far' if review.accruing else ''}": review.actual,
         "Already lost by then": review.sunk,
     }
     yield table(f"Cost | {COST_COLUMNS}", ([name, *dollars(one)] for name, one in rows.items()))

@@ -42,7 +42,7 @@ def _verdicts(shadow: Shadow) -> Iterator[Block]:
 
 def _case(case: Case) -> tuple[str, ...]:
     verdict = _VERDICTS[case.verdict][0] + (
-        f" by {took(case.lead_seconds or 0)}" * (case.verdict == "earlier")
+        f" by {took(case.lead_seconds or 0)}" if case.verdict == "earlier" else ""
     )
     heeler = f"{case.cause}. Heeler: {case.plan}" if case.plan else f"{case.nodes}:"
     marked = "" if case.right is None else f"(Marked {'right' if case.right else 'wrong'}.)"

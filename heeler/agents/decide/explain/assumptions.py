@@ -61,7 +61,7 @@ def _of_the_remedy(
             span(policy.remedies["repair"].takes),
             timedelta(hours=escalation.queue(inputs, policy)),
         )
-        yield f"A repair takes {takes}{f', after {span(queue)} behind other repairs' * bool(queue)}."
+        yield f"A repair takes {takes}{f', after {span(queue)} behind other repairs' if queue else ''}."
 
 
 def _of_the_fleet(chosen: Option, inputs: PricingInputs, policy: Policy) -> Iterator[str]:

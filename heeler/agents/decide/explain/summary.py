@@ -73,8 +73,8 @@ def _move(
 ) -> str:
     where, several = named_nodes(nodes), len(nodes) > 1
     it = shared if shared and chosen.remedy == "repair" else "them" if several else "it"
-    remedy = row_of(chosen.remedy).order.format(it=it, s="s" * several)
-    cap = "Cap the power. " * caps_first(inputs, chosen.when, chosen.remedy)
+    remedy = row_of(chosen.remedy).order.format(it=it, s="s" if several else "")
+    cap = "Cap the power. " if caps_first(inputs, chosen.when, chosen.remedy) else ""
     if chosen.when == "after_job":
         return f"{cap}Close {where} to new work, let {work} finish, then {remedy}."
     drain = f"{cap}Drain {where}{WHENS[chosen.when]} and {remedy}"
@@ -87,4 +87,4 @@ def _move(
         return f"{drain}; restart {work} in another NVLink domain, on {named_nodes(spares)}."
     if spares:
         return f"{drain}; restart {work} with {named_nodes(spares)} in {'their' if several else 'its'} place."
-    return f"{drain}, then restart {work}{' elsewhere' * (chosen.remedy == 'restrict')}."
+    return f"{drain}, then restart {work}{' elsewhere' if chosen.remedy == 'restrict' else ''}."

@@ -26,7 +26,7 @@ def judge_step(builder: FindingBuilder, entry: str, time: datetime, step: Step) 
         message = Message(kind="straggler", component=node_component(node), text=text, sensor=node)
         _judge(builder, entry, time, message, loss)
     loss = 0 if pace.lag.lagging and few else max([pace.loss, *pace.lag.lagging.values()])
-    together = f", and {len(pace.lag.lagging):,} of its nodes slowed together" * bool(pace.lag.lagging)
+    together = f", and {len(pace.lag.lagging):,} of its nodes slowed together" if pace.lag.lagging else ""
     text = f"Its throughput is down by {loss:.0%}{together}"
     _judge(
         builder,
