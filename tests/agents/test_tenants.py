@@ -6,38 +6,14 @@ from itertools import permutations
 import pytest
 
 from heeler.events.inbox import Finding
-from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, at, causes, read
-
-
-class Sent(LogBuilder):
-    """Reports that came with a tenant's token."""
-
-    def __init__(self, tenant, *reports):
-        self.tenant, self.reports = tenant, reports
-
-    def readings(self):
-        yield read("".join(json.dumps(report) + "\n" for report in self.reports), tenant=self.tenant)
-
-
-def report(type, job, when=0, **fields):
-    return {"type": type, "job": job, "time": at(when).isoformat(), **fields}
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, at, causes
+from tests.support.tenant_reports import Sent, job, report
 
 
 def steps(job, first, last, slow=None, usual=1.0):
     for step in range(first, last):
         times = {node: 1.5 if node == slow else usual for node in ("n01", "n02", "n03", "n04")}
         yield report("step", job, step, step=step, seconds=max(times.values()), nodes=times)
-
-
-def job(id, account, nodes, **more):
-    started = at(-2 * HOUR).timestamp()
-    return {
-        "job_id": id,
-        "account": account,
-        "nodes": nodes,
-        "job_state": "RUNNING",
-        "start_time": started,
-    } | more
 
 
 def queue(*jobs):

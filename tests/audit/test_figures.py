@@ -7,11 +7,11 @@ from heeler.views.render.markdown import markdown
 from heeler.views.review import review
 from heeler.views.writeups import write_up
 from heeler.wording import option_prices
-from tests.agents.execute.test_execute import HUNGRY, narrow
-from tests.audit.test_report import steps
+from tests.audit.step_times import steps
 from tests.audit.trails import history
 from tests.support.fake_cluster import FakeCluster
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, at, nodes
+from tests.support.sick_clusters import HUNGRY, narrow
 
 
 def test_a_plan_never_causes_more_than_its_total_and_its_ledgers_add_up_as_shown():

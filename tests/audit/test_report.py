@@ -1,4 +1,3 @@
-import json
 import re
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from heeler.views.review import review
 from heeler.views.shadow import shadow
 from heeler.views.tenant_report import tenant_report
 from heeler.views.writeups import write_up
+from tests.audit.step_times import steps
 from tests.audit.trails import exported, history, resealed
 from tests.support.fake_cluster import FakeCluster
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, at, nodes
@@ -29,16 +29,6 @@ def run(cluster, id, on, tenant, **fields):
     cluster.job(id, on, ran=0)
     cluster.jobs[id] = cluster.jobs[id].model_copy(update={"tenant": tenant, **fields})
     return cluster._tell(cluster.jobs[id])
-
-
-def steps(cluster, job, seconds, until):
-    """A step's report every five minutes."""
-    while cluster.now < until:
-        report = {"type": "step", "time": at(cluster.now).isoformat(), "job": job, "step": int(cluster.now)}
-        cluster.see(LogBuilder().add("steps.jsonl", json.dumps({**report, "seconds": seconds}))).run(
-            5 * MINUTE
-        )
-    return cluster
 
 
 def test_every_installed_gpu_hour_is_in_one_place():

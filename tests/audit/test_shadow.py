@@ -4,12 +4,12 @@ import pytest
 
 from heeler.events.commands import Opinion
 from heeler.views.shadow import shadow
-from tests.agents.detect.test_drains_as_evidence import slurm
 from tests.audit.trails import history
 from tests.console.conftest import bearing, job, settings
 from tests.service.process import Service, fresh_xid
 from tests.support.fake_cluster import FakeCluster
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, nodes
+from tests.support.slurm_listing import slurm
 
 
 def observing(busy=True):

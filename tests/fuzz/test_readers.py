@@ -12,24 +12,15 @@ from heeler.errors import BadInput
 from heeler.events.signals import Delivery
 from heeler.sources import registry
 from heeler.sources.input import files, tar
-from heeler.sources.merge import join
 from heeler.sources.reading import Context
-from heeler.sources.signals import Stamping
 from heeler.streams import raw
 from heeler.streams.topics import Topic
 from tests.fuzz import damage
+from tests.fuzz.delivery import delivered
 from tests.fuzz.downstream import NOW, follow
 from tests.fuzz.runs import fuzzed
 from tests.fuzz.seeds import KERNEL, REPORTS, SEEDS, SHIPPED, TEXTS, VALUES, signals
 from tests.support.log_builder import read
-
-
-def delivered(*readings, imported=False):
-    for reading in readings:
-        assert reading.format or reading.problem
-    join(readings)
-    delivery = Stamping("default", NOW, NOW, imported).deliver(readings)
-    return Delivery.model_validate_json(delivery.model_dump_json())
 
 
 def read_and_follow(content, **context):

@@ -18,9 +18,9 @@ from heeler.sources.reading import Context
 from heeler.streams import decoding
 from heeler.views.past.history import History
 from heeler.views.render.audit_csv import csv_lines
+from tests.fuzz.delivery import delivered
 from tests.fuzz.downstream import NOW, default_policy, follow
-from tests.fuzz.test_exports import exported, opened, resealed
-from tests.fuzz.test_readers import delivered
+from tests.fuzz.exports import exported, opened, resealed
 from tests.support.log_builder import read
 
 XID = "n01 kernel: NVRM: Xid (PCI:0000:01:00): 79, gone\n"

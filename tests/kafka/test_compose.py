@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.test_demo import STORY, story
+from tests.support.demo_outcome import STORY, story
 from tests.support.needs import need, until
 from tools import kafka
 

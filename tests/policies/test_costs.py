@@ -12,30 +12,7 @@ from heeler.policies.pricing.inputs import FleetCapacity, PricingInputs, Work
 from heeler.policies.pricing.job_losses import unserved
 from heeler.policies.pricing.options import options
 from heeler.policies.remedies import NEEDS_EMPTY_NODE, REMEDIES, is_enough
-
-POLICY = load_policy()
-LARGE = Work(
-    gpus=1024, left=48, restart=0.25, interval=1, unsaved=0.5, until_checkpoint=0.5
-)  # $3,072 an hour
-STOPPED, SMALL = LARGE._replace(stopped=True), LARGE._replace(gpus=8)
-
-
-def inputs(work=LARGE, **changes):
-    return PricingInputs("risk", "watch", nodes=1, gpus=8, work=(work,), spared=True)._replace(**changes)
-
-
-def scheduler(of, when, remedy="diagnose"):
-    return round(price(of, when, remedy, POLICY).scheduler)
-
-
-def total(of, when, remedy, **settings):
-    cost = price(of, when, remedy, load_policy(settings))
-    return round(cost.scheduler + cost.cfo + cost.operator)
-
-
-def chosen(of, **settings):
-    best = options(of, load_policy(settings))[0]
-    return best.when, best.remedy
+from tests.support.pricing_inputs import LARGE, POLICY, SMALL, STOPPED, chosen, inputs, scheduler, total
 
 
 def test_a_dead_jobs_unsaved_work_is_sunk_and_its_restart_is_not_the_plans_doing():

@@ -9,8 +9,8 @@ from heeler.policies.pricing.inputs import FleetCapacity, PricingInputs, Work
 from heeler.policies.pricing.job_losses import starved
 from heeler.policies.pricing.options import options
 from heeler.policies.pricing.probability import given
-from tests.policies.test_costs import LARGE, POLICY, SMALL, STOPPED, chosen, inputs, scheduler, total
 from tests.support.log_builder import DAY, LogBuilder, nodes
+from tests.support.pricing_inputs import LARGE, POLICY, SMALL, STOPPED, chosen, inputs, scheduler, total
 
 HALF_WIDTH = 1 - 19 / 35  # GB/s
 QUICK_REPAIR = {"remedies": {"repair": {"takes": "72h"}}}

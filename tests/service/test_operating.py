@@ -10,8 +10,8 @@ import pytest
 from heeler.sim.demo import formats
 from tests.daemons.plugins import effects
 from tests.service.process import Service, fresh_xid
-from tests.sources.test_health import benchmark
 from tests.support.log_builder import nodes
+from tests.support.nccl_tests import benchmark
 from tests.support.needs import until
 
 LADDER = "import pathlib, sys, time; time.sleep(0.1); print(pathlib.Path(sys.argv[1]).read_text())"

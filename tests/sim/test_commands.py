@@ -6,7 +6,7 @@ import pytest
 
 from heeler.sim.results import estimate
 from heeler.sim.runner import POLICIES
-from tests.sim.test_traces import event
+from tests.sim.trace_events import event
 
 BRIEF = ("backtest", "--gpus", 512, "--days", 2, "--seeds", 2, "--tuning")
 

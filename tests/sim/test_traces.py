@@ -14,13 +14,9 @@ from heeler.sim.randomness import DrawnFault
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import DAY, HOUR, WORLDS
 from heeler.streams.audit import export
+from tests.sim.trace_events import event
 
 PUBLISHED = Path(__file__).parents[3] / "shared" / "traces"
-
-
-def event(node, day, type, desc="GPU DBE(Double Bit ECC) > Threshold"):
-    kind = {"Level": "Hardware Failure", "Class": "GPU", "Desc": desc}
-    return {"node_id": node, "event_time": day, "event_type": f"fault_{type}", "fault_type": kind}
 
 
 def written(text, encoding="utf-8"):

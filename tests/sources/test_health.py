@@ -15,6 +15,7 @@ from heeler.settings.limits import Limits
 from heeler.sim.demo import formats
 from heeler.streams.offline import conclude
 from tests.support.log_builder import MINUTE, T0, LogBuilder, OwnerDriver, address, at, causes, facts, read
+from tests.support.nccl_tests import benchmark
 from tests.topology import samples
 
 
@@ -49,14 +50,6 @@ def alert(status="firing", severity="critical"):
         "endsAt": "0001-01-01T00:00:00Z" if status == "firing" else "2026-03-01T10:00:40Z",
     }
     return json.dumps({"status": status, "alerts": [{"labels": labels, **times}]})
-
-
-def benchmark(host, bandwidth, wrong="0 OK"):
-    return (
-        f"# nThread 1 nGpus 8 minBytes 8 maxBytes 1024\n#  Rank  0 Group  0 Pid 1 on {host} device  0 [0x1b] NVIDIA H100\n"
-        f"  1024  256  float  sum  -1  6497.7  {bandwidth / 1.75:.2f}  {bandwidth:.2f}  0  6500.2  1.00  1.75  0\n"
-        f"# Out of bounds values : {wrong}\n# Avg bus bandwidth    : 1.0\n"
-    )
 
 
 FABRIC_MANAGER = "[Mar 01 2026 10:00:00] [ERROR] [tid 1] detected NVSwitch fatal error 20034 on fid 0 on NVSwitch pci bus id 00000000:86:00.0 physical id 3\nmore\n"

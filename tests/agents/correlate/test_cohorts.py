@@ -11,15 +11,7 @@ from heeler.events.inbox import Dated
 from heeler.sim.demo import formats
 from heeler.topology.fleet import Fleet
 from tests.support.log_builder import DAY, HOUR, LogBuilder, OwnerDriver, at, causes, nodes
-from tests.support.site import Site
-
-SITE = Site(units=16)
-NEW = SITE.nodes[::8]
-
-
-def fleet(**columns):
-    columns = columns or {"driver": lambda node: "580.1" if node in NEW else "570.2"}
-    return LogBuilder().add("inventory.csv", SITE.inventory(**columns))
+from tests.support.versions import NEW, SITE, fleet
 
 
 def struck(logs, names, code=119):

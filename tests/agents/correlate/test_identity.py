@@ -1,25 +1,12 @@
 """One GPU under many names, in many places, and under some of a node's jobs."""
 
 import json
-from uuid import UUID
 
 import pytest
 
 from heeler.sim.demo import formats
-from tests.support.log_builder import DAY, HOUR, T0, LogBuilder, OwnerDriver, address, at, causes
-
-OLD, NEW = (f"GPU-{UUID(int=number)}" for number in (1, 2))
-
-
-def seen(logs, node, gpu, uuid, when):
-    return logs.add(
-        f"nodes/{node}/dmesg.log",
-        formats.kernel(at(when), node, f"NVRM: GPU at PCI:{address(gpu)[:-2]}: {uuid}"),
-    )
-
-
-def strike(logs, node, gpu, uuid, when):
-    return seen(logs, node, gpu, uuid, when).xid(node, 79, gpu, when).boot(node, when + 600)
+from tests.support.gpu_identities import NEW, OLD, seen, strike
+from tests.support.log_builder import DAY, HOUR, T0, LogBuilder, OwnerDriver, address, causes
 
 
 @pytest.mark.parametrize(

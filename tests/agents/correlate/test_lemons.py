@@ -2,8 +2,8 @@
 
 from heeler.events.facts import Job
 from heeler.streams.offline import informed
-from tests.agents.correlate.test_identity import NEW, OLD, seen, strike
 from tests.support.fake_cluster import FakeCluster
+from tests.support.gpu_identities import NEW, OLD, seen, strike
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, address, at, nodes
 
 

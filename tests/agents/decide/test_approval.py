@@ -4,18 +4,11 @@ import pytest
 
 from heeler.events.audit import AuditRecord
 from heeler.events.commands import Pause
-from tests.agents.execute.test_execute import HUNGRY, MAIN, ROW_REMAP_PENDING, SMALL, narrow, off_the_bus
-from tests.agents.test_tenants import Sent, report
+from tests.support.approvals import LOW_LIMITS, asking
 from tests.support.fake_cluster import DISRUPTIVE, FakeCluster
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, nodes
-
-LOW_LIMITS = {"threshold_usd": 1}
-
-
-def asking(**settings):
-    cluster = off_the_bus(**{"approval": LOW_LIMITS, **settings}).run(MINUTE)
-    assert cluster.incident.action_state == "awaiting_approval"
-    return cluster
+from tests.support.sick_clusters import HUNGRY, MAIN, ROW_REMAP_PENDING, SMALL, narrow, off_the_bus
+from tests.support.tenant_reports import Sent, report
 
 
 def test_a_costly_plan_closes_the_dead_node_waits_and_runs_once_when_approved():

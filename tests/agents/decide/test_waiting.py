@@ -9,12 +9,12 @@ from heeler.policies.pricing.costs import price
 from heeler.policies.pricing.inputs import FleetCapacity
 from heeler.policies.pricing.options import options
 from heeler.sim.demo import formats
-from tests.agents.detect.test_slow_jobs import from_step, steps
-from tests.agents.history.test_learning import assumed, choice, hot
-from tests.policies.test_costs import LARGE, POLICY, chosen, inputs
+from tests.support.decisions import assumed, choice, hot
 from tests.support.fake_cluster import FakeCluster
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, at, nodes
+from tests.support.pricing_inputs import LARGE, POLICY, chosen, inputs
 from tests.support.site import Site
+from tests.support.step_reports import from_step, steps
 
 UNASKED = {"approval": {"threshold_usd": 1e5}}
 

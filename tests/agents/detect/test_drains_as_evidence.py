@@ -6,16 +6,9 @@ import pytest
 
 from heeler.events.inbox import Finding, Recovery
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, causes, nodes
+from tests.support.slurm_listing import slurm
 
 NHC = "NHC: check_hw_ib: mlx5_0 is down"
-
-
-def slurm(reasons, logs=None):
-    listed = [
-        {"name": node, "state": ["IDLE", "DRAIN"] if reason else ["IDLE"], "reason": reason, "gres": "gpu:8"}
-        for node, reason in reasons.items()
-    ]
-    return (logs or LogBuilder()).add("nodes.json", json.dumps({"meta": {}, "nodes": listed}))
 
 
 def kubernetes(*true, cordoned=False, reason="", names=("n01",), logs=None):

@@ -1,8 +1,6 @@
 """Slow jobs and stragglers, from step reports."""
 
-import json
 import re
-from random import Random
 
 import pytest
 
@@ -11,29 +9,7 @@ from heeler.agents.detect.subject_state import SubjectState
 from heeler.policies.policy import load_policy
 from heeler.sim.demo import formats
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, at, causes, nodes
-
-
-def steps(slowed, count=60, on=None, noise=0.003, logs=None, every=MINUTE, end=0, **fields):
-    """`slowed` gives the factor by which a node is slow in a step. The job waits for its last node."""
-    random, on = Random(1), on or nodes(1, 8)
-    logs = logs or LogBuilder().job("7", on).nodes(["spare"])
-    for step in range(count):
-        times = {node: 50 * slowed(step, node) * random.gauss(1, noise) for node in on}
-        report = {
-            "type": "step",
-            "job": "7",
-            "step": step,
-            "time": at(end + (step - count) * every).isoformat(),
-        }
-        logs.add(
-            "reports",
-            json.dumps({**report, "seconds": max(times.values()) + 2, "nodes": times, **fields}) + "\n",
-        )
-    return logs
-
-
-def from_step(onset, factor, *names):
-    return lambda step, node: factor if step >= onset and (node in names or not names) else 1
+from tests.support.step_reports import from_step, steps
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@
 import pytest
 
 from heeler.events.incidents import Incident
-from tests.agents.correlate.test_cohorts import NEW, fleet
-from tests.agents.decide.test_approval import LOW_LIMITS
-from tests.agents.execute.test_execute import HUNGRY, MAIN, ROW_REMAP_PENDING, SMALL, narrow, off_the_bus
-from tests.agents.execute.test_external_drains import ADMIN, NHC
+from tests.support.approvals import LOW_LIMITS
+from tests.support.drain_reasons import ADMIN, NHC
 from tests.support.fake_cluster import DISRUPTIVE, TAKES, FakeCluster
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, at, nodes
+from tests.support.sick_clusters import HUNGRY, MAIN, ROW_REMAP_PENDING, SMALL, narrow, off_the_bus
+from tests.support.versions import NEW, fleet
 
 POWER_CABLE = 54  # it needs a repair
 FIVE = nodes(1, 5)

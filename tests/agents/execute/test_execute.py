@@ -3,19 +3,17 @@
 import pytest
 
 from heeler.events.effects import Claim, Effect, Outcome, Treatment
-from heeler.events.facts import Hints
-from heeler.sim.demo import formats
 from tests.support.fake_cluster import DISRUPTIVE, FakeCluster
-from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, at, nodes
-
-MAIN = ("contain", "move_job", "save_evidence", "ticket", "release", *DISRUPTIVE)
-SMALL = nodes(1, 4)
-ROW_REMAP_PENDING, ROW_REMAP_FAILED = 63, 64
-HUNGRY = Hints(kind="training", checkpoint_every="60m", restart="5m", pcie_share=0.6)
-
-
-def off_the_bus(**settings):
-    return FakeCluster(**settings).job("900", SMALL).xid("n03")
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, at
+from tests.support.sick_clusters import (
+    HUNGRY,
+    MAIN,
+    ROW_REMAP_FAILED,
+    ROW_REMAP_PENDING,
+    SMALL,
+    narrow,
+    off_the_bus,
+)
 
 
 def test_a_dead_gpus_node_is_closed_emptied_rebooted_validated_and_released():
@@ -189,10 +187,6 @@ def test_only_the_first_claim_on_a_turn_stands_and_a_silent_one_is_taken_over_as
     assert claim("d", 2, 40) == ("d", True)
     cluster.step(Outcome(cluster="default", time=at(41), task=id, claim="a", result="done"))
     assert cluster.owner.state.tasks[id].result is None
-
-
-def narrow(width=8):
-    return LogBuilder().add("nodes/n03/lspci.txt", formats.lspci({formats.upstream_port(2): width}))
 
 
 def sent_for_repair():

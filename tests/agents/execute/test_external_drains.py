@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.agents.decide.test_approval import asking
-from tests.agents.execute.test_execute import MAIN, SMALL, off_the_bus
-from tests.sources.test_health import benchmark
+from tests.support.approvals import asking
+from tests.support.drain_reasons import ADMIN, NHC
 from tests.support.fake_cluster import DISRUPTIVE, FakeCluster
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, at
+from tests.support.nccl_tests import benchmark
+from tests.support.sick_clusters import MAIN, SMALL, off_the_bus
 
-ADMIN, NHC = "admin: swapping a cable", "NHC: check_nvsmi failed"
 ADOPT = {"nhc": {"stance": "adopt"}}
 
 

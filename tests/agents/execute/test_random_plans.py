@@ -8,9 +8,9 @@ import pytest
 from heeler.events.facts import OUR_REASON
 from heeler.events.inbox import Tick
 from heeler.events.incidents import Action
-from tests.agents.execute.test_execute import HUNGRY, narrow
 from tests.support.fake_cluster import TRAINING, FakeCluster
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, at, nodes
+from tests.support.sick_clusters import HUNGRY, narrow
 
 SICKLY = nodes(1, 6)
 CODES = (79, 79, 48, 48, 63, 64, 74, 94, 95, 119, 13)

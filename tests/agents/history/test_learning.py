@@ -6,21 +6,12 @@ from heeler.agents.state.rows import Tally
 from heeler.agents.state.store import State
 from heeler.events.facts import Hints
 from heeler.sim.demo import formats
-from tests.agents.detect.test_slow_jobs import from_step, steps
+from tests.support.decisions import assumed, choice, hot
 from tests.support.fake_cluster import FakeCluster
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, at, nodes
-from tests.support.site import Site
+from tests.support.step_reports import from_step, steps
 
 SELDOM = {"correlation": {"review": "2h"}}
-
-
-def assumed(incident, words):
-    (line,) = (line for line in incident.decision.assumptions if words in line)
-    return line
-
-
-def choice(incident):
-    return incident.decision.when, incident.decision.remedy
 
 
 def large(logs=None):
@@ -49,12 +40,6 @@ def test_a_straggler_is_waited_out_at_first_and_moved_once_it_has_lasted():
         return choice(steps(from_step(20, 1.2, "n03"), 20 + minutes, logs=logs).incident())
 
     assert (lagging_for(8), lagging_for(90)) == (("never", "watch"), ("at_checkpoint", "diagnose"))
-
-
-def hot(cluster, minutes, on=True):
-    for _ in range(minutes):
-        cluster.see(Site().heat(LogBuilder(), [("n01", 0)] * on, cluster.now, ["n01"])).run(MINUTE)
-    return cluster
 
 
 def test_a_hot_node_is_capped_for_an_hour_and_drained_only_if_the_heat_is_then_back():
