@@ -5,7 +5,7 @@ from datetime import datetime
 from heeler.agents import departures, quarantine
 from heeler.agents.correlate import evidence
 from heeler.agents.execute import validation
-from heeler.agents.execute.step_context import remedy_started
+from heeler.agents.execute.step_context import nodes_in_remedy, remedy_started
 from heeler.agents.execute.task_queue import TaskQueue
 from heeler.agents.state import plan_records
 from heeler.agents.state.rows import Attempt, PlanRecord
@@ -58,9 +58,9 @@ def handle_command(command: OperatorCommand, context: TickContext, task_queue: T
 def start_afresh(state: State, now: datetime) -> None:
     """Nothing that was agreed before counts, but a remedy that has begun is seen through."""
     evidence.leave_unattended(state, now)
-    treated = {node for node, remediation in state.remediations.items() if remedy_started(remediation, state)}
+    in_remedy = nodes_in_remedy(state)
     for action, old in list(state.plan_records.items()):
-        under_way = old.begun and treated.issuperset(set(old.begun.decision.nodes) - set(old.begun.cured))
+        under_way = old.begun and in_remedy.issuperset(set(old.begun.decision.nodes) - set(old.begun.cured))
         closed = action in state.incidents and state.incidents[action].incident.status != "open"
         if not (under_way or closed or old.finished):
             plan_records.save(state, action, old.afresh())
@@ -79,10 +79,10 @@ def _apply(command: OperatorCommand, context: TickContext, task_queue: TaskQueue
         case Removal():
             return _remove(command, context)
         case Opinion():
-            return _judge(command, context, task_queue)
+            return _record_verdict(command, context, task_queue)
 
 
-def _judge(opinion: Opinion, context: TickContext, task_queue: TaskQueue) -> str:
+def _record_verdict(opinion: Opinion, context: TickContext, task_queue: TaskQueue) -> str:
     state, id = context.state, opinion.incident
     while (published := state.incidents.get(id)) and published.incident.merged_into:
         id = published.incident.merged_into
@@ -102,7 +102,7 @@ def _judge(opinion: Opinion, context: TickContext, task_queue: TaskQueue) -> str
 
 
 def _answer(answer: Answer, state: State, task_queue: TaskQueue) -> str:
-    incident, plan_record = _questioned(answer, state)
+    incident, plan_record = _answerable_plan(answer, state)
     asked = plan_record.approval or Approval(about="person", reason="A person chose.", asked_at=answer.time)
     given = {
         "by": answer.by,
@@ -125,7 +125,7 @@ def _answer(answer: Answer, state: State, task_queue: TaskQueue) -> str:
     return text
 
 
-def _questioned(answer: Answer, state: State) -> tuple[Incident, PlanRecord]:
+def _answerable_plan(answer: Answer, state: State) -> tuple[Incident, PlanRecord]:
     if answer.refusal is not None:
         raise _Refused(answer.refusal)
     if (published := state.incidents.get(answer.incident)) is None:
@@ -154,9 +154,8 @@ def _questioned(answer: Answer, state: State) -> tuple[Incident, PlanRecord]:
         and answer.via != "slack"
         and not _is_under_way(incident.action, plan_record, state)
     )
-    if before and before.answer == ("approved" if answer.approve else "rejected"):
-        raise _Refused(f"{before.by} has {before.answer} it already.")
-    if before and before.answer == "approved" and not retracts:
+    same = "approved" if answer.approve else "rejected"
+    if before and (before.answer == same or (before.answer == "approved" and not retracts)):
         raise _Refused(f"{before.by} has {before.answer} it already.")
     if before and before.answer == "expired" and not changes:
         raise _Refused("No one answered in time, and an option that needs no approval was taken.")
@@ -164,11 +163,11 @@ def _questioned(answer: Answer, state: State) -> tuple[Incident, PlanRecord]:
 
 
 def _is_under_way(action: str, plan_record: PlanRecord, state: State) -> bool:
-    treated = any(
+    started = any(
         remediation.action == action and remedy_started(remediation, state)
         for remediation in state.remediations.values()
     )
-    return treated or (plan_record.begun is not None and plan_record.begun.committed)
+    return started or (plan_record.begun is not None and plan_record.begun.committed)
 
 
 def _option(answer: Answer, incident: Incident) -> Option:
@@ -227,10 +226,10 @@ def _hand_back(command: Handback, context: TickContext, task_queue: TaskQueue) -
         return f"The step '{step}' on {node} {'counts as done' if command.done else 'will be tried again'}."
     if not command.done or (remediation and remedy_started(remediation, state)):
         raise _Refused(f"{node} is not waiting for a person. {shown.detail if shown else ''}")
-    return _mended_by_hand(node, command, state)
+    return _record_manual_repair(node, command, state)
 
 
-def _mended_by_hand(node: str, command: Handback, state: State) -> str:
+def _record_manual_repair(node: str, command: Handback, state: State) -> str:
     """Someone has done what no plan of Heeler's did, as they always must in `observe`."""
     open = (
         published.incident for published in state.incidents.values() if published.incident.status == "open"
@@ -270,7 +269,7 @@ def _remove(command: Removal, context: TickContext) -> str:
         raise _Refused(f"Heeler knows nothing of {named_nodes(unknown)}.")
     for node in nodes:
         departures.depart(Departure(node=node), command.time, command.time, state, fleet)
-    departures.close_work(set(nodes), state)
+    departures.drop_findings_and_steps(set(nodes), state)
     return f"Removed {named_nodes(nodes)}. A node comes back if a scheduler or an inventory lists it again."
 
 

@@ -35,7 +35,7 @@ def comes_back(node: Node, time: datetime, state: State, fleet: Fleet) -> bool:
     return True
 
 
-def close_work(nodes: Collection[str], state: State) -> None:
+def drop_findings_and_steps(nodes: Collection[str], state: State) -> None:
     """Their incidents expire at the next tick, and nothing more is sent to the scheduler about them."""
     for node in nodes:
         for evidence in state.evidence_on[short_name(node)]:
@@ -56,7 +56,7 @@ def forget_departed(state: State, fleet: Fleet, horizon: datetime) -> bool:
     gone = {dated.fact.node: dated.key for dated in old if isinstance(dated.fact, Departure)}
     if not gone:
         return False
-    close_work(gone, state)
+    drop_findings_and_steps(gone, state)
     shorts, listed, spent = set(map(short_name, gone)), set(), []
     for key, known in state.facts.items():
         fact = known.dated.fact

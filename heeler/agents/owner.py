@@ -3,9 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Literal
-
-from pydantic_core import to_json
 
 from heeler import __version__
 from heeler.agents import commands, departures, quarantine
@@ -16,7 +13,7 @@ from heeler.agents.correlate.pipeline import correlate
 from heeler.agents.decide import approval_records
 from heeler.agents.decide.planner import Plan, decide
 from heeler.agents.execute.reconciler import Reconciler
-from heeler.agents.execute.step_context import remedies_in_progress, remedy_started
+from heeler.agents.execute.step_context import nodes_in_remedy, remedies_in_progress
 from heeler.agents.execute.task_queue import TaskQueue
 from heeler.agents.fleet_facts import fleet_of, learn_facts
 from heeler.agents.history.risk_ranking import Ranking, rank
@@ -24,10 +21,10 @@ from heeler.agents.history.success_rates import learn_from_remedies
 from heeler.agents.publish import own_incidents
 from heeler.agents.publish.incidents import IncidentPublisher
 from heeler.agents.retention import forget
-from heeler.agents.state import audit_snapshot, health_renewals, listings
+from heeler.agents.state import audit_chain, audit_snapshot, health_renewals, listings
 from heeler.agents.state.clock_rewind import rewind
 from heeler.agents.state.retired_faults import retire
-from heeler.agents.state.store import ONLY, Progress, State, StoredFinding
+from heeler.agents.state.store import ONLY, State, StoredFinding
 from heeler.agents.state.stored_policy import LaterRelease, stored_policy
 from heeler.agents.state.tick_context import TickContext
 from heeler.events.audit import AuditRecord
@@ -46,7 +43,7 @@ from heeler.events.inbox import (
 )
 from heeler.events.incidents import Action, Incident
 from heeler.events.plan_state import IDLE
-from heeler.events.record import MAX_RECORD_BYTES, Record, digest
+from heeler.events.record import digest
 from heeler.policies.policy import Policy, load_policy
 
 Conclusion = Finding | Incident | Action | Effect | Treatment | Reply
@@ -57,10 +54,6 @@ _SLOWEST = timedelta(hours=1)
 _AT_REST = timedelta(hours=2)  # with no decision that time alone may turn
 _RETRY = timedelta(minutes=1)  # after a tick that failed whatever was set aside
 _LONG_GAP = timedelta(days=1)  # between two ticks: the service was idle or stopped, or its clock is wrong
-
-
-class RecordTooLarge(Exception):
-    """An audit record would not fit on its topic."""
 
 
 def configuration(cluster: str, policy: Policy, time: datetime) -> Configuration:
@@ -95,11 +88,11 @@ class Owner:
     def due(self) -> datetime | None:
         """When the runtime should next append a tick."""
         held = self.state.renewals_due.get(ONLY)
-        return min(filter(None, (self._progress.due, held.time if held else None)), default=None)
+        return min(filter(None, (self.state.current_progress.due, held.time if held else None)), default=None)
 
     def is_due(self, now: datetime) -> bool:
         """Whether it wants a tick by that clock. It also does when the clock has been set back."""
-        last, due = self._progress.now, self.due
+        last, due = self.state.current_progress.now, self.due
         return (due is not None and due <= now) or (last is not None and now < last - SET_BACK)
 
     def context(self, now: datetime) -> TickContext:
@@ -171,15 +164,14 @@ class Owner:
         self._policy, self._diagnoses = None, []
 
     def _step(self, record: InboxRecord) -> list[Output]:
-        before = self._progress
+        before = self.state.current_progress
         if isinstance(record, Snapshot):
             record = listings.reduced(record, self.state)
         outputs = self.apply(record)
-        trail = [*self._audit("in", [record]), *self._audit("out", outputs)]
-        if audit_snapshot.is_due(before, self._progress):
-            trail += self._audit(
-                "state", audit_snapshot.snapshot_state(self.state, self.cluster, record.time)
-            )
+        audit = partial(audit_chain.append, self.state, self.cluster)
+        trail = [*audit("in", [record]), *audit("out", outputs)]
+        if audit_snapshot.is_due(before, self.state.current_progress):
+            trail += audit("state", audit_snapshot.snapshot_state(self.state, self.cluster, record.time))
         return [*outputs, *trail]
 
     def apply(self, record: InboxRecord) -> list[Conclusion]:
@@ -205,7 +197,7 @@ class Owner:
 
     def _hear(self, record: OperatorCommand | Claim | Outcome) -> list[Conclusion]:
         """People and workers are answered at once. What follows from that is the next tick's business."""
-        now = max(record.time, self._progress.now or record.time)
+        now = max(record.time, self.state.current_progress.now or record.time)
         task_queue = TaskQueue(self.state, self.cluster, self.policy.execution, now)
         replies: list[Reply] = []
         if isinstance(record, Claim):
@@ -267,7 +259,7 @@ class Owner:
 
     def _configure(self, record: Configuration) -> list[Effect]:
         if self.configuration is None or self.configuration.release != record.release:
-            self._advance(segment=self._progress.segment + 1)
+            self.state.update_progress(segment=self.state.current_progress.segment + 1)
         before = self.configuration and self.policy
         if before:
             retire(before, stored_policy(record), self.state)
@@ -290,25 +282,25 @@ class Owner:
     def _quarantine(self, record: Quarantine) -> list[Conclusion]:
         outputs: list[Conclusion] = [*quarantine.set_aside(record, self.state)]
         if record.record and (self.due is None or self.due <= record.time):  # it may have been the tick
-            self._advance(due=record.time + _RETRY)
+            self.state.update_progress(due=record.time + _RETRY)
         return [*outputs, *own_incidents.publish(self.state, self.cluster, record.time)]
 
     def _set_clock(self, time: datetime) -> datetime:
         """The owner's time at a tick. It goes back only with a clock that has been set back."""
-        last = self._progress.now or time
+        last = self.state.current_progress.now or time
         if time < last - SET_BACK:
             rewind(self.state, last, time)
             self.fleet = fleet_of(self.state)
             return time
         if time - last > _LONG_GAP:
-            self._advance(forgets_from=time + self.policy.correlation.memory)
+            self.state.update_progress(forgets_from=time + self.policy.correlation.memory)
         if self.state.is_behind(time, self.policy.approval.old_news):
             evidence.leave_unattended(self.state, time)
         return max(time, last)
 
     def _tick(self, now: datetime) -> list[Conclusion]:
-        state, fleet, policy, last_tick = self.state, self.fleet, self.policy, self._progress.now
-        self._advance(now=now, due=None)
+        state, fleet, policy, last_tick = self.state, self.fleet, self.policy, self.state.current_progress.now
+        self.state.update_progress(now=now, due=None)
         context = self.context(now)
         evidence.classify_new(context)
         in_progress = remedies_in_progress(state, now)
@@ -324,9 +316,7 @@ class Owner:
         settled = publisher.identify([*published, *self._settled(new, now)])
         loose = [finding for finding in loose if self._is_time(self._settles([finding]), now)]
         learn_from_remedies(state, diagnoses, policy)
-        in_remedy = frozenset(
-            node for node, remediation in state.remediations.items() if remedy_started(remediation, state)
-        )
+        in_remedy = nodes_in_remedy(state)
         plans = list(decide(settled, context, in_remedy, publisher.at_rest(settled, fleet)))
         turns = approval_records.record(plans, context)
         reconciler = Reconciler(self.cluster, context, diagnoses, plans)
@@ -345,7 +335,7 @@ class Owner:
         quarantine.expire(state, now, policy.correlation.quiet)
         outputs += own_incidents.publish(state, self.cluster, now)
 
-        if now >= (self._progress.forgets_from or now):
+        if now >= (self.state.current_progress.forgets_from or now):
             forget(state, settled, loose, fleet, policy, now, last_tick)
             if departures.forget_departed(state, fleet, now - policy.correlation.memory):
                 self.fleet, self._diagnoses = fleet_of(state), []
@@ -393,38 +383,7 @@ class Owner:
 
     def _wake_at(self, time: datetime) -> None:
         if self.due is None or time < self.due:
-            self._advance(due=time)
-
-    def _audit(
-        self, direction: Literal["in", "out", "state"], records: Sequence[Record]
-    ) -> list[AuditRecord]:
-        if not records:
-            return []
-        progress = self._progress
-        entries, head = [], progress.head
-        for sequence, record in enumerate(records, progress.sequence + 1):
-            entry = AuditRecord(
-                cluster=self.cluster,
-                time=record.time,
-                sequence=sequence,
-                segment=progress.segment,
-                direction=direction,
-                record={},  # checking a record's own dump again would double the cost
-                previous=head,
-            ).sealed(record.model_dump(mode="json"))
-            if len(to_json(entry)) > MAX_RECORD_BYTES:
-                raise RecordTooLarge
-            entries.append(entry)
-            head = entry.hash
-        self._advance(sequence=sequence, head=head)
-        return entries
-
-    @property
-    def _progress(self) -> Progress:
-        return self.state.progress.get(ONLY) or Progress()
-
-    def _advance(self, **changes: object) -> None:
-        self.state.progress[ONLY] = self._progress.model_copy(update=changes)
+            self.state.update_progress(due=time)
 
 
 def _attend(plans: Iterable[Plan], diagnoses: Mapping[str, Diagnosis], context: TickContext) -> None:

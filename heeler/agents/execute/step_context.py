@@ -14,7 +14,7 @@ from heeler.agents.state.store import State
 from heeler.agents.state.tick_context import TickContext
 from heeler.events.effects import Kind
 from heeler.events.inbox import Recovery
-from heeler.policies.remedies import NEEDS_EMPTY_NODE
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, row_of
 
 POLL_TAKES = timedelta(minutes=2)  # a scheduler's answer can be this much older than its stamp
 
@@ -103,10 +103,14 @@ def remedy_started(remediation: NodeRemediation, state: State) -> bool:
     """Whether its remedy has begun, after which the node goes through with it whatever the plan says."""
     if remediation.remedy not in NEEDS_EMPTY_NODE:
         return False
-    task_state = state.tasks.get(
-        node_task(remediation, "ticket" if remediation.remedy == "repair" else remediation.remedy)
-    )
+    task_state = state.tasks.get(node_task(remediation, row_of(remediation.remedy).task or ""))
     return remediation.remedy in remediation.done or (task_state is not None and task_state.touched)
+
+
+def nodes_in_remedy(state: State) -> frozenset[str]:
+    """The nodes whose remedy has begun."""
+    remediations = state.remediations.items()
+    return frozenset(node for node, remediation in remediations if remedy_started(remediation, state))
 
 
 def is_rebooting(remediation: NodeRemediation, state: State, time: datetime) -> bool:

@@ -168,17 +168,24 @@ class State:
         return self.pauses.get(ONLY)
 
     @property
+    def current_progress(self) -> Progress:
+        return self.progress.get(ONLY) or Progress()
+
+    def update_progress(self, **changes: object) -> None:
+        self.progress[ONLY] = self.current_progress.model_copy(update=changes)
+
+    @property
     def last_tick(self) -> datetime | None:
-        return (self.progress.get(ONLY) or Progress()).now
+        return self.current_progress.now
 
     @property
     def sequence(self) -> int:
         """That of the latest audit record."""
-        return (self.progress.get(ONLY) or Progress()).sequence
+        return self.current_progress.sequence
 
     def is_behind(self, now: datetime, by: timedelta) -> bool:
         """Whether a tick is overdue by so much, as after the service has been stopped."""
-        due = (self.progress.get(ONLY) or Progress()).due
+        due = self.current_progress.due
         return due is not None and now - due > by
 
     def quarantine_of(self, node: str) -> str | None:
@@ -189,9 +196,8 @@ class State:
 
     def count(self) -> int:
         """The next treatment's `sequence`."""
-        progress = self.progress.get(ONLY) or Progress()
-        self.progress[ONLY] = progress.model_copy(update={"treatments": progress.treatments + 1})
-        return progress.treatments + 1
+        self.update_progress(treatments=self.current_progress.treatments + 1)
+        return self.current_progress.treatments
 
     def rows(self) -> list[Row]:
         return [Row(name, *row) for name, table in self._tables.items() for row in table.rows()]
