@@ -263,12 +263,14 @@ def _remove(command: Removal, context: TickContext) -> str:
     known = (
         fleet.roster.__contains__,
         fleet.roster.has_left,
+        fleet.guests.of,
         lambda node: state.evidence_on[short_name(node)],
     )
     if unknown := [node for node in nodes if not any(knows(node) for knows in known)]:
         raise _Refused(f"Heeler knows nothing of {named_nodes(unknown)}.")
     for node in nodes:
         departures.depart(Departure(node=node), command.time, command.time, state, fleet)
+        departures.forget_guest(node, state, fleet)
     departures.drop_findings_and_steps(set(nodes), state)
     return f"Removed {named_nodes(nodes)}. A node comes back if a scheduler or an inventory lists it again."
 

@@ -22,6 +22,12 @@ def depart(departure: Departure, time: datetime, received: datetime, state: Stat
         fleet.learn(dated)
 
 
+def forget_guest(name: str, state: State, fleet: Fleet) -> None:
+    """Drop a virtual machine, so that its host no longer counts as occupied."""
+    for time, guest in fleet.guests.of(name):
+        fleet.forget(state.facts.pop(Dated(time=time, fact=guest).key).dated)
+
+
 def comes_back(node: Node, time: datetime, state: State, fleet: Fleet) -> bool:
     """Take a new account of a node that has left. False if it is a scheduler's from before the node left."""
     for known in state.departures[True]:

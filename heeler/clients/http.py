@@ -48,6 +48,7 @@ class Endpoint:
     ) -> None:
         self.url, self.limits, self._token = httpx.URL(url), limits, token
         self.link = str(self.url)
+        self.shown = self.link  # in errors, and so in logs
         self._seconds = server.timeout.total_seconds()
         self._tls = tls
         self._http: httpx.AsyncClient | None = None
@@ -92,11 +93,11 @@ class Endpoint:
                         break
                 return answer
         except TimeoutError:
-            raise Unanswered(f"{self.url} did not answer in {self._seconds:g} s") from None
+            raise Unanswered(f"{self.shown} did not answer in {self._seconds:g} s") from None
         except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
             hint = "; name its authority in ca_file" if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
             kind = HeelerError if isinstance(error, httpx.ConnectError | httpx.InvalidURL) else Unanswered
-            raise kind(f"cannot reach {self.url}: {str(error) or type(error).__name__}{hint}") from None
+            raise kind(f"cannot reach {self.shown}: {str(error) or type(error).__name__}{hint}") from None
 
     def _own(self, link: str) -> httpx.URL:
         if link == self.link:

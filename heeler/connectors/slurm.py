@@ -202,8 +202,11 @@ class SlurmConnector:
             return Report("done" if swapped else "needless", f"it is not in the reservation {name}")
         changes = [f"nodes={hostlist.compress(reserved ^ {node})}"]
         if reserved == {node} and not wanted:
-            # Slurm fills an empty reservation with any node, so the sick one holds the place, job and all.
+            # Slurm fills an empty reservation with any node, so the node that this one replaces becomes
+            # the spare at once, job and all.
             changes = [f"nodes={safe_names.replaced(task)}", "flags+=ignore_jobs"]
+            if await self._feature(safe_names.replaced(task), "spare", True, may_act) is STOPPED:
+                return STOPPED
         featured = await self._feature(node, "spare", wanted, may_act)
         if featured is STOPPED or (node in reserved and wanted):
             return featured

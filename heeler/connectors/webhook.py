@@ -32,6 +32,8 @@ class Webhook:
         self.kinds: frozenset[str] = settings.kinds
         self._settings, self._cluster = settings, cluster
         self._endpoint = Endpoint(settings.url, settings, settings.tls(), limits, settings.token)
+        # Many services put a webhook's secret in its path.
+        self._endpoint.shown = f"the webhook at {self._endpoint.url.netloc.decode()}"
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
         body = Handoff.of(task, self._cluster).model_dump_json().encode()

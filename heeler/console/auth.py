@@ -101,7 +101,7 @@ class AuthMiddleware:
         if self._demo or (authorization and self._tokens.is_local(authorization)):
             return _LOCAL
         if authorization is None:
-            return None if self._tokens.required else _ANONYMOUS
+            return _ANONYMOUS if self._tokens.admits_anyone else None
         bearer = self._tokens.bearer(authorization)
         return Caller(bearer.name, bearer.role) if bearer else None
 

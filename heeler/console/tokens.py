@@ -42,6 +42,7 @@ class Tokens:
     def __init__(self, bearers: Sequence[Holder], clock: Callable[[], float] = time.monotonic) -> None:
         self._bearers, self._clock = bearers, clock
         self.required = any(isinstance(bearer, StaffBearer) for bearer in bearers)
+        self.admits_anyone = not bearers  # else a tenant could read more by leaving its token out
         self.local = None if self.required else new_token()  # see local_token.py
         self._known, problems = self._read()
         self._read_at, self._problems = clock(), problems

@@ -35,6 +35,7 @@ class Signal(Record):
     tenant: Name | None = None  # whose token brought it
     job: Name | None = None  # and the job that it spoke for
     anonymous: bool = False  # it came with no token, so it is shown and starts no plan
+    pushed: bool = False  # a BMC sent it as an event, and may also have it in its log
     entries: tuple[Entry, ...]
 
     @property

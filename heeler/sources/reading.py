@@ -60,6 +60,7 @@ class Reading:
     skipped: int = 0
     job_nodes: int = 0  # in all its jobs' host lists
     lists_every_node: bool = False  # a collector asked its scheduler for all of them
+    pushed: bool = False  # a BMC sent it as an event, and may also have it in its log
     newest: datetime | None = None
     furthest: datetime | None = None  # of the times in the future, which come from a wrong clock
     modified: datetime | None = None

@@ -131,6 +131,7 @@ class Stamping:
                     as_of=self.at if self.imported else None,
                     tenant=reading.context.tenant,
                     job=job,
+                    pushed=reading.pushed,
                     entries=entries,
                 )
 

@@ -10,6 +10,7 @@ from itertools import pairwise
 from heeler.events.hardware import Group, Nics, Wiring
 from heeler.topology import hostlist
 from heeler.topology.nodes import Conflict, Roster
+from heeler.topology.surveys import Surveys
 
 _MANAGED = re.compile(r"MF\d*;([^:]+):.*")  # a managed switch describes itself as MF0;NAME:MODEL/U1
 _NUMBERED_NIC = re.compile(r"mlx\d_(\d{1,4})|HCA-(\d{1,4})")
@@ -33,13 +34,11 @@ class Cabling:
         self.levels: dict[str, int] = {}  # a leaf is 1
         self.conflicts: list[Conflict] = []
         self._roster = roster
-        # The newest first, so that a cable which has been moved is found where it now is.
-        ordered = sorted(surveyed, key=lambda entry: (entry[0], entry[1].guid), reverse=True)
-        switches = [switch for _, switch in ordered]
-        self.severed = {frozenset((switch.name, peer)) for switch in switches for peer in switch.gone}
-        self.down = _down(ordered)
-        self._survey(switches, nics)
-        self._layer(switches)
+        surveys = Surveys(surveyed)
+        self.severed, self.down, self.unreached = surveys.severed, surveys.down, surveys.unreached
+        # The newest come first, so a cable that has been moved is found where it now is.
+        self._survey(surveys.switches, nics)
+        self._layer(surveys.switches)
         short = Counter(map(short_name, self.levels))
         self._names = {short_name(name): name for name in self.levels if short[short_name(name)] == 1}
         self._joined = False
@@ -172,19 +171,6 @@ class Cabling:
 
     def _differ(self, about: str, text: str) -> None:
         self.conflicts.append(Conflict(about, text + "."))
-
-
-def _down(newest_first: list[tuple[datetime, Wiring]]) -> set[str]:
-    """A switch that was in the survey in which a peer lost it would have lost that peer too."""
-    latest = {entry[1].name: entry for entry in reversed(newest_first)}
-    return {
-        peer
-        for time, switch in latest.values()
-        for peer in switch.gone
-        if peer in latest
-        and latest[peer][0] < time
-        and switch.name in set(latest[peer][1].peers).difference(latest[peer][1].gone)
-    }
 
 
 def short_name(switch: str) -> str:

@@ -178,7 +178,7 @@ class Fleet:
     def hosts_guests(self, node: str) -> bool:
         names = self.roster.spellings(node) if self._hosting else []
         ever = (guest for name in names for guest in self._hosting.get(name, ()))
-        return any(self.guests.of(guest)[-1][1].node in names for guest in ever)
+        return any(latest.node in names for guest in ever for _, latest in self.guests.of(guest)[-1:])
 
     def hides_work(self, node: str) -> bool:
         """Whether a node with no known job may be running one."""
@@ -216,6 +216,14 @@ class Fleet:
         return next(
             (dict(one.versions) for one in self.roster.accounts(node) if one.source == "inventory"), {}
         )
+
+    def live_versions(self, node: str) -> Iterator[tuple[str, str]]:
+        """Each version that the node itself, or its scheduler, has said that it runs."""
+        for account in self.roster.accounts(node):
+            if account.source != "inventory":
+                yield from account.versions
+        for _, reported in self.reported.of(node):
+            yield from reported.versions.items()
 
     def status(self, node: str, source: str) -> tuple[datetime, Status] | None:
         """What a source last said was well on a node, and when."""

@@ -111,8 +111,13 @@ def test_jobs_are_read_as_text_when_slurm_23_02_cuts_its_json_short(monkeypatch)
     pending = {"job_id": 1, "job_state": "PENDING"}
     cut_short = {"meta": {"Slurm": {"release": "23.02.8"}}, "errors": [{"source": "qos"}], "jobs": [pending]}
     whole = "JobId=2 JobName=a UserId=u JobState=RUNNING StartTime=2026-03-01T10:00:00 NodeList=gpu1"
-    for program, output in (("squeue", json.dumps(cut_short)), ("scontrol", whole)):
-        write({f"bin/{program}": f"#!/bin/sh\necho '{output}'"})
+    in_its_comment = f"{whole.replace('JobId=2', 'JobId=3')}\nNodeName=gpu9 Arch=x86_64 State=DOWN"
+    scripts = {
+        "squeue": f"case $* in *--json*) echo '{json.dumps(cut_short)}';; *) echo 2;; esac",
+        "scontrol": f"echo '{whole} Comment=\n{in_its_comment}'",
+    }
+    for program, script in scripts.items():
+        write({f"bin/{program}": f"#!/bin/sh\n{script}"})
         Path("bin", program).chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path('bin').absolute()}{os.pathsep}{os.environ['PATH']}")
     Path("nodes").write_text("NodeName=gpu1 Arch=x86_64 Gres=gpu:8 State=ALLOCATED\n")

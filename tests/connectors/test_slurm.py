@@ -166,7 +166,11 @@ def test_the_last_spare_leaves_the_reservation_and_another_takes_its_place(slurm
     assert " Nodes=gpu1 " in slurm("scontrol", "show", "reservation")
     assert do("free_spare", "gpu3", replaces="gpu1", unsettled=True).result == "done"
     slurm.submit("-w", "gpu3")
-    assert [do("keep_spare", "gpu1").result for _ in range(2)] == ["done", "needless"]
+    assert do("free_spare", "gpu1", replaces="gpu3").result == "done"  # as when the plan is cancelled
+    assert ["spare" in slurm.show(node, "%b") for node in ("gpu1", "gpu3")] == [False, True]
+    assert " Nodes=gpu3 " in slurm("scontrol", "show", "reservation")
+    assert do("free_spare", "gpu3", replaces="gpu1").result == "done"
+    assert do("keep_spare", "gpu1").result == "needless"
     assert " Nodes=gpu1 " in slurm("scontrol", "show", "reservation")
     assert ["spare" in slurm.show(node, "%b") for node in ("gpu1", "gpu3")] == [True, False]
     assert [do(kind, "gpu2").result for kind in ("keep_spare", "free_spare")] == ["done", "done"]

@@ -81,7 +81,10 @@ def test_a_redirect_to_another_server_is_not_followed(hook):
 
 def test_a_receiver_that_is_silent_or_away_is_an_error(bench, silent_port, dead_port):
     silent = bench(settings(f"http://127.0.0.1:{silent_port}", 'timeout = "0.1s"'))
-    assert silent("ticket")[:2] == ("error", f"http://127.0.0.1:{silent_port}/hook did not answer in 0.1 s")
+    assert silent("ticket")[:2] == (
+        "error",
+        f"the webhook at 127.0.0.1:{silent_port} did not answer in 0.1 s",
+    )
     away = bench(settings(f"http://127.0.0.1:{dead_port}"))
     assert [away("ticket", unsettled=unsettled).result for unsettled in (False, True)] == ["error", "blocked"]
     assert not away.check()["webhook"][0]
@@ -98,3 +101,9 @@ def test_a_certificate_must_be_trusted_and_a_check_posts_nothing(hook, tls):
 def test_a_secret_is_not_sent_in_the_clear():
     with pytest.raises(ValueError, match="must be https"):
         built(settings("http://tickets.invalid"))
+
+
+def test_an_error_leaves_out_the_path_since_that_may_be_a_secret(bench, dead_port):
+    report = bench(settings(f"http://127.0.0.1:{dead_port}/T0/secret-path"))("ticket")
+    assert f"the webhook at 127.0.0.1:{dead_port}" in report.detail
+    assert "secret-path" not in report.detail

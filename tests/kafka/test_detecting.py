@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 
 import pytest
+from aiokafka import TopicPartition
 
 from heeler.agents.detect import detector as agent
 from heeler.cli import settings
@@ -34,9 +35,9 @@ class Rig:
     async def open(self, stack):
         self._loaded, self._stack = settings.load(None), stack
         self._broker = Broker(self._loaded.site.kafka)
-        self._layout = TopicLayout(self._broker.settings.prefix, "default", 3)
-        await self._broker.retry_until_available(lambda: provision(self._broker, self._layout))
-        self.place = self._layout.place(Topic.SIGNALS, "default/node/n1")
+        self.layout = TopicLayout(self._broker.settings.prefix, "default", 3)
+        await self._broker.retry_until_available(lambda: provision(self._broker, self.layout))
+        self.place = self.layout.place(Topic.SIGNALS, "default/node/n1")
         self.reader = await stack.enter_async_context(self._broker.reader())
         self.writer = await stack.enter_async_context(self._broker.writer())
         self.positions = await stack.enter_async_context(
@@ -44,14 +45,14 @@ class Rig:
         )
         for code in CODES:
             await self.writer.write_until_stored(
-                self._layout.delivery(LogBuilder().xid("n1", code).delivery())
+                self.layout.delivery(LogBuilder().xid("n1", code).delivery())
             )
         self.records = [record async for record in self.reader.scan(self.place, 0)]
 
     def detector(self):
         clients = (self.reader, self.writer, self.positions)
         detector = detect_consumer.DetectConsumer(
-            self._broker, self._layout, *clients, self._loaded.policy, Context(T0), Meters()
+            self._broker, self.layout, *clients, self._loaded.policy, Context(T0), Meters()
         )
         detector.assign([self.place])
         return detector
@@ -62,7 +63,7 @@ class Rig:
 
     async def said(self, topic, field):
         return [
-            json.loads(record.value)[field] async for record in self.reader.scan(self._layout.place(topic), 0)
+            json.loads(record.value)[field] async for record in self.reader.scan(self.layout.place(topic), 0)
         ]
 
 
@@ -80,6 +81,24 @@ def test_records_that_faust_drops_or_repeats_are_each_dealt_with_once():
     async def test(rig):
         await rig.deliver(rig.detector(), 2, 0, 2, 3)
         assert await rig.said(Topic.INBOX, "code") == CODES
+
+    on_the_rig(test)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_stale_memory_from_a_frozen_worker_is_never_the_one_that_compaction_keeps(restarts):
+    async def test(rig):
+        detector = rig.detector()
+        await rig.deliver(detector, 3)
+        await detector.commit()
+        place = TopicPartition(rig.layout.name(Topic.MEMORIES), rig.place.partition)
+        first, *_, latest = [record async for record in rig.reader.scan(place, 0)]
+        await rig.writer.write_until_stored([rig.layout.message(place, first.key.decode(), first.value)])
+        await (rig.deliver(rig.detector(), 3) if restarts else detector.correct_memories())
+        assert [record.value async for record in rig.reader.scan(place, 0)][-2:] == [
+            first.value,
+            latest.value,
+        ]
 
     on_the_rig(test)
 
@@ -132,11 +151,11 @@ def test_signals_share_a_record_and_a_bad_one_costs_only_its_line():
     async def test(rig):
         signals = [LogBuilder().xid("n1", code).delivery().signals[0] for code in (1004, 1005, 1006)]
         signals[1] = signals[1].model_copy(update={"version": 2})
-        (offset,) = await rig.writer.write_until_stored(rig._layout.delivery(Delivery(signals=signals)))
+        (offset,) = await rig.writer.write_until_stored(rig.layout.delivery(Delivery(signals=signals)))
         (record,) = [record async for record in rig.reader.scan(rig.place, offset)]
         await rig.detector().take(record, T0)
         assert await rig.said(Topic.INBOX, "code") == [*CODES, 1004, 1006]
-        (letter,) = [one async for one in rig.reader.scan(rig._layout.place(Topic.DEAD_LETTERS), 0)]
+        (letter,) = [one async for one in rig.reader.scan(rig.layout.place(Topic.DEAD_LETTERS), 0)]
         line = decoding.line_of(DeadLetter.model_validate_json(letter.value), record.value)
         assert line.decode() == signals[1].model_dump_json()
 
@@ -147,10 +166,10 @@ def test_a_subject_that_has_long_been_quiet_is_deleted_from_the_broker():
     async def test(rig):
         (first,) = LogBuilder().xid("n1", 1).delivery().signals
         later = first.model_copy(update={"subject": "node/n2", "received": at(20 * DAY)})
-        (message,) = rig._layout.delivery(Delivery(signals=[later]))
+        (message,) = rig.layout.delivery(Delivery(signals=[later]))
         (offset,) = await rig.writer.write_until_stored([message._replace(place=rig.place)])
         await rig.detector().take(await anext(rig.reader.scan(rig.place, offset)), T0)
-        memories = rig.place._replace(topic=rig._layout.name(Topic.MEMORIES))
+        memories = rig.place._replace(topic=rig.layout.name(Topic.MEMORIES))
         stored = {record.key: bool(record.value) async for record in rig.reader.scan(memories, 0)}
         assert stored == {b"default/node/n1": False, b"default/node/n2": True}
 

@@ -5,6 +5,7 @@ import json
 import time
 from pathlib import Path
 
+import httpx
 import pytest
 
 from heeler.console.tokens import Tenant, Tokens
@@ -109,3 +110,8 @@ def test_a_token_can_be_changed_or_revoked_while_the_service_runs(caplog):
     admitted = [tokens.bearer(f"Bearer {token}") for token in ("new", "one", "two", "", "four")]
     assert [bearer and bearer.name for bearer in admitted] == ["ana", None, None, None, None]
     assert "the token of bo" in caplog.text
+
+
+def test_a_tenant_cannot_read_more_by_leaving_its_token_out(service):
+    assert httpx.get(f"{service.url}/v1/incidents").status_code == 401
+    assert service.http.get("/v1/incidents").status_code == 200

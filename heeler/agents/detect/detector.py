@@ -43,18 +43,31 @@ class Detector:
         self._subjects: dict[str, _Subject] = {}
         self._swept: datetime | None = None
 
-    def recall(self, subject: str, stored: str | None) -> None:
-        """Take up what was stored, in the order in which it was."""
+    def recall(self, subject: str, stored: str | None) -> bool:
+        """Take up a stored memory. They come in the order in which they were stored.
+
+        False if it is left out, because a later memory of the subject came before it.
+        """
         if not stored:
             self._subjects.pop(subject, None)
-            return
+            return True
         try:
             label = StateHeader.model_validate_json(stored)
         except ValidationError:
             raise HeelerError(f"detect's memory of {subject} is from a later Heeler, or is damaged") from None
         known = self._subjects.get(subject)
-        if known is None or label.changes >= known.changes:
-            self._subjects[subject] = _Subject(_packed(stored), label.changes, label.kept_until or _NEVER)
+        if known and label.changes < known.changes:
+            return False
+        self._subjects[subject] = _Subject(_packed(stored), label.changes, label.kept_until or _NEVER)
+        return True
+
+    def correction(self, subject: str, stored: str | None) -> str | None:
+        """The subject's memory, if it is later than the one that was stored last."""
+        known = self._subjects.get(subject)
+        if known is None or (stored and StateHeader.model_validate_json(stored).changes >= known.changes):
+            return None
+        memory = known.memory
+        return zlib.decompress(memory).decode() if isinstance(memory, bytes) else memory.model_dump_json()
 
     def is_routine(self, signal: Signal, policy: Policy) -> bool:
         """True only if taking it now would come to nothing."""

@@ -93,7 +93,7 @@ def _judge(builder: FindingBuilder, index: int, time: datetime) -> None:
         case Versions():
             builder.emit_if_changed(fact, time, about=",".join(fact.versions))
         case Guest():
-            builder.emit_if_changed(fact, time)
+            builder.emit_if_changed(fact, time, renew=True)  # it may have been removed since
         case Counters():
             counters.judge_counters(builder, entry.id, time, fact.component, fact.values)
         case Scrape() | Hops() | Ports() | Switch() | Sensors() | Benchmark() | Step():

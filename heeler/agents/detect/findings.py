@@ -55,12 +55,13 @@ class FindingBuilder:
         if fault in self.policy.catalogue.withdrawable and not message.sensor:
             message = message.model_copy(update={"sensor": message.component.id})
         live, seen = self.is_live(time), self.memory.seen.get(entry)
-        if seen is None and self._was_counted(time, message, fault):
+        key = self._signature(message, fault)
+        if seen is None and self._was_counted(time, key):
             return
         remember(self.memory.seen, entry, live or bool(seen), _MOST_SEEN)
         if message.withdrawn:
             self.withdraw(time, message, fault)
-        elif seen is None:
+        elif seen is None and not self._came_by_the_other_route(time, key, message.count):
             for earlier in self.policy.catalogue[fault].withdraws:
                 self._take_back(time, message, earlier)
             if self._is_frequent(time, message, fault):
@@ -68,9 +69,20 @@ class FindingBuilder:
         elif live and not seen:
             self._confirm(message, fault)
 
-    def _was_counted(self, time: datetime, message: Message, fault: str) -> bool:
+    def _came_by_the_other_route(self, time: datetime, key: str, count: int) -> bool:
+        """Whether a BMC's pushed event has been counted from its log, or its log entry as an event."""
+        if self.signal.source != "bmc":
+            return False
+        last, balance = self.memory.unmatched.get(key, (time, 0))
+        if abs(time - last) > self.policy.correlation.follow:
+            balance = 0
+        change = count if self.signal.pushed else -count
+        remember(self.memory.unmatched, key, (time, balance + change), _MOST_FINDINGS)
+        return -balance >= count if self.signal.pushed else balance >= count
+
+    def _was_counted(self, time: datetime, key: str) -> bool:
         """After a storm, a line's id may have been forgotten. Its time, among lines like it, then tells."""
-        key, memory = self._signature(message, fault), self.memory
+        memory = self.memory
         first, last = memory.spans.get(key, (time, time))
         if len(memory.seen) >= _MOST_SEEN and first <= time < last:
             finding = memory.findings.get(key)
@@ -116,15 +128,22 @@ class FindingBuilder:
             self._recover(time, boot.node, source=self.signal.source if boot.guessed else "")
 
     def emit_if_changed(
-        self, fact: Gpus | Versions | Guest | Nics | Wiring, time: datetime, about: str = ""
+        self,
+        fact: Gpus | Versions | Guest | Nics | Wiring,
+        time: datetime,
+        about: str = "",
+        renew: bool = False,
     ) -> None:
-        """Pass a description on to the owner, unless it is the same as the last of its kind."""
+        """Pass a description on to the owner, unless it is the same as the last of its kind.
+
+        With `renew`, the same description is passed on again if it is later.
+        """
         key, content = f"{fact.type}/{self.signal.source}/{about}", digest(fact.model_dump_json())
         told = self.memory.told.get(key)
         if told and time < told.since and told.content != content:  # late news of an earlier time
             key = f"{key}/earlier"
             told = self.memory.told.get(key)
-        if told is None or told.content != content or time < told.since:
+        if told is None or told.content != content or time < told.since or (renew and time > told.last):
             remember(self.memory.told, key, LastSent(content, time, time), _MOST_TOLD)
             self.facts.append(Dated(time=time, fact=fact))
 

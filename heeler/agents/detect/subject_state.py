@@ -41,6 +41,8 @@ class SubjectState(StateHeader):
     spans: dict[str, tuple[datetime, datetime]] = Field(default_factory=dict)  # of each signature's lines
     findings: dict[str, Finding] = Field(default_factory=dict)  # the latest of each signature
     readings: dict[str, tuple[datetime, float]] = Field(default_factory=dict)  # each value, and since when
+    # By signature, how many more events a BMC has pushed than its log has shown, and the time of the last.
+    unmatched: dict[str, tuple[datetime, int]] = Field(default_factory=dict)
     gpus: dict[int, Gpu] = Field(default_factory=dict)
     told: dict[str, LastSent] = Field(
         default_factory=dict

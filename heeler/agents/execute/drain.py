@@ -102,8 +102,10 @@ def _move(remediation: NodeRemediation, run: Run, context: StepContext) -> StepR
         )
         for spare in remediation.spares
     ]
+    if freed:
+        changes["replaced_by"] = remediation.spares[-1]
     if not leaving and not all(one.result for one in freed):
-        return StepResult("running")
+        return StepResult("running", changes=changes)
     if any(one.result == "done" for one in freed):
         changes["took_spare"] = True
     plan_records.mark_committed(context.state, remediation.action)

@@ -180,7 +180,10 @@ class Reconciler:
     def _cancel(self, remediation: NodeRemediation, reason: str | None) -> None:
         what = "opened it" if reason is None else f'closed it ("{plain(reason, 120)}")'
         if remediation.closed and reason is None:  # an uncordon leaves Heeler's taint behind
-            self.context.ask(remediation.model_copy(update={"round": -1}), "release", errand=True)
+            cleanup = remediation.model_copy(update={"round": -1})
+            self.context.ask(cleanup, "release", errand=True)
+            if remediation.replaced_by:  # the node may hold the last spare's place in the reservation
+                self.context.ask(cleanup, "free_spare", errand=True, replaces=remediation.replaced_by)
         self._finish(remediation, "cancelled", f"Someone else has {what}.")
 
     def _finish(self, remediation: NodeRemediation, state: str, detail: str) -> None:

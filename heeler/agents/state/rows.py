@@ -171,6 +171,7 @@ class NodeRemediation(Model):
     boot: str | None = None
     remedied: datetime | None = None
     took_spare: bool = False
+    replaced_by: str | None = None  # a spare that was freed for it, and whose place it may have taken
     moved: tuple[str, ...] = ()  # the jobs that were taken off it
     scheduled: bool = False  # a routine check, which gives way to any job
     handed: datetime | None = None  # when a person said that the present step was done

@@ -9,7 +9,7 @@ from heeler.agents.detect.dispatch import detect
 from heeler.agents.detect.subject_state import SubjectState
 from heeler.agents.owner import Output, Owner, configuration
 from heeler.agents.state.store import State
-from heeler.events.inbox import InboxRecord, Tick
+from heeler.events.inbox import InboxRecord, Snapshot, Tick
 from heeler.events.signals import Entry, Signal
 from heeler.policies.policy import Policy
 from heeler.sim.adapter import facts
@@ -17,7 +17,9 @@ from heeler.sim.adapter.connectors import SimulatedConnectors
 from heeler.sim.adapter.scheduler_feed import Listings
 from heeler.sim.adapter.sensors import SimulatedSensors, Timed
 from heeler.sim.controls import Controls
+from heeler.sim.hardware import Process
 from heeler.sim.observations import News
+from heeler.sim.worlds import HOUR
 
 CLUSTER = "default"
 
@@ -37,6 +39,8 @@ class HeelerAdapter:
         self._hands = SimulatedConnectors(controls, self.owner, self._tell, self._sensors.look_at)
         self._tell(configuration(CLUSTER, self._policy, facts.START))
         self._listings = Listings(controls, self._send)
+        if witness:
+            self._env.process(self._list_unchanged())
 
     def hear(self, news: News) -> None:
         self._listings.hear(news)
@@ -46,6 +50,13 @@ class HeelerAdapter:
         """Pass on the news that was waiting for a tick, so that the audit trail reaches the world's end."""
         self._listings.flush()
         self._tell(Tick(cluster=CLUSTER, time=facts.when(self._env.now)))
+
+    def _list_unchanged(self) -> Process:
+        """A collector also reports when nothing has changed. A long silence would be unknown time."""
+        while True:
+            yield self._env.timeout(3 * HOUR)
+            now = facts.when(self._env.now)
+            self._tell(Snapshot(cluster=CLUSTER, time=now, received=now, facts=()))
 
     def _send(self, subject: str, source: str, said: Sequence[Timed]) -> None:
         entries = tuple(Entry(id=next(self._ids), time=facts.when(time), fact=fact) for time, fact in said)

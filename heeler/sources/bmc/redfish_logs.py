@@ -56,6 +56,7 @@ def read(value: Any, reading: Reading) -> None:
     context = reading.context
     named = value.get("hostname") if isinstance(value, dict) else None
     node = context.host(named if isinstance(named, str) else None)
+    reading.pushed = isinstance(value, dict) and "Events" in value
     for number, raw in enumerate(members(value), 1):
         with reading.record(f"entry {number}", raw):
             entry = _Entry.model_validate(raw)

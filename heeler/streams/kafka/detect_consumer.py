@@ -9,14 +9,14 @@ skips, or is late with, the cursor reads for itself.
 import asyncio
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
 from aiokafka import TopicPartition
 
-from heeler.agents.detect.detector import Detector
+from heeler.agents.detect.detector import Changes, Detector
 from heeler.events.record import MAX_RECORD_BYTES, plain
 from heeler.policies.policy import Policy
 from heeler.sources.reading import Context
@@ -30,6 +30,7 @@ _log = logging.getLogger(__name__)
 
 INPUTS = (Topic.SIGNALS, *RAW)
 _SWEEP = 0.5  # seconds between looks for records that faust has not delivered
+_AUDIT = 60  # seconds between looks for memories that another worker has written
 _REFRESH = 3600  # a broker forgets offsets that go long without a commit
 
 
@@ -40,6 +41,8 @@ class _Cursor:
     detector: Detector = field(default_factory=lambda: Detector(MAX_RECORD_BYTES))
     committed: int | None = None
     swept: int = 0  # the partition's end at the last sweep
+    memories_read: int = 0  # the offset up to which the stored memories are known to be the latest
+    memories_written: int = 0  # by this cursor, since then
 
 
 class DetectConsumer:
@@ -61,7 +64,7 @@ class DetectConsumer:
         self._assigned: set[TopicPartition] | None = None
         self._cursors: dict[TopicPartition, _Cursor] = {}
         self._turn = asyncio.Lock()
-        self._awake = self._refreshed = time.monotonic()
+        self._awake = self._refreshed = self._audited = time.monotonic()
 
     @property
     def ready(self) -> bool:
@@ -91,8 +94,24 @@ class DetectConsumer:
                     if cursor := await self._cursor(place):
                         overdue, cursor.swept = cursor.swept, end
                         await self._catch_up(cursor, overdue)
+            if time.monotonic() - self._audited > _AUDIT:
+                await self.correct_memories()
             await self._broker.retry_until_available(self.commit)
             await asyncio.sleep(_SWEEP)
+
+    async def correct_memories(self) -> None:
+        """Write again each memory that a stale one has followed, before compaction keeps the stale one.
+
+        A worker that was frozen in the middle of a write adds its memory when it wakes.
+        """
+        self._audited = time.monotonic()
+        for place in [place for place in self._cursors if self._topics[place.topic] is Topic.SIGNALS]:
+            async with self._turn:
+                if cursor := await self._cursor(place):
+                    memories = self._memories(cursor)
+                    ends = await self._broker.retry_until_available(partial(self._reader.ends, [memories]))
+                    if ends[memories] != cursor.memories_read + cursor.memories_written:
+                        await self._correct(cursor, {key: text async for key, text in self._stored(cursor)})
 
     async def commit(self) -> None:
         self._notice_pause()
@@ -131,11 +150,35 @@ class DetectConsumer:
         return self._cursors.get(place)
 
     async def _recall(self, cursor: _Cursor) -> None:
+        stale: dict[str, str | None] = {}
+        async for subject, text in self._stored(cursor):
+            stale.pop(subject, None)
+            if not cursor.detector.recall(subject, text):
+                stale[subject] = text
+        await self._correct(cursor, stale)
+
+    async def _stored(self, cursor: _Cursor) -> AsyncIterator[tuple[str, str | None]]:
+        """Each subject and memory that has been stored since the cursor last read them."""
         layout = self._layout
-        async for record in self._reader.scan(self._memories(cursor), 0):
+        async for record in self._reader.scan(self._memories(cursor), cursor.memories_read):
+            cursor.memories_read, cursor.memories_written = record.offset + 1, 0
             if record.key and not layout.is_foreign(record):
                 subject = record.key.decode(errors="replace").removeprefix(f"{layout.cluster}/")
-                cursor.detector.recall(subject, record.value and record.value.decode(errors="replace"))
+                yield subject, record.value and record.value.decode(errors="replace")
+
+    async def _correct(self, cursor: _Cursor, stored: Changes) -> None:
+        later = {subject: cursor.detector.correction(subject, text) for subject, text in stored.items()}
+        await self._store(cursor, {subject: text for subject, text in later.items() if text})
+
+    async def _store(self, cursor: _Cursor, memories: Changes) -> None:
+        layout, place = self._layout, self._memories(cursor)
+        messages = [
+            layout.message(place, f"{layout.cluster}/{subject}", text.encode() if text else None)
+            for subject, text in memories.items()
+        ]
+        if messages:
+            await self._writer.write_until_stored(messages)
+            cursor.memories_written += len(messages)
 
     def _memories(self, cursor: _Cursor) -> TopicPartition:
         return TopicPartition(self._layout.name(Topic.MEMORIES), cursor.place.partition)
@@ -158,17 +201,19 @@ class DetectConsumer:
     async def _handle(self, cursor: _Cursor, record: Delivered, written: datetime) -> None:
         """Results are written first and memory second, so a crash between them only repeats the results."""
         topic = self._topics[record.topic]
-        memory: list[KafkaMessage]
+        memories: Changes = {}
         try:
             if topic in RAW:
-                results, memory = self._read_raw(topic, record, written), []
+                results = self._read_raw(topic, record, written)
             else:
-                results, memory = self._detect(cursor, record, written)
+                results, memories = self._detect(cursor, record, written)
         except Exception as error:  # one record, even one that trips a bug, must not hold up the fleet's
-            results, memory = [self._dead_letter(record, record.value or b"", error, written)], []
+            results = [self._dead_letter(record, record.value or b"", error, written)]
         try:
-            for messages in filter(None, (results, memory)):
-                await self._writer.write_until_stored(messages)
+            if results:
+                await self._writer.write_until_stored(results)
+            if memories:
+                await self._store(cursor, memories)
         except BaseException:
             self._cursors.pop(cursor.place, None)  # its memory has moved on from what is stored
             raise
@@ -188,10 +233,10 @@ class DetectConsumer:
 
     def _detect(
         self, cursor: _Cursor, record: Delivered, written: datetime
-    ) -> tuple[list[KafkaMessage], list[KafkaMessage]]:
+    ) -> tuple[list[KafkaMessage], Changes]:
         layout, now = self._layout, datetime.now(UTC)
         results: list[KafkaMessage] = []
-        changed: dict[str, str | None] = {}
+        changed: Changes = {}
         lines = [] if layout.is_foreign(record) else decoding.lines(record.value or b"")
         for number, line in enumerate(lines, 1):
             try:
@@ -207,11 +252,7 @@ class DetectConsumer:
                 results.append(
                     self._dead_letter(record, line, error, written, number if len(lines) > 1 else 0)
                 )
-        place = self._memories(cursor)
-        return results, [
-            layout.message(place, f"{layout.cluster}/{subject}", text.encode() if text else None)
-            for subject, text in changed.items()
-        ]
+        return results, changed
 
     def _dead_letter(
         self, record: Delivered, value: bytes, error: Exception, written: datetime, line: int = 0

@@ -158,3 +158,15 @@ def test_the_kept_census_is_what_a_count_of_every_node_would_give(seed):
         }
         then = cohorts._at_the_time(known.census, {"n02": first}, latest, known)
         assert (dict(then.nodes), then.counts) == (expected, Counter(expected.values()))
+
+
+@pytest.mark.parametrize(("healthy_logs", "is_cohort"), [([], False), (SITE.nodes[1:4], True)])
+def test_an_inventory_that_the_sick_nodes_contradict_makes_no_cohort_until_a_node_confirms_it(
+    healthy_logs, is_cohort
+):
+    logs = fleet(driver=lambda node: "570.2")
+    for node in (*NEW[:4], *healthy_logs):
+        version = "580.1" if node in NEW else "570.2"
+        line = f"NVRM: loading NVIDIA UNIX x86_64 Kernel Module  {version}  Mon Jan  5 10:00:00 UTC 2026"
+        logs.add(f"nodes/{node}/dmesg.log", formats.kernel(at(-HOUR), node, line))
+    assert any(incident.cohort for incident in struck(logs, NEW[:4]).incidents(DAY)) == is_cohort

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from heeler.sim.demo import formats
+from tests.support.fake_cluster import FakeCluster
 from tests.support.gpu_identities import NEW, OLD, seen, strike
-from tests.support.log_builder import DAY, HOUR, T0, LogBuilder, OwnerDriver, address, causes
+from tests.support.log_builder import DAY, HOUR, T0, LogBuilder, OwnerDriver, address, causes, facts, read
 
 
 @pytest.mark.parametrize(
@@ -140,3 +141,40 @@ def test_a_tree_that_lacks_a_gpu_does_not_shift_the_fault_to_the_next_job():
     del logs.files["nodes/n1/dcgm.prom"]
     logs.files["nodes/n1/lspci"] = formats.lspci().replace("1b:00.0 3D controller", "1b:00.0 Other")
     assert "8" in logs.xid("n1", 48, 5).incident().blast_radius.jobs
+
+
+def test_a_guests_buses_are_numbered_as_its_firmware_numbers_them():
+    def controller(index, model, bus, slot, target=""):
+        address = f"<address type='pci' bus='{bus}' slot='{slot}'/>"
+        return f"<controller type='pci' index='{index}' model='{model}'>{target}{address}</controller>"
+
+    def device(host, index):
+        source = f"<source><address bus='{host}' slot='0'/></source>"
+        return f"<hostdev type='pci'>{source}<address type='pci' bus='{index}' slot='0'/></hostdev>"
+
+    parts = [
+        controller(1, "pcie-expander-bus", 0, 9, "<target busNr='128'/>"),
+        controller(2, "pcie-root-port", 1, 0),
+        controller(3, "pcie-root-port", 1, 1),
+        controller(4, "pcie-switch-upstream-port", 2, 0),
+        controller(5, "pcie-switch-downstream-port", 4, 0),
+        controller(6, "pcie-root-port", 0, 2),
+        device("0x1b", 5),
+        device("0x3c", 3),
+        device("0x9d", 6),
+    ]
+    (vm,) = facts(read(f"<domain><name>vm</name><devices>{''.join(parts)}</devices></domain>"))
+    assert vm.addresses == {
+        "0000:83:00.0": "0000:1b:00.0",
+        "0000:84:00.0": "0000:3c:00.0",
+        "0000:01:00.0": "0000:9d:00.0",
+    }
+
+
+def test_a_guest_that_is_removed_no_longer_occupies_its_host_until_it_is_described_again():
+    described = LogBuilder().add("nodes/n01/vm.xml", guest().files["nodes/host/vm.xml"])
+    cluster = FakeCluster().see(described).run(60)
+    assert cluster.owner.fleet.hosts_guests("n01")
+    assert cluster.remove("vm").accepted
+    assert not cluster.run(60).owner.fleet.hosts_guests("n01")
+    assert cluster.see(described).run(60).owner.fleet.hosts_guests("n01")

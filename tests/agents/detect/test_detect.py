@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from heeler.agents.detect.dispatch import detect
@@ -136,3 +138,20 @@ def test_a_signal_that_comes_again_or_changes_nothing_leaves_the_memory_as_it_is
     first, later = (LogBuilder().scrape("n1", when, XID_ERRORS=31).delivery().signals[0] for when in (0, 10))
     memory, _ = detect(SubjectState(), first, policy)
     assert detect(memory, first, policy) == detect(memory, later, policy) == (memory, [])
+
+
+@pytest.mark.parametrize(
+    ("routes", "count"),
+    [("Events Members", 1), ("Members Events", 1), ("Events Events Members Members Members", 3)],
+)
+def test_a_bmc_event_that_is_both_pushed_and_polled_counts_once(routes, count):
+    driver = OwnerDriver()
+    for number, route in enumerate(routes.split()):
+        entry = {
+            "MessageId": "Oem.1.0.Xid",
+            "Message": "GPU_SXM_1 XID 79",
+            "Created": at(20 * number).isoformat(),
+        }
+        driver.hear(LogBuilder().add("nodes/n01/bmc.json", json.dumps({route: [entry]})), 20 * number)
+    (incident,) = driver.wait(200).incidents
+    assert [symptom.count for symptom in incident.symptoms] == [count]

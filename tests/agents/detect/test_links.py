@@ -250,3 +250,37 @@ def test_a_port_has_five_minutes_to_come_up_after_a_boot():
     site = Site()
     logs = site.poll(site.scene().boot("n01", 0), [("n01", 0)])
     assert (len(logs.incidents(MINUTE)), len(logs.incidents(6 * MINUTE))) == (0, 1)
+
+
+def from_behind(leaf, site, when):
+    """The survey of a host whose leaf has no uplinks left."""
+    return site.survey(when, lambda lower, upper, n: upper != leaf)
+
+
+def test_a_survey_from_behind_a_leaf_with_no_uplinks_blames_that_leaf_and_no_spine():
+    site = Site()
+    incident = site.scene().add("after", from_behind("leaf-0-0", site, 0)).incident()
+    assert causes([incident]) == [("cables_lost", "switch", "leaf-0-0")]
+
+
+def test_a_switch_that_is_renamed_ends_the_incident_under_its_old_name():
+    site = Site()
+    driver = OwnerDriver().hear(site.scene(), 0).hear(LogBuilder().add("s", site.survey(60, one_uplink)), 60)
+    renamed = site.survey(600, one_uplink).replace("leaf-0-0", "leaf-a")
+    driver.hear(LogBuilder().add("s", renamed), 600).wait(700)
+    assert causes(one for one in driver.incidents if one.status == "open") == [
+        ("cables_lost", "switch", "leaf-a")
+    ]
+    driver.hear(LogBuilder().add("s", site.survey(900).replace("leaf-0-0", "leaf-a")), 900).wait(1000)
+    assert not any(one.status == "open" for one in driver.incidents)
+
+
+def test_a_switch_that_has_been_missing_for_a_week_leaves_the_graph():
+    site = Site()
+    driver, known = OwnerDriver().hear(site.scene(), 0), []
+    for when in (60, 8 * DAY):
+        survey = site.survey(when, lambda lower, upper, n: upper == "spine-1")
+        driver.hear(LogBuilder().add("s", survey), when).wait(when + 60)
+        known.append("spine-1" in driver.owner.fleet.fabric.named("switch"))
+    assert known == [True, False]
+    assert len(driver.owner.fleet.fabric.named("switch")) == len(site.leaves) + 1

@@ -283,3 +283,9 @@ def test_nothing_is_kept_once_all_is_long_over():
 def test_a_spare_that_is_being_freed_is_repaid_though_it_no_longer_looks_like_one():
     cluster = off_the_bus(size=5).run(HOUR, until="free_spare").job("901", ["n05"], ran=0).run(HOUR)
     assert cluster.done("free_spare", "keep_spare") == [("free_spare", "n05"), ("keep_spare", "n03")]
+
+
+def test_a_node_that_someone_uncordons_gives_back_the_place_of_the_spare_that_it_took():
+    cluster = off_the_bus(size=5).run(HOUR, until="reboot").run(10 * MINUTE).open("n03").run(HOUR)
+    freed = [(task.node, task.replaces) for task in cluster.tasks if task.kind == "free_spare"]
+    assert freed == [("n05", "n03"), ("n03", "n05")]

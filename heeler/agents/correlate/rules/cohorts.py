@@ -40,7 +40,7 @@ def attribute_to_cohorts(findings: list[EnrichedFinding], context: RuleContext) 
         struck = {node: time for time, node in sorted((t, n) for t, n in seen if n and t >= oldest)}
         if len(struck) >= policy.correlation.cohort_nodes:
             census = _at_the_time(_peers(recent, struck, fleet), struck, latest, fleet)
-            _blame(recent, set(struck), census, fleet, policy)
+            _blame(recent, set(struck), _without_stale_listings(census, struck, fleet), fleet, policy)
 
 
 def _at_the_time(now: VersionIndex, struck: dict[str, datetime], at: datetime, fleet: Fleet) -> VersionIndex:
@@ -49,6 +49,32 @@ def _at_the_time(now: VersionIndex, struck: dict[str, datetime], at: datetime, f
     changed.update(struck)
     return now.but_for(
         {node: fleet.counted_versions(node, struck.get(node, at)) for node in changed if node in now.nodes}
+    )
+
+
+def _without_stale_listings(census: VersionIndex, struck: dict[str, datetime], fleet: Fleet) -> VersionIndex:
+    """Take as unknown a version from the inventory that a sick node contradicts and no node confirms.
+
+    Often only the sick nodes' logs are given. Their true version would then seem to be theirs alone.
+    """
+    doubted = {
+        (name, listed)
+        for node, time in struck.items()
+        for name, listed in fleet.listed_versions(node).items()
+        if (running := fleet.versions(node, time)[name]) != listed
+        and (name, running) in fleet.live_versions(node)
+    }
+    if doubted:
+        doubted -= {version for node in census.nodes for version in fleet.live_versions(node)}
+    if not doubted:
+        return census
+    return VersionIndex(
+        {
+            node: tuple(
+                None if version in doubted else version[1] for version in zip(VERSIONS, running, strict=True)
+            )
+            for node, running in census.nodes.items()
+        }
     )
 
 

@@ -24,10 +24,8 @@ def attribute_to_switches(findings: list[EnrichedFinding], context: RuleContext)
                 kind = first.fault.wider.get("switch", first.name)
                 runs = blast.runs_behind(fleet, switch, first.time)
             else:
-                _excuse(
-                    [finding for finding in members if finding.raw.sensor not in losses.reporting], policy
-                )
-                members = [finding for finding in members if finding.raw.sensor in losses.reporting]
+                _excuse([finding for finding in members if not losses.is_real(finding)], policy)
+                members = [finding for finding in members if losses.is_real(finding)]
                 kind, runs = first.name, blast.runs_crossing(fleet, switch.id, first.time)
             attribute_to(members, SharedCause(switch, kind), policy)
             for finding in members:
@@ -71,8 +69,14 @@ class _Losses:
         for end in (lower, upper):
             if end in cabling.down or (end not in self.reporting and self._share[end] == 1):
                 return end
+        if finding.raw.sensor in cabling.unreached:
+            return finding.component.id
         mostly_gone = len(self._peers[upper]) > 1 and self._share[upper] > max(self._share[lower], 0.5)
         return upper if mostly_gone else lower
+
+    def is_real(self, finding: EnrichedFinding) -> bool:
+        """Whether the switch at the far end has lost the cable too, or could not be asked."""
+        return finding.raw.sensor in self.reporting or finding.raw.sensor in self._cabling.unreached
 
     def is_down(self, switch: str, findings: list[EnrichedFinding]) -> bool:
         """Or was, if all its peers missed it and it has come back."""

@@ -8,7 +8,7 @@ from heeler.agents.detect.findings import BOOTED, FindingBuilder
 from heeler.agents.detect.subject_state import Sighting
 from heeler.events.component import Component, switch_component
 from heeler.events.facts import Message
-from heeler.events.hardware import Hop, Hops, Lanes, Nics, Ports, Switch, Wiring
+from heeler.events.hardware import Cable, Hop, Hops, Lanes, Nics, Ports, Switch, Wiring
 
 _SURVEYED = "surveyed"
 _STARTING = timedelta(minutes=5)  # after a boot, while links train
@@ -96,6 +96,7 @@ def judge_switch(builder: FindingBuilder, entry: str, time: datetime, switch: Sw
     trunks = [one.cable for one in sightings.values() if one.cable.switch]
     lost = Counter(one.cable.switch for one in sightings.values() if one.cable.switch and one.missed)
     fault = builder.policy.catalogue.classify("cables_lost", None, "")
+    _withdraw_under_former_names(builder, switch, now)
     for peer in sorted(filter(None, before.union(cable.switch for cable in trunks))):
         text = f"{lost.total()} of its {len(trunks)} links to switches are gone, {lost[peer]} to {peer}"
         message = Message(kind="cables_lost", component=switch_component(switch.name), text=text, sensor=peer)
@@ -103,6 +104,14 @@ def judge_switch(builder: FindingBuilder, entry: str, time: datetime, switch: Sw
             builder.set_firing(entry, now, message, fault, round(lost.total() / len(trunks), 3))
         elif builder.is_active(fault, peer):
             builder.set_resolved(now, message, fault)
+
+
+def _withdraw_under_former_names(builder: FindingBuilder, switch: Switch, time: datetime) -> None:
+    """A switch that is renamed takes back its findings. Those that still hold are made again."""
+    for finding in list(builder.memory.findings.values()):
+        if finding.component.id != switch.name and finding.last < time:
+            message = Message(kind=finding.kind, component=finding.component, text="", sensor=finding.sensor)
+            builder.withdraw(time, message, finding.fault)
 
 
 def _wiring(switch: Switch, sightings: list[Sighting]) -> Wiring:
@@ -118,8 +127,25 @@ def _wiring(switch: Switch, sightings: list[Sighting]) -> Wiring:
     )
 
 
+def _follow_renamed_peers(sightings: dict[int, Sighting], found: dict[int, Cable], time: datetime) -> None:
+    """When the cables to a switch lead to a new name, so would those to it that are lost."""
+    before, now = {one.cable.switch for one in sightings.values()}, {cable.switch for cable in found.values()}
+    renamed = {
+        one.cable.switch: found[port].switch
+        for port, one in sightings.items()
+        if port in found
+        and one.seen < time
+        and one.cable.switch not in now
+        and found[port].switch not in before
+    }
+    for port, one in sightings.items():
+        if one.cable.switch and (name := renamed.get(one.cable.switch)):
+            sightings[port] = one._replace(cable=replace(one.cable, switch=name))
+
+
 def _note_cables(sightings: dict[int, Sighting], switch: Switch, time: datetime) -> None:
     found = {cable.port: cable for cable in switch.cables}
+    _follow_renamed_peers(sightings, found, time)
     for port, cable in found.items():
         if port not in sightings:
             # A cable that appears as another with the same far end goes has been moved to a new port.

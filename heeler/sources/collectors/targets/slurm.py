@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from heeler.clients import subprocesses
 from heeler.errors import HeelerError
-from heeler.events.facts import Queue
+from heeler.events.facts import Job, Queue
 from heeler.events.record import digest
 from heeler.sources.collectors.settings import SlurmSettings
 from heeler.sources.collectors.target import TargetOutput
@@ -53,7 +53,19 @@ class SlurmTarget:
         except HeelerError as error:
             if CUT_SHORT not in str(error) or "jobs_command" in self._settings.model_fields_set:
                 raise
-        return await self._read(("scontrol", "--all", "-d", "show", "job"), output)
+        return await self._jobs_as_text(output)
+
+    async def _jobs_as_text(self, output: TargetOutput) -> Reading:
+        """A job's name can hold lines that look like other records, so only the jobs in the queue count."""
+        reading = await self._read(("scontrol", "--all", "-d", "show", "job"), output)
+        queued = await self._output(("squeue", "--all", "--states=all", "--noheader", "--format=%A"))
+        ids = set(queued.decode(errors="replace").split())
+        reading.observations = [
+            one
+            for one in reading.observations
+            if isinstance(one.fact, Queue) or (isinstance(one.fact, Job) and one.fact.id in ids)
+        ]
+        return reading
 
     async def _read(self, command: Sequence[str], output: TargetOutput) -> Reading:
         return await output.read_answer(command[0], await self._output(command))
