@@ -128,7 +128,7 @@ class Seat:
         if due == self._alarm:
             self._listings.flush()
             self._work()
-        self._listings.watch(self._owner.state)
+        self._listings.watch(self._owner)
 
 
 def soak(folder: Path, world: World, retention: Retention, scrape_every: float) -> Iterator[Day]:

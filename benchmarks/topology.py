@@ -61,7 +61,7 @@ def describe(site: Site) -> LogBuilder:
 def store(nodes: int, file: Path) -> None:
     site = FatTree(units=nodes // RADIX, unit=RADIX, rails=8)
     owner = informed(describe(site).delivery().signals, "default", load_policy(), NOW)
-    file.write_text("".join(json.dumps(row) + "\n" for row in owner.state.rows()))
+    file.write_text("".join(json.dumps(row) + "\n" for row in owner.rows()))
 
 
 def resident_mib() -> float:

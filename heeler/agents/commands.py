@@ -7,10 +7,10 @@ from heeler.agents.correlate import evidence
 from heeler.agents.execute import validation
 from heeler.agents.execute.step_context import nodes_in_remedy, remedy_started
 from heeler.agents.execute.task_queue import TaskQueue
-from heeler.agents.state import plan_records
 from heeler.agents.state.rows import Attempt, PlanRecord
-from heeler.agents.state.store import ONLY, State
+from heeler.agents.state.store import State
 from heeler.agents.state.tick_context import TickContext
+from heeler.agents.state.writers import history_records, node_records, operator_records, plan_records
 from heeler.errors import BadInput
 from heeler.events.commands import Answer, Handback, Inspection, Opinion, Pause, Removal, Reply
 from heeler.events.inbox import OperatorCommand
@@ -32,9 +32,8 @@ class _Refused(Exception):
 
 
 def handle_command(command: OperatorCommand, context: TickContext, task_queue: TaskQueue) -> Reply:
-    replies = context.state.replies
     try:
-        if command.id in replies:
+        if command.id in context.state.replies:
             raise _Refused("That has been heard already.")
         accepted, text = True, _apply(command, context, task_queue)
     except _Refused as refusal:
@@ -51,7 +50,7 @@ def handle_command(command: OperatorCommand, context: TickContext, task_queue: T
         text=plain(text, 1000),
     )
     if accepted:
-        replies[command.id] = reply
+        operator_records.save_reply(context.state, reply)
     return reply
 
 
@@ -186,9 +185,9 @@ def _pause(command: Pause, state: State, task_queue: TaskQueue) -> str:
     if command.paused == (state.pause is not None):
         return "Heeler was paused already." if command.paused else "Heeler was not paused."
     if command.paused:
-        state.pauses[ONLY] = command
+        operator_records.pause(state, command)
         return "Paused: no effect will begin until `heeler resume`."
-    del state.pauses[ONLY]
+    operator_records.resume(state)
     start_afresh(state, command.time)
     task_queue.withdraw()
     return "Resumed: every open incident is decided afresh."
@@ -221,7 +220,7 @@ def _hand_back(command: Handback, context: TickContext, task_queue: TaskQueue) -
         changes = (
             {"handed": command.time} if by_hand else {} if remediation.awaits else {"since": command.time}
         )
-        state.remediations[node] = remediation.model_copy(update={**changes, "awaits": ()})
+        node_records.save(state, remediation.model_copy(update={**changes, "awaits": ()}))
         step = shown.step.replace("_", " ")
         return f"The step '{step}' on {node} {'counts as done' if command.done else 'will be tried again'}."
     if not command.done or (remediation and remedy_started(remediation, state)):
@@ -237,7 +236,7 @@ def _record_manual_repair(node: str, command: Handback, state: State) -> str:
     about = [i for i in open if node in (i.cause.component.node, *i.decision.nodes, *i.decision.targets)]
     if not about:
         raise _Refused(f"No open incident is about {node}.")
-    state.attempts[f"{node}/{command.id}"] = Attempt(
+    repair = Attempt(
         node=node,
         action=about[0].id,
         remedy="repair",
@@ -246,6 +245,7 @@ def _record_manual_repair(node: str, command: Handback, state: State) -> str:
         result="cured",
         detail=f"{command.by} did it.",
     )
+    history_records.save_attempt(state, f"{node}/{command.id}", repair)
     return f"{node} counts as repaired. A fault that a source keeps looking at stays until it is seen gone."
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from heeler.agents.state.store import State, StoredFact
+from heeler.agents.execute import labels_and_caps
+from heeler.agents.state.store import State
+from heeler.agents.state.writers import fact_records, finding_records, node_records
 from heeler.events.facts import Node
 from heeler.events.inbox import Dated
 from heeler.events.listings import Departure
@@ -15,17 +17,15 @@ def depart(departure: Departure, time: datetime, received: datetime, state: Stat
     """Drop the scheduler's account of a node. With no such account left, the node has left."""
     for account in fleet.roster.accounts(departure.node):
         if account.source in SCHEDULERS and departure.source in (None, account.source):
-            fleet.forget(state.facts.pop(Dated(time=time, fact=account).key).dated)
+            fact_records.remove(state, fleet, Dated(time=time, fact=account).key)
     if fleet.roster[departure.node].seen is None:
-        dated = Dated(time=time, fact=departure)
-        state.facts[dated.key] = StoredFact(dated=dated, received=received)
-        fleet.learn(dated)
+        fact_records.add(state, fleet, Dated(time=time, fact=departure), received)
 
 
 def forget_guest(name: str, state: State, fleet: Fleet) -> None:
     """Drop a virtual machine, so that its host no longer counts as occupied."""
     for time, guest in fleet.guests.of(name):
-        fleet.forget(state.facts.pop(Dated(time=time, fact=guest).key).dated)
+        fact_records.remove(state, fleet, Dated(time=time, fact=guest).key)
 
 
 def comes_back(node: Node, time: datetime, state: State, fleet: Fleet) -> bool:
@@ -37,7 +37,7 @@ def comes_back(node: Node, time: datetime, state: State, fleet: Fleet) -> bool:
             if time < known.dated.time:
                 return node.source not in SCHEDULERS
             if node.source in SCHEDULERS or departure.source is None:
-                fleet.forget(state.facts.pop(known.dated.key).dated)
+                fact_records.remove(state, fleet, known.dated.key)
     return True
 
 
@@ -46,11 +46,10 @@ def drop_findings_and_steps(nodes: Collection[str], state: State) -> None:
     for node in nodes:
         for evidence in state.evidence_on[short_name(node)]:
             if is_same_host(node, evidence.finding.component.node or ""):
-                del state.evidence[evidence.finding.id]
-    for key in [key for key, mark in state.marks.items() if mark.node in nodes]:
-        del state.marks[key]
+                finding_records.remove(state, evidence.finding.id)
+    labels_and_caps.forget(state, nodes)
     for node in state.remediations.keys() & nodes:
-        state.remediations[node] = state.remediations[node].model_copy(update={"removed": True})
+        node_records.save(state, state.remediations[node].model_copy(update={"removed": True}))
 
 
 def forget_departed(state: State, fleet: Fleet, horizon: datetime) -> bool:
@@ -74,5 +73,5 @@ def forget_departed(state: State, fleet: Fleet, horizon: datetime) -> bool:
                 spent.append(key)
     spent += (key for node, key in gone.items() if short_name(node) not in listed)
     for key in spent:
-        del state.facts[key]
+        fact_records.remove(state, fleet, key)
     return bool(spent)

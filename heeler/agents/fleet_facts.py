@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from heeler.agents import departures
 from heeler.agents.execute import external_changes
 from heeler.agents.state.listings import repeated_facts
-from heeler.agents.state.store import State, StoredFact
+from heeler.agents.state.store import State
+from heeler.agents.state.writers import fact_records
 from heeler.events.facts import Node, Paced
 from heeler.events.hardware import Versions
 from heeler.events.inbox import Dated, Snapshot
@@ -44,8 +45,7 @@ def _keep(dated: Dated, snapshot: Snapshot, state: State, fleet: Fleet, policy: 
         if old and isinstance(dated.fact, Node):
             external_changes.notice(old.dated, dated, state, policy)
         for fact in filter(None, [former, dated]):
-            state.facts[fact.key] = StoredFact(dated=fact, received=snapshot.received)
-            fleet.learn(fact)
+            fact_records.add(state, fleet, fact, snapshot.received)
         yield dated
 
 

@@ -2,12 +2,17 @@
 
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 from heeler.agents.correlate.evidence import grown
-from heeler.agents.state import plan_records
-from heeler.agents.state.store import ONLY, Quarantined, State
+from heeler.agents.state.store import Quarantined, State
+from heeler.agents.state.writers import (
+    finding_records,
+    incident_records,
+    node_records,
+    operator_records,
+    plan_records,
+)
 from heeler.events.commands import Command, Pause, Reply
 from heeler.events.inbox import Configuration, Finding, InboxRecord, Quarantine, Tick
 from heeler.events.incidents import Incident
@@ -68,33 +73,20 @@ def suspects(state: State, fleet: Fleet, tick: Tick, reason: str) -> list[Quaran
     ]
 
 
-def culprits(
-    suspects: Sequence[Quarantine],
-    passes_without: Callable[[Sequence[Quarantine]], bool],
-    others: Sequence[Quarantine] = (),
-) -> list[Quarantine]:
-    """The fewest to set aside, found by halving. The tick must pass without `suspects` and `others`."""
-    if passes_without(others):
-        return []
-    if len(suspects) == 1:
-        return list(suspects)
-    first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
-    in_second = culprits(second, passes_without, [*others, *first])
-    return [*culprits(first, passes_without, [*others, *in_second]), *in_second]
-
-
 def set_aside(record: Quarantine, state: State) -> list[Incident | Reply]:
     """Take its rows out of the state. Its nodes stay as they are, and no plan touches them."""
     outputs: list[Incident | Reply] = [record.reply] if record.reply else []
-    if record.pauses and not state.pause:
+    if record.pauses:
         stamp = record.model_dump(include={"cluster", "time", "id"})
-        state.pauses[ONLY] = Pause(**stamp, by=f"The quarantine {record.id}", via="heeler", paused=True)
+        operator_records.pause(
+            state, Pause(**stamp, by=f"The quarantine {record.id}", via="heeler", paused=True)
+        )
     findings = [
         id
         for id, one in state.evidence.items()
         if record.subject == (one.incident or one.finding.component.node or one.finding.component.id)
     ]
-    published = state.incidents.pop(record.incident or "", None)
+    published = incident_records.remove(state, record.incident or "")
     if published and published.incident.status == "open":
         shown = published.incident.model_copy(
             update={
@@ -110,9 +102,9 @@ def set_aside(record: Quarantine, state: State) -> list[Incident | Reply]:
         outputs.append(shown)
     state.quarantined[record.id] = Quarantined(
         record=record,
-        evidence={id: state.evidence.pop(id) for id in findings},
+        evidence={id: finding_records.remove(state, id) for id in findings},
         remediations=tuple(
-            state.remediations.pop(node) for node in record.nodes if node in state.remediations
+            node_records.remove(state, node) for node in record.nodes if node in state.remediations
         ),
         published=published,
         plan_record=plan_records.remove(state, record.incident or ""),
@@ -133,12 +125,12 @@ def note(finding: Finding, state: State) -> bool:
 def lift(id: str, state: State, now: datetime) -> None:
     """Put its rows back. No earlier approval counts, and old evidence is stale."""
     row = state.quarantined.pop(id)
-    for finding, evidence in row.evidence.items():
-        state.evidence[finding] = evidence.model_copy(update={"unattended": now})
+    for evidence in row.evidence.values():
+        finding_records.save(state, evidence.model_copy(update={"unattended": now}))
     for remediation in row.remediations:
-        state.remediations[remediation.node] = remediation.model_copy(update={"since": now})
+        node_records.save(state, remediation.model_copy(update={"since": now}))
     if row.published:
-        state.incidents[row.published.incident.id] = row.published
+        incident_records.save(state, row.published)
         if row.plan_record:
             plan_records.save(state, row.published.incident.id, row.plan_record.afresh())
 
@@ -151,6 +143,4 @@ def discard(id: str, state: State, now: datetime) -> None:
 
 def expire(state: State, now: datetime, quiet: timedelta) -> None:
     """A skipped record leaves nothing to take up again, so its incident only has to be seen."""
-    for id, row in list(state.quarantined.items()):
-        if row.record.record and now - row.record.time > quiet:
-            del state.quarantined[id]
+    state.quarantined.drop(lambda _, row: row.record.record is not None and now - row.record.time > quiet)

@@ -1,7 +1,7 @@
 """What keeps an owner's state bounded. The audit topic keeps all that is dropped here."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from heeler.agents.correlate.diagnosis import Diagnosis
@@ -10,11 +10,17 @@ from heeler.agents.correlate.rules.cohorts import may_have_cohort
 from heeler.agents.correlate.rules.lemons import as_history, is_past_fault, lone_crashes
 from heeler.agents.history.fault_history import FaultHistory, worst_on_each_node
 from heeler.agents.history.success_rates import learn_from_warnings
-from heeler.agents.state import plan_records
 from heeler.agents.state.store import State, StoredFact
-from heeler.agents.state.table import Table
+from heeler.agents.state.writers import (
+    fact_records,
+    finding_records,
+    history_records,
+    incident_records,
+    node_records,
+    operator_records,
+    plan_records,
+)
 from heeler.events.facts import Checkpoint, Job
-from heeler.events.record import M
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 from heeler.topology.history import subject
@@ -40,7 +46,7 @@ def forget(
     horizon, had_evidence = now - policy.correlation.memory, bool(state.evidence)
     for finding in loose:
         if finding.raw.received < horizon:
-            del state.evidence[finding.raw.id]
+            finding_records.remove(state, finding.raw.id)
     kept, closed, fault_history = [], {}, FaultHistory(state, diagnoses.values(), fleet)
     for id, diagnosis in diagnoses.items():
         if diagnosis.status != "open" and state.incidents[id].incident.time < horizon:
@@ -51,9 +57,7 @@ def forget(
             kept.append(diagnosis)
     for id, diagnosis in closed.items():
         _close(state, id, diagnosis)
-    for id, published in list(state.incidents.items()):
-        if published.incident.status != "open" and published.incident.time < horizon:
-            del state.incidents[id]
+    incident_records.forget(state, horizon)
     findings = [finding for diagnosis in kept for finding in diagnosis.findings]
     troubled = {finding.node for finding in findings}
     troubled.update(node for row in state.quarantined.values() for node in row.record.nodes)
@@ -70,21 +74,21 @@ def forget(
 
 def _close(state: State, incident: str, diagnosis: Diagnosis) -> None:
     for finding in diagnosis.findings:
-        del state.evidence[finding.raw.id]
+        finding_records.remove(state, finding.raw.id)
     members = {finding.node: finding for finding in diagnosis.findings if finding.cohort}
     root = diagnosis.root
     causes = members.values() or (
         [root] if is_past_fault(root) or (may_have_cohort(root) and not root.planned) else []
     )
     for cause in (*causes, *worst_on_each_node(diagnosis), *lone_crashes(diagnosis.findings)):
-        state.past_faults[cause.raw.id] = as_history(cause).model_copy(update={"incident": incident})
+        history_records.save_fault(state, as_history(cause).model_copy(update={"incident": incident}))
 
 
 def _forget_past_faults(state: State, troubled: set[str | None], policy: Policy, now: datetime) -> None:
     window, faded = now - policy.risk.longest_lemon_window, now - _FADED * policy.hazard.later.fades
-    _drop(
-        state.past_faults,
-        lambda _, past_fault: (
+    history_records.drop_faults(
+        state,
+        lambda past_fault: (
             past_fault.received < window
             and past_fault.component.node not in troubled
             and not (past_fault.offence and past_fault.ended > faded)
@@ -105,7 +109,7 @@ def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:
     for findings in alike.values():
         if len(findings) <= _REPEATS:
             continue
-        old = [state.evidence.pop(finding.raw.id) for finding in findings[: 1 - _REPEATS]]
+        old = [finding_records.remove(state, finding.raw.id) for finding in findings[: 1 - _REPEATS]]
         folded = old[0].finding.model_copy(
             update={
                 "last": max(evidence.finding.last for evidence in old),
@@ -113,7 +117,7 @@ def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:
                 "live": any(evidence.finding.live for evidence in old),
             }
         )
-        state.evidence[folded.id] = old[0].model_copy(update={"finding": folded})
+        finding_records.save(state, old[0].model_copy(update={"finding": folded}))
 
 
 def _forget_recoveries(state: State, troubled: set[str | None], fleet: Fleet, horizon: datetime) -> None:
@@ -127,7 +131,7 @@ def _forget_recoveries(state: State, troubled: set[str | None], fleet: Fleet, ho
         stale = recovery.received < horizon and fleet.roster.name(recovery.node) not in troubled
         spent = recovery.fault and (recovery.fault, recovery.sensor) not in wanted
         if stale and (spent or later[subject] > _RECOVERIES):
-            del state.recoveries[key]
+            finding_records.remove_recovery(state, key)
 
 
 def _forget_facts(state: State, involved: set[str], fleet: Fleet, horizon: datetime) -> None:
@@ -152,7 +156,7 @@ def _forget_facts(state: State, involved: set[str], fleet: Fleet, horizon: datet
             done.append(key)
     done += (key for (most, *_), all in series.items() if len(all) > most for _, key in sorted(all)[:-most])
     for key in dict.fromkeys(done):
-        fleet.forget(state.facts.pop(key).dated)
+        fact_records.remove(state, fleet, key)
 
 
 def _is_heeded(checkpoint: Checkpoint, time: datetime, fleet: Fleet) -> bool:
@@ -166,8 +170,8 @@ def _forget_attempts(state: State, troubled: set[str | None], long_ago: datetime
     for key, attempt in sorted(state.attempts.items(), key=lambda row: (row[1].ended, row[0]), reverse=True):
         later[attempt.node] += 1
         if later[attempt.node] > _HISTORY or (attempt.ended < long_ago and attempt.node not in troubled):
-            del state.attempts[key]
-    _drop(state.external_changes, lambda node, one: one.time < long_ago and node not in troubled)
+            history_records.remove_attempt(state, key)
+    node_records.forget_external_changes(state, long_ago, troubled)
 
 
 def _forget_plans(state: State, horizon: datetime) -> None:
@@ -176,16 +180,8 @@ def _forget_plans(state: State, horizon: datetime) -> None:
         *state.own_incidents,
         *(row.record.incident for row in state.quarantined.values()),
     }
-    for action in [action for action in state.plan_records if action not in state.incidents]:
-        plan_records.remove(state, action)
-    _drop(state.spending, lambda _, spend: spend.time < horizon and spend.action not in state.incidents)
-    _drop(state.replies, lambda _, reply: reply.time < horizon)
-    _drop(state.memos, lambda _, memo: memo.incident not in shown)
-
-
-def _drop(table: Table[M], is_spent: Callable[[str, M], bool]) -> None:
-    for key in [key for key, row in table.items() if is_spent(key, row)]:
-        del table[key]
+    plan_records.forget(state, horizon)
+    operator_records.forget(state, horizon, shown)
 
 
 def _is_over(job: Job, known: StoredFact, horizon: datetime) -> bool:

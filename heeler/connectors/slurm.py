@@ -7,10 +7,11 @@ read, and is read back.
 import asyncio
 import os
 import re
-import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
+
+from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_exponential
 
 from heeler.clients import subprocesses
 from heeler.connectors import safe_names, scheduler
@@ -152,13 +153,12 @@ class SlurmConnector:
 
     async def _hasten(self, task: Task) -> bool:
         """Slurm sets the job's begin time once it has left its nodes, so it cannot be lifted sooner."""
-        end, pause = time.monotonic() + _BEGIN_DELAY, 0.25
-        while True:
-            parts = await self._parts(task)
-            if all(part.state != "COMPLETING" for part in parts) or time.monotonic() >= end:
-                break
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, 5)
+        parts: list[_Job] = await AsyncRetrying(
+            retry=retry_if_result(lambda parts: any(part.state == "COMPLETING" for part in parts)),
+            wait=wait_exponential(0.25, max=5, exp_base=1.5),
+            stop=stop_after_delay(_BEGIN_DELAY),
+            retry_error_callback=lambda _: [],
+        )(self._parts, task)
         if not parts or any(part.state != "PENDING" or "Held" in part.reason for part in parts):
             return False
         for part in parts:

@@ -34,7 +34,7 @@ class CommandSender:
         return reply
 
     async def incidents(self) -> list[IncidentStatus] | None:
-        return await self._runtime.consult(_standing)
+        return await self._runtime.consult(_statuses)
 
     async def remember(self, incident: str, keeper: str, text: str) -> None:
         memo = Memo(cluster=self.cluster, time=datetime.now(UTC), incident=incident, keeper=keeper, text=text)
@@ -50,10 +50,8 @@ class CommandSender:
             await asyncio.sleep(_LOOK_EVERY if start >= page.end else 0)
 
 
-def _standing(owner: Owner) -> list[IncidentStatus]:
+def _statuses(owner: Owner) -> list[IncidentStatus]:
     memos: dict[str, dict[str, str]] = defaultdict(dict)
-    for memo in owner.state.memos.values():
+    for memo in owner.memos():
         memos[memo.incident][memo.keeper] = memo.text
-    return [
-        IncidentStatus(case.incident, memos.get(id, {})) for id, case in sorted(owner.state.incidents.items())
-    ]
+    return [IncidentStatus(incident, memos.get(incident.id, {})) for incident in owner.incidents()]

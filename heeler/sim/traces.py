@@ -9,6 +9,7 @@ from math import ceil
 from pathlib import Path
 from typing import Annotated, Literal
 
+import webencodings
 from pydantic import Field, TypeAdapter
 
 from heeler.errors import BadInput, HeelerError, explain
@@ -211,4 +212,4 @@ def _text(path: Path) -> str:
         raise HeelerError(f"cannot read {path}: {error.strerror}") from None
     if len(content) > _MOST_BYTES:
         raise HeelerError(f"{path} is larger than 256 MiB")
-    return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    return webencodings.decode(content, "utf-8")[0]

@@ -34,6 +34,9 @@ from heeler.sources.workload import nccl_log, nccl_tests, nccl_topology, tenant_
 Sample = TypeVar("Sample")
 Content = TypeVar("Content")
 
+UNKNOWN_TEXT = "it is text of no known format"
+NOT_TEXT = "it is binary, or text of no known format"
+
 _JSON = re.compile(r'\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[\]{"]|$))')
 _XML = re.compile(r"\s*<(?:\?xml|!--|!DOCTYPE|(?:system|topology|domain|nvidia_smi_log)[\s>])")
 
@@ -192,7 +195,7 @@ def _read_text(document: Document, reading: Reading) -> None:
             format.read(_within_whole_limit(rest, document) if format.whole else rest, reading)
             return
     if not reading.skipped:
-        raise BadInput("it is text of no known format")
+        raise BadInput(NOT_TEXT if "\N{REPLACEMENT CHARACTER}" in document.head else UNKNOWN_TEXT)
 
 
 def _within_whole_limit(blocks: Iterable[Block], document: Document) -> Iterator[Block]:

@@ -1,11 +1,13 @@
 """What the service needs of a runtime. One contract suite holds both of them to it."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime
 from functools import cache
 from typing import NamedTuple, Protocol, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
+from tenacity import AsyncRetrying, before_sleep_log, retry_if_exception_type, wait_exponential
 
 from heeler.agents.owner import Owner
 from heeler.errors import HeelerError
@@ -16,11 +18,25 @@ from heeler.streams.topics import Topic
 
 T = TypeVar("T")
 
+_log = logging.getLogger(__name__)
 _LATENCIES = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
 class Unavailable(HeelerError):
     """The disk or the broker refused. Nothing is acknowledged, and the same thing can be tried again."""
+
+
+async def retry_until_available(work: Callable[[], Awaitable[T]]) -> T:
+    """Try again, with backoff, for as long as the disk or the broker is unavailable."""
+
+    async def attempt() -> T:  # tenacity awaits only a coroutine function
+        return await work()
+
+    return await AsyncRetrying(
+        retry=retry_if_exception_type(Unavailable),
+        wait=wait_exponential(0.1, max=5),
+        before_sleep=before_sleep_log(_log, logging.DEBUG),
+    )(attempt)
 
 
 class Stored(NamedTuple):

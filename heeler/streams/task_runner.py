@@ -7,16 +7,11 @@ import os
 import socket
 import uuid
 from collections import Counter
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import TypeVar
 
-from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
-
-from heeler.agents.execute.clearance import objection
-from heeler.agents.execute.task_queue import may_claim
 from heeler.agents.owner import Owner
 from heeler.agents.state.rows import TaskState
 from heeler.connectors.dispatcher import ConnectorDispatcher, Report
@@ -25,7 +20,7 @@ from heeler.events.signals import Delivery
 from heeler.sources import registry
 from heeler.sources.reading import Context, Reading
 from heeler.sources.signals import Stamping
-from heeler.streams.runtime import Runtime, Unavailable
+from heeler.streams.runtime import Runtime, Unavailable, retry_until_available
 
 T = TypeVar("T")
 
@@ -66,7 +61,12 @@ class TaskRunner:
                     self._freed.clear()
                     with suppress(Unavailable):
                         await self._break_off_tests()
-                        for running in self._admitted(await self._runtime.consult(_unclaimed) or []):
+                        for running in self._admitted(
+                            await self._runtime.consult(
+                                lambda owner: owner.claimable_tasks(datetime.now(UTC))
+                            )
+                            or []
+                        ):
                             group.create_task(self._see_through(running))
                     with suppress(TimeoutError):
                         async with asyncio.timeout(_LOOK_EVERY):
@@ -92,7 +92,7 @@ class TaskRunner:
         tests = [one for one in self._running.values() if one.doing and one.task.kind in _TESTS]
         if not tests:
             return
-        wanted = await self._runtime.consult(lambda owner: [_holding(one, owner) for one in tests])
+        wanted = await self._runtime.consult(lambda owner: [_expiry(one, owner) for one in tests])
         for running, holding in zip(tests, wanted or [None] * len(tests), strict=True):
             if running.doing and holding is None:
                 running.doing.cancel()
@@ -116,9 +116,9 @@ class TaskRunner:
             turn=running.turn,
             worker=self._name,
         )
-        await _persist(lambda: runtime.tell_owner(claim))
-        held = await _persist(
-            lambda: runtime.consult(lambda owner: owner.state.tasks.get(claim.task), up_to_date=True)
+        await retry_until_available(lambda: runtime.tell_owner(claim))
+        held = await retry_until_available(
+            lambda: runtime.consult(lambda owner: owner.task(claim.task), up_to_date=True)
         )
         return held.task if held and held.claim == claim.id else None
 
@@ -134,7 +134,10 @@ class TaskRunner:
     async def _may_act(self, running: _RunningTask) -> bool:
         """The first change must come within the claim's time, after which another worker may take over."""
         try:
-            until = await self._runtime.consult(lambda owner: _holding(running, owner), up_to_date=True)
+            until = await self._runtime.consult(
+                lambda owner: _expiry(running, owner),
+                up_to_date=True,
+            )
         except Unavailable:
             return False
         allowed = until is not None and (running.begun or datetime.now(UTC) < until)
@@ -145,7 +148,7 @@ class TaskRunner:
         runtime, task = self._runtime, running.task
         if report.outputs:
             delivery = await asyncio.to_thread(self._read, task, report.outputs)
-            await _persist(lambda: runtime.accept(delivery))
+            await retry_until_available(lambda: runtime.accept(delivery))
         outcome = Outcome(
             cluster=runtime.cluster,
             time=datetime.now(UTC),
@@ -155,7 +158,7 @@ class TaskRunner:
             detail=report.detail,
             boot=report.boot,
         )
-        await _persist(lambda: runtime.tell_owner(outcome))
+        await retry_until_available(lambda: runtime.tell_owner(outcome))
         about = f" on {task.node}" if task.node else ""
         _log.info("%s: %s%s: %s %s", task.action, task.kind, about, report.result, report.detail)
 
@@ -172,25 +175,5 @@ class TaskRunner:
         return stamping.deliver(reading for reading in readings if reading.format)
 
 
-def _unclaimed(owner: Owner) -> list[TaskState]:
-    context = owner.context(datetime.now(UTC))
-    unclaimed = (one for one in owner.state.tasks.values() if may_claim(one, context))
-    return sorted(unclaimed, key=lambda one: (one.changed, one.task.id))
-
-
-def _holding(running: _RunningTask, owner: Owner) -> datetime | None:
-    """When the running task's claim may be taken over. None if it may do nothing more."""
-    held = owner.state.tasks.get(running.task.id)
-    if not (held and held.claimed and held.claim == running.claim):
-        return None
-    if objection(held, owner.context(datetime.now(UTC)), running.begun):
-        return None
-    return held.claimed + owner.policy.execution.claim
-
-
-async def _persist(work: Callable[[], Awaitable[T]]) -> T:
-    async def attempt() -> T:
-        return await work()
-
-    patience = wait_exponential(0.1, max=timedelta(seconds=5))
-    return await AsyncRetrying(retry=retry_if_exception_type(Unavailable), wait=patience)(attempt)
+def _expiry(running: _RunningTask, owner: Owner) -> datetime | None:
+    return owner.claim_expiry(running.task.id, running.claim, running.begun, datetime.now(UTC))

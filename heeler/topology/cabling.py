@@ -128,25 +128,17 @@ class Cabling:
         self.below[upper].add(lower)
 
     def _level_afresh(self) -> None:
-        """Level by level, upwards. A switch that is listed as lying under itself loses that link."""
-        above: dict[str, list[str]] = defaultdict(list)
-        for upper, lowers in self.below.items():
-            for lower in lowers:
-                above[lower].append(upper)
-        waiting = {name: len(lowers) for name, lowers in self.below.items()}
-        ready = [name for name, count in waiting.items() if not count]
-        stuck = iter(sorted(waiting))
-        while waiting:
-            name = ready.pop() if ready else next(name for name in stuck if name in waiting)
-            if circle := {lower for lower in self.below[name] if lower in waiting}:
-                self._differ(name, f"The switches under {name} go round in a circle, through {min(circle)}")
-                self.below[name] -= circle
-            del waiting[name]
-            self.levels[name] = 1 + max((self.levels[lower] for lower in self.below[name]), default=0)
-            for upper in (upper for upper in above[name] if upper in waiting):
-                waiting[upper] -= 1
-                if not waiting[upper]:
-                    ready.append(upper)
+        """Level by level, upwards. Switches that are listed as lying under themselves lose those links."""
+        import networkx as nx  # slow to load, and most inputs have no fabric
+
+        graph: nx.DiGraph[str] = nx.DiGraph(self.below)
+        for group in list(nx.strongly_connected_components(graph)):
+            if circle := self.below[first := min(group)] & group:
+                self._differ(first, f"The switches under {first} go round in a circle, through {min(circle)}")
+                graph.remove_edges_from(list(graph.subgraph(group).edges))
+                self.below |= {name: self.below[name] - group for name in group}
+        for level, names in enumerate(nx.topological_generations(graph.reverse(copy=False)), 1):
+            self.levels |= dict.fromkeys(names, level)
 
     def _find_rails(self) -> dict[str, str]:
         """A leaf carries a rail if over two thirds of its NICs have the same place in their nodes."""

@@ -12,8 +12,6 @@ if TYPE_CHECKING:  # it is a fifth of a command's start, and a log alone describ
 
 Vertex = tuple[str, str]  # a component's type and id
 
-_NOTHING: dict[str, object] = {}
-
 
 class Fabric:
     def __init__(
@@ -87,11 +85,9 @@ class Fabric:
 
 
 def _graph(switches: Iterable[Vertex], edges: Iterable[tuple[Vertex, Vertex]]) -> "nx.DiGraph[Vertex]":
-    from networkx import DiGraph
+    from heeler.topology.bare_graph import BareGraph
 
-    graph: DiGraph[Vertex] = DiGraph()
-    # Edges carry no data, and a dictionary for each would double the graph's size.
-    vars(graph)["edge_attr_dict_factory"] = lambda: _NOTHING
+    graph = BareGraph()
     graph.add_nodes_from(switches)
     graph.add_edges_from(edges)
     return graph

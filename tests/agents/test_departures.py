@@ -85,7 +85,7 @@ def test_a_removal_closes_the_nodes_incident_and_takes_it_out_of_the_report():
     cluster.listed_for(9 * HOUR)
     assert (
         cluster.incident.status,
-        dict(cluster.owner.state.remediations),
+        dict(cluster.state.remediations),
         len(cluster.owner.fleet.roster),
     ) == (
         "expired",

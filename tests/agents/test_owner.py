@@ -93,9 +93,9 @@ def test_a_job_that_another_has_replaced_is_no_longer_hit():
 
 def test_a_tick_that_is_a_little_late_does_not_turn_the_time_back():
     driver = OwnerDriver().hear(LogBuilder().xid("n1", 79), 0).wait(HOUR)
-    latest = driver.owner.state.last_tick
+    latest = driver.state.last_tick
     driver.step(Tick(cluster="default", time=latest - timedelta(minutes=4)))
-    assert driver.owner.state.last_tick == latest
+    assert driver.state.last_tick == latest
 
 
 def test_a_notice_expires_but_a_dead_gpu_does_not():
@@ -111,7 +111,7 @@ def test_an_incident_that_the_policy_no_longer_counts_is_closed():
     driver.configure(HOUR, faults={"single_bit_ecc": {"effect": "none"}})
     *earlier, last = (incident.status for incident in driver.wait(DAY).said(Incident))
     assert (set(earlier), last) == ({"open"}, "expired")
-    assert (driver.actions[-1].state, len(driver.owner.state.incidents)) == ("withdrawn", 0)
+    assert (driver.actions[-1].state, len(driver.state.incidents)) == ("withdrawn", 0)
 
 
 def test_closed_incidents_are_forgotten_but_their_strikes_are_not():
@@ -120,7 +120,7 @@ def test_closed_incidents_are_forgotten_but_their_strikes_are_not():
         driver.hear(LogBuilder().xid("n1", 79, when=day * DAY), day * DAY).hear(
             LogBuilder().boot("n1", day * DAY + 900), day * DAY + 900
         )
-    state = driver.wait(6 * DAY).owner.state
+    state = driver.wait(6 * DAY).state
     assert (len(state.evidence), len(state.incidents), len(state.actions), driver.owner.due) == (
         0,
         0,
@@ -144,7 +144,7 @@ def test_a_fault_that_repeats_for_ever_holds_bounded_state_and_a_true_count():
         )
     (incident,) = driver.wait(DAY).incidents
     assert (incident.symptoms[0].count, incident.revision, incident.opened_at) == (60, 1, at(0))
-    assert (len(driver.owner.state.evidence), len(driver.owner.state.facts)) == (9, 2)
+    assert (len(driver.state.evidence), len(driver.state.facts)) == (9, 2)
 
 
 def test_the_audit_chain_holds_every_record_and_can_be_checked_with_the_standard_library():

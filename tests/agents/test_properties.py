@@ -120,4 +120,4 @@ def test_an_owner_restored_from_its_stored_rows_says_what_it_would_have_said(see
         assert [o.model_dump_json() for o in restored.step(record)] == [
             o.model_dump_json() for o in unbroken.step(record)
         ]
-        rows.update({row[:2]: row for row in restored.state.take_changes()})
+        rows.update({row[:2]: row for row in restored.take_changes()})

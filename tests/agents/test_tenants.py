@@ -47,7 +47,7 @@ def test_a_report_on_a_tenants_own_job_and_node_counts():
 def test_a_report_on_anything_else_is_disregarded_and_then_forgotten(reports):
     driver = OwnerDriver().hear(two_jobs(), 0).hear(Sent("bo", *reports), MINUTE).wait(HOUR)
     assert ({finding.fault for finding in driver.said(Finding)}, driver.incidents) == ({"disregarded"}, [])
-    assert not driver.wait(DAY).owner.state.evidence
+    assert not driver.wait(DAY).state.evidence
 
 
 def test_a_disregarded_report_is_no_symptom_of_a_real_fault():
@@ -97,7 +97,7 @@ def test_another_tenant_can_neither_add_to_a_jobs_checkpoints_nor_crowd_them_out
     driver.hear(Sent("bo", *(report("checkpoint", "1", when) for when in (*own, -3, -2, -1))), 0)
     schedule = driver.hear(two_jobs(), 0).wait(MINUTE).owner.fleet.schedule
     assert schedule.checkpoints(schedule.runs_of("1", at(0))[0], at(0)) == [at(when) for when in own]
-    known = driver.hear(two_jobs(), DAY).wait(DAY + MINUTE).owner.state.facts
+    known = driver.hear(two_jobs(), DAY).wait(DAY + MINUTE).state.facts
     assert [known[key].dated.fact.tenant for key in known if key.startswith("checkpoint")] == ["ana"] * 2
 
 

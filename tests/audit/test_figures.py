@@ -72,4 +72,4 @@ def test_a_job_that_restarts_within_the_second_of_its_move_is_still_running():
 def test_an_approved_plan_is_no_unasked_spending():
     cluster = FakeCluster(mode="approve").job("1", nodes(1, 2), HUNGRY).see(narrow(8)).run(MINUTE)
     assert (cluster.incident.decision.remedy, cluster.answer().accepted) == ("restrict", True)
-    assert [spend.usd for spend in cluster.run(50 * MINUTE).owner.state.spending.values() if spend.usd] == []
+    assert [spend.usd for spend in cluster.run(50 * MINUTE).state.spending.values() if spend.usd] == []

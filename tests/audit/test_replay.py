@@ -152,7 +152,7 @@ def test_a_plan_that_was_carried_out_replays_and_is_restored_in_its_middle():
     cluster = FakeCluster(mode="approve").job("900", nodes(1, 16)).xid("n03").run(60)
     cluster.answer()
     midway = list(cluster.run(600, until="reboot").said(AuditRecord))
-    tasks = dict(cluster.owner.state.tasks)
+    tasks = dict(cluster.state.tasks)
     assert not replay(cluster.run(DAY).said(AuditRecord)).differing
     with closing(SqliteLog(Path("data"))) as log:
         restore(midway, log)

@@ -49,7 +49,7 @@ def follow(signals, policy=None, may_refuse=False):
         for output in owner.apply(Tick(cluster="default", time=NOW + later)):
             _stored(output)
     overview(owner.fleet, NOW)
-    Owner("default", State(owner.state.rows()))
+    Owner("default", State(owner.rows()))
 
 
 def _stored_signal(signal):

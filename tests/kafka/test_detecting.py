@@ -17,7 +17,7 @@ from heeler.streams.kafka import detect_consumer
 from heeler.streams.kafka.clients import Broker
 from heeler.streams.kafka.provision import provision
 from heeler.streams.kafka.topic_layout import TopicLayout
-from heeler.streams.runtime import Meters
+from heeler.streams.runtime import Meters, retry_until_available
 from heeler.streams.topics import Topic
 from tests.kafka import wire
 from tests.service.process import Service
@@ -36,7 +36,7 @@ class Rig:
         self._loaded, self._stack = settings.load(None), stack
         self._broker = Broker(self._loaded.site.kafka)
         self.layout = TopicLayout(self._broker.settings.prefix, "default", 3)
-        await self._broker.retry_until_available(lambda: provision(self._broker, self.layout))
+        await retry_until_available(lambda: provision(self._broker, self.layout))
         self.place = self.layout.place(Topic.SIGNALS, "default/node/n1")
         self.reader = await stack.enter_async_context(self._broker.reader())
         self.writer = await stack.enter_async_context(self._broker.writer())

@@ -34,7 +34,7 @@ def filled(layout, chance):
 
 def reread(first, second):
     reading = read(first, node="n1")
-    cut, again = dcgm_fast_parse.cut(first, reading), Reading(reading.path, reading.context)
+    cut, again = dcgm_fast_parse.learn_layout(first, reading), Reading(reading.path, reading.context)
     return again if cut and cut.read(second, again) else None
 
 
@@ -69,7 +69,7 @@ def test_a_damaged_page_is_left_to_the_reader_or_reads_the_same():
     shape = layout(chance)
     first = filled(shape, chance)
     reading = read(first, node="n1")
-    cut = dcgm_fast_parse.cut(first, reading)
+    cut = dcgm_fast_parse.learn_layout(first, reading)
     for _ in range(600):
         page, quick = bytearray(filled(shape, chance)), Reading(reading.path, reading.context)
         at = page.find(b"\n", chance.randrange(len(page))) - chance.randrange(6)
@@ -111,5 +111,5 @@ def test_a_page_that_differs_in_more_than_its_values_does_not_fit(second):
         PAGE.replace("\n", "\r").encode(),
     ],
 )
-def test_no_stencil_is_cut_from_a_page_that_is_out_of_the_ordinary(page):
-    assert dcgm_fast_parse.cut(page, read(page, node="n1")) is None
+def test_no_layout_is_cut_from_a_page_that_is_out_of_the_ordinary(page):
+    assert dcgm_fast_parse.learn_layout(page, read(page, node="n1")) is None

@@ -5,7 +5,6 @@ from collections import defaultdict
 from functools import cache
 from itertools import count
 
-from heeler.agents.execute.task_queue import may_claim
 from heeler.agents.owner import Owner
 from heeler.agents.state.store import State
 from heeler.events.commands import Answer, Handback, Inspection, Opinion, Pause, Removal, Reply
@@ -45,7 +44,8 @@ class FakeCluster(OwnerDriver):
     def step(self, record):
         super().step(record)
         if self.restart_each_record:
-            self.owner = Owner("default", State(self.owner.state.rows()))
+            self.state = State(self.owner.rows())
+            self.owner = Owner("default", self.state)
 
     # What happens to the cluster
 
@@ -161,9 +161,9 @@ class FakeCluster(OwnerDriver):
         heapq.heappush(self._agenda, (self.now + seconds, next(self._numbers), work))
 
     def _claim(self):
-        for one in sorted(self.owner.state.tasks.values(), key=lambda one: (one.changed, one.task.id)):
+        for one in sorted(self.state.tasks.values(), key=lambda one: (one.changed, one.task.id)):
             task, free = one.task, one.task.node not in self._busy or one.task.kind == "power_off"
-            if free and not self.idle and may_claim(one, self.owner.context(at(self.now))):
+            if free and not self.idle and self.owner.may_claim(one, at(self.now)):
                 id = f"claim-{next(self._numbers)}"
                 self.step(Claim(**self._stamp, id=id, task=task.id, turn=one.turn + 1, worker="fake"))
                 self.tasks.append(task)

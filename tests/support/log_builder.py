@@ -160,7 +160,8 @@ class OwnerDriver:
     may_fail = False  # else a quarantine fails the test, and the record is applied again to show why
 
     def __init__(self, **settings):
-        self.owner = Owner("default", State())
+        self.state = State()
+        self.owner = Owner("default", self.state)
         self.outputs = []
         self._memories = defaultdict(SubjectState)
         self.configure(-1, **settings)
@@ -171,7 +172,7 @@ class OwnerDriver:
 
     def step(self, record):
         self.outputs += self.owner.step(record)
-        assert self.may_fail or not self.owner.state.quarantined, self.owner.apply(record)
+        assert self.may_fail or not self.state.quarantined, self.owner.apply(record)
 
     def records(self, logs, when, imported=False):
         records = []

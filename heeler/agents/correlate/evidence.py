@@ -6,9 +6,9 @@ from datetime import datetime
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.state.store import State, StoredFinding
 from heeler.agents.state.tick_context import TickContext
+from heeler.agents.state.writers import finding_records, history_records
 from heeler.events.inbox import Finding
 from heeler.events.reasons import is_slurms_own
-from heeler.events.record import amended
 from heeler.topology import blast
 
 
@@ -29,13 +29,13 @@ def classify_new(context: TickContext) -> None:
         if evidence.published or evidence.incident or not finding.component.node:
             continue
         if context.now - evidence.arrived > context.policy.approval.old_news:
-            _amend(context.state, id, unattended=evidence.unattended or context.now)
+            finding_records.change(context.state, id, unattended=evidence.unattended or context.now)
         node = context.fleet.resolve(finding.component, finding.time).node or ""
         remediation = context.state.remediations.get(node)
         if remediation is None and _is_planned(finding, node, context):
-            _amend(context.state, id, planned=True)
+            finding_records.change(context.state, id, planned=True)
         elif remediation and remediation.closed and finding.kind == "drain" and is_slurms_own(finding.text):
-            _amend(context.state, id, dismissed=remediation.action)
+            finding_records.change(context.state, id, dismissed=remediation.action)
 
 
 def _is_planned(finding: Finding, node: str, context: TickContext) -> bool:
@@ -52,7 +52,7 @@ def _is_planned(finding: Finding, node: str, context: TickContext) -> bool:
 def leave_unattended(state: State, now: datetime) -> None:
     """Heeler has not been free to act on any of its evidence until now."""
     for id in list(state.evidence):
-        _amend(state, id, unattended=now)
+        finding_records.change(state, id, unattended=now)
 
 
 def attend(findings: Iterable[EnrichedFinding], may_act: bool, context: TickContext) -> None:
@@ -64,9 +64,11 @@ def attend(findings: Iterable[EnrichedFinding], may_act: bool, context: TickCont
             or finding.silenced
             or context.access.off_limits(finding.node or "", finding.fault.danger)
         ):
-            _amend(context.state, finding.raw.id, unattended=evidence.unattended or context.now)
+            finding_records.change(
+                context.state, finding.raw.id, unattended=evidence.unattended or context.now
+            )
         elif evidence.unattended and not _is_old(finding, context):
-            _amend(context.state, finding.raw.id, unattended=None)
+            finding_records.change(context.state, finding.raw.id, unattended=None)
 
 
 def is_stale(finding: EnrichedFinding, context: TickContext, approved_at: datetime | None = None) -> bool:
@@ -98,7 +100,7 @@ def disprove(findings: Iterable[EnrichedFinding], context: TickContext) -> bool:
         )
         only_logged = not finding.is_rechecked and finding.raw.as_of is None
         if dead and only_logged and (since := _has_worked_since(finding, context)):
-            _amend(context.state, finding.raw.id, worked=since)
+            finding_records.change(context.state, finding.raw.id, worked=since)
             found = True
     return found
 
@@ -120,20 +122,13 @@ def _has_worked_since(finding: EnrichedFinding, context: TickContext) -> datetim
 def dismiss(incident: str, state: State) -> None:
     """Its findings no longer count, in a plan or in a part's fault history."""
     for id in [id for id, one in state.evidence.items() if one.incident == incident]:
-        _amend(state, id, dismissed=incident)
-    for id in [id for id, past_fault in state.past_faults.items() if past_fault.incident == incident]:
-        del state.past_faults[id]
+        finding_records.change(state, id, dismissed=incident)
+    history_records.drop_faults(state, lambda past_fault: past_fault.incident == incident)
 
 
 def reinstate(incident: str, state: State, now: datetime) -> bool:
     """Undo a dismissal. False if none of its findings is still held."""
     ids = [id for id, one in state.evidence.items() if one.dismissed == incident]
     for id in ids:
-        _amend(state, id, dismissed=None, unattended=now)
+        finding_records.change(state, id, dismissed=None, unattended=now)
     return bool(ids)
-
-
-def _amend(state: State, id: str, **changes: object) -> None:
-    old = state.evidence[id]
-    if (new := amended(old, **changes)) is not old:
-        state.evidence[id] = new

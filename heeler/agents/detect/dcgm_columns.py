@@ -12,6 +12,7 @@ POWER, TEMPERATURE = "DCGM_FI_DEV_POWER_USAGE", "DCGM_FI_DEV_GPU_TEMP"
 REASONS = ("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", "DCGM_FI_DEV_CLOCKS_EVENT_REASONS")
 NVLINKS = "NVIDIA_SMI_NVLINKS_UP"
 
+THROTTLED = 0xEC  # the reasons for a low clock: the power limit, heat, and the power brake
 WORKING = 50  # percent; below this a GPU may slow its link to save power
 LOADED = 90  # percent; above this it should be at its full clock
 
@@ -19,13 +20,3 @@ LOADED = 90  # percent; above this it should be at its full clock
 def column(scrape: Scrape, field: str) -> Iterator[tuple[Gpu, float]]:
     pairs = zip(scrape.gpus, scrape.fields.get(field, ()), strict=False)
     return ((gpu, value) for gpu, value in pairs if value is not None)
-
-
-def loaded_clocks(scrape: Scrape) -> dict[Gpu, float]:
-    loaded = {gpu for gpu, percent in column(scrape, BUSY) if percent >= LOADED}
-    return {gpu: clock for gpu, clock in column(scrape, CLOCK) if gpu in loaded}
-
-
-def gives_reasons(scrape: Scrape) -> bool:
-    """Whether the driver says why each clock is low. The stock exporter does not ask it."""
-    return not scrape.fields.keys().isdisjoint(REASONS)

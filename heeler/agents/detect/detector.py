@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pydantic import ValidationError
 
 from heeler.agents.detect.dispatch import detect
-from heeler.agents.detect.fast_path import UnchangedScrapeFilter, calm
+from heeler.agents.detect.fast_path import UnchangedScrapeFilter, filter_after
 from heeler.agents.detect.subject_state import StateHeader, SubjectState
 from heeler.errors import BadInput, HeelerError
 from heeler.events.clocks import SET_BACK
@@ -32,7 +32,7 @@ class _Subject:
     changes: int
     kept_until: datetime
     renew_at: datetime = _NEVER
-    calm: UnchangedScrapeFilter | None = None
+    fast_path: UnchangedScrapeFilter | None = None
 
 
 class Detector:
@@ -72,10 +72,10 @@ class Detector:
     def is_routine(self, signal: Signal, policy: Policy) -> bool:
         """True only if taking it now would come to nothing."""
         known = self._subjects.get(signal.subject)
-        if not (known and known.calm):
+        if not (known and known.fast_path):
             return False
         is_fresh = known.renew_at - _SLACK - SET_BACK <= signal.received < known.renew_at
-        return is_fresh and known.calm.covers(signal, policy)
+        return is_fresh and known.fast_path.covers(signal, policy)
 
     def take(self, signal: Signal, policy: Policy, now: datetime) -> tuple[list[InboxRecord], Changes]:
         """If it raises, nothing has changed. `now` keeps a wrongly dated signal from sweeping all away."""
@@ -93,9 +93,9 @@ class Detector:
             changes[signal.subject] = self._stored(after)
             self._subjects[signal.subject] = _Subject(after, after.changes, kept_until + _SLACK)
         elif known and before.kept_until:
-            known.calm = calm(before, signal, policy)
+            known.fast_path = filter_after(before, signal, policy)
             known.renew_at = signal.received + (before.kept_until - kept_until)
-            known.memory = _packed(before.model_dump_json()) if known.calm else before
+            known.memory = _packed(before.model_dump_json()) if known.fast_path else before
         return records, self._sweep(min(signal.received, now)) | changes
 
     def _stored(self, memory: SubjectState) -> str:

@@ -1,24 +1,22 @@
 """Skip the full rules for a healthy node's scrape that changes nothing, as nearly every scrape does.
 
-After a healthy scrape, the node's later scrapes get a quick comparison with it: some fields must stay the
-same, and the others within bounds. The rules in `gpu_metrics` run only if something may have changed.
+After a healthy scrape, the node's later scrapes get a quick comparison with it. The fields that the rules
+judge by their changes must stay the same, and no check may find a fault or a GPU that it has not seen.
+The fields and the checks are the rules' own, so the fast path states no rule again.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from statistics import median_low
 
-from heeler.agents.detect import dcgm_columns
+from heeler.agents.detect.gpu_readings import FASTEST, Column, GpuReadings
 from heeler.agents.detect.rules import gpu_metrics
-from heeler.agents.detect.rules.heat import FASTEST
+from heeler.agents.detect.rules.gpu_checks import Check, checks
 from heeler.agents.detect.subject_state import SubjectState
 from heeler.events.facts import Fact, Scrape
 from heeler.events.hardware import Gpu, Versions
 from heeler.events.signals import Signal
 from heeler.policies.policy import Policy
-
-_Column = Sequence[float | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +27,9 @@ class UnchangedScrapeFilter:
     until: datetime | None  # when the owner must next be told that the node is well
     shape: tuple[str, tuple[Gpu, ...], tuple[str, ...]]
     versions: Versions | None
-    steady: dict[str, _Column]
-    fastest: float  # the clock that the rules last took note of
-    untried: dict[str, set[int]]  # for a fault or a field, the rows that have never been judged on it
+    steady: dict[str, Column]
+    fastest: float | None  # the clock that the rules last took note of
+    checks: tuple[tuple[Check, tuple[int, ...]], ...]  # each with the rows that it has never judged
 
     def covers(self, signal: Signal, policy: Policy) -> bool:
         """True only if detect would make nothing of the signal."""
@@ -46,80 +44,36 @@ class UnchangedScrapeFilter:
     def _is_routine(self, fact: Fact) -> bool:
         if not isinstance(fact, Scrape):
             return fact == self.versions
-        return (
-            _shape(fact) == self.shape
-            and self.steady.items() <= fact.fields.items()
-            and self._is_within_limits(fact)
-            and self._keeps_up(fact)
-        )
-
-    def _is_within_limits(self, scrape: Scrape) -> bool:
-        catalogue = self.policy.catalogue
-        for name, mask, fault in catalogue.bits:
-            values = self._values(fault, scrape.fields.get(name, ()))
-            if values is None or any(int(value) & mask for value in set(values)):
-                return False
-        for name, most, fault in catalogue.limits:
-            values = self._values(fault, scrape.fields.get(name, ()))
-            if values is None or max(values, default=most) > most:
-                return False
-        if catalogue.heat and not dcgm_columns.gives_reasons(scrape):
-            for name, most in catalogue.hot_above.items():
-                values = self._values(catalogue.heat, scrape.fields.get(name, ()))
-                if values is None or max(values, default=most) > most:
-                    return False
-        return True
-
-    def _keeps_up(self, scrape: Scrape) -> bool:
-        """No busy GPU's link or clock is behind its peers'."""
-        rows = _when_busy(scrape, dcgm_columns.CLOCK, dcgm_columns.LOADED)
-        clocks = self._values(dcgm_columns.CLOCK, rows)
-        generations = self._values(
-            dcgm_columns.GENERATION, _when_busy(scrape, dcgm_columns.GENERATION, dcgm_columns.WORKING)
-        )
-        if generations is None or clocks is None or len(set(generations)) > 1:
+        if _shape(fact) != self.shape or not self.steady.items() <= fact.fields.items():
             return False
-        if max(clocks, default=0) > self.fastest:
-            return False
-        least = median_low(clocks or [0]) * (1 - self.policy.detection.clock_below)
-        low = [scrape.gpus[row] for row, clock in enumerate(rows) if clock is not None and clock < least]
-        return not low or gpu_metrics.excused(scrape).issuperset(low)
-
-    def _values(self, test: str, column: _Column) -> list[float] | None:
-        """None if one of them is a GPU's first, of which the rules must take note."""
-        untried = self.untried.get(test)
-        if untried and any(value is not None and row in untried for row, value in enumerate(column)):
-            return None
-        return [value for value in column if value is not None]
+        gpus = GpuReadings(fact, self.policy.catalogue.hot_above, self.fastest)
+        for check, unjudged in self.checks:
+            verdicts = check.verdicts(gpus)
+            if True in verdicts or (unjudged and any(False in verdicts[row : row + 1] for row in unjudged)):
+                return False
+        return gpus.fastest == self.fastest
 
 
-def calm(memory: SubjectState, signal: Signal, policy: Policy) -> UnchangedScrapeFilter | None:
-    """Given a signal that left `memory` as it was. None if the passing of time alone might change it."""
+def filter_after(memory: SubjectState, signal: Signal, policy: Policy) -> UnchangedScrapeFilter | None:
+    """The filter for the scrapes after one that left `memory` as it was. None if time might change it."""
     facts = [entry.fact for entry in signal.entries]
     scrapes = [fact for fact in facts if isinstance(fact, Scrape)]
     versions = [fact for fact in facts if isinstance(fact, Versions)]
     if not scrapes or len(scrapes) + len(versions) < len(facts) or signal.id in memory.signals:
         return None
     scrape, catalogue = scrapes[-1], policy.catalogue
+    applied = checks(policy, scrape.fields)
     since = min(signal.received, *(entry.time for entry in signal.entries))
     if (
         len({gpu.id for gpu in scrape.gpus}) < len(scrape.gpus)
         or any(_shape(other) != _shape(scrape) for other in scrapes)
         or any(time > since for time in _times(memory))  # the rules pass over what is late
-        or _is_troubled(memory, scrape, policy)
+        or _is_troubled(memory, scrape, applied, policy)
     ):
         return None
     status = memory.told.get(f"status/{signal.source}")
     renewed = status and gpu_metrics.vouched(scrape, catalogue)
-    steady = {
-        dcgm_columns.XID,
-        dcgm_columns.WIDTH,
-        dcgm_columns.NVLINKS,
-        *(name for name, _, _ in catalogue.states),
-        *catalogue.flags,
-        *catalogue.counters,
-        *catalogue.rising,
-    }
+    steady = gpu_metrics.judged_by_change(catalogue) | {check.field for check in applied if check.steady}
     return UnchangedScrapeFilter(
         policy,
         signal.source,
@@ -128,20 +82,13 @@ def calm(memory: SubjectState, signal: Signal, policy: Policy) -> UnchangedScrap
         _shape(scrape),
         versions[-1] if versions else None,
         {name: column for name, column in scrape.fields.items() if name in steady},
-        memory.readings.get(FASTEST, (since, 0))[1],
-        dict(_untried(memory, scrape, policy)),
+        memory.readings.get(FASTEST, (since, None))[1],
+        tuple((check, _unjudged(check, memory, scrape)) for check in applied if not check.steady),
     )
 
 
 def _shape(scrape: Scrape) -> tuple[str, tuple[Gpu, ...], tuple[str, ...]]:
     return scrape.node, scrape.gpus, tuple(scrape.fields)
-
-
-def _when_busy(scrape: Scrape, name: str, least: float) -> _Column:
-    rows = zip(
-        scrape.gpus, scrape.fields.get(name, ()), scrape.fields.get(dcgm_columns.BUSY, ()), strict=False
-    )
-    return [value if busy is not None and busy >= least else None for _, value, busy in rows]
 
 
 def _times(memory: SubjectState) -> Iterator[datetime]:
@@ -150,11 +97,11 @@ def _times(memory: SubjectState) -> Iterator[datetime]:
     yield from (told.last for told in memory.told.values())
 
 
-def _is_troubled(memory: SubjectState, scrape: Scrape, policy: Policy) -> bool:
-    """Whether a fault that a scrape can show is standing or suspected."""
+def _is_troubled(memory: SubjectState, scrape: Scrape, applied: list[Check], policy: Policy) -> bool:
+    """Whether a fault that a scrape can show is pending or firing."""
     catalogue = policy.catalogue
-    faults = {catalogue.heat, *(row[2] for row in (*catalogue.bits, *catalogue.limits, *catalogue.states))}
-    faults.update(catalogue.classify(kind, None, "") for kind in gpu_metrics.KINDS)
+    faults = {check.fault for check in applied}
+    faults.update(catalogue.classify(kind, None, "") for kind in gpu_metrics.COUNT_KINDS)
     return (
         any(value and key.partition("/")[0] in faults for key, (_, value) in memory.readings.items())
         or any(
@@ -164,13 +111,6 @@ def _is_troubled(memory: SubjectState, scrape: Scrape, policy: Policy) -> bool:
     )
 
 
-def _untried(memory: SubjectState, scrape: Scrape, policy: Policy) -> Iterator[tuple[str, set[int]]]:
-    catalogue = policy.catalogue
-    prefixes = {fault: f"{fault}/" for _, _, fault in (*catalogue.bits, *catalogue.limits)}
-    if catalogue.heat:
-        prefixes[catalogue.heat] = f"{catalogue.heat}/"
-    prefixes[dcgm_columns.CLOCK] = f"{catalogue.classify('clock_low', None, '')}/"
-    prefixes[dcgm_columns.GENERATION] = f"{catalogue.classify('pcie_link', None, '')}/Gen "
-    for test, prefix in prefixes.items():
-        if rows := {row for row, gpu in enumerate(scrape.gpus) if prefix + gpu.id not in memory.readings}:
-            yield test, rows
+def _unjudged(check: Check, memory: SubjectState, scrape: Scrape) -> tuple[int, ...]:
+    keys = (f"{check.fault}/{check.sensor(gpu)}" for gpu in scrape.gpus)
+    return tuple(row for row, key in enumerate(keys) if key not in memory.readings)

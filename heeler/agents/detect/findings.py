@@ -192,14 +192,23 @@ class FindingBuilder:
         remember(self.memory.buckets, key, bucket, _MOST_READINGS)
 
     def judge(
-        self, entry: str, time: datetime, message: Message, fault: str, holds: bool, loss: float | None = None
+        self,
+        entry: str,
+        time: datetime,
+        message: Message,
+        fault: str,
+        holds: bool,
+        loss: float | None = None,
+        persists: timedelta | None = None,
     ) -> None:
         """A sensor's fault, or one that must persist to be raised, must stay away to be taken back."""
         if holds:
-            self.set_firing(entry, time, message, fault, loss)
+            self.set_firing(entry, time, message, fault, loss, persists)
         else:
             flickers = bool(self.policy.catalogue[fault].persists) or message.kind == "sensor"
-            self.set_resolved(time, message, fault, after=2 * self.policy.correlation.fold * flickers)
+            self.set_resolved(
+                time, message, fault, after=2 * self.policy.correlation.fold if flickers else timedelta()
+            )
 
     def set_firing(
         self,

@@ -5,8 +5,8 @@ from typing import Any
 
 from heeler.agents.execute.step_context import POLL_TAKES, StepContext, StepResult
 from heeler.agents.execute.task_queue import task_id
-from heeler.agents.state import plan_records
 from heeler.agents.state.rows import NodeRemediation
+from heeler.agents.state.writers import plan_records
 from heeler.topology.jobs import Run
 from heeler.wording import named_jobs, span
 
@@ -141,7 +141,7 @@ def _unsaved(remediation: NodeRemediation, run: Run, context: StepContext) -> St
     interval = job.hints.checkpoint_every or reported or context.policy.jobs.checkpoint_every
     overdue = context.has_come(remediation.since + interval + grace)
     if overdue and plan_records.mark_checkpoint_missed(context.state, remediation.action):
-        context.wakes.append(context.now)
+        context.wake_at(context.now)
     return StepResult("waiting", f"It waits for job {job.id} to checkpoint.")
 
 

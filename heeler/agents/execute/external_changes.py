@@ -5,6 +5,7 @@ from heeler.agents.execute.step_context import is_rebooting
 from heeler.agents.state.node_access import is_ours
 from heeler.agents.state.rows import ExternalChange
 from heeler.agents.state.store import State
+from heeler.agents.state.writers import node_records
 from heeler.events.facts import OUR_REASON, Node
 from heeler.events.inbox import Dated
 from heeler.policies.policy import Policy
@@ -28,7 +29,8 @@ def notice(old: Dated, new: Dated, state: State, policy: Policy) -> None:
     elif _is_reworded(was, reason, policy) or not (remediation or _is_planned(after.name, state)):
         return
     by_person = policy.automation_for(was if reason is None else reason) is None
-    state.external_changes[after.name] = ExternalChange(time=new.time, reason=reason, by_person=by_person)
+    change = ExternalChange(time=new.time, reason=reason, by_person=by_person)
+    node_records.note_external_change(state, after.name, change)
 
 
 def _is_reworded(was: str, reason: str | None, policy: Policy) -> bool:

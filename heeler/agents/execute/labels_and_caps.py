@@ -1,15 +1,21 @@
 """Labels and power caps. Each stays while a plan wants it or until its time is up, and is then taken off."""
 
-from collections.abc import Iterator
+from collections.abc import Container
 from datetime import datetime, timedelta
 from typing import Literal
 
 from heeler.agents.execute.task_queue import TaskQueue, task_id
 from heeler.agents.state.rows import NodeMark, TaskState
+from heeler.agents.state.store import State
 from heeler.agents.state.tick_context import TickContext
 
 _Kind = Literal["restricted", "probation", "power_cap"]
 KINDS: dict[str, _Kind] = {"restrict": "restricted", "power_cap": "power_cap"}
+
+
+def forget(state: State, nodes: Container[str]) -> None:
+    """Drop the marks of nodes that have left the cluster, without taking them off."""
+    state.marks.drop(lambda _, mark: mark.node in nodes)
 
 
 class LabelsAndCaps:
@@ -45,8 +51,8 @@ class LabelsAndCaps:
             mark = self._marks[key] = mark.model_copy(update={"until": self._now})
         return self._take_off(mark)
 
-    def sweep(self) -> Iterator[datetime]:
-        """End a tick. Yields the times at which marks run out."""
+    def sweep(self) -> None:
+        """End a tick: take off the marks that have run out, and ask for a tick when the others do."""
         context = self._context
         for key, mark in list(self._marks.items()):
             if mark.until is None and key not in self._wanted:
@@ -58,7 +64,7 @@ class LabelsAndCaps:
             if mark.until > self._now:
                 if mark.kind == "probation" and not self._is_on(mark):
                     self._put_on(key, mark)
-                yield mark.until
+                context.wake_at(mark.until)
             elif not self._is_placed(mark) or self._take_off(mark).result:
                 del self._marks[key]
 

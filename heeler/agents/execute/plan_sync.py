@@ -9,6 +9,7 @@ from heeler.agents.execute.steps import spelled_out
 from heeler.agents.execute.task_queue import task_id
 from heeler.agents.state.rows import Authorisation, NodeRemediation
 from heeler.agents.state.store import State
+from heeler.agents.state.writers import node_records
 from heeler.events.plan_state import IDLE, PlanState
 from heeler.events.record import amended
 from heeler.policies.remedies import DONE_TO_NODE, NEEDS_EMPTY_NODE, is_enough
@@ -17,35 +18,29 @@ _MOST_FINDINGS = 64
 
 
 def follow(plans: Sequence[Plan], context: StepContext) -> dict[str, StepResult]:
-    """Returns the nodes on which nothing may be done just now, and why."""
-    remediations = context.state.remediations
+    """Bring each remediation into line with its plan. Returns the nodes that must wait, and why."""
+    state, now = context.state, context.now
     taking = {node: plan for plan in plans for node in sorted(plan.nodes | plan.blocked)}
     unmerged = {incident for plan in plans for incident in plan.incidents}
     for node, plan in taking.items():
-        if node not in remediations and node in plan.nodes and _allowed(plan):
-            remediations[node] = NodeRemediation(
-                node=node, action=plan.id, started=context.now, since=context.now
-            )
-        elif (
-            node in remediations
-            and remediations[node].action not in unmerged
-            and remedy_started(remediations[node], context.state)
-        ):
-            remediations[node] = remediations[node].model_copy(update={"action": plan.id})
+        old = state.remediations.get(node)
+        if old is None and node in plan.nodes and _allowed(plan):
+            node_records.save(state, NodeRemediation(node=node, action=plan.id, started=now, since=now))
+        elif old and old.action not in unmerged and remedy_started(old, state):
+            node_records.save(state, amended(old, action=plan.id))
     halted = {}
-    for node, remediation in list(remediations.items()):
+    for node, remediation in list(state.remediations.items()):
         if _meets_new_danger(remediation, taking.get(node), context):
-            remediation = remediations[node] = remediation.restarted()
-        if not remedy_started(remediation, context.state) and not is_releasing(remediation, context.state):
-            changed = amended(remediation, **_changes(remediation, taking.get(node), context))
-            if changed is not remediation:
-                remediation = remediations[node] = changed
+            remediation = remediation.restarted()
+        if not remedy_started(remediation, state) and not is_releasing(remediation, state):
+            remediation = amended(remediation, **_changes(remediation, taking.get(node), context))
         if result := _halt(remediation, taking.get(node), context):
             halted[node] = result
             # With no remedy left there is no step to hand back, and `heeler done` means that it is mended.
-            spent = result.state == "stuck" and not remedy_started(remediation, context.state)
-            changes = {"since": context.now, "steps": () if spent else remediation.steps}
-            remediations[node] = remediation.model_copy(update=changes)  # no deadline runs meanwhile
+            spent = result.state == "stuck" and not remedy_started(remediation, state)
+            # No deadline runs while it waits.
+            remediation = amended(remediation, since=now, steps=() if spent else remediation.steps)
+        node_records.save(state, remediation)
     return halted
 
 

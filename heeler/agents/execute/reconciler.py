@@ -20,10 +20,10 @@ from heeler.agents.execute.step_context import (
 )
 from heeler.agents.execute.steps import STEPS
 from heeler.agents.execute.task_queue import TaskQueue
-from heeler.agents.state import plan_records
 from heeler.agents.state.node_access import is_ours
-from heeler.agents.state.rows import AttemptResult, ExternalChange, NodeRemediation, Stamp
+from heeler.agents.state.rows import AttemptResult, ExternalChange, NodeRemediation
 from heeler.agents.state.tick_context import TickContext
+from heeler.agents.state.writers import history_records, node_records, plan_records
 from heeler.events.component import node_component
 from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Finding
@@ -74,9 +74,9 @@ class Reconciler:
             self._conclude(node, halted.get(node) or self._advance(remediations[node]))
         plans = [self._with_progress(notices.run(plan, diagnoses, context)) for plan in self._plans]
         notices.tell_tenants(context)
-        context.wakes.extend(context.marks.sweep())
+        context.marks.sweep()
         if wake := context.task_queue.sweep(context.policy.correlation.memory):
-            context.wakes.append(wake)
+            context.wake_at(wake)
         return plans, [*context.task_queue.effects, *self._treatments]
 
     def _notice_external_changes(self) -> None:
@@ -138,15 +138,14 @@ class Reconciler:
     def _record(self, remediation: NodeRemediation, result: AttemptResult, detail: str = "") -> None:
         state = self._state
         if "validate" in remediation.done:
-            state.validated[remediation.node] = Stamp(time=self._now)
+            node_records.mark_validated(state, remediation.node, self._now)
         if not remedy_started(remediation, state):
             if remediation.remedy == "validate" or "release" not in remediation.done:
                 return
             result = "released"
-        state.attempts[f"{remediation.node}/{remediation.started.timestamp()}/{remediation.round}"] = attempt(
-            remediation, result, self._now, detail
-        )
-        self.context.wakes.append(self._now)
+        key = f"{remediation.node}/{remediation.started.timestamp()}/{remediation.round}"
+        history_records.save_attempt(state, key, attempt(remediation, result, self._now, detail))
+        self.context.wake_at(self._now)
         if result in ("cured", "released"):
             plan_records.use_up_approval(state, remediation.action, remediation.node)
 
@@ -163,19 +162,18 @@ class Reconciler:
         remediation = self._show(remediation, state, detail)
         grave = state == "failed" or not remediation.scheduled
         changes = {"since": self._now, "grave": grave, "scheduled": False}
-        self._state.remediations[remediation.node] = remediation.restarted().model_copy(update=changes)
-        self.context.wakes.append(self._now)
+        node_records.save(self._state, remediation.restarted().model_copy(update=changes))
+        self.context.wake_at(self._now)
 
     def _overrule(self, remediation: NodeRemediation, reason: str | None) -> None:
         by_person = (
             self.context.policy.automation_for((remediation.adopted if reason is None else reason) or "")
             is None
         )
-        self._state.external_changes[remediation.node] = ExternalChange(
-            time=self._now, reason=reason, by_person=by_person
-        )
+        change = ExternalChange(time=self._now, reason=reason, by_person=by_person)
+        node_records.note_external_change(self._state, remediation.node, change)
         self._cancel(remediation, reason)
-        self.context.wakes.append(self._now)
+        self.context.wake_at(self._now)
 
     def _cancel(self, remediation: NodeRemediation, reason: str | None) -> None:
         what = "opened it" if reason is None else f'closed it ("{plain(reason, 120)}")'
@@ -188,7 +186,7 @@ class Reconciler:
 
     def _finish(self, remediation: NodeRemediation, state: str, detail: str) -> None:
         self._show(remediation.model_copy(update={"closed": None, "steps": ()}), state, detail)
-        del self._state.remediations[remediation.node]
+        node_records.remove(self._state, remediation.node)
 
     def _show(self, remediation: NodeRemediation, state: str, detail: str) -> NodeRemediation:
         before, findings = remediation.shown, self.context.findings(remediation.node)
@@ -232,5 +230,5 @@ class Reconciler:
 
     def _update(self, remediation: NodeRemediation, **changes: Any) -> NodeRemediation:
         if (changed := amended(remediation, **changes)) is not remediation:
-            self._state.remediations[remediation.node] = changed
+            node_records.save(self._state, changed)
         return changed

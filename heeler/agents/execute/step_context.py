@@ -12,6 +12,7 @@ from heeler.agents.execute.task_queue import TaskQueue, task_id, trouble
 from heeler.agents.state.rows import Attempt, AttemptResult, NodeRemediation, TaskState
 from heeler.agents.state.store import State
 from heeler.agents.state.tick_context import TickContext
+from heeler.agents.state.writers import finding_records
 from heeler.events.effects import Kind
 from heeler.events.inbox import Recovery
 from heeler.policies.remedies import NEEDS_EMPTY_NODE, row_of
@@ -36,13 +37,6 @@ class StepContext(TickContext):
     summaries: Mapping[str, str]  # by action
     uncontained: set[str] = field(default_factory=set)  # jobs with a sick node that still takes work
     unvalidated: set[str] = field(default_factory=set)  # actions with a node that is still being tested
-    wakes: list[datetime] = field(default_factory=list)
-
-    def has_come(self, time: datetime) -> bool:
-        """If it has not, ask for a tick when it does."""
-        if time > self.now:
-            self.wakes.append(time)
-        return time <= self.now
 
     def findings(self, node: str) -> list[EnrichedFinding]:
         return [finding for finding, _ in self.sick.get(node, ())]
@@ -74,7 +68,7 @@ class StepContext(TickContext):
         self.task_queue.reopen(task_state.task.id)  # a job's task may yet be wanted for another node
         asked_for = remediation.remedy == "validate" and not remediation.scheduled and not remediation.done
         if task_state.task.node != remediation.node or (reason and (asked_for or self.access.adopts(reason))):
-            self.wakes.append(self.now if reason else self.now + self.policy.execution.retry_after)
+            self.wake_at(self.now if reason else self.now + self.policy.execution.retry_after)
             return StepResult(
                 "running", changes={"adopted": reason} if task_state.task.node == remediation.node else {}
             )
@@ -83,11 +77,12 @@ class StepContext(TickContext):
     def _note_boot(self, task_state: TaskState, faulted: datetime) -> None:
         """A connector has seen a boot that no log has shown. It came at some time after the fault."""
         task, now = task_state.task, self.now
-        self.state.recoveries[f"{task.id}/{task_state.turn}"] = Recovery(
+        boot = Recovery(
             cluster=self.task_queue.cluster, time=faulted + timedelta.resolution, received=now, node=task.node
         )
+        finding_records.add_recovery(self.state, f"{task.id}/{task_state.turn}", boot)
         self.task_queue.reopen(task.id)
-        self.wakes.append(now)
+        self.wake_at(now)
 
 
 def node_task(remediation: NodeRemediation, kind: str) -> str:

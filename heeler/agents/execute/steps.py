@@ -16,7 +16,8 @@ from heeler.agents.execute.step_context import (
     remedy_started,
 )
 from heeler.agents.execute.task_queue import trouble
-from heeler.agents.state.rows import NodeRemediation, Stamp
+from heeler.agents.state.rows import NodeRemediation
+from heeler.agents.state.writers import node_records
 from heeler.events.effects import Dossier, Kind
 from heeler.events.facts import OUR_REASON
 from heeler.events.record import plain
@@ -87,7 +88,7 @@ def _repair(remediation: NodeRemediation, context: StepContext) -> StepResult:
 def _validate(remediation: NodeRemediation, context: StepContext) -> StepResult:
     testing = context.ask(remediation, "validate")
     if remediation.scheduled and testing.result in ("unsupported", "error", "timed_out", "unknown"):
-        context.state.validated[remediation.node] = Stamp(time=context.now)  # its turn is over
+        node_records.mark_validated(context.state, remediation.node, context.now)  # its turn is over
         return StepResult("superseded", trouble(testing))
     return (
         StepResult("failed", trouble(testing))

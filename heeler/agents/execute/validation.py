@@ -5,6 +5,7 @@ from datetime import datetime
 from heeler.agents.execute.step_context import StepContext, node_task
 from heeler.agents.state.rows import Authorisation, NodeRemediation
 from heeler.agents.state.tick_context import TickContext
+from heeler.agents.state.writers import node_records
 from heeler.events.component import node_component
 from heeler.events.inbox import Finding
 from heeler.events.record import digest
@@ -14,7 +15,7 @@ _STEPS = ("contain", "await_job", "validate", "release")
 
 
 def admit(node: str, action: str, context: TickContext, scheduled: bool = False) -> None:
-    context.state.remediations[node] = NodeRemediation(
+    remediation = NodeRemediation(
         node=node,
         action=action,
         started=context.now,
@@ -26,6 +27,7 @@ def admit(node: str, action: str, context: TickContext, scheduled: bool = False)
         adopted=context.access.foreign(node),
         scheduled=scheduled,
     )
+    node_records.save(context.state, remediation)
 
 
 def schedule(context: StepContext) -> None:
@@ -34,7 +36,7 @@ def schedule(context: StepContext) -> None:
     state, now = context.state, context.now
     if not limits.validate_every or state.pause:
         return
-    context.wakes.append(now + context.policy.correlation.review)
+    context.wake_at(now + context.policy.correlation.review)
     if any(remediation.scheduled for remediation in state.remediations.values()):
         return
     promised = {

@@ -10,6 +10,7 @@ from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
 from heeler.agents.history.fault_history import FaultHistory
 from heeler.agents.state.rows import Attempt, Tally
 from heeler.agents.state.store import State
+from heeler.agents.state.writers import history_records
 from heeler.events.duration import hours
 from heeler.policies.policy import Policy
 from heeler.policies.pricing.probability import given, learned
@@ -60,7 +61,7 @@ def learn_from_remedies(state: State, diagnoses: Iterable[Diagnosis], policy: Po
             hits, trials = (held, 1) if attempt.held is None else (-1, 0)
             for fault in attempt.faults:
                 _count(state, f"{fault}/{attempt.remedy}", hits, trials)
-            state.attempts[key] = attempt.model_copy(update={"held": held})
+            history_records.save_attempt(state, key, attempt.model_copy(update={"held": held}))
 
 
 def learn_from_warnings(

@@ -11,6 +11,7 @@ from heeler.agents.decide.approval import LAPSES
 from heeler.agents.decide.planner import Plan
 from heeler.agents.execute.dossiers import locate
 from heeler.agents.state.store import PublishedIncident, State
+from heeler.agents.state.writers import finding_records, incident_records
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Action, Approval, Decision, Incident
 from heeler.events.plan_state import TRANSITIONS, PlanEvent, PlanState
@@ -22,10 +23,9 @@ _REPRICED = 0.10  # a price that moves by less than this share is not worth a re
 
 
 class IncidentPublisher:
-    """One tick's dealings with the published incidents."""
+    """Publishes one tick's findings, incidents and actions."""
 
     def __init__(self, state: State, cluster: str, now: datetime, review: timedelta) -> None:
-        self.wakes: list[datetime] = []  # when a count that was held back is to be published
         self._review = review
         self._state, self._cluster, self._now = state, cluster, now
         self._anchored = {
@@ -76,9 +76,7 @@ class IncidentPublisher:
         for finding in findings:
             evidence = self._state.evidence[finding.raw.id]
             if not evidence.published or evidence.incident != incident:
-                self._state.evidence[finding.raw.id] = evidence.model_copy(
-                    update={"published": True, "incident": incident}
-                )
+                finding_records.change(self._state, finding.raw.id, published=True, incident=incident)
                 yield finding.raw.model_copy(
                     update={
                         "component": finding.component,
@@ -115,7 +113,7 @@ class IncidentPublisher:
                 and self._may_stand(published, fields)
             ):
                 if published.anchor != anchor:
-                    self._state.incidents[id] = published.model_copy(update={"anchor": anchor})
+                    incident_records.save(self._state, published.model_copy(update={"anchor": anchor}))
                 continue
             prices = _prices(decision)
             if (
@@ -137,8 +135,11 @@ class IncidentPublisher:
                 **fields,
             )
             since = published.since if published else self._now
-            self._state.incidents[id] = PublishedIncident(
-                incident=incident, anchor=anchor, since=since, plan=signature, prices=prices
+            incident_records.save(
+                self._state,
+                PublishedIncident(
+                    incident=incident, anchor=anchor, since=since, plan=signature, prices=prices
+                ),
             )
             yield incident
 
@@ -154,7 +155,7 @@ class IncidentPublisher:
             return False
         due = old.time + min(self._review, (old.time - published.since) / 4)
         if due > self._now:
-            self.wakes.append(due)
+            self._state.wake_at(due)
         return due > self._now
 
     def absorbed(self, diagnoses: Mapping[str, Diagnosis]) -> Iterator[Incident]:
@@ -178,7 +179,7 @@ class IncidentPublisher:
                 incident = published.incident.model_copy(
                     update={**changes, "time": self._now, "sequence": published.incident.sequence + 1}
                 )
-                self._state.incidents[id] = published.model_copy(update={"incident": incident})
+                incident_records.replace(self._state, incident)
                 yield incident
 
     def actions(self, plans: Iterable[Plan]) -> Iterator[Action]:

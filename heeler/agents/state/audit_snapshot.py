@@ -3,9 +3,13 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from heeler.agents.state.store import Progress, Row, State
 from heeler.events.audit import AuditRecord, StatePart
+from heeler.events.effects import Treatment
+from heeler.events.inbox import Configuration, Dated, Finding, Recovery
+from heeler.events.incidents import Incident
 
 _PART = 120_000  # characters: at four bytes each, a part still fits in a record
 
@@ -30,8 +34,28 @@ def state_after(parts: Sequence[AuditRecord]) -> State:
     lines = "".join(str(part.record["text"]) for part in parts).split("\n")
     rows = ((json.loads(name), value) for name, value in (line.split("\t", 1) for line in lines))
     state = State(Row(table, key, value) for (table, key), value in rows)
-    for key, progress in state.progress.items():
-        state.progress[key] = progress.model_copy(
-            update={"sequence": parts[-1].sequence, "head": parts[-1].hash}
-        )
+    state.update_progress(sequence=parts[-1].sequence, head=parts[-1].hash)
     return state
+
+
+class Backlog(NamedTuple):
+    """What a snapshot holds of the records before it, for a reader that has not seen those."""
+
+    configurations: list[Configuration]
+    facts: list[Dated]  # the oldest first
+    recoveries: list[Recovery]
+    findings: list[Finding]
+    incidents: list[Incident]
+    treatments: list[Treatment]
+
+
+def backlog(parts: Sequence[AuditRecord]) -> Backlog:
+    state = state_after(parts)
+    return Backlog(
+        list(state.configuration.values()),
+        sorted((known.dated for known in state.facts.values()), key=lambda dated: dated.time),
+        list(state.recoveries.values()),
+        [one.finding.model_copy(update={"incident": one.incident}) for one in state.evidence.values()],
+        [published.incident for published in state.incidents.values()],
+        [remediation.shown for remediation in state.remediations.values() if remediation.shown],
+    )

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from heeler.agents.state.rows import NodeMark, NodeRemediation
 from heeler.agents.state.store import State
+from heeler.agents.state.writers import fact_records
 from heeler.events.record import M, Model, amended
 
 _DEADLINES = ("deadline", "patience", "until")
@@ -13,12 +14,8 @@ _NOT_OURS = ("fact", "started")  # the scheduler's own clock gave these
 def rewind(state: State, wrong: datetime, now: datetime) -> None:
     """`wrong` is the latest time that the owner has had. No past event stays dated after `now`."""
     for table in state.tables():
-        for key, row in list(table.items()):
-            if (rewound := _rewound(row, wrong, now)) is not row:
-                table[key] = rewound
-    for key, known in list(state.facts.items()):  # the key of a fact in a series has its time
-        if known.dated.key != key:
-            state.facts[known.dated.key] = state.facts.pop(key)
+        table.transform(lambda row: _rewound(row, wrong, now))
+    fact_records.rekey(state)
 
 
 def _rewound(row: M, wrong: datetime, now: datetime) -> M:

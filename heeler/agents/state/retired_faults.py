@@ -1,6 +1,7 @@
 """Keep the rows that a new policy drops or renames, so that a fault found under one still counts."""
 
 from heeler.agents.state.store import State
+from heeler.agents.state.writers import history_records
 from heeler.policies.catalogue import Fault
 from heeler.policies.policy import Policy
 
@@ -20,8 +21,8 @@ def retire(before: Policy, after: Policy, state: State) -> None:
         in_use.add(name)  # a finding may still be on its way
     for name in [name for name in state.retired if name in after.faults or name not in in_use]:
         del state.retired[name]
-    for id, past_fault in list(state.past_faults.items()):
+    for past_fault in list(state.past_faults.values()):
         if past_fault.fault not in after.faults:
             renamed = after.catalogue.classify(past_fault.kind, past_fault.code, past_fault.text)
             if renamed not in before.faults:
-                state.past_faults[id] = past_fault.model_copy(update={"fault": renamed})
+                history_records.save_fault(state, past_fault.model_copy(update={"fault": renamed}))

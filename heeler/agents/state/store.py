@@ -183,6 +183,17 @@ class State:
         """That of the latest audit record."""
         return self.current_progress.sequence
 
+    @property
+    def due(self) -> datetime | None:
+        """When the next tick is wanted."""
+        held = self.renewals_due.get(ONLY)
+        return min(filter(None, (self.current_progress.due, held.time if held else None)), default=None)
+
+    def wake_at(self, time: datetime) -> None:
+        """Ask for a tick by that time."""
+        if (due := self.due) is None or time < due:
+            self.update_progress(due=time)
+
     def is_behind(self, now: datetime, by: timedelta) -> bool:
         """Whether a tick is overdue by so much, as after the service has been stopped."""
         due = self.current_progress.due

@@ -50,6 +50,15 @@ class Table(MutableMapping[str, M], Generic[M]):
     def __len__(self) -> int:
         return len(self._rows)
 
+    def drop(self, is_spent: Callable[[str, M], bool]) -> None:
+        for key in [key for key, row in self.items() if is_spent(key, row)]:
+            del self[key]
+
+    def transform(self, change: Callable[[M], M]) -> None:
+        for key, row in list(self.items()):
+            if (changed := change(row)) is not row:
+                self[key] = changed
+
     def begin(self) -> None:
         self._before.clear()
 

@@ -20,3 +20,13 @@ class TickContext:
     @cached_property
     def access(self) -> NodeAccess:
         return NodeAccess(self.state, self.fleet, self.policy, self.now)
+
+    def wake_at(self, time: datetime) -> None:
+        """Ask for a tick by that time."""
+        self.state.wake_at(time)
+
+    def has_come(self, time: datetime) -> bool:
+        """Whether the time has come. If it has not, ask for a tick when it does."""
+        if time > self.now:
+            self.wake_at(time)
+        return time <= self.now

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.socket_mode.async_client import AsyncBaseSocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
+from tenacity import AsyncRetrying, retry_if_not_result, wait_exponential
 
 from heeler.connectors.notifier import Trouble
 from heeler.connectors.slack.api import MUTED, SlackApi, Throttled
@@ -45,8 +46,10 @@ async def address(api: SlackApi, token: Secret) -> str:
 
 
 async def keep_open(api: SlackApi, token: Secret, clicks: Clicks, pace: float) -> None:
-    trouble, wait = Trouble("slack's socket"), 0.0
-    while True:
+    """Connect again whenever the socket is lost: at once if it had lasted, and otherwise with backoff."""
+    trouble, longest = Trouble("slack's socket"), _LONGEST_BACKOFF * pace
+
+    async def lasts() -> bool:
         began, asked = time.monotonic(), 0
         with trouble.caught():
             try:
@@ -54,10 +57,12 @@ async def keep_open(api: SlackApi, token: Secret, clicks: Clicks, pace: float) -
             except Throttled as error:
                 asked = error.seconds
                 raise
-        # Slack renews a connection every few hours, and that should leave no gap.
-        lasted = time.monotonic() - began > _LONGEST_BACKOFF * pace
-        wait = 0 if lasted else min(2 * wait or pace, _LONGEST_BACKOFF * pace)
-        await asyncio.sleep(max(wait, asked))
+        lasted = time.monotonic() - began > longest
+        await asyncio.sleep(asked)
+        return lasted
+
+    while True:  # Slack renews a connection every few hours, and that should leave no gap
+        await AsyncRetrying(retry=retry_if_not_result(bool), wait=wait_exponential(pace, max=longest))(lasts)
 
 
 async def _listen(socket: _Socket, trouble: Trouble) -> None:

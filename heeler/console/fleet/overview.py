@@ -6,9 +6,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal, get_args
 
-from heeler.agents.decide.budget import Budget, Use
+from heeler.agents.decide.budget import Use
 from heeler.agents.owner import Owner
-from heeler.agents.state.tick_context import TickContext
 from heeler.console.fleet.racks import in_racks
 from heeler.events.incidents import Incident
 from heeler.events.record import Model, Time
@@ -57,11 +56,11 @@ class Survey:
 
 
 def survey(owner: Owner, now: datetime) -> Survey:
-    fleet, policy, state = owner.fleet, owner.policy, owner.state
-    incidents = [case.incident for case in state.incidents.values() if case.incident.status == "open"]
+    fleet, policy = owner.fleet, owner.policy
+    incidents = [incident for incident in owner.incidents() if incident.status == "open"]
     troubled = _troubled(incidents, policy.prices.gpu_hour)
     sick = {node for node, health in troubled.items() if health != "affected"}
-    troubled |= {node: "treating" for node, remediation in state.remediations.items() if remediation.closed}
+    troubled |= {node: "treating" for node, status in owner.node_statuses().items() if status.cordoned}
     sources, fresh = _coverage(owner, now)
     machines = [m for m in fleet.roster if m.gpus != 0 or m.tray or m.name in troubled]
     machines += [Machine(node) for node in {*troubled, *fresh} if node not in fleet.roster]
@@ -72,12 +71,12 @@ def survey(owner: Owner, now: datetime) -> Survey:
     spares = {m.name for m in machines if _is_spare(m) and health[m.name] in ("spare", "quiet", "unknown")}
     standing = Standing(
         mode=policy.mode,
-        paused_by=state.pause.by if state.pause else None,
+        paused_by=owner.paused_by,
         nodes=len(machines),
         gpus=sum(gpus.values()),
         health=dict.fromkeys(HEALTHS, 0) | Counter(health.values()),
         idle_usd_per_hour=round(sum(gpus[m.name] * policy.prices.of(m.model) for m in idle), 2),
-        budget=Budget(TickContext(state, fleet, policy, now)).use,
+        budget=owner.budget_use(now),
         spares=Spares(free=len(spares - promised), promised=len(spares & promised)),
         sources=sources,
     )

@@ -41,9 +41,8 @@ class Profile(Model):
 
 
 def profile(owner: Owner, node: str, health: str, now: datetime) -> Profile:
-    fleet, state = owner.fleet, owner.state
-    machine, remediation = fleet.roster[node], state.remediations.get(node)
-    attempts = sorted((one for one in state.attempts.values() if one.node == node), key=lambda a: a.ended)
+    fleet, attempts = owner.fleet, owner.attempts_on(node)
+    machine, status = fleet.roster[node], owner.node_statuses().get(node)
     return Profile(
         name=node,
         health=health,
@@ -57,6 +56,6 @@ def profile(owner: Owner, node: str, health: str, now: datetime) -> Profile:
         versions=fleet.versions(node),
         gpus=tuple(Card.model_validate(gpu, from_attributes=True) for gpu in fleet.identities.gpus(node)),
         heard={source: time for (_, source), time in fleet.heard(node).items()},
-        treatment=remediation.shown if remediation else None,
+        treatment=status.treatment if status else None,
         remedies=tuple(Remedy.model_validate(one, from_attributes=True) for one in reversed(attempts)),
     )

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from itertools import count
 
-from heeler.agents.execute.task_queue import may_claim
 from heeler.agents.owner import Output, Owner
 from heeler.events.commands import Answer, Handback
 from heeler.events.effects import Claim, Effect, Outcome, Result, Task, Treatment
@@ -57,12 +56,12 @@ class SimulatedConnectors:
 
     def _work(self, id: str) -> Process:
         owner, limits = self._owner, self._owner.policy.execution
-        while (task_state := owner.state.tasks.get(id)) and task_state.wanted and not task_state.result:
+        while (task_state := owner.task(id)) and task_state.wanted and not task_state.result:
             claim, now = next(self._ids), when(self._env.now)
-            if may_claim(task_state, owner.context(now)):
+            if owner.may_claim(task_state, now):
                 turn = task_state.turn + 1
                 self._tell(Claim(cluster=owner.cluster, time=now, id=claim, task=id, turn=turn, worker="sim"))
-            if owner.state.tasks[id].claim == claim:
+            if (claimed := owner.task(id)) and claimed.claim == claim:
                 result, detail = yield from self._perform(task_state.task)
                 now = when(self._env.now)
                 self._tell(
@@ -128,9 +127,9 @@ class SimulatedConnectors:
         self._hand_back(node)
 
     def _question(self, id: str) -> Incident | None:
-        case = self._owner.state.incidents.get(id)
-        approval = case.incident.approval if case and case.incident.status == "open" else None
-        return case.incident if case and approval and approval.answer is None else None
+        incident = self._owner.incident(id)
+        approval = incident.approval if incident and incident.status == "open" else None
+        return incident if approval and approval.answer is None else None
 
     def _approve(self, id: str) -> Process:
         """The approver takes a while, and agrees to all but taking a node out of the staff's hands."""
@@ -145,8 +144,8 @@ class SimulatedConnectors:
 
     def _unstick(self, node: str) -> Process:
         yield from self._controls.ask_a_person(node, "unstick")
-        remediation = self._owner.state.remediations.get(node)
-        if remediation and remediation.shown and remediation.shown.state == "stuck":
+        status = self._owner.node_statuses().get(node)
+        if status and status.treatment and status.treatment.state == "stuck":
             self._hand_back(node)
 
     def _hand_back(self, node: str) -> None:

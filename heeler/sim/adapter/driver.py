@@ -90,4 +90,4 @@ class HeelerAdapter:
         self._listings.flush()
         self._alarm = None
         self._tell(Tick(cluster=CLUSTER, time=max(due, facts.when(self._env.now))))
-        self._listings.watch(self.owner.state)
+        self._listings.watch(self.owner)

@@ -5,7 +5,7 @@ The owner keeps only a job's last two checkpoints, so they are sent only when th
 
 from collections.abc import Collection
 
-from heeler.agents.state.store import State
+from heeler.agents.owner import Owner
 from heeler.events.facts import Checkpoint
 from heeler.sim.adapter import facts
 from heeler.sim.adapter.sensors import Send, Timed
@@ -43,14 +43,13 @@ class Listings:
             case PaceChange():
                 self._report(news.run.job)
 
-    def watch(self, state: State) -> None:
+    def watch(self, owner: Owner) -> None:
         """Follow the nodes that the owner blames or treats. A plan that awaits a checkpoint hears at once."""
-        incidents = (case.incident for case in state.incidents.values() if case.incident.status == "open")
+        incidents = (incident for incident in owner.incidents() if incident.status == "open")
         blamed = (one.cause.component.node for one in incidents if one.decision.remedy != "notify")
-        self._watched = {*filter(None, blamed), *state.remediations}
-        self._awaiting = {
-            node for node, remediation in state.remediations.items() if remediation.when == "at_checkpoint"
-        }
+        statuses = owner.node_statuses()
+        self._watched = {*filter(None, blamed), *statuses}
+        self._awaiting = {node for node, status in statuses.items() if status.when == "at_checkpoint"}
         for node in sorted(self._awaiting):
             if (run := self._controls.run_on(node)) and run.job not in self._followed:
                 self._followed.add(run.job)

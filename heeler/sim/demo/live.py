@@ -70,7 +70,7 @@ class LiveFleet:
         self._spares = {machine.name for machine in roster if machine.spare}
         self._runs = {run.job.id: run for run in owner.fleet.schedule.running(datetime.now(UTC))}
         self._held = {job: list(run.nodes) for job, run in self._runs.items()}
-        self._sick = {case.incident.cause.component.node for case in owner.state.incidents.values()}
+        self._sick = {incident.cause.component.node for incident in owner.incidents()}
 
     def _routine(self, now: datetime) -> list[Emission]:
         """What the scheduler and the exporters say when nothing is new."""

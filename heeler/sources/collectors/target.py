@@ -73,7 +73,7 @@ class TargetOutput:
     async def read_lines(self, origin: str, body: bytes, node: str | None) -> Reading:
         """Most stretches of a log hold nothing that Heeler knows, and that is no fault of theirs."""
         reading = await self.read(origin, body, node)
-        if reading.problem in ("it is empty", "it is text of no known format"):
+        if reading.problem in ("it is empty", registry.UNKNOWN_TEXT, registry.NOT_TEXT):
             reading.problem = None
         return reading
 

@@ -1,11 +1,12 @@
 """An input's bytes as text, within limits, however it was saved."""
 
-import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import IO, Literal
+
+import webencodings
 
 from heeler.errors import BadInput
 from heeler.settings.limits import MIB, Limits
@@ -13,13 +14,17 @@ from heeler.sources.input import gzip_stream
 
 _HEAD = MIB  # by which most formats are known
 _CHUNK = _HEAD // 4  # with more, the allocator gives its memory back and asks for it again for each
-_TEXT_BYTES = bytes([7, 8, 9, 10, 12, 13, 27, *range(32, 127), *range(128, 256)])
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_PACKED = {
-    gzip_stream.GZIP: "doubly packed",
-    b"\xfd7zXZ": "xz",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"PK\x03\x04": "zip or Excel",
+# Files that may hold a log's words, but not as its lines.
+_OTHER_FORMATS = {
+    gzip_stream.GZIP: "a doubly packed file",
+    b"\xfd7zXZ": "an xz file",
+    b"\x28\xb5\x2f\xfd": "a zstd file",
+    b"PK\x03\x04": "a zip or Excel file",
+    b"LPKSHHRH": "a binary journal, which `journalctl --file` prints",
+    b"SQLite format 3": "a binary database",
+    b"\x7fELF": "a binary program or core dump",
+    b"KDUMP": "a binary crash dump",
 }
 
 SizeLimit = Literal["file_bytes", "request_bytes"]
@@ -107,34 +112,26 @@ class Document:
         return "\n".join(lines)
 
     def _decode(self, chunks: Iterator[bytes], size_limit: SizeLimit) -> Iterator[str]:
-        decoder = None
+        decoder = webencodings.IncrementalDecoder("utf-8")  # or UTF-16, if a byte-order mark says so
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
         for raw in chunks:
+            if not self._size:
+                _refuse_other_formats(raw)
             self._size += len(raw)
             for key in ("file_bytes", size_limit):
                 if self._size > getattr(self.limits, key):
                     raise self.limits.passed(key, "it is too large")
-            if decoder is None:
-                decoder = io.IncrementalNewlineDecoder(
-                    codecs.getincrementaldecoder(_encoding(raw))("replace"), True
-                )
-            text = decoder.decode(raw)
+            text = newlines.decode(decoder.decode(raw))
             yield text.replace("\0", "") if "\0" in text else text  # a crash leaves runs of NUL in a log
-        if decoder is not None:
-            yield decoder.decode(b"", final=True)
+        yield newlines.decode(decoder.decode(b"", final=True), final=True)
+
+
+def _refuse_other_formats(start: bytes) -> None:
+    for signature, name in _OTHER_FORMATS.items():
+        if start.startswith(signature):
+            raise BadInput(f"it is {name}: unpack it, or save it as text, first")
 
 
 def _as_typed(text: str) -> str:
     """Undo what a terminal, or a paste from a web page, does to text."""
     return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\N{NO-BREAK SPACE}", " ")
-
-
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for magic, name in _PACKED.items():
-        if start.startswith(magic):
-            raise BadInput(f"it is a {name} file: unpack it, or save it as text, first")
-    sample = start[:65536].replace(b"\0", b"")
-    if len(sample.translate(None, _TEXT_BYTES)) > len(sample) * 0.03:
-        raise BadInput("it is binary, not text")
-    return "utf-8-sig"

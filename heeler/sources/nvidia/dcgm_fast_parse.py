@@ -1,6 +1,6 @@
 """Read an exporter's page by its last one: from scrape to scrape, only the last word of each line changes.
 
-`dcgm_exporter.py` reads the first page, and any that does not fit. A stencil notes which line fills
+`dcgm_exporter.py` reads the first page, and any that does not fit. A layout notes which line fills
 which cell.
 """
 
@@ -23,7 +23,7 @@ _Column = tuple[float | None, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Stencil:
+class PageLayout:
     format: str
     source: str
     fingerprint: int  # of all but the last words
@@ -69,7 +69,7 @@ class Stencil:
         return dict(zip(self.scrape.fields, columns, strict=True))
 
 
-def cut(page: bytes, reading: Reading) -> Stencil | None:
+def learn_layout(page: bytes, reading: Reading) -> PageLayout | None:
     """From a page and what was read of it. None unless that was one node's scrape, undated and whole."""
     facts = _facts(reading)
     scrape, versions = next(iter(facts), None), tuple(fact for fact in facts if isinstance(fact, Versions))
@@ -89,7 +89,7 @@ def cut(page: bytes, reading: Reading) -> Stencil | None:
             cells[cell] = sample
         elif cell is not None:
             repeats.append((cell, sample))
-    stencil = Stencil(
+    layout = PageLayout(
         reading.format,
         reading.source,
         hash(_split(page)[0]),
@@ -102,8 +102,8 @@ def cut(page: bytes, reading: Reading) -> Stencil | None:
         tuple(map(scrape.fields.get, dcgm_exporter.POWER_LIMITS)),
     )
     proof = Reading(reading.path, reading.context)
-    fits = stencil.read(page, proof) and (_facts(proof), proof.records) == (facts, reading.records)
-    return stencil if fits else None
+    fits = layout.read(page, proof) and (_facts(proof), proof.records) == (facts, reading.records)
+    return layout if fits else None
 
 
 def _split(page: bytes) -> tuple[tuple[bytes, ...], tuple[bytes, ...]]:

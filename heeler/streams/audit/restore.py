@@ -6,8 +6,9 @@ from typing import Annotated, NamedTuple
 from pydantic import Field, TypeAdapter
 
 from heeler import __version__
-from heeler.agents.owner import Conclusion, Output, Owner
+from heeler.agents.owner import Output, Owner
 from heeler.agents.state.store import State
+from heeler.agents.tick import Conclusion
 from heeler.errors import HeelerError
 from heeler.events.audit import AuditRecord
 from heeler.streams.audit.replay import NO_STATE, ReplayStep, difference, steps
@@ -27,15 +28,16 @@ def restore(records: Iterable[AuditRecord], log: SqliteLog) -> Restored:
     if any(log.end(topic) for topic in Topic):
         raise HeelerError(f"{log.directory} already holds a log; restore into a new or empty folder")
     with log.transaction():
-        owner, start = _copy(records, log)
-        taking_over = Takeover(owner)
+        cluster, state, start = _copy(records, log)
+        owner = Owner(cluster, state)
+        taking_over = Takeover(owner, state)
         for step in steps(_stored(log, start, log.end(Topic.AUDIT))):
             if _release(step, owner) == __version__:
                 _redo(step, owner, log)
             else:
                 taking_over.follow(step)
         paused = taking_over.finish()
-        log.store(OWNER, owner.cluster, owner.state.rows())
+        log.store(OWNER, owner.cluster, owner.rows())
     return Restored(log.end(Topic.AUDIT), paused)
 
 
@@ -46,8 +48,8 @@ def _release(step: ReplayStep, owner: Owner) -> object:
     return owner.configuration and owner.configuration.release
 
 
-def _copy(records: Iterable[AuditRecord], log: SqliteLog) -> tuple[Owner, int]:
-    """Fill the output topics. Returns the owner as it was last known, and the offset that follows."""
+def _copy(records: Iterable[AuditRecord], log: SqliteLog) -> tuple[str, State, int]:
+    """Fill the output topics. Returns the cluster, its last snapshot, and the offset that follows."""
     conclusion: TypeAdapter[Conclusion] = TypeAdapter(Annotated[Conclusion, Field(discriminator="type")])
     state, cluster, start = None, "", 0
     for step in steps(records):
@@ -59,12 +61,12 @@ def _copy(records: Iterable[AuditRecord], log: SqliteLog) -> tuple[Owner, int]:
             _publish(entry, log)
         if later := step.state():
             # No record of these may be left in the trail, and they would be missing from the views.
-            for case in later.incidents.values() if state is None else ():
-                _publish(case.incident, log)
+            for published in later.incidents.values() if state is None else ():
+                _publish(published.incident, log)
             state, cluster, start = later, step.written[0].cluster, log.end(Topic.AUDIT)
     if state is None:
         raise HeelerError(f"there is nothing to restore: {NO_STATE}")
-    return Owner(cluster, state), start
+    return cluster, state, start
 
 
 def _redo(step: ReplayStep, owner: Owner, log: SqliteLog) -> None:

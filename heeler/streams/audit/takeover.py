@@ -1,7 +1,8 @@
 """Carry an owner through the end of a trail that an earlier release wrote, and may have decided otherwise."""
 
 from heeler.agents.owner import Owner
-from heeler.agents.state.store import ONLY, Progress, PublishedIncident
+from heeler.agents.state.store import State
+from heeler.agents.state.writers import incident_records, operator_records
 from heeler.events.audit import AuditRecord
 from heeler.events.commands import Pause
 from heeler.events.effects import Effect
@@ -10,8 +11,9 @@ from heeler.streams.audit.replay import ReplayStep
 
 
 class Takeover:
-    def __init__(self, owner: Owner) -> None:
-        self._owner, self._state = owner, owner.state
+    def __init__(self, owner: Owner, state: State) -> None:
+        """`state` is the one that the owner was made with."""
+        self._owner, self._state = owner, state
         self._last: AuditRecord | None = None
         self._treatments = 0
         self._differs = False
@@ -25,7 +27,7 @@ class Takeover:
         self._differs |= not set(theirs) <= set(ours) or (len(ours) > len(theirs) and not step.last)
         for record in written:
             if record["type"] == "incident":
-                self._adopt(Incident.model_validate(record))
+                incident_records.replace(self._state, Incident.model_validate(record))
             elif record["type"] == "treatment" and isinstance(sequence := record["sequence"], int):
                 self._treatments = max(self._treatments, sequence)
         self._last = [step.read, *step.written][-1]
@@ -34,22 +36,11 @@ class Takeover:
         """Go on from the trail's last record. True if it has had to pause the owner."""
         if (last := self._last) is None:
             return False
-        progress = self._state.progress.get(ONLY) or Progress()
-        self._state.progress[ONLY] = progress.model_copy(
-            update={
-                "sequence": last.sequence,
-                "head": last.hash,
-                "segment": last.segment,
-                "treatments": max(progress.treatments, self._treatments),
-            }
+        treatments = max(self._state.current_progress.treatments, self._treatments)
+        self._state.update_progress(
+            sequence=last.sequence, head=last.hash, segment=last.segment, treatments=treatments
         )
-        if self._differs and not self._state.pause:
+        if self._differs:
             stamp = {"cluster": last.cluster, "time": last.time, "id": last.hash}
-            self._state.pauses[ONLY] = Pause(**stamp, by="The restore", via="heeler", paused=True)
+            operator_records.pause(self._state, Pause(**stamp, by="The restore", via="heeler", paused=True))
         return self._differs
-
-    def _adopt(self, incident: Incident) -> None:
-        """One that this release has not opened has no evidence, and so expires at the next tick."""
-        case = self._state.incidents.get(incident.id)
-        unknown = PublishedIncident(incident=incident, anchor=incident.id, since=incident.time, plan="")
-        self._state.incidents[incident.id] = (case or unknown).model_copy(update={"incident": incident})

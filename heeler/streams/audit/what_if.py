@@ -66,7 +66,7 @@ def what_if(records: Iterable[AuditRecord], policy: Policy, keep_mode: bool) -> 
             )
         elif state := step.state():
             owner = Owner(step.written[0].cluster, state)
-            standing = [case.incident for case in state.incidents.values()]
+            standing = owner.incidents()
             comparison.compare(standing, standing)
             if owner.configuration:
                 owner.step(

@@ -175,7 +175,7 @@ class Embedded:
                 with self.log.transaction():
                     for stored in batch:
                         self._own(stored, now)
-                    self.log.store(OWNER, self.cluster, self._owner.state.take_changes())
+                    self.log.store(OWNER, self.cluster, self._owner.take_changes())
                     self.log.advance(Topic.INBOX, batch[-1].offset + 1)
             except BaseException:
                 self._loaded = None  # it has moved on from what is stored

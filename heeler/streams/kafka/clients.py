@@ -10,20 +10,18 @@ from typing import Any, NamedTuple, TypeVar
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import create_conn
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
 from heeler.errors import HeelerError
 from heeler.events.record import batches
 from heeler.streams.kafka.settings import KafkaSettings, servers
 from heeler.streams.kafka.topic_layout import KafkaMessage
-from heeler.streams.runtime import Unavailable
+from heeler.streams.runtime import Unavailable, retry_until_available
 
 T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 _DEADLINE = 10  # seconds for one exchange with the broker
 _GOODBYE = 3  # seconds to close a client
-_LONGEST_BACKOFF = 5
 _IN_FLIGHT_BYTES = 4 * 1024 * 1024
 _REFUSALS = (
     errors.AuthenticationFailedError,
@@ -73,19 +71,6 @@ class Broker:
             raise Unavailable(f"{where} did not answer in {seconds:g} s") from None
         except (errors.KafkaError, OSError) as error:
             raise Unavailable(f"{where} is unavailable ({error})") from None
-
-    async def retry_until_available(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Try again, with backoff, for as long as the broker is unavailable."""
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(Unavailable),
-            wait=wait_exponential(0.25, max=_LONGEST_BACKOFF),
-            before_sleep=_note_retry,
-        )
-
-        async def once() -> T:
-            return await attempt()
-
-        return await retrying(once)
 
     @asynccontextmanager
     async def admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
@@ -151,7 +136,7 @@ class Broker:
                 raise
             return client
 
-        client = await self.retry_until_available(start)
+        client = await retry_until_available(start)
         try:
             yield client
         finally:
@@ -181,7 +166,7 @@ class Writer:
 
     async def write_until_stored(self, messages: Iterable[KafkaMessage]) -> list[int]:
         kept = list(messages)
-        return await self._broker.retry_until_available(lambda: self.write(kept))
+        return await retry_until_available(lambda: self.write(kept))
 
 
 class Reader:
@@ -210,11 +195,9 @@ class Reader:
 
     async def scan(self, place: TopicPartition, start: int) -> AsyncIterator[ConsumerRecord]:
         """All that is there now, waiting out any outage."""
-        end = (await self._broker.retry_until_available(lambda: self.ends([place])))[place]
+        end = (await retry_until_available(lambda: self.ends([place])))[place]
         while start < end:
-            records, start = await self._broker.retry_until_available(
-                partial(self.wait, place, start, 500, 1)
-            )
+            records, start = await retry_until_available(partial(self.wait, place, start, 500, 1))
             for record in records:
                 yield record
 
@@ -252,12 +235,6 @@ class CommittedOffsets:
     async def set(self, offsets: Mapping[TopicPartition, int]) -> None:
         async with self._broker.exchange():
             await self._consumer.commit(dict(offsets))
-
-
-def _note_retry(state: RetryCallState) -> None:
-    _log.debug(
-        "trying again in %.1f s: %s", state.upcoming_sleep, state.outcome and state.outcome.exception()
-    )
 
 
 async def close(closing: Awaitable[None]) -> None:

@@ -23,7 +23,7 @@ from heeler.sources.reading import Context
 from heeler.streams import decoding, raw
 from heeler.streams.kafka.clients import Broker, CommittedOffsets, Reader, Writer
 from heeler.streams.kafka.topic_layout import Delivered, KafkaMessage, TopicLayout
-from heeler.streams.runtime import Meters
+from heeler.streams.runtime import Meters, retry_until_available
 from heeler.streams.topics import RAW, Topic
 
 _log = logging.getLogger(__name__)
@@ -86,9 +86,7 @@ class DetectConsumer:
         """Load what is newly assigned, read what is overdue, and record how far each cursor has come."""
         while True:
             places = sorted(self._assigned or ())
-            ends = (
-                await self._broker.retry_until_available(partial(self._reader.ends, places)) if places else {}
-            )
+            ends = await retry_until_available(partial(self._reader.ends, places)) if places else {}
             for place, end in ends.items():
                 async with self._turn:
                     if cursor := await self._cursor(place):
@@ -96,7 +94,7 @@ class DetectConsumer:
                         await self._catch_up(cursor, overdue)
             if time.monotonic() - self._audited > _AUDIT:
                 await self.correct_memories()
-            await self._broker.retry_until_available(self.commit)
+            await retry_until_available(self.commit)
             await asyncio.sleep(_SWEEP)
 
     async def correct_memories(self) -> None:
@@ -109,7 +107,7 @@ class DetectConsumer:
             async with self._turn:
                 if cursor := await self._cursor(place):
                     memories = self._memories(cursor)
-                    ends = await self._broker.retry_until_available(partial(self._reader.ends, [memories]))
+                    ends = await retry_until_available(partial(self._reader.ends, [memories]))
                     if ends[memories] != cursor.memories_read + cursor.memories_written:
                         await self._correct(cursor, {key: text async for key, text in self._stored(cursor)})
 
@@ -141,9 +139,7 @@ class DetectConsumer:
         self._notice_pause()
         while place in (self._assigned or ()) and place not in self._cursors:
             cursors = self._cursors  # if this is replaced while we load, what we loaded is stale too
-            cursor = _Cursor(
-                place, await self._broker.retry_until_available(lambda: self._positions.get(place))
-            )
+            cursor = _Cursor(place, await retry_until_available(lambda: self._positions.get(place)))
             if self._topics[place.topic] is Topic.SIGNALS:
                 await self._recall(cursor)
             cursors[place] = cursor
@@ -185,9 +181,7 @@ class DetectConsumer:
 
     async def _catch_up(self, cursor: _Cursor, until: int) -> None:
         while cursor.next < until and self._cursors.get(cursor.place) is cursor:
-            batch = await self._broker.retry_until_available(
-                lambda: self._reader.read(cursor.place, cursor.next)
-            )
+            batch = await retry_until_available(lambda: self._reader.read(cursor.place, cursor.next))
             for record in batch.records:
                 await asyncio.sleep(0)  # quiet telemetry writes nothing, so nothing else would give way
                 self._notice_pause()

@@ -26,7 +26,7 @@ from heeler.streams.kafka.group_watchdog import until_stranded
 from heeler.streams.kafka.snapshot_writer import Saver
 from heeler.streams.kafka.snapshots import EncodedRows
 from heeler.streams.kafka.topic_layout import KafkaMessage, TopicLayout
-from heeler.streams.runtime import Meters, Unavailable
+from heeler.streams.runtime import Meters, Unavailable, retry_until_available
 from heeler.streams.topics import Topic
 
 T = TypeVar("T")
@@ -133,7 +133,7 @@ class _Leadership:
     ) -> None:
         self.recovered = False
         self.saver = Saver(broker, layout, reader, writer, positions)
-        self._retrying, self._layout = broker.retry_until_available, layout
+        self._retrying, self._layout = retry_until_available, layout
         self._reader, self._writer, self._positions = reader, writer, positions
         self._meters = meters
         self._policy: Policy | None = None
@@ -236,7 +236,7 @@ class _Leadership:
 
     async def _save(self) -> None:
         """All outputs so far have been acknowledged, so a successor may start from here."""
-        rows = await self._in_turn(lambda: self._draft.after(self._owner.state.take_changes()))
+        rows = await self._in_turn(lambda: self._draft.after(self._owner.take_changes()))
         self.saver.begin(self._next, rows)
 
     def _restore(self, rows: list[Row]) -> None:

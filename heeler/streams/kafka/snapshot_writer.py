@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from heeler.streams.kafka import snapshots
 from heeler.streams.kafka.clients import Broker, CommittedOffsets, Reader, Writer
 from heeler.streams.kafka.topic_layout import TopicLayout
+from heeler.streams.runtime import retry_until_available
 from heeler.streams.topics import Topic
 
 _EVERY = 60  # seconds
@@ -20,7 +21,7 @@ class Saver:
         self.offset = 0  # in the inbox, of the last snapshot that was found or begun
         self.unsaved_work = 0.0  # seconds
         self._retrying, self._layout, self._place = (
-            broker.retry_until_available,
+            retry_until_available,
             layout,
             layout.place(Topic.SNAPSHOTS),
         )

@@ -21,7 +21,7 @@ from heeler.streams.kafka.owner_consumer import OwnerConsumer
 from heeler.streams.kafka.provision import provision
 from heeler.streams.kafka.settings import KafkaSettings
 from heeler.streams.kafka.topic_layout import TopicLayout
-from heeler.streams.runtime import Meters, Offsets, Page, Stored, Unavailable
+from heeler.streams.runtime import Meters, Offsets, Page, Stored, Unavailable, retry_until_available
 from heeler.streams.topics import Topic
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ class Worker:
 
     async def run(self) -> None:
         broker, layout = self._broker, self._layout
-        places = await broker.retry_until_available(self._provision)
+        places = await retry_until_available(self._provision)
         inputs = [place for topic in INPUTS for place in places[topic]]
         async with AsyncExitStack() as stack:
             self._connection = connection = _Connection(

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from heeler.agents.state.audit_snapshot import state_after
+from heeler.agents.state.audit_snapshot import backlog
 from heeler.agents.state.stored_policy import LaterRelease, stored_policy
 from heeler.errors import BadInput, HeelerError, explain
 from heeler.events.audit import AuditRecord, heard_at
@@ -184,25 +184,20 @@ class History:
         if len(parts) != entry.record["parts"] or not parts[0].begins_state:
             return
         with suppress(ValueError, KeyError):  # it is another release's, and the next may do
-            state, self._parts = state_after(parts), None
-            for configuration in state.configuration.values():
+            earlier, self._parts = backlog(parts), None
+            for configuration in earlier.configurations:
                 self._configure(configuration)
-            for known in sorted(state.facts.values(), key=lambda known: known.dated.time):
-                self.usage.learn(known.dated, self.policy(EVER))
-            for recovery in state.recoveries.values():
+            for dated in earlier.facts:
+                self.usage.learn(dated, self.policy(EVER))
+            for recovery in earlier.recoveries:
                 self._recover(recovery)
-            for id, evidence in state.evidence.items():
-                self._findings.setdefault(
-                    id, evidence.finding.model_copy(update={"incident": evidence.incident})
-                )
-            for case in (case for id, case in state.incidents.items() if id not in self.stories):
-                self._publish(case.incident, entry.sequence)
-            for remediation in (
-                remediation
-                for remediation in state.remediations.values()
-                if remediation.action not in self._treatments
-            ):
-                self._treatments[remediation.action] += filter(None, [remediation.shown])
+            for finding in earlier.findings:
+                self._findings.setdefault(finding.id, finding)
+            for incident in earlier.incidents:
+                if incident.id not in self.stories:
+                    self._publish(incident, entry.sequence)
+            for treatment in [one for one in earlier.treatments if one.action not in self._treatments]:
+                self._treatments[treatment.action].append(treatment)
 
     def _bind(self) -> None:
         for finding in sorted(self._findings.values(), key=lambda finding: (finding.time, finding.id)):

@@ -168,5 +168,5 @@ def test_they_are_the_same_however_the_evidence_trickles_in_and_after_a_restart(
         driver.wait(NOW + index // 4)
     assert found(driver.wait(NOW + len(records)).incidents) == night.causes
     tick = Tick(cluster="default", time=at(NOW + 2 * HOUR))
-    restored = Owner("default", State(driver.owner.state.rows()))
+    restored = Owner("default", State(driver.owner.rows()))
     assert restored.step(tick) == driver.owner.step(tick)

@@ -97,7 +97,7 @@ def test_a_mass_drain_is_one_incident_that_clears_and_leaves_nothing_behind():
         driver.hear(slurm(dict.fromkeys(names, NHC)), when)
     driver.hear(slurm(dict.fromkeys(names, "")), 7 * MINUTE).wait(DAY)
     assert [incident.status for incident in driver.incidents] == ["resolved"]
-    assert (len(driver.owner.state.evidence), len(driver.owner.state.recoveries)) == (0, 0)
+    assert (len(driver.state.evidence), len(driver.state.recoveries)) == (0, 0)
 
 
 def pod(logs, node):

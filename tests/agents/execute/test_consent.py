@@ -10,7 +10,7 @@ def test_a_wrong_verdict_closes_the_incident_and_clears_the_nodes_history():
     cluster = FakeCluster(mode="observe").xid("n03").run(MINUTE)
     assert cluster.verdict(cluster.incident).accepted
     cluster.job("1", nodes(1, 4), ran=0).run(MINUTE).switch(mode="auto").run(DAY)
-    assert (cluster.done(), cluster.incident.status, dict(cluster.owner.state.past_faults)) == (
+    assert (cluster.done(), cluster.incident.status, dict(cluster.state.past_faults)) == (
         [],
         "dismissed",
         {},
@@ -89,7 +89,7 @@ def test_faults_during_planned_work_make_no_plan_and_no_history(begin):
     cluster = begin(FakeCluster()).run(MINUTE).xid("n03").run(MINUTE)
     assert (cluster.incident.decision.nodes, cluster.incident.action_state) == ((), "held")
     cluster.see(LogBuilder().boot("n03", cluster.now)).run(2 * DAY)
-    assert (cluster.done(), cluster.incident.status, dict(cluster.owner.state.past_faults)) == (
+    assert (cluster.done(), cluster.incident.status, dict(cluster.state.past_faults)) == (
         [],
         "resolved",
         {},

@@ -176,17 +176,17 @@ def test_a_step_that_no_worker_takes_does_not_look_in_progress_for_ever():
 
 def test_only_the_first_claim_on_a_turn_stands_and_a_silent_one_is_taken_over_as_unsettled():
     cluster = off_the_bus()
-    (id,) = cluster.wait(10).owner.state.tasks
+    (id,) = cluster.wait(10).state.tasks
 
     def claim(name, turn, when):
         cluster.step(Claim(cluster="default", time=at(when), id=name, task=id, turn=turn, worker=name))
-        held = cluster.owner.state.tasks[id]
+        held = cluster.state.tasks[id]
         return held.claim, held.task.unsettled
 
     assert claim("a", 1, 10) == claim("b", 1, 11) == claim("c", 2, 39) == ("a", False)
     assert claim("d", 2, 40) == ("d", True)
     cluster.step(Outcome(cluster="default", time=at(41), task=id, claim="a", result="done"))
-    assert cluster.owner.state.tasks[id].result is None
+    assert cluster.state.tasks[id].result is None
 
 
 def sent_for_repair():
@@ -273,7 +273,7 @@ def test_nothing_is_kept_once_all_is_long_over():
     cluster = off_the_bus().run(HOUR)
     cluster.pause()
     cluster.pause(False)
-    state = cluster.run(8 * DAY).owner.state
+    state = cluster.run(8 * DAY).state
     assert not any(
         (state.tasks, state.remediations, state.marks, state.plan_records, state.spending, state.replies)
     )

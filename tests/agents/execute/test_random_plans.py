@@ -89,7 +89,7 @@ class Watched(FakeCluster):
 
     def _do(self, task):
         if task.kind in ("move_job", "reset_gpu", "reboot", "power_off"):
-            state, node = self.owner.state, self.owner.fleet.roster[task.node]
+            state, node = self.state, self.owner.fleet.roster[task.node]
             plan_record = state.plan_records.get(task.action)
             assert not state.pause
             assert "ignore" not in node.marks
@@ -144,7 +144,7 @@ def tidy_up(cluster):
 def test_no_remedy_is_done_twice_and_no_node_is_stranded(seed):
     cluster = play(seed)
     tidy_up(cluster)
-    assert (cluster.run(HOUR).closed, dict(cluster.owner.state.remediations)) == ({}, {})
+    assert (cluster.run(HOUR).closed, dict(cluster.state.remediations)) == ({}, {})
     assert max(Counter(cluster.disruptions).values(), default=1) == 1
     holders = {}
     for action in cluster.said(Action):

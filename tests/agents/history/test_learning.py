@@ -92,7 +92,7 @@ def test_a_record_is_dropped_once_it_has_faded():
     driver = OwnerDriver(**SELDOM).hear(LogBuilder().xid("n1", 79).boot("n1", 600), 600)
     for day, kept in ((20, 1), (31, 0)):
         driver.hear(LogBuilder().xid("n2", 38, when=day * DAY), day * DAY).wait(day * DAY + 12 * HOUR)
-        assert len(driver.owner.state.past_faults) == kept
+        assert len(driver.state.past_faults) == kept
 
 
 def test_a_site_where_resets_fail_learns_to_reboot_first():
@@ -113,13 +113,13 @@ def test_a_fault_that_is_back_after_days_rules_out_another_reset_but_not_another
 
 def test_a_cure_is_taken_back_once_if_the_fault_returns():
     cluster = FakeCluster(size=4, **SELDOM).xid("n01").run(2 * DAY)
-    tallies = cluster.owner.state.tallies
+    tallies = cluster.state.tallies
     assert tallies["gpu_off_bus/reboot"] == Tally(hits=1, trials=1)
     cluster.xid("n01").run(MINUTE)
     assert "here, 0 of 1 so far" in assumed(cluster.incidents[-1], "is enough")
     cluster.run(HOUR)
     assert tallies["gpu_off_bus/reboot"] == Tally(hits=1, trials=2)
-    assert State(cluster.owner.state.rows()).rows() == cluster.owner.state.rows()
+    assert State(cluster.owner.rows()).rows() == cluster.owner.rows()
 
 
 @pytest.mark.parametrize(("crashes", "chance"), [(False, "11%"), (True, "53%")])
@@ -145,7 +145,7 @@ def test_false_alarms_of_one_kind_count_against_the_others():
 def test_a_warning_that_was_diagnosed_away_counts_as_far_as_a_diagnosis_can_see():
     cluster = FakeCluster(size=70, **SELDOM).job("7", nodes(1, 64)).xid("n70", 92).run(DAY)
     assert cluster.done("diagnose") == [("diagnose", "n70")]
-    tally = cluster.owner.state.tallies["single_bit_ecc/once"]
+    tally = cluster.state.tallies["single_bit_ecc/once"]
     assert (tally.hits, tally.trials) == pytest.approx((0, 0.71), abs=0.01)
 
 

@@ -5,7 +5,7 @@ from statistics import median_low
 
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
 from heeler.agents.correlate.recoveries import Recoveries
-from heeler.agents.detect.rules.heat import rounded_loss
+from heeler.agents.detect.gpu_readings import rounded_loss
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 

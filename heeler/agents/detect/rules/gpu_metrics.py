@@ -1,67 +1,45 @@
-"""Judge a scrape of DCGM's fields. `fast_path.py` passes over those that need no judging, and must agree."""
+"""Judge a scrape of DCGM's fields: the GPUs that it shows, the values that have changed, and each check."""
 
-from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import lru_cache
-from math import inf
-from statistics import median_low
-from typing import NamedTuple
 
 from heeler.agents.detect.condition import Condition, ConditionState
-from heeler.agents.detect.dcgm_columns import (
-    BUSY,
-    CLOCK,
-    GENERATION,
-    NVLINKS,
-    POWER,
-    REASONS,
-    RECOVERY_ACTION,
-    TEMPERATURE,
-    WIDTH,
-    WORKING,
-    XID,
-    column,
-    gives_reasons,
-    loaded_clocks,
-)
+from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, RECOVERY_ACTION, TEMPERATURE, XID, column
 from heeler.agents.detect.findings import FindingBuilder
-from heeler.agents.detect.rules import counters, links
-from heeler.agents.detect.rules.heat import FASTEST, Heat
+from heeler.agents.detect.gpu_readings import FASTEST, GpuReadings
+from heeler.agents.detect.rules import counters
+from heeler.agents.detect.rules.gpu_checks import Check, checks
 from heeler.events.component import Component, node_component
 from heeler.events.facts import Message, Scrape
 from heeler.events.hardware import Gpu, Gpus
 from heeler.events.record import digest
 from heeler.policies.catalogue import Catalogue
 
-_SETTLING = timedelta(minutes=1)  # a link changes speed as work starts
-_THROTTLED = 0xEC  # by its power limit, by heat, or by the power brake
 _RECOVERY_XID = 154
-KINDS = ("clock_low", "nvlinks_down", "pcie_link", "gpu_missing", "gpu_count")  # found by comparison
-
-
-class _Verdict(NamedTuple):
-    kind: str
-    fault: str
-    holds: bool
-    text: str
-    loss: float | None = None
+COUNT_KINDS = ("gpu_missing", "gpu_count")  # found from the number of GPUs in a scrape
 
 
 def judge(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
     if builder.signal.source == "dcgm":
         _note_gpus(builder, entry, time, scrape)
-    heat = _note_heat(builder, time, scrape)
+    gpus = _note_clocks(builder, time, scrape)
     _judge_values(builder, entry, time, scrape)
-    _judge_limits(builder, entry, time, scrape, heat)
-    if not gives_reasons(scrape):
-        _judge_heat(builder, entry, time, scrape, heat)
-    _tell_status(builder, time, scrape, heat)
-    _judge_links(builder, entry, time, scrape)
-    _judge_against_peers(builder, entry, time, scrape, heat)
+    for check in checks(builder.policy, scrape.fields):
+        _run_check(builder, entry, time, scrape, gpus, check)
+    _tell_status(builder, time, scrape, gpus)
     for field in sorted(scrape.fields.keys() & builder.policy.catalogue.rising.keys()):
         for gpu, total in column(scrape, field):
             counters.judge_counters(builder, entry, time, _part(scrape.node, gpu.id), {field: total})
+
+
+def judged_by_change(catalogue: Catalogue) -> set[str]:
+    """The fields that are compared with their last values, and not put to a check."""
+    return {*_remembered(catalogue), *catalogue.rising}
+
+
+def _remembered(catalogue: Catalogue) -> tuple[str, ...]:
+    return XID, *catalogue.flags, *catalogue.counters
 
 
 def _note_gpus(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
@@ -94,17 +72,17 @@ def _count_fault(builder: FindingBuilder) -> str:
     return builder.policy.catalogue.classify("gpu_count", None, "")
 
 
-def _note_heat(builder: FindingBuilder, time: datetime, scrape: Scrape) -> Heat:
-    fastest = builder.memory.readings.get(FASTEST, (time, None))[1]
-    heat = Heat(scrape, builder.policy.catalogue.hot_above, fastest)
-    if heat.fastest and heat.fastest != fastest:
-        builder.set_reading(FASTEST, time, heat.fastest)
-    return heat
+def _note_clocks(builder: FindingBuilder, time: datetime, scrape: Scrape) -> GpuReadings:
+    fastest = builder.reading(FASTEST)
+    gpus = GpuReadings(scrape, builder.policy.catalogue.hot_above, fastest)
+    if gpus.fastest and gpus.fastest != fastest:
+        builder.set_reading(FASTEST, time, gpus.fastest)
+    return gpus
 
 
 @lru_cache(maxsize=1024)
-def _part(node: str, id: str) -> Component:
-    return Component(type="gpu", node=node, id=id)
+def _part(node: str, id: str, type: str = "gpu") -> Component:
+    return Component(type=type, node=node, id=id)
 
 
 def _xids(builder: FindingBuilder, scrape: Scrape) -> Iterable[tuple[Gpu, float]]:
@@ -117,7 +95,7 @@ def _xids(builder: FindingBuilder, scrape: Scrape) -> Iterable[tuple[Gpu, float]
 
 def _judge_values(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
     catalogue, fold = builder.policy.catalogue, builder.policy.correlation.fold
-    for field in (XID, *catalogue.flags, *catalogue.counters):
+    for field in _remembered(catalogue):
         for gpu, value in _xids(builder, scrape) if field == XID else column(scrape, field):
             key = f"{builder.signal.source}/{gpu.id if gpu.index is None else gpu.index}/{field}"
             read_at, before = builder.memory.readings.get(key, (time, None))
@@ -160,35 +138,18 @@ def _judge_value(
         builder.count(entry, time, message, catalogue.counters[field], live)
 
 
-def _judge_limits(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat) -> None:
-    """Bits that must not be set, values that must not be passed, and states that are faults."""
-    catalogue = builder.policy.catalogue
-    for field, mask, fault in catalogue.bits:
-        for gpu, value in column(scrape, field):
-            holds, text, loss = bool(int(value) & mask), f"{field} is {int(value):#x}", None
-            if holds and fault == catalogue.heat:
-                loss = heat.loss(gpu, builder.severity(fault, gpu.id))
-                text = "; ".join(filter(None, (text, heat.describe(gpu))))
-            verdict = _Verdict("flag", fault, holds, text, loss)
-            _record(builder, entry, time, _part(scrape.node, gpu.id), verdict)
-    for field, most, fault in catalogue.limits:
-        for gpu, value in column(scrape, field):
-            verdict = _Verdict("flag", fault, value > most, f"{field} is {value:g}")
-            _record(builder, entry, time, _part(scrape.node, gpu.id), verdict)
-    for field, states, fault in catalogue.states:
-        for gpu, value in column(scrape, field):
-            if value in states or builder.is_active(fault, gpu.id):
-                verdict = _Verdict("flag", fault, value in states, f"{field} is {value:g}")
-                _record(builder, entry, time, _part(scrape.node, gpu.id), verdict)
-
-
-def _judge_heat(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat) -> None:
-    if fault := builder.policy.catalogue.heat:
-        for gpu in heat.measured:
-            slowed = heat.is_slowed(gpu, builder.policy.detection.clock_below)
-            loss = heat.loss(gpu, builder.severity(fault, gpu.id)) if slowed else None
-            verdict = _Verdict("flag", fault, slowed, heat.describe(gpu), loss)
-            _record(builder, entry, time, _part(scrape.node, gpu.id), verdict)
+def _run_check(
+    builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape, gpus: GpuReadings, check: Check
+) -> None:
+    for row, (gpu, holds) in enumerate(zip(scrape.gpus, check.verdicts(gpus), strict=False)):
+        if holds is None:
+            continue
+        before = builder.condition(check.fault, sensor := check.sensor(gpu))
+        if holds or (check.notes_health if before is None else before.state is not ConditionState.RESOLVED):
+            part = _part(scrape.node, gpu.id, "pcie_link" if check.kind == "pcie_link" else "gpu")
+            message = Message(kind=check.kind, component=part, text=check.describe(gpus, row), sensor=sensor)
+            loss = check.loss(gpus, row, builder.severity(check.fault, sensor)) if holds else None
+            builder.judge(entry, time, message, check.fault, holds, loss, check.persists)
 
 
 def vouched(scrape: Scrape, catalogue: Catalogue) -> set[str]:
@@ -198,68 +159,13 @@ def vouched(scrape: Scrape, catalogue: Catalogue) -> set[str]:
     return faults | ({catalogue.heat} if catalogue.heat and judges_heat else set())
 
 
-def _tell_status(builder: FindingBuilder, time: datetime, scrape: Scrape, heat: Heat) -> None:
+def _tell_status(builder: FindingBuilder, time: datetime, scrape: Scrape, readings: GpuReadings) -> None:
     if faults := vouched(scrape, builder.policy.catalogue):
         gpus = builder.memory.gpus.values() if builder.signal.source == "dcgm" else scrape.gpus
         healthy = (g.id for g in gpus if all(_is_well(builder.condition(fault, g.id)) for fault in faults))
-        builder.status(scrape.node, healthy, time, (heat.fastest, heat.hot_clock))
+        builder.status(scrape.node, healthy, time, (readings.fastest, readings.hot_clock))
 
 
 def _is_well(condition: Condition | None) -> bool:
     """A fault that is only pending does not yet count."""
     return condition is not None and condition.state is not ConditionState.FIRING
-
-
-def excused(scrape: Scrape) -> set[Gpu]:
-    """Those whose clock may be low: they give a reason or, where none is asked, draw more than the rest."""
-    if not gives_reasons(scrape):
-        watts = dict(column(scrape, POWER))
-        usual = median_low(watts.values() or [0])
-        return {gpu for gpu in scrape.gpus if watts.get(gpu, inf) > usual}
-    return {gpu for field in REASONS for gpu, bits in column(scrape, field) if int(bits) & _THROTTLED}
-
-
-def _judge_against_peers(
-    builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape, heat: Heat
-) -> None:
-    clocks = loaded_clocks(scrape)
-    for kind, field, values, margin in (
-        ("clock_low", CLOCK, clocks, builder.policy.detection.clock_below),
-        ("nvlinks_down", NVLINKS, dict(column(scrape, NVLINKS)), 0),
-    ):
-        if len(values) < 3:
-            continue
-        usual, fault = median_low(values.values()), builder.policy.catalogue.classify(kind, None, "")
-        for gpu, value in values.items():
-            low = value < usual * (1 - margin)
-            if low and kind == "clock_low":
-                low = gpu not in excused(scrape) and (gives_reasons(scrape) or not heat.is_hot(gpu))
-            verdict = _Verdict(
-                kind, fault, low, f"{field} is {value:g}, and {usual:g} on the node's other GPUs"
-            )
-            _record(builder, entry, time, _part(scrape.node, gpu.id), verdict)
-
-
-def _record(builder: FindingBuilder, entry: str, time: datetime, gpu: Component, verdict: _Verdict) -> None:
-    before = builder.condition(verdict.fault, gpu.id)
-    if verdict.holds or before is None or before.state is not ConditionState.RESOLVED:
-        message = Message(kind=verdict.kind, component=gpu, text=verdict.text, sensor=gpu.id)
-        builder.judge(entry, time, message, verdict.fault, verdict.holds, verdict.loss)
-
-
-def _judge_links(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
-    """DCGM does not say what a slot can do, so a GPU's link is held against most of the others'."""
-    busy = {gpu for gpu, percent in column(scrape, BUSY) if percent >= WORKING}
-    widths = {gpu: lanes for gpu, lanes in column(scrape, WIDTH) if 0 < lanes <= 32}
-    generations = {
-        gpu: number for gpu, number in column(scrape, GENERATION) if gpu in busy and 0 < number < 10
-    }
-    for name, values in (("x", widths), ("Gen", generations)):
-        for usual, count in Counter(values.values()).most_common(1):
-            for gpu, value in values.items() if count * 2 > len(scrape.gpus) else ():
-                share = (
-                    value / usual if name == "x" else 2 ** (value - usual)
-                )  # a generation doubles the speed
-                text = f"It runs at {name}{value:g}, and the node's other GPUs at {name}{usual:g}"
-                message = links.pcie_link(scrape.node, gpu.id, name, text)
-                links.judge_link(builder, entry, time, message, 1 - share, _SETTLING)

@@ -22,8 +22,8 @@ def judge_hops(builder: FindingBuilder, entry: str, time: datetime, hops: Hops) 
         text = f"It runs at {hop.running}, and " + (
             f"both ends can do {best}" if hop.upper else f"the device can do {best}; its slot is not known"
         )
-        judge_link(
-            builder, entry, time, pcie_link(hops.node, hop.address, "hop", text), 1 - _bandwidth(hop, best)
+        _judge_link(
+            builder, entry, time, _pcie_link(hops.node, hop.address, "hop", text), 1 - _bandwidth(hop, best)
         )
 
 
@@ -33,23 +33,22 @@ def _bandwidth(hop: Hop, best: Lanes) -> float:
     return speed / best.speed * min(hop.running.width, best.width) / best.width
 
 
-def pcie_link(node: str, id: str, view: str, text: str) -> Message:
+def _pcie_link(node: str, id: str, view: str, text: str) -> Message:
     """Each view of a link takes back only its own finding, being blind to something that another sees."""
     component = Component(type="pcie_link", node=node, id=id)
     return Message(kind="pcie_link", component=component, text=text, sensor=f"{view} {id}")
 
 
-def judge_link(
+def _judge_link(
     builder: FindingBuilder,
     entry: str,
     time: datetime,
     message: Message,
     loss: float,
-    persists: timedelta | None = None,
 ) -> None:
     fault = builder.policy.catalogue.classify(message.kind, None, "")
     if loss > 0:
-        builder.set_firing(entry, time, message, fault, min(round(loss, 3), 0.999), persists)
+        builder.set_firing(entry, time, message, fault, min(round(loss, 3), 0.999))
     else:
         builder.set_resolved(time, message, fault)
 

@@ -52,15 +52,15 @@ class Exporter:
     def __init__(self, endpoint: Endpoint, node: str, every: timedelta) -> None:
         self.name, self.every = f"dcgm {node}", every
         self._endpoint, self._node = endpoint, node
-        self._stencil: dcgm_fast_parse.Stencil | None = None
+        self._layout: dcgm_fast_parse.PageLayout | None = None
 
     async def poll(self, output: TargetOutput) -> None:
         url = self._endpoint.link
         page = (await self._endpoint.request("GET", url)).checked().body
         reading = output.begin(url, self._node)
-        if not (self._stencil and self._stencil.read(page, reading)):
+        if not (self._layout and self._layout.read(page, reading)):
             reading = await output.read_answer(url, page, self._node)
-            self._stencil = await asyncio.to_thread(dcgm_fast_parse.cut, page, reading)
+            self._layout = await asyncio.to_thread(dcgm_fast_parse.learn_layout, page, reading)
         await output.keep_scrape(reading)
 
     async def close(self) -> None:

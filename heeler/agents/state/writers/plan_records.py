@@ -1,6 +1,8 @@
-"""The only writer of `State.plan_records`: what people and earlier ticks have settled about each plan."""
+"""Write what people and earlier ticks have settled about each plan, and what it has taken unasked."""
 
-from heeler.agents.state.rows import PlanRecord
+from datetime import datetime
+
+from heeler.agents.state.rows import PlanRecord, Spend
 from heeler.agents.state.store import State
 from heeler.events.incidents import Approval, Option
 from heeler.events.plan_state import PlanState
@@ -57,6 +59,19 @@ def mark_finished(state: State, action: str, ending: PlanState, detail: str) -> 
     """A pause, a resume or a change of mode will then not start the plan again."""
     if (record := state.plan_records.get(action)) and record.finished is None:
         _change(state, action, finished=(ending, detail))
+
+
+def add_spending(state: State, remedy: str, spend: Spend) -> None:
+    key = f"{spend.action}/{remedy}"
+    if old := state.spending.get(key):
+        spend = spend.model_copy(update={"nodes": old.nodes + spend.nodes, "usd": old.usd + spend.usd})
+    state.spending[key] = spend
+
+
+def forget(state: State, horizon: datetime) -> None:
+    """Drop the records of the plans whose incidents are gone, and their spending from before `horizon`."""
+    state.plan_records.drop(lambda action, _: action not in state.incidents)
+    state.spending.drop(lambda _, spend: spend.time < horizon and spend.action not in state.incidents)
 
 
 def _change(state: State, action: str, **fields: object) -> None:

@@ -1,0 +1,146 @@
+"""One tick: correlate, decide, execute and publish, and then drop what is no longer needed."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from heeler.agents import departures, quarantine, retention
+from heeler.agents.correlate import evidence
+from heeler.agents.correlate.diagnosis import Diagnosis
+from heeler.agents.correlate.enriched_finding import EnrichedFinding
+from heeler.agents.correlate.pipeline import correlate
+from heeler.agents.decide import approval_records
+from heeler.agents.decide.planner import Plan, decide
+from heeler.agents.execute.reconciler import Reconciler
+from heeler.agents.execute.step_context import nodes_in_remedy, remedies_in_progress
+from heeler.agents.history.success_rates import learn_from_remedies
+from heeler.agents.publish import own_incidents
+from heeler.agents.publish.incidents import IncidentPublisher
+from heeler.agents.state.tick_context import TickContext
+from heeler.events.commands import Reply
+from heeler.events.effects import Effect, Treatment
+from heeler.events.inbox import Finding
+from heeler.events.incidents import Action, Incident
+from heeler.events.plan_state import IDLE
+
+Conclusion = Finding | Incident | Action | Effect | Treatment | Reply
+
+# Between ticks, unless `correlation.review` is longer still.
+_SLOWEST = timedelta(hours=1)
+_AT_REST = timedelta(hours=2)  # with no decision that time alone may turn
+
+
+class TickResult(NamedTuple):
+    outputs: list[Conclusion]
+    diagnoses: list[Diagnosis]  # the next tick reuses those that have not changed
+    findings: list[Finding]  # what validation has found by itself
+    fleet_is_stale: bool  # nodes have been forgotten, so the fleet must be built again
+
+
+def run(cluster: str, context: TickContext, earlier: Sequence[Diagnosis]) -> TickResult:
+    """`earlier` are the last tick's diagnoses."""
+    state, fleet, policy, now = context.state, context.fleet, context.policy, context.now
+    last_tick = state.last_tick
+    state.update_progress(now=now, due=None)
+
+    diagnoses, loose = _correlate(context, earlier)
+    publisher = IncidentPublisher(state, cluster, now, policy.correlation.review)
+    settled = publisher.identify(_settled(diagnoses, publisher, context))
+    loose = [finding for finding in loose if context.has_come(_settles([finding], context))]
+
+    learn_from_remedies(state, diagnoses, policy)
+    in_remedy = nodes_in_remedy(state)
+    plans = list(decide(settled, context, in_remedy, publisher.at_rest(settled, fleet)))
+    approval_records.record(plans, context)
+
+    reconciler = Reconciler(cluster, context, diagnoses, plans)
+    plans, progress = reconciler.reconcile(settled)
+    approval_records.record_finished(plans, state)
+    _attend(plans, settled, context)
+
+    outputs: list[Conclusion] = [*_publish(publisher, settled, loose, plans, context), *progress]
+    quarantine.expire(state, now, policy.correlation.quiet)
+    outputs += own_incidents.publish(state, cluster, now)
+
+    fleet_is_stale = False
+    if now >= (state.current_progress.forgets_from or now):
+        retention.forget(state, settled, loose, fleet, policy, now, last_tick)
+        fleet_is_stale = departures.forget_departed(state, fleet, now - policy.correlation.memory)
+    if state.evidence or state.incidents or state.remediations or state.tasks or state.quarantined:
+        context.wake_at(now + _next_review(context, in_remedy))
+    return TickResult(outputs, diagnoses, reconciler.findings, fleet_is_stale)
+
+
+def _correlate(
+    context: TickContext, earlier: Sequence[Diagnosis]
+) -> tuple[list[Diagnosis], list[EnrichedFinding]]:
+    state, fleet, policy, now = context.state, context.fleet, context.policy, context.now
+    evidence.classify_new(context)
+    in_progress = remedies_in_progress(state, now)
+    diagnoses, loose = correlate(state, fleet, policy, now, in_progress, earlier)
+    if evidence.disprove((finding for one in diagnoses for finding in one.unresolved), context):
+        return correlate(state, fleet, policy, now, in_progress, diagnoses)
+    return diagnoses, loose
+
+
+def _settled(
+    diagnoses: list[Diagnosis], publisher: IncidentPublisher, context: TickContext
+) -> list[Diagnosis]:
+    """The published diagnoses, and the new ones whose evidence has had time to arrive.
+
+    Faults that arrive together wait for each other, so that their order does not decide the spares.
+    """
+    settled: list[Diagnosis] = []
+    new: list[Diagnosis] = []
+    for diagnosis in diagnoses:
+        (settled if publisher.is_published(diagnosis) else new).append(diagnosis)
+    times = [_settles(diagnosis.findings, context) for diagnosis in new]
+    last = max(times, default=context.now)
+    for diagnosis, own in zip(new, times, strict=True):
+        if diagnosis.danger or context.has_come(min(last, own + context.policy.correlation.settle)):
+            settled.append(diagnosis)
+    return settled
+
+
+def _settles(findings: Iterable[EnrichedFinding], context: TickContext) -> datetime:
+    arrived = min(context.state.evidence[finding.raw.id].arrived for finding in findings)
+    return arrived + context.policy.correlation.settle
+
+
+def _attend(plans: Iterable[Plan], diagnoses: Mapping[str, Diagnosis], context: TickContext) -> None:
+    for plan in (plan for plan in plans if plan.state):
+        for id in plan.incidents:
+            evidence.attend(diagnoses[id].findings, plan.state not in IDLE, context)
+
+
+def _publish(
+    publisher: IncidentPublisher,
+    diagnoses: Mapping[str, Diagnosis],
+    loose: list[EnrichedFinding],
+    plans: list[Plan],
+    context: TickContext,
+) -> Iterator[Conclusion]:
+    yield from publisher.findings(loose, None)
+    for id, diagnosis in diagnoses.items():
+        yield from publisher.findings(diagnosis.findings, id)
+    for plan in plans:
+        yield from publisher.incidents(plan, diagnoses, context.fleet)
+    yield from publisher.absorbed(diagnoses)
+    yield from publisher.actions(plans)
+
+
+def _next_review(context: TickContext, in_remedy: frozenset[str]) -> timedelta:
+    """How soon to decide again with no news. The younger a decision, the sooner time alone may turn it.
+
+    Time does not turn a notice, a cached price or a remedy that has begun.
+    """
+    state, ages = context.state, []
+    for published in state.incidents.values():
+        decision = published.incident.decision
+        under_way = decision.nodes and in_remedy.issuperset(decision.nodes)
+        plan_record = state.plan_records.get(published.incident.action or "")
+        cached = plan_record and plan_record.quote and plan_record.quote.lasts
+        settled = decision.remedy == "notify" or under_way or cached
+        if published.incident.status == "open" and not settled:
+            ages.append(context.now - published.since)
+    return max(context.policy.correlation.review, min(_SLOWEST, min(ages) / 4) if ages else _AT_REST)
