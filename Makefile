@@ -45,6 +45,7 @@ bench: $(READY)
 
 schemas: $(READY)
 	$(BIN)/python -m tools.schemas
+	$(BIN)/python -m tools.settings_reference
 
 release: $(READY)
 	$(BIN)/python -m tests.compat.keep

@@ -1,4 +1,4 @@
-"""Run the benchmarks and write their figures as JSON; docs/performance.md gives the methods."""
+"""Run the benchmarks and write their figures as JSON; docs/benchmarks.md gives the methods."""
 
 import argparse
 import json

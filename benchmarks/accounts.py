@@ -37,7 +37,7 @@ class Pair(NamedTuple):
 def compare(world: World, seed: int) -> dict[str, Pair]:
     """In dollars, by kind and in `all`. The simulator's charge for outages after the month is left out."""
     outputs = []
-    accounts = simulate(world, seed, "heeler", load_policy(), witness=outputs.append)
+    accounts = simulate(world, seed, "heeler", load_policy(), on_output=outputs.append)
     report = fleet_report(History(one for one in outputs if isinstance(one, AuditRecord)), f"{START:%Y-%m}")
     usd = {one.name: one.total_usd for one in report.by_kind}
     pairs = {

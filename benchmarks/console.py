@@ -1,4 +1,4 @@
-"""Time the console on a large fleet with a long past; docs/console.md gives the method and the figures."""
+"""Time the console on a large fleet with a long past; docs/benchmarks.md gives the method and the figures."""
 
 import argparse
 import statistics
@@ -13,12 +13,12 @@ from time import process_time
 from benchmarks.figures import Figure
 from heeler.agents.owner import Owner
 from heeler.agents.state.store import State
-from heeler.console.fleet.overview import survey
+from heeler.console.fleet.overview import fleet_overview
 from heeler.events.incidents import Incident
 from heeler.policies.policy import load_policy
 from heeler.sim.demo import formats
 from heeler.sim.demo.feed import play
-from heeler.sim.demo.formats import Emission
+from heeler.sim.demo.formats import RawInput
 from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.topics import Topic
@@ -40,7 +40,7 @@ look();
 """
 
 
-def fleet(nodes: list[str], start: datetime) -> list[Emission]:
+def fleet(nodes: list[str], start: datetime) -> list[RawInput]:
     half, random = len(nodes) // 2, Random(0)
     jobs = [nodes[:half], *(nodes[first : first + JOB] for first in range(half, len(nodes) - JOB, JOB))]
     busy = {node for job in jobs for node in job}
@@ -58,9 +58,9 @@ def fleet(nodes: list[str], start: datetime) -> list[Emission]:
     sick = [nodes[7], *random.sample(nodes[half:], FAULTS - 1)]
     times = (start + timedelta(seconds=40 * number) for number in range(1, FAULTS + 1))
     faults = (
-        Emission(at, formats.xid(at, node, 0, 79, "gone")) for at, node in zip(times, sick, strict=True)
+        RawInput(at, formats.xid(at, node, 0, 79, "gone")) for at, node in zip(times, sick, strict=True)
     )
-    return [*(Emission(start, text) for text in texts), *faults]
+    return [*(RawInput(start, text) for text in texts), *faults]
 
 
 def build(folder: Path, nodes: list[str], incidents: int) -> Iterator[Figure]:
@@ -95,7 +95,7 @@ def time_a_survey(folder: Path) -> Figure:
     times = []
     for _ in range(REPEATS // 3):
         began = process_time()
-        survey(owner, datetime.now(UTC))
+        fleet_overview(owner, datetime.now(UTC))
         times.append((process_time() - began) * 1000)
     return _figure("a survey, in CPU time", times)
 

@@ -1,6 +1,6 @@
 """Fit the hazard on the first half of the InfiniteHBD trace, and score it on the second.
 
-python -m benchmarks.hazard FOLDER/fault_trace.json. docs/learning.md gives the method and the figures.
+python -m benchmarks.hazard FOLDER/fault_trace.json. docs/benchmarks.md gives the method and the figures.
 """
 
 import json
@@ -13,7 +13,7 @@ from itertools import product
 from math import exp, log
 from pathlib import Path
 
-from heeler.policies.hazard import Echo, Hazard
+from heeler.policies.hazard import Hazard, HazardTerm
 from heeler.policies.policy import load_policy
 
 NODES, SPLIT, END, WEEK = 400, 174, 349, 7  # times are in days
@@ -64,7 +64,7 @@ def fit(fleet: list[Outages], lives: tuple[float, float]) -> tuple[float, Hazard
         rates = [sum(w * x for w, x in zip(weights, fault, strict=True)) for fault in faults]
         shares = [sum(fault[k] / rate for fault, rate in zip(faults, rates, strict=True)) for k in range(3)]
         weights = [w * share / total for w, share, total in zip(weights, shares, exposure, strict=True)]
-    soon, later = (Echo(faults=w, fades=timedelta(d)) for w, d in zip(weights[1:], lives, strict=True))
+    soon, later = (HazardTerm(faults=w, fades=timedelta(d)) for w, d in zip(weights[1:], lives, strict=True))
     return sum(map(log, rates)) - len(faults), Hazard(per_day=weights[0], soon=soon, later=later)
 
 

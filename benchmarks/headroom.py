@@ -1,4 +1,4 @@
-"""What a policy would save on the runbook if it read every signal perfectly; see docs/backtest.md."""
+"""What a policy would save on the runbook if it read every signal perfectly; see docs/benchmarks.md."""
 
 from dataclasses import replace
 from statistics import fmean, stdev
@@ -22,7 +22,7 @@ class PerfectReader(Clairvoyant):
         elif fault.fault_type.sign != "silence":
             yield from self._until(fault.time + POLL)
             if self.controls.close(node, "Reader"):
-                yield from self.controls.vacate(node, "now")
+                yield from self.controls.drain(node, "now")
                 yield from self._cure(node)
 
     def _relieve(self, node, fault):

@@ -1,4 +1,4 @@
-"""From a fatal line to its action, while a large fleet reports; docs/performance.md gives the method."""
+"""From a fatal line to its action, while a large fleet reports; docs/benchmarks.md gives the method."""
 
 import argparse
 import multiprocessing

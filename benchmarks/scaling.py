@@ -1,4 +1,4 @@
-"""What ten times the nodes, the incidents or the history costs; docs/performance.md gives the method."""
+"""What ten times the nodes, the incidents or the history costs; docs/benchmarks.md gives the method."""
 
 import gc
 import tempfile
@@ -12,13 +12,13 @@ from benchmarks.figures import Figure
 from benchmarks.reporting import Fleet
 from heeler.agents.owner import Owner
 from heeler.agents.state.store import State
-from heeler.console.fleet.overview import survey
+from heeler.console.fleet.overview import fleet_overview
 from heeler.events.audit import AuditRecord
 from heeler.events.inbox import Tick
 from heeler.events.incidents import Incident
 from heeler.policies.policy import load_policy
 from heeler.streams.audit.replay import replay
-from heeler.streams.audit.verify import Chain, Link
+from heeler.streams.audit.verify import ChainVerifier, Link
 from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.runtime import OWNER, Embedded
 from heeler.streams.topics import Topic
@@ -77,7 +77,7 @@ def of_nodes(count: int, folder: Path, costs: Costs) -> None:
             owner = Owner("default", State(log.rows(OWNER, "default")))
             assert owner.fleet.fabric.graph
         with costs.of("the console's survey"):
-            survey(owner, at(60))
+            fleet_overview(owner, at(60))
         for number in range(1, 4):
             fault = LogBuilder().xid(fleet.busy[number], 79, when=600 * number).delivery(600 * number, False)
             with costs.of("a fault in a job on a quarter of the fleet"):
@@ -117,7 +117,7 @@ def of_history(count: int, folder: Path, costs: Costs) -> None:
     trail = list(cluster.said(AuditRecord))
     links = [Link("", entry.model_dump(mode="json")) for entry in trail]
     with costs.of("verify its trail"):
-        deque(Chain(links), maxlen=0)
+        deque(ChainVerifier(links), maxlen=0)
     with costs.of("replay it"):
         assert not replay(trail).differing
     with costs.of("the month's report"):

@@ -1,4 +1,4 @@
-"""A simulated month through the embedded runtime and the views; docs/performance.md gives the method."""
+"""A simulated month through the embedded runtime and the views; docs/benchmarks.md gives the method."""
 
 import asyncio
 import gc
@@ -35,10 +35,10 @@ from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import DAY, GPUS, MINUTE, WORLDS, World
 from heeler.streams.audit.reader import links
 from heeler.streams.audit.replay import replay
-from heeler.streams.audit.verify import Chain
+from heeler.streams.audit.verify import ChainVerifier
 from heeler.streams.embedded.audit_reader import StoredTrail
 from heeler.streams.embedded.log import SqliteLog
-from heeler.streams.embedded.loop import Pump
+from heeler.streams.embedded.loop import EmbeddedLoop
 from heeler.streams.embedded.retention import Retention
 from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.topics import Topic
@@ -138,7 +138,7 @@ def soak(folder: Path, world: World, retention: Retention, scrape_every: float) 
         Seat(simulation, runtime, scrape_every)
         simulation.begin()
         with (
-            closing(Pump(runtime)) as pump,
+            closing(EmbeddedLoop(runtime)) as pump,
             closing(Service(pump, views, LoadShedder(ServiceSettings()))) as service,
         ):
             for day in range(1, int(world.days) + 1):
@@ -148,10 +148,10 @@ def soak(folder: Path, world: World, retention: Retention, scrape_every: float) 
                 yield Day(_resident(), _state(folder), *sizes, log.end(Topic.AUDIT))
 
 
-def replayed(folder: Path) -> Chain:
+def replayed(folder: Path) -> ChainVerifier:
     """What is left of the trail, once it has been verified and replayed with no difference."""
     with closing(StoredTrail(folder)) as stored:
-        chain = Chain(links(stored.page))
+        chain = ChainVerifier(links(stored.page))
         result = replay(chain)
         stored.check_ends(chain)
     assert not result.differing

@@ -1,4 +1,4 @@
-"""Measure the topology of a large fleet; docs/topology.md gives the method and the figures."""
+"""Measure the topology of a large fleet; docs/benchmarks.md gives the method and the figures."""
 
 import argparse
 import gc

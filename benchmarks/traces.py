@@ -1,4 +1,4 @@
-"""Run the slowdown detectors over public traces; docs/detection.md gives the method and the figures.
+"""Run the slowdown detectors over public traces; docs/benchmarks.md gives the method and the figures.
 
 python -m benchmarks.traces FOLDER. ByteDance's traces are Parquet, and need `pip install pyarrow`.
 """

@@ -43,7 +43,10 @@ class Reporter:
         nodes: Mapping[str, float] | None = None,
         stages: Mapping[str, str | int] | None = None,
     ) -> None:
-        """`nodes` has each node's compute time before the collective, and `stages` its pipeline stage."""
+        """Report a step.
+
+        `nodes` has each node's compute time before the collective, and `stages` its pipeline stage.
+        """
         self._report("step", step=step, seconds=seconds, nodes=nodes, stages=stages)
 
     def checkpoint(self) -> None:
@@ -99,5 +102,5 @@ class Reporter:
 
 
 def _plain(value: Any) -> object:
-    """A tensor or a NumPy number, or a mapping that is not a dict."""
+    """Convert a tensor, a NumPy number or any mapping to what JSON takes."""
     return dict(value) if isinstance(value, Mapping) else value.item()

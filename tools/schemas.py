@@ -15,7 +15,7 @@ from heeler.events.effects import Effect, Treatment
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Action, Incident
 from heeler.events.signals import DeadLetter
-from heeler.sources.workload.tenant_reports import Report
+from heeler.sources.workload.tenant_reports import JobReport
 from heeler.streams.kafka.topic_layout import TopicLayout
 from heeler.streams.topics import Topic
 
@@ -46,7 +46,7 @@ OUTPUTS = {
 def files() -> dict[str, str]:
     documents = {f"{output.name}.json": _schema(output.model) for output in OUTPUTS.values()}
     documents |= {
-        "report.json": _schema(Report),
+        "report.json": _schema(JobReport),
         "handoff.json": _schema(Handoff),
         "asyncapi.json": _asyncapi(),
         "openapi.json": openapi.document(),

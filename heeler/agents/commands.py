@@ -55,7 +55,10 @@ def handle_command(command: OperatorCommand, context: TickContext, task_queue: T
 
 
 def start_afresh(state: State, now: datetime) -> None:
-    """Nothing that was agreed before counts, but a remedy that has begun is seen through."""
+    """Drop the earlier approvals.
+
+    Nothing that was agreed before counts, but a remedy that has begun is seen through.
+    """
     evidence.leave_unattended(state, now)
     in_remedy = nodes_in_remedy(state)
     for action, old in list(state.plan_records.items()):
@@ -194,7 +197,7 @@ def _pause(command: Pause, state: State, task_queue: TaskQueue) -> str:
 
 
 def _hand_back(command: Handback, context: TickContext, task_queue: TaskQueue) -> str:
-    state, node = context.state, context.fleet.roster.name(command.node)
+    state, node = context.state, context.fleet.machines.name(command.node)
     if held := command.node if command.node in state.quarantined else state.quarantine_of(node):
         if command.done:
             raise _Refused(f"It is quarantined. Say `heeler retry {held}` or `heeler verdict {held} wrong`.")
@@ -229,7 +232,7 @@ def _hand_back(command: Handback, context: TickContext, task_queue: TaskQueue) -
 
 
 def _record_manual_repair(node: str, command: Handback, state: State) -> str:
-    """Someone has done what no plan of Heeler's did, as they always must in `observe`."""
+    """Record a repair that a person made outside any plan, as every repair is in `observe`."""
     open = (
         published.incident for published in state.incidents.values() if published.incident.status == "open"
     )
@@ -255,14 +258,14 @@ def _named(nodes: str, context: TickContext) -> list[str]:
             raise BadInput(f"Name from 1 to {_MOST_NAMED:,} nodes.")
     except BadInput as error:
         raise _Refused(str(error)) from None
-    return list(dict.fromkeys(map(context.fleet.roster.name, hostlist.expand(nodes))))
+    return list(dict.fromkeys(map(context.fleet.machines.name, hostlist.expand(nodes))))
 
 
 def _remove(command: Removal, context: TickContext) -> str:
     state, fleet, nodes = context.state, context.fleet, _named(command.nodes, context)
     known = (
-        fleet.roster.__contains__,
-        fleet.roster.has_left,
+        fleet.machines.__contains__,
+        fleet.machines.has_left,
         fleet.guests.of,
         lambda node: state.evidence_on[short_name(node)],
     )
@@ -276,10 +279,10 @@ def _remove(command: Removal, context: TickContext) -> str:
 
 
 def _inspect(command: Inspection, context: TickContext) -> str:
-    state, roster, nodes = context.state, context.fleet.roster, _named(command.nodes, context)
+    state, machines, nodes = context.state, context.fleet.machines, _named(command.nodes, context)
     if state.pause:
         raise _Refused("Heeler is paused.")
-    if unknown := [node for node in nodes if node not in roster]:
+    if unknown := [node for node in nodes if node not in machines]:
         raise _Refused(f"No inventory or scheduler has named {named_nodes(unknown)}.")
     if context.access.mode(nodes, (), "validate") == "observe":
         raise _Refused('Heeler only observes. To allow this alone, add [[modes]] with remedy = "validate".')

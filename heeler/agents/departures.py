@@ -15,10 +15,10 @@ from heeler.topology.nodes import SCHEDULERS, is_same_host, short_name
 
 def depart(departure: Departure, time: datetime, received: datetime, state: State, fleet: Fleet) -> None:
     """Drop the scheduler's account of a node. With no such account left, the node has left."""
-    for account in fleet.roster.accounts(departure.node):
+    for account in fleet.machines.accounts(departure.node):
         if account.source in SCHEDULERS and departure.source in (None, account.source):
             fact_records.remove(state, fleet, Dated(time=time, fact=account).key)
-    if fleet.roster[departure.node].seen is None:
+    if fleet.machines[departure.node].seen is None:
         fact_records.add(state, fleet, Dated(time=time, fact=departure), received)
 
 
@@ -69,7 +69,7 @@ def forget_departed(state: State, fleet: Fleet, horizon: datetime) -> bool:
             listed.add(short_name(fact.name))
         elif not isinstance(fact, Departure):
             node = getattr(fact, "node", "")
-            if short_name(node) in shorts and fleet.roster.has_left(node):
+            if short_name(node) in shorts and fleet.machines.has_left(node):
                 spent.append(key)
     spent += (key for node, key in gone.items() if short_name(node) not in listed)
     for key in spent:

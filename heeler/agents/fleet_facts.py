@@ -33,7 +33,7 @@ def learn_facts(snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) 
 
 
 def _may_be_kept(dated: Dated, state: State, fleet: Fleet) -> bool:
-    if isinstance(dated.fact, Node) and fleet.roster.has_left(dated.fact.name):
+    if isinstance(dated.fact, Node) and fleet.machines.has_left(dated.fact.name):
         return departures.comes_back(dated.fact, dated.time, state, fleet)
     return not isinstance(dated.fact, Listing | Paced)
 
@@ -50,7 +50,10 @@ def _keep(dated: Dated, snapshot: Snapshot, state: State, fleet: Fleet, policy: 
 
 
 def _outdated_versions(old: Dated, new: Dated) -> Dated | None:
-    """A fault is held against the versions that its node was listed with then, and not now."""
+    """The versions that a node was listed with until now.
+
+    A fault is held against the versions that its node was listed with then, and not now.
+    """
     before, after = old.fact, new.fact
     if not isinstance(before, Node) or not isinstance(after, Node) or old.time == new.time:
         return None

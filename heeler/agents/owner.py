@@ -133,7 +133,9 @@ class Owner:
 
     def node_statuses(self) -> dict[str, NodeStatus]:
         remediations = self._state.remediations.items()
-        return {node: NodeStatus(one.closed is not None, one.when, one.shown) for node, one in remediations}
+        return {
+            node: NodeStatus(one.cordoned_at is not None, one.when, one.shown) for node, one in remediations
+        }
 
     def attempts_on(self, node: str) -> list[Attempt]:
         """The remedies that the node has had, the oldest first."""
@@ -220,7 +222,7 @@ class Owner:
         return [*outputs, *trail]
 
     def _hear(self, record: OperatorCommand | Claim | Outcome) -> list[Conclusion]:
-        """People and workers are answered at once. What follows from that is the next tick's business."""
+        """Answer a command, a claim or an outcome at once. The next tick decides what follows from it."""
         now = max(record.time, self._state.current_progress.now or record.time)
         task_queue = TaskQueue(self._state, self.cluster, self.policy.execution, now)
         replies: list[Reply] = []
@@ -260,7 +262,7 @@ class Owner:
         return (
             same
             and is_open
-            and self.fleet.roster.name(finding.component.node or "") not in self._state.remediations
+            and self.fleet.machines.name(finding.component.node or "") not in self._state.remediations
         )
 
     def _recover(self, recovery: Recovery) -> None:

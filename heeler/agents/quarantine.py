@@ -32,7 +32,7 @@ def reason_for(error: Exception) -> str:
 
 
 def of_record(record: InboxRecord, reason: str) -> Quarantine:
-    """To skip a record. Failures of one kind on one day are one incident."""
+    """The quarantine that skips a record. Failures of one kind on one day are one incident."""
     reply = None
     if isinstance(record, Command):
         asked = record.model_dump(include={"cluster", "time", "id", "by", "via"})
@@ -56,7 +56,7 @@ def suspects(state: State, fleet: Fleet, tick: Tick, reason: str) -> list[Quaran
     nodes: dict[str, set[str]] = defaultdict(set)
     for evidence in state.evidence.values():
         part = evidence.finding.component
-        nodes[evidence.incident or part.node or part.id].add(fleet.roster.name(part.node or ""))
+        nodes[evidence.incident or part.node or part.id].add(fleet.machines.name(part.node or ""))
     for remediation in state.remediations.values():
         nodes[remediation.action].add(remediation.node)
     return [
@@ -142,5 +142,8 @@ def discard(id: str, state: State, now: datetime) -> None:
 
 
 def expire(state: State, now: datetime, quiet: timedelta) -> None:
-    """A skipped record leaves nothing to take up again, so its incident only has to be seen."""
+    """Drop the quarantines of skipped records after a while.
+
+    A skipped record leaves nothing to take up again, so its incident only has to be seen.
+    """
     state.quarantined.drop(lambda _, row: row.record.record is not None and now - row.record.time > quiet)

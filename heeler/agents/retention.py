@@ -91,7 +91,7 @@ def _forget_past_faults(state: State, troubled: set[str | None], policy: Policy,
         lambda past_fault: (
             past_fault.received < window
             and past_fault.component.node not in troubled
-            and not (past_fault.offence and past_fault.ended > faded)
+            and not (past_fault.hazard_fault and past_fault.ended > faded)
         ),
     )
 
@@ -128,15 +128,15 @@ def _forget_recoveries(state: State, troubled: set[str | None], fleet: Fleet, ho
     ):
         subject = (recovery.node, recovery.fault, recovery.sensor)
         later[subject] += 1
-        stale = recovery.received < horizon and fleet.roster.name(recovery.node) not in troubled
+        stale = recovery.received < horizon and fleet.machines.name(recovery.node) not in troubled
         spent = recovery.fault and (recovery.fault, recovery.sensor) not in wanted
         if stale and (spent or later[subject] > _RECOVERIES):
             finding_records.remove_recovery(state, key)
 
 
 def _forget_facts(state: State, involved: set[str], fleet: Fleet, horizon: datetime) -> None:
-    """`involved` are the runs that an incident still names."""
-    used, done = fleet.interiors.in_use(), []
+    """Drop the facts that are spent. `involved` are the runs that an incident still names."""
+    used, done = fleet.layouts.in_use(), []
     # Each is in a series, of which only the latest few are kept.
     series: dict[tuple[int, str, str | None], list[tuple[datetime, str]]] = defaultdict(list)
     for key, known in state.facts.items():
@@ -160,7 +160,7 @@ def _forget_facts(state: State, involved: set[str], fleet: Fleet, horizon: datet
 
 
 def _is_heeded(checkpoint: Checkpoint, time: datetime, fleet: Fleet) -> bool:
-    """A tenant's word counts only for its own jobs."""
+    """Whether a checkpoint counts. A tenant's word counts only for its own jobs."""
     runs = fleet.schedule.runs_of(checkpoint.job, time) if checkpoint.tenant else None
     return runs is None or any(run.job.tenant == checkpoint.tenant for run in runs)
 

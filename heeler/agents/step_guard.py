@@ -21,7 +21,7 @@ class StepGuard(Generic[Output]):
         self._state, self._step, self._on_undo = state, step, on_undo
 
     def step(self, record: InboxRecord) -> list[Output]:
-        """If the step fails, it is undone, and begins again with a `Quarantine`."""
+        """Take a record. If the step fails, it is undone, and begins again with a `Quarantine`."""
         for table in self._state.tables():
             table.begin()
         try:

@@ -38,7 +38,7 @@ class TickResult(NamedTuple):
 
 
 def run(cluster: str, context: TickContext, earlier: Sequence[Diagnosis]) -> TickResult:
-    """`earlier` are the last tick's diagnoses."""
+    """Run one tick. `earlier` are the last tick's diagnoses."""
     state, fleet, policy, now = context.state, context.fleet, context.policy, context.now
     last_tick = state.last_tick
     state.update_progress(now=now, due=None)
@@ -139,7 +139,7 @@ def _next_review(context: TickContext, in_remedy: frozenset[str]) -> timedelta:
         decision = published.incident.decision
         under_way = decision.nodes and in_remedy.issuperset(decision.nodes)
         plan_record = state.plan_records.get(published.incident.action or "")
-        cached = plan_record and plan_record.quote and plan_record.quote.lasts
+        cached = plan_record and plan_record.cached_price and plan_record.cached_price.lasts
         settled = decision.remedy == "notify" or under_way or cached
         if published.incident.status == "open" and not settled:
             ages.append(context.now - published.since)

@@ -43,16 +43,18 @@ def _known_zone(name: str) -> str:
 class ClientSettings(Section):
     """How the commands and the collector reach a service."""
 
-    url: Url | None = None
-    token: Secret | None = None
-    ca_file: Path | None = None
+    url: Url | None = None  # the service's URL, or `--url`; by default, `service.listen`
+    token: Secret | None = None  # the token to send; `$HEELER_TOKEN` wins
+    ca_file: Path | None = None  # the authority of the service's certificate; by default, the system's
 
 
 class Site(Section):
     """The settings that are not policy, and so never enter the inbox."""
 
-    version: Literal[1] = 1
+    version: Literal[1] = 1  # the format of this file
+    # Names one scheduler's nodes; a data directory keeps the name that it was made with.
     cluster: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")] = "default"
+    # The zone of times that give none; `local` is the machine's own.
     timezone: Annotated[str, AfterValidator(_known_zone)] = _LOCAL
     service: ServiceSettings = Field(default_factory=ServiceSettings)
     client: ClientSettings = Field(default_factory=ClientSettings)
@@ -83,7 +85,7 @@ class Settings:
 
 
 def load(path: Path | None, mode: str | None = None) -> Settings:
-    """`mode` comes from the command line, and wins over the file's."""
+    """Read the settings. `mode` comes from the command line, and wins over the file's."""
     table = _read(path or DEFAULT_FILE) if path or DEFAULT_FILE.exists() else {}
     site_table = {key: table.pop(key) for key in Site.model_fields if key in table}
     try:

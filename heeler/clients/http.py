@@ -67,7 +67,10 @@ class Endpoint:
             await used.aclose()
 
     async def get(self, path: str, query: Mapping[str, str], held: float = 0) -> HttpResponse:
-        """`path` lies below the URL. `held` is how long the server has been asked to keep the answer open."""
+        """Send a GET.
+
+        `path` lies below the URL. `held` is how long the server has been asked to keep the answer open.
+        """
         return await self.request("GET", self.below(path, query), held=held)
 
     def below(self, path: str, query: Mapping[str, str]) -> str:
@@ -81,7 +84,7 @@ class Endpoint:
         json: object = None,
         held: float = 0,
     ) -> HttpResponse:
-        """`json` may be bytes, which are sent as they are."""
+        """Send a request. `json` may be bytes, which are sent as they are."""
         headers = {**(headers or {})}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token.read()}"

@@ -30,7 +30,10 @@ def link(value: object) -> str | None:
 
 
 def path_of(location: str) -> str:
-    """A BMC may call itself by another name than Heeler does. Requests go only to the configured one."""
+    """The path of a link.
+
+    A BMC may call itself by another name than Heeler does. Requests go only to the configured one.
+    """
     return re.sub(r"^https?://[^/]*", "", location)
 
 
@@ -43,7 +46,7 @@ class RedfishSession:
         self.problems: list[HeelerError] = []  # for the caller to report and clear
 
     async def close(self) -> None:
-        """A BMC has room for only a few sessions."""
+        """Log out, since a BMC has room for only a few sessions."""
         with suppress(HeelerError):
             await self._log_out()
         await self._endpoint.close()
@@ -128,7 +131,10 @@ class RedfishSession:
             self._credentials = {"Authorization": f"Basic {pair}"}
 
     async def _may_have_sessions(self) -> bool:
-        """A service with none may refuse a login as it would any stranger. Its public root tells."""
+        """Whether the BMC offers sessions.
+
+        A service with none may refuse a login as it would any stranger. Its public root tells.
+        """
         root = await self._endpoint.request("GET", ROOT)
         return root.status != 200 or b"Session" in root.body
 

@@ -89,11 +89,11 @@ class Pager:
             await endpoint.close()
 
     async def _bring_into_line(self, port: NotifierPort, endpoint: Endpoint) -> None:
-        if (standing := await port.incidents()) is None:
+        if (statuses := await port.incidents()) is None:
             self._sent, self._resend_due = {}, 0
             return
         common = {**self._settings.labels, "alertname": OWN_ALERT, "cluster": port.cluster}
-        incidents = [one.incident for one in standing if one.incident.status == "open"]
+        incidents = [one.incident for one in statuses if one.incident.status == "open"]
         asking = set(askers(incidents).values())
         wanted = {a.key: a for a in (_alert(one, one.id in asking, common) for one in incidents)}
         afresh = time.monotonic() >= self._resend_due
@@ -110,7 +110,10 @@ class Pager:
 
 
 def _labels(common: dict[str, str], incident: str, severity: str) -> dict[str, str]:
-    """Labels are an alert's identity, so whatever else can change, such as the cause, is an annotation."""
+    """An alert's labels.
+
+    Labels are an alert's identity, so whatever else can change, such as the cause, is an annotation.
+    """
     return {**common, "incident": incident, "severity": severity}
 
 

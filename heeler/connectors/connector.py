@@ -26,6 +26,6 @@ class Connector(Protocol):
         """Await `may_act` just before each change. Raise a HeelerError only if trying again is safe."""
 
     async def check(self) -> str:
-        """With no effects: say what it can reach, or raise a HeelerError."""
+        """Say what it can reach, or raise a HeelerError. It changes nothing."""
 
     async def close(self) -> None: ...

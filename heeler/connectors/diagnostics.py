@@ -19,7 +19,7 @@ _NOT_RUNNABLE = (126, 127)  # a shell's, at the far end of ssh
 
 
 def could_not_test(command: Sequence[str], finished: Finished, limits: Limits) -> bool:
-    """`finished` did not exit with 0."""
+    """Whether a test that did not exit with 0 failed to run at all."""
     if finished.status in (_ISOLATE, *_NOT_RUNNABLE):
         return finished.status != _ISOLATE
     reading = Reading("its output", Context(datetime.now(UTC), limits=limits))

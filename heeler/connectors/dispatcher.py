@@ -20,7 +20,7 @@ from heeler.connectors.kubernetes.api import KubernetesApi
 from heeler.connectors.kubernetes.connector import KubernetesConnector
 from heeler.connectors.reboot import Reboot
 from heeler.connectors.redfish import RedfishConnector
-from heeler.connectors.scheduler import STOPPED, Guard, Scheduler
+from heeler.connectors.scheduler import STOPPED, Scheduler, SchedulerCheck
 from heeler.connectors.settings import ActSettings
 from heeler.connectors.slurm import SlurmConnector
 from heeler.connectors.webhook import Webhook
@@ -46,7 +46,7 @@ class ConnectorDispatcher:
         self, connectors: Mapping[str, Connector], scheduler: Scheduler | None, settings: ActSettings
     ) -> None:
         self._connectors, self._scheduler, self._settings = connectors, scheduler, settings
-        self._guard = Guard(scheduler, settings.stuck_after) if scheduler else None
+        self._guard = SchedulerCheck(scheduler, settings.stuck_after) if scheduler else None
         self.kinds = frozenset(kind for connector in connectors.values() for kind in connector.kinds)
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
@@ -109,7 +109,11 @@ class ConnectorDispatcher:
             if look.responding and not look.unfit:
                 break
             if time.monotonic() >= end:
-                return look.closed if look.responding else f"{task.node} does not respond to the scheduler"
+                return (
+                    look.cordon_reason
+                    if look.responding
+                    else f"{task.node} does not respond to the scheduler"
+                )
             await asyncio.sleep(self._settings.look_every.total_seconds())
         return None
 
@@ -119,7 +123,7 @@ class _Permit:
 
     _FRESH_SECONDS = 0.25  # a look that has only just been taken is not repeated
 
-    def __init__(self, task: Task, may_act: MayAct, guard: Guard | None) -> None:
+    def __init__(self, task: Task, may_act: MayAct, guard: SchedulerCheck | None) -> None:
         self._task, self.owner_allows, self._guard, self._looked = task, may_act, guard, 0.0
         self.objection: Report | None = None
         self.given = False

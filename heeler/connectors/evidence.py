@@ -23,7 +23,10 @@ class EvidenceSaver:
         self._cluster = cluster
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
-        """A node that is too sick to answer must still get its remedy, so a command may fail."""
+        """Save the dossier and each command's output.
+
+        A node that is too sick to answer must still get its remedy, so a command may fail.
+        """
         folder = self._root / safe_names.node(task) / digest(self._cluster, task.id)
         runs = [(program, commands.filled(program, task)) for program in self._commands.evidence]
         if not await may_act():

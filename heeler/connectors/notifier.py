@@ -17,7 +17,7 @@ class Notifier(Protocol):
     name: str
 
     async def run(self, port: NotifierPort) -> None:
-        """On every worker, until it is cancelled. Trouble is logged, and never raised."""
+        """Keep people told, on every worker, until cancelled. Trouble is logged, and never raised."""
 
     async def check(self) -> str:
         """Say what it can reach, and change nothing. Raises HeelerError."""

@@ -22,7 +22,13 @@ class NotifierPort(Protocol):
         """The open ones and those lately closed. None unless this worker is the cluster's owner."""
 
     async def remember(self, incident: str, keeper: str, text: str) -> None:
-        """Once it returns, `incidents` gives the memo, here and on any later owner."""
+        """Store a memo on an incident.
+
+        Once it returns, `incidents` gives the memo, here and on any later owner.
+        """
 
     async def answer(self, answer: Answer) -> Reply | None:
-        """It works on any worker. None if the answer is stored but the owner has not yet replied."""
+        """Give the owner an answer.
+
+        It works on any worker. None if the answer is stored but the owner has not yet replied.
+        """

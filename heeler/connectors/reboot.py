@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from heeler.connectors import safe_names
 from heeler.connectors.connector import Connector, MayAct, Report
 from heeler.connectors.redfish import RedfishConnector
-from heeler.connectors.scheduler import Look, Scheduler
+from heeler.connectors.scheduler import Scheduler, SchedulerView
 from heeler.connectors.settings import ActSettings
 from heeler.errors import HeelerError
 from heeler.events.effects import Task
@@ -70,7 +70,7 @@ class Reboot:
             look = await self._look()
             if look and look.responding and self._is_new(look):
                 return await self._came_back(look, cordoned)
-            cordoned &= look is None or look.closed is not None
+            cordoned &= look is None or look.cordon_reason is not None
             if doubtful:
                 off = await self._is_off()
                 if off and not revived:
@@ -81,13 +81,16 @@ class Reboot:
                     return Report("error", "the request to reboot it never arrived", look.boot)
             await asyncio.sleep(self._pause)
 
-    async def _came_back(self, look: Look, cordoned: bool) -> Report:
-        """`cordoned` says that the node was still Heeler's at the last look before its boot."""
+    async def _came_back(self, look: SchedulerView, cordoned: bool) -> Report:
+        """The report on a node that has booted.
+
+        `cordoned` says that the node was still Heeler's at the last look before its boot.
+        """
         if look.unfit:
             return Report(
-                "failed", f"it has rebooted, and its scheduler refuses it: {look.closed}", look.boot
+                "failed", f"it has rebooted, and its scheduler refuses it: {look.cordon_reason}", look.boot
             )
-        if cordoned and look.closed is None and look.booted and self._scheduler:
+        if cordoned and look.cordon_reason is None and look.booted and self._scheduler:
             # Slurm resumes a node after `scontrol reboot ASAP`, and the node has yet to be tested.
             drain = self._task.model_copy(update={"kind": "contain", "reason": self._task.action})
             with suppress(HeelerError):
@@ -95,7 +98,7 @@ class Reboot:
         return Report("done", "it has rebooted", look.boot)
 
     async def _wait_blind(self, asked: Report, may_act: MayAct) -> Report:
-        """With no scheduler to say when it is back, it is given the time that a boot takes."""
+        """Wait for as long as a boot takes, where no scheduler can say when the node is back."""
         if asked.result == "unknown":
             await self._revive(may_act)
             return asked
@@ -106,11 +109,14 @@ class Reboot:
             "done", f"{asked.detail or 'it was asked for'}; there is no scheduler to confirm the boot"
         )
 
-    def _is_new(self, look: Look) -> bool:
+    def _is_new(self, look: SchedulerView) -> bool:
         return look.has_rebooted(self._task) or (self._task.boot is None and look.boot is not None)
 
-    async def _look(self) -> Look | None:
-        """An error here would have the reboot repeated, so an outage is waited out."""
+    async def _look(self) -> SchedulerView | None:
+        """Ask the scheduler about the node.
+
+        An error here would have the reboot repeated, so an outage is waited out.
+        """
         try:
             look = await self._scheduler.look(self._node) if self._scheduler else None
         except HeelerError as error:
@@ -126,7 +132,7 @@ class Reboot:
         return None
 
     async def _revive(self, may_act: MayAct) -> bool:
-        """An off-and-on may have been cut short in the middle."""
+        """Switch the node on if it is off. An off-and-on may have been cut short in the middle."""
         with suppress(HeelerError):
             if self._bmc and await self._is_off() and await may_act():
                 await self._bmc.power_on(self._task)

@@ -153,7 +153,7 @@ def _action(system: Resource) -> Resource:
 
 
 def _host(bmc: str) -> str:
-    """An inventory gives a name, an address with or without its prefix length, or a URL."""
+    """The BMC's host. An inventory gives a name, an address with or without its prefix length, or a URL."""
     with suppress(ValueError):
         return str(ipaddress.ip_interface(bmc).ip)
     with suppress(ValueError):

@@ -64,7 +64,10 @@ def _body(answer: HttpResponse) -> Resource:
 
 
 def _message_ids(body: Resource) -> str:
-    """Only ids are quoted, since a BMC's free text may echo the request's credentials."""
+    """The message ids in an error.
+
+    Only ids are quoted, since a BMC's free text may echo the request's credentials.
+    """
     error = body["error"] if isinstance(body.get("error"), dict) else {}
     messages = error.get("@Message.ExtendedInfo") or body.get("Messages")
     listed = (

@@ -27,7 +27,7 @@ def job(task: Task) -> str:
 
 
 def gpus(task: Task) -> list[str]:
-    """As nvidia-smi takes them: by PCI address, or by index."""
+    """The task's GPUs as nvidia-smi takes them: by PCI address, or by index."""
     matches = (matched(_GPU, gpu, "a GPU's PCI address or index") for gpu in task.gpus)
     return [match[1] or match[0] for match in matches]
 

@@ -22,8 +22,8 @@ _JITTER = timedelta(seconds=30)
 _MOST_NAMED = 5
 
 
-class Look(NamedTuple):
-    closed: str | None  # the reason, as the readers give it
+class SchedulerView(NamedTuple):
+    cordon_reason: str | None  # the reason, as the readers give it
     responding: bool
     boot: str | None
     marks: tuple[str, ...] = ()
@@ -31,7 +31,9 @@ class Look(NamedTuple):
     unfit: bool = False  # Slurm has refused the node, which reports less hardware than it should have
 
     def is_ours(self, task: Task) -> bool:
-        return (self.closed or "").startswith(OUR_REASON) or (task.cordoned and is_slurms_own(self.closed))
+        return (self.cordon_reason or "").startswith(OUR_REASON) or (
+            task.cordoned and is_slurms_own(self.cordon_reason)
+        )
 
     def off_limits(self, task: Task) -> Report | None:
         """The scheduler may show a mark that no collector has yet read."""
@@ -49,12 +51,12 @@ class Look(NamedTuple):
         return any((self.booted - _JITTER).timestamp() > mark for mark in marks)
 
     def foreign(self, task: Task) -> Report | None:
-        """The answer to a contain or a release, if another has closed the node."""
-        if self.closed is None or self.is_ours(task):
+        """The answer to a contain or a release, if another has cordoned the node."""
+        if self.cordon_reason is None or self.is_ours(task):
             return None
-        if self.closed == task.adopted:
-            return Report("needless", f"it is closed by another: {self.closed}", self.boot)
-        return Report("overruled", self.closed, self.boot)
+        if self.cordon_reason == task.adopted:
+            return Report("needless", f"someone else has cordoned it: {self.cordon_reason}", self.boot)
+        return Report("overruled", self.cordon_reason, self.boot)
 
 
 class Occupant(NamedTuple):
@@ -63,7 +65,7 @@ class Occupant(NamedTuple):
 
 
 class Scheduler(Connector, Protocol):
-    async def look(self, node: str) -> Look: ...
+    async def look(self, node: str) -> SchedulerView: ...
 
     async def occupants(self, task: Task) -> list[Occupant]:
         """The work on the task's node that the task would harm."""
@@ -81,7 +83,7 @@ def reason(task: Task) -> str:
     return " ".join((OUR_REASON, *words.split()))
 
 
-class Guard:
+class SchedulerCheck:
     """Asks the scheduler whether a task is still Heeler's to do, whichever connector will do it."""
 
     def __init__(self, scheduler: Scheduler, stuck_after: timedelta) -> None:
@@ -93,8 +95,8 @@ class Guard:
             return None
         node = safe_names.node(task)
         look = await self._scheduler.look(node)
-        if not look.is_ours(task) and (look.closed is None or look.closed != task.adopted):
-            return Report("overruled", look.closed or "", look.boot)
+        if not look.is_ours(task) and (look.cordon_reason is None or look.cordon_reason != task.adopted):
+            return Report("overruled", look.cordon_reason or "", look.boot)
         if refusal := look.off_limits(task):
             return refusal
         if task.kind in ON_A_JOB and task.faulted and not task.unsettled and look.has_rebooted(task):
@@ -111,7 +113,10 @@ class Guard:
         return Report("blocked", f"{node} still runs {', '.join(jobs[:_MOST_NAMED])}{more}", look.boot)
 
     def _are_stuck(self, node: str, occupants: set[Occupant]) -> bool:
-        """A process that waits on a dead GPU cannot be killed, and only the reboot will end it."""
+        """Whether the node's jobs have been ending for too long.
+
+        A process that waits on a dead GPU cannot be killed, and only the reboot will end it.
+        """
         if not all(occupant.leaving for occupant in occupants):
             return False
         if node not in self._leaving or not occupants <= self._leaving[node][0]:

@@ -22,27 +22,36 @@ _OWN_LABELS = ("alertname", "cluster", "incident", "severity")
 
 
 class SlurmConnectorSettings(Section):
-    prefix: tuple[str, ...] = ()  # goes before scontrol, squeue and scancel
-    reservation: Word | None = None
-    timeout: Period = timedelta(seconds=20)
+    # Words that go before `scontrol`, `squeue` and `scancel`, such as `["sudo"]`.
+    prefix: tuple[str, ...] = ()
+    reservation: Word | None = None  # the reservation that holds your spares
+    timeout: Period = timedelta(seconds=20)  # for each command
 
 
 class KubernetesConnectorSettings(Server):
-    token: Secret
+    token: Secret  # the service account's token
 
 
 class RedfishConnectorSettings(Server):
-    username: str
-    password: Secret
+    username: str  # the BMC's account
+    password: Secret  # the account's password
+    # The host list that this table serves; needed unless the URL has only `{bmc}`.
     nodes: Annotated[str, AfterValidator(checked_nodes)] | None = None
-    bmcs: tuple[str, ...] = ()  # networks, and patterns of host names
+    # With `{bmc}`, the networks and names that may be sent the password, such as `"10.1.0.0/16"` or
+    # `"*.bmc.example.org"`.
+    bmcs: tuple[str, ...] = ()
+    # The system's `Id`, `Name` or `HostName`, if the BMC has several beside an HGX baseboard; it may hold
+    # `{node}`.
     system: str | None = None
-    # A graceful restart waits for the driver, which may never let go of a dead GPU.
+    # The kinds to try, in order. A graceful restart waits for a driver that may never let go of a dead GPU.
     resets: Annotated[tuple[Reset, ...], Field(min_length=1)] = ("ForceRestart", "PowerCycle", "ForceOff")
 
     @model_validator(mode="after")
     def _bounds_the_password(self) -> Self:
-        """Names and addresses come from input, which must not choose who is sent the password."""
+        """Check that the BMCs which may get the password are listed.
+
+        Names and addresses come from input, which must not choose who is sent the password.
+        """
         if "{bmc}" in self.url and not self.bmcs:
             raise BadInput('with {bmc} in the url, say where BMCs may be: bmcs = ["10.1.0.0/16"]')
         if not self.nodes and ("{node}" in self.url or "{bmc}" not in self.url):
@@ -54,16 +63,17 @@ class RedfishConnectorSettings(Server):
 
 
 class WebhookSettings(Server):
-    secret: Secret
-    token: Secret | None = None
+    secret: Secret  # the key with which each request is signed
+    token: Secret | None = None  # a bearer token
+    # The tasks to send.
     kinds: frozenset[Literal["ticket", "notify", "hold_rollout"]] = frozenset(
         ("ticket", "notify", "hold_rollout")
     )
 
 
 class Program(Section):
-    run: Command
-    timeout: Period = timedelta(minutes=5)
+    run: Command  # the program and its arguments
+    timeout: Period = timedelta(minutes=5)  # after this long the program is killed, with its children
 
     @property
     def placeholders(self) -> set[str]:
@@ -86,22 +96,23 @@ class Program(Section):
         return self
 
 
-class Named(Program):
-    name: Word
+class NamedProgram(Program):
+    name: Word  # names its output
 
 
 class CommandSettings(Section):
-    reset_gpu: Program | None = None
-    reset_nic: Program | None = None
-    power_cap: Program | None = None
-    uncap: Program | None = None
-    reboot: Program | None = None
-    power_off: Program | None = None
-    checkpoint: Program | None = None
-    diagnose: Program | None = None
-    evidence: tuple[Named, ...] = ()
-    ladder: tuple[Named, ...] = ()
-    output_bytes: Size = 16 * MIB
+    reset_gpu: Program | None = None  # resets a GPU
+    reset_nic: Program | None = None  # resets a NIC
+    power_cap: Program | None = None  # caps a node's GPUs
+    uncap: Program | None = None  # lifts that cap
+    reboot: Program | None = None  # reboots a node
+    power_off: Program | None = None  # switches a node off
+    checkpoint: Program | None = None  # asks a job to checkpoint
+    diagnose: Program | None = None  # the longest test
+    # Each of these is run, and its output saved, before a reboot or a repair.
+    evidence: tuple[NamedProgram, ...] = ()
+    ladder: tuple[NamedProgram, ...] = ()  # the tests that a node must pass before it is uncordoned
+    output_bytes: Size = 16 * MIB  # how much of a command's output is kept
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -120,17 +131,20 @@ def _listed(given: object) -> object:
 
 
 class ActSettings(Section):
-    evidence_dir: Path = Path("heeler-evidence")
-    look_every: Period = timedelta(seconds=10)
-    # Slurm may take SlurmdTimeout, by default five minutes, to notice that a node has gone.
+    evidence_dir: Path = Path("heeler-evidence")  # where evidence is saved
+    look_every: Period = timedelta(seconds=10)  # how often a node that is rebooting is looked at
+    # How long a node has to respond, or to go down after a request that may have been lost. Slurm can take
+    # five minutes to notice.
     boot_wait: Period = timedelta(minutes=10)
+    # How long a job that has been told to end can hold up a reboot.
     stuck_after: Duration = timedelta(minutes=5)
     slurm: SlurmConnectorSettings | None = None
     kubernetes: KubernetesConnectorSettings | None = None
     redfish: Annotated[tuple[RedfishConnectorSettings, ...], BeforeValidator(_listed)] = ()
     webhook: WebhookSettings | None = None
     commands: CommandSettings = Field(default_factory=CommandSettings)
-    connectors: dict[str, dict[str, Any]] = Field(default_factory=dict)  # a site's own, with their options
+    # A table of options for each connector of your own.
+    connectors: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _has_one_scheduler(self) -> Self:
@@ -141,7 +155,8 @@ class ActSettings(Section):
 
 class AlertmanagerSettings(Server):
     peers: tuple[str, ...] = ()  # the URLs of the cluster's other members, each of which gets every alert
-    token: Secret | None = None
+    token: Secret | None = None  # a bearer token
+    # Added to each alert.
     labels: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Name] = Field(
         default_factory=dict
     )

@@ -16,7 +16,7 @@ from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_expo
 from heeler.clients import subprocesses
 from heeler.connectors import safe_names, scheduler
 from heeler.connectors.connector import MayAct, Report
-from heeler.connectors.scheduler import RUN_IS_OVER, STOPPED, Look, Occupant
+from heeler.connectors.scheduler import RUN_IS_OVER, STOPPED, Occupant, SchedulerView
 from heeler.connectors.settings import SlurmConnectorSettings
 from heeler.errors import HeelerError
 from heeler.events.effects import Task
@@ -77,18 +77,18 @@ class SlurmConnector:
     async def close(self) -> None:
         pass
 
-    async def look(self, node: str) -> Look:
+    async def look(self, node: str) -> SchedulerView:
         record = await self._record(node)
         fields = scontrol_text.fields_of(record)
         shown, booted = scontrol_text.node(record), _time(fields.get("BootTime", ""))
         boot = f"{booted.timestamp():.0f}" if booted else None
         state = fields["State"]
-        return Look(
-            shown.closed, not _SILENT.search(state), boot, shown.marks, booted, "INVALID_REG" in state
+        return SchedulerView(
+            shown.cordon_reason, not _SILENT.search(state), boot, shown.marks, booted, "INVALID_REG" in state
         )
 
     async def evict_others(self, task: Task, may_act: MayAct) -> None:
-        """Every job counts as an occupant, and the plan has moved them all."""
+        """Do nothing: every job counts as an occupant, and the plan has requeued them all."""
 
     async def occupants(self, task: Task) -> list[Occupant]:
         node = safe_names.node(task)
@@ -102,7 +102,7 @@ class SlurmConnector:
 
     async def _contain(self, task: Task, may_act: MayAct) -> Report:
         look = await self.look(node := safe_names.node(task))
-        if look.closed is not None:
+        if look.cordon_reason is not None:
             return look.foreign(task) or Report("needless", "Heeler has drained it already", look.boot)
         if refusal := look.off_limits(task):
             return refusal
@@ -110,14 +110,14 @@ class SlurmConnector:
             return STOPPED
         await self._update(f"nodename={node}", "state=drain", f"reason={scheduler.reason(task)}")
         look = await self.look(node)
-        if look.closed is None:
+        if look.cordon_reason is None:
             return Report("overruled", "", look.boot)
         return look.foreign(task) or Report("done", "drained", look.boot)
 
     async def _release(self, task: Task, may_act: MayAct) -> Report:
         look = await self.look(node := safe_names.node(task))
         if not look.is_ours(task):
-            return look.foreign(task) or Report("needless", "it is open already", look.boot)
+            return look.foreign(task) or Report("needless", "it is not cordoned", look.boot)
         if refusal := look.off_limits(task):
             return refusal
         if not await may_act():
@@ -152,7 +152,10 @@ class SlurmConnector:
         return Report("done", "requeued, to start when Slurm lets it")
 
     async def _hasten(self, task: Task) -> bool:
-        """Slurm sets the job's begin time once it has left its nodes, so it cannot be lifted sooner."""
+        """Cut the delay that Slurm gives a requeued job.
+
+        Slurm sets the job's begin time once it has left its nodes, so it cannot be lifted sooner.
+        """
         parts: list[_Job] = await AsyncRetrying(
             retry=retry_if_result(lambda parts: any(part.state == "COMPLETING" for part in parts)),
             wait=wait_exponential(0.25, max=5, exp_base=1.5),
@@ -222,7 +225,7 @@ class SlurmConnector:
         return set(hostlist.expand(scontrol_text.fields_of(record).get("Nodes", "")))
 
     async def _record(self, node: str) -> str:
-        """As text, which every release prints for one node alone."""
+        """The node's record as text, which every release prints for one node alone."""
         record = await self._run("scontrol", "--all", "show", "node", node)
         if not record.startswith(f"NodeName={node} ") or "\nNodeName=" in record:
             raise HeelerError(f"to Slurm, {node} is not the name of one node, so nothing was sent")

@@ -51,7 +51,7 @@ _CALLER = web.RequestKey("caller", Caller)
 
 
 def caller(request: web.Request) -> Caller:
-    """There is none on a route that is open to anyone."""
+    """Who made the request. There is nobody on a route that is open to anyone."""
     return request[_CALLER]
 
 
@@ -110,7 +110,10 @@ class AuthMiddleware:
         return wanted.route.startswith("GET ") or (wanted.route in _OPEN_WHILE_OBSERVING and not self._acts())
 
     def _is_our_name(self, request: web.Request) -> bool:
-        """Another site can point a name of its own at this service. It cannot do that with an address."""
+        """Whether the Host header names this service.
+
+        Another site can point a name of its own at this service. It cannot do that with an address.
+        """
         try:
             host = (urlsplit(f"//{request.host}").hostname or "").removesuffix(".")
             if is_loopback(host) or host in self.settings.hosts:
@@ -122,7 +125,10 @@ class AuthMiddleware:
 
 
 def _is_from_another_site(request: web.Request, wanted: Operation) -> bool:
-    """A link to the console may be followed from anywhere, since its pages hold no data."""
+    """Whether another site's page made the request.
+
+    A link to the console may be followed from anywhere, since its pages hold no data.
+    """
     headers = request.headers
     if wanted.roles is ANYONE and request.method == "GET" and headers.get("Sec-Fetch-Mode") == "navigate":
         return False

@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from heeler.console.fleet.overview import Standing
+from heeler.console.fleet.overview import FleetSummary
 from heeler.console.load_shedding import KINDS, LoadShedder
 from heeler.console.service import Service
 from heeler.streams.runtime import Offsets, Unavailable
@@ -33,7 +33,7 @@ async def page(service: Service) -> bytes:
     with suppress(Unavailable):  # an outage is when the rest matters most
         metrics += _of_the_topics(await runtime.offsets())
         metrics += await _of_the_views(service)
-        if survey := await service.surveyor.latest():
+        if survey := await service.overview_cache.latest():
             metrics += _of_the_fleet(survey.standing)
     return generate_latest(_Ready(metrics))
 
@@ -77,7 +77,7 @@ async def _of_the_views(service: Service) -> list[Metric]:
     ]
 
 
-def _of_the_fleet(standing: Standing) -> list[Metric]:
+def _of_the_fleet(standing: FleetSummary) -> list[Metric]:
     use, sources = standing.budget, standing.sources
     used = {"nodes": use.out, "drains": use.drains, "usd": use.usd}
     limits = {"nodes": use.most_out, "drains": use.most_drains, "usd": use.most_usd}

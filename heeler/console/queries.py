@@ -31,12 +31,12 @@ class Query(Model):
     model_config = ConfigDict(extra="forbid")
 
 
-class Paging(Query):
+class PageQuery(Query):
     start: _Cursor | None = Field(None, alias="from", description="The `next` of the page before.")
     limit: _Limit = 100
 
 
-class Search(Paging):
+class Search(PageQuery):
     order: Literal["oldest", "newest"] = Field("oldest", description="By first publication.")
     status: _Text | None = Field(None, description="By default, all but `merged`.")
     origin: _Text | None = None
@@ -45,23 +45,23 @@ class Search(Paging):
     q: _Text | None = Field(None, description="Words to find in its id, cause, nodes, jobs or tenants.")
 
 
-class RackSearch(Paging):
+class RackSearch(PageQuery):
     name: _Text | None = Field(None, description="Only this rack.")
     nodes: bool = Field(True, description="Whether to list each rack's nodes.")
 
 
-class Whose(Query):
+class InputOwnerQuery(Query):
     node: _Text | None = Field(None, description="The node that the input is from.")
     job: _Text | None = Field(None, description="The job that the input is from.")
 
 
-class Written(Query):
+class ReportQuery(Query):
     format: Literal["json", "markdown", "html", "paper"] = Field(
         "json", description="`paper` is for the console, and is not stable."
     )
 
 
-class Monthly(Written):
+class Monthly(ReportQuery):
     month: _Text | None = Field(None, description="Such as `2026-03`, in UTC.")
 
 

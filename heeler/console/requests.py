@@ -27,7 +27,7 @@ class Rejection(Request):
     revision: Annotated[int, Field(ge=1, lt=2**31)]
 
 
-class Consent(Rejection):
+class ApprovalRequest(Rejection):
     when: Name | None = Field(None, description="With `remedy`, another option to run in the plan's place.")
     remedy: Name | None = None
     override: bool = Field(False, description="Approve a plan that someone has rejected.")
@@ -39,7 +39,7 @@ class Validation(Request):
     ]
 
 
-class Removal(Validation):
+class RemovalRequest(Validation):
     pass
 
 
@@ -47,7 +47,7 @@ class Verdict(Request):
     right: bool = Field(description="Whether Heeler was right about the cause.")
 
 
-class Heard(Model):
+class CommandReceipt(Model):
     """The command is stored, whatever the owner made of it."""
 
     id: str

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from aiohttp import web
 from pydantic import JsonValue
 
-from heeler.console.fleet.overview import Standing
+from heeler.console.fleet.overview import FleetSummary
 from heeler.events.incidents import Incident
 from heeler.events.record import Model
 from heeler.events.signals import DeadLetter, Receipt
@@ -56,14 +56,14 @@ class DeadLetters(Paged):
     dead_letters: list[DeadLetter]
 
 
-class Glance(Model):
+class FleetResponse(Model):
     open: int  # incidents
     asking: int  # plans that wait for an answer
     stuck: int  # plans that wait for a person's hands
     usd_per_hour: float  # what the open incidents cost while nothing is done
     dearest: list[Summary]  # a few of them
     quarantined: tuple[Summary, ...] = ()  # the newest few of the open incidents that the owner failed on
-    standing: Standing | None  # None on a worker that does not own the cluster
+    standing: FleetSummary | None  # None on a worker that does not own the cluster
 
 
 class Rack(Model):
@@ -77,14 +77,14 @@ class Racks(Paged):
     racks: list[Rack]
 
 
-class Entry(Model):
+class TopicRecord(Model):
     offset: int
     key: str
     value: JsonValue
 
 
 class Entries(Model):
-    records: list[Entry]
+    records: list[TopicRecord]
     next: int
 
 
@@ -93,5 +93,5 @@ def answer(body: Model, status: int = 200) -> web.Response:
 
 
 def listing(name: str, values: Iterable[str], following: int | None) -> web.Response:
-    """Records are stored as JSON, and are passed on byte for byte."""
+    """A page of records. Records are stored as JSON, and are passed on byte for byte."""
     return web.json_response(text=f'{{"{name}":[{",".join(values)}],"next":{json.dumps(following)}}}')

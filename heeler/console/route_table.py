@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from heeler.console import queries, requests, responses
-from heeler.console.fleet.profile import Profile
+from heeler.console.fleet.profile import NodeProfile
 from heeler.console.fleet.radius import Radius
 from heeler.events.incidents import Incident
 from heeler.views.fleet_report import FleetReport
@@ -41,28 +41,28 @@ OPERATIONS = (
     Operation("GET /v1/session", VIEWERS | FEEDERS | TENANTS, "Whose token this is", responses.Session),
 
     Operation("POST /v1/ingest", FEEDERS, "Store live input, in any format that triage reads",
-              responses.Ingested, queries.Whose, "text/plain"),
+              responses.Ingested, queries.InputOwnerQuery, "text/plain"),
     Operation("POST /v1/reports", TENANTS, "Store a tenant's reports on its own jobs",
               responses.Ingested, body="application/jsonl"),
     Operation("POST /private/deliveries", FEEDERS, None),
     Operation("GET /v1/dead-letters", VIEWERS, "Input that could not be used",
-              responses.DeadLetters, queries.Paging),
+              responses.DeadLetters, queries.PageQuery),
     Operation("POST /v1/dead-letters/{id}/retry", OPERATORS, "Send a dead letter through again"),
     Operation("GET /v1/topics/{topic}", VIEWERS, "An output topic's records",
-              responses.Entries, queries.Paging),
+              responses.Entries, queries.PageQuery),
 
     Operation("GET /v1/incidents", VIEWERS | TENANTS, "Incidents", responses.Incidents, queries.Search),
     Operation("GET /v1/summaries", VIEWERS | TENANTS, "The same incidents, in a line each",
               responses.Summaries, queries.Search),
     Operation("GET /v1/incidents/{id}", VIEWERS | TENANTS, "An incident, even if it was absorbed", Incident),
     Operation("GET /v1/incidents/{id}/timeline", VIEWERS, "How an incident has changed",
-              responses.Moments, queries.Paging),
+              responses.Moments, queries.PageQuery),
     Operation("GET /v1/incidents/{id}/radius", VIEWERS, "Its blast radius, on today's topology", Radius),
-    Operation("GET /v1/fleet", VIEWERS, "The fleet at a glance", responses.Glance),
+    Operation("GET /v1/fleet", VIEWERS, "The fleet at a glance", responses.FleetResponse),
     Operation("GET /v1/racks", VIEWERS, "Racks and their health", responses.Racks, queries.RackSearch),
-    Operation("GET /v1/nodes/{node}", VIEWERS, "A node", Profile),
+    Operation("GET /v1/nodes/{node}", VIEWERS, "A node", NodeProfile),
 
-    Operation("GET /v1/incidents/{id}/review", VIEWERS, "An incident's review", Review, queries.Written),
+    Operation("GET /v1/incidents/{id}/review", VIEWERS, "An incident's review", Review, queries.ReportQuery),
     Operation("GET /v1/report", VIEWERS, "A month's GPU-hours and losses; by default, the latest month's",
               FleetReport, queries.Monthly),
     Operation("GET /v1/report/tenants/{tenant}", VIEWERS | TENANTS, "One tenant's month",
@@ -70,21 +70,21 @@ OPERATIONS = (
     Operation("GET /v1/shadow", VIEWERS, "Observed plans beside what others did; by default, all of them",
               Shadow, queries.Monthly),
     Operation("POST /v1/incidents/{id}/verdict", OPERATORS, "Mark an incident's cause right or wrong",
-              requests.Heard, body=requests.Verdict),
+              requests.CommandReceipt, body=requests.Verdict),
     Operation("POST /v1/incidents/{id}/approve", OPERATORS, "Let a revision of a plan run, or another option",
-              requests.Heard, body=requests.Consent),
+              requests.CommandReceipt, body=requests.ApprovalRequest),
     Operation("POST /v1/incidents/{id}/reject", OPERATORS, "Keep a revision of a plan from running",
-              requests.Heard, body=requests.Rejection),
-    Operation("POST /v1/pause", OPERATORS, "Stop all effects", requests.Heard, body=requests.Request),
-    Operation("POST /v1/resume", OPERATORS, "End a pause", requests.Heard, body=requests.Request),
+              requests.CommandReceipt, body=requests.Rejection),
+    Operation("POST /v1/pause", OPERATORS, "Stop all tasks", requests.CommandReceipt, body=requests.Request),
+    Operation("POST /v1/resume", OPERATORS, "End a pause", requests.CommandReceipt, body=requests.Request),
     Operation("POST /v1/nodes/{node}/done", OPERATORS, "Say that a repair, or a stuck step, is done",
-              requests.Heard, body=requests.Request),
+              requests.CommandReceipt, body=requests.Request),
     Operation("POST /v1/nodes/{node}/retry", OPERATORS, "Try a stuck step again",
-              requests.Heard, body=requests.Request),
+              requests.CommandReceipt, body=requests.Request),
     Operation("POST /v1/validations", OPERATORS, "Run the validation ladder on some nodes",
-              requests.Heard, body=requests.Validation),
+              requests.CommandReceipt, body=requests.Validation),
     Operation("POST /v1/removals", OPERATORS, "Say that some nodes have left the cluster",
-              requests.Heard, body=requests.Removal),
+              requests.CommandReceipt, body=requests.RemovalRequest),
 )
 # fmt: on
 

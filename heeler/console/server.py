@@ -13,9 +13,9 @@ from aiohttp import web
 from heeler.console import local_token, static_files
 from heeler.console.auth import AuthMiddleware
 from heeler.console.errors import in_json
-from heeler.console.fleet.routes import Inspecting
+from heeler.console.fleet.routes import FleetRoutes
 from heeler.console.route_table import operation
-from heeler.console.routes.incidents import Browsing
+from heeler.console.routes.incidents import IncidentRoutes
 from heeler.console.routes.ingest import IngestRoutes
 from heeler.console.routes.service import ServiceRoutes
 from heeler.console.service import Service
@@ -37,8 +37,8 @@ def application(
     for part in (
         ServiceRoutes(service),
         IngestRoutes(service, context),
-        Browsing(service),
-        Inspecting(service),
+        IncidentRoutes(service),
+        FleetRoutes(service),
     ):
         app.add_routes(part.routes())
     app.add_routes([*static_files.routes(), *routes])

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from heeler.console.fleet.overview_cache import Surveyor
+from heeler.console.fleet.overview_cache import OverviewCache
 from heeler.console.load_shedding import LoadShedder
 from heeler.streams.runtime import Runtime, Unavailable
 from heeler.streams.topics import Topic
@@ -31,7 +31,7 @@ class _Emptied(Unavailable):
 class Service:
     def __init__(self, runtime: Runtime, views: Views, shedder: LoadShedder) -> None:
         self.runtime, self.shedder = runtime, shedder
-        self.surveyor = Surveyor(runtime)
+        self.overview_cache = OverviewCache(runtime)
         self._views = views
         self._thread = ThreadPoolExecutor(1, "views")
         self._turn = asyncio.Lock()
@@ -48,7 +48,7 @@ class Service:
             self.runtime.run(),
             self._follow(),
             self.shedder.watch(self.runtime),
-            self.surveyor.keep_graph_built(),
+            self.overview_cache.keep_graph_built(),
         ]
 
     async def expire(self) -> None:

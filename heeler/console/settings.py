@@ -17,16 +17,20 @@ _Host = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]+$", max_lengt
 
 
 class ServiceSettings(Section):
-    listen: str = "127.0.0.1:8470"
-    data_dir: Path = Path("heeler-data")
-    hosts: tuple[_Host, ...] = ()  # the names by which it is reached
-    cert_file: Path | None = None
-    key_file: Path | None = None
-    tls_proxy: bool = False  # something in front of it does the TLS
+    listen: str = "127.0.0.1:8470"  # the address, or `--listen`; port 0 takes a free port
+    data_dir: Path = Path("heeler-data")  # the data directory, or `--data-dir`; not used on Kafka
+    hosts: tuple[_Host, ...] = ()  # the names by which the service is reached
+    cert_file: Path | None = None  # the service's TLS certificate
+    key_file: Path | None = None  # the certificate's key
+    tls_proxy: bool = False  # a proxy or a mesh in front of the service does the TLS
+    # Telemetry is refused once a record has waited this long for its agent.
     shed_after: Period = timedelta(seconds=10)
-    refuse_after: Period = timedelta(minutes=5)
-    input_retention: Period = timedelta(hours=1)  # this and the rest are a data directory's
+    refuse_after: Period = timedelta(minutes=5)  # events are refused once a record has waited this long
+    # How long a data directory keeps events and the inbox, once they are read.
+    input_retention: Period = timedelta(hours=1)
+    # How long a data directory keeps the audit trail and the other outputs.
     output_retention: Period = timedelta(days=365)
+    # Input is refused when the data directory's disk has less than this free.
     reserve_bytes: Annotated[int, Field(ge=0)] = 64 * 2**20
 
     @model_validator(mode="after")

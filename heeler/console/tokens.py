@@ -19,14 +19,15 @@ _READ_EVERY = 10  # seconds, so that a token can be changed or revoked with no r
 
 
 class Bearer(Section):
+    # Who holds the token; a tenant's name is its Slurm account (else its user) or namespace.
     name: Annotated[str, StringConstraints(pattern=r"^[\w@.+-]+$", max_length=253)]
-    token: Secret
+    token: Secret  # the token
 
 
 class StaffBearer(Bearer):
     """One of the site's own people or programs. An operator's name goes on its answers."""
 
-    role: Literal["viewer", "operator", "collector"]
+    role: Literal["viewer", "operator", "collector"]  # what the holder may do
 
 
 class Tenant(Bearer):
@@ -69,7 +70,10 @@ class Tokens:
             self._read_at, self._problems = self._clock(), problems
 
     def _read(self) -> tuple[dict[bytes, Holder], list[str]]:
-        """A token that cannot be read, or that two bearers share, admits no one."""
+        """Each token's holder, and the problems with the tokens.
+
+        A token that cannot be read, or that two bearers share, admits no one.
+        """
         known: dict[bytes, Holder] = {}
         shared, problems = set(), []
         for bearer in self._bearers:

@@ -33,7 +33,7 @@ def _gunzip(packed: bytes, most: int) -> bytes:
 
 
 def _inflate(packed: bytes, most: int) -> bytes:
-    """Some clients leave out zlib's header, whose first four bits say 8."""
+    """Unpack a deflated body. Some clients leave out zlib's header, whose first four bits say 8."""
     inflater = zlib.decompressobj(zlib.MAX_WBITS if packed and packed[0] & 0xF == 8 else -zlib.MAX_WBITS)
     unpacked = inflater.decompress(packed, most)
     if len(unpacked) < most and not inflater.eof:

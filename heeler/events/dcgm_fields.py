@@ -48,5 +48,5 @@ def usual_name(field: str) -> str:
 
 
 def usual_value(field: str, value: float) -> float:
-    """`field` is the name that the value came under."""
+    """The value in the field's usual unit. `field` is the name that the value came under."""
     return CONVERSIONS[field](value) if field in CONVERSIONS else value

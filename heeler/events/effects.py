@@ -6,8 +6,8 @@ from heeler.events.incidents import Cause, Location, Symptom
 from heeler.events.record import Model, Name, Record, Time
 
 Kind = Literal[
-    "contain",  # close the node to new work
-    "release",  # open it again, if it was Heeler that closed it
+    "contain",  # cordon the node
+    "release",  # uncordon it, if it was Heeler that cordoned it
     "mark",  # give it `mark` as a feature or a label
     "unmark",
     "free_spare",  # take it out of the reserve
@@ -33,7 +33,7 @@ Result = Literal[
     "blocked",  # not yet: nothing was done, and the task stands until its deadline
     "error",  # nothing was done, or nothing that a second attempt would do twice
     "failed",  # it was done, and the node is not well
-    "overruled",  # someone else has closed or opened the node
+    "overruled",  # someone else has cordoned or uncordoned the node
     "rebooted",  # nothing was done, since the node has booted since the fault
     "unsupported",  # no connector does this
     "unknown",  # looking cannot tell whether it was done
@@ -67,7 +67,7 @@ class Task(Model):
     may_lose_work: bool = False  # a person has approved the loss of a job that cannot be restarted
     gpus: tuple[str, ...] = ()  # the sick ones, by PCI address or as GPU3; none means the whole node
     nics: tuple[str, ...] = ()  # the sick ones, by device name (mlx5_3) or PCI address
-    replaces: Name | None = None  # the closed node that a spare is freed for
+    replaces: Name | None = None  # the cordoned node that a spare is freed for
     mark: str | None = None
     signal: str | None = None
     bmc: str | None = None

@@ -25,7 +25,7 @@ from heeler.events.hardware import (
     Wiring,
 )
 from heeler.events.listings import Departure, Listing
-from heeler.events.record import Model, Name, Time
+from heeler.events.record import Model, Name, StoredByAlias, Time
 
 OUR_REASON = "heeler:"  # begins the reason of every drain and cordon that Heeler makes
 MARKS = ("ignore", "leased", "commissioning")  # what a site may say of a node
@@ -114,7 +114,7 @@ class Paced(Model):
     tenant: Name | None = None
 
 
-class Node(Model):
+class Node(StoredByAlias):
     """One source's account of a node. None means that the source did not say."""
 
     type: Literal["node"] = "node"
@@ -125,8 +125,8 @@ class Node(Model):
     usable: GpuCount | None = None  # how many of them it offers to jobs
     slices: GpuCount | None = None  # how many `nvidia.com/gpu` it offers, where each is a part of a GPU
     flavour: Name | None = None  # nodes of one flavour should offer as many
-    closed: str | None = None  # the reason for which the scheduler gives it no new work, if it is closed
-    closed_since: Time | None = None  # when it was drained or cordoned, or its reason last changed
+    cordon_reason: str | None = Field(default=None, alias="closed")  # None unless it is cordoned
+    cordoned_since: Time | None = Field(default=None, alias="closed_since")  # or its reason last changed
     marks: tuple[Name, ...] = ()  # of MARKS, and `maintenance`
     conditions: tuple[tuple[Name, str], ...] = ()  # each problem that Kubernetes shows, and its message
     spare: bool = False

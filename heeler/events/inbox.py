@@ -65,7 +65,7 @@ class Dated(Model):
 
     @property
     def key(self) -> str:
-        """Facts with one key are about one thing, and the newest stands."""
+        """What the fact is about. Of two facts with one key, the newer replaces the older."""
         match fact := self.fact:
             case Node():
                 about = f"{fact.source}/{fact.name}"

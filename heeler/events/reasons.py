@@ -8,5 +8,8 @@ _SLURMS_OWN = re.compile(
 
 
 def is_slurms_own(reason: str | None) -> bool:
-    """Slurm writes these over any other reason. One that replaces Heeler's leaves the node Heeler's."""
+    """Whether Slurm itself wrote the reason.
+
+    Slurm writes these over any other reason. One that replaces Heeler's leaves the node Heeler's.
+    """
     return reason is not None and _SLURMS_OWN.match(reason) is not None

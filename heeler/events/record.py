@@ -31,6 +31,12 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="ignore", allow_inf_nan=False, defer_build=True)
 
 
+class StoredByAlias(Model):
+    """A model with a field that is stored under another name, its alias."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+
 class Record(Model):
     version: Literal[1] = 1
     cluster: Name

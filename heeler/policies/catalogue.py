@@ -41,9 +41,9 @@ Pattern = Annotated[re.Pattern[str], BeforeValidator(_compiled)]
 
 
 class Rate(Section):
-    count: Annotated[float, Field(gt=0)]
-    within: Period
-    readings: Annotated[int, Field(ge=1)] = 3  # in which it must have risen
+    count: Annotated[float, Field(gt=0)]  # so many errors
+    within: Period  # in this time
+    readings: Annotated[int, Field(ge=1)] = 3  # the readings in which it must have risen
 
 
 class Subcodes(Section):
@@ -62,42 +62,57 @@ class Subcodes(Section):
 
 
 class Fault(Section):
-    title: Name
-    origin: Origin
+    title: Name  # what a person reads
+    origin: Origin  # `firmware` includes drivers
+    # `dead`: it cannot run work. `unsafe`: it may give wrong results. `crash`: it killed a job. `risk`: it
+    # may fail. `notice`: someone should know. `none`: it opens no incident.
     effect: Effect
-    remedy: Remedy
-    danger: bool = False  # to people or to the building: the node is powered off at once, at any price
+    remedy: Remedy  # the least that answers it
+    danger: bool = False  # it endangers people or the building, so the node is powered off at once
+    # By scope (`component`, `node`, `job` or `domain`), the faults or effects that it may be a symptom of.
     follows: dict[Scope, tuple[str, ...]] = Field(default_factory=dict)
-    siblings: Annotated[int, Field(ge=2)] = 3
-    on_most_gpus: str | None = None
+    siblings: Annotated[int, Field(ge=2)] = 3  # on this many parts of a node at once, the node is the cause
+    on_most_gpus: str | None = None  # the fault that it becomes on more than half of a node's GPUs
+    # The fault that it becomes when a shared `pcie_switch`, `switch`, `nvlink_domain` or `rack` is the cause.
     wider: dict[Shared, str] = Field(default_factory=dict)
-    if_in_use: str | None = None
-    withdraws: tuple[str, ...] = ()
-    crash_chance: Chance = 0
-    hangs: Chance = 0
-    slowdown: Chance = 0
-    fades: Duration | None = None
-    passes: Chance = 1
+    if_in_use: str | None = None  # the fault that it becomes on a port that should be up
+    withdraws: tuple[str, ...] = ()  # the faults of the same code on that part that it takes back
+    crash_chance: Chance = 0  # the chance that a part with this warning is really sick
+    hangs: Chance = 0  # the chance that it has hung a job of several nodes
+    slowdown: Chance = 0  # the share of throughput that is lost
+    fades: Duration | None = None  # the slowdown's mean life, if it may pass
+    passes: Chance = 1  # the chance that the slowdown does pass
+    # `pcie`: the slowdown follows from the link. `network`: a job on one node feels none. `measured`: the
+    # finding gives it.
     bottleneck: Literal["pcie", "network", "measured"] | None = None
+    # What lessens the slowdown, and leaves the node in service.
     eased_by: Literal["restrict", "power_cap"] | None = None
-    capped_slowdown: Chance = 0
+    capped_slowdown: Chance = 0  # the share of throughput that a power cap loses
 
-    xid: tuple[int, ...] = ()
-    sxid: tuple[int, ...] = ()
-    kinds: tuple[str, ...] = ()
+    xid: tuple[int, ...] = ()  # the Xids that it takes
+    sxid: tuple[int, ...] = ()  # the SXids that it takes
+    kinds: tuple[str, ...] = ()  # the kinds of finding that it takes
+    # It also takes the codes of this kind that no row lists.
     unlisted: tuple[Literal["xid", "sxid"], ...] = ()
-    match: Pattern | None = None
+    match: Pattern | None = None  # a regular expression that the message must contain
+    # For Xids 144 to 150, tables of the `unit`, `status` and `reason` that it takes.
     subcodes: tuple[Subcodes, ...] = ()
-    dcgm_error: tuple[int, ...] = ()
-    dcgm_flag: tuple[str, ...] = ()
-    dcgm_counter: tuple[str, ...] = ()
+    dcgm_error: tuple[int, ...] = ()  # the error ids of `dcgmi diag` that it takes
+    dcgm_flag: tuple[str, ...] = ()  # DCGM fields that show it by being set
+    dcgm_counter: tuple[str, ...] = ()  # DCGM fields that show it by rising
+    # DCGM fields, each with the value above which it holds.
     dcgm_above: dict[str, float] = Field(default_factory=dict)
+    # DCGM fields, each with the values that show it.
     dcgm_is: dict[str, tuple[int, ...]] = Field(default_factory=dict)
+    # DCGM fields, each with the temperature above which a low clock is heat.
     slows_above: dict[str, float] = Field(default_factory=dict)
+    # Kinds of BMC sensor: `fan`, `power_supply`, `inlet`, `temperature`, `leak` or `pcie_device`.
     sensors: tuple[str, ...] = ()
-    rising: tuple[str, ...] = ()
+    rising: tuple[str, ...] = ()  # counters that show it by rising faster than `rate`
+    # `count` errors `within` a time, over at least 3 `readings`; for counters or messages.
     rate: Rate | None = None
-    persists: Duration = timedelta()
+    persists: Duration = timedelta()  # how long it must last
+    # DCGM fields, each with the bits that show it.
     dcgm_bits: dict[str, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -192,7 +207,7 @@ class Catalogue:
         self._check()
 
     def __getitem__(self, name: str) -> Fault:
-        """A finding can outlive the row that classified it."""
+        """A fault's row. A finding can outlive the row that classified it."""
         return self._faults.get(name) or self._faults["unknown"]
 
     def variant(self, fault: Fault, **changes: object) -> Fault:

@@ -28,9 +28,9 @@ def _checked(nodes: str) -> str:
 class Selection(Section):
     """The nodes that have all that is given."""
 
-    nodes: Annotated[str, AfterValidator(_checked)] | None = None
-    model: Name | None = None
-    rack: Name | None = None
+    nodes: Annotated[str, AfterValidator(_checked)] | None = None  # a host list
+    model: Name | None = None  # only the nodes of this model
+    rack: Name | None = None  # only the nodes in this rack
 
     @cached_property
     def _names(self) -> dict[str, list[str]]:
@@ -47,13 +47,13 @@ class Selection(Section):
 
 
 class NodePool(Selection):
-    budget: Chance | None = None
-    marks: tuple[Literal["ignore", "leased", "commissioning"], ...] = ()
+    budget: Chance | None = None  # the share of the pool that may be out of service without asking
+    marks: tuple[Literal["ignore", "leased", "commissioning"], ...] = ()  # given to each of its nodes
 
 
 class Window(Selection):
-    start: Time
-    end: Time
+    start: Time  # when the maintenance begins
+    end: Time  # when it ends
 
     @model_validator(mode="after")
     def _ends_later(self) -> Self:
@@ -63,16 +63,17 @@ class Window(Selection):
 
 
 class ModeRule(Section):
-    pool: Name | None = None
-    fault: Name | None = None
-    remedy: Remedy | Literal["validate"] | None = None
-    mode: Mode
+    pool: Name | None = None  # only for this pool's nodes
+    fault: Name | None = None  # only for this fault
+    remedy: Remedy | Literal["validate"] | None = None  # only for this remedy
+    mode: Mode  # the mode that they get
 
 
 class ExternalAutomation(Section):
-    """Automation that also closes nodes, known by the reason that it gives."""
+    """Automation that also cordons nodes, known by the reason that it gives."""
 
-    match: Pattern
+    match: Pattern  # a regular expression for the reasons that it gives
+    # With `defer` Heeler leaves such a node alone; with `adopt` Heeler's plan goes on.
     stance: Literal["defer", "adopt"] = "defer"
 
 

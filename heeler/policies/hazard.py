@@ -10,7 +10,7 @@ from heeler.events.duration import Period, hours
 from heeler.settings.section import Section
 
 
-class Echo(Section):
+class HazardTerm(Section):
     faults: Annotated[float, Field(ge=0, lt=1)]  # how many more one fault brings...
     fades: Period  # ...and in what mean time
 
@@ -19,8 +19,8 @@ class Hazard(Section):
     """Each `age` is the time since an earlier fault ended."""
 
     per_day: Annotated[float, Field(ge=1e-6, le=1)]  # for a node with a clean record
-    soon: Echo
-    later: Echo
+    soon: HazardTerm
+    later: HazardTerm
 
     @property
     def usual(self) -> float:
@@ -35,5 +35,5 @@ class Hazard(Section):
         return sum(size * exp(-age / life) * -expm1(-within / life) for age in ages for size, life in echoes)
 
     def chance(self, ages: Collection[float], within: float) -> float:
-        """That of at least one fault within some time."""
+        """The chance of at least one fault within some time."""
         return -expm1(-self.per_day / 24 * within - self.excess(ages, within))

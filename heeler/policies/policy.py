@@ -38,7 +38,10 @@ class Prices(Section):
     models: dict[Name, Dollars] = Field(default_factory=dict)
 
     def of(self, model: str | None) -> float:
-        """A GPU-hour's. Sources spell a model in many ways, so the longest key that is part of it counts."""
+        """The price of a GPU-hour.
+
+        Sources spell a model in many ways, so the longest key that is part of it counts.
+        """
         keys = [key for key in self.models if key.lower() in (model or "").lower()]
         return self.models[max(sorted(keys), key=len)] if keys else self.gpu_hour
 
@@ -142,7 +145,7 @@ class Policy(Section):
         return Catalogue(self.faults)
 
     def automation_for(self, reason: str) -> str | None:
-        """The automation that closes nodes with such a reason. Any other is taken to be a person's."""
+        """The automation that cordons nodes with such a reason. Any other is taken to be a person's."""
         return next((name for name, owner in self.owners.items() if owner.match.search(reason)), None)
 
     @model_validator(mode="after")

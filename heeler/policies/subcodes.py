@@ -1,4 +1,4 @@
-"""The sub-codes of Xids 144 to 150, which say how grave an NVLink 5 error is."""
+"""The sub-codes of Xids 144 to 150, which say how serious an NVLink 5 error is."""
 
 import re
 from typing import NamedTuple

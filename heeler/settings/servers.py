@@ -21,7 +21,7 @@ _HOST = re.compile(r"[\w.:-]+", re.ASCII)
 
 
 def checked_url(url: str) -> str:
-    """No message repeats the URL, since someone may have put a password in it."""
+    """The URL, if it is valid. No message repeats the URL, since someone may have put a password in it."""
     try:
         parts = urlsplit(re.sub(r"\{(node|bmc)\}", "host", url))
         usable = parts.scheme in ("http", "https") and parts.port != 0 and url.isprintable()
@@ -78,10 +78,10 @@ class Secret(Section):
 
 
 class Server(Section):
-    url: Url
-    timeout: Period = timedelta(seconds=30)
-    ca_file: Path | None = None
-    verify: bool = True
+    url: Url  # the server's URL
+    timeout: Period = timedelta(seconds=30)  # for each request
+    ca_file: Path | None = None  # the authority of the server's certificate; by default, the system's
+    verify: bool = True  # false turns off the check of the server's certificate
 
     def tls(self) -> ssl.SSLContext:
         try:

@@ -25,7 +25,7 @@ _WASTE = ("rollback", "hang", "restart", "waiting", "slowdown")
 
 @dataclass
 class Outage:
-    """From the closing of a node to its opening."""
+    """From a node's cordon to its uncordon."""
 
     node: str
     start: float
@@ -54,7 +54,7 @@ class Accounts:
             self.owe(node_seconds, cause)
 
     def owe(self, node_seconds: float, cause: str) -> None:
-        """Time out of service. With nothing queued the node would have stood idle anyway."""
+        """Charge for time out of service. With nothing queued the node would have stood idle anyway."""
         self.usd["cfo", cause] += node_seconds * GPUS / HOUR * self.world.gpu_hour * self.world.backlog
 
     def labour(self, seconds: float, cause: str) -> None:

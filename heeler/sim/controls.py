@@ -9,7 +9,7 @@ from heeler.sim.accounts import Accounts
 from heeler.sim.hardware import Hardware, Process
 from heeler.sim.observations import ListedRun
 from heeler.sim.randomness import RandomStreams
-from heeler.sim.repairs import Workshop
+from heeler.sim.repairs import SimulatedRepairs
 from heeler.sim.scheduler import SimulatedScheduler
 from heeler.sim.worlds import MINUTE
 
@@ -26,20 +26,20 @@ class Controls:
         randomness: RandomStreams,
         scheduler: SimulatedScheduler,
         hardware: Hardware,
-        workshop: Workshop,
+        simulated_repairs: SimulatedRepairs,
         accounts: Accounts,
     ) -> None:
         self.env = env
         self._randomness, self._scheduler, self._pool = randomness, scheduler, scheduler.pool
-        self._hardware, self._workshop, self._accounts = hardware, workshop, accounts
+        self._hardware, self._simulated_repairs, self._accounts = hardware, simulated_repairs, accounts
         self._asked: Counter[str] = Counter()
 
     @property
     def nodes(self) -> list[str]:
         return list(self._pool.nodes)
 
-    def closed(self, node: str) -> str | None:
-        return self._pool.nodes[node].closed
+    def cordon_reason(self, node: str) -> str | None:
+        return self._pool.nodes[node].cordon_reason
 
     def run_on(self, node: str) -> ListedRun | None:
         job = self._pool.nodes[node].job
@@ -62,17 +62,17 @@ class Controls:
             found.book(self.env.now, self._accounts)
         return found.written if found else ()
 
-    def close(self, node: str, reason: str, by: str = "policy") -> bool:
-        """False if someone has closed it already."""
-        if self.closed(node) is not None:
+    def cordon(self, node: str, reason: str, by: str = "policy") -> bool:
+        """False if someone has cordoned it already."""
+        if self.cordon_reason(node) is not None:
             return False
-        self._pool.close(self._pool.nodes[node], reason, by)
+        self._pool.cordon(self._pool.nodes[node], reason, by)
         self._hardware.blame(node)
         self._scheduler.place()
         return True
 
-    def open(self, node: str) -> None:
-        self._pool.open(self._pool.nodes[node])
+    def uncordon(self, node: str) -> None:
+        self._pool.uncordon(self._pool.nodes[node])
         self._scheduler.place()
 
     def mark(self, node: str, mark: str, wanted: bool) -> None:
@@ -95,7 +95,7 @@ class Controls:
             self._scheduler.checkpoint(job, self._hardware.cause(node))
 
     def await_checkpoint(self, node: str) -> Process:
-        """Until the run on a node has nothing unsaved, or is over."""
+        """Wait until the run on a node has nothing unsaved, or is over."""
         job = self._pool.nodes[node].job
         over = job.over if job else None
         while job and over and job.over is over and job.order.interval and job.phase != "hung":
@@ -106,8 +106,8 @@ class Controls:
             if job.phase == "running" and (phase == "saving" or (phase, origin) == ("running", job.origin)):
                 return
 
-    def vacate(self, node: str, when: When) -> Process:
-        """Get work off a node that is closed."""
+    def drain(self, node: str, when: When) -> Process:
+        """Get work off a node that is cordoned."""
         if (run := self.run_on(node)) and when == "at_checkpoint":
             if run.habits and run.habits.on_request:
                 self.ask_to_checkpoint(node)
@@ -118,10 +118,10 @@ class Controls:
             yield job.over or self.env.timeout(1)
 
     def treat(self, node: str, remedy: Remedy) -> Process:
-        """Gives back whether the node then looks well."""
-        if self.closed(node) is None or self.run_on(node):
+        """Apply a remedy. Returns whether the node then looks well."""
+        if self.cordon_reason(node) is None or self.run_on(node):
             raise RuntimeError(f"a policy tried to {remedy} {node}, which is in service")
-        return (yield from getattr(self._workshop, remedy)(node))
+        return (yield from getattr(self._simulated_repairs, remedy)(node))
 
     def ask_a_person(self, node: str, to: Literal["approve", "unstick"]) -> Process:
         world, self._asked[node] = self._randomness.world, self._asked[node] + 1

@@ -34,8 +34,8 @@ class ActiveFault:
     fault: DrawnFault
     node: str
     dead: bool = False
-    strikes_at: float = inf
-    strikes: int = 0
+    crashes_at: float = inf
+    crashes: int = 0
     repairs: int = 0
     tests: int = 0
 
@@ -55,7 +55,7 @@ class Hardware:
         self._env, self._randomness, self._scheduler, self._tell = env, randomness, scheduler, tell
         self._nodes = scheduler.pool.nodes
         self._names = list(self._nodes)
-        self.cases: dict[str, list[ActiveFault]] = {}
+        self.active_faults: dict[str, list[ActiveFault]] = {}
         self.capped: set[str] = set()
         self.off: set[str] = set()  # with a technician
         self.testing: set[str] = set()
@@ -68,39 +68,41 @@ class Hardware:
                 self._begin(ActiveFault(fault, node))
 
     def worst(self, node: str) -> ActiveFault | None:
-        cases = self.cases.get(node, ())
-        return max(cases, key=lambda case: (case.dead, case.fault.cure), default=None)
+        active_faults = self.active_faults.get(node, ())
+        return max(active_faults, key=lambda active: (active.dead, active.fault.cure), default=None)
 
     def cause(self, node: str) -> str:
-        return case.name if (case := self.worst(node)) else NO_FAULT
+        return active.name if (active := self.worst(node)) else NO_FAULT
 
     def is_dead(self, node: str) -> bool:
-        return node in self.cases and any(case.dead for case in self.cases[node])
+        return node in self.active_faults and any(active.dead for active in self.active_faults[node])
 
     def passes_prolog(self, node: str) -> bool:
-        if self.is_dead(node) and (case := self.worst(node)):
-            self.alarm("prolog", case)
+        if self.is_dead(node) and (active := self.worst(node)):
+            self.alarm("prolog", active)
             return False
         return True
 
     def slowdowns(self, job: SimulatedJob) -> dict[str, tuple[float, str]]:
         slow = {}
         for node in job.nodes:
-            if node in self.cases or node in self.capped:
-                shares = [(self.slowdown(case, job), case.name) for case in self.cases.get(node, ())]
+            if node in self.active_faults or node in self.capped:
+                shares = [
+                    (self.slowdown(active, job), active.name) for active in self.active_faults.get(node, ())
+                ]
                 if (worst := max([*shares, (_CAP_COSTS if node in self.capped else 0, "power_cap")]))[0]:
                     slow[node] = worst
         return slow
 
-    def slowdown(self, case: ActiveFault, job: SimulatedJob) -> float:
-        if case.fault.fault_type.nature == "narrow":
+    def slowdown(self, active: ActiveFault, job: SimulatedJob) -> float:
+        if active.fault.fault_type.nature == "narrow":
             return 1 - 1 / (1 + job.order.pcie_share * (_X8 - 1))
-        eased = case.fault.fault_type.sign == "throttled" and case.node in self.capped
-        return case.fault.slowdown * (_CAPPED if eased else 1)
+        eased = active.fault.fault_type.sign == "throttled" and active.node in self.capped
+        return active.fault.slowdown * (_CAPPED if eased else 1)
 
     def load_changed(self, nodes: Sequence[str]) -> None:
         for node in nodes:
-            if node in self.cases:
+            if node in self.active_faults:
                 self._show(node)
 
     def changed(self, node: str) -> None:
@@ -110,138 +112,140 @@ class Hardware:
 
     def blame(self, node: str) -> None:
         """Put an outage down to the fault that the node has."""
-        if (outage := self._nodes[node].outage) and not outage.needed and (case := self.worst(node)):
-            outage.cause, outage.needed = case.name, case.fault.cure > Cure.TIME
+        if (outage := self._nodes[node].outage) and not outage.needed and (active := self.worst(node)):
+            outage.cause, outage.needed = active.name, active.fault.cure > Cure.TIME
 
     def apply(self, node: str, remedy: Cure) -> None:
-        for case in list(self.cases.get(node, ())):
-            fault, repaired = case.fault, remedy == Cure.REPAIR
-            case.repairs += repaired
-            botched = repaired and self._randomness.botches(fault, case.repairs)
+        for active in list(self.active_faults.get(node, ())):
+            fault, repaired = active.fault, remedy == Cure.REPAIR
+            active.repairs += repaired
+            botched = repaired and self._randomness.botches(fault, active.repairs)
             if remedy >= fault.cure and not botched:
-                self._end(case)
-            elif case.dead and (botched or self._revives(fault, remedy)):
-                case.dead = False
-                self._relapse(case)
+                self._end(active)
+            elif active.dead and (botched or self._revives(fault, remedy)):
+                active.dead = False
+                self._relapse(active)
         self.changed(node)
 
     def test(self, node: str, thoroughness: float) -> bool:
         """Whether it passes. A fault that only slows the node is easier to catch than one that lies low."""
         passes = True
-        for case in self.cases.get(node, ()):
-            case.tests += 1
-            chance = thoroughness if case.strikes_at < inf else max(thoroughness, 0.9)
-            caught = self._randomness.of(case.fault.id, "test", case.tests).random() < chance
-            passes &= not (case.dead or (caught and case.fault.cure > Cure.TIME))
+        for active in self.active_faults.get(node, ()):
+            active.tests += 1
+            chance = thoroughness if active.crashes_at < inf else max(thoroughness, 0.9)
+            caught = self._randomness.of(active.fault.id, "test", active.tests).random() < chance
+            passes &= not (active.dead or (caught and active.fault.cure > Cure.TIME))
         return passes
 
-    def _begin(self, case: ActiveFault) -> None:
-        fault, job = case.fault, self._nodes[case.node].job
+    def _begin(self, active: ActiveFault) -> None:
+        fault, job = active.fault, self._nodes[active.node].job
         match fault.fault_type.nature:
             case "noise":
-                self._env.process(self._sound(case))
+                self._env.process(self._sound(active))
             case "bug" if job and job.phase == "running":
-                self._say(case, fault.fault_type.sign)
+                self._say(active, fault.fault_type.sign)
                 self._scheduler.crash(
-                    job, case.name, MINUTE if fault.fault_type.sign else self._randomness.world.hang
+                    job, active.name, MINUTE if fault.fault_type.sign else self._randomness.world.hang
                 )
             case "drag" if job:
-                self._env.process(self._drag(case, job))
+                self._env.process(self._drag(active, job))
             case "dead" | "crash":
-                self._admit(case)
-                self._strike_in(case, fault.lead)
+                self._admit(active)
+                self._strike_in(active, fault.lead)
                 if fault.lead:
-                    self._env.process(self._warn(case))
+                    self._env.process(self._warn(active))
             case "slow" | "narrow":
-                self._admit(case)
-                self.changed(case.node)
+                self._admit(active)
+                self.changed(active.node)
                 if fault.lasts < inf:
-                    self._env.timeout(fault.lasts).callbacks.append(lambda _: self._pass(case))
+                    self._env.timeout(fault.lasts).callbacks.append(lambda _: self._pass(active))
                 else:
-                    self.alarm("slowdown", case)
+                    self.alarm("slowdown", active)
 
-    def _admit(self, case: ActiveFault) -> None:
-        self.cases.setdefault(case.node, []).append(case)
-        self.blame(case.node)
+    def _admit(self, active: ActiveFault) -> None:
+        self.active_faults.setdefault(active.node, []).append(active)
+        self.blame(active.node)
 
-    def stands(self, case: ActiveFault) -> bool:
-        return case in self.cases.get(case.node, ())
+    def stands(self, active: ActiveFault) -> bool:
+        return active in self.active_faults.get(active.node, ())
 
-    def _end(self, case: ActiveFault) -> None:
-        self.cases[case.node].remove(case)
-        if not self.cases[case.node]:
-            del self.cases[case.node]
+    def _end(self, active: ActiveFault) -> None:
+        self.active_faults[active.node].remove(active)
+        if not self.active_faults[active.node]:
+            del self.active_faults[active.node]
 
-    def _pass(self, case: ActiveFault) -> None:
-        if self.stands(case):
-            self._end(case)
-            self.changed(case.node)
+    def _pass(self, active: ActiveFault) -> None:
+        if self.stands(active):
+            self._end(active)
+            self.changed(active.node)
 
-    def _sound(self, case: ActiveFault) -> Process:
-        random = self._randomness.of(case.fault.id, "echoes")
-        self._say(case, case.fault.fault_type.sign)
-        while case.fault.fault_type in FALSE_ALARMS and random.random() < _ECHOES:
+    def _sound(self, active: ActiveFault) -> Process:
+        random = self._randomness.of(active.fault.id, "echoes")
+        self._say(active, active.fault.fault_type.sign)
+        while active.fault.fault_type in FALSE_ALARMS and random.random() < _ECHOES:
             yield self._env.timeout(random.expovariate(1 / _WARNS_EVERY))
-            self._say(case, case.fault.fault_type.sign)
+            self._say(active, active.fault.fault_type.sign)
 
-    def _warn(self, case: ActiveFault) -> Process:
-        random = self._randomness.of(case.fault.id, "warnings")
-        while self.stands(case) and not case.strikes:
-            self._say(case, case.fault.fault_type.warning)
+    def _warn(self, active: ActiveFault) -> Process:
+        random = self._randomness.of(active.fault.id, "warnings")
+        while self.stands(active) and not active.crashes:
+            self._say(active, active.fault.fault_type.warning)
             yield self._env.timeout(random.expovariate(1 / _WARNS_EVERY))
 
-    def _drag(self, case: ActiveFault, job: SimulatedJob) -> Process:
-        job.drags[case.fault.id] = case.fault.slowdown, case.name
+    def _drag(self, active: ActiveFault, job: SimulatedJob) -> Process:
+        job.drags[active.fault.id] = active.fault.slowdown, active.name
         self._scheduler.repace(job)
-        if case.fault.lasts < inf:
-            yield self._env.timeout(case.fault.lasts)
-            del job.drags[case.fault.id]
+        if active.fault.lasts < inf:
+            yield self._env.timeout(active.fault.lasts)
+            del job.drags[active.fault.id]
             self._scheduler.repace(job)
 
-    def _strike_in(self, case: ActiveFault, delay: float) -> None:
-        case.strikes_at = self._env.now + delay
-        self._env.timeout(delay).callbacks.append(lambda _: self._strike(case) if self.stands(case) else None)
+    def _strike_in(self, active: ActiveFault, delay: float) -> None:
+        active.crashes_at = self._env.now + delay
+        self._env.timeout(delay).callbacks.append(
+            lambda _: self._strike(active) if self.stands(active) else None
+        )
 
-    def _strike(self, case: ActiveFault) -> None:
-        fault_type, job = case.fault.fault_type, self._nodes[case.node].job
-        case.strikes, case.strikes_at, case.dead = case.strikes + 1, inf, fault_type.nature == "dead"
+    def _strike(self, active: ActiveFault) -> None:
+        fault_type, job = active.fault.fault_type, self._nodes[active.node].job
+        active.crashes, active.crashes_at, active.dead = active.crashes + 1, inf, fault_type.nature == "dead"
         if fault_type.sign not in STATES and (job or fault_type.sign != "corruption"):
-            self._say(case, fault_type.sign)
-        self._show(case.node)
+            self._say(active, fault_type.sign)
+        self._show(active.node)
         if job:
             self._scheduler.crash(
-                job, case.name, self._randomness.world.hang if len(job.nodes) > 1 else MINUTE
+                job, active.name, self._randomness.world.hang if len(job.nodes) > 1 else MINUTE
             )
-        self.alarm("strike", case)
-        if case.dead:
+        self.alarm("strike", active)
+        if active.dead:
             return
-        if case.fault.cure > Cure.TIME:
-            self._relapse(case)
+        if active.fault.cure > Cure.TIME:
+            self._relapse(active)
         else:
-            self._end(case)
+            self._end(active)
 
     def _revives(self, fault: DrawnFault, remedy: Cure) -> bool:
         broken = fault.outage is not None or self._randomness.of(fault.id, "broken").random() < _STAYS_DEAD
         return remedy >= fault.fault_type.revived_by and not (fault.cure == Cure.REPAIR and broken)
 
-    def _relapse(self, case: ActiveFault) -> None:
-        random = self._randomness.of(case.fault.id, "relapse", case.strikes)
+    def _relapse(self, active: ActiveFault) -> None:
+        random = self._randomness.of(active.fault.id, "relapse", active.crashes)
         mean = _QUICK if random.random() < self._randomness.world.quick_relapse else _SLOW
-        self._strike_in(case, random.expovariate(1 / mean))
+        self._strike_in(active, random.expovariate(1 / mean))
 
-    def _say(self, case: ActiveFault, sign: str | None) -> None:
-        if sign and sign != "silence" and case.node not in self.off:
-            self._tell(Observed(case.node, case.fault.gpu, sign))
+    def _say(self, active: ActiveFault, sign: str | None) -> None:
+        if sign and sign != "silence" and active.node not in self.off:
+            self._tell(Observed(active.node, active.fault.gpu, sign))
 
     def _show(self, node: str) -> None:
         loaded = self._nodes[node].job is not None or node in self.testing
         hidden = set() if loaded else set(UNDER_LOAD)
         hidden |= {"throttled"} if node in self.capped else set()
         shown = {
-            (case.fault.gpu, sign)
-            for case in self.cases.get(node, ())
-            if (sign := case.fault.fault_type.sign) in STATES - hidden
-            if sign and (case.dead or case.fault.fault_type.nature != "dead")
+            (active.fault.gpu, sign)
+            for active in self.active_faults.get(node, ())
+            if (sign := active.fault.fault_type.sign) in STATES - hidden
+            if sign and (active.dead or active.fault.fault_type.nature != "dead")
         }
         before, self._shown[node] = self._shown[node], shown
         for gpu, sign in sorted(before ^ shown):

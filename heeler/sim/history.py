@@ -66,7 +66,7 @@ class RecordedHistory:
         return self._orders(randomness) if self.jobs else None
 
     def _orders(self, randomness: RandomStreams) -> Iterator[JobOrder]:
-        """In their order, from a place that the seed chooses, and round again."""
+        """The recorded jobs in their order, from a place that the seed chooses, and round again."""
         random, largest = randomness.of("backlog"), max(int(randomness.world.nodes * _LARGEST), 1)
         start = random.randrange(len(self.jobs))
         for number in count(1):

@@ -32,7 +32,7 @@ class ListedNode:
 
     node: str
     busy: bool
-    closed: str | None
+    cordon_reason: str | None
     spare: bool
 
 

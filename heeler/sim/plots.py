@@ -51,7 +51,7 @@ class _Frame:
 
 
 def intervals(title: str, rows: Mapping[str, Estimate], written: Format) -> str:
-    """An interval wholly above zero is green, and one wholly below it is red."""
+    """Plot some intervals. An interval wholly above zero is green, and one wholly below it is red."""
     spans = {
         n: (e.mean, e.mean) if e.low is None or e.high is None else (e.low, e.high) for n, e in rows.items()
     }

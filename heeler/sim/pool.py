@@ -1,4 +1,4 @@
-"""The nodes as the scheduler sees them: which are free, which are spares, and which are closed."""
+"""The nodes as the scheduler sees them: which are free, which are spares, and which are cordoned."""
 
 from dataclasses import dataclass, field
 
@@ -16,13 +16,15 @@ _TOLERANT = 0.01  # a job that spends no more of its time than this on PCIe may 
 class SimulatedNode:
     name: str
     job: SimulatedJob | None = None
-    closed: str | None = None
+    cordon_reason: str | None = None
     outage: Outage | None = None
     marks: set[str] = field(default_factory=set)
     since: float = 0
 
     def suits(self, order: JobOrder) -> bool:
-        return self.closed is None and ("restricted" not in self.marks or order.pcie_share <= _TOLERANT)
+        return self.cordon_reason is None and (
+            "restricted" not in self.marks or order.pcie_share <= _TOLERANT
+        )
 
 
 class SimulatedNodes:
@@ -36,7 +38,10 @@ class SimulatedNodes:
         self.spares = {name: self.nodes[name] for name in names[world.nodes - self._reserve :]}
 
     def find(self, order: JobOrder, most: int, spares: bool) -> list[SimulatedNode]:
-        """A job of several nodes gets one that is on probation only if there is no other."""
+        """Free nodes for a job.
+
+        A job of several nodes gets one that is on probation only if there is no other.
+        """
         offered = (*self.free.values(), *(self.spares.values() if spares else ()))
         fit = [node for node in offered if node.suits(order)]
         if order.nodes > 1:
@@ -48,17 +53,17 @@ class SimulatedNodes:
         node.job = job
         self.shelve(node)
 
-    def close(self, node: SimulatedNode, reason: str, by: str) -> None:
+    def cordon(self, node: SimulatedNode, reason: str, by: str) -> None:
         self.book(node)
-        node.closed, node.outage = reason, Outage(node.name, self._env.now, by)
+        node.cordon_reason, node.outage = reason, Outage(node.name, self._env.now, by)
         self._accounts.outages.append(node.outage)
         self.shelve(node)
 
-    def open(self, node: SimulatedNode) -> None:
+    def uncordon(self, node: SimulatedNode) -> None:
         self.book(node)
         if node.outage:
             node.outage.end = self._env.now
-        node.closed = node.outage = None
+        node.cordon_reason = node.outage = None
         self.shelve(node)
 
     def restock(self) -> None:
@@ -71,17 +76,19 @@ class SimulatedNodes:
     def shelve(self, node: SimulatedNode) -> None:
         self.free.pop(node.name, None)
         self.spares.pop(node.name, None)
-        if node.job is None and node.closed is None:
+        if node.job is None and node.cordon_reason is None:
             self.free[node.name] = node
         self.announce(node)
 
     def announce(self, node: SimulatedNode) -> None:
-        self._tell(ListedNode(node.name, node.job is not None, node.closed, node.name in self.spares))
+        self._tell(ListedNode(node.name, node.job is not None, node.cordon_reason, node.name in self.spares))
 
     def book(self, node: SimulatedNode) -> None:
         """A job accounts for its own nodes."""
         elapsed, node.since = self._env.now - node.since, self._env.now
         if node.job is None and elapsed:
             self._accounts.use(
-                "out" if node.closed else "idle", elapsed, node.outage.cause if node.outage else NO_FAULT
+                "out" if node.cordon_reason else "idle",
+                elapsed,
+                node.outage.cause if node.outage else NO_FAULT,
             )

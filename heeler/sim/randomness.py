@@ -57,7 +57,9 @@ class RandomStreams:
         world = self.world
         frailty = self.of("frailty")
         weights = [frailty.gammavariate(world.evenness, 1 / world.evenness) for _ in range(world.nodes)]
-        faults = (fault for fault_type in FAULT_TYPES.values() for fault in self._cases(fault_type, weights))
+        faults = (
+            fault for fault_type in FAULT_TYPES.values() for fault in self._active_faults(fault_type, weights)
+        )
         return sorted(faults, key=lambda fault: (fault.time, fault.id))
 
     def fault(self, id: str, time: float, node: int, fault_type: FaultType) -> DrawnFault:
@@ -120,7 +122,7 @@ class RandomStreams:
             work = random.uniform(3, 10) * DAY
             yield JobOrder(_job_id(team, number), 1, work, interval=0, restart=20 * MINUTE, pcie_share=share)
 
-    def _cases(self, fault_type: FaultType, frailty: list[float]) -> Iterator[DrawnFault]:
+    def _active_faults(self, fault_type: FaultType, frailty: list[float]) -> Iterator[DrawnFault]:
         world, random = self.world, self.of("onsets", fault_type.name)
         together = world.bursty if fault_type.nature == "dead" else 0
         onsets = 1 - together + together / _BURST  # for each fault

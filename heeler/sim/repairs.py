@@ -17,7 +17,7 @@ _PART_SPREAD, _LONGEST = 1.55, 3000 * HOUR  # InfiniteHBD's longest outage is ab
 _NOTHING_FOUND = 14 * HOUR  # the median wait where no part is needed
 
 
-class Workshop:
+class SimulatedRepairs:
     """Each process gives back whether the node then looks well."""
 
     def __init__(
@@ -70,17 +70,17 @@ class Workshop:
         """Charge what is left of each repair, and all those still to come, so that delay gains nothing."""
         for end, cause in self._due.values():
             self._accounts.owe(max(end - self._env.now, 0), cause)
-        for node in sorted(self._hardware.cases):
-            case, begun = self._broken(node), node in self._due
-            if case is None or (
-                case.fault.fault_type.nature == "narrow" and not begun
+        for node in sorted(self._hardware.active_faults):
+            active, begun = self._broken(node), node in self._due
+            if active is None or (
+                active.fault.fault_type.nature == "narrow" and not begun
             ):  # that can be lived with
                 continue
-            case.repairs += begun
-            while not case.repairs or self._randomness.botches(case.fault, case.repairs):
-                self._accounts.owe(self._wait(node, case) + _HANDS_ON, case.name)
-                self._charge(case.name)
-                case.repairs += 1
+            active.repairs += begun
+            while not active.repairs or self._randomness.botches(active.fault, active.repairs):
+                self._accounts.owe(self._wait(node, active) + _HANDS_ON, active.name)
+                self._charge(active.name)
+                active.repairs += 1
 
     def _charge(self, cause: str) -> None:
         self._accounts.repairs += 1
@@ -88,15 +88,17 @@ class Workshop:
         self._accounts.parts(cause)
 
     def _broken(self, node: str) -> ActiveFault | None:
-        return next((c for c in self._hardware.cases.get(node, ()) if c.fault.cure == Cure.REPAIR), None)
+        return next(
+            (c for c in self._hardware.active_faults.get(node, ()) if c.fault.cure == Cure.REPAIR), None
+        )
 
-    def _wait(self, node: str, case: ActiveFault | None) -> float:
-        if case is None:
+    def _wait(self, node: str, active: ActiveFault | None) -> float:
+        if active is None:
             return self._randomness.delay(_NOTHING_FOUND, 1, node, "visit", self._visits[node])
-        if case.fault.outage is not None:
-            return max(case.fault.outage - _HANDS_ON, 0)
+        if active.fault.outage is not None:
+            return max(active.fault.outage - _HANDS_ON, 0)
         wait = self._randomness.delay(
-            self._randomness.world.part_wait, _PART_SPREAD, case.fault.id, "part", case.repairs
+            self._randomness.world.part_wait, _PART_SPREAD, active.fault.id, "part", active.repairs
         )
         return min(wait, _LONGEST)
 

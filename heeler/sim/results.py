@@ -20,7 +20,7 @@ class Estimate(Model):
     high: float | None
 
 
-class Showing(Model):
+class PolicyResult(Model):
     """One policy in one world. All are means over the seeds, for the whole run."""
 
     loss_usd: Estimate
@@ -50,7 +50,7 @@ class WorldResult(Model):
     name: str
     about: str
     loss_usd: dict[str, float]
-    policies: dict[str, Showing]
+    policies: dict[str, PolicyResult]
     saving: dict[str, Advantage]
 
 
@@ -72,10 +72,10 @@ def estimate(values: Sequence[float], digits: int = 2) -> Estimate:
     return Estimate(mean=round(mean, digits), low=round(mean - half, digits), high=round(mean + half, digits))
 
 
-def standings(worlds: Sequence[World], results: Sequence[Result], gpus: int) -> BacktestResults:
+def summarise(worlds: Sequence[World], results: Sequence[Result], gpus: int) -> BacktestResults:
     results = sorted(results, key=lambda result: (result.seed, result.world))
-    each = (_standing(w.name, w.about, [one for one in results if one.world == w.name]) for w in worlds)
-    overall = _standing("overall", "all the worlds together", results)
+    each = (_world_result(w.name, w.about, [one for one in results if one.world == w.name]) for w in worlds)
+    overall = _world_result("overall", "all the worlds together", results)
     seeds = tuple(sorted({result.seed for result in results}))
     return BacktestResults(gpus=gpus, days=worlds[0].days, seeds=seeds, worlds=tuple(each), overall=overall)
 
@@ -83,7 +83,7 @@ def standings(worlds: Sequence[World], results: Sequence[Result], gpus: int) -> 
 _Runs = Mapping[int, Sequence[Accounts]]  # by seed
 
 
-def _standing(name: str, about: str, results: Sequence[Result]) -> WorldResult:
+def _world_result(name: str, about: str, results: Sequence[Result]) -> WorldResult:
     seeds = sorted({result.seed for result in results})
     runs = {
         policy: {seed: [one.accounts[policy] for one in results if one.seed == seed] for seed in seeds}
@@ -106,14 +106,14 @@ def _series(runs: _Runs, figure: str) -> list[float]:
     return [fold([float(getattr(one, figure)) for one in accounts]) for accounts in runs.values()]
 
 
-def _showing(runs: _Runs, cpu_seconds: float) -> Showing:
+def _showing(runs: _Runs, cpu_seconds: float) -> PolicyResult:
     ledgers = [one.by_ledger for accounts in runs.values() for one in accounts]
     causes = [one.by_cause for accounts in runs.values() for one in accounts]
 
     def mean(tables: list[dict[str, float]], key: str) -> float:
         return round(sum(table.get(key, 0) for table in tables) / len(runs), 2)
 
-    return Showing(
+    return PolicyResult(
         loss_usd=estimate(_series(runs, "loss")),
         worst_usd=round(max(_series(runs, "loss")), 2),
         by_ledger={ledger: mean(ledgers, ledger) for ledger in LEDGERS},

@@ -44,24 +44,24 @@ def simulate(
     name: str,
     policy: Policy,
     history: RecordedHistory | None = None,
-    witness: Callable[[Output], None] | None = None,
+    on_output: Callable[[Output], None] | None = None,
 ) -> Accounts:
     """One of `POLICIES`. Under Heeler, `witness` sees all that the owner publishes, the audit trail too."""
     randomness = RandomStreams(world, seed)
     faults, backlog = (history.faults(randomness), history.backlog(randomness)) if history else (None, None)
     simulation = Simulation(world, seed, faults, backlog=backlog)
-    seated = (
-        HeelerAdapter(simulation.controls, policy, witness) if name == HEELER else RIVALS[name](simulation)
+    driver = (
+        HeelerAdapter(simulation.controls, policy, on_output) if name == HEELER else RIVALS[name](simulation)
     )
-    simulation.listeners.append(seated.hear)
+    simulation.listeners.append(driver.hear)
     accounts = simulation.run()
-    if witness and isinstance(seated, HeelerAdapter):
-        seated.sign_off()
+    if on_output and isinstance(driver, HeelerAdapter):
+        driver.sign_off()
     return accounts
 
 
 def run_trials(trials: Sequence[Trial], workers: int) -> Iterator[Result]:
-    """Results come as they are ready."""
+    """Run the trials, and yield each result when it is ready."""
     if min(workers, len(trials)) == 1:
         yield from map(_run_trial, trials)
         return

@@ -82,7 +82,7 @@ class SimulatedScheduler:
             job.asked = None
 
     def repace(self, job: SimulatedJob) -> None:
-        """A job goes at the pace of its slowest node."""
+        """Set a job's pace to that of its slowest node."""
         if job.phase != "running":
             return
         self._enter(job, "running")

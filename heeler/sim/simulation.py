@@ -9,7 +9,7 @@ from heeler.sim.controls import Controls
 from heeler.sim.hardware import Hardware
 from heeler.sim.observations import Listener, News
 from heeler.sim.randomness import DrawnFault, JobOrder, RandomStreams
-from heeler.sim.repairs import Workshop
+from heeler.sim.repairs import SimulatedRepairs
 from heeler.sim.scheduler import SimulatedScheduler
 from heeler.sim.staff import Staff
 from heeler.sim.worlds import DAY, World
@@ -34,8 +34,10 @@ class Simulation:
         teams = randomness.teams() if teams is None else teams
         self.scheduler = SimulatedScheduler(env, accounts, self._tell, teams, backlog or randomness.backlog())
         self.scheduler.health = self.hardware = Hardware(env, randomness, self.scheduler, self._tell)
-        self._workshop = Workshop(env, randomness, self.hardware, accounts, self._tell)
-        self.controls = Controls(env, randomness, self.scheduler, self.hardware, self._workshop, accounts)
+        self._simulated_repairs = SimulatedRepairs(env, randomness, self.hardware, accounts, self._tell)
+        self.controls = Controls(
+            env, randomness, self.scheduler, self.hardware, self._simulated_repairs, accounts
+        )
         self.hardware.alarm = Staff(randomness, self.controls, self.scheduler, self.hardware, accounts).hear
 
     def begin(self) -> None:
@@ -48,7 +50,7 @@ class Simulation:
         self.begin()
         self.controls.env.run(self.world.days * DAY)
         self.scheduler.close_books()
-        self._workshop.close_books()
+        self._simulated_repairs.close_books()
         return self.accounts
 
     def _tell(self, news: News) -> None:

@@ -30,7 +30,7 @@ class JobToSize:
 
     @property
     def failures(self) -> float:
-        """In an hour."""
+        """The job's failures in an hour."""
         return self.nodes * self.rate / 24_000
 
     @property
@@ -55,7 +55,7 @@ class Interval(Model):
 
 
 def reserves(job: JobToSize) -> list[Reserve]:
-    """From no spare up to more than can pay."""
+    """The price of each number of spares, from none up to more than can pay."""
     size = job.domain_gpus // job.node_gpus if job.domain_gpus else None
     found: list[Reserve] = []
     for spares, short in zip(range(size) if size else count(), _shortages(job, size), strict=False):

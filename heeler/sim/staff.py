@@ -13,7 +13,7 @@ _SILENT = ("silence", "cpu_error")  # the signs of a host that has stopped
 _SLURMD_TIMEOUT = 5 * MINUTE
 _HEALTH_CHECK = 15 * MINUTE  # for a dead node that no job's prolog has found by then
 _LOOKING, _HUNTING = 30 * MINUTE, 2 * HOUR  # labour: for a drained node, and to find a slow one
-_STRIKES = 3  # after these they stop rebooting a node, and send it for repair
+_CRASHES = 3  # after these they stop rebooting a node, and send it for repair
 _NOTICED, _COMPLAINT = 0.05, DAY  # users complain of a slowdown of this much, after this long on average
 
 
@@ -30,45 +30,45 @@ class Staff:
         self._nodes, self._hardware, self._accounts = scheduler.pool.nodes, hardware, accounts
         self._calls: Counter[str] = Counter()
 
-    def hear(self, what: str, case: ActiveFault) -> None:
+    def hear(self, what: str, active: ActiveFault) -> None:
         if what == "prolog":
-            self._take(case, "Prolog error", "after_job", _LOOKING)
+            self._take(active, "Prolog error", "after_job", _LOOKING)
         elif what == "slowdown":
-            self._env.process(self._await_complaint(case))
-        elif case.fault.fault_type.sign in _SILENT:
-            self._env.process(self._await_check(case, _SLURMD_TIMEOUT, "Not responding"))
-        elif case.dead:
-            self._env.process(self._await_check(case, _HEALTH_CHECK, "NHC: the node is unwell"))
-        elif case.strikes >= _STRIKES:
-            self._take(case, "staff: jobs keep failing here", "after_job", _HUNTING)
+            self._env.process(self._await_complaint(active))
+        elif active.fault.fault_type.sign in _SILENT:
+            self._env.process(self._await_check(active, _SLURMD_TIMEOUT, "Not responding"))
+        elif active.dead:
+            self._env.process(self._await_check(active, _HEALTH_CHECK, "NHC: the node is unwell"))
+        elif active.crashes >= _CRASHES:
+            self._take(active, "staff: jobs keep failing here", "after_job", _HUNTING)
 
-    def _await_check(self, case: ActiveFault, delay: float, reason: str) -> Process:
+    def _await_check(self, active: ActiveFault, delay: float, reason: str) -> Process:
         yield self._env.timeout(delay)
-        if self._hardware.stands(case) and case.dead:
-            self._take(case, reason, "after_job", _LOOKING)
-            self._controls.requeue(case.node)
+        if self._hardware.stands(active) and active.dead:
+            self._take(active, reason, "after_job", _LOOKING)
+            self._controls.requeue(active.node)
 
-    def _await_complaint(self, case: ActiveFault) -> Process:
-        random = self._randomness.of(case.fault.id, "complaints")
-        while self._hardware.stands(case):
+    def _await_complaint(self, active: ActiveFault) -> Process:
+        random = self._randomness.of(active.fault.id, "complaints")
+        while self._hardware.stands(active):
             yield self._env.timeout(random.expovariate(1 / _COMPLAINT))
-            job = self._nodes[case.node].job
-            if self._hardware.stands(case) and job and self._hardware.slowdown(case, job) >= _NOTICED:
-                self._take(case, "staff: users find it slow", "at_checkpoint", _HUNTING)
+            job = self._nodes[active.node].job
+            if self._hardware.stands(active) and job and self._hardware.slowdown(active, job) >= _NOTICED:
+                self._take(active, "staff: users find it slow", "at_checkpoint", _HUNTING)
 
-    def _take(self, case: ActiveFault, reason: str, when: When, labour: float) -> None:
-        if self._controls.close(case.node, reason, by="staff"):
-            self._env.process(self._attend(case, when, labour))
+    def _take(self, active: ActiveFault, reason: str, when: When, labour: float) -> None:
+        if self._controls.cordon(active.node, reason, by="staff"):
+            self._env.process(self._attend(active, when, labour))
 
-    def _attend(self, case: ActiveFault, when: When, labour: float) -> Process:
-        controls, node, id = self._controls, case.node, case.fault.id
+    def _attend(self, active: ActiveFault, when: When, labour: float) -> Process:
+        controls, node, id = self._controls, active.node, active.fault.id
         self._calls[id] += 1
-        self._accounts.labour(labour, case.name)
-        yield from controls.vacate(node, when)
+        self._accounts.labour(labour, active.name)
+        yield from controls.drain(node, when)
         yield self._env.timeout(
             self._randomness.delay(self._randomness.world.on_call, 1, id, "call", self._calls[id])
         )
-        yield from controls.treat(node, "repair" if case.strikes >= _STRIKES else "reboot")
+        yield from controls.treat(node, "repair" if active.crashes >= _CRASHES else "reboot")
         while not (yield from controls.treat(node, "validate")):
             yield from controls.treat(node, "repair")
-        controls.open(node)
+        controls.uncordon(node)

@@ -84,7 +84,7 @@ class _Row(Model):
 
 
 def read_faults(path: Path) -> RecordedHistory:
-    """An outage that has no end lasts as long as the world draws."""
+    """Read a trace of faults. An outage that has no end lasts as long as the world draws."""
     try:
         events = TypeAdapter(list[_Event]).validate_json(_text(path))
     except ValueError as error:
@@ -107,7 +107,7 @@ def read_faults(path: Path) -> RecordedHistory:
 
 
 def read_jobs(path: Path) -> tuple[Submitted, ...]:
-    """A node runs one job, so those of less than a node are left out."""
+    """Read a trace of jobs. A node runs one job, so those of less than a node are left out."""
     text = _text(path)
     reader = csv.DictReader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=text[:200].count))
     try:

@@ -14,13 +14,13 @@ _COLUMNS = (
 )
 
 
-def paper(standings: BacktestResults) -> ReportDocument:
-    seeds = standings.seeds
+def paper(results: BacktestResults) -> ReportDocument:
+    seeds = results.seeds
     kind = "test" if seeds[0] in TEST_SEEDS else "tuning"
     runs = f"the mean of {len(seeds)} {kind} seeds" if len(seeds) > 1 else f"one {kind} seed"
-    blocks: list[Block] = [Text(text=f"{standings.gpus:,} GPUs for {standings.days:.3g} days; {runs}.")]
-    for standing in _shown(standings):
-        blocks += [Heading(text=_heading(standing)), table(_COLUMNS, _rows(standing))]
+    blocks: list[Block] = [Text(text=f"{results.gpus:,} GPUs for {results.days:.3g} days; {runs}.")]
+    for world_result in _shown(results):
+        blocks += [Heading(text=_heading(world_result)), table(_COLUMNS, _rows(world_result))]
     caveat = (
         "The fleet is simulated. Each policy meets the same faults, so intervals are paired by seed; they "
         "cover chance, and not the simulator's assumptions. The two models follow their projects' documented "
@@ -29,22 +29,22 @@ def paper(standings: BacktestResults) -> ReportDocument:
     return ReportDocument(title="Backtest", blocks=(*blocks, note(caveat)))
 
 
-def page(standings: BacktestResults) -> str:
-    return webpage(paper(standings), {_heading(one): "\n".join(_plots(one)) for one in _shown(standings)})
+def page(results: BacktestResults) -> str:
+    return webpage(paper(results), {_heading(one): "\n".join(_plots(one)) for one in _shown(results)})
 
 
-def _shown(standings: BacktestResults) -> list[WorldResult]:
-    return [*standings.worlds, *([standings.overall] if len(standings.worlds) > 1 else [])]
+def _shown(results: BacktestResults) -> list[WorldResult]:
+    return [*results.worlds, *([results.overall] if len(results.worlds) > 1 else [])]
 
 
-def _heading(standing: WorldResult) -> str:
-    return f"{standing.name}: {standing.about}"
+def _heading(world_result: WorldResult) -> str:
+    return f"{world_result.name}: {world_result.about}"
 
 
-def _rows(standing: WorldResult) -> Iterator[list[str]]:
-    for name, showing in standing.policies.items():
+def _rows(world_result: WorldResult) -> Iterator[list[str]]:
+    for name, showing in world_result.policies.items():
         dollars = map(usd, [showing.loss_usd.mean, *showing.by_ledger.values()])
-        saved = _share(standing.saving[name].share) if name in standing.saving else ""
+        saved = _share(world_result.saving[name].share) if name in world_result.saving else ""
         yield [name, *dollars, f"{showing.goodput.mean:.2%}", f"{showing.needless_drains.mean:.1f}", saved]
 
 
@@ -54,10 +54,10 @@ def _share(share: Estimate) -> str:
     return f"{share.mean:.1%} ({100 * share.low:.1f} to {100 * share.high:.1f})"
 
 
-def _plots(standing: WorldResult) -> Iterator[str]:
-    ledgers = {name: showing.by_ledger for name, showing in standing.policies.items()}
+def _plots(world_result: WorldResult) -> Iterator[str]:
+    ledgers = {name: showing.by_ledger for name, showing in world_result.policies.items()}
     yield plots.stacks("Dollars lost, by ledger", ledgers, _thousands)
-    if saving := standing.saving:
+    if saving := world_result.saving:
         shares = {name: one.share for name, one in saving.items()}
         yield plots.intervals("Heeler's saving on each", shares, lambda x: f"{100 * x:g}%")
         gains = {name: one.goodput for name, one in saving.items()}

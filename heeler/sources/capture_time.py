@@ -35,7 +35,10 @@ def captured_at(readings: Sequence[Reading], now: datetime) -> datetime:
 
 
 def _latest_by_subject(reading: Reading, newest: datetime) -> dict[str, datetime]:
-    """A line that shows nothing is its file's only node's, if the file has just one."""
+    """Each subject's latest time.
+
+    A line that shows nothing is its file's only node's, if the file has just one.
+    """
     latest: dict[str, datetime] = {}
     for one in (one for one in reading.observations if one.time and one.time <= newest):
         subject, time = subject_of(one.fact), one.time or newest

@@ -75,7 +75,10 @@ class Reading:
         return observation
 
     def make_room(self, facts: int) -> None:
-        """Only what a log says is kept in memory, but a log may say something on every line."""
+        """Refuse an input with too many facts.
+
+        Only what a log says is kept in memory, but a log may say something on every line.
+        """
         if facts > self.context.limits.facts:
             raise self.context.limits.passed("facts", "it holds too many facts")
 

@@ -145,7 +145,10 @@ def unreadable(error: OSError) -> str:
 
 
 def _read_reports(document: Document, reading: Reading) -> None:
-    """No other reader sees what a tenant sends, so it cannot pass for a kernel or a scheduler."""
+    """Read a tenant's reports.
+
+    No other reader sees what a tenant sends, so it cannot pass for a kernel or a scheduler.
+    """
     refusal = "a tenant's token may send only tenant reports"
     if _REPORTS.recognises(document.head):
         reading.format, reading.source = _REPORTS.name, _REPORTS.source

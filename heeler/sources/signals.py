@@ -35,7 +35,7 @@ _Streams = dict[tuple[str, str | None], list[tuple[Entry, int]]]
 
 
 def in_order(signals: Iterable[Signal]) -> tuple[Signal, ...]:
-    """In event-time order, after those that describe the fleet."""
+    """The signals in order of time, after those that describe the fleet."""
     return tuple(sorted(signals, key=lambda s: (s.subject != "fleet", s.entries[0].time, s.subject, s.id)))
 
 
@@ -91,7 +91,10 @@ class Stamping:
     def _timed(
         self, subject: str, observations: list[Observation], surveyed: set[int], latest: datetime | None
     ) -> Iterable[tuple[datetime, Observation]]:
-        """`surveyed` holds the switches that were seen by `at`. `latest` is the last time in a node's log."""
+        """Each observation with its time.
+
+        `surveyed` holds the switches that were seen by `at`. `latest` is the last time in a node's log.
+        """
         if self.imported:
             return self._as_imported(subject, observations, surveyed)
         stamped = [one.time for one in observations if one.time] if subject != "fleet" else []

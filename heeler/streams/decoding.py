@@ -23,7 +23,7 @@ def signal(value: bytes) -> Signal:
 
 
 def lines(value: bytes) -> list[bytes]:
-    """On Kafka, a record of the signals topic holds a signal on each line."""
+    """The signals in a record. On Kafka, a record of the signals topic holds a signal on each line."""
     return within_limit(value).split(b"\n")
 
 

@@ -59,7 +59,7 @@ def _share(tenant: str, runs: list[Run], gpus_a_node: float) -> Share:
 def nodes_behind(fleet: Fleet, part: Component) -> list[str]:
     if part.node is None:
         return fleet.fabric.nodes_under((part.type, part.id))
-    domain = fleet.fabric.domains.get(part.node) if fleet.roster[part.node].tray else None
+    domain = fleet.fabric.domains.get(part.node) if fleet.machines[part.node].tray else None
     return fleet.fabric.nodes_under(("nvlink_domain", domain)) if domain else [part.node]
 
 
@@ -69,7 +69,7 @@ def gpus_behind(fleet: Fleet, part: Component) -> list[str] | None:
         return [part.id]
     if part.node is None or part.type not in ("pcie_link", "pcie_switch", "root_port", "numa"):
         return None
-    interior = fleet.interiors.of(part.node)
+    interior = fleet.layouts.of(part.node)
     if interior is None or not interior.behind(part.id):
         return [part.id] if fleet.identities.find(part.node, part.id) else None
     return [gpu for gpu in interior.gpus if gpu in interior.behind(part.id)] or None
@@ -118,7 +118,7 @@ def is_redundant(fleet: Fleet, part: Component) -> bool:
 
 
 def blast_of(fleet: Fleet, part: Component, at: datetime, assumed: int) -> Blast:
-    """If a part stopped now: the jobs behind it, whole, and the idle GPUs."""
+    """The blast radius if a part stopped now: the jobs behind it, whole, and the idle GPUs."""
     runs = frozenset(runs_behind(fleet, part, at))
     idle = {node: _idle_gpus(fleet, node, part, at, assumed) for node in nodes_behind(fleet, part)}
     gpus = sum(fleet.run_gpus(run, assumed) for run in runs) + sum(idle.values())
@@ -142,7 +142,7 @@ def blast_so_far(
 
 
 def _gpus_held(fleet: Fleet, runs: frozenset[Run], assumed: int) -> int:
-    """Jobs that followed one another on a node used the same GPUs."""
+    """How many GPUs the runs held. Jobs that followed one another on a node used the same GPUs."""
     if len(runs) == 1:
         return fleet.run_gpus(next(iter(runs)), assumed)
     holders = Counter(chain.from_iterable(run.nodes for run in runs))
@@ -171,7 +171,10 @@ def _idle_gpus(fleet: Fleet, node: str, part: Component, at: datetime, assumed: 
 
 
 def _gpus_of(fleet: Fleet, node: str, parts: list[Component], at: datetime, assumed: int) -> int:
-    """A node whose jobs are unknown is taken to run one of its own."""
+    """How many of a node's GPUs the parts take with them.
+
+    A node whose jobs are unknown is taken to run one of its own.
+    """
     behind = [gpus_behind(fleet, part) if part.node == node else None for part in parts]
     if None in behind or (fleet.hides_work(node) and not fleet.schedule.runs_on(node, at)):
         return fleet.gpus(node, assumed)
@@ -182,7 +185,7 @@ def _index(fleet: Fleet, node: str, gpu: str, at: datetime) -> int | None:
     known = fleet.identities.find(node, gpu, at)
     if known and known.index is not None:
         return known.index
-    interior = fleet.interiors.complete(node)
+    interior = fleet.layouts.complete(node)
     if not is_address(gpu):
         return int(gpu[3:]) if gpu[:3] == "GPU" and gpu[3:].isdecimal() else None
     return interior.index(gpu) if interior else None

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from heeler.events.hardware import Group, Nics, Wiring
 from heeler.topology import hostlist
-from heeler.topology.nodes import Conflict, Roster
+from heeler.topology.nodes import Conflict, MachineIndex
 from heeler.topology.surveys import Surveys
 
 _MANAGED = re.compile(r"MF\d*;([^:]+):.*")  # a managed switch describes itself as MF0;NAME:MODEL/U1
@@ -24,7 +24,7 @@ class Cabling:
         surveyed: Iterable[tuple[datetime, Wiring]],
         nics: Iterable[Nics],
         tree: Iterable[Group],
-        roster: Roster,
+        machines: MachineIndex,
     ) -> None:
         self.cables: dict[str, dict[str, str]] = defaultdict(dict)  # node -> NIC -> switch
         self.lost: set[tuple[str, str]] = set()  # the NICs that the latest survey did not find
@@ -33,7 +33,7 @@ class Cabling:
         self.peers: dict[str, tuple[str, ...]] = {}  # switch -> those that a survey found it cabled to
         self.levels: dict[str, int] = {}  # a leaf is 1
         self.conflicts: list[Conflict] = []
-        self._roster = roster
+        self._machines = machines
         surveys = Surveys(surveyed)
         self.severed, self.down, self.unreached = surveys.severed, surveys.down, surveys.unreached
         # The newest come first, so a cable that has been moved is found where it now is.
@@ -50,7 +50,10 @@ class Cabling:
         self.rails = self._find_rails()
 
     def switch(self, name: str) -> str:
-        """People call a switch by its host name, which is only a part of its description."""
+        """The switch that a name means.
+
+        People call a switch by its host name, which is only a part of its description.
+        """
         return name if name in self.levels else self._names.get(name.lower(), name)
 
     def _survey(self, switches: list[Wiring], nics: Iterable[Nics]) -> None:
@@ -65,7 +68,7 @@ class Cabling:
                     host, nic = owners.get(guid or 0) or (host, nic)
                     if not host or not nic:
                         continue
-                    node = self._roster.name(host)
+                    node = self._machines.name(host)
                     if lost and nic not in self.cables[node]:
                         self.lost.add((node, nic))
                     first = self.cables[node].setdefault(nic, switch.name)
@@ -93,8 +96,8 @@ class Cabling:
             self.below[name] = {o for o in others if self.levels.get(o, 1) < level} if level > 1 else set()
 
     def _take_lists(self) -> None:
-        for node in sorted(machine.name for machine in self._roster):
-            for account in self._roster.accounts(node):
+        for node in sorted(machine.name for machine in self._machines):
+            for account in self._machines.accounts(node):
                 for nic, listed in account.cables:
                     found = self.cables[node].setdefault(nic, self.switch(listed))
                     self.below.setdefault(found, set())
@@ -110,7 +113,7 @@ class Cabling:
             switch = self.switch(group.name)
             self.below.setdefault(switch, set())
             for node in hostlist.expand(group.nodes):
-                self._hang(self._roster.name(node), switch, "topology.conf")
+                self._hang(self._machines.name(node), switch, "topology.conf")
             for lower in hostlist.expand(group.switches):
                 self._join(switch, self.switch(lower))
 
@@ -141,7 +144,10 @@ class Cabling:
             self.levels |= dict.fromkeys(names, level)
 
     def _find_rails(self) -> dict[str, str]:
-        """A leaf carries a rail if over two thirds of its NICs have the same place in their nodes."""
+        """Each leaf's rail.
+
+        A leaf carries a rail if over two thirds of its NICs have the same place in their nodes.
+        """
         places: dict[str, list[str]] = defaultdict(list)
         for cables in self.cables.values():
             for nic, leaf in cables.items():

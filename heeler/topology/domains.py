@@ -5,24 +5,24 @@ from collections.abc import Iterable
 
 from heeler.events.hardware import Group
 from heeler.topology import hostlist
-from heeler.topology.nodes import Conflict, Roster
+from heeler.topology.nodes import Conflict, MachineIndex
 
 # After the scheduler's blocks, by which jobs are placed.
 _SOURCES = ("scheduler", "driver", "kubernetes", "inventory", "cabling")
 
 
-def find_domains(blocks: Iterable[Group], roster: Roster) -> tuple[dict[str, str], list[Conflict]]:
+def find_domains(blocks: Iterable[Group], machines: MachineIndex) -> tuple[dict[str, str], list[Conflict]]:
     """Each node's domain."""
     domains: dict[str, str] = {}
     conflicts = []
     for block in blocks:
-        for node in map(roster.name, hostlist.expand(block.nodes)):
+        for node in map(machines.name, hostlist.expand(block.nodes)):
             if domains.setdefault(node, block.name) != block.name:
                 text = f"topology.conf puts {node} in both {domains[node]} and {block.name}."
                 conflicts.append(Conflict(node, text))
     labelled: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for machine in roster:
-        for account in roster.accounts(machine.name):
+    for machine in machines:
+        for account in machines.accounts(machine.name):
             if account.domain:
                 labelled[account.source, account.domain].append(machine.name)
     matched: set[tuple[str, str]] = set()
@@ -35,15 +35,18 @@ def find_domains(blocks: Iterable[Group], roster: Roster) -> tuple[dict[str, str
             if domains.setdefault(node, name) != name:
                 text = f"{node} is taken to be in {domains[node]}, but the {source} puts it in {name}."
                 conflicts.append(Conflict(node, text))
-    _add_trays(domains, roster)
+    _add_trays(domains, machines)
     return domains, conflicts
 
 
-def _add_trays(domains: dict[str, str], roster: Roster) -> None:
-    """A switch tray that is given no domain serves the one in its rack."""
+def _add_trays(domains: dict[str, str], machines: MachineIndex) -> None:
+    """Put each switch tray in its domain.
+
+    A switch tray that is given no domain serves the one in its rack.
+    """
     in_rack: dict[str | None, set[str]] = defaultdict(set)
     for node, domain in domains.items():
-        in_rack[roster[node].rack].add(domain)
-    for machine in roster:
+        in_rack[machines[node].rack].add(domain)
+    for machine in machines:
         if machine.tray and machine.rack and len(in_rack[machine.rack]) == 1:
             domains.setdefault(machine.name, min(in_rack[machine.rack]))

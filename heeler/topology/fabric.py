@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from heeler.topology.cabling import Cabling
-from heeler.topology.nodes import Conflict, Roster
+from heeler.topology.nodes import Conflict, MachineIndex
 
 if TYPE_CHECKING:  # it is a fifth of a command's start, and a log alone describes no graph
     import networkx as nx
@@ -15,14 +15,18 @@ Vertex = tuple[str, str]  # a component's type and id
 
 class Fabric:
     def __init__(
-        self, cabling: Cabling, domains: Mapping[str, str], conflicts: Iterable[Conflict], roster: Roster
+        self,
+        cabling: Cabling,
+        domains: Mapping[str, str],
+        conflicts: Iterable[Conflict],
+        machines: MachineIndex,
     ) -> None:
         self.cabling, self.domains = cabling, domains
         self.conflicts: dict[str, list[Conflict]] = defaultdict(list)
         for conflict in sorted({*cabling.conflicts, *conflicts}):
             self.conflicts[conflict.about].append(conflict)
         switches = {name: ("switch", name) for name in cabling.levels}
-        edges = self._edges(switches, roster)
+        edges = self._edges(switches, machines)
         self._graph = _graph(switches.values(), edges) if switches or edges else None
 
     @property
@@ -68,7 +72,7 @@ class Fabric:
             sorted(cabling.rails.get(leaf, "") for nic, leaf in cables if (node, nic) not in cabling.lost)
         )
 
-    def _edges(self, switches: dict[str, Vertex], roster: Roster) -> list[tuple[Vertex, Vertex]]:
+    def _edges(self, switches: dict[str, Vertex], machines: MachineIndex) -> list[tuple[Vertex, Vertex]]:
         cabling = self.cabling
         edges = [
             (switches[upper], switches[lower]) for upper, below in cabling.below.items() for lower in below
@@ -81,7 +85,7 @@ class Fabric:
             )
             edges += [(switches[leaf], node) for leaf in leaves]
         edges += [(("nvlink_domain", domain), ("node", name)) for name, domain in self.domains.items()]
-        return edges + [(("rack", m.rack), ("node", m.name)) for m in roster if m.rack]
+        return edges + [(("rack", m.rack), ("node", m.name)) for m in machines if m.rack]
 
 
 def _graph(switches: Iterable[Vertex], edges: Iterable[tuple[Vertex, Vertex]]) -> "nx.DiGraph[Vertex]":

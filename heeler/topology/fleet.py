@@ -29,20 +29,20 @@ from heeler.topology.fabric import Fabric
 from heeler.topology.history import ValueHistory
 from heeler.topology.identity import Identities
 from heeler.topology.jobs import Run, Schedule
-from heeler.topology.machine_types import Interiors
-from heeler.topology.nodes import Conflict, Roster
+from heeler.topology.machine_types import MachineLayouts
+from heeler.topology.nodes import Conflict, MachineIndex
 from heeler.topology.versions import Running, VersionIndex
 
 
 class Fleet:
     def __init__(self) -> None:
-        self.roster = Roster()
-        self.schedule = Schedule(self.roster)
-        self.interiors = Interiors(self.roster)
-        self.identities = Identities(self.roster)
-        self.reported: ValueHistory[Versions] = ValueHistory(self.roster)
-        self.formerly: ValueHistory[Versions] = ValueHistory(self.roster)
-        self.guests: ValueHistory[Guest] = ValueHistory(self.roster)
+        self.machines = MachineIndex()
+        self.schedule = Schedule(self.machines)
+        self.layouts = MachineLayouts(self.machines)
+        self.identities = Identities(self.machines)
+        self.reported: ValueHistory[Versions] = ValueHistory(self.machines)
+        self.formerly: ValueHistory[Versions] = ValueHistory(self.machines)
+        self.guests: ValueHistory[Guest] = ValueHistory(self.machines)
         self.nics: dict[str, Nics] = {}
         self.versions_differ = False  # or have done: until then, none can be to blame
         self._hosting: dict[str, set[str]] = defaultdict(set)
@@ -52,20 +52,20 @@ class Fleet:
         self._rewirings = 0
         self._first_versions: dict[str, str] = {}
         self._fabric: tuple[int, Fabric] | None = None  # at a revision of its own
-        self._census: tuple[int, VersionIndex] | None = None  # at one of the roster
+        self._version_index: tuple[int, VersionIndex] | None = None  # at one of the roster
 
     def learn(self, dated: Dated) -> None:  # noqa: C901 (one case for each kind of fact)
         """Take in a fact, in place of any with the same key."""
         match fact := dated.fact:
             case Node():
-                if not any(_make(account) == _make(fact) for account in self.roster.accounts(fact.name)):
-                    self._census = None
-                self.roster.learn(fact, dated.time)
+                if not any(_make(account) == _make(fact) for account in self.machines.accounts(fact.name)):
+                    self._version_index = None
+                self.machines.learn(fact, dated.time)
                 self._compare(fact.versions)
             case Job():
                 self.schedule.learn(fact, dated.time)
             case Departure():
-                self.roster.set_departed(fact.node, True)
+                self.machines.set_departed(fact.node, True)
             case Listing() | Paced():
                 pass  # these are not kept
             case Queue():
@@ -79,13 +79,13 @@ class Fleet:
                 self._compare(fact.versions.items())
                 self._recount(fact.node)
             case Template() | Layout():
-                self.interiors.learn(fact)
+                self.layouts.learn(fact)
             case Guest():
                 self.guests.learn(fact, dated.time)
-                self.roster.hear_of(fact.node)
+                self.machines.hear_of(fact.node)
                 self._hosting[fact.node].add(fact.name)
             case Status():
-                self.roster.hear_of(fact.node)
+                self.machines.hear_of(fact.node)
                 self._statuses[fact.node, fact.source] = dated.time, fact
             case _:
                 self._learn_fabric(fact, dated.time)
@@ -93,9 +93,9 @@ class Fleet:
     def forget(self, dated: Dated) -> None:
         match fact := dated.fact:
             case Node():
-                self.roster.forget(fact)
+                self.machines.forget(fact)
             case Departure():
-                self.roster.set_departed(fact.node, False)
+                self.machines.set_departed(fact.node, False)
             case Job():
                 self.schedule.forget(fact)
             case Checkpoint():
@@ -104,45 +104,45 @@ class Fleet:
                 self.identities.forget(fact, dated.time)
             case Versions():
                 (self.formerly if fact.ended else self.reported).forget(fact, dated.time)
-                self._census = None
+                self._version_index = None
             case Guest():
                 self.guests.forget(fact, dated.time)
             case Template():
-                self.interiors.forget(fact)
+                self.layouts.forget(fact)
 
     @property
     def revision(self) -> int:
-        """It rises with all that could change the fabric."""
-        return self.roster.revision + self._rewirings
+        """A number that rises with all that could change the fabric."""
+        return self.machines.revision + self._rewirings
 
     @property
     def fabric(self) -> Fabric:
         """Built again when it is next wanted after a change, so that it cannot depend on their order."""
         if self._fabric is None or self._fabric[0] != self.revision:
             tree, blocks = self._groups.get("switch", ()), self._groups.get("nvlink_domain", ())
-            cabling = Cabling(self._switches.values(), self.nics.values(), tree, self.roster)
-            domains, conflicts = find_domains(blocks, self.roster)
-            self._fabric = self.revision, Fabric(cabling, domains, conflicts, self.roster)
+            cabling = Cabling(self._switches.values(), self.nics.values(), tree, self.machines)
+            domains, conflicts = find_domains(blocks, self.machines)
+            self._fabric = self.revision, Fabric(cabling, domains, conflicts, self.machines)
         return self._fabric[1]
 
     @property
-    def census(self) -> VersionIndex:
+    def version_index(self) -> VersionIndex:
         """What each node with GPUs runs now. Like the fabric, it is made again after a change."""
-        if self._census is None or self._census[0] != self.roster.revision:
-            listed = {machine.name for machine in self.roster if machine.gpus != 0 and not machine.tray}
-            nodes = listed.union(node for node in self.reported.nodes() if not self.roster.has_left(node))
-            self._census = (
-                self.roster.revision,
+        if self._version_index is None or self._version_index[0] != self.machines.revision:
+            listed = {machine.name for machine in self.machines if machine.gpus != 0 and not machine.tray}
+            nodes = listed.union(node for node in self.reported.nodes() if not self.machines.has_left(node))
+            self._version_index = (
+                self.machines.revision,
                 VersionIndex({node: self.counted_versions(node) for node in nodes}),
             )
-        return self._census[1]
+        return self._version_index[1]
 
     def _recount(self, node: str) -> None:
         """Each boot tells its versions, which must not cost a new census."""
-        if self._census and node in self._census[1].nodes and node in self.roster:
-            self._census[1].recount(node, self.counted_versions(node))
+        if self._version_index and node in self._version_index[1].nodes and node in self.machines:
+            self._version_index[1].recount(node, self.counted_versions(node))
         else:
-            self._census = None
+            self._version_index = None
 
     def _compare(self, versions: Iterable[tuple[str, str]]) -> None:
         for name, value in versions:
@@ -155,13 +155,16 @@ class Fleet:
         """The same component under the best name that the fleet had for it at a given time."""
         if component.node is None:
             return component
-        node, id = self.roster.name(component.node), component.id
+        node, id = self.machines.name(component.node), component.id
         guest = self.guest(node, at)
         if component.type in ("gpu", "pcie_link") and not component.has_address:
             id = self._gpu_id(node, id, at)
         if guest:
-            node, id = self.roster.name(guest.node), guest.addresses.get(id, plain(f"{guest.name}/{id}", 253))
-        if component.type == "nic" and is_address(id) and (interior := self.interiors.of(node)):
+            node, id = (
+                self.machines.name(guest.node),
+                guest.addresses.get(id, plain(f"{guest.name}/{id}", 253)),
+            )
+        if component.type == "nic" and is_address(id) and (interior := self.layouts.of(node)):
             id = next(iter(device.names), id) if (device := interior.find(id)) else id
         if component.type == "node":
             return component if node == component.node else node_component(node)
@@ -170,30 +173,33 @@ class Fleet:
         return Component(type=component.type, node=node, id=id)
 
     def guest(self, name: str, at: datetime | None = None) -> Guest | None:
-        """A virtual machine that the scheduler treats as a node is one, for that is what can be drained."""
-        if not self._hosting or self.roster[name].reported:
+        """The virtual machine of that name, or None.
+
+        A virtual machine that the scheduler treats as a node is one, for that is what can be drained.
+        """
+        if not self._hosting or self.machines[name].reported:
             return None
         return next(iter(self.guests.nearest(name, at)), None)
 
     def hosts_guests(self, node: str) -> bool:
-        names = self.roster.spellings(node) if self._hosting else []
+        names = self.machines.spellings(node) if self._hosting else []
         ever = (guest for name in names for guest in self._hosting.get(name, ()))
         return any(latest.node in names for guest in ever for _, latest in self.guests.of(guest)[-1:])
 
     def hides_work(self, node: str) -> bool:
         """Whether a node with no known job may be running one."""
-        return not self.roster[node].tray and (self.schedule.hides_work(node) or self.hosts_guests(node))
+        return not self.machines[node].tray and (self.schedule.hides_work(node) or self.hosts_guests(node))
 
     def gpus(self, node: str, assumed: int) -> int:
         """How many GPUs a node has. A scrape may be partial, so it can only raise the assumption."""
-        machine = self.roster[node]
+        machine = self.machines[node]
         if machine.gpus or machine.tray:
             return machine.gpus or 0
-        interior = self.interiors.of(node)
+        interior = self.layouts.of(node)
         return len(interior.gpus if interior else ()) or max(assumed, len(self.identities.gpus(node)))
 
     def run_gpus(self, run: Run, assumed: int) -> int:
-        """A run that holds only slices of a GPU counts as holding that GPU."""
+        """How many GPUs a run holds. A run that holds only slices of a GPU counts as holding that GPU."""
         held = self.schedule.gpus_held(
             run, max(run.job.started, run.seen), lambda node: self.gpus(node, assumed)
         )
@@ -202,7 +208,7 @@ class Fleet:
     def versions(self, node: str, at: datetime | None = None) -> dict[str, str]:
         """What a node ran at a given time, by its own word where it gave one."""
         listed = {
-            str(account.source): dict(account.versions) for account in reversed(self.roster.accounts(node))
+            str(account.source): dict(account.versions) for account in reversed(self.machines.accounts(node))
         }
         for until, former in reversed(self.formerly.of(node) if at else ()):
             if at and at < until and former.source in listed:
@@ -214,12 +220,12 @@ class Fleet:
 
     def listed_versions(self, node: str) -> dict[str, str]:
         return next(
-            (dict(one.versions) for one in self.roster.accounts(node) if one.source == "inventory"), {}
+            (dict(one.versions) for one in self.machines.accounts(node) if one.source == "inventory"), {}
         )
 
     def live_versions(self, node: str) -> Iterator[tuple[str, str]]:
         """Each version that the node itself, or its scheduler, has said that it runs."""
-        for account in self.roster.accounts(node):
+        for account in self.machines.accounts(node):
             if account.source != "inventory":
                 yield from account.versions
         for _, reported in self.reported.of(node):
@@ -227,7 +233,7 @@ class Fleet:
 
     def status(self, node: str, source: str) -> tuple[datetime, Status] | None:
         """What a source last said was well on a node, and when."""
-        known = (self._statuses.get((name, source)) for name in self.roster.spellings(node))
+        known = (self._statuses.get((name, source)) for name in self.machines.spellings(node))
         return max(filter(None, known), key=lambda entry: entry[0], default=None)
 
     def statuses(self, source: str) -> Iterator[Status]:
@@ -235,20 +241,20 @@ class Fleet:
 
     def heard(self, only: str | None = None) -> dict[tuple[str, str], datetime]:
         """When each source last spoke of each node, or of one, by node and source."""
-        spellings = set(self.roster.spellings(only)) if only else None
-        machines = [self.roster[only]] if only else self.roster
+        spellings = set(self.machines.spellings(only)) if only else None
+        machines = [self.machines[only]] if only else self.machines
         heard = {(machine.name, "scheduler"): machine.seen for machine in machines if machine.seen}
         for (node, source), (time, _) in self._statuses.items():
             if spellings is None or node in spellings:
-                key = self.roster.name(node), source
+                key = self.machines.name(node), source
                 heard[key] = max(time, heard.get(key, time))
         return heard
 
     def conflicts(self, node: str) -> Iterator[Conflict]:
         yield from self.fabric.conflicts.get(node, ())
         yield from self.identities.conflicts(node)
-        interior = self.interiors.of(node) if self.interiors.is_own(node) else None
-        counts = {f"the {account.source}": account.gpus for account in self.roster.accounts(node)}
+        interior = self.layouts.of(node) if self.layouts.is_own(node) else None
+        counts = {f"the {account.source}": account.gpus for account in self.machines.accounts(node)}
         if interior:
             yield from (Conflict(node, f"On {node}, {text}.") for text in interior.conflicts)
             counts[interior.sources[0]] = len(interior.gpus)
@@ -265,7 +271,7 @@ class Fleet:
     def _gpu_id(self, node: str, name: str, at: datetime | None) -> str:
         if gpu := self.identities.find(node, name, at):
             name = gpu.id
-        interior = None if self.guest(node) else self.interiors.complete(node)
+        interior = None if self.guest(node) else self.layouts.complete(node)
         device = interior.find(name) if interior else None
         return device.id if device else name
 

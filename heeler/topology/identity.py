@@ -8,12 +8,12 @@ from typing import Any
 from heeler.events.component import gpu_by_index
 from heeler.events.hardware import Gpu, Gpus
 from heeler.topology.history import ValueHistory
-from heeler.topology.nodes import Conflict, Roster
+from heeler.topology.nodes import Conflict, MachineIndex
 
 
 class Identities(ValueHistory[Gpus]):
-    def __init__(self, roster: Roster) -> None:
-        super().__init__(roster)
+    def __init__(self, machines: MachineIndex) -> None:
+        super().__init__(machines)
         self._seen: dict[str, tuple[tuple[datetime, Gpus], ...]] = {}  # what names each UUID or serial number
 
     def learn(self, fact: Gpus, time: datetime) -> None:
@@ -65,7 +65,10 @@ class Identities(ValueHistory[Gpus]):
         return time, fact.node, next(gpu for gpu in reversed(fact.gpus) if name in (gpu.uuid, gpu.serial))
 
     def conflicts(self, node: str) -> Iterator[Conflict]:
-        """Two GPUs in one place at different times are a replacement. At one time, they are a mistake."""
+        """The conflicts among a node's GPUs.
+
+        Two GPUs in one place at different times are a replacement. At one time, they are a mistake.
+        """
         seats: dict[tuple[datetime, str], tuple[str, Gpu]] = {}
         for time, fact in self.of(node):
             for gpu in (gpu for gpu in fact.gpus if gpu.address and identity(gpu)):
@@ -103,7 +106,10 @@ def _differs(one: Gpu, other: Gpu) -> bool:
 
 
 def _shares_seat(one: Gpu, other: Gpu) -> bool:
-    """An index shifts when a GPU goes missing, so it counts only where nothing better can be compared."""
+    """Whether two GPUs are in the same place.
+
+    An index shifts when a GPU goes missing, so it counts only where nothing better can be compared.
+    """
     verdicts = (
         _agree(one.address, other.address),
         _agree(one.slot, other.slot),

@@ -10,7 +10,7 @@ from heeler.events.constraints import Constraints
 from heeler.events.duration import hours
 from heeler.events.facts import Checkpoint, Job, Queue
 from heeler.topology import hostlist
-from heeler.topology.nodes import Roster
+from heeler.topology.nodes import MachineIndex
 
 # A job's processes are still being torn down, and still logging, after the scheduler has ended it.
 _TEARDOWN = timedelta(minutes=2)
@@ -51,8 +51,8 @@ class Run:
 
 
 class Schedule:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, machines: MachineIndex) -> None:
+        self._machines = machines
         self._runs: dict[str, dict[str, Run]] = {}  # by job, then by run
         self._on: dict[str, list[tuple[str, str]]] = defaultdict(list)  # node -> job and run
         self._checkpoints: dict[tuple[str, str | None], set[datetime]] = defaultdict(set)  # by job, tenant
@@ -71,7 +71,7 @@ class Schedule:
             runs[job.run] = Run(job, before.nodes, time)
             return
         run = runs[job.run] = Run(job, tuple(dict.fromkeys(hostlist.expand(job.nodes))), time)
-        self._roster.employ(run.nodes)
+        self._machines.employ(run.nodes)
         key = (job.id, run.id)
         for node in run.nodes:
             self._on[node].append(key)
@@ -105,7 +105,7 @@ class Schedule:
 
     def runs_on(self, node: str, at: datetime) -> tuple[Run, ...]:
         """The runs that held a node's GPUs at a given time."""
-        machine, runs = self._roster[node], self._running(self._ever_on(node), at)
+        machine, runs = self._machines[node], self._running(self._ever_on(node), at)
         # A job can end between two reports without our hearing of it.
         if machine.state == "idle" and (idle_at := machine.reported):
             runs = [run for run in runs if run.job.ended or not run.seen < idle_at <= at]
@@ -149,7 +149,7 @@ class Schedule:
 
     def hides_work(self, node: str) -> bool:
         """Whether a node with no known job may be running one that no scheduler has named."""
-        machine = self._roster[node]
+        machine = self._machines[node]
         if machine.reported is None:
             # Kubernetes never calls a node idle. Once its pods are known, one that has none is.
             return self.last_heard(node) is None and not (machine.seen and self._runs)
@@ -169,11 +169,11 @@ class Schedule:
         return sorted(at for at in times if job.started <= at <= until)
 
     def _slices(self, node: str) -> int | None:
-        return next((account.slices for account in self._roster.accounts(node) if account.slices), None)
+        return next((account.slices for account in self._machines.accounts(node) if account.slices), None)
 
     def _slice_size(self, node: str) -> float:
         """The GPUs that one `nvidia.com/gpu` stands for on a node."""
-        gpus, slices = self._roster[node].gpus, self._slices(node)
+        gpus, slices = self._machines[node].gpus, self._slices(node)
         return min(gpus / slices, 1) if gpus and slices else 1
 
     @staticmethod
@@ -219,7 +219,7 @@ class Schedule:
         return span
 
     def _unsettle(self, job: Job) -> None:
-        """News of one run of a job may end another."""
+        """Drop what was worked out about a job's runs. News of one run of a job may end another."""
         for run in self._runs_of_any_name(job):
             self._spans.pop(run, None)
 
@@ -236,7 +236,7 @@ class Schedule:
             self._on[node].remove((run.job.id, run.id))
             if not self._on[node]:
                 del self._on[node]
-        self._roster.release(run.nodes)
+        self._machines.release(run.nodes)
 
 
 def _requeued(runs: list[Run], at: datetime) -> list[Run]:

@@ -15,7 +15,10 @@ _TYPES = ("node", *_ABOVE)
 
 
 def find(fleet: Fleet, name: str) -> Component:
-    """`name` is NAME, TYPE:NAME, NODE/PART, or a GPU's UUID or serial number."""
+    """The component that a name means.
+
+    `name` is NAME, TYPE:NAME, NODE/PART, or a GPU's UUID or serial number.
+    """
     name = name.strip()
     type, colon, rest = name.partition(":")
     types, bare = ((type,), rest) if colon and type in _TYPES else (_TYPES, name)
@@ -25,7 +28,7 @@ def find(fleet: Fleet, name: str) -> Component:
         found = [fleet.resolve(Component(type="gpu", node=seen[1], id=seen[2].id))]
     if not found:
         host, _, part = name.rpartition("/")
-        hosts = [fleet.roster.name(host)] if host else nodes if len(nodes) == 1 else []
+        hosts = [fleet.machines.name(host)] if host else nodes if len(nodes) == 1 else []
         found = [one for host in hosts if (one := _inside(fleet, host, part, host in nodes))]
     if len(found) > 1:
         raise HeelerError(f"{name!r} could be " + " or ".join(f"{part.type}:{part.id}" for part in found))
@@ -58,7 +61,7 @@ def _inside(fleet: Fleet, node: str, name: str, is_known: bool) -> Component | N
     spelled = pci_address(name) if is_address(name) else gpu_by_index(int(index[1])) if index else name
     gpu = fleet.resolve(Component(type="gpu", node=node, id=spelled))
     host = gpu.node or node
-    interior = fleet.interiors.of(host)
+    interior = fleet.layouts.of(host)
     if interior and (device := interior.find(gpu.id)):
         return Component(type=device.kind, node=host, id=device.id)
     if interior and interior.behind(name):

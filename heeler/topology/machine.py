@@ -10,7 +10,7 @@ _TRUST = ("lspci", "sysfs", "hwloc", "nccl", "nvidia-smi")  # the nearest to the
 _BRIDGES = ("root_port", "pcie_switch")
 
 
-class Interior:
+class MachineLayout:
     """Every node of a type shares one. Its shape is that of the most trusted source that shows a shape."""
 
     def __init__(self, templates: Mapping[str, Template]) -> None:

@@ -27,7 +27,7 @@ class Machine(NamedTuple):
     rack: str | None = None
     tray: bool = False
     reported: datetime | None = None  # when the scheduler last spoke of it
-    closed: str | None = None
+    cordon_reason: str | None = None
     marks: frozenset[str] = frozenset()
     seen: datetime | None = None  # when Slurm or Kubernetes last did
 
@@ -37,14 +37,14 @@ class _Account(NamedTuple):
     time: datetime
 
 
-class Roster:
+class MachineIndex:
     def __init__(self) -> None:
         self.revision = 0  # rises when a node comes, goes or moves
         # So that the few nodes of these kinds are found without going through the rest:
         self.marked: set[str] = set()
         self.workless: set[str] = set()  # switch trays, and nodes without GPUs
         self.in_state: dict[str | None, set[str]] = defaultdict(set)
-        self._machines: dict[str, Machine] = {}
+        self._by_name: dict[str, Machine] = {}
         self._accounts: dict[str, tuple[Node, ...]] = {}
         self._jobs: Counter[str] = Counter()  # how many runs name a node
         # These are by short name:
@@ -54,16 +54,16 @@ class Roster:
         self._long: dict[str, set[str]] = defaultdict(set)  # a short name -> its other spellings
 
     def __iter__(self) -> Iterator[Machine]:
-        return iter(self._machines.values())
+        return iter(self._by_name.values())
 
     def __len__(self) -> int:
-        return len(self._machines)
+        return len(self._by_name)
 
     def __contains__(self, node: str) -> bool:
-        return node in self._machines
+        return node in self._by_name
 
     def __getitem__(self, node: str) -> Machine:
-        return self._machines.get(node) or Machine(node)
+        return self._by_name.get(node) or Machine(node)
 
     def accounts(self, node: str) -> tuple[Node, ...]:
         """The most trusted first."""
@@ -71,9 +71,9 @@ class Roster:
 
     def name(self, node: str) -> str:
         """The fleet's own spelling of a host name, which logs may give in capitals or with a domain."""
-        if node in self._machines:
+        if node in self._by_name:
             return node
-        known = [spelling for spelling in self._alike(node) if spelling in self._machines]
+        known = [spelling for spelling in self._alike(node) if spelling in self._by_name]
         return known[0] if len(known) == 1 else node
 
     def spellings(self, node: str) -> list[str]:
@@ -101,7 +101,10 @@ class Roster:
         self._merge(short_name(node.name))
 
     def set_departed(self, node: str, departed: bool) -> None:
-        """A node that has left keeps its other accounts out of sight, so that its marks come back with it."""
+        """Record that a node has left, or come back.
+
+        A node that has left keeps its other accounts out of sight, so that its marks come back with it.
+        """
         short = short_name(node)
         self._departed[short] = self._departed[short] | {node} if departed else self._departed[short] - {node}
         self.revision += 1
@@ -112,10 +115,10 @@ class Roster:
         return any(is_same_host(node, other) for other in gone)
 
     def employ(self, nodes: Iterable[str]) -> None:
-        """A job names these nodes, which may be all that is known of them."""
+        """Record that a job names these nodes, which may be all that is known of them."""
         for node in nodes:
             self._jobs[node] += 1
-            if node not in self._machines:
+            if node not in self._by_name:
                 self.hear_of(node)
                 self._names[short_name(node)].add(node)
                 self._merge(short_name(node))
@@ -129,7 +132,7 @@ class Roster:
                 del self._jobs[node]
                 if self[node].seen is None:
                     self._merge(short_name(node))
-                    self.revision += node not in self._machines
+                    self.revision += node not in self._by_name
 
     def _merge(self, short: str) -> None:
         """Make one machine of all the accounts of a node, under the name that its scheduler uses."""
@@ -156,7 +159,7 @@ class Roster:
 
     def _enter(self, machine: Machine) -> None:
         self._unlist(machine.name)
-        self._machines[machine.name] = machine
+        self._by_name[machine.name] = machine
         self.in_state[machine.state].add(machine.name)
         if machine.marks:
             self.marked.add(machine.name)
@@ -165,7 +168,7 @@ class Roster:
 
     def _strike_off(self, node: str) -> None:
         self._unlist(node)
-        self._machines.pop(node, None)
+        self._by_name.pop(node, None)
         self._accounts.pop(node, None)
 
     def _unlist(self, node: str) -> None:
@@ -177,11 +180,11 @@ class Roster:
         return [short, *self._long.get(short, ())]
 
 
-def _machine_for(node: Node, machines: Collection[str], given: Iterable[_Account]) -> str:
+def _machine_for(node: Node, by_name: Collection[str], given: Iterable[_Account]) -> str:
     """The machine that an account is of. A name that could mean either of two nodes joins neither."""
-    if node.name in machines:
+    if node.name in by_name:
         return node.name
-    alike = [name for name in machines if is_same_host(name, node.name)]
+    alike = [name for name in by_name if is_same_host(name, node.name)]
     others = (one.node.name for one in given if one.node.source == node.source)
     rivals = [name for name in others if not is_same_host(name, node.name)]
     return (
@@ -193,18 +196,18 @@ def _machine_for(node: Node, machines: Collection[str], given: Iterable[_Account
 
 def _machine(name: str, accounts: Iterable[_Account], marks: frozenset[str]) -> Machine:
     """The most trusted account comes first."""
-    state = gpus = model = rack = closed = reported = seen = None
+    state = gpus = model = rack = cordon_reason = reported = seen = None
     spare = tray = False
     for node, time in accounts:
         state, model, rack = state or node.state, model or node.model, rack or node.rack
         gpus = gpus if gpus or node.gpus is None else node.gpus
         spare, tray = spare or node.spare, tray or node.tray
-        closed = node.closed if closed is None else closed
+        cordon_reason = node.cordon_reason if cordon_reason is None else cordon_reason
         if node.source == "scheduler":
             reported = time
         if node.source in SCHEDULERS:
             seen = max(time, seen or time)
-    return Machine(name, state, gpus, spare, model, rack, tray, reported, closed, marks, seen)
+    return Machine(name, state, gpus, spare, model, rack, tray, reported, cordon_reason, marks, seen)
 
 
 def _place(node: Node) -> tuple[object, ...]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from heeler.events.hardware import Device, Gpu
 from heeler.events.record import UNKNOWN, Model
 from heeler.topology.fleet import Fleet
-from heeler.topology.machine import Interior
+from heeler.topology.machine import MachineLayout
 
 
 class MachineType(Model):
@@ -58,26 +58,29 @@ class Overview(Model):
 
 
 def known_nodes(fleet: Fleet) -> list[str]:
-    """A description that names no node is that of a node only if no other has taken it for its own."""
-    names = {machine.name for machine in fleet.roster}.union(
+    """The nodes to show.
+
+    A description that names no node is that of a node only if no other has taken it for its own.
+    """
+    names = {machine.name for machine in fleet.machines}.union(
         fleet.fabric.named("node"),
-        fleet.interiors.nodes(),
+        fleet.layouts.nodes(),
         fleet.identities.nodes(),
         fleet.reported.nodes(),
-        map(fleet.roster.name, (*fleet.nics, *(guest.node for guest in fleet.guests.latest()))),
+        map(fleet.machines.name, (*fleet.nics, *(guest.node for guest in fleet.guests.latest()))),
     )
     names = {name for name in names if not fleet.guest(name)}
-    nameless = fleet.interiors.of(UNKNOWN)
-    if nameless and any(fleet.interiors.of(name) is nameless for name in names - {UNKNOWN}):
+    nameless = fleet.layouts.of(UNKNOWN)
+    if nameless and any(fleet.layouts.of(name) is nameless for name in names - {UNKNOWN}):
         names.discard(UNKNOWN)
     return sorted(names)
 
 
 def overview(fleet: Fleet, at: datetime) -> Overview:
     names, fabric = known_nodes(fleet), fleet.fabric
-    alike: dict[Interior, list[str]] = defaultdict(list)
+    alike: dict[MachineLayout, list[str]] = defaultdict(list)
     for name in names:
-        if interior := fleet.interiors.of(name):
+        if interior := fleet.layouts.of(name):
             alike[interior].append(name)
     nodes = tuple(_nodes(names, fleet))
     switches = tuple(
@@ -106,7 +109,7 @@ def overview(fleet: Fleet, at: datetime) -> Overview:
     )
 
 
-def _type(number: int, interior: Interior, nodes: list[str]) -> MachineType:
+def _type(number: int, interior: MachineLayout, nodes: list[str]) -> MachineType:
     return MachineType(
         name=f"type {number}",
         nodes=tuple(nodes),
@@ -120,9 +123,9 @@ def _type(number: int, interior: Interior, nodes: list[str]) -> MachineType:
 def _nodes(names: list[str], fleet: Fleet) -> Iterator[NodeView]:
     guests: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
     for guest in fleet.guests.latest():
-        guests[fleet.roster.name(guest.node)][guest.name] = guest.addresses
+        guests[fleet.machines.name(guest.node)][guest.name] = guest.addresses
     for name in names:
-        machine = fleet.roster[name]
+        machine = fleet.machines[name]
         yield NodeView(
             name=name,
             gpu_count=fleet.gpus(name, assumed=0) or machine.gpus,
@@ -138,11 +141,11 @@ def _nodes(names: list[str], fleet: Fleet) -> Iterator[NodeView]:
 
 
 def _counts(nodes: tuple[NodeView, ...], fleet: Fleet) -> dict[str, int]:
-    """Only what some source has shown: no GPU is assumed."""
+    """How many there are of each part. Only what some source has shown: no GPU is assumed."""
     inside: Counter[str] = Counter()
-    ports = {fleet.roster.name(node): len(nics.guids) for node, nics in fleet.nics.items()}
+    ports = {fleet.machines.name(node): len(nics.guids) for node, nics in fleet.nics.items()}
     for node in nodes:
-        interior = fleet.interiors.of(node.name)
+        interior = fleet.layouts.of(node.name)
         own = Counter(device.kind for device in interior.devices.values()) if interior else Counter()
         inside.update({**own, "nic": own["nic"] or max(len(node.cables), ports.get(node.name, 0))})
         if interior:

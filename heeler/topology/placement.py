@@ -8,7 +8,7 @@ from heeler.events.constraints import NODE_NAME, Constraints, Selector, Taint, T
 from heeler.events.facts import Node
 from heeler.topology import hostlist
 from heeler.topology.jobs import Run
-from heeler.topology.nodes import SCHEDULERS, Roster
+from heeler.topology.nodes import SCHEDULERS, MachineIndex
 
 
 class Demand(NamedTuple):
@@ -20,14 +20,14 @@ class Demand(NamedTuple):
     pinned: bool  # it names its node, so no other will do
 
 
-def listed(roster: Roster, node: str) -> Node | None:
+def listed(machines: MachineIndex, node: str) -> Node | None:
     """The scheduler's account of a node."""
-    return next((account for account in roster.accounts(node) if account.source in SCHEDULERS), None)
+    return next((account for account in machines.accounts(node) if account.source in SCHEDULERS), None)
 
 
-def demand_of(node: str, runs: Iterable[Run], roster: Roster) -> Demand:
+def demand_of(node: str, runs: Iterable[Run], machines: MachineIndex) -> Demand:
     asked = [one for run in runs for one in run.job.constraints if not one.nodes or node in _names(one.nodes)]
-    own = listed(roster, node)
+    own = listed(machines, node)
     return Demand(
         tuple(asked),
         frozenset(label for one in asked for label in one.same_labels if own and label in own.labels),
@@ -36,11 +36,11 @@ def demand_of(node: str, runs: Iterable[Run], roster: Roster) -> Demand:
     )
 
 
-def meets(node: str, demand: Demand, roster: Roster) -> bool:
-    """A node that no scheduler has listed is taken to."""
+def meets(node: str, demand: Demand, machines: MachineIndex) -> bool:
+    """Whether a node meets a demand. A node that no scheduler has listed is taken to."""
     if demand.pinned:
         return False
-    account = listed(roster, node)
+    account = listed(machines, node)
     if account is None:
         return True
     shares_partition = _overlap(demand.partitions, account.partitions)
@@ -49,7 +49,10 @@ def meets(node: str, demand: Demand, roster: Roster) -> bool:
 
 
 def allows(asked: Constraints, node: Node) -> bool:
-    """Heeler takes a spare out of its reservation when it is needed, so that reservation is no bar."""
+    """Whether the scheduler may put the job on the node.
+
+    Heeler takes a spare out of its reservation when it is needed, so that reservation is no bar.
+    """
     labels = {**node.labels, NODE_NAME: node.name} if asked.selectors else {}
     return (
         _overlap(asked.partitions, node.partitions)
@@ -66,7 +69,7 @@ def allows(asked: Constraints, node: Node) -> bool:
 
 
 def _overlap(wanted: Iterable[str], offered: Iterable[str]) -> bool:
-    """Partitions that are not known may be any."""
+    """Whether two sets of partitions overlap. Partitions that are not known may be any."""
     return not wanted or not offered or not set(wanted).isdisjoint(offered)
 
 

@@ -33,7 +33,9 @@ class Surveys:
         return {one for name, peer in dropped if len(sides[name]) < len(sides[peer]) for one in sides[name]}
 
     def _judge_missing(self) -> None:
-        """A switch is missing if a peer has lost it, and it was not in that survey to lose the peer too.
+        """Sort the missing switches into those that are down and those that the survey did not reach.
+
+        A switch is missing if a peer has lost it, and it was not in that survey to lose the peer too.
 
         It is down, unless the survey missed the larger part of the fabric through several switches at once.
         That is likelier to be a survey from behind a leaf that has lost its uplinks.

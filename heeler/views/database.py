@@ -49,12 +49,12 @@ class Views:
         except (OSError, sqlite3.Error) as error:
             raise HeelerError(f"cannot make the views in {path}: {error}") from None
         self._path, self._source = path, log
-        self.register, self.timeline = incident_index.Register(self._db), timeline.Timeline(self._db)
+        self.register, self.timeline = incident_index.IncidentIndex(self._db), timeline.Timeline(self._db)
 
     def empty(self) -> None:
         """For damage that shows only once a page is read."""
         self._start_afresh(self._path, self._source)
-        self.register, self.timeline = incident_index.Register(self._db), timeline.Timeline(self._db)
+        self.register, self.timeline = incident_index.IncidentIndex(self._db), timeline.Timeline(self._db)
 
     def position(self, topic: str) -> int:
         """The offset to read next."""

@@ -6,8 +6,8 @@ from datetime import datetime
 from heeler.events.incidents import Option
 from heeler.events.record import Model, Time
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import IncidentRecord
 from heeler.views.past.losses import Ledgers, Loss, LossTotals, grouped, ledgers, unweighted
+from heeler.views.past.past_incident import PastIncident
 from heeler.views.past.spans import Span
 from heeler.wording import named_incident
 
@@ -65,33 +65,38 @@ class FleetReport(Model):
 
 def fleet_report(history: History, month: str | None = None) -> FleetReport:
     every = LossTotals(history).losses
-    month, period = history.month(month, (loss.span for loss in every if loss.story))
+    month, period = history.month(month, (loss.span for loss in every if loss.past_incident))
     losses = [part for loss in every if (part := loss.within(period))]
-    stories = [one for one in history.stories.values() if not one.latest.merged_into]
+    past_incidents = [one for one in history.past_incidents.values() if not one.latest.merged_into]
     modes = [
         history.policy(period.start).mode,
         *(p.mode for time, _, p in history.policies if period.holds(time)),
     ]
     hours = _hours(history, losses, period)
     seen = hours.installed - hours.unknown
-    costs = grouped([loss for loss in losses if loss.story], lambda loss: loss.story.id if loss.story else "")
+    costs = grouped(
+        [loss for loss in losses if loss.past_incident],
+        lambda loss: loss.past_incident.id if loss.past_incident else "",
+    )
     return FleetReport(
         cluster=history.cluster,
         month=month,
         start=period.start,
         end=period.end,
         modes=tuple(dict.fromkeys(modes)),
-        incidents=sum(period.holds(story.published) for story in stories),
+        incidents=sum(period.holds(past_incident.published) for past_incident in past_incidents),
         gpu_hours=hours,
-        productive_share=round(hours.productive / seen, 4) if seen > 0 and history.usage.stints else None,
+        productive_share=round(hours.productive / seen, 4) if seen > 0 and history.usage.past_runs else None,
         measured_share=_measured_share(history, period),
         losses=ledgers("all", losses),
         assumed_usd=round(sum(loss.usd for loss in losses if loss.assumed), 2),
         by_cause=grouped(losses, _cause),
         by_model=grouped(losses, lambda loss: loss.model),
         by_kind=grouped(losses, lambda loss: loss.kind),
-        costliest=tuple(_costly(history.stories[one.name], one.total_usd) for one in costs[:_COSTLIEST]),
-        savings=tuple(_savings([one for one in stories if period.holds(one.decided.time)], history)),
+        costliest=tuple(
+            _costly(history.past_incidents[one.name], one.total_usd) for one in costs[:_COSTLIEST]
+        ),
+        savings=tuple(_savings([one for one in past_incidents if period.holds(one.decided.time)], history)),
     )
 
 
@@ -99,15 +104,15 @@ def _hours(history: History, losses: list[Loss], period: Span) -> Hours:
     usage, since = history.usage, dict[str, datetime]()
     firsts = ((node, busy[0].start) for node, busy in usage.busy.items() if busy)
     for node, time in (*usage.installed.items(), *firsts):
-        name = usage.roster.name(node)
+        name = usage.machines.name(node)
         since[name] = min(time, since.get(name, time))
     installed = seen = 0.0
     for node, start in since.items():
         for span in Span(start, period.end).within(period).without(usage.away.get(node, [])):
             installed += usage.gpus(node) * span.hours
             seen += usage.gpus(node) * _seen_hours(span, history)
-    stints = (stint for some in usage.stints.values() for stint in some)
-    held = sum(stint.gpus * _seen_hours(stint.span.within(period), history) for stint in stints)
+    past_runs = (past_run for some in usage.past_runs.values() for past_run in some)
+    held = sum(past_run.gpus * _seen_hours(past_run.span.within(period), history) for past_run in past_runs)
     lost = sum(loss.gpu_hours for loss in losses if loss.ledger == "scheduler")
     out = sum(loss.gpu_hours for loss in losses if loss.ledger == "cfo")
     waited = sum(loss.gpu_hours for loss in losses if loss.kind == "waiting")
@@ -135,28 +140,38 @@ def _seen_hours(span: Span, history: History) -> float:
 
 
 def _measured_share(history: History, period: Span) -> float | None:
-    stints = [stint for some in history.usage.stints.values() for stint in some]
-    held = {stint: stint.gpus * stint.span.within(period).hours for stint in stints}
-    measured = sum(hours for stint, hours in held.items() if history.usage.reports_steps(stint))
+    past_runs = [past_run for some in history.usage.past_runs.values() for past_run in some]
+    held = {past_run: past_run.gpus * past_run.span.within(period).hours for past_run in past_runs}
+    measured = sum(hours for past_run, hours in held.items() if history.usage.reports_steps(past_run))
     return round(measured / sum(held.values()), 4) if any(held.values()) else None
 
 
 def _cause(loss: Loss) -> str:
-    if loss.story:
-        return loss.story.latest.cause.title
+    if loss.past_incident:
+        return loss.past_incident.latest.cause.title
     if loss.kind == "maintenance":
         return "Planned maintenance"
     return "Closed with no incident" if loss.ledger == "cfo" else "Requeued with no incident"
 
 
-def _costly(story: IncidentRecord, usd: float) -> Costly:
-    return Costly(id=story.id, opened_at=story.latest.opened_at, title=named_incident(story.latest), usd=usd)
+def _costly(past_incident: PastIncident, usd: float) -> Costly:
+    return Costly(
+        id=past_incident.id,
+        opened_at=past_incident.latest.opened_at,
+        title=named_incident(past_incident.latest),
+        usd=usd,
+    )
 
 
-def _savings(stories: list[IncidentRecord], history: History) -> Iterator[Saving]:
-    """Only a choice that took effect counts, and incidents that share a plan count once."""
+def _savings(past_incidents: list[PastIncident], history: History) -> Iterator[Saving]:
+    """What the decisions saved against each baseline.
+
+    Only a choice that took effect counts, and incidents that share a plan count once.
+    """
     decided = {
-        story.decided.action or story.id: story.decided for story in stories if _took_effect(story, history)
+        past_incident.decided.action or past_incident.id: past_incident.decided
+        for past_incident in past_incidents
+        if _took_effect(past_incident, history)
     }
     for baseline, would_take in _BASELINES.items():
         savings = []
@@ -169,9 +184,9 @@ def _savings(stories: list[IncidentRecord], history: History) -> Iterator[Saving
         yield Saving(baseline=baseline, incidents=len(savings), usd=round(sum(savings), 2))
 
 
-def _took_effect(story: IncidentRecord, history: History) -> bool:
-    decided = story.decided
+def _took_effect(past_incident: PastIncident, history: History) -> bool:
+    decided = past_incident.decided
     if decided.decision.remedy in ("none", "watch"):
         return decided.status == "open" and history.policy(decided.time).mode != "observe"
-    rejected = any(turn.action_state == "rejected" for turn in story.turns[-2:])
-    return story.acted and not rejected
+    rejected = any(turn.action_state == "rejected" for turn in past_incident.turns[-2:])
+    return past_incident.acted and not rejected

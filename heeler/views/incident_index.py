@@ -88,12 +88,15 @@ def is_asking(incident: Incident) -> bool:
     return bool(incident.action and incident.approval and incident.approval.answer is None)
 
 
-class Register:
+class IncidentIndex:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
     def enter(self, first: int, incident: Incident) -> None:
-        """`first` is the offset of its first record. A node stays involved if a later plan drops it."""
+        """Index an incident.
+
+        `first` is the offset of its first record. A node stays involved if a later plan drops it.
+        """
         cause, decision, blast = incident.cause, incident.decision, incident.blast_radius
         nodes = [*filter(None, [cause.component.node]), *decision.nodes, *decision.targets, *decision.spares]
         common = [incident.id, cause.title, cause.kind]  # what any tenant may search
@@ -125,7 +128,7 @@ class Register:
         self._db.execute("DELETE FROM involved WHERE first NOT IN (SELECT first FROM register)")
 
     def find(self, wanted: Filter, start: int | None, most: int, newest: bool = False) -> Found:
-        """In the order of their first records, on which every worker agrees."""
+        """Find incidents, in the order of their first records, on which every worker agrees."""
         tables = [*(["tenancy"] if wanted.tenant else []), *(["involved"] if wanted.node else []), "register"]
         lead = tables[0]  # the narrowest, whose words are also the ones that this caller may search
         tests = [
@@ -177,7 +180,10 @@ class Register:
         return [summarise(Incident.model_validate_json(value)) for (value,) in rows]
 
     def totals(self) -> Totals:
-        """Incidents that share a plan share its price, and plans that stop the same jobs lose them once."""
+        """The open incidents' totals.
+
+        Incidents that share a plan share its price, and plans that stop the same jobs lose them once.
+        """
         columns = "count(*) AS n, max(hourly) AS hourly, loser"
         plans = f"SELECT {columns} FROM register WHERE status = 'open' GROUP BY action"
         losers = f"SELECT total(n) AS n, max(hourly) AS hourly FROM ({plans}) GROUP BY loser"

@@ -8,11 +8,11 @@ from heeler.events.inbox import Finding
 from heeler.events.record import Model, Time, plain
 from heeler.topology import hostlist
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import IncidentRecord
-from heeler.views.past.job_impact import SLOW, Setback
-from heeler.views.past.lost_time import setbacks
+from heeler.views.past.job_impact import SLOW, JobLoss
+from heeler.views.past.lost_time import job_losses
+from heeler.views.past.past_incident import PastIncident
 from heeler.views.past.spans import Span, joined
-from heeler.views.past.usage import Stint
+from heeler.views.past.usage import PastRun
 
 _SIDES = ("hardware", "application", "unknown")
 _MOST_SIGNS, _MOST_GAPS = 5, 50
@@ -66,26 +66,31 @@ class TenantReport(Model):
 
 
 def tenant_report(history: History, tenant: str, month: str | None = None) -> TenantReport:
-    all_setbacks = list(setbacks(history))
-    month, period = history.month(month, (one.span for one in all_setbacks if one.story))
-    every = [stint for stints in history.usage.stints.values() for stint in stints]
-    stints = [one for one in every if one.job.tenant == tenant and one.span.within(period).hours]
-    if not stints:
+    all_job_losses = list(job_losses(history))
+    month, period = history.month(month, (one.span for one in all_job_losses if one.past_incident))
+    every = [past_run for past_runs in history.usage.past_runs.values() for past_run in past_runs]
+    past_runs = [one for one in every if one.job.tenant == tenant and one.span.within(period).hours]
+    if not past_runs:
         raise BadInput(f"no job of the tenant {plain(tenant, 100)!r} ran in {month}")
-    jobs = {stint.job.id for stint in stints}
-    theirs = (one for one in all_setbacks if one.stint.job.tenant == tenant)
+    jobs = {past_run.job.id for past_run in past_runs}
+    theirs = (one for one in all_job_losses if one.past_run.job.tenant == tenant)
     suffered = [one._replace(span=span) for one in theirs if (span := one.span.within(period)).hours]
-    about: dict[IncidentRecord | str, list[Setback]] = {
-        story: []
-        for story in history.stories.values()
-        if story.jobs & jobs and not story.latest.merged_into and period.holds(story.published)
+    about: dict[PastIncident | str, list[JobLoss]] = {
+        past_incident: []
+        for past_incident in history.past_incidents.values()
+        if past_incident.jobs & jobs
+        and not past_incident.latest.merged_into
+        and period.holds(past_incident.published)
     }
-    for setback in suffered:
-        about.setdefault(setback.story or setback.stint.job.id, []).append(setback)
-    witness = _Witness(history, tenant, {one.job.tenant for one in every if one.job.tenant} - {tenant})
-    episodes = (_episode(story, some, jobs, witness) for story, some in about.items())
+    for job_loss in suffered:
+        about.setdefault(job_loss.past_incident or job_loss.past_run.job.id, []).append(job_loss)
+    on_output = _VisibleEvidence(
+        history, tenant, {one.job.tenant for one in every if one.job.tenant} - {tenant}
+    )
+    episodes = (_episode(past_incident, some, jobs, on_output) for past_incident, some in about.items())
     gaps = sorted(
-        (gap for stint in stints for gap in _gaps(stint, period, history)), key=lambda gap: -gap.gpu_hours
+        (gap for past_run in past_runs for gap in _gaps(past_run, period, history)),
+        key=lambda gap: -gap.gpu_hours,
     )
     return TenantReport(
         tenant=tenant,
@@ -93,9 +98,11 @@ def tenant_report(history: History, tenant: str, month: str | None = None) -> Te
         start=period.start,
         end=period.end,
         jobs=len(jobs),
-        held_gpu_hours=round(sum(stint.gpus * stint.span.within(period).hours for stint in stints), 2),
+        held_gpu_hours=round(
+            sum(past_run.gpus * past_run.span.within(period).hours for past_run in past_runs), 2
+        ),
         downtime=tuple(
-            _downtime(side, [s for s in suffered if _side(s.story, jobs) == side]) for side in _SIDES
+            _downtime(side, [s for s in suffered if _side(s.past_incident, jobs) == side]) for side in _SIDES
         ),
         episodes=tuple(sorted(episodes, key=lambda episode: episode.time)),
         unwatched_gpu_hours=round(sum(gap.gpu_hours for gap in gaps), 2),
@@ -103,7 +110,7 @@ def tenant_report(history: History, tenant: str, month: str | None = None) -> Te
     )
 
 
-class _Witness:
+class _VisibleEvidence:
     """What a tenant may see: their jobs' own findings, and those on a node while they held it."""
 
     def __init__(self, history: History, tenant: str, others: set[str]) -> None:
@@ -119,7 +126,7 @@ class _Witness:
     def _sign(self, finding: Finding, jobs: set[str]) -> Sign | None:
         part, fault = finding.component, self._history.fault(finding)
         held = self._history.usage.held.get(part.node or "", ())
-        holders = {stint.job.tenant for stint in held if stint.span.holds(finding.time)}
+        holders = {past_run.job.tenant for past_run in held if past_run.span.holds(finding.time)}
         if part.type == "job" and part.id in jobs:
             holders = {self._tenant}
         elif part.type == "job" or (part.node and self._tenant not in holders):
@@ -130,50 +137,52 @@ class _Witness:
         return Sign(time=finding.time, title=title, node=part.node, source=finding.source, text=text)
 
 
-def _side(story: IncidentRecord | None, jobs: set[str]) -> str:
-    if story is None or (cause := story.latest.cause).origin == "unknown":
+def _side(past_incident: PastIncident | None, jobs: set[str]) -> str:
+    if past_incident is None or (cause := past_incident.latest.cause).origin == "unknown":
         return "unknown"
     if cause.origin != "application":
         return "hardware"
     # On a shared node, an application's fault may be a neighbour's.
-    own = cause.component.id in jobs if cause.component.type == "job" else story.jobs <= jobs
+    own = cause.component.id in jobs if cause.component.type == "job" else past_incident.jobs <= jobs
     return "application" if own else "unknown"
 
 
 def _episode(
-    about: IncidentRecord | str, suffered: list[Setback], jobs: set[str], witness: _Witness
+    about: PastIncident | str, suffered: list[JobLoss], jobs: set[str], on_output: _VisibleEvidence
 ) -> Episode:
-    story = about if isinstance(about, IncidentRecord) else None
+    past_incident = about if isinstance(about, PastIncident) else None
     return Episode(
-        incident=story.id if story else None,
-        time=story.latest.opened_at if story else min(one.struck or one.span.start for one in suffered),
-        cause=story.latest.cause.title if story else "Requeued, with no fault seen",
-        jobs=tuple(sorted(story.jobs & jobs)) if story else (str(about),),
-        downtime=_downtime(_side(story, jobs), suffered),
-        evidence=witness.signs(story.findings, jobs) if story else (),
+        incident=past_incident.id if past_incident else None,
+        time=past_incident.latest.opened_at
+        if past_incident
+        else min(one.struck or one.span.start for one in suffered),
+        cause=past_incident.latest.cause.title if past_incident else "Requeued, with no fault seen",
+        jobs=tuple(sorted(past_incident.jobs & jobs)) if past_incident else (str(about),),
+        downtime=_downtime(_side(past_incident, jobs), suffered),
+        evidence=on_output.signs(past_incident.findings, jobs) if past_incident else (),
     )
 
 
-def _downtime(side: str, suffered: list[Setback]) -> Downtime:
+def _downtime(side: str, suffered: list[JobLoss]) -> Downtime:
     slow = [one for one in suffered if one.kind in SLOW]
     return Downtime(
         side=side,
         down_gpu_hours=round(sum(one.gpu_hours for one in suffered if one.kind not in SLOW), 2),
-        degraded_gpu_hours=round(sum(one.stint.gpus * one.span.hours for one in slow), 2),
+        degraded_gpu_hours=round(sum(one.past_run.gpus * one.span.hours for one in slow), 2),
         slowed_gpu_hours=round(sum(one.gpu_hours for one in slow), 2),
         assumed_gpu_hours=round(sum(one.gpu_hours for one in suffered if one.assumed), 2),
     )
 
 
-def _gaps(stint: Stint, period: Span, history: History) -> Iterator[Gap]:
+def _gaps(past_run: PastRun, period: Span, history: History) -> Iterator[Gap]:
     silent: dict[Span, list[str]] = defaultdict(list)
-    for node in stint.nodes:
-        for span in stint.span.within(period).without(joined(history.usage.covered.get(node, ()))):
+    for node in past_run.nodes:
+        for span in past_run.span.within(period).without(joined(history.usage.covered.get(node, ()))):
             silent[span].append(node)
     for span, nodes in silent.items():
-        gpu_hours = round(span.hours * stint.gpus * len(nodes) / len(stint.nodes), 2)
+        gpu_hours = round(span.hours * past_run.gpus * len(nodes) / len(past_run.nodes), 2)
         yield Gap(
-            job=stint.job.id,
+            job=past_run.job.id,
             nodes=hostlist.compress(nodes),
             start=span.start,
             end=span.end,

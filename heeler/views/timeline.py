@@ -39,7 +39,7 @@ class Timeline:
         self._db.executemany("DELETE FROM moments WHERE incident = ?", ((id,) for id in incidents))
 
     def of(self, incident: str, skipped: int, most: int) -> list[Moment]:
-        """In the order in which they were learned."""
+        """An incident's moments, in the order in which they were learned."""
         rows = self._db.execute(
             "SELECT value FROM moments WHERE incident = ? ORDER BY rowid LIMIT ? OFFSET ?",
             (incident, most, skipped),

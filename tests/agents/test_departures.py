@@ -9,7 +9,7 @@ from heeler.events.facts import Node
 from heeler.events.hardware import Status
 from heeler.events.listings import Listing
 from heeler.streams.audit.replay import replay
-from heeler.topology.nodes import Roster
+from heeler.topology.nodes import MachineIndex
 from heeler.views.fleet_report import fleet_report
 from heeler.views.past.history import History
 from tests.support.fake_cluster import FakeCluster
@@ -29,8 +29,8 @@ def test_a_mark_holds_however_the_inventory_spells_the_node(spelling, mark):
         .xid("n03")
         .run(DAY)
     )
-    roster = cluster.owner.fleet.roster
-    assert (cluster.done(), len(roster), roster["n03"].rack) == ([], 20, "r1")
+    machines = cluster.owner.fleet.machines
+    assert (cluster.done(), len(machines), machines["n03"].rack) == ([], 20, "r1")
 
 
 def test_a_pool_holds_its_nodes_under_any_spelling():
@@ -47,10 +47,10 @@ def test_names_that_could_be_two_nodes_stay_apart_in_any_order():
     accounts = [Node(source="inventory", name=f"n1.{site}.org", marks=("ignore",)) for site in "ab"]
     accounts.append(Node(source="scheduler", name="n1"))
     for order in (accounts, accounts[::-1]):
-        roster = Roster()
+        machines = MachineIndex()
         for account in order:
-            roster.learn(account, T0)
-        assert (sorted(one.name for one in roster), roster["n1"].marks) == (
+            machines.learn(account, T0)
+        assert (sorted(one.name for one in machines), machines["n1"].marks) == (
             ["n1", "n1.a.org", "n1.b.org"],
             {"ignore"},
         )
@@ -59,13 +59,13 @@ def test_names_that_could_be_two_nodes_stay_apart_in_any_order():
 def test_nodes_that_drop_out_of_the_listing_use_no_budget_and_are_no_spares():
     cluster = FakeCluster()
     for node in nodes(17, 20):
-        cluster.close(node, "decommissioned")
+        cluster.cordon(node, "decommissioned")
     listed(cluster.run(2 * HOUR), nodes(1, 15)).job("1", nodes(1, 15)).xid("n03").run(6)
     assert (cluster.incident.decision.needs_approval, cluster.incident.decision.spares) == (False, ())
 
 
 def test_a_listing_of_a_few_nodes_makes_none_leave():
-    assert len(listed(FakeCluster().run(DAY), nodes(1, 4)).owner.fleet.roster) == 20
+    assert len(listed(FakeCluster().run(DAY), nodes(1, 4)).owner.fleet.machines) == 20
 
 
 @pytest.mark.parametrize("restart_each_record", [False, True])
@@ -73,9 +73,9 @@ def test_a_node_that_comes_back_has_its_marks(restart_each_record):
     cluster = FakeCluster(restart_each_record=restart_each_record).see(
         LogBuilder().add("inventory.csv", "node,rack,ignore\nn20,r1,yes\n")
     )
-    assert "n20" not in listed(cluster.run(2 * HOUR), nodes(1, 19)).owner.fleet.roster
+    assert "n20" not in listed(cluster.run(2 * HOUR), nodes(1, 19)).owner.fleet.machines
     listed(cluster.xid("n01", 13).run(2 * DAY), nodes(1, 20))
-    assert cluster.owner.fleet.roster["n20"].marks == {"ignore"}
+    assert cluster.owner.fleet.machines["n20"].marks == {"ignore"}
 
 
 def test_a_removal_closes_the_nodes_incident_and_takes_it_out_of_the_report():
@@ -86,7 +86,7 @@ def test_a_removal_closes_the_nodes_incident_and_takes_it_out_of_the_report():
     assert (
         cluster.incident.status,
         dict(cluster.state.remediations),
-        len(cluster.owner.fleet.roster),
+        len(cluster.owner.fleet.machines),
     ) == (
         "expired",
         {},
@@ -103,7 +103,7 @@ def test_an_unchanged_listing_adds_almost_nothing_to_the_trail_and_still_counts_
         listed(cluster.run(5 * MINUTE), names)
         sizes.append(sum(len(one.model_dump_json()) for one in cluster.said(AuditRecord)))
     assert sizes[2] - sizes[1] < 4000 < sizes[0] / 25
-    assert {one.seen for one in cluster.owner.fleet.roster} == {T0.replace(minute=15)}
+    assert {one.seen for one in cluster.owner.fleet.machines} == {T0.replace(minute=15)}
     assert replay(cluster.said(AuditRecord)).differing == 0
 
 

@@ -76,7 +76,7 @@ def test_one_bad_fact_costs_none_of_the_others_in_its_listing(monkeypatch):
 
     monkeypatch.setattr(fleet_facts, "_keep", broken)
     cluster = Fragile()
-    assert (len(cluster.owner.fleet.roster), own(cluster).cause.title) == (19, "Heeler skipped a record")
+    assert (len(cluster.owner.fleet.machines), own(cluster).cause.title) == (19, "Heeler skipped a record")
 
 
 @pytest.mark.parametrize("effect", ["risk", "unsafe", "dead"])

@@ -66,7 +66,7 @@ def test_a_job_that_restarts_within_the_second_of_its_move_is_still_running():
             self._tell(restarted, self._node("n01"), self._node("n02"))
 
     cluster = Quick().job("1", ["n01"]).run(0.4).xid("n01").run(2 * HOUR)
-    assert history(cluster).usage.stints["1"][-1].span.holds(at(HOUR))
+    assert history(cluster).usage.past_runs["1"][-1].span.holds(at(HOUR))
 
 
 def test_an_approved_plan_is_no_unasked_spending():

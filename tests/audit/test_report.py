@@ -51,7 +51,7 @@ def test_every_installed_gpu_hour_is_in_one_place():
 def test_a_closed_node_is_lost_only_once_its_job_has_left_and_at_its_models_price():
     cluster = FakeCluster(prices={"models": {"b200": 6}}).job("900", ["n01"], ran=0)
     cluster.see(LogBuilder().add("inventory.csv", "node,model\nn01,B200\nn02,H100\n"))
-    cluster.close("n01", "cables").close("n02", "cables").run(3 * HOUR).end("900").run(2 * HOUR)
+    cluster.cordon("n01", "cables").cordon("n02", "cables").run(3 * HOUR).end("900").run(2 * HOUR)
     report = fleet_report(history(cluster))
     assert {one.name: round(one.cfo_usd) for one in report.by_model} == {"B200": 2 * 8 * 6, "H100": 5 * 8 * 3}
     assert [one.name for one in report.by_cause] == ["Closed with no incident"]
@@ -59,7 +59,7 @@ def test_a_closed_node_is_lost_only_once_its_job_has_left_and_at_its_models_pric
 
 def test_a_loss_is_shared_between_the_months_that_it_spans():
     cluster = (
-        FakeCluster(mode="observe").run(30 * DAY).close("n01", "cables").listed_for(DAY)
+        FakeCluster(mode="observe").run(30 * DAY).cordon("n01", "cables").listed_for(DAY)
     )  # from 31 March, 10:00
     past = history(cluster)
     assert lost(fleet_report(past, "2026-03")) == pytest.approx({"out_of_service": 14 * 8}, abs=0.1)
@@ -105,7 +105,7 @@ def test_only_a_choice_that_took_effect_is_a_saving(mode):
 
 
 def test_another_releases_policy_still_gives_its_prices():
-    cluster = FakeCluster(prices={"gpu_hour": 5}).close("n01", "cables").run(HOUR + 10)
+    cluster = FakeCluster(prices={"gpu_hour": 5}).cordon("n01", "cables").run(HOUR + 10)
     history(cluster)
     later = resealed(
         cluster.said(AuditRecord),
@@ -167,10 +167,10 @@ def test_a_month_is_reported_from_whatever_is_left_of_a_trail(days):
         report = fleet_report(past)
         assert report.start >= at(-1)
         told = [entry.record for entry in days[start:] if entry.record["type"] == "incident"]
-        assert report.incidents <= len({record["id"] for record in told}) <= len(past.stories)
+        assert report.incidents <= len({record["id"] for record in told}) <= len(past.past_incidents)
         if any(entry.begins_state for entry in days[start:]):
             assert report.gpu_hours.installed > 0
-        for subject in (report, shadow(past), *(review(past, id) for id in past.stories)):
+        for subject in (report, shadow(past), *(review(past, id) for id in past.past_incidents)):
             assert markdown(write_up(subject)).startswith("# ")
 
 

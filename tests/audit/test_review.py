@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from heeler.events.audit import AuditRecord
 from heeler.streams.audit import reader
-from heeler.streams.audit.verify import Chain
+from heeler.streams.audit.verify import ChainVerifier
 from heeler.views.past.history import History
 from heeler.views.render import document
 from heeler.views.render.html_page import webpage
@@ -137,7 +137,7 @@ def test_a_review_reads_only_the_days_around_its_incident_and_comes_out_the_same
 
     incident = cluster.incidents[5]
     near = History(
-        Chain(reader.links(pager, reader.seek_state(pager, incident.opened_at))), about=incident.id
+        ChainVerifier(reader.links(pager, reader.seek_state(pager, incident.opened_at))), about=incident.id
     )
     assert len(read) < len(records) / 3
     found, expected = review(near, incident.id), review(History(records), incident.id)

@@ -22,11 +22,11 @@ def verdicts(cluster):
 
 
 def test_a_drain_by_another_is_agreement_and_a_late_one_gives_the_lead():
-    cluster = observing().xid("n01").run(30).close("n01", "NHC: check_gpu").run(HOUR)
-    cluster.xid("n07", 48).run(40 * MINUTE).close("n07", "bad memory").run(HOUR)
+    cluster = observing().xid("n01").run(30).cordon("n01", "NHC: check_gpu").run(HOUR)
+    cluster.xid("n07", 48).run(40 * MINUTE).cordon("n07", "bad memory").run(HOUR)
     first, second = shadow(history(cluster)).cases
-    assert (first.verdict, first.others) == ("agreed", "nhc closed it: NHC: check_gpu")
-    assert (second.verdict, second.others) == ("earlier", "A person closed it: bad memory")
+    assert (first.verdict, first.others) == ("agreed", "nhc cordoned it: NHC: check_gpu")
+    assert (second.verdict, second.others) == ("earlier", "A person cordoned it: bad memory")
     assert second.lead_seconds == 40 * MINUTE + 10 - 5  # the poll, and the settling
 
 
@@ -36,7 +36,7 @@ def test_a_reboot_by_another_counts_as_taking_the_node():
 
 
 def test_a_node_that_others_close_with_no_incident_is_missed_once_however_its_reason_changes():
-    cluster = observing().close("n07", "slow").run(HOUR).close("n07", "slow, with the vendor").run(HOUR)
+    cluster = observing().cordon("n07", "slow").run(HOUR).cordon("n07", "slow, with the vendor").run(HOUR)
     assert verdicts(cluster) == [("missed", "n07")]
 
 
@@ -49,7 +49,7 @@ def test_an_incident_that_only_repeats_anothers_drain_is_no_credit():
 def test_a_node_that_heeler_would_have_kept_is_a_disagreement():
     cluster = observing().xid("n01", 31).run(10 * MINUTE)
     assert verdicts(cluster) == []
-    assert verdicts(cluster.close("n01", "xid").run(MINUTE)) == [("would_leave", "n01")]
+    assert verdicts(cluster.cordon("n01", "xid").run(MINUTE)) == [("would_leave", "n01")]
 
 
 def test_a_node_has_stayed_healthy_only_after_a_day_of_work():

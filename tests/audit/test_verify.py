@@ -16,14 +16,16 @@ from heeler.events.audit import AuditRecord, heard_at
 from heeler.events.commands import Pause
 from heeler.streams.audit import reader
 from heeler.streams.audit.export import Export
-from heeler.streams.audit.verify import Chain, Damaged, Link
+from heeler.streams.audit.verify import ChainVerifier, Damaged, Link
 from heeler.views.render.audit_csv import csv_lines
 from tests.audit.trails import exported, resealed
 from tests.support.log_builder import DAY, OwnerDriver, at
 
 
 def chained(records):
-    return Chain(Link(f"offset {n}", entry.model_dump(mode="json")) for n, entry in enumerate(records))
+    return ChainVerifier(
+        Link(f"offset {n}", entry.model_dump(mode="json")) for n, entry in enumerate(records)
+    )
 
 
 def altered(demo, statement):

@@ -10,6 +10,7 @@ import pytest
 from heeler.cli import settings
 from heeler.errors import HeelerError
 from tests.collect.rig import PAGE, append, running, serving
+from tests.manual.pages import blocks
 from tests.service.process import Service, fresh_xid
 from tests.support.needs import until
 
@@ -123,7 +124,6 @@ def test_what_cannot_work_stops_it_at_the_start(heeler, dead_port, text, message
 
 
 def test_the_manuals_settings_are_valid():
-    manual = (Path(__file__).parents[2] / "docs/collect.md").read_text()
-    for example in re.findall(r"^```toml\n(.*?)^```", manual, re.MULTILINE | re.DOTALL):
+    for example in blocks("docs/deploy.md", "toml", "Collectors"):
         Path("heeler.toml").write_text(example)
         assert settings.load(None).site.collect.model_fields_set

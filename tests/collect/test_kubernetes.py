@@ -70,7 +70,7 @@ def test_it_lists_then_watches_and_lists_again_when_its_place_is_gone(cluster, m
         cluster.http.patch("/api/v1/nodes/gpu2", json={"metadata": marked, "spec": spare}, headers=patch)
         cluster.http.patch("/api/v1/nodes/gpu2/status", json=sick, headers=patch)
         (node,) = rig.poll("node")
-        assert (node.closed, node.marks, node.spare) == ("heeler: Xid 79", ("leased",), True)
+        assert (node.cordon_reason, node.marks, node.spare) == ("heeler: Xid 79", ("leased",), True)
         assert node.conditions == (("KernelDeadlock", "hung"),)
 
         cluster.http.delete(f"{PODS}/on-gpu3")

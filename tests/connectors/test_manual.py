@@ -12,16 +12,19 @@ from tests.collect.rig import serving
 from tests.connectors.bench import SECRET
 from tests.manual.pages import blocks
 
-RECEIVER, CONNECTOR = blocks("docs/connectors.md", "python")
+RECEIVER, CONNECTOR = blocks("docs/api.md", "python")[1:]
 
 
-@pytest.mark.parametrize("example", blocks("docs/connectors.md", "toml"))
+@pytest.mark.parametrize(
+    "example", [*blocks("docs/going-live.md", "toml", "Connectors"), *blocks("docs/api.md", "toml")]
+)
 def test_the_connectors_settings_are_valid(example):
     assert Site.model_validate(tomllib.loads(example)).act != Site().act
 
 
 def test_slacks_settings_are_valid_either_way():
-    socket, listener, paging = blocks("docs/slack.md", "toml")
+    socket, listener = blocks("docs/deploy.md", "toml", "Slack")
+    (paging,) = blocks("docs/deploy.md", "toml", "Paging")
     assert Site.model_validate(tomllib.loads(socket + paging)).slack.app_token
     assert Site.model_validate(tomllib.loads(socket.replace("app_token", "#") + listener)).slack.listener
 

@@ -43,7 +43,7 @@ def test_anothers_drain_is_neither_overwritten_nor_lifted_and_is_named_as_the_co
     slurm, do, reason
 ):
     slurm.update("gpu1", "state=drain", f"reason={reason}")
-    seen = read(slurm.nodes_json()).observations[0].fact.closed
+    seen = read(slurm.nodes_json()).observations[0].fact.cordon_reason
     for kind in ("contain", "release", "reboot"):
         assert do(kind)[:2] == ("overruled", seen)
     assert [do(kind, adopted=seen).result for kind in ("contain", "reset_gpu", "release")] == [

@@ -1,6 +1,6 @@
 """What the console says of the fleet."""
 
-from heeler.console.fleet.overview import survey
+from heeler.console.fleet.overview import fleet_overview
 from heeler.console.fleet.profile import profile
 from heeler.console.fleet.racks import in_racks
 from heeler.console.fleet.radius import radius
@@ -13,7 +13,7 @@ ROW_REMAP_PENDING = 63
 
 
 def seen(driver, when):
-    return survey(driver.owner, at(when))
+    return fleet_overview(driver.owner, at(when))
 
 
 def drawn(driver, when=MINUTE):

@@ -14,8 +14,12 @@ def fenced(page, section=""):
     return re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
-def blocks(page, language):
-    return [text for its, text in fenced(page) if its == language]
+def blocks(page, language, section=""):
+    return [text for its, text in fenced(page, section) if its == language]
+
+
+def sections(page):
+    return re.findall(r"^## (.*)", (ROOT / page).read_text(), re.MULTILINE)
 
 
 def commands(block):

@@ -8,19 +8,23 @@ from pathlib import Path
 import pytest
 
 from heeler.sim.demo import formats
-from tests.manual.pages import PAGES, blocks, commands, fenced
+from tests.manual.pages import PAGES, blocks, commands, fenced, sections
 from tests.manual.terminal import NOT_RUN, Terminal
 from tests.support.log_builder import TRAINING
 from tests.support.needs import need, until
 
 GUIDE = "docs/going-live.md"
-ON_KAFKA = ("docs/getting-started.md", "docs/kafka.md")
+DEPLOY = "docs/deploy.md"
 # These speak of a service that is running already, and has had a bad night.
-SERVED = [
-    f"docs/{name}.md" for name in ("acting", "audit", "collect", "learning", "reports", "service", "topology")
-]
-OTHERS = [
-    page for page in PAGES if blocks(page, "sh") and page not in (GUIDE, *ON_KAFKA, "docs/extending.md")
+SERVED = [DEPLOY, *(f"docs/{name}.md" for name in ("api", "commands", "diagnosis", "operating"))]
+# Each page, or each section of the page on deploying, that has no test of its own below.
+PARTS = [
+    *(
+        (page, "")
+        for page in PAGES
+        if page not in (GUIDE, DEPLOY, "docs/getting-started.md", "docs/contributing.md")
+    ),
+    *((DEPLOY, section) for section in sections(DEPLOY) if section != "Kafka"),
 ]
 
 
@@ -56,8 +60,10 @@ def in_force(terminal):
     return [one["policy"] for one in records if one["type"] == "configuration"][-1]
 
 
-@pytest.mark.parametrize("page", OTHERS)
-def test_a_pages_commands_work(terminal, page):
+@pytest.mark.parametrize(
+    ("page", "section"), [(page, section) for page, section in PARTS if blocks(page, "sh", section)]
+)
+def test_a_pages_commands_work(terminal, page, section):
     if page in SERVED:
         terminal.configure('mode = "approve"\n[[collect.logs]]\npath = "kern.log"')
         terminal.type("heeler run")
@@ -67,7 +73,7 @@ def test_a_pages_commands_work(terminal, page):
         terminal.type("heeler send examples/last-night/")
         terminal.type("heeler send running")
         terminal.incident()
-    assert list(follow(terminal, page, languages=["sh"]))
+    assert list(follow(terminal, page, section, ["sh"]))
 
 
 @pytest.mark.kafka
@@ -85,11 +91,11 @@ def test_getting_started(terminal):
 def test_kafka(terminal):
     need(shutil.which("kcat"), "needs kcat: apt-get install kcat")
     Path("kern.log").write_text(Path("kern.log").read_text().replace("): 48,", "): 79,"))
-    assert "fell off the bus" in dict(follow(terminal, "docs/kafka.md", languages=["sh"]))["heeler incidents"]
+    assert "fell off the bus" in dict(follow(terminal, DEPLOY, "Kafka", ["sh"]))["heeler incidents"]
 
 
 def test_a_new_fault_gets_its_remedy(terminal):
-    ((_, printed),) = follow(terminal, "docs/extending.md")
+    ((_, printed),) = follow(terminal, "docs/contributing.md")
     assert "Drain gpu1 now and reboot it" in printed
 
 

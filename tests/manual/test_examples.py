@@ -10,7 +10,7 @@ from heeler.cli import settings
 from heeler.sources import registry
 from tests.manual.pages import PAGES, ROOT, blocks
 from tests.support.log_builder import LogBuilder, read
-from tools import schemas
+from tools import schemas, settings_reference
 
 
 def test_the_readme_shows_what_the_demo_prints(heeler):
@@ -18,7 +18,7 @@ def test_the_readme_shows_what_the_demo_prints(heeler):
     assert example in heeler("demo").stdout
 
 
-@pytest.mark.parametrize("page", ["docs/configuration.md", "docs/decisions.md", "docs/faults.md"])
+@pytest.mark.parametrize("page", ["docs/configuration.md", "docs/pricing.md", "docs/diagnosis.md"])
 def test_the_example_settings_are_valid_and_change_the_policy(page):
     defaults = settings.load(None).policy.model_dump()
     Path("heeler.toml").write_text(*blocks(page, "toml"))
@@ -37,14 +37,20 @@ def test_the_schemas_are_those_of_the_models():
     )
 
 
+def test_the_settings_reference_is_that_of_the_settings():
+    assert settings_reference.PAGE.read_text() == settings_reference.page(), "run: make schemas"
+
+
 def test_the_example_reader_finds_the_example_fault(monkeypatch):
-    exec(*blocks("docs/extending.md", "python"), cdu := {})
+    exec(*blocks("docs/contributing.md", "python"), cdu := {})
     monkeypatch.setattr(
         registry, "TEXT", (registry.Format("cdu", "bmc", cdu["recognises"], cdu["read"]), *registry.TEXT)
     )
     log = "2026-03-01T10:00:00Z cdu gpu007 Pump 2 failed\nnoise\n"
     assert (read(log).format, read(log).records, read(log).skipped) == ("cdu", 1, 1)
-    incident = LogBuilder().add("cdu.log", log).incident(**tomllib.loads(*blocks("docs/faults.md", "toml")))
+    incident = (
+        LogBuilder().add("cdu.log", log).incident(**tomllib.loads(*blocks("docs/diagnosis.md", "toml")))
+    )
     assert (incident.cause.kind, incident.decision.nodes) == ("pump_failure", ("gpu007",))
 
 

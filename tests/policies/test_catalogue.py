@@ -4,7 +4,7 @@ from heeler.policies.policy import load_policy
 
 CATALOGUE = load_policy().catalogue
 
-# By the immediate action that NVIDIA gives, or that docs/faults.md says Heeler takes instead.
+# By the immediate action that NVIDIA gives, or that docs/diagnosis.md says Heeler takes instead.
 XIDS = {
     "none": [37, 38, 44, 45, 66, 67, 93, 106, 107, 121, 137, 141, 152, 153, 160],
     "watch": [32, 92, 94, 144, 145, 146, 147, 148, 150, 157, 161],

@@ -1,4 +1,4 @@
-"""Expected figures are worked by hand from the formulas in docs/decisions.md."""
+"""Expected figures are worked by hand from the formulas in docs/pricing.md."""
 
 from itertools import product
 

@@ -18,11 +18,16 @@ from heeler.sim.worlds import DAY, HOUR, WORLDS
 from heeler.streams.audit import export
 
 SICKLY = replace(WORLDS["typical"], nodes=64, days=1.5, failures=25, slow_nodes=10, transients=5, spares=0.05)
-TOUCHES = {"close": "contain", "open": "release", "requeue": "move_job", "ask_to_checkpoint": "checkpoint"}
+TOUCHES = {
+    "cordon": "contain",
+    "uncordon": "release",
+    "requeue": "move_job",
+    "ask_to_checkpoint": "checkpoint",
+}
 
 
 class Watched:
-    """The world's controls, noting each use that Heeler's seat makes of them."""
+    """The world's controls, noting each use that Heeler's adapter makes of them."""
 
     def __init__(self, controls):
         self.controls, self.uses = controls, []
@@ -59,12 +64,12 @@ def test_it_sees_faults_through_to_the_end_and_the_hours_add_up(run):
 
 
 def test_an_incident_has_one_action_and_a_node_is_in_one(run):
-    driver, most = {}, 0
+    live, most = {}, 0
     for output in run.outputs:
         if isinstance(output, Action):
-            driver[output.id] = output if output.state not in ("done", "withdrawn") else None
+            live[output.id] = output if output.state not in ("done", "withdrawn") else None
         elif isinstance(output, AuditRecord) and output.direction == "in":  # the step is over
-            going = list(filter(None, driver.values()))
+            going = list(filter(None, live.values()))
             for names in ([i for a in going for i in a.incidents], [n for a in going for n in a.nodes]):
                 assert len(names) == len(set(names)), output.time
             most = max(most, len(going))

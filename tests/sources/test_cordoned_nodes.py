@@ -62,19 +62,19 @@ def slurm_node(request):
     ],
 )
 def test_a_slurm_node_is_closed_with_its_reason_alone(slurm_node, state, reason, closed):
-    assert slurm_node(state, reason).closed == closed
+    assert slurm_node(state, reason).cordon_reason == closed
 
 
 def test_a_drained_slurm_node_says_since_when(slurm_node):
-    assert slurm_node("IDLE+DRAIN", "firmware").closed_since == at(-HOUR)
-    assert slurm_node("ALLOCATED", "left over").closed_since is None
+    assert slurm_node("IDLE+DRAIN", "firmware").cordoned_since == at(-HOUR)
+    assert slurm_node("ALLOCATED", "left over").cordoned_since is None
 
 
 def test_a_drain_whose_time_is_in_another_form_is_still_read():
     (node,) = facts(
         read("NodeName=g1 Arch=x86_64\n   State=IDLE+DRAIN\n   Reason=fans [root@Ystday 09:00]\n")
     )
-    assert (node.closed, node.closed_since) == ("fans", None)
+    assert (node.cordon_reason, node.cordoned_since) == ("fans", None)
 
 
 @pytest.mark.parametrize("cordoned", [True, False])
@@ -85,7 +85,7 @@ def test_a_cordon_is_dated_by_its_taint(cordoned):
         "metadata": {"name": "g1"},
         "spec": {"unschedulable": cordoned, "taints": [taint]},
     }
-    assert facts(read(json.dumps(node)))[0].closed_since == (at(-HOUR) if cordoned else None)
+    assert facts(read(json.dumps(node)))[0].cordoned_since == (at(-HOUR) if cordoned else None)
 
 
 def test_features_and_a_maintenance_reservation_mark_a_slurm_node(slurm_node):
@@ -125,12 +125,12 @@ def kubernetes_node(cordoned=True, reason=None, true=(), taints=(), labels=None)
     ],
 )
 def test_a_cordon_is_told_from_what_came_with_it(node, closed):
-    assert kubernetes_node(**node).closed == closed
+    assert kubernetes_node(**node).cordon_reason == closed
 
 
 def test_a_problem_is_read_from_a_node_that_is_still_open():
     node = kubernetes_node(cordoned=False, true=["GpuUnhealthy", "NetworkHealthy"])
-    assert (node.closed, node.conditions) == (None, (("GpuUnhealthy", "why"),))
+    assert (node.cordon_reason, node.conditions) == (None, (("GpuUnhealthy", "why"),))
 
 
 def test_labels_and_a_taint_mark_a_kubernetes_node():

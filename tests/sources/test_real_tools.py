@@ -99,7 +99,7 @@ def test_lspci_gives_the_tree_and_the_narrow_uplink_and_excuses_the_disk(heeler,
 
 
 def test_sysfs_says_the_same_as_a_folder_and_as_the_manual_lists_it(heeler, sysfs):
-    manual = (Path(__file__).parents[2] / "docs/topology.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/inputs.md").read_text()
     loop = re.search(r"^for d in .*?^done.*?$", manual, re.DOTALL | re.MULTILINE)[0]
     run("bash", "-c", loop.replace("/sys/", f"{sysfs}/sys/") + "; true", package="bash")
     for path in ("sysfs.txt", sysfs / "sys/bus/pci/devices", sysfs / "sys/devices"):

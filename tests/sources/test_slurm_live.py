@@ -53,7 +53,7 @@ def test_a_drains_reason_and_a_jobs_tenant_are_the_same_in_every_form(slurm):
     slurm("scontrol", "update", "nodename=gpu1", "comment=Reason=no", "extra=x")
     try:
         for command in ("scontrol show node", "scontrol -o show node", "sinfo --json"):
-            closed = [node.closed for node in facts(read(slurm(*command.split())))]
+            closed = [node.cordon_reason for node in facts(read(slurm(*command.split())))]
             assert closed == ["NHC: [ib0] down State=IDLE", None, None]
     finally:
         slurm("scontrol", "update", "nodename=gpu1", "state=resume")

@@ -34,7 +34,7 @@ class FakeCluster(OwnerDriver):
         self.restart_each_record, self.now = restart_each_record, 0
         super().__init__(**{"mode": "auto", **settings})
         self.names, self.marks = nodes(1, size), marks or {}
-        self.closed, self.jobs, self.labels = {}, {}, defaultdict(set)
+        self.cordoned, self.jobs, self.labels = {}, {}, defaultdict(set)
         self.script, self.did, self.tasks = defaultdict(list), [], []
         self.disruptions = []  # the ids of the tasks that must not be done twice
         self.idle = False  # no worker claims anything
@@ -73,12 +73,12 @@ class FakeCluster(OwnerDriver):
             self.step(record)
         return self
 
-    def close(self, node, reason):
-        self.closed[node] = reason
+    def cordon(self, node, reason):
+        self.cordoned[node] = reason
         return self._poll(node)
 
-    def open(self, node):
-        del self.closed[node]
+    def uncordon(self, node):
+        del self.cordoned[node]
         return self._poll(node)
 
     def mark(self, node, *marks):
@@ -182,7 +182,7 @@ class FakeCluster(OwnerDriver):
         return report
 
     def _do(self, task):
-        node, kind, reason = task.node, task.kind, self.closed.get(task.node)
+        node, kind, reason = task.node, task.kind, self.cordoned.get(task.node)
         ours = reason is not None and (
             reason.startswith(OUR_REASON) or (task.cordoned and is_slurms_own(reason))
         )
@@ -200,9 +200,9 @@ class FakeCluster(OwnerDriver):
         self.did.append((kind, task.job or node))
         self.disruptions += [task.id] * (kind in ("move_job", *RESTARTS))
         if kind == "contain":
-            self.close(node, task.reason)
+            self.cordon(node, task.reason)
         elif kind == "release":
-            self.open(node)
+            self.uncordon(node)
         elif kind == "move_job":
             self._requeue(self.jobs[task.job])
         elif kind == "reboot":
@@ -213,7 +213,7 @@ class FakeCluster(OwnerDriver):
 
     def _requeue(self, job):
         def restart():
-            busy = set(self.closed).union(*(_members(other.nodes) for other in self.jobs.values()))
+            busy = set(self.cordoned).union(*(_members(other.nodes) for other in self.jobs.values()))
             free = (node for node in self.names if node not in busy)
             before = self._on(job)
             on = sorted(free, key=lambda node: node not in before)[: len(before)]
@@ -232,8 +232,8 @@ class FakeCluster(OwnerDriver):
         return any(node in _members(job.nodes) for job in self.jobs.values())
 
     def _node(self, name):
-        state = "out" if name in self.closed else "busy" if self._working(name) else "idle"
-        told = {"closed": self.closed.get(name), "marks": self.marks.get(name, ())}
+        state = "out" if name in self.cordoned else "busy" if self._working(name) else "idle"
+        told = {"cordon_reason": self.cordoned.get(name), "marks": self.marks.get(name, ())}
         return Node(source="scheduler", name=name, gpus=8, state=state, **told)
 
     def _poll(self, node):

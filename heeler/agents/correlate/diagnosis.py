@@ -41,7 +41,7 @@ class Diagnosis:
     _recalled: dict[object, tuple[object, Any]] = field(default_factory=dict)
 
     def recall(self, work: Callable[[*Facts], T], *facts: *Facts) -> T:
-        """`work(*facts)`, which must depend on nothing else. It is done again only if the facts change."""
+        """The cached result of `work(*facts)`, which must depend on nothing else."""
         last = self._recalled.get(work)
         if last is None or last[0] != facts:
             last = self._recalled[work] = facts, work(*facts)
@@ -151,7 +151,7 @@ def job_at_fault(finding: EnrichedFinding) -> str | None:
 def diagnose(
     findings: list[EnrichedFinding], fleet: Fleet, policy: Policy, now: datetime, before: Diagnosis | None
 ) -> Diagnosis:
-    """It is `before`, with all that has been worked out of that, if only the time has changed."""
+    """The diagnosis of one cause's findings. If only the time has changed, `before` is reused."""
     # Being a symptom does not cancel a remedy: an Xid 95 that follows a 48 still needs its reset.
     answerable = [
         finding
@@ -187,7 +187,7 @@ def diagnose(
 
 
 def _leading(findings: list[EnrichedFinding]) -> list[EnrichedFinding]:
-    """Of the faults that nothing explains: one with a wider cause, the one on most nodes, the gravest."""
+    """The leading faults of those that nothing explains: by a wider cause, the most nodes, and severity."""
     faults = grouped(
         (finding for finding in findings if finding.caused_by is None or finding.shared_cause),
         lambda c: (c.kind, not c.shared_cause),
@@ -233,7 +233,10 @@ def _component(roots: list[EnrichedFinding], fleet: Fleet) -> Component:
 def _confidence(
     root: EnrichedFinding, roots: list[EnrichedFinding], findings: list[EnrichedFinding]
 ) -> float:
-    """A rule of thumb, not a measured rate: each further source or symptom takes away some of the doubt."""
+    """How sure the diagnosis is.
+
+    A rule of thumb, not a measured rate: each further source or symptom takes away some of the doubt.
+    """
     doubt = 0.5 if root.fault.origin == "unknown" else 0.2 if root.fault.follows else 0.1
     doubt *= 0.5 ** (len({finding.raw.source for finding in roots}) - 1)
     if len({finding.name for finding in findings}) > 1:

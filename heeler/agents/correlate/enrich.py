@@ -56,7 +56,10 @@ def enrich(
 
 
 def _is_its_own(finding: Finding, part: Component, fleet: Fleet) -> bool:
-    """Once in an incident it stays there, since a job of pods forgets a node that it is moved off."""
+    """Whether a tenant's finding is about its own job.
+
+    Once in an incident it stays there, since a job of pods forgets a node that it has left.
+    """
     return finding.incident is not None or bool(_tenants_runs(finding, part, fleet))
 
 
@@ -78,7 +81,7 @@ def _runs(finding: EnrichedFinding, fleet: Fleet) -> tuple[Run, ...]:
             if finding.component.type == "job"
             else ()
         )
-    if fleet.roster[finding.node].tray:
+    if fleet.machines[finding.node].tray:
         return (
             blast.runs_behind(fleet, finding.component, finding.time)
             if finding.fault.effect == "dead"
@@ -90,7 +93,10 @@ def _runs(finding: EnrichedFinding, fleet: Fleet) -> tuple[Run, ...]:
 
 
 def _follow_gpu(finding: EnrichedFinding, fleet: Fleet) -> None:
-    """A fault ends when its GPU is replaced. One that no boot would cure goes where the GPU goes."""
+    """Follow a GPU that was replaced or moved.
+
+    A fault ends when its GPU is replaced. One that no boot would cure goes where the GPU goes.
+    """
     places = [finding.component]
     if finding.raw.component is not finding.component:  # in a guest, only the guest may know the UUID
         places.append(finding.raw.component)
@@ -111,19 +117,22 @@ def _follow_gpu(finding: EnrichedFinding, fleet: Fleet) -> None:
 
 
 def _reclassify_used_ports(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) -> None:
-    """A port should be up if it is known to be cabled, or if it is up on most nodes of its model."""
+    """Make a fault of each unused port that should be up.
+
+    A port should be up if it is known to be cabled, or if it is up on most nodes of its model.
+    """
     unused = [finding for finding in findings if finding.fault.if_in_use and finding.node]
     for alike in grouped(unused, lambda finding: finding.raw.source):
         seen: Counter[str | None] = Counter()
         up: Counter[tuple[str | None, str]] = Counter()
         # A node with no port up shows nothing of which ones are in use.
         for status in (status for status in fleet.statuses(alike[0].raw.source) if status.healthy):
-            model = fleet.roster[fleet.roster.name(status.node)].model
+            model = fleet.machines[fleet.machines.name(status.node)].model
             seen[model] += 1
             up.update((model, port) for port in status.healthy)
         for finding in alike:
             node, port = finding.node or "", finding.component.id
-            model = fleet.roster[node].model
+            model = fleet.machines[node].model
             usual = up[model, port] >= 2 and up[model, port] * 3 >= seen[model] * 2
             if usual or port in fleet.fabric.cabling.cables.get(node, ()):
                 finding.name = finding.fault.if_in_use or finding.name
@@ -150,7 +159,7 @@ def _borrow_addresses(findings: list[EnrichedFinding], recoveries: Recoveries, w
 
 
 def _reclassify_widespread(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) -> None:
-    """Some messages mean something worse when most of a node's GPUs log them together."""
+    """Give the worse fault to messages that most of a node's GPUs log together."""
     groups: dict[tuple[str, str], list[EnrichedFinding]] = defaultdict(list)
     for finding in findings:
         if finding.node and finding.fault.on_most_gpus:

@@ -38,7 +38,7 @@ class EnrichedFinding:
     shared_cause: SharedCause | None = None
     identity: str | None = None  # a GPU's
     replaced: datetime | None = None  # when another GPU took its place
-    well: bool = False  # its own source has taken it back, though a remedy under way keeps it standing
+    well: bool = False  # its own source has taken it back, though a remedy under way keeps it unresolved
     planned: bool = False  # it began during maintenance, so it does not count against the part
     silenced: bool = False  # that maintenance still goes on, so no plan answers it
     cure: Attempt | None = None
@@ -83,7 +83,10 @@ class EnrichedFinding:
 
     @property
     def signature(self) -> tuple[str, int | None]:
-        """Two codes that the catalogue does not know need not be one fault."""
+        """What makes two findings the same fault.
+
+        Two codes that the catalogue does not know need not be one fault.
+        """
         return self.kind, self.raw.code if self.fault.unlisted else None
 
     @property

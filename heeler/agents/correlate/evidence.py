@@ -34,7 +34,12 @@ def classify_new(context: TickContext) -> None:
         remediation = context.state.remediations.get(node)
         if remediation is None and _is_planned(finding, node, context):
             finding_records.change(context.state, id, planned=True)
-        elif remediation and remediation.closed and finding.kind == "drain" and is_slurms_own(finding.text):
+        elif (
+            remediation
+            and remediation.cordoned_at
+            and finding.kind == "drain"
+            and is_slurms_own(finding.text)
+        ):
             finding_records.change(context.state, id, dismissed=remediation.action)
 
 
@@ -45,18 +50,23 @@ def _is_planned(finding: Finding, node: str, context: TickContext) -> bool:
         return True
     if not context.access.drained_by_person(node):
         return False
-    since = next((one.closed_since for one in context.fleet.roster.accounts(node) if one.closed_since), None)
+    since = next(
+        (one.cordoned_since for one in context.fleet.machines.accounts(node) if one.cordoned_since), None
+    )
     return finding.dated and (since <= finding.time if since else finding.live)
 
 
 def leave_unattended(state: State, now: datetime) -> None:
-    """Heeler has not been free to act on any of its evidence until now."""
+    """Note that Heeler has not been free to act on any of its evidence until now."""
     for id in list(state.evidence):
         finding_records.change(state, id, unattended=now)
 
 
 def attend(findings: Iterable[EnrichedFinding], may_act: bool, context: TickContext) -> None:
-    """Evidence that Heeler could act on while it was fresh does not go stale while its plan waits."""
+    """Note whether Heeler is free to act on these findings.
+
+    Evidence that Heeler could act on while it was fresh does not go stale while its plan waits.
+    """
     for finding in findings:
         evidence = context.state.evidence[finding.raw.id]
         if (
@@ -78,7 +88,7 @@ def is_stale(finding: EnrichedFinding, context: TickContext, approved_at: dateti
         return False
     # No new work has reached a node that Heeler cordoned, and going on would interrupt none.
     remediation = context.state.remediations.get(finding.node or "")
-    if remediation is None or remediation.closed is None:
+    if remediation is None or remediation.cordoned_at is None:
         return True
     return remediation.when != "after_job" and bool(
         context.fleet.schedule.runs_on(remediation.node, context.now)
@@ -90,7 +100,7 @@ def _is_old(finding: EnrichedFinding, context: TickContext) -> bool:
 
 
 def disprove(findings: Iterable[EnrichedFinding], context: TickContext) -> bool:
-    """A GPU is not dead if work that began after its fault runs well on it. True if that ends any fault."""
+    """End the fault of each dead GPU on which later work runs well. True if that ends any fault."""
     found = False
     for finding in findings:
         dead = (

@@ -18,7 +18,7 @@ class Recoveries:
     """One tick's. A node's past is looked up when it is first wanted."""
 
     def __init__(self, state: State, under_way: Mapping[str, Attempt], fleet: Fleet) -> None:
-        self._state, self._under_way, self._name = state, under_way, fleet.roster.name
+        self._state, self._under_way, self._name = state, under_way, fleet.machines.name
         self._attempts: dict[str | None, list[Attempt]] = {}
         self._times: dict[str | None, _Times] = {None: {}}
 

@@ -20,7 +20,9 @@ from heeler.policies.execution import Mode
 from heeler.wording import named_nodes
 
 LAPSES = 1.25  # an approval does not cover a plan whose own cost has risen by more
-_REOPENS = 0.5  # a node that is closed to wait for its job stays so, unless opening it costs under this share
+_REOPENS = (
+    0.5  # a node that is cordoned to wait for its job stays so, unless an uncordon costs under this share
+)
 _OLD_NEWS = "Its evidence was imported, or was old when it came."
 _STALE = "Its evidence grew old while Heeler was not free to act on it."
 
@@ -96,7 +98,10 @@ class ApprovalCheck:
         )
 
     def rule(self, menu: Sequence[Option], jobs: Sequence[str]) -> ApprovalResult:
-        """`menu` has the allowed options first, and the cheapest of them first of all."""
+        """Choose an option, and say whether it needs approval.
+
+        `menu` has the allowed options first, and the cheapest of them first of all.
+        """
         plan_record = self._renewed(jobs)
         allowed = [option for option in menu if option.allowed]
         if approved := self._approved(allowed, plan_record):
@@ -167,7 +172,7 @@ class ApprovalCheck:
         return (spend is not None and spend.usd > 0) or self._is_so_already(option)
 
     def _history(self, nodes: Sequence[str]) -> Question | None:
-        """These keep any loop, with a person, a tool or itself, from turning unattended."""
+        """The question that the nodes' recent history calls for. It keeps a loop from running unattended."""
         state, lately = self._context.state, self._now - self._policy.correlation.quiet
         if nodes and self.plan_record.declined:
             return _REJECTED_BEFORE
@@ -180,7 +185,10 @@ class ApprovalCheck:
         return None
 
     def _was_declined(self) -> bool:
-        """A plan's id changes when its incidents merge or its first closes. A rejection must follow."""
+        """Whether someone has rejected a plan for these faults.
+
+        A plan's id changes when its incidents merge or its first closes. A rejection must follow.
+        """
         state = self._context.state
         incidents = {state.evidence[finding.raw.id].incident for finding in self._unresolved}
         actions = {state.incidents[id].incident.action for id in incidents if id and id in state.incidents}
@@ -237,7 +245,7 @@ class ApprovalCheck:
         )
 
     def _may_contain(self, option: Option, question: Question) -> bool:
-        """Closing a dead GPU's node to new work loses nothing."""
+        """Cordoning a dead GPU's node loses nothing."""
         dead = any(finding.fault.effect == "dead" for finding in self._unresolved)
         harmless = question.about in ("cost", "budget", "job") and not self._budget.passed_by(self._nodes, 0)
         return dead and harmless and self._mode(option) == "auto" and not self.is_stale(self.plan_record)

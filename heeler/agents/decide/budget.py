@@ -32,14 +32,16 @@ class Use(Model):
 class Budget:
     def __init__(self, context: TickContext) -> None:
         self._context, self._limits = context, context.policy.approval
-        state, roster = context.state, context.fleet.roster
-        apart = roster.workless.union(filter(roster.__contains__, context.access.commissioning()))
+        state, machines = context.state, context.fleet.machines
+        apart = machines.workless.union(filter(machines.__contains__, context.access.commissioning()))
         self._ours = set(state.remediations)
-        out = {*filter(self._is_counted, self._ours), *(roster.in_state["out"] - apart)}
-        self._allowances = [_Allowance("", None, _share(len(roster) - len(apart), self._limits.budget), out)]
+        out = {*filter(self._is_counted, self._ours), *(machines.in_state["out"] - apart)}
+        self._allowances = [
+            _Allowance("", None, _share(len(machines) - len(apart), self._limits.budget), out)
+        ]
         for name, pool in context.policy.pools.items():
             if pool.budget is not None:
-                members = {machine.name for machine in roster if pool.holds(machine)} - apart
+                members = {machine.name for machine in machines if pool.holds(machine)} - apart
                 most = _share(len(members), pool.budget)
                 self._allowances.append(_Allowance(f" of the pool {name}", members, most, out & members))
         recent = [spend for spend in state.spending.values() if context.now - spend.time < HOUR]
@@ -89,7 +91,7 @@ class Budget:
         self._usd += own_usd
 
     def _is_counted(self, node: str) -> bool:
-        return not self._context.access.is_commissioning(node) and not self._context.fleet.roster.has_left(
+        return not self._context.access.is_commissioning(node) and not self._context.fleet.machines.has_left(
             node
         )
 

@@ -30,7 +30,7 @@ class FleetInputs:
         self._state, self._policy = context.state, context.policy
         self._fault_history = FaultHistory(context.state, diagnoses, context.fleet)
         self._running: dict[datetime, tuple[Work | None, int]] = {}
-        self._leaving = 0  # closed nodes that will each need a spare when their job restarts
+        self._leaving = 0  # cordoned nodes that will each need a spare when their job restarts
         self._shared = shared_parts(finding for diagnosis in diagnoses for finding in diagnosis.unresolved)
         self._repairs = self._parts(
             node for node, remediation in context.state.remediations.items() if remediation.remedy == "repair"
@@ -67,7 +67,10 @@ class FleetInputs:
         ), tallies
 
     def take(self, decision: Decision, inputs: PricingInputs) -> None:
-        """Plans join the queues for technicians and for spares in the order in which they open."""
+        """Count a plan's repairs and spares against later plans.
+
+        Plans join the queues for technicians and for spares in the order in which they open.
+        """
         self._repairs |= self._parts(decision.nodes if decision.remedy == "repair" else ())
         if decision.when == "after_job" and inputs.is_shared:
             self._leaving += len(decision.nodes)
@@ -77,7 +80,10 @@ class FleetInputs:
         return {self._shared.get(node, node) for node in nodes}
 
     def _crash_chance(self, unresolved: Sequence[EnrichedFinding], clock: datetime) -> tuple[float, Tally]:
-        """A warning means more if it is repeated, and less the longer that nothing has come of it."""
+        """The chance of a crash, and the tally behind it.
+
+        A warning means more if it is repeated, and less the longer that nothing has come of it.
+        """
         known = [finding.fault.crash_chance for finding in unresolved if finding.fault.remedy != "watch"]
         chances, risk = [(max(known, default=0), Tally())], self._policy.risk
         for finding, repeats in success_rates.warnings(unresolved, self._policy):

@@ -19,7 +19,10 @@ class IncidentGroup:
 
 
 def group_incidents(diagnoses: Mapping[str, Diagnosis]) -> list[IncidentGroup]:
-    """Incidents on one node share a plan. But a graver node gets its own, lest it set the remedy for many."""
+    """Group the incidents that share a node.
+
+    A node that needs more than the rest gets its own plan, so that it does not set the remedy for many.
+    """
     shares: list[IncidentGroup] = []
     on: dict[str, IncidentGroup] = {}
     # A danger comes last, so that no other plan takes its nodes.

@@ -31,7 +31,7 @@ class Load:
 def load_on(
     nodes: Iterable[str], findings: list[EnrichedFinding], at: datetime, context: TickContext
 ) -> Load:
-    """`findings` are the faults that still stand, and what the jobs themselves have said of them."""
+    """The work on some nodes. `findings` are the unresolved faults, and the jobs' own symptoms of them."""
     fleet, policy = context.fleet, context.policy
     on: dict[str | None, list[EnrichedFinding]] = defaultdict(list)
     for finding in findings:
@@ -78,7 +78,10 @@ def slowdown(finding: EnrichedFinding, pcie_share: float) -> float:
 
 
 def _slowed(run: Run, findings: list[EnrichedFinding], context: TickContext, assumptions: list[str]) -> float:
-    """A job goes at the pace of its slowest part. One on a single node does not use the network."""
+    """The share of its pace that a job loses.
+
+    A job goes at the pace of its slowest part. One on a single node does not use the network.
+    """
     felt = [finding for finding in findings if finding.fault.bottleneck != "network" or len(run.nodes) > 1]
     if measured := [finding.raw.loss or 0 for finding in felt if finding.is_measured and run in finding.runs]:
         return max(measured)
@@ -98,7 +101,10 @@ def _slowed(run: Run, findings: list[EnrichedFinding], context: TickContext, ass
 
 
 def _has_stopped(finding: EnrichedFinding, run: Run | None, at: datetime, policy: Policy) -> bool:
-    """A job that is still there long after a crash has survived it, or has restarted in place."""
+    """Whether the fault has stopped the job.
+
+    A job that is still there long after a crash has survived it, or has restarted in place.
+    """
     # Where jobs share a node and it is not known whose GPU it was, each is priced as if it still ran.
     if finding.fault.effect not in ("dead", "crash") or (run is not None and finding.runs != (run,)):
         return False

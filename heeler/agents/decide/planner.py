@@ -81,8 +81,10 @@ def decide(
     in_remedy: frozenset[str],
     resting: Container[str],
 ) -> Iterator[Plan]:
-    """`diagnoses` are by incident id, in the order in which they opened. `in_remedy` has nodes whose
-    remedy has begun.
+    """Yield a plan for each group of incidents.
+
+    `diagnoses` are by incident id, in the order in which they opened. `in_remedy` has nodes whose remedy has
+    begun.
 
     `resting` incidents are closed and need no plan. They count only as history.
     """
@@ -122,7 +124,10 @@ def decide(
 
 
 def _reserves(id: str, diagnosis: Diagnosis, context: TickContext) -> bool:
-    """An observed plan never runs, so it would otherwise hold its spares for good."""
+    """Whether an incident's plan holds spares and budget.
+
+    An observed plan never runs, so it would otherwise hold its spares for good.
+    """
     published, policy = context.state.incidents.get(id), context.policy
     observed = (
         published.incident.action_state == PlanState.OBSERVED if published else policy.mode == "observe"
@@ -229,7 +234,7 @@ def _choose(
     decision = _decision(facts, chosen, menu, placement, _hurt(facts, chosen), check, context)
     if result:
         cached_price = price_cache.new_entry(basis, narrow, decision, inputs, context)
-        result = result._replace(plan_record=amended(result.plan_record, quote=cached_price))
+        result = result._replace(plan_record=amended(result.plan_record, cached_price=cached_price))
     return result, decision, placement
 
 
@@ -261,7 +266,10 @@ def _hurt(facts: _PlanFacts, chosen: Option) -> tuple[str, ...]:
 
 
 def _stands(begun: StartedPlan, facts: _PlanFacts, check: ApprovalCheck, in_remedy: frozenset[str]) -> bool:
-    """Once work is leaving, a plan changes the facts that it was priced on. That must not undo it."""
+    """Whether a plan that has begun stays as it is.
+
+    Once work is leaving, a plan changes the facts that it was priced on. That must not undo it.
+    """
     inputs, chosen = facts.inputs, begun.decision.options[0]
     if inputs.status != "open" or not set(facts.nodes) <= set(begun.decision.nodes):
         return False
@@ -295,9 +303,9 @@ def _ruled(
     free = {"watch", *(["contain"] if result.may_contain else [])}
     steps = tuple(_step(kind, asks and kind not in free) for kind in kinds)
     nodes = frozenset(facts.nodes if decision.nodes else ())
-    barred = nodes.intersection(check.blocked(result.plan_record))
+    blocked = nodes.intersection(check.blocked(result.plan_record))
     state, detail, plan_record = result.state, result.detail, result.plan_record
-    return Plan(facts.incidents, decision, steps, jobs, state, detail, plan_record, nodes - barred, barred)
+    return Plan(facts.incidents, decision, steps, jobs, state, detail, plan_record, nodes - blocked, blocked)
 
 
 @cache

@@ -38,7 +38,7 @@ def basis(
 
 
 def narrowed(basis: str | None, placement: Placement, load: Load, inputs: PricingInputs) -> str | None:
-    """With what else a briefly cached price rests on: where the work would go, and what it has saved."""
+    """The digest with what else a briefly cached price rests on: the spares, and the jobs' checkpoints."""
     saved = [time.timestamp() for time in load.saved]
     return basis and digest(basis, placement.found, placement.spares, saved, inputs.missed_checkpoint)
 
@@ -46,7 +46,10 @@ def narrowed(basis: str | None, placement: Placement, load: Load, inputs: Pricin
 def new_entry(
     basis: str | None, narrow: str | None, decision: Decision, inputs: PricingInputs, context: TickContext
 ) -> CachedPrice | None:
-    """Brief, too, where the work may be staying only for want of a spare. None under Heeler's own cap."""
+    """The cache entry for a decision.
+
+    It is brief if the work moves, or stays only for want of a spare. None under Heeler's own power cap.
+    """
     if basis is None or narrow is None or inputs.under_cap:
         return None
     stranded = bool(inputs.work) and not inputs.spared and inputs.min_remedy not in ("none", "notify")
@@ -59,7 +62,7 @@ def cached_decision(
     action: str, nodes: tuple[str, ...], basis: str | None, plan_record: PlanRecord, context: TickContext
 ) -> Decision | None:
     """The published decision, while its cached price holds and no one is being asked about its price."""
-    cached, published = plan_record.quote, context.state.incidents.get(action)
+    cached, published = plan_record.cached_price, context.state.incidents.get(action)
     if (
         not (cached and published)
         or cached.basis != basis
@@ -73,6 +76,13 @@ def cached_decision(
 
 
 def covers(state: PlanState, plan_record: PlanRecord) -> bool:
-    """No question is put on a cached price, and no plan starts on a briefly cached one."""
+    """Whether a cached price will do for a plan in this state.
+
+    No question is put on a cached price, and no plan starts on a briefly cached one.
+    """
     starts = state == PlanState.READY and not plan_record.begun
-    return bool(plan_record.quote and not plan_record.waiting and (plan_record.quote.lasts or not starts))
+    return bool(
+        plan_record.cached_price
+        and not plan_record.waiting
+        and (plan_record.cached_price.lasts or not starts)
+    )

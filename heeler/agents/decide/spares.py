@@ -47,7 +47,9 @@ class SpareAllocator:
             self._avoid(diagnosis)
 
     def choose(self, nodes: Collection[str], incidents: Collection[str], at: datetime) -> Placement:
-        """A place for all the work on these nodes, or none: a job that is short of one node cannot start."""
+        """Choose spares for all the work on these nodes, or none: a job that is short of one node cannot
+        start.
+        """
         for shunned in (self.shunned, set[str]())[not self.shunned :] if nodes else ():
             choice = _Choice(self, frozenset(incidents), at, shunned)
             if (placed := self._place(set(nodes) - self._moved, choice)).found:
@@ -61,22 +63,24 @@ class SpareAllocator:
 
     def free(self, like: str, at: datetime) -> set[str]:
         """The idle nodes of a node's model and partitions that no plan has taken."""
-        roster, model = self.fleet.roster, self.fleet.roster[like].model
-        demand = placement.demand_of(like, (), roster)
+        machines, model = self.fleet.machines, self.fleet.machines[like].model
+        demand = placement.demand_of(like, (), machines)
         if (model, demand, at) not in self._fitting:
             alike = (
-                node for node in self.shelves.get((), ()) if not model or roster[node].model in (None, model)
+                node
+                for node in self.shelves.get((), ())
+                if not model or machines[node].model in (None, model)
             )
             empty = (node for node in alike if not self.fleet.schedule.runs_on(node, at))
             self._fitting[model, demand, at] = {
-                node for node in empty if placement.meets(node, demand, roster)
+                node for node in empty if placement.meets(node, demand, machines)
             }
         return self._fitting[model, demand, at] - self.taken
 
     def is_wanted(self, node: str, at: datetime) -> bool:
         """Whether pending work could use the node."""
         waiting = self.fleet.schedule.waiting(at - self._context.policy.correlation.fresh)
-        account = placement.listed(self.fleet.roster, node)
+        account = placement.listed(self.fleet.machines, node)
         return account is not None and any(placement.allows(asked, account) for asked in waiting)
 
     def _avoid(self, diagnosis: Diagnosis) -> None:
@@ -113,20 +117,20 @@ class SpareAllocator:
         return Placement(tuple(choice.chosen), frozenset(moved), True) if choice.place(loose) else Placement()
 
     def shape(self, node: str) -> _Shape:
-        machine = self.fleet.roster[node]
+        machine = self.fleet.machines[node]
         return _Shape(machine.model, machine.gpus, self.fleet.fabric.rails_of(node))
 
     def places(self, node: str) -> list[_Shelf]:
         """Where to look for a node's spare, best first. A spare that is not marked lies on fewer of them."""
-        leaves, rack = self.fleet.fabric.above(("node", node), "switch"), self.fleet.roster[node].rack
+        leaves, rack = self.fleet.fabric.above(("node", node), "switch"), self.fleet.machines[node].rack
         return [*([("leaves", *leaves)] if leaves else []), ("marked", rack), ("marked",), ("rack", rack), ()]
 
     @cached_property
     def shelves(self) -> dict[_Shelf, list[str]]:
         shelves: dict[_Shelf, list[str]] = defaultdict(list)
-        fleet, roster = self.fleet, self.fleet.roster
-        unstated = (node for node in roster.in_state[None] if _may_be_idle(roster[node], fleet))
-        idle = (roster[node] for node in (*roster.in_state["idle"], *unstated))
+        fleet, machines = self.fleet, self.fleet.machines
+        unstated = (node for node in machines.in_state[None] if _may_be_idle(machines[node], fleet))
+        idle = (machines[node] for node in (*machines.in_state["idle"], *unstated))
         for machine in sorted(
             idle,
             key=lambda m: (
@@ -149,18 +153,20 @@ class SpareAllocator:
         runs = {run for node in nodes for run in schedule.runs_on(node, at)}
         if not runs:  # work that no scheduler has named may span them all
             return [
-                node for node in members if self.fleet.hides_work(node) and not self.fleet.roster[node].spare
+                node
+                for node in members
+                if self.fleet.hides_work(node) and not self.fleet.machines[node].spare
             ]
         return [node for node in members if runs.intersection(schedule.runs_on(node, at))]
 
 
 def _is_powered_down(machine: Machine, fleet: Fleet) -> bool:
-    return any(account.powered_down for account in fleet.roster.accounts(machine.name))
+    return any(account.powered_down for account in fleet.machines.accounts(machine.name))
 
 
 def _may_be_idle(machine: Machine, fleet: Fleet) -> bool:
-    """Kubernetes gives a node that is open no state: its pods tell."""
-    untroubled = not any(account.conditions for account in fleet.roster.accounts(machine.name))
+    """Whether a node may be idle. Kubernetes gives a node that is not cordoned no state: its pods tell."""
+    untroubled = not any(account.conditions for account in fleet.machines.accounts(machine.name))
     return untroubled and (machine.spare or (machine.seen is not None and not fleet.hides_work(machine.name)))
 
 
@@ -176,7 +182,7 @@ class _Choice:
 
     @cached_property
     def _own(self) -> list[str]:
-        """A plan keeps the spares that it has been promised, while they still fit."""
+        """The spares that the plan has been promised, while they still fit."""
         ours = {
             spare for spare, incident in self.spares.promised.items() if incident in (self.incidents or ())
         }
@@ -203,7 +209,7 @@ class _Choice:
         cursors: dict[tuple[_Shelf | None, _Shape], Iterator[str]] = {}
         for node in nodes:
             runs = spares.fleet.schedule.runs_on(node, self.at)
-            demand = placement.demand_of(node, runs, spares.fleet.roster)
+            demand = placement.demand_of(node, runs, spares.fleet.machines)
             shape, spare = spares.shape(node)._replace(demand=demand), None
             for shelf in (None, *([("domain", domain)] if domain else spares.places(node))):
                 stock = own if shelf is None else spares.shelves.get(shelf, ())
@@ -223,7 +229,7 @@ class _Choice:
         holder = spares.promised.get(spare)
         if spare in self.shunned or (holder and self.incidents is not None and holder not in self.incidents):
             return False
-        if wanted.demand and not placement.meets(spare, wanted.demand, spares.fleet.roster):
+        if wanted.demand and not placement.meets(spare, wanted.demand, spares.fleet.machines):
             return False
         model, gpus, rails, _ = spares.shape(spare)
         same_model = not model or not wanted.model or model == wanted.model

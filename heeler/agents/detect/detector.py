@@ -78,7 +78,11 @@ class Detector:
         return is_fresh and known.fast_path.covers(signal, policy)
 
     def take(self, signal: Signal, policy: Policy, now: datetime) -> tuple[list[InboxRecord], Changes]:
-        """If it raises, nothing has changed. `now` keeps a wrongly dated signal from sweeping all away."""
+        """Judge a signal.
+
+        Returns its inbox records, and the memories to store. If it raises, nothing has changed. `now` keeps a
+        wrongly dated signal from sweeping all away.
+        """
         if self.is_routine(signal, policy):
             return [], {}
         known = self._subjects.get(signal.subject)

@@ -46,7 +46,10 @@ def detect(memory: SubjectState, signal: Signal, policy: Policy) -> tuple[Subjec
 
 
 def _in_time(signal: Signal) -> Signal:
-    """With no entry later than its arrival. The fleet's facts have several clocks, so each moves alone."""
+    """The signal with no entry later than its arrival.
+
+    The fleet's facts have several clocks, so each moves alone.
+    """
     times, now = [entry.time for entry in signal.entries], signal.received
     if max(times, default=now) <= now:
         return signal
@@ -58,7 +61,7 @@ def _in_time(signal: Signal) -> Signal:
 
 
 def _only_renews(before: SubjectState, after: SubjectState) -> bool:
-    """A signal that only keeps a status fresh is harmless to repeat, so a well node's ids do not pile up."""
+    """Whether a signal only kept a status fresh. That is harmless to repeat, so its id is not remembered."""
 
     def gist(memory: SubjectState) -> SubjectState:
         told = {key: (one.content, one.since) for key, one in memory.told.items()}
@@ -77,7 +80,7 @@ def _judge_nodes(builder: FindingBuilder) -> None:
     if offering := [node for _, _, node in nodes if node.usable]:
         counters.judge_gpu_counts(builder, signal.id, min(signal.time, signal.received), offering)
     if nodes:
-        external_drains.judge_closures(builder, nodes)
+        external_drains.judge_cordons(builder, nodes)
 
 
 def _judge(builder: FindingBuilder, index: int, time: datetime) -> None:

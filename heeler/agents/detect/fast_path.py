@@ -11,7 +11,7 @@ from datetime import datetime
 
 from heeler.agents.detect.gpu_readings import FASTEST, Column, GpuReadings
 from heeler.agents.detect.rules import gpu_metrics
-from heeler.agents.detect.rules.gpu_checks import Check, checks
+from heeler.agents.detect.rules.gpu_checks import GpuCheck, checks
 from heeler.agents.detect.subject_state import SubjectState
 from heeler.events.facts import Fact, Scrape
 from heeler.events.hardware import Gpu, Versions
@@ -29,7 +29,7 @@ class UnchangedScrapeFilter:
     versions: Versions | None
     steady: dict[str, Column]
     fastest: float | None  # the clock that the rules last took note of
-    checks: tuple[tuple[Check, tuple[int, ...]], ...]  # each with the rows that it has never judged
+    checks: tuple[tuple[GpuCheck, tuple[int, ...]], ...]  # each with the rows that it has never judged
 
     def covers(self, signal: Signal, policy: Policy) -> bool:
         """True only if detect would make nothing of the signal."""
@@ -97,7 +97,7 @@ def _times(memory: SubjectState) -> Iterator[datetime]:
     yield from (told.last for told in memory.told.values())
 
 
-def _is_troubled(memory: SubjectState, scrape: Scrape, applied: list[Check], policy: Policy) -> bool:
+def _is_troubled(memory: SubjectState, scrape: Scrape, applied: list[GpuCheck], policy: Policy) -> bool:
     """Whether a fault that a scrape can show is pending or firing."""
     catalogue = policy.catalogue
     faults = {check.fault for check in applied}
@@ -111,6 +111,6 @@ def _is_troubled(memory: SubjectState, scrape: Scrape, applied: list[Check], pol
     )
 
 
-def _unjudged(check: Check, memory: SubjectState, scrape: Scrape) -> tuple[int, ...]:
+def _unjudged(check: GpuCheck, memory: SubjectState, scrape: Scrape) -> tuple[int, ...]:
     keys = (f"{check.fault}/{check.sensor(gpu)}" for gpu in scrape.gpus)
     return tuple(row for row, key in enumerate(keys) if key not in memory.readings)

@@ -81,7 +81,10 @@ class FindingBuilder:
         return -balance >= count if self.signal.pushed else balance >= count
 
     def _was_counted(self, time: datetime, key: str) -> bool:
-        """After a storm, a line's id may have been forgotten. Its time, among lines like it, then tells."""
+        """Whether a line has been counted already.
+
+        After a storm its id may be forgotten, and its time then tells.
+        """
         memory = self.memory
         first, last = memory.spans.get(key, (time, time))
         if len(memory.seen) >= _MOST_SEEN and first <= time < last:
@@ -92,14 +95,17 @@ class FindingBuilder:
         return False
 
     def _take_back(self, time: datetime, message: Message, fault: str) -> None:
-        """A message of the same kind, code and component showed that fault, and this one says it is over."""
+        """Withdraw the fault that an earlier message of the same kind, code and component showed."""
         message = message.model_copy(update={"sensor": message.sensor or message.component.id})
         finding = self.memory.findings.get(self._signature(message, fault))
         if finding and finding.last <= time:
             self.withdraw(time, message, fault)
 
     def _is_frequent(self, time: datetime, message: Message, fault: str) -> bool:
-        """Some messages matter only if they keep coming. An Xid has passed the driver's own threshold."""
+        """Whether a message has come often enough to count.
+
+        Some messages matter only if they keep coming. An Xid has passed the driver's own threshold.
+        """
         if message.code is not None or (rate := self.policy.catalogue[fault].rate) is None:
             return True
         key = self._signature(message, fault)
@@ -108,7 +114,10 @@ class FindingBuilder:
         return bucket.full
 
     def boot(self, entry: str, time: datetime, boot: Boot, later: Sequence[Entry]) -> None:
-        """A log that is read again may date its boot anew, which must not clear the faults after it."""
+        """Record a boot.
+
+        A log that is read again may date its boot anew, which must not clear the faults after it.
+        """
         seen, findings = self.memory.seen, self.memory.findings
         known = entry in seen or (boot.guessed and any(other.id in seen for other in later))
         remember(seen, entry, True, _MOST_SEEN)
@@ -201,7 +210,10 @@ class FindingBuilder:
         loss: float | None = None,
         persists: timedelta | None = None,
     ) -> None:
-        """A sensor's fault, or one that must persist to be raised, must stay away to be taken back."""
+        """Set a condition firing or resolved.
+
+        A sensor's fault, or one that must persist to be raised, must stay away to be taken back.
+        """
         if holds:
             self.set_firing(entry, time, message, fault, loss, persists)
         else:
@@ -219,7 +231,10 @@ class FindingBuilder:
         loss: float | None = None,
         persists: timedelta | None = None,
     ) -> None:
-        """A poll finds a fault, which began at some time before and goes on until a poll says otherwise."""
+        """Record that a poll finds a fault.
+
+        It began at some time before, and lasts until a poll finds it gone.
+        """
         before, timing = self.condition(fault, message.sensor), self.policy.correlation
         read_at, severity = before.since if before else time, loss or 1
         persists = persists or self.policy.catalogue[fault].persists
@@ -260,7 +275,10 @@ class FindingBuilder:
     def set_resolved(
         self, time: datetime, message: Message, fault: str, after: timedelta = timedelta()
     ) -> None:
-        """A poll finds no fault. One that comes and goes is taken back only `after` it was last recorded."""
+        """Record that a poll finds no fault.
+
+        One that comes and goes is resolved only `after` it was last recorded.
+        """
         before = self.condition(fault, message.sensor)
         if before is None:
             self._set_condition(fault, message.sensor, Condition.resolved(time))

@@ -19,7 +19,7 @@ class Bucket(NamedTuple):
     fell_from: float = 0  # what the counter read before it fell, until it next moves
 
     def at(self, time: datetime, rate: Rate) -> "Bucket":
-        """After leaking until a later time."""
+        """The bucket after leaking until a later time."""
         level = self.level * exp(-max((time - self.time) / rate.within, 0))
         if level < rate.count * _CLEAR and (self.full or level < 0.5):
             return Bucket(max(time, self.time), self.total, level, fell_from=self.fell_from)
@@ -32,7 +32,10 @@ class Bucket(NamedTuple):
         return leaked._replace(level=level, rises=rises, full=full)
 
     def read(self, total: float, time: datetime, rate: Rate) -> "Bucket":
-        """After a new reading of its counter. One that falls and comes straight back was misread."""
+        """The bucket after a new reading of its counter.
+
+        One that falls and comes straight back was misread.
+        """
         if total <= self.total:
             fell_from = self.total if total < self.total else self.fell_from
             return self.at(time, rate)._replace(total=total, fell_from=fell_from)

@@ -21,7 +21,7 @@ def locate(part: Component, fleet: Fleet) -> Location | None:
     if part.node is None:
         return _location(rack=part.id) if part.type == "rack" else None
     gpu = fleet.identities.find(part.node, part.id) if part.type in ("gpu", "pcie_link") else None
-    rack = fleet.roster[part.node].rack
+    rack = fleet.machines[part.node].rack
     if gpu is None:
         return _location(rack=rack) if rack else None
     return _location(rack=rack, slot=gpu.slot or gpu.id, serial=gpu.serial, uuid=gpu.uuid)
@@ -34,7 +34,10 @@ def dossier(
     context: TickContext,
     finding: EnrichedFinding | None = None,
 ) -> Dossier:
-    """`finding` narrows it to one node of an incident that has many."""
+    """Describe an incident for a ticket or a notice.
+
+    `finding` narrows it to one node of an incident that has many.
+    """
     cause = diagnosis.cause
     part = finding.component if finding and cause.component.node != finding.node else cause.component
     return Dossier(

@@ -43,7 +43,10 @@ def move_job(remediation: NodeRemediation, context: StepContext) -> StepResult:
 
 
 def await_restart(remediation: NodeRemediation, context: StepContext) -> StepResult:
-    """A node that has not been mended stays closed for a while, or its job would start there again."""
+    """Wait for the node's jobs to start elsewhere.
+
+    If the node were uncordoned first, they might start on it again.
+    """
     runs = {job: context.fleet.schedule.runs_of(job, context.now) for job in remediation.moved}
     waiting = [job for job in runs if not any(_has_restarted(run, remediation) for run in runs[job])]
     if not waiting or context.has_come(remediation.since + context.policy.execution.deadline_of("move_job")):
@@ -52,14 +55,20 @@ def await_restart(remediation: NodeRemediation, context: StepContext) -> StepRes
 
 
 def _has_restarted(run: Run, remediation: NodeRemediation) -> bool:
-    """A job of pods keeps its start when only some of them are replaced."""
+    """Whether the job has started again off this node.
+
+    A job of pods keeps its start when only some of them are replaced.
+    """
     return run.job.started > remediation.started or (
         run.job.ended is None and remediation.node not in run.members
     )
 
 
 def _emptied(remediation: NodeRemediation, context: StepContext) -> StepResult:
-    """A node has no job that is known. But a plan that promised a tenant to wait needs someone to say so."""
+    """The step's result for a node with no known job.
+
+    On a leased node, a person must say that the work is safe.
+    """
     node = remediation.node
     if (
         remediation.when != "now"
@@ -89,7 +98,7 @@ def _move(remediation: NodeRemediation, run: Run, context: StepContext) -> StepR
     changes: dict[str, object] = {}
     if not (leaving := asked and (asked.wanted or asked.touched)):
         if job.id in context.uncontained:  # or it could restart on another sick node
-            return StepResult("waiting", f"It waits for the other nodes of job {job.id} to be closed.")
+            return StepResult("waiting", f"It waits for the other nodes of job {job.id} to be cordoned.")
         if remediation.when == "at_checkpoint" and (waiting := _unsaved(remediation, run, context)):
             return waiting
     freed = [  # even if another plan has asked for the move, since the job needs these too

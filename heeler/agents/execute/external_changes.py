@@ -1,4 +1,4 @@
-"""Tell from two of a scheduler's accounts of a node that someone else has opened it or taken it over."""
+"""Tell from two of a scheduler's accounts of a node that someone else has uncordoned it or taken it over."""
 
 from heeler.agents.execute.plan_sync import is_releasing
 from heeler.agents.execute.step_context import is_rebooting
@@ -13,9 +13,17 @@ from heeler.policies.policy import Policy
 
 def notice(old: Dated, new: Dated, state: State, policy: Policy) -> None:
     before, after = old.fact, new.fact
-    if not isinstance(before, Node) or not isinstance(after, Node) or before.closed in (None, after.closed):
+    if (
+        not isinstance(before, Node)
+        or not isinstance(after, Node)
+        or before.cordon_reason in (None, after.cordon_reason)
+    ):
         return
-    was, reason, remediation = before.closed or "", after.closed, state.remediations.get(after.name)
+    was, reason, remediation = (
+        before.cordon_reason or "",
+        after.cordon_reason,
+        state.remediations.get(after.name),
+    )
     if remediation and is_rebooting(remediation, state, new.time) and reason is None:
         return
     if is_ours(was, remediation):
@@ -34,7 +42,10 @@ def notice(old: Dated, new: Dated, state: State, policy: Policy) -> None:
 
 
 def _is_reworded(was: str, reason: str | None, policy: Policy) -> bool:
-    """A tool may change its own reason. When a person's changes, it may be another person's."""
+    """Whether a new reason is only the same cordon in other words.
+
+    A tool may change its own reason. When a person's changes, it may be another person's.
+    """
     if reason is None:
         return False
     owner = policy.automation_for(reason)

@@ -60,19 +60,22 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], context: StepContext) ->
 
 
 def _power_off(plan: Plan, context: StepContext) -> Iterator[TaskState]:
-    """Once for each danger, and again if the danger outlives a repair."""
-    state, roster = context.state, context.fleet.roster
+    """Ask for a power-off: once for each danger, and again if the danger outlives a repair."""
+    state, machines = context.state, context.fleet.machines
     for node in sorted(plan.nodes) if any(step.kind == "power_off" for step in plan.steps) else ():
         remediation = state.remediations.get(node)
         dangers = [finding.raw.id for finding in context.findings(node) if finding.fault.danger]
         if remediation and dangers and not (remediation.handed or remediation.remedied):
             id = task_id("power_off", node, dangers[0], len(state.attempts_on[node]))
-            bmc = next((account.bmc for account in roster.accounts(node) if account.bmc), None)
+            bmc = next((account.bmc for account in machines.accounts(node) if account.bmc), None)
             yield context.ask_as(id, remediation, "power_off", bmc=bmc, may_lose_work=True)
 
 
 def tell_tenants(context: StepContext) -> None:
-    """A job's end can be heard before the outcome of its move, and no step then waits for that."""
+    """Tell the owner of each job that was requeued.
+
+    A job's end can be heard before the outcome of its move, and no step then waits for that.
+    """
     lately = context.now - context.policy.execution.deadline
     for move in [one for one in context.state.tasks.values() if one.task.kind == "move_job"]:
         task, id = move.task, task_id("notify", move.task.id)
@@ -81,7 +84,7 @@ def tell_tenants(context: StepContext) -> None:
             (finding, diagnosis), job = sick[0], task.job or ""
             told = dossier(diagnosis, f"Job {job} was moved off {task.node}.", [job], context, finding)
             context.task_queue.ensure(
-                id, "notify", task.action, errand=True, node=task.node, job=job, dossier=told
+                id, "notify", task.action, detached=True, node=task.node, job=job, dossier=told
             )
 
 

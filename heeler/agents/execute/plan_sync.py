@@ -45,7 +45,7 @@ def follow(plans: Sequence[Plan], context: StepContext) -> dict[str, StepResult]
 
 
 def _meets_new_danger(remediation: NodeRemediation, plan: Plan | None, context: StepContext) -> bool:
-    """A danger does not wait for the remedy of a lesser fault to end."""
+    """Whether a danger has come during the remedy of a lesser fault, which it does not wait for."""
     busy = remedy_started(remediation, context.state) or is_releasing(remediation, context.state)
     return busy and not remediation.danger and plan is not None and "power_off" in _allowed(plan)
 
@@ -58,7 +58,7 @@ def is_releasing(remediation: NodeRemediation, state: State) -> bool:
 def closing_detail(remediation: NodeRemediation) -> str:
     passed = "It passed validation" if "validate" in remediation.done else "It needs nothing more"
     if remediation.adopted is not None:
-        return f"{passed}, and is left to whoever closed it."
+        return f"{passed}, and is left to whoever cordoned it."
     return f"{passed}, and is back in service."
 
 
@@ -68,10 +68,10 @@ def _allowed(plan: Plan) -> list[str]:
 
 def _changes(remediation: NodeRemediation, plan: Plan | None, context: StepContext) -> dict[str, Any]:
     findings = context.findings(remediation.node)
-    grave = any(finding.fault.leaves_unfit for finding in findings)
-    if plan and (plan.state != PlanState.REJECTED or grave):
+    unfit = any(finding.fault.leaves_unfit for finding in findings)
+    if plan and (plan.state != PlanState.REJECTED or unfit):
         return (
-            _from_plan(remediation, plan, grave, context) if remediation.node in plan.nodes else {"steps": ()}
+            _from_plan(remediation, plan, unfit, context) if remediation.node in plan.nodes else {"steps": ()}
         )
     if remediation.remedy == "validate":
         return {}
@@ -80,7 +80,7 @@ def _changes(remediation: NodeRemediation, plan: Plan | None, context: StepConte
     ):  # its plan is still settling
         return {"steps": ()}
     busy = context.fleet.schedule.runs_on(remediation.node, context.now)
-    tests = remediation.grave and remediation.closed is not None and not busy
+    tests = remediation.unfit and remediation.cordoned_at is not None and not busy
     return {
         "steps": (*(("uncap", "validate") if tests else ()), "release"),
         "remedy": "none",
@@ -89,14 +89,14 @@ def _changes(remediation: NodeRemediation, plan: Plan | None, context: StepConte
     }
 
 
-def _from_plan(remediation: NodeRemediation, plan: Plan, grave: bool, context: StepContext) -> dict[str, Any]:
+def _from_plan(remediation: NodeRemediation, plan: Plan, unfit: bool, context: StepContext) -> dict[str, Any]:
     decision = plan.decision
     findings = sorted(
         context.findings(remediation.node),
         key=lambda finding: (finding.fault.danger, finding.fault.severity),
         reverse=True,
     )
-    steps = spelled_out(_allowed(plan), context.fleet.roster[remediation.node].tray)
+    steps = spelled_out(_allowed(plan), context.fleet.machines[remediation.node].tray)
     foreign = context.access.foreign(remediation.node)
     changes: dict[str, Any] = {
         "action": plan.id,
@@ -111,13 +111,13 @@ def _from_plan(remediation: NodeRemediation, plan: Plan, grave: bool, context: S
         "spares": _spares(remediation, plan, context.state),
         "findings": tuple(finding.raw.id for finding in findings[:_MOST_FINDINGS]),
         "faults": tuple(sorted({finding.kind for finding in findings})),
-        "grave": grave or remediation.grave,
+        "unfit": unfit or remediation.unfit,
         "danger": any(finding.fault.danger for finding in findings),
         "adopted": remediation.adopted if foreign is None else foreign,
         "scheduled": False,
     }
     if steps:
-        changes["leave"] = Authorisation(remedy=decision.remedy, faults=changes["faults"])
+        changes["authorisation"] = Authorisation(remedy=decision.remedy, faults=changes["faults"])
     if steps != remediation.steps or decision.when != remediation.when:
         # A test from before this plan proves nothing, and a job that is new to it has yet to be moved.
         kept = tuple(step for step in remediation.done if step in ("contain", "save_evidence"))
@@ -132,7 +132,10 @@ def _from_plan(remediation: NodeRemediation, plan: Plan, grave: bool, context: S
 
 
 def _spares(remediation: NodeRemediation, plan: Plan, state: State) -> tuple[str, ...]:
-    """A node frees them all, since its job can start only when it has them all."""
+    """The spares to free for this node.
+
+    A node frees them all, since its job can start only when it has them all.
+    """
     freeing = (
         state.tasks.get(task_id("free_spare", remediation.action, spare)) for spare in remediation.spares
     )
@@ -147,7 +150,7 @@ def _halt(remediation: NodeRemediation, plan: Plan | None, context: StepContext)
     if reason := context.access.off_limits(remediation.node, remediation.danger):
         return StepResult("waiting", reason)
     outlived = [finding.outlived for finding in context.findings(remediation.node) if finding.outlived]
-    under = remediation.leave if remediation.remedy == "none" else remediation
+    under = remediation.authorisation if remediation.remedy == "none" else remediation
     if context.access.mode([remediation.node], under.faults, under.remedy) == "observe":
         if outlived and plan:
             return StepResult("stuck", "A remedy failed, and the next is only observed.")

@@ -61,7 +61,7 @@ class Reconciler:
         self._notice_external_changes()
         halted = plan_sync.follow(self._plans, context)
         validation.schedule(context)
-        # Every node is closed before any job moves, and tested before any is judged against its peers.
+        # Every node is cordoned before any job moves, and tested before any is judged against its peers.
         for node in sorted(remediations.keys() - halted.keys()):
             if remediations[node].steps[:1] == ("contain",) and not remediations[node].done:
                 result = self._advance(remediations[node], only=1)
@@ -82,9 +82,13 @@ class Reconciler:
     def _notice_external_changes(self) -> None:
         context = self.context
         for node, remediation in list(self._state.remediations.items()):
-            machine, change = context.fleet.roster[node], self._state.external_changes.get(node)
-            reason = machine.closed
-            seen = remediation.closed and machine.seen and machine.seen > remediation.closed + POLL_TAKES
+            machine, change = context.fleet.machines[node], self._state.external_changes.get(node)
+            reason = machine.cordon_reason
+            seen = (
+                remediation.cordoned_at
+                and machine.seen
+                and machine.seen > remediation.cordoned_at + POLL_TAKES
+            )
             seen = seen and not is_rebooting(remediation, self._state, machine.seen or self._now)
             if remediation.removed:
                 self._finish(remediation, "cancelled", "It has left the cluster.")
@@ -150,7 +154,10 @@ class Reconciler:
             plan_records.use_up_approval(state, remediation.action, remediation.node)
 
     def _report_failed_test(self, remediation: NodeRemediation, detail: str) -> None:
-        """A node that fails its test must have a fault to its name, or no plan would take it."""
+        """Make a finding of a failed validation.
+
+        A node that fails its test must have a fault to its name, or no plan would take it.
+        """
         known = any(
             finding.fault.remedy in NEEDS_EMPTY_NODE or finding.raw.id in remediation.findings
             for finding in self.context.findings(remediation.node)
@@ -160,8 +167,8 @@ class Reconciler:
 
     def _start_again(self, remediation: NodeRemediation, state: str, detail: str) -> None:
         remediation = self._show(remediation, state, detail)
-        grave = state == "failed" or not remediation.scheduled
-        changes = {"since": self._now, "grave": grave, "scheduled": False}
+        unfit = state == "failed" or not remediation.scheduled
+        changes = {"since": self._now, "unfit": unfit, "scheduled": False}
         node_records.save(self._state, remediation.restarted().model_copy(update=changes))
         self.context.wake_at(self._now)
 
@@ -176,16 +183,16 @@ class Reconciler:
         self.context.wake_at(self._now)
 
     def _cancel(self, remediation: NodeRemediation, reason: str | None) -> None:
-        what = "opened it" if reason is None else f'closed it ("{plain(reason, 120)}")'
-        if remediation.closed and reason is None:  # an uncordon leaves Heeler's taint behind
+        what = "uncordoned it" if reason is None else f'cordoned it ("{plain(reason, 120)}")'
+        if remediation.cordoned_at and reason is None:  # an uncordon leaves Heeler's taint behind
             cleanup = remediation.model_copy(update={"round": -1})
-            self.context.ask(cleanup, "release", errand=True)
+            self.context.ask(cleanup, "release", detached=True)
             if remediation.replaced_by:  # the node may hold the last spare's place in the reservation
-                self.context.ask(cleanup, "free_spare", errand=True, replaces=remediation.replaced_by)
+                self.context.ask(cleanup, "free_spare", detached=True, replaces=remediation.replaced_by)
         self._finish(remediation, "cancelled", f"Someone else has {what}.")
 
     def _finish(self, remediation: NodeRemediation, state: str, detail: str) -> None:
-        self._show(remediation.model_copy(update={"closed": None, "steps": ()}), state, detail)
+        self._show(remediation.model_copy(update={"cordoned_at": None, "steps": ()}), state, detail)
         node_records.remove(self._state, remediation.node)
 
     def _show(self, remediation: NodeRemediation, state: str, detail: str) -> NodeRemediation:
@@ -196,7 +203,7 @@ class Reconciler:
             "step": next((step for step in remediation.steps if step not in remediation.done), None),
             "state": state,
             "detail": plain(detail),
-            "closed": remediation.closed is not None,
+            "closed": remediation.cordoned_at is not None,
         }
         if before is None or any(getattr(before, key) != value for key, value in told.items()):
             part = findings[0].component if findings else node_component(remediation.node)

@@ -49,7 +49,7 @@ class StepContext(TickContext):
         fields |= {
             "node": remediation.node,
             "adopted": remediation.adopted,
-            "cordoned": remediation.closed is not None,
+            "cordoned": remediation.cordoned_at is not None,
         }
         return self.task_queue.ensure(id, kind, remediation.action, danger=remediation.danger, **fields)
 
@@ -75,7 +75,10 @@ class StepContext(TickContext):
         return StepResult("overruled", reason)
 
     def _note_boot(self, task_state: TaskState, faulted: datetime) -> None:
-        """A connector has seen a boot that no log has shown. It came at some time after the fault."""
+        """Record a boot that a connector has seen and no log has shown.
+
+        It came at some time after the fault.
+        """
         task, now = task_state.task, self.now
         boot = Recovery(
             cluster=self.task_queue.cluster, time=faulted + timedelta.resolution, received=now, node=task.node
@@ -117,10 +120,10 @@ def is_rebooting(remediation: NodeRemediation, state: State, time: datetime) -> 
 
 
 def may_be_cordoned(remediation: NodeRemediation, state: State) -> bool:
-    """By Heeler, and from the claim on, so that a plan which ends just then still opens it again."""
+    """By Heeler, and from the claim on, so that a plan which ends just then still uncordons it."""
     cordon = state.tasks.get(node_task(remediation, "contain"))
     unsure = cordon is not None and cordon.touched and cordon.result not in ("overruled", "unsupported")
-    return remediation.closed is not None or (unsure and remediation.adopted is None)
+    return remediation.cordoned_at is not None or (unsure and remediation.adopted is None)
 
 
 def is_capped(remediation: NodeRemediation, state: State) -> bool:

@@ -34,11 +34,11 @@ def _cordon(remediation: NodeRemediation, context: StepContext) -> StepResult:
         remediation, "contain", reason=plain(f"{OUR_REASON} {remediation.action} {cause}", 120)
     )
     ours = cordon.result == "done" or (remediation.adopted is None and cordon.result != "overruled")
-    closed = remediation.closed or (cordon.changed if cordon.touched and ours else None)
+    cordoned_at = remediation.cordoned_at or (cordon.changed if cordon.touched and ours else None)
     result = context.judge(remediation, cordon, boot=cordon.boot)
     if cordon.result == "unsupported" and context.access.is_leased(remediation.node):
-        result, closed = _DONE, None  # no scheduler has it
-    return result._replace(changes={**result.changes, "closed": closed})
+        result, cordoned_at = _DONE, None  # no scheduler has it
+    return result._replace(changes={**result.changes, "cordoned_at": cordoned_at})
 
 
 def _mark(step: str, remediation: NodeRemediation, context: StepContext) -> StepResult:
@@ -52,7 +52,7 @@ def _uncap(remediation: NodeRemediation, context: StepContext) -> StepResult:
 
 
 def _save_evidence(remediation: NodeRemediation, context: StepContext) -> StepResult:
-    """A dead GPU can hang the tools that would describe it, which is no reason to leave it dead."""
+    """Save the evidence, and go on even if that fails: a dead GPU can hang the tools that describe it."""
     return (
         _DONE
         if context.ask(remediation, "save_evidence", **_about(remediation, context)).result
@@ -120,7 +120,7 @@ def _release(remediation: NodeRemediation, context: StepContext) -> StepResult:
 
 
 def _about(remediation: NodeRemediation, context: StepContext) -> dict[str, Any]:
-    findings, accounts = context.findings(remediation.node), context.fleet.roster.accounts(remediation.node)
+    findings, accounts = context.findings(remediation.node), context.fleet.machines.accounts(remediation.node)
     parts = {finding.component for finding in findings}
     gpus = sorted(part.id for part in parts) if all(part.type == "gpu" for part in parts) else []
     return {

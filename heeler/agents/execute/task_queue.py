@@ -19,7 +19,10 @@ def task_id(kind: str, *target: str | float) -> str:
 
 
 def may_claim(task_state: TaskState, context: TickContext) -> bool:
-    """A claim with no outcome is taken over once its holder can no longer begin."""
+    """Whether a worker may claim the task now.
+
+    A claim with no outcome is taken over once its holder can no longer begin.
+    """
     if task_state.result or not task_state.wanted:
         return False
     time, limits = context.now, context.policy.execution
@@ -36,7 +39,7 @@ class TaskQueue:
         self.cluster, self._limits, self._now = cluster, limits, now
         self._wanted: set[str] = set()
 
-    def ensure(self, id: str, kind: Kind, action: str, errand: bool = False, **fields: Any) -> TaskState:
+    def ensure(self, id: str, kind: Kind, action: str, detached: bool = False, **fields: Any) -> TaskState:
         """Ask for a task, or go on asking. One that is not asked for in a tick is withdrawn."""
         self._wanted.add(id)
         old, deadline = self._tasks.get(id), self._now + self._limits.deadline_of(kind)
@@ -44,7 +47,7 @@ class TaskQueue:
             return old
         task = Task(id=id, kind=kind, action=action, deadline=deadline, **fields)
         if old is None:
-            new = TaskState(task=task, errand=errand, patience=deadline, changed=self._now)
+            new = TaskState(task=task, detached=detached, patience=deadline, changed=self._now)
             return self._change(new, "requested")
         task = task.model_copy(update={"unsettled": old.task.unsettled})
         return self._change(old, "requested", task=task, wanted=True, patience=deadline)
@@ -84,9 +87,9 @@ class TaskQueue:
         self._tasks[id] = old.model_copy(update={**fresh, "task": self._renewed(old, unsettled=False)})
 
     def withdraw(self, action: str | None = None) -> None:
-        """No worker may claim these before the next tick, which asks again for those that still stand."""
+        """Withdraw the queued tasks. The next tick asks again for those that are still wanted."""
         for old in list(self._tasks.values()):
-            queued = old.wanted and not (old.claim or old.result or old.errand)
+            queued = old.wanted and not (old.claim or old.result or old.detached)
             if queued and action in (None, old.task.action):
                 self._change(old, "cancelled", wanted=False)
 
@@ -94,7 +97,7 @@ class TaskQueue:
         """End a tick. Returns the next deadline."""
         deadlines = []
         for id, old in list(self._tasks.items()):
-            wanted = id in self._wanted or (old.errand and not old.result)
+            wanted = id in self._wanted or (old.detached and not old.result)
             if old.wanted and not wanted and not old.result:
                 self._change(old, "cancelled", wanted=False)
             elif not wanted and self._now - old.changed > memory:
@@ -107,7 +110,10 @@ class TaskQueue:
         return min(deadlines, default=None)
 
     def _overdue(self, old: TaskState) -> TaskState:
-        """No worker has been heard from. Heeler may have been stopped, so this counts as one attempt."""
+        """Time out a task that no worker has reported on.
+
+        Heeler may have been stopped, so this counts as one attempt.
+        """
         last = old.errors + 1 >= self._limits.attempts
         return self._change(
             old,

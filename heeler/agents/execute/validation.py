@@ -23,7 +23,7 @@ def admit(node: str, action: str, context: TickContext, scheduled: bool = False)
         when="after_job",
         remedy="validate",
         steps=_STEPS,
-        leave=Authorisation(remedy="validate"),
+        authorisation=Authorisation(remedy="validate"),
         adopted=context.access.foreign(node),
         scheduled=scheduled,
     )
@@ -31,7 +31,7 @@ def admit(node: str, action: str, context: TickContext, scheduled: bool = False)
 
 
 def schedule(context: StepContext) -> None:
-    """A few at a time, those that have gone longest first."""
+    """Start the validation of a few idle nodes, those that have gone longest first."""
     limits = context.policy.execution
     state, now = context.state, context.now
     if not limits.validate_every or state.pause:
@@ -47,7 +47,7 @@ def schedule(context: StepContext) -> None:
     }
     due = [
         (stamp.time.timestamp() if stamp else 0, machine.name)
-        for machine in context.fleet.roster
+        for machine in context.fleet.machines
         if not (stamp := state.validated.get(machine.name)) or now - stamp.time >= limits.validate_every
         if machine.name not in promised and _is_free(machine, context)
     ]

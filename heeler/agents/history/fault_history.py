@@ -8,7 +8,7 @@ from itertools import chain
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
-from heeler.agents.correlate.rules.lemons import as_history, is_offence, name_of
+from heeler.agents.correlate.rules.lemons import as_history, is_hazard_fault, name_of
 from heeler.agents.state.rows import PastFault
 from heeler.agents.state.store import State
 from heeler.events.duration import hours
@@ -64,7 +64,7 @@ class FaultHistory:
         for past_fault in sorted(
             (*closed, *map(as_history, held)), key=lambda past_fault: (past_fault.time, past_fault.id)
         ):
-            if past_fault.offence and (node := self._holder(past_fault)):
+            if past_fault.hazard_fault and (node := self._holder(past_fault)):
                 nodes[node].append(past_fault)
         return dict(nodes)
 
@@ -75,12 +75,12 @@ class FaultHistory:
         if seen is None:
             return past_fault.component.node
         time, node, gpu = seen
-        return None if identities.replaced(node, gpu, time) else self._fleet.roster.name(node)
+        return None if identities.replaced(node, gpu, time) else self._fleet.machines.name(node)
 
 
 def worst_on_each_node(diagnosis: Diagnosis) -> list[EnrichedFinding]:
     worst: dict[str | None, EnrichedFinding] = {}
-    for finding in filter(is_offence, (diagnosis.root, *diagnosis.findings)):
+    for finding in filter(is_hazard_fault, (diagnosis.root, *diagnosis.findings)):
         if finding.node not in worst or finding.fault.severity > worst[finding.node].fault.severity:
             worst[finding.node] = finding
     return list(worst.values())

@@ -22,7 +22,10 @@ _MEMORY = 200  # trials: beyond this the older ones fade, since drivers and flee
 
 
 def chance(state: State, fault: str, about: str, prior: float, policy: Policy) -> tuple[float, Tally]:
-    """`about` is a remedy, which may work, or so many warnings, which may end in a crash."""
+    """A learned chance, and the tally behind it.
+
+    `about` is a remedy, which may work, or so many warnings, which may end in a crash.
+    """
     tally = state.tallies.get(f"{fault}/{about}") or Tally()
     return learned(prior, policy.risk.prior_trials, tally.hits, tally.trials), tally
 
@@ -47,7 +50,10 @@ def warnings(findings: Iterable[EnrichedFinding], policy: Policy) -> Iterator[tu
 
 
 def learn_from_remedies(state: State, diagnoses: Iterable[Diagnosis], policy: Policy) -> None:
-    """A cure counts at once, and is taken back if the fault returns within the lemon window."""
+    """Tally the remedies that have ended.
+
+    A cure counts at once, and is taken back if the fault returns within the lemon window.
+    """
     back = {(c.node, c.kind): c.raw.last for one in diagnoses for c in one.unresolved if c.raw.dated}
     on_sick = (key for node, _ in back for key in state.attempts_on.keys(node))
     for key in sorted({*state.attempts_to_tally.keys(True), *on_sick}):
@@ -67,7 +73,10 @@ def learn_from_remedies(state: State, diagnoses: Iterable[Diagnosis], policy: Po
 def learn_from_warnings(
     state: State, closed: Diagnosis, fault_history: FaultHistory, policy: Policy, now: datetime
 ) -> None:
-    """A node that was treated might have crashed later, so it counts only as far as it was tried."""
+    """Tally the warnings of an incident that has closed.
+
+    A node that was treated might have crashed later, so it counts only as far as it was tried.
+    """
     risk = policy.risk
     for finding, repeats in warnings(
         (c for c in closed.findings if c.caused_by is None and c.raw.live), policy

@@ -183,7 +183,10 @@ class IncidentPublisher:
                 yield incident
 
     def actions(self, plans: Iterable[Plan]) -> Iterator[Action]:
-        """Withdrawals come first, so that no reader sees a node in two live plans."""
+        """Publish the plans that have changed.
+
+        Withdrawals come first, so that no reader sees a node in two live plans.
+        """
         published = self._state.actions
         live = {plan.incidents[0]: plan for plan in plans if plan.state}
         ended = sorted(published.keys() - live.keys())

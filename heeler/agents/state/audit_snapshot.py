@@ -15,7 +15,7 @@ _PART = 120_000  # characters: at four bytes each, a part still fits in a record
 
 
 def is_due(before: Progress, after: Progress) -> bool:
-    """With the first tick of each day, and when a new release takes over."""
+    """Whether to write a snapshot: with the first tick of each day, and when a new release takes over."""
     new_day = before.now is not None and after.now is not None and before.now.date() != after.now.date()
     return new_day or 0 < before.segment < after.segment
 

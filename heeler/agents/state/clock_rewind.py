@@ -12,7 +12,10 @@ _NOT_OURS = ("fact", "started")  # the scheduler's own clock gave these
 
 
 def rewind(state: State, wrong: datetime, now: datetime) -> None:
-    """`wrong` is the latest time that the owner has had. No past event stays dated after `now`."""
+    """Bring every stored time back to `now`.
+
+    `wrong` is the latest time that the owner has had. No past event stays dated after `now`.
+    """
     for table in state.tables():
         table.transform(lambda row: _rewound(row, wrong, now))
     fact_records.rekey(state)

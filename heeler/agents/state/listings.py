@@ -52,7 +52,10 @@ def repeated_facts(snapshot: Snapshot, state: State) -> list[Dated]:
 
 
 def _departures(listing: Listing, time: datetime, state: State) -> Iterator[Dated]:
-    """A listing that no collector vouches for is taken as whole if it names most of the nodes."""
+    """The nodes that a full listing no longer has.
+
+    A listing that no collector vouches for is taken as whole if it names most of the nodes.
+    """
     accounts = (known.dated for known in state.facts.values())
     listed = {
         one.fact.name: one.time
@@ -67,7 +70,10 @@ def _departures(listing: Listing, time: datetime, state: State) -> Iterator[Date
 
 
 def _endings(listing: Listing, time: datetime, state: State) -> Iterator[Dated]:
-    """Kubernetes keeps no record of pods that were deleted while no collector watched."""
+    """End the jobs that a full listing no longer has.
+
+    Kubernetes keeps no record of pods that were deleted while no collector watched.
+    """
     running = set(listing.names)
     for known in state.facts.values():
         job, is_older = known.dated.fact, known.dated.time < time

@@ -18,14 +18,14 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 class Blocker(NamedTuple):
-    state: PlanState  # the plan's, if all its nodes are barred
+    state: PlanState  # the plan's, if all its nodes are blocked
     about: str | None  # None if no approval can lift it
     reason: str
 
 
 def is_ours(reason: str, remediation: NodeRemediation | None) -> bool:
     """Whether a node that is drained with this reason is Heeler's. Slurm writes its own over any other."""
-    cordoned = remediation is not None and remediation.closed is not None
+    cordoned = remediation is not None and remediation.cordoned_at is not None
     return reason.startswith(OUR_REASON) or (cordoned and is_slurms_own(reason))
 
 
@@ -35,7 +35,7 @@ class NodeAccess:
         self._marked = [pool for pool in policy.pools.values() if pool.marks]
 
     def marks(self, node: str) -> frozenset[str]:
-        machine = self._fleet.roster[node]
+        machine = self._fleet.machines[node]
         if not self._marked:
             return machine.marks
         return machine.marks.union(*(pool.marks for pool in self._marked if pool.holds(machine)))
@@ -51,8 +51,8 @@ class NodeAccess:
 
     def commissioning(self) -> set[str]:
         """All such nodes, without a close look at each of the rest."""
-        roster = self._fleet.roster
-        marked = (machine.name for machine in roster) if self._marked else roster.marked
+        machines = self._fleet.machines
+        marked = (machine.name for machine in machines) if self._marked else machines.marked
         return set(filter(self.is_commissioning, {*marked, *self._state.remediations}))
 
     def may_lend(self, node: str) -> bool:
@@ -65,7 +65,7 @@ class NodeAccess:
         rules = [rule for rule in reversed(policy.modes) if rule.remedy in (None, remedy)]
         if not rules:
             return policy.mode
-        machines = map(self._fleet.roster.__getitem__, nodes)
+        machines = map(self._fleet.machines.__getitem__, nodes)
         pools = {frozenset(name for name, pool in policy.pools.items() if pool.holds(m)) for m in machines}
         modes = (
             next(
@@ -80,7 +80,7 @@ class NodeAccess:
         """Why no plan may touch the node, even with approval. Maintenance does not hold back a danger."""
         if "ignore" in self.marks(node):
             return f"{node} has opted out."
-        if self._fleet.roster.has_left(node):
+        if self._fleet.machines.has_left(node):
             return f"{node} has left the cluster."
         if self._state.quarantined and (quarantine := self._state.quarantine_of(node)):
             return f"Heeler has failed on {node}: see {quarantine}."
@@ -89,7 +89,7 @@ class NodeAccess:
         return None
 
     def in_maintenance(self, node: str, time: datetime) -> bool:
-        machine = self._fleet.roster[node]
+        machine = self._fleet.machines[node]
         windows = (window for window in self._policy.maintenance if window.start <= time < window.end)
         return "maintenance" in machine.marks or any(window.holds(machine) for window in windows)
 
@@ -99,13 +99,13 @@ class NodeAccess:
 
     def foreign(self, node: str) -> str | None:
         """The reason of another's drain. A connector may have seen it before any collector has."""
-        machine, change = self._fleet.roster[node], self._state.external_changes.get(node)
+        machine, change = self._fleet.machines[node], self._state.external_changes.get(node)
         fresher = change and (machine.seen is None or machine.seen <= change.time)
-        reason = change.reason if change and fresher else machine.closed
+        reason = change.reason if change and fresher else machine.cordon_reason
         return None if reason is None or is_ours(reason, self._state.remediations.get(node)) else reason
 
     def put_back(self, node: str, since: datetime | None = None) -> bool:
-        """Whether someone else has opened it: lately, unless a time is given."""
+        """Whether someone else has uncordoned it: lately, unless a time is given."""
         change, since = (
             self._state.external_changes.get(node),
             since or self._now - self._policy.correlation.quiet,
@@ -117,7 +117,7 @@ class NodeAccess:
         return owner is not None and self._policy.owners[owner].stance == "adopt"
 
     def blocker(self, node: str, latest: datetime, danger: bool) -> Blocker | None:
-        """`latest` is when the newest of the node's faults began."""
+        """Why no plan may take the node, or None. `latest` is when the newest of the node's faults began."""
         if reason := self.off_limits(node, danger):
             return Blocker(PlanState.HELD, None, reason)
         closed, change = self.foreign(node), self._state.external_changes.get(node)
@@ -126,7 +126,7 @@ class NodeAccess:
             return Blocker(
                 PlanState.HELD,
                 "drain",
-                f'{who} has closed {node} ("{plain(closed, 120)}"), and it is theirs.',
+                f'{who} has cordoned {node} ("{plain(closed, 120)}"), and it is theirs.',
             )
         if change and change.by_person and change.time >= latest and not (danger and closed is not None):
             return Blocker(PlanState.CANCELLED, "person", f"Someone has put {node} back in service.")

@@ -10,7 +10,10 @@ _MEANING = {"title", "origin", "effect", "remedy", "danger", "crash_chance", "sl
 
 
 def retire(before: Policy, after: Policy, state: State) -> None:
-    """`before` has the rows that were retired earlier, and `after` has none."""
+    """Keep the catalogue's dropped rows that are still in use.
+
+    `before` has the rows that were retired earlier, and `after` has none.
+    """
     held = [
         *state.evidence.values(),
         *(one for row in state.quarantined.values() for one in row.evidence.values()),

@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from heeler.events.effects import Result, Task, Treatment
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Approval, Decision
-from heeler.events.record import Model
+from heeler.events.record import Model, StoredByAlias
 from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy
 
-# `released`: the node was closed and opened again, and had no remedy in between.
+# `released`: the node was cordoned and uncordoned, and had no remedy in between.
 AttemptResult = Literal["under_way", "cured", "failed", "untried", "released"]
 
 
@@ -40,7 +42,7 @@ class CachedPrice(Model):
     lasts: bool = True  # for hours, or only through a run of ticks that follow close on one another
 
 
-class PlanRecord(Model):
+class PlanRecord(StoredByAlias):
     """What people, and the passing of time, have said of one plan."""
 
     scope: str = ""  # a digest of the nodes, jobs, need and leases for which an answer was given
@@ -51,12 +53,12 @@ class PlanRecord(Model):
     waiting: bool = False  # for an answer, with the clock running
     missed_checkpoint: bool = False
     begun: StartedPlan | None = None
-    quote: CachedPrice | None = None
+    cached_price: CachedPrice | None = Field(default=None, alias="quote")
     about: str = ""  # the scope, less its jobs
     finished: tuple[str, str] | None = None  # the state and detail with which a plan that takes no node ended
 
     def afresh(self) -> "PlanRecord":
-        """With no approval left. A rejection stays."""
+        """The record with no approval left. A rejection stays."""
         rejected = self.approval is not None and self.approval.answer == "rejected"
         return self if rejected else PlanRecord(declined=self.declined)
 
@@ -71,7 +73,7 @@ class Spend(Model):
 
 
 class ExternalChange(Model):
-    """Someone else closed or opened a node that a plan was about."""
+    """Someone else cordoned or uncordoned a node that a plan was about."""
 
     time: datetime
     reason: str | None  # that of their drain; None if they opened it
@@ -98,11 +100,11 @@ class Attempt(Model):
         return self.remedy in NEEDS_EMPTY_NODE and self.result in ("cured", "failed")
 
 
-class PastFault(Finding):
+class PastFault(Finding, StoredByAlias):
     """The cause of an incident that has closed."""
 
     ended: datetime  # when the part was next fit for work
-    offence: bool  # it counts toward the node's hazard
+    hazard_fault: bool = Field(alias="offence")  # it counts toward the node's hazard
     under: str | None = None  # for an application's fault: whose code it was
 
 
@@ -111,12 +113,12 @@ class Tally(Model):
     trials: float = 0
 
 
-class TaskState(Model):
+class TaskState(StoredByAlias):
     """A task, and what has become of it."""
 
     task: Task
     wanted: bool = True
-    errand: bool = False  # no step waits for it, so it stays wanted until it is finished
+    detached: bool = Field(default=False, alias="errand")  # no step waits for it, so it stays wanted
     patience: datetime  # how long it may be blocked
     turn: int = 0  # the claims granted so far
     claim: str | None = None
@@ -145,8 +147,8 @@ class Authorisation(Model):
     faults: tuple[str, ...] = ()
 
 
-class NodeRemediation(Model):
-    """A node in Heeler's care. It outlives its plan until the node is handed back."""
+class NodeRemediation(StoredByAlias):
+    """A node's progress through its plan. It outlives the plan until the node is back in service."""
 
     node: str
     action: str
@@ -156,17 +158,18 @@ class NodeRemediation(Model):
     when: str = "now"
     remedy: Remedy | Literal["validate"] = "none"
     steps: tuple[str, ...] = ()  # those that it may take
-    leave: Authorisation = Authorisation()  # the last that it had, under which it is also handed back
+    # The last that it had, under which it is also returned to service.
+    authorisation: Authorisation = Field(default=Authorisation(), alias="leave")
     done: tuple[str, ...] = ()
     since: datetime  # when the present step began
     jobs: tuple[str, ...] = ()
     spares: tuple[str, ...] = ()
     findings: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
-    grave: bool = False  # it may not go back untested
+    unfit: bool = Field(default=False, alias="grave")  # it may not go back untested
     danger: bool = False
     removed: bool = False  # the node has left the cluster for good
-    closed: datetime | None = None
+    cordoned_at: datetime | None = Field(default=None, alias="closed")
     adopted: str | None = None
     boot: str | None = None
     remedied: datetime | None = None
@@ -179,7 +182,7 @@ class NodeRemediation(Model):
     shown: Treatment | None = None
 
     def restarted(self) -> "NodeRemediation":
-        """With no step done or allowed, and in its next round, so that its tasks get new ids."""
+        """The remediation with no step done or allowed, in its next round, so that its tasks get new ids."""
         blank = {"steps": (), "done": (), "remedied": None, "handed": None, "awaits": (), "remedy": "none"}
         return self.model_copy(update={**blank, "round": self.round + 1})
 

@@ -59,7 +59,7 @@ class StoredFinding(Model):
 
     @property
     def placed(self) -> Finding:
-        """A tenant's finding also says whether an incident has taken it."""
+        """The finding. A tenant's finding also names the incident that has taken it."""
         finding = self.finding
         return finding.model_copy(update={"incident": self.incident}) if finding.tenant else finding
 
@@ -180,7 +180,7 @@ class State:
 
     @property
     def sequence(self) -> int:
-        """That of the latest audit record."""
+        """The number of the latest audit record."""
         return self.current_progress.sequence
 
     @property

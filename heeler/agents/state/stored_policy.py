@@ -20,7 +20,10 @@ class LaterRelease(HeelerError):
 
 
 def stored_policy(record: Configuration, retired: Mapping[str, Fault] = {}) -> Policy:
-    """A key that this release no longer takes has its default, until the service stores its own policy."""
+    """The policy in a stored record.
+
+    A key that this release no longer takes has its default, until the service stores its own policy.
+    """
     settings = from_json(to_json(record.policy))
     if retired:
         rows = {name: row.model_dump(mode="json", exclude_defaults=True) for name, row in retired.items()}

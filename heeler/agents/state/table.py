@@ -108,7 +108,7 @@ class Index(Generic[M]):
             self.add(key, row)
 
     def __getitem__(self, group: Hashable) -> list[M]:
-        """In the table's order."""
+        """The group's rows, in the table's order."""
         rows = self._groups.get(group)
         return [rows[key] for key in sorted(rows)] if rows else []
 

@@ -41,7 +41,7 @@ class Connection:
             raise HeelerError(f"cannot use client.ca_file {site.client.ca_file}: {error.strerror}") from None
         self.options: dict[str, Any] = {
             "base_url": self.url,
-            "auth": _Bearing(self.token),
+            "auth": _BearerAuth(self.token),
             "verify": trust,
             "trust_env": False,  # a proxy in the environment is meant for the internet
         }
@@ -53,7 +53,7 @@ class Connection:
         return local_token.find(self._local_port) if self._local_port else None
 
 
-class _Bearing(httpx.Auth):
+class _BearerAuth(httpx.Auth):
     def __init__(self, token: Callable[[], str | None]) -> None:
         self._token = token
 

@@ -15,7 +15,7 @@ from heeler.errors import HeelerError
 from heeler.policies.policy import Policy
 from heeler.sim import traces, writeup
 from heeler.sim.history import RecordedHistory
-from heeler.sim.results import standings
+from heeler.sim.results import summarise
 from heeler.sim.runner import POLICIES, Result, Trial, run_trials
 from heeler.sim.worlds import GPUS, TEST_SEEDS, TUNING_SEEDS, WORLDS, World
 
@@ -82,7 +82,7 @@ def backtest(
         for seed in (TUNING_SEEDS if tuning else TEST_SEEDS)[:seeds]
         for world in played
     ]
-    found = standings(played, list(_shown(trials, workers or _cores())), played[0].nodes * GPUS)
+    found = summarise(played, list(_shown(trials, workers or _cores())), played[0].nodes * GPUS)
     if as_json:
         json_output.print_json(**dict(found))
     else:

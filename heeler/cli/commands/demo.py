@@ -74,7 +74,7 @@ def demo(
             raise HeelerError(f"{log.directory} already holds a log; the demo needs a new or empty folder")
         policy = load_policy()
         runtime = Embedded(log, site.cluster, policy, start)
-        readings = play(scenario.Night(seed, start).emissions(), runtime, until=end)
+        readings = play(scenario.Scenario(seed, start).emissions(), runtime, until=end)
         findings = _latest(log, Topic.FINDINGS, Finding)
         incidents = [
             incident for incident in _latest(log, Topic.INCIDENTS, Incident) if not incident.merged_into
@@ -111,7 +111,9 @@ def _serve(log: SqliteLog, site: Site, seed: int, address: tuple[str, int]) -> N
 
 
 def _send(seed: int, client: Client) -> None:
-    emissions = scenario.Night(seed, datetime.now(UTC).replace(microsecond=0) - scenario.LENGTH).emissions()
+    emissions = scenario.Scenario(
+        seed, datetime.now(UTC).replace(microsecond=0) - scenario.LENGTH
+    ).emissions()
     with closing(client):
         for emission in emissions:
             client.ingest(emission.text, emission.node, emission.job)

@@ -13,7 +13,7 @@ import click
 
 from heeler.cli import flags, settings
 from heeler.cli.client.api import Client
-from heeler.console.requests import Heard
+from heeler.console.requests import CommandReceipt
 from heeler.errors import HeelerError
 from heeler.events.incidents import Incident
 from heeler.events.record import plain
@@ -159,8 +159,10 @@ def verdict(id: str, mark: str, note: str, url: str | None, config: Path | None)
         give(client, f"/v1/incidents/{quote(plain(id), safe='')}/verdict", right=mark == "right", note=note)
 
 
-def give(client: Client, path: str, **fields: Any) -> Heard:
-    heard = Heard.model_validate(client.post(path, {"id": uuid.uuid4().hex[:16], "by": _user(), **fields}))
+def give(client: Client, path: str, **fields: Any) -> CommandReceipt:
+    heard = CommandReceipt.model_validate(
+        client.post(path, {"id": uuid.uuid4().hex[:16], "by": _user(), **fields})
+    )
     if heard.accepted is False:
         raise HeelerError(heard.text)
     click.echo(plain(heard.text, 2000))

@@ -18,15 +18,15 @@ from heeler.connectors.dispatcher import configured_connectors
 from heeler.console.auth import AuthMiddleware
 from heeler.console.command_sender import CommandSender
 from heeler.console.load_shedding import LoadShedder
-from heeler.console.routes.operate import Operating
-from heeler.console.routes.reports import Hindsight
+from heeler.console.routes.operate import OperatorRoutes
+from heeler.console.routes.reports import ReportRoutes
 from heeler.console.server import serve
 from heeler.console.service import Service
 from heeler.console.tokens import Tokens
 from heeler.errors import HeelerError
 from heeler.sources.reading import Context
 from heeler.streams.embedded.log import SqliteLog
-from heeler.streams.embedded.loop import Pump
+from heeler.streams.embedded.loop import EmbeddedLoop
 from heeler.streams.embedded.retention import Retention
 from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.runtime import Runtime
@@ -93,7 +93,7 @@ def keep_running(
 ) -> None:
     log = embedded.log
     views = Views(log.directory / "views.sqlite", log.id, log.end(Topic.INCIDENTS))
-    with closing(views), closing(Pump(embedded, loaded.site.service.reserve_bytes)) as pump:
+    with closing(views), closing(EmbeddedLoop(embedded, loaded.site.service.reserve_bytes)) as pump:
         _serve(pump, views, loaded, address, auth, beside, f"data in {log.directory}")
 
 
@@ -137,8 +137,8 @@ def _serve(
 
     log_setup.configure()
     service = Service(runtime, views, LoadShedder(loaded.site.service))
-    operating = Operating(CommandSender(runtime))
-    routes = [*operating.routes(), *Hindsight(service, operating).routes()]
+    operating = OperatorRoutes(CommandSender(runtime))
+    routes = [*operating.routes(), *ReportRoutes(service, operating).routes()]
 
     def chores() -> list[Awaitable[None]]:
         return [*beside(runtime), gc_tuning.tend()]

@@ -83,7 +83,7 @@ def blast(
     assumed = loaded.policy.jobs.gpus_per_node
 
     def hourly(gpus: int, nodes: Collection[str]) -> float:
-        prices = [loaded.policy.prices.of(fleet.roster[node].model) for node in nodes]
+        prices = [loaded.policy.prices.of(fleet.machines[node].model) for node in nodes]
         return gpus * fmean(prices or [loaded.policy.prices.gpu_hour])
 
     hit = blasts.blast_of(fleet, part, taken.at, assumed)

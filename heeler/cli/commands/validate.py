@@ -10,7 +10,7 @@ import click
 from heeler.cli import flags, settings
 from heeler.cli.client.api import Client
 from heeler.cli.commands import operate
-from heeler.console.requests import Heard
+from heeler.console.requests import CommandReceipt
 from heeler.errors import HeelerError
 from heeler.events.commands import Reply
 from heeler.events.effects import Treatment
@@ -57,7 +57,7 @@ def _verdict(treatment: Treatment, action: str) -> str | None:
     return verdict
 
 
-def _treatments(client: Client, heard: Heard) -> Iterator[Treatment | None]:
+def _treatments(client: Client, heard: CommandReceipt) -> Iterator[Treatment | None]:
     """None each time that it has caught up. A busy owner's refusal may come only now."""
     start = heard.outcomes_from
     while True:

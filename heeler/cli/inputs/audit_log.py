@@ -15,7 +15,7 @@ from heeler.events.audit import AuditRecord
 from heeler.streams.audit import reader
 from heeler.streams.audit.export import Export
 from heeler.streams.audit.reader import Leaf, Pager
-from heeler.streams.audit.verify import Chain
+from heeler.streams.audit.verify import ChainVerifier
 from heeler.streams.embedded.audit_reader import StoredTrail
 
 
@@ -36,17 +36,17 @@ class Trail:
     export: Export | None = None
     stored: StoredTrail | None = None
     client: Client | None = None
-    chain: Chain | None = None  # as far as it has been read
+    chain: ChainVerifier | None = None  # as far as it has been read
 
     def records(self, since: datetime | None = None) -> Iterator[AuditRecord]:
-        """With `since`, those from before it may be left out."""
+        """The trail's records. With `since`, those from before it may be left out."""
         if self.export:
             yield from self.export
             self.chain = self.export.chain
             return
         assert self.pager
         start = reader.seek_state(self.pager, since) if since else 0
-        self.chain = Chain(reader.links(self.pager, start))
+        self.chain = ChainVerifier(reader.links(self.pager, start))
         yield from self.chain
         if self.stored and not start:
             self.stored.check_ends(self.chain)

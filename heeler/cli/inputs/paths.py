@@ -32,7 +32,7 @@ class PathInput:
         return self.stamping.at
 
     def signals(self) -> Iterator[Signal]:
-        """They are made as they are taken. Take them once, before asking what was amiss."""
+        """Yield the inputs' signals. Take them once, before asking what was wrong with the inputs."""
         for signal in self.stamping.signals(self.readings):
             if signal.subject == f"node/{UNKNOWN}":
                 self.unnamed.add(signal.origin)

@@ -24,7 +24,10 @@ class Reloader:
         self.acts = acts(self.loaded.policy)  # whether the policy in force lets any plan run
 
     async def run(self, runtime: Runtime) -> None:
-        """A file is read once it has stopped changing, lest half of it be taken for the whole."""
+        """Reload the policy whenever its file changes.
+
+        A file is read once it has stopped changing, lest half of it be taken for the whole.
+        """
         hung_up, seen = asyncio.Event(), self._read
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hung_up.set)
         while True:

@@ -6,7 +6,10 @@ from heeler.connectors.notifier import Notifier
 
 
 def notifiers(site: Site) -> list[Notifier]:
-    """It reads no secret and opens no connection, so an outage cannot keep the service from starting."""
+    """The notifiers that the settings name.
+
+    It reads no secret and opens no connection, so an outage cannot keep the service from starting.
+    """
     found: list[Notifier] = []
     if site.slack:
         from heeler.connectors.slack.app import Slack  # the SDK is slow to import

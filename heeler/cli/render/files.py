@@ -12,7 +12,7 @@ from heeler.errors import HeelerError
 
 
 def save(chunks: Iterable[bytes], path: Path | None) -> None:
-    """A new file is for its owner alone, as the data directory is."""
+    """Write a file. A new file is for its owner alone, as the data directory is."""
     if path is None or str(path) == "-":
         sys.stdout.buffer.writelines(chunks)
         return

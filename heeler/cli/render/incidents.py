@@ -130,7 +130,7 @@ class IncidentPrinter:
 
 
 def _needs_approval(incident: Incident) -> bool:
-    """An observed plan asks nobody, and says what `auto` would ask."""
+    """Whether the plan waits for approval. An observed plan asks nobody, and says what `auto` would ask."""
     if incident.approval:
         return incident.approval.answer is None
     return incident.decision.needs_approval and incident.action_state in (None, "observed")

@@ -37,7 +37,7 @@ def alternatives(options: Sequence[Option], look_ahead: timedelta | None) -> Ite
 
 
 def table(options: Sequence[Option]) -> Table:
-    """Every option, numbered as `heeler approve --option` takes them."""
+    """A table of every option, numbered as `heeler approve --option` takes them."""
     grid = Table(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim", collapse_padding=True
     )

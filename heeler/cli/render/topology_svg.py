@@ -96,7 +96,10 @@ def _columns(graph: "nx.DiGraph[str]") -> list[list[str]]:
 
 
 def _rows(graph: "nx.DiGraph[str]", columns: list[list[str]]) -> dict[str, float]:
-    """In a tree, each end has a row of its own and each parent is level with its children."""
+    """Each part's row in the picture.
+
+    In a tree, each end has a row of its own and each parent is level with its children.
+    """
     shown = graph.subgraph(part for column in columns for part in column)
     if not nx.is_forest(shown):
         tallest = max(map(len, columns))

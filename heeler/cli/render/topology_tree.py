@@ -38,7 +38,10 @@ def print_outline(seen: Overview) -> None:
 
 
 def _grow(tree: Tree, figure: Figure, parts: list[str], shown: set[str], depth: int) -> None:
-    """A fabric is no tree. Switches that serve the same parts share a branch, and no part is opened twice."""
+    """Add a branch for each part.
+
+    A fabric is no tree. Switches that serve the same parts share a branch, and no part is opened twice.
+    """
     graph = figure.graph
     alike: dict[object, list[str]] = defaultdict(list)
     for part in sorted(parts, key=lambda part: (graph.nodes[part]["kind"], len(part), part)):

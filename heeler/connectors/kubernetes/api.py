@@ -94,7 +94,10 @@ class KubernetesApi:
         return await asyncio.to_thread(answer.object, self._endpoint.limits)
 
     def _why(self, answer: HttpResponse) -> str:
-        """Only a Status is quoted, since a proxy's page may echo the token."""
+        """The reason that the API server gave.
+
+        Only a Status is quoted, since a proxy's page may echo the token.
+        """
         with suppress(HeelerError):
             status = answer._replace(status=200).object(self._endpoint.limits)
             if status.get("kind") == "Status":

@@ -8,7 +8,7 @@ from heeler.connectors import safe_names, scheduler
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.kubernetes.api import Item, KubernetesApi
 from heeler.connectors.kubernetes.eviction import MOVING, Eviction, evict_others, run_of
-from heeler.connectors.scheduler import STOPPED, Look, Occupant
+from heeler.connectors.scheduler import STOPPED, Occupant, SchedulerView
 from heeler.errors import HeelerError
 from heeler.events.effects import Task
 from heeler.events.facts import MARKS
@@ -65,11 +65,14 @@ class KubernetesConnector:
     async def close(self) -> None:
         await self._api.close()
 
-    async def look(self, node: str) -> Look:
+    async def look(self, node: str) -> SchedulerView:
         return _look(await self._api.node(node))
 
     async def occupants(self, task: Task) -> list[Occupant]:
-        """A reboot cuts off every pod. The other steps touch only the GPUs."""
+        """The pods that the step would stop.
+
+        A reboot cuts off every pod. The other steps touch only the GPUs.
+        """
         now = datetime.now(UTC)  # a deletionTimestamp is when the pod's grace period ends
         return [
             Occupant(pod.job, (pod.metadata.deletion_timestamp or now) < now)
@@ -86,7 +89,7 @@ class KubernetesConnector:
         return bool(run_of(task, await self._api.pods(job=safe_names.job(task))))
 
 
-def _look(item: Item) -> Look:
+def _look(item: Item) -> SchedulerView:
     node = KubeNode.model_validate(item)
     owners = {
         entry.get("manager")
@@ -98,7 +101,9 @@ def _look(item: Item) -> Look:
     ):  # opened and cordoned again, with our annotation left on it
         node.metadata.annotations.pop(_REASON, None)
     boot = node.status.node_info.get("bootID") or None
-    return Look(node.closed, "Ready" in node.conditions, boot, tuple(filter(node.is_marked, MARKS)))
+    return SchedulerView(
+        node.cordon_reason, "Ready" in node.conditions, boot, tuple(filter(node.is_marked, MARKS))
+    )
 
 
 def _edit(node: Item, task: Task) -> Edit:
@@ -119,7 +124,7 @@ def _edit(node: Item, task: Task) -> Edit:
 
 
 def _contain(node: Item, task: Task) -> Edit:
-    if (look := _look(node)).closed is not None:
+    if (look := _look(node)).cordon_reason is not None:
         return {}, look.foreign(task) or Report("needless", "Heeler has cordoned it already", look.boot)
     if refusal := look.off_limits(task):
         return {}, refusal
@@ -140,7 +145,7 @@ def _release(node: Item, task: Task) -> Edit:
     patch = {"metadata": {"annotations": dict.fromkeys(notes)}, "spec": spec} if notes or spec else {}
     if look.is_ours(task):
         return patch, Report("done", "uncordoned", look.boot)
-    return patch, look.foreign(task) or Report("needless", "it is open already", look.boot)
+    return patch, look.foreign(task) or Report("needless", "it is not cordoned", look.boot)
 
 
 def _tainted(node: Item, key: str, wanted: bool) -> dict[str, Any]:

@@ -58,7 +58,10 @@ def _job_retries(job: Item, pods: Sequence[KubePod]) -> float:
 
 
 def _failure_action(rules: Iterable[Item]) -> str:
-    """That of the first rule that an evicted pod would match. Its exit code is not known until it has one."""
+    """The action of the first rule that an evicted pod would match.
+
+    Its exit code is not known until it has one.
+    """
     for rule in rules:
         conditions = rule.get("onPodConditions") or ()
         if any(

@@ -52,7 +52,7 @@ class SlackApi:
 
     @cached_property
     def client(self) -> AsyncWebClient:
-        """With no retries of its own: the SDK's would send a post twice after a dropped connection."""
+        """A client with no retries: the SDK's would send a post twice after a dropped connection."""
         settings = self.settings
         client = AsyncWebClient(
             base_url=settings.url,

@@ -31,7 +31,10 @@ class Slack:
                 tasks.create_task(listener.Listener(settings.listener, clicks).run(pace))
 
     async def check(self) -> str:
-        """It opens no socket, which would take clicks away from the service."""
+        """Check the tokens and the workspace.
+
+        It opens no socket, which would take clicks away from the service.
+        """
         settings = self._settings
         who = await self._api.call("auth.test")
         if (team := who.get("team_id")) != settings.team:

@@ -44,7 +44,7 @@ class _Card:
     rest: float = 0  # seconds from then, after a failure
 
 
-class _Chore(NamedTuple):
+class _Update(NamedTuple):
     rank: int
     incident: Incident
     asker: str | None
@@ -66,14 +66,17 @@ class SlackChannel:
             await asyncio.sleep(max(self._pace, self._calm_at - time.monotonic()))
 
     async def _round(self) -> None:
-        """It makes one call at most, and then looks again, so that a question never queues behind a storm."""
-        standing = await self._port.incidents() or []
-        self._cards = {one.incident.id: self._cards.get(one.incident.id) or _card(one) for one in standing}
+        """Make the most urgent update.
+
+        It makes one call at most, and then looks again, so that a question never queues behind a storm.
+        """
+        statuses = await self._port.incidents() or []
+        self._cards = {one.incident.id: self._cards.get(one.incident.id) or _card(one) for one in statuses}
         await self._remember()
-        chores = self._chores([one.incident for one in standing])
-        for chore in sorted(chores, key=lambda c: (c.rank, c.card.tried, -c.incident.blast_radius.gpus)):
+        updates = self._updates([one.incident for one in statuses])
+        for update in sorted(updates, key=lambda c: (c.rank, c.card.tried, -c.incident.blast_radius.gpus)):
             with self._trouble.caught():
-                if not await self._attempt(chore):
+                if not await self._attempt(update):
                     continue
                 if not any(card.rest for card in self._cards.values()):
                     self._trouble.over()
@@ -81,13 +84,16 @@ class SlackChannel:
         await self._remember()
 
     async def _remember(self) -> None:
-        """While this fails nothing more is posted, so a crash can forget one message at most."""
+        """Store where each new message is.
+
+        While this fails nothing more is posted, so a crash can forget one message at most.
+        """
         for id, card in self._cards.items():
             if card.place and card.place != card.remembered:
                 await self._port.remember(id, KEEPER, card.place.model_dump_json())
                 card.remembered = card.place
 
-    def _chores(self, incidents: Sequence[Incident]) -> Iterator[_Chore]:
+    def _updates(self, incidents: Sequence[Incident]) -> Iterator[_Update]:
         asking, now = askers(incidents), time.monotonic()
         reminded = {card.place.reminded for card in self._cards.values() if card.place}
         for incident in incidents:
@@ -100,14 +106,14 @@ class SlackChannel:
                 # Questions, then buttons that must go, new incidents, changes, and what may be unchanged.
                 pressing = asks and incident.action_state not in ("held", "cancelled")
                 ranks = [pressing, card.has_buttons, not card.place, bool(card.drawn), True]
-                yield _Chore(ranks.index(True), incident, asker, card)
+                yield _Update(ranks.index(True), incident, asker, card)
 
-    async def _attempt(self, chore: _Chore) -> bool:
+    async def _attempt(self, update: _Update) -> bool:
         """Whether it called Slack."""
-        card = chore.card
+        card = update.card
         try:
-            stale = card.drawn != (chore.incident.sequence, chore.asker)
-            called = await (self._draw(chore) if stale else self._remind(chore))
+            stale = card.drawn != (update.incident.sequence, update.asker)
+            called = await (self._draw(update) if stale else self._remind(update))
         except Throttled as error:
             self._calm_at = time.monotonic() + error.seconds
             raise
@@ -119,8 +125,8 @@ class SlackChannel:
         card.rest = 0
         return called
 
-    async def _draw(self, chore: _Chore) -> bool:
-        _, incident, asker, card = chore
+    async def _draw(self, update: _Update) -> bool:
+        _, incident, asker, card = update
         body = message.render(incident, asker, answerable=bool(self._api.settings.approvers))
         wanted = digest(body) != card.content if card.place else incident.status == "open"
         if wanted and card.place:
@@ -139,13 +145,13 @@ class SlackChannel:
         card.has_buttons = asker == incident.id
         return wanted
 
-    async def _remind(self, chore: _Chore) -> bool:
-        if place := chore.card.place:
-            text = message.reminder(chore.incident, self._api.settings.approvers)
+    async def _remind(self, update: _Update) -> bool:
+        if place := update.card.place:
+            text = message.reminder(update.incident, self._api.settings.approvers)
             await self._api.call(
                 "chat.postMessage", channel=place.channel, thread_ts=place.ts, reply_broadcast=True, text=text
             )
-            chore.card.place = place.model_copy(update={"reminded": _overdue(chore.incident)})
+            update.card.place = place.model_copy(update={"reminded": _overdue(update.incident)})
         return bool(place)
 
     async def _post(self, channel: str, reminded: str, body: dict[str, Any]) -> _Place:
@@ -162,9 +168,9 @@ def _overdue(incident: Incident) -> str | None:
     return digest(plan_of(incident), approval.asked_at.timestamp()) if approval and approval.overdue else None
 
 
-def _card(standing: IncidentStatus) -> _Card:
+def _card(statuses: IncidentStatus) -> _Card:
     try:
-        place = _Place.model_validate_json(standing.memos.get(KEEPER, ""))
+        place = _Place.model_validate_json(statuses.memos.get(KEEPER, ""))
     except ValidationError:
         place = None
     return _Card(place, place)

@@ -63,7 +63,7 @@ class Clicks:
         self._trouble = Trouble("slack's answers")
 
     def take(self, payload: object) -> None:
-        """It is known to have come from Slack."""
+        """Handle a click that is known to have come from Slack."""
         try:
             click = _Click.model_validate(payload)
         except ValidationError:
@@ -74,7 +74,10 @@ class Clicks:
             self.turn_away("It came from Slack, but not from one of Heeler's buttons.")
 
     def turn_away(self, refusal: str) -> None:
-        """Nothing of the request is kept, and a flood of them cannot fill the inbox."""
+        """Audit a request that was refused.
+
+        Nothing of the request is kept, and a flood of them cannot fill the inbox.
+        """
         if len(self._audited) == _MOST_A_MINUTE and time.monotonic() < self._audited[0] + _MINUTE:
             self._unaudited += 1
             return
@@ -152,7 +155,10 @@ class Clicks:
         return await retrying(self._port.answer, answer)
 
     async def _whisper(self, click: _Click, text: str) -> None:
-        """Not through the click's `response_url`: nothing in a request chooses where Heeler connects."""
+        """Tell whoever clicked what came of it.
+
+        Not through the click's `response_url`: nothing in a request chooses where Heeler connects.
+        """
         words = {"text": escaped(text, 2000), "parse": "none", "mrkdwn": False}
         whisper = partial(
             self._api.call, "chat.postEphemeral", None, channel=click.channel.id, user=click.user.id, **words

@@ -30,7 +30,10 @@ class Listener:
         self._settings, self._clicks, self._trouble = settings, clicks, Trouble("slack's listener")
 
     async def run(self, pace: float) -> None:
-        """Of several workers on one machine, one has the port, and another takes it when that one stops."""
+        """Listen for clicks.
+
+        Of several workers on one machine, one has the port, and another takes it when that one stops.
+        """
         while True:
             with self._trouble.caught():
                 await self._serve()

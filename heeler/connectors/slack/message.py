@@ -27,7 +27,10 @@ _STATES = {
 
 
 def render(incident: Incident, asker: str | None, answerable: bool) -> dict[str, Any]:
-    """`asker` is the incident whose message asks about this one's plan, where that awaits an answer."""
+    """An incident's Slack message.
+
+    `asker` is the incident whose message asks about this one's plan, where that awaits an answer.
+    """
     title, decision = named_incident(incident), incident.decision
     asks, state = asker == incident.id, _state(incident)
     # Once it is resolved there is nothing to do, and what is worth reading is how it ended.

@@ -37,7 +37,7 @@ class _Socket(SocketModeClient):
 
 
 async def address(api: SlackApi, token: Secret) -> str:
-    """It holds a ticket, and so is a secret."""
+    """The socket's address. It holds a ticket, and so is a secret."""
     found = str((await api.call("apps.connections.open", token)).get("url"))
     parts = urlsplit(found)
     if parts.scheme != "wss" and not (parts.scheme == "ws" and is_loopback(parts.hostname)):

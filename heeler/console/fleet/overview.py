@@ -31,7 +31,7 @@ class Spares(Model):
     promised: int  # to a plan
 
 
-class Standing(Model):
+class FleetSummary(Model):
     mode: str
     paused_by: str | None
     nodes: int
@@ -44,32 +44,35 @@ class Standing(Model):
 
 
 @dataclass
-class Survey:
-    standing: Standing
+class FleetOverview:
+    standing: FleetSummary
     machines: list[Machine]
     health: dict[str, Health]
 
     @cached_property
     def racks(self) -> dict[str, list[str]]:
-        """Only the fleet's page wants them, and the owner need not wait while they are sorted."""
+        """The nodes of each rack.
+
+        Only the fleet's page wants them, and the owner need not wait while they are sorted.
+        """
         return in_racks(self.machines)
 
 
-def survey(owner: Owner, now: datetime) -> Survey:
+def fleet_overview(owner: Owner, now: datetime) -> FleetOverview:
     fleet, policy = owner.fleet, owner.policy
     incidents = [incident for incident in owner.incidents() if incident.status == "open"]
     troubled = _troubled(incidents, policy.prices.gpu_hour)
     sick = {node for node, health in troubled.items() if health != "affected"}
     troubled |= {node: "treating" for node, status in owner.node_statuses().items() if status.cordoned}
     sources, fresh = _coverage(owner, now)
-    machines = [m for m in fleet.roster if m.gpus != 0 or m.tray or m.name in troubled]
-    machines += [Machine(node) for node in {*troubled, *fresh} if node not in fleet.roster]
+    machines = [m for m in fleet.machines if m.gpus != 0 or m.tray or m.name in troubled]
+    machines += [Machine(node) for node in {*troubled, *fresh} if node not in fleet.machines]
     health = {m.name: _health(m, troubled.get(m.name), fresh.get(m.name)) for m in machines}
     gpus = {node: fleet.gpus(node, policy.jobs.gpus_per_node) for node in health}
     idle = [m for m in machines if m.name not in sick and health[m.name] in ("out", "treating")]
     promised = {spare for incident in incidents for spare in incident.decision.spares}
     spares = {m.name for m in machines if _is_spare(m) and health[m.name] in ("spare", "quiet", "unknown")}
-    standing = Standing(
+    standing = FleetSummary(
         mode=policy.mode,
         paused_by=owner.paused_by,
         nodes=len(machines),
@@ -80,7 +83,7 @@ def survey(owner: Owner, now: datetime) -> Survey:
         spares=Spares(free=len(spares - promised), promised=len(spares & promised)),
         sources=sources,
     )
-    return Survey(standing, machines, health)
+    return FleetOverview(standing, machines, health)
 
 
 def _troubled(incidents: list[Incident], gpu_hour: float) -> dict[str, Health]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from heeler.agents.owner import Owner
-from heeler.console.fleet.overview import Survey, survey
+from heeler.console.fleet.overview import FleetOverview, fleet_overview
 from heeler.streams.runtime import Runtime, Unavailable
 
 _LEAST_AGE = 1.0  # seconds
@@ -14,13 +14,13 @@ _SHARE = 0.02  # of the owner's time that surveys may take
 _BUILDING_SHARE = 0.1
 
 
-class Surveyor:
+class OverviewCache:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._turn = runtime, asyncio.Lock()
-        self._latest: Survey | None = None
+        self._latest: FleetOverview | None = None
         self._stale_at = 0.0
 
-    async def latest(self) -> Survey | None:
+    async def latest(self) -> FleetOverview | None:
         """None on a worker that is not the cluster's owner."""
         async with self._turn:
             if time.monotonic() >= self._stale_at:
@@ -28,21 +28,21 @@ class Surveyor:
             return self._latest
 
     async def keep_graph_built(self) -> None:
-        """After a change the graph and the census are made when next wanted, which must not be by a fault."""
+        """Build the graph and the version index after each change, so that no fault has to wait for them."""
         while True:
             took = None
             with suppress(Unavailable):
                 took = await self._runtime.consult(_build)
             await asyncio.sleep(max(_LEAST_AGE, (took or 0) / _BUILDING_SHARE))
 
-    def _take(self, owner: Owner) -> Survey:
+    def _take(self, owner: Owner) -> FleetOverview:
         began = time.thread_time()
-        taken = survey(owner, datetime.now(UTC))
+        taken = fleet_overview(owner, datetime.now(UTC))
         self._stale_at = time.monotonic() + max(_LEAST_AGE, (time.thread_time() - began) / _SHARE)
         return taken
 
 
 def _build(owner: Owner) -> float:
     began = time.thread_time()
-    _ = owner.fleet.fabric, owner.fleet.census
+    _ = owner.fleet.fabric, owner.fleet.version_index
     return time.thread_time() - began

@@ -8,7 +8,7 @@ from heeler.events.effects import Treatment
 from heeler.events.record import Model, Time
 
 
-class Card(Model):
+class GpuIdentity(Model):
     id: str
     slot: str | None
     serial: str | None
@@ -23,7 +23,7 @@ class Remedy(Model):
     detail: str
 
 
-class Profile(Model):
+class NodeProfile(Model):
     name: str
     health: str
     rack: str | None
@@ -34,27 +34,29 @@ class Profile(Model):
     switches: tuple[str, ...]
     nvlink_domain: str | None
     versions: dict[str, str]
-    gpus: tuple[Card, ...]
+    gpus: tuple[GpuIdentity, ...]
     heard: dict[str, Time]  # by source
     treatment: Treatment | None
     remedies: tuple[Remedy, ...]  # those that the owner still remembers, the latest first
 
 
-def profile(owner: Owner, node: str, health: str, now: datetime) -> Profile:
+def profile(owner: Owner, node: str, health: str, now: datetime) -> NodeProfile:
     fleet, attempts = owner.fleet, owner.attempts_on(node)
-    machine, status = fleet.roster[node], owner.node_statuses().get(node)
-    return Profile(
+    machine, status = fleet.machines[node], owner.node_statuses().get(node)
+    return NodeProfile(
         name=node,
         health=health,
         rack=machine.rack,
         model=machine.model,
         state=machine.state,
-        closed=machine.closed,
+        closed=machine.cordon_reason,
         jobs=tuple(sorted(run.job.id for run in fleet.schedule.runs_on(node, now))),
         switches=tuple(sorted(fleet.fabric.above(("node", node), "switch"), key=counting)),
         nvlink_domain=fleet.fabric.domains.get(node),
         versions=fleet.versions(node),
-        gpus=tuple(Card.model_validate(gpu, from_attributes=True) for gpu in fleet.identities.gpus(node)),
+        gpus=tuple(
+            GpuIdentity.model_validate(gpu, from_attributes=True) for gpu in fleet.identities.gpus(node)
+        ),
         heard={source: time for (_, source), time in fleet.heard(node).items()},
         treatment=status.treatment if status else None,
         remedies=tuple(Remedy.model_validate(one, from_attributes=True) for one in reversed(attempts)),

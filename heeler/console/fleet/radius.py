@@ -19,28 +19,28 @@ _SWITCHES = 16  # in a row
 _RANK: tuple[Part, ...] = ("cause", "moved", "spare", "affected", "clear")
 
 
-class Piece(Model):
+class RadiusPart(Model):
     name: str
     part: Part  # that it plays in the incident
 
 
-class Cabinet(Piece):
-    nodes: tuple[Piece, ...]
+class RadiusRack(RadiusPart):
+    nodes: tuple[RadiusPart, ...]
 
 
 class Pod(Model):
     """Racks that hang from the same leaf switches."""
 
-    leaves: tuple[Piece, ...]
-    racks: tuple[Cabinet, ...]
+    leaves: tuple[RadiusPart, ...]
+    racks: tuple[RadiusRack, ...]
 
 
 class Radius(Model):
-    spines: tuple[Piece, ...]
+    spines: tuple[RadiusPart, ...]
     pods: tuple[Pod, ...]
     racks_left_out: int  # that the incident also touches
-    gpus: tuple[Piece, ...]  # of the node at fault
-    nics: tuple[Piece, ...]
+    gpus: tuple[RadiusPart, ...]  # of the node at fault
+    nics: tuple[RadiusPart, ...]
     placed: bool  # False where the topology is not at hand, and nodes are only listed
 
 
@@ -52,12 +52,12 @@ def radius(incident: Incident, fleet: Fleet | None, racks: Mapping[str, list[str
     ranks = {name: min(_RANK.index(parts.get(n, "clear")) for n in nodes) for name, nodes in racks.items()}
     touched = sorted((name for name in racks if _RANK[ranks[name]] != "clear"), key=ranks.__getitem__)
     shown = set(racks if len(racks) <= _RACKS else touched[:_RACKS])
-    pods: dict[tuple[str, ...], list[Cabinet]] = defaultdict(list)
+    pods: dict[tuple[str, ...], list[RadiusRack]] = defaultdict(list)
     for name in (name for name in racks if name in shown):
         leaves = {leaf for node in racks[name] for leaf in known.fabric.above(("node", node), "switch")}
-        nodes = tuple(Piece(name=node, part=parts.get(node, "clear")) for node in racks[name])
+        nodes = tuple(RadiusPart(name=node, part=parts.get(node, "clear")) for node in racks[name])
         part = _named(name, culprit, "rack", "nvlink_domain").part
-        pods[tuple(sorted(leaves, key=counting))].append(Cabinet(name=name, part=part, nodes=nodes))
+        pods[tuple(sorted(leaves, key=counting))].append(RadiusRack(name=name, part=part, nodes=nodes))
     spines = {
         up for leaves in pods for leaf in leaves for up in known.fabric.above(("switch", leaf), "switch")
     }
@@ -81,24 +81,24 @@ def _parts(incident: Incident) -> dict[str, Part]:
     return parts | dict.fromkeys(filter(None, [incident.cause.component.node]), "cause")
 
 
-def _named(name: str, culprit: Component, *types: str) -> Piece:
-    return Piece(name=name, part="cause" if culprit.type in types and culprit.id == name else "clear")
+def _named(name: str, culprit: Component, *types: str) -> RadiusPart:
+    return RadiusPart(name=name, part="cause" if culprit.type in types and culprit.id == name else "clear")
 
 
-def _switches(names: list[str], culprit: Component) -> tuple[Piece, ...]:
+def _switches(names: list[str], culprit: Component) -> tuple[RadiusPart, ...]:
     pieces = [_named(name, culprit, "switch") for name in names]
     return (*pieces[:_SWITCHES], *(piece for piece in pieces[_SWITCHES:] if piece.part == "cause"))
 
 
-def _gpus(fleet: Fleet, culprit: Component) -> tuple[Piece, ...]:
+def _gpus(fleet: Fleet, culprit: Component) -> tuple[RadiusPart, ...]:
     if culprit.node is None:
         return ()
-    interior = fleet.interiors.of(culprit.node)
+    interior = fleet.layouts.of(culprit.node)
     ids = {*(interior.gpus if interior else ()), *(gpu.id for gpu in fleet.identities.gpus(culprit.node))}
     hit: dict[str, Part] = dict.fromkeys(gpus_behind(fleet, culprit) or (), "affected")
     if culprit.type == "gpu":
         hit[culprit.id] = "cause"
-    return tuple(Piece(name=id, part=hit.get(id, "clear")) for id in sorted({*ids, *hit}))
+    return tuple(RadiusPart(name=id, part=hit.get(id, "clear")) for id in sorted({*ids, *hit}))
 
 
 def _nics(fleet: Fleet, culprit: Component) -> list[str]:

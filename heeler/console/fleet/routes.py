@@ -7,11 +7,11 @@ from itertools import islice
 from aiohttp import web
 
 from heeler.console.errors import refusal
-from heeler.console.fleet.overview import HEALTHS, Survey
+from heeler.console.fleet.overview import HEALTHS, FleetOverview
 from heeler.console.fleet.profile import profile
 from heeler.console.fleet.radius import radius
 from heeler.console.queries import RackSearch, parse
-from heeler.console.responses import Glance, Rack, Racks, answer
+from heeler.console.responses import FleetResponse, Rack, Racks, answer
 from heeler.console.routes.incidents import incident_id, no_such_incident
 from heeler.console.service import Service
 from heeler.events.incidents import Incident
@@ -22,7 +22,7 @@ _DEAREST = 8
 _NOT_THE_OWNER = "only the worker that owns the cluster knows its nodes, and this one does not own it"
 
 
-class Inspecting:
+class FleetRoutes:
     def __init__(self, service: Service) -> None:
         self._service, self._runtime = service, service.runtime
 
@@ -38,9 +38,9 @@ class Inspecting:
         totals, dearest, quarantined = await self._service.ask(
             lambda v: (v.register.totals(), v.register.dearest(_DEAREST), v.register.quarantined()[:_DEAREST])
         )
-        survey = await self._service.surveyor.latest()
+        survey = await self._service.overview_cache.latest()
         return answer(
-            Glance(
+            FleetResponse(
                 **totals._asdict(),
                 dearest=dearest,
                 quarantined=quarantined,
@@ -50,7 +50,7 @@ class Inspecting:
 
     async def _racks(self, request: web.Request) -> web.Response:
         search = parse(request, RackSearch)
-        if (survey := await self._service.surveyor.latest()) is None:
+        if (survey := await self._service.overview_cache.latest()) is None:
             return refusal(409, _NOT_THE_OWNER)
         names = [name for name in survey.racks if search.name in (None, name)]
         start = search.start or 0
@@ -59,7 +59,7 @@ class Inspecting:
         return answer(Racks(racks=racks, next=end if end < len(names) else None))
 
     async def _node(self, request: web.Request) -> web.Response:
-        node, survey = plain(request.match_info["node"], 253), await self._service.surveyor.latest()
+        node, survey = plain(request.match_info["node"], 253), await self._service.overview_cache.latest()
         if survey and node not in survey.health:
             return refusal(404, f"nothing is known of a node {node!r}")
         health, now = survey.health[node] if survey else "unknown", datetime.now(UTC)
@@ -70,13 +70,13 @@ class Inspecting:
         id = incident_id(request)
         if (value := await self._service.ask(lambda views: views.get(Topic.INCIDENTS, id))) is None:
             return no_such_incident(id)
-        incident, survey = Incident.model_validate_json(value), await self._service.surveyor.latest()
+        incident, survey = Incident.model_validate_json(value), await self._service.overview_cache.latest()
         racks = survey.racks if survey else {}
         drawn = await self._runtime.consult(lambda owner: radius(incident, owner.fleet, racks))
         return answer(drawn or radius(incident, None, {}))
 
 
-def _rack(name: str, survey: Survey, with_nodes: bool) -> Rack:
+def _rack(name: str, survey: FleetOverview, with_nodes: bool) -> Rack:
     nodes = {node: survey.health[node] for node in survey.racks[name]}
     counts = Counter(nodes.values())
     worst = min(counts, key=HEALTHS.index)

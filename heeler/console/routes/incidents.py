@@ -6,7 +6,7 @@ from aiohttp import web
 
 from heeler.console.auth import caller
 from heeler.console.errors import refusal
-from heeler.console.queries import Paging, Search, parse
+from heeler.console.queries import PageQuery, Search, parse
 from heeler.console.responses import Moments, answer, listing
 from heeler.console.service import Service
 from heeler.errors import BadInput
@@ -18,7 +18,7 @@ from heeler.views.incident_index import Filter, summarise
 from heeler.views.redaction import for_tenant
 
 
-class Browsing:
+class IncidentRoutes:
     def __init__(self, service: Service) -> None:
         self._service = service
 
@@ -60,7 +60,7 @@ class Browsing:
         return web.json_response(text=shown) if shown else no_such_incident(id)
 
     async def _timeline(self, request: web.Request) -> web.Response:
-        id, paging = incident_id(request), parse(request, Paging)
+        id, paging = incident_id(request), parse(request, PageQuery)
         start, most = paging.start or 0, paging.limit
         known, moments = await self._service.ask(
             lambda views: (views.get(Topic.INCIDENTS, id), views.timeline.of(id, start, most + 1))

@@ -12,7 +12,7 @@ from heeler.console import uploads
 from heeler.console.auth import caller
 from heeler.console.dead_letter_retry import retry
 from heeler.console.errors import refusal
-from heeler.console.queries import Paging, Whose, parse
+from heeler.console.queries import InputOwnerQuery, PageQuery, parse
 from heeler.console.responses import Ingested, answer, listing
 from heeler.console.service import Service
 from heeler.errors import explain
@@ -39,7 +39,7 @@ class IngestRoutes:
         ]
 
     async def _ingest(self, request: web.Request) -> web.Response:
-        whose = parse(request, Whose)
+        whose = parse(request, InputOwnerQuery)
         node, job = (plain(name or "", 253) or None for name in (whose.node, whose.job))
         context = replace(self._context, node=node, job=job)
         return await self._take(request, f"POST {plain(request.path_qs, 300)}", context)
@@ -70,7 +70,10 @@ class IngestRoutes:
         return answer(await self._store(request, Delivery.model_validate_json), 202)
 
     async def _store(self, request: web.Request, read: Callable[[bytes], Delivery]) -> Receipt:
-        """It is turned away unread where that can be done, since reading is much of the cost."""
+        """Read and store a request's body.
+
+        It is turned away unread where that can be done, since reading is much of the cost.
+        """
         self._shedder.admit("telemetry" if TELEMETRY_HEADER in request.headers else "events")
         body = await uploads.body(request)
         with self._shedder.holding(len(body)) as held:
@@ -79,7 +82,7 @@ class IngestRoutes:
             return await self._runtime.accept(_anonymous(delivery) if caller(request).anonymous else delivery)
 
     async def _dead_letters(self, request: web.Request) -> web.Response:
-        paging = parse(request, Paging)
+        paging = parse(request, PageQuery)
         start, most = paging.start or 0, paging.limit
         page = await self._service.ask(lambda views: views.page(Topic.DEAD_LETTERS, start, most + 1))
         following = page[most][0] if len(page) > most else None

@@ -16,13 +16,13 @@ from heeler.console.errors import refusal
 from heeler.console.requests import Verdict
 from heeler.console.responses import answer
 from heeler.console.routes.incidents import incident_id, no_such_incident
-from heeler.console.routes.operate import Operating
+from heeler.console.routes.operate import OperatorRoutes
 from heeler.console.service import Service
 from heeler.events.commands import Opinion
 from heeler.events.incidents import Incident
 from heeler.streams.audit import reader
 from heeler.streams.audit.reader import Leaf, Pager
-from heeler.streams.audit.verify import Chain
+from heeler.streams.audit.verify import ChainVerifier
 from heeler.streams.runtime import Runtime, Unavailable
 from heeler.streams.topics import Topic
 from heeler.views.fleet_report import fleet_report
@@ -40,8 +40,8 @@ _QUICK = 1  # second; what is read faster than this is always read afresh
 _PATIENCE = 60  # seconds for one page
 
 
-class Hindsight:
-    def __init__(self, service: Service, operating: Operating) -> None:
+class ReportRoutes:
+    def __init__(self, service: Service, operating: OperatorRoutes) -> None:
         self._service, self._operating = service, operating
         # Apart, so that a review does not wait for a month.
         self._incidents, self._months = _Reader(service.runtime), _Reader(service.runtime)
@@ -56,7 +56,7 @@ class Hindsight:
         ]
 
     async def _review(self, request: web.Request) -> web.Response:
-        asked, id = queries.parse(request, queries.Written), incident_id(request)
+        asked, id = queries.parse(request, queries.ReportQuery), incident_id(request)
         opened = await self._opened(id)
         if opened is None:
             return no_such_incident(id)
@@ -117,7 +117,7 @@ class Hindsight:
         return min(times.values(), default=None)
 
 
-class _Kept(NamedTuple):
+class _CachedReport(NamedTuple):
     key: str | None
     until: float
     history: History
@@ -128,7 +128,7 @@ class _Reader:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._turn = runtime, asyncio.Lock()
-        self._kept: _Kept | None = None
+        self._kept: _CachedReport | None = None
 
     async def ask(
         self, key: str | None, read: Callable[[Pager], History], make: Callable[[History], Subject]
@@ -154,12 +154,12 @@ class _Reader:
         self._kept = None
         history = read()
         if (took := time.monotonic() - began) > _QUICK:
-            self._kept = _Kept(key, time.monotonic() + _KEPT_FOR * took, history)
+            self._kept = _CachedReport(key, time.monotonic() + _KEPT_FOR * took, history)
         return history
 
 
-def _from(pager: Pager, since: datetime | None) -> Chain:
-    return Chain(reader.links(pager, reader.seek_state(pager, since) if since else 0))
+def _from(pager: Pager, since: datetime | None) -> ChainVerifier:
+    return ChainVerifier(reader.links(pager, reader.seek_state(pager, since) if since else 0))
 
 
 def _written(subject: Subject, format: Literal["json", "markdown", "html", "paper"]) -> web.Response:

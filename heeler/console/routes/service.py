@@ -8,7 +8,7 @@ from heeler import __version__
 from heeler.console import metrics, openapi
 from heeler.console.auth import caller
 from heeler.console.errors import refusal
-from heeler.console.queries import Paging, parse
+from heeler.console.queries import PageQuery, parse
 from heeler.console.responses import Health, Session, answer, listing
 from heeler.console.service import Service
 from heeler.streams.topics import PUBLIC, Topic
@@ -51,7 +51,7 @@ class ServiceRoutes:
         name = request.match_info["topic"]
         if name not in PUBLIC:
             return refusal(404, f"there is no topic {name!r:.60}; try {', '.join(PUBLIC)}")
-        paging = parse(request, Paging)
+        paging = parse(request, PageQuery)
         page = await self._runtime.read(Topic(name), paging.start or 0, paging.limit)
         records = (
             f'{{"offset":{offset},"key":{json.dumps(key)},"value":{value}}}'

@@ -57,7 +57,7 @@ export function view(racks, { name, glance }) {
 
 function incidentFigures({ open, asking, stuck, usd_per_hour, standing }) {
   const idle = standing?.idle_usd_per_hour ?? 0;
-  const split = idle ? `${usd(usd_per_hour)} to faults, ${usd(idle)} to closed nodes` : "to open incidents";
+  const split = idle ? `${usd(usd_per_hour)} to faults, ${usd(idle)} to cordoned nodes` : "to open incidents";
   const lost = usd_per_hour + idle;
   return [
     figure("Being lost", [usd(lost), " ", h("small", "an hour")], split, { tone: lost > 0 && "bad" }),

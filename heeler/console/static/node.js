@@ -63,7 +63,7 @@ function now(node) {
     ["Rack", node.rack && h("a", { href: path`#/racks/${node.rack}` }, node.rack)],
     ["Model", node.model],
     ["State", node.state ? capital(node.state) : "No scheduler has said"],
-    ["Closed for", node.closed],
+    ["Cordoned for", node.closed],
     ["Jobs", some(node.jobs, NAMED)],
     ["Switches", some(node.switches, NAMED)],
     ["NVLink domain", node.nvlink_domain],

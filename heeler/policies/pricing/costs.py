@@ -1,4 +1,4 @@
-"""The three-ledger cost model; docs/decisions.md gives the formulas. Each GPU-hour is in one ledger."""
+"""The three-ledger cost model; docs/pricing.md gives the formulas. Each GPU-hour is in one ledger."""
 
 from math import exp
 from typing import NamedTuple
@@ -75,19 +75,19 @@ def waiting(inputs: PricingInputs, policy: Policy) -> float:
 
 
 def caps_first(inputs: PricingInputs, when: str, remedy: str) -> bool:
-    """Work that waits on a hot node to be moved is capped in the meantime."""
+    """Whether a hot node is capped under this option. Work that waits to be drained is capped meanwhile."""
     waits = remedy in NEEDS_EMPTY_NODE and when in ("after_job", "at_checkpoint")
     return inputs.eased_by == "power_cap" and (remedy == "power_cap" or waits)
 
 
 def _stopping(inputs: PricingInputs, share: float) -> PricingInputs:
-    """A job that restarts for another reason leaves a closed node at no cost."""
+    """A job that restarts for another reason leaves a cordoned node at no cost."""
     work = (work._replace(left=min(work.left, share * work.stops_after)) for work in inputs.work)
     return inputs._replace(work=tuple(work))
 
 
 def _settled(inputs: PricingInputs, stopped: bool) -> PricingInputs:
-    """As it would be if it were known whether the jobs that may be hung are."""
+    """The inputs as they would be if it were known whether the jobs that may be hung are."""
     work = (one._replace(stopped=stopped, hung=0) if one.hung else one for one in inputs.work)
     return inputs._replace(work=tuple(work))
 

@@ -40,7 +40,10 @@ def ladder(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> list[Rung]:
 
 
 def success(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> float:
-    """Short of a repair, a part that has failed this way before is that much likelier to again."""
+    """The chance that a remedy works.
+
+    Short of a repair, a part that has failed this way before is that much likelier to again.
+    """
     chance = inputs.success.get(remedy, policy.remedies[remedy].success)
     again = policy.hazard.excess(inputs.repeats, hours(policy.risk.lemon_window))
     return chance if remedy == "repair" else chance * exp(-again)
@@ -104,7 +107,10 @@ def _rung(inputs: PricingInputs, remedy: Remedy, chance: float, policy: Policy) 
 
 
 def _is_worth_trying(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> bool:
-    """Remedies go in order of cost over chance of success, and nothing comes after a repair."""
+    """Whether a remedy is tried on the way to a repair.
+
+    Remedies go in order of cost over chance of success, and nothing comes after a repair.
+    """
     if inputs.cohort or remedy == "repair":
         return not (inputs.cohort and remedy == "repair")
     node_hour = inputs.gpus / max(inputs.nodes, 1) * inputs.rate(policy.prices)

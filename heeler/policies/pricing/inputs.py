@@ -34,7 +34,7 @@ class Work(NamedTuple):
 class FleetCapacity(NamedTuple):
     """The rest of the fleet, as far as it bears on the price of these nodes."""
 
-    idle: int = 0  # nodes that are open to any work and have none, which shows that none is queued
+    idle: int = 0  # nodes that may take any work and have none, which shows that none is queued
     next_job: Work | None = None  # what a node can expect to run next
     spares_left: int | None = None  # once this plan has had its own, and the nodes that wait to leave theirs
     busy_nodes: int = 0
@@ -69,7 +69,10 @@ class PricingInputs(NamedTuple):
 
     @property
     def escalates(self) -> bool:
-        """A part that still works may never need more, and if it does, every option pays for it alike."""
+        """Whether a remedy that fails leads to a stronger one.
+
+        A part that still works may never need more, and if it does, every option pays for it alike.
+        """
         return self.effect in UNFIT
 
     def count(self, remedy: Remedy) -> int:
@@ -86,7 +89,10 @@ class PricingInputs(NamedTuple):
         return bool(self.fades and self.passes)
 
     def aged(self, time: float) -> "PricingInputs":
-        """Once its slowdown has lasted some hours more. After no known start, it is taken to last."""
+        """The inputs once the slowdown has lasted some hours more.
+
+        After no known start, it is taken to last.
+        """
         if not self.fades:
             return self
         passes = still_passing(self.passes, self.fades, time)

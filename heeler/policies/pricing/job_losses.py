@@ -77,7 +77,7 @@ def crash(work: Work, policy: Policy) -> float:
 
 
 def crash_chance(inputs: PricingInputs, within: float, policy: Policy) -> float:
-    """That of these nodes, beyond a replacement's: from the warning, and from their record."""
+    """The chance that these nodes crash a job, beyond a replacement's chance."""
     warned = inputs.crash_chance * -expm1(-within / hours(policy.risk.crash_after))
     return 1 - (1 - warned) * exp(-policy.hazard.excess(inputs.earlier, within))
 

@@ -14,7 +14,10 @@ from heeler.policies.remedies import Remedy, candidates
 
 
 def options(inputs: PricingInputs, policy: Policy) -> list[Option]:
-    """Allowed options come first, cheapest first; of two that cost the same, the gentler."""
+    """Every option, priced.
+
+    Allowed options come first, cheapest first; of two that cost the same, the gentler.
+    """
     menu = ranked(_option(inputs, when, remedy, policy) for when, remedy in _pairs(inputs))
     if menu[0].allowed:
         return menu

@@ -10,7 +10,7 @@ def learned(prior: float, weight: float, hits: float, trials: float) -> float:
 
 
 def given(chance: float, likelihood_ratio: float) -> float:
-    """Bayes's rule. What was certain stays so."""
+    """The chance after some evidence, by Bayes's rule. What was certain stays so."""
     if chance in (0, 1):
         return chance
     return chance * likelihood_ratio / (chance * likelihood_ratio + 1 - chance)

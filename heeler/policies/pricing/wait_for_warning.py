@@ -33,7 +33,7 @@ def waits_for_warning(inputs: PricingInputs, when: When, remedy: Remedy) -> bool
 def price_of_waiting(
     inputs: PricingInputs, when: When, remedy: Remedy, policy: Policy, ahead: int = _WARNINGS_AHEAD
 ) -> Cost:
-    """That of keeping to an option in silence, and of taking the best one after each further warning."""
+    """The price of keeping to an option in silence, and of taking the best one after each further warning."""
     plain = price(inputs, when, remedy, policy)
     if not ahead:
         return plain

@@ -16,7 +16,7 @@ _SLACK = 1 / 60
 
 
 def price_of_staying(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> Cost:
-    """That of leaving the nodes in service: for good, or for as long as is worth it."""
+    """The price of leaving the nodes in service: for good, or for as long as is worth it."""
     courses = [for_good := price(inputs, "never", remedy, policy)]
     if inputs.min_remedy != "watch" or not inputs.may_pass or not inputs.nodes:
         return for_good

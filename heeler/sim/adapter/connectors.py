@@ -78,11 +78,11 @@ class SimulatedConnectors:
         yield self._env.timeout(1)
         if task.kind in ("notify", "hold_rollout", "save_evidence"):
             return "done", ""
-        closed = controls.closed(node)
-        ours = closed is not None and closed.startswith(OUR_REASON)
+        cordon_reason = controls.cordon_reason(node)
+        ours = cordon_reason is not None and cordon_reason.startswith(OUR_REASON)
         guarded = task.kind in (*_REMEDIES, "ticket", "move_job", "checkpoint")
-        if not ours and (guarded or (closed is not None and task.kind in ("contain", "release"))):
-            return "overruled", closed or ""
+        if not ours and (guarded or (cordon_reason is not None and task.kind in ("contain", "release"))):
+            return "overruled", cordon_reason or ""
         if task.kind in (*_REMEDIES, "ticket", "release") and node in self._occupied:
             return "blocked", "it is in the middle of a remedy"
         if task.kind in (*_REMEDIES, "ticket") and controls.run_on(node):
@@ -98,9 +98,9 @@ class SimulatedConnectors:
         controls, run = self._controls, self._controls.run_on(node)
         match task.kind:
             case "contain":
-                return "done" if controls.close(node, task.reason) else "needless"
-            case "release" if (controls.closed(node) or "").startswith(OUR_REASON):
-                controls.open(node)
+                return "done" if controls.cordon(node, task.reason) else "needless"
+            case "release" if (controls.cordon_reason(node) or "").startswith(OUR_REASON):
+                controls.uncordon(node)
             case "mark" | "unmark":
                 controls.mark(node, task.mark or "", task.kind == "mark")
             case "power_cap" | "uncap":
@@ -136,7 +136,7 @@ class SimulatedConnectors:
         if asked := self._question(id):
             yield from self._controls.ask_a_person(asked.cause.component.node or "", "approve")
         if asked := self._question(id):
-            reasons = map(self._controls.closed, asked.decision.nodes)
+            reasons = map(self._controls.cordon_reason, asked.decision.nodes)
             free = any(reason is None or reason.startswith(OUR_REASON) for reason in reasons)
             self._command(
                 Answer, incident=id, revision=asked.revision, approve=free or not asked.decision.nodes

@@ -26,10 +26,10 @@ CLUSTER = "default"
 
 class HeelerAdapter:
     def __init__(
-        self, controls: Controls, policy: Policy, witness: Callable[[Output], None] | None = None
+        self, controls: Controls, policy: Policy, on_output: Callable[[Output], None] | None = None
     ) -> None:
-        """A `witness` sees all that the owner publishes. Only then is there an audit trail."""
-        self._env, self._witness = controls.env, witness
+        """`on_output` sees all that the owner publishes. Only with it is there an audit trail."""
+        self._env, self._on_output = controls.env, on_output
         self._policy = policy.model_copy(update={"mode": "auto"})
         self.owner = Owner(CLUSTER, State())
         self._memories: dict[str, SubjectState] = defaultdict(SubjectState)
@@ -39,7 +39,7 @@ class HeelerAdapter:
         self._hands = SimulatedConnectors(controls, self.owner, self._tell, self._sensors.look_at)
         self._tell(configuration(CLUSTER, self._policy, facts.START))
         self._listings = Listings(controls, self._send)
-        if witness:
+        if on_output:
             self._env.process(self._list_unchanged())
 
     def hear(self, news: News) -> None:
@@ -52,7 +52,10 @@ class HeelerAdapter:
         self._tell(Tick(cluster=CLUSTER, time=facts.when(self._env.now)))
 
     def _list_unchanged(self) -> Process:
-        """A collector also reports when nothing has changed. A long silence would be unknown time."""
+        """Report every few hours that nothing has changed, as a collector does.
+
+        A long silence would be unknown time.
+        """
         while True:
             yield self._env.timeout(3 * HOUR)
             now = facts.when(self._env.now)
@@ -75,10 +78,10 @@ class HeelerAdapter:
             self._tell(record)
 
     def _tell(self, record: InboxRecord) -> None:
-        for output in self.owner.step(record) if self._witness else self.owner.apply(record):
+        for output in self.owner.step(record) if self._on_output else self.owner.apply(record):
             self._hands.see(output)
-            if self._witness:
-                self._witness(output)
+            if self._on_output:
+                self._on_output(output)
         if (due := self.owner.due) is not None and due != self._alarm:
             self._alarm = due
             wait = max(facts.seconds(due) - self._env.now, 0)

@@ -40,9 +40,9 @@ def node(listing: ListedNode) -> Node:
     return Node(
         source="scheduler",
         name=listing.node,
-        state="out" if listing.closed is not None else "busy" if listing.busy else "idle",
+        state="out" if listing.cordon_reason is not None else "busy" if listing.busy else "idle",
         gpus=GPUS,
-        closed=listing.closed,
+        cordon_reason=listing.cordon_reason,
         spare=listing.spare,
     )
 

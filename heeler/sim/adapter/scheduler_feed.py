@@ -33,7 +33,7 @@ class Listings:
             case ListedNode():
                 self._waiting[news.node] = self._env.now, news
                 before = self._listed.get(news.node)
-                if news.node in self._watched or before is None or before.closed != news.closed:
+                if news.node in self._watched or before is None or before.cordon_reason != news.cordon_reason:
                     self._hurry()
             case ListedRun():
                 self._waiting[news.job, news.started] = self._env.now, news

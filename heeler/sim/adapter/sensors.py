@@ -80,7 +80,7 @@ class SimulatedSensors:
 
         def look(_: object) -> None:
             showing = [set(self._showing.get((node, source), ())) for source in _POLLED]
-            seen = showing, self._controls.is_loaded(node), self._controls.closed(node)
+            seen = showing, self._controls.is_loaded(node), self._controls.cordon_reason(node)
             if self._seen.get(node) != seen:
                 self._seen[node] = seen
                 self.look_at(node)

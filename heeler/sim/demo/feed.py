@@ -6,14 +6,14 @@ from datetime import datetime
 from itertools import groupby
 
 from heeler.events.signals import Delivery
-from heeler.sim.demo.formats import Emission
+from heeler.sim.demo.formats import RawInput
 from heeler.sources import registry
 from heeler.sources.reading import Context, Reading
 from heeler.sources.signals import Stamping
 from heeler.streams.embedded.runtime import Embedded
 
 
-def play(emissions: Iterable[Emission], runtime: Embedded, until: datetime) -> list[Reading]:
+def play(emissions: Iterable[RawInput], runtime: Embedded, until: datetime) -> list[Reading]:
     readings: list[Reading] = []
     for now, together in groupby(emissions, lambda emission: emission.time):
         _run_until(runtime, now)
@@ -26,7 +26,7 @@ def play(emissions: Iterable[Emission], runtime: Embedded, until: datetime) -> l
     return readings
 
 
-def read(emission: Emission) -> Reading:
+def read(emission: RawInput) -> Reading:
     reading = Reading("demo", Context(emission.time, node=emission.node, job=emission.job))
     registry.read(io.BytesIO(emission.text.encode()), reading)
     return reading

@@ -13,7 +13,7 @@ GPUS = len(GPU_BUSES)
 
 
 @dataclass(frozen=True)
-class Emission:
+class RawInput:
     time: datetime
     text: str
     node: str | None = None
@@ -76,7 +76,7 @@ def checkpoint(time: datetime, job: str) -> str:
 def slurm_job(
     now: datetime, id: str, nodes: list[str], ran: int, left: int, hints: str, user: str | None = None
 ) -> str:
-    """`ran` and `left` are in hours."""
+    """A job as `scontrol show job` prints it. `ran` and `left` are in hours."""
     start, end = now - timedelta(hours=ran), now + timedelta(hours=left)
     return (
         f"JobId={id} JobName=job-{id}\n   UserId={user or 'tenant'}(2001) GroupId=tenant(2001)\n"
@@ -94,7 +94,7 @@ def slurm_node(name: str, state: str, features: str) -> str:
 
 
 def topology_conf(nodes: list[str], a_leaf: int) -> str:
-    """Two spines, each above every leaf."""
+    """A topology.conf with two spines, each above every leaf."""
     units = [nodes[first : first + a_leaf] for first in range(0, len(nodes), a_leaf)]
     leaves = (f"SwitchName=leaf{n} Nodes={hostlist.compress(unit)}\n" for n, unit in enumerate(units, 1))
     return "".join((*leaves, *(f"SwitchName=spine{n} Switches=leaf[1-{len(units)}]\n" for n in (1, 2))))

@@ -12,7 +12,7 @@ from heeler.connectors.settings import ActSettings
 from heeler.events.effects import Kind
 from heeler.sim.demo import formats
 from heeler.sim.demo.feed import delivery, read
-from heeler.sim.demo.formats import Emission
+from heeler.sim.demo.formats import RawInput
 from heeler.streams.runtime import Runtime
 from heeler.topology.jobs import Run
 
@@ -62,23 +62,23 @@ class LiveFleet:
         return "a made-up fleet"
 
     async def close(self) -> None:
-        """It holds nothing open."""
+        """Do nothing, since it holds nothing open."""
 
     def _take_over(self, owner: Owner) -> None:
-        roster = owner.fleet.roster
-        self._nodes = sorted(machine.name for machine in roster)
-        self._spares = {machine.name for machine in roster if machine.spare}
+        machines = owner.fleet.machines
+        self._nodes = sorted(machine.name for machine in machines)
+        self._spares = {machine.name for machine in machines if machine.spare}
         self._runs = {run.job.id: run for run in owner.fleet.schedule.running(datetime.now(UTC))}
         self._held = {job: list(run.nodes) for job, run in self._runs.items()}
         self._sick = {incident.cause.component.node for incident in owner.incidents()}
 
-    def _routine(self, now: datetime) -> list[Emission]:
+    def _routine(self, now: datetime) -> list[RawInput]:
         """What the scheduler and the exporters say when nothing is new."""
         fields = {"GPU_TEMP": [60] * formats.GPUS, "CLOCKS_EVENT_REASONS": [0] * formats.GPUS}
-        return [*self._listing(now), *(Emission(now, formats.dcgm_page(now, n, fields)) for n in self._nodes)]
+        return [*self._listing(now), *(RawInput(now, formats.dcgm_page(now, n, fields)) for n in self._nodes)]
 
-    def _fault(self, now: datetime) -> list[Emission]:
-        """It strikes the second largest job, since the largest has had its share."""
+    def _fault(self, now: datetime) -> list[RawInput]:
+        """One more fault. It hits the second largest job, since the largest has had its share."""
         nodes = sorted(self._held.values(), key=len)[-2]
         node = self._random.choice([node for node in nodes if node not in self._sick])
         gpu = self._random.randrange(formats.GPUS)
@@ -86,9 +86,9 @@ class LiveFleet:
             48: "An uncorrectable double bit error (DBE) has been detected on GPU in the framebuffer.",
             95: "pid=8812, name=python3, Uncontained: FBHUB. RST: Yes, D-RST: No",
         }
-        return [Emission(now, formats.xid(now, node, gpu, code, text)) for code, text in lines.items()]
+        return [RawInput(now, formats.xid(now, node, gpu, code, text)) for code, text in lines.items()]
 
-    def _do(self, task: Task, node: str, now: datetime) -> list[Emission]:
+    def _do(self, task: Task, node: str, now: datetime) -> list[RawInput]:
         match task.kind:
             case "contain":
                 self._closed[node] = task.reason
@@ -99,14 +99,14 @@ class LiveFleet:
             case "keep_spare":
                 self._spares.add(node)
             case "checkpoint":
-                return [Emission(now, formats.checkpoint(now, task.job or ""))]
+                return [RawInput(now, formats.checkpoint(now, task.job or ""))]
             case "move_job":
                 return [self._requeue(task.job or "", now)]
             case "reboot":
-                return [Emission(now, formats.kernel(now, node, "Linux version 6.8.0-52-generic"))]
+                return [RawInput(now, formats.kernel(now, node, "Linux version 6.8.0-52-generic"))]
         return []
 
-    def _requeue(self, id: str, now: datetime) -> Emission:
+    def _requeue(self, id: str, now: datetime) -> RawInput:
         taken = {
             *self._closed,
             *self._spares,
@@ -119,9 +119,9 @@ class LiveFleet:
         job = self._runs[id].job
         hints = " ".join(f"{k}={v}" for k, v in job.hints.model_dump(mode="json", exclude_none=True).items())
         left = max(int(((job.deadline or now) - now).total_seconds() // 3600), 1)
-        return Emission(now, formats.slurm_job(now, id, self._held[id], 0, left, hints, job.tenant))
+        return RawInput(now, formats.slurm_job(now, id, self._held[id], 0, left, hints, job.tenant))
 
-    def _listing(self, now: datetime) -> list[Emission]:
+    def _listing(self, now: datetime) -> list[RawInput]:
         busy = {node for held in self._held.values() for node in held}
 
         def line(node: str) -> str:
@@ -129,8 +129,8 @@ class LiveFleet:
             state = ("ALLOCATED" if node in busy else "IDLE") + drain
             return formats.slurm_node(node, state, "spare" if node in self._spares else "h100")
 
-        return [Emission(now, "".join(map(line, self._nodes)))]
+        return [RawInput(now, "".join(map(line, self._nodes)))]
 
-    async def _emit(self, happening: Callable[[datetime], list[Emission]]) -> None:
+    async def _emit(self, happening: Callable[[datetime], list[RawInput]]) -> None:
         now = datetime.now(UTC)
         await self._runtime.accept(delivery(self._runtime.cluster, list(map(read, happening(now))), now))

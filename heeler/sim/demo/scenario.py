@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from random import Random
 from typing import NamedTuple
 
-from heeler.sim.demo.formats import Emission
-from heeler.sim.demo.raw_logs import Transcript
+from heeler.sim.demo.formats import RawInput
+from heeler.sim.demo.raw_logs import RawLogs
 from heeler.sim.fault_types import FAULT_TYPES, Cure
 from heeler.sim.observations import News
 from heeler.sim.randomness import DrawnFault, JobOrder
@@ -49,16 +49,16 @@ _JOBS = (_PRETRAINING, _LONG_RUN, _EXPERIMENT, _FINE_TUNING, _SERVING)
 _IDLE = range(120, 124)
 
 
-class Night:
+class Scenario:
     def __init__(self, seed: int, start: datetime) -> None:
         self._seed, self._start = seed, start
 
-    def emissions(self) -> list[Emission]:
-        """No policy acts in it, and the scheduler is asked only as it begins."""
+    def emissions(self) -> list[RawInput]:
+        """The scenario's raw input. No policy acts in it, and the scheduler is asked only as it begins."""
         faults = sorted(self._faults(), key=lambda fault: fault.time)
         simulation = Simulation(_WORLD, self._seed, faults, [_team(job) for job in _JOBS])
         controls, tenants = simulation.controls, {job.id: job.tenant for job in _JOBS}
-        transcript = Transcript(self._start, tenants, Random(self._seed))
+        transcript = RawLogs(self._start, tenants, Random(self._seed))
 
         def when(seconds: float) -> datetime:
             return self._start + timedelta(seconds=seconds - _DUSK)
@@ -95,7 +95,7 @@ class Night:
 
 
 def _team(job: _Job) -> Iterator[JobOrder]:
-    """An earlier job holds the nodes until this one is due."""
+    """The orders that start the job on time. An earlier job holds the nodes until this one is due."""
     yield JobOrder(f"{job.id}0", len(job.places), _DUSK - job.hours_run * HOUR, interval=0, restart=0)
     work = (job.hours_run + job.hours_left - 1) * HOUR - job.restart  # its time limit adds both back
     yield JobOrder(job.id, len(job.places), work, 1, job.interval, job.restart, job.pcie_share)

@@ -19,18 +19,18 @@ class CrashOnly:
         pass
 
     def mend(self, node: str, ladder: Sequence[Remedy], validate: bool) -> Process:
-        """Try each remedy until the node looks well, then repairs until it does, and open it."""
+        """Try each remedy until the node looks well, then repairs until it does, and uncordon it."""
         remedies = iter(ladder)
         while True:
             well = yield from self.controls.treat(node, next(remedies, "repair"))
             if well and (not validate or (yield from self.controls.treat(node, "validate"))):
-                self.controls.open(node)
+                self.controls.uncordon(node)
                 return
 
     def pull(self, node: str, when: When, ladder: Sequence[Remedy], validate: bool) -> Process:
         yield self.env.timeout(POLL)
-        if self.controls.close(node, type(self).__name__):
-            yield from self.controls.vacate(node, when)
+        if self.controls.cordon(node, type(self).__name__):
+            yield from self.controls.drain(node, when)
             yield from self.mend(node, ladder, validate)
 
 

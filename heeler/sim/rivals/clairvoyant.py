@@ -40,36 +40,36 @@ class Clairvoyant(CrashOnly):
                 break
             else:
                 yield from self._until(due)
-        if self.controls.close(node, "Clairvoyant"):
+        if self.controls.cordon(node, "Clairvoyant"):
             if job and job.order.on_request:
                 self.controls.ask_to_checkpoint(node)
                 yield self.env.timeout(write + 1)
             finishes = job and job.phase == "running" and job.since + job.left < strike
-            yield from self.controls.vacate(node, "after_job" if finishes else "now")
+            yield from self.controls.drain(node, "after_job" if finishes else "now")
             yield from self._until(fault.time + 1 if fault.cure else strike + 1)
             yield from self._cure(node)
 
     def _relieve(self, node: str, fault: DrawnFault) -> Process:
         yield from self._until(fault.time + 1)
-        job, case = self._nodes[node].job, self._hardware.worst(node)
+        job, active = self._nodes[node].job, self._hardware.worst(node)
         keeps = fault.fault_type.nature == "narrow" and fault.cure == Cure.REPAIR
         if keeps:
             self.controls.mark(node, "restricted", True)
         when: When = "after_job"
-        if job and case and job.phase == "running":
+        if job and active and job.phase == "running":
             slowdown, unsaved = (
-                self._hardware.slowdown(case, job),
+                self._hardware.slowdown(active, job),
                 self.env.now - job.last_checkpoint(self.env.now),
             )
             wait = job.cycle - unsaved
             if slowdown * min(job.left, fault.lasts) > job.order.restart + min(unsaved, slowdown * wait):
                 when = "now" if unsaved < slowdown * wait and not job.order.on_request else "at_checkpoint"
-        if (when != "after_job" or (fault.lasts == inf and not keeps)) and self.controls.close(
+        if (when != "after_job" or (fault.lasts == inf and not keeps)) and self.controls.cordon(
             node, "Clairvoyant"
         ):
             if when == "at_checkpoint":
                 self.controls.ask_to_checkpoint(node)
-            yield from self.controls.vacate(node, when)
+            yield from self.controls.drain(node, when)
             yield from self._cure(node)
 
     def _restart(self, node: str, fault: DrawnFault) -> Process:
@@ -79,13 +79,15 @@ class Clairvoyant(CrashOnly):
 
     def _cure(self, node: str) -> Process:
         while True:
-            cases = self._hardware.cases.get(node, ())
+            active_faults = self._hardware.active_faults.get(node, ())
             kept = "restricted" in self._nodes[node].marks
             cures = [
-                case.fault.cure for case in cases if not (kept and case.fault.fault_type.nature == "narrow")
+                active.fault.cure
+                for active in active_faults
+                if not (kept and active.fault.fault_type.nature == "narrow")
             ]
             if not any(cures):
                 break
             yield from self.controls.treat(node, _REMEDIES[max(cures)])
         yield self.env.timeout(1)
-        self.controls.open(node)
+        self.controls.uncordon(node)

@@ -25,7 +25,7 @@ class _Peer(CrashOnly):
     def hear(self, news: News) -> None:
         if isinstance(news, Observed):
             self._showing[news.node, news.name] = news
-            if news.on and self.controls.closed(news.node) is None:
+            if news.on and self.controls.cordon_reason(news.node) is None:
                 self.judge(news)
 
     def judge(self, sign: Observed) -> None:

@@ -23,7 +23,7 @@ class RunbookSettings:
 
     reset_first: bool = False
     validate: bool = True
-    strikes: int = 3  # this many failures of a node in two weeks send it for repair
+    crashes: int = 3  # this many failures of a node in two weeks send it for repair
     probation: float = 0
     warnings: float = 3  # this many on a node in a day drain it
     warned_when: When = "at_checkpoint"
@@ -70,7 +70,7 @@ class Runbook(CrashOnly):
         ladder: list[Remedy] = ["diagnose" if sign.name == "corruption" else "reboot"]
         if sign.name in _RESET and settings.reset_first:
             ladder.insert(0, "reset")
-        if self._count(node, "failure", 14 * DAY) >= settings.strikes:
+        if self._count(node, "failure", 14 * DAY) >= settings.crashes:
             ladder = []
         yield self.env.timeout(POLL)
         if node in self._ours:  # it was waiting for a checkpoint that will not come now
@@ -86,7 +86,7 @@ class Runbook(CrashOnly):
 
     def _wait_out(self, node: str, what: str, since: float) -> Process:
         yield self.env.timeout(max(self._settings.slow_for, 2 * MINUTE))
-        if self._slow.get((node, what)) == since and self.controls.closed(node) is None:
+        if self._slow.get((node, what)) == since and self.controls.cordon_reason(node) is None:
             hot = (node, "throttled") in self._slow
             self.controls.cap(node, hot and self._settings.cap)
             ladder: list[Remedy] = [] if hot and self._count(node, "heat", 14 * DAY) > 1 else ["reboot"]
@@ -100,16 +100,16 @@ class Runbook(CrashOnly):
         self.controls.mark(node, "restricted", True)
         run = self.controls.run_on(node)
         starved = run and run.habits and run.habits.pcie_share >= self._settings.slow_by
-        if starved and self.controls.close(node, "Runbook"):
-            yield from self.controls.vacate(node, "at_checkpoint")
-            self.controls.open(node)
+        if starved and self.controls.cordon(node, "Runbook"):
+            yield from self.controls.drain(node, "at_checkpoint")
+            self.controls.uncordon(node)
 
     def _drain(self, node: str, when: When, ladder: list[Remedy], validate: bool = False) -> Process:
         controls, settings = self.controls, self._settings
-        if not controls.close(node, "Runbook"):
+        if not controls.cordon(node, "Runbook"):
             return
         self._ours.add(node)
-        yield from controls.vacate(node, when)
+        yield from controls.drain(node, when)
         self._ours.discard(node)
         controls.cap(node, False)
         yield from self.mend(node, ladder, validate or settings.validate)

@@ -28,7 +28,10 @@ def log_entry(node: str, text: str, sensor: str, withdrawn: bool, routine: bool)
 
 
 def date_by_neighbours(entries: list[Observation]) -> None:
-    """An entry from before the BMC knew the time is no newer than the next one that has a date."""
+    """Date the entries that have no time.
+
+    An entry from before the BMC knew the time is no newer than the next one that has a date.
+    """
     dates = [entry.time for entry in entries if entry.time]
     newest_first = len(dates) > 1 and dates[0] > dates[-1]
     following: datetime | None = None

@@ -75,7 +75,10 @@ def _parts(type: str, resource: dict[str, Any]) -> Iterator[tuple[str, dict[str,
 
 
 def _inlets(metrics: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """ThermalMetrics gives no limits, and only the air that comes in has one that holds for every server."""
+    """The inlet temperatures.
+
+    ThermalMetrics gives no limits, and only the air that comes in has one that holds for every server.
+    """
     summary, readings = metrics.get("TemperatureSummaryCelsius"), metrics.get("TemperatureReadingsCelsius")
     named = [*summary.items()] if isinstance(summary, dict) else []
     for part in readings if isinstance(readings, list) else ():

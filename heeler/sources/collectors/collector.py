@@ -103,7 +103,10 @@ class Collector:
                     await self._kept.wait()
 
     async def _deliver_or_rest(self) -> bool:
-        """A service that says when to come back needs no backoff, and may take events meanwhile."""
+        """Deliver what is in the spool, or wait for more.
+
+        A service that says when to come back needs no backoff, and may take events meanwhile.
+        """
         return await self._deliver() or bool(self._forwarder.rest)
 
     async def _poll(self, target: Target) -> bool:

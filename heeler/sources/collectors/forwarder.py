@@ -42,7 +42,10 @@ class Forwarder:
         return max(min(self._held.values()) - time.monotonic(), 0) if self._held else None
 
     async def drain(self) -> None:
-        """Events go first and alone: no backlog makes old news of them, nor has them turned away with it."""
+        """Deliver all that is in the spool.
+
+        Events go first and alone, so that a backlog neither makes them stale nor has them refused.
+        """
         while await self._carry_some(events=True) or await self._carry_some(events=False):
             pass
         if self._busy and self._held:

@@ -28,7 +28,7 @@ def configured(settings: CollectSettings, node: str, limits: Limits) -> list[Tar
         *_central(settings, limits),
     ]
     if not targets:
-        raise HeelerError("there is nothing to collect: name a source under [collect], as in docs/collect.md")
+        raise HeelerError("there is nothing to collect: name a source under [collect], as in docs/deploy.md")
     name, times = Counter(target.name for target in targets).most_common(1)[0]
     if times > 1:
         raise HeelerError(f"collect: {name} is named {times} times")

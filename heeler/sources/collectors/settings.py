@@ -18,6 +18,7 @@ from heeler.topology import hostlist
 class Servers(Server):
     """One on each of some nodes, or on this node alone."""
 
+    # A host list, for whose names `{node}` in the URL stands; by default, this node.
     nodes: Annotated[str, AfterValidator(checked_nodes)] | None = None
 
     def urls(self, this_node: str) -> dict[str, str]:
@@ -31,48 +32,49 @@ class Servers(Server):
 
 
 class KmsgSettings(Section):
-    path: Path = Path("/dev/kmsg")
-    boot_id: Path = Path("/proc/sys/kernel/random/boot_id")
-    every: Period = timedelta(seconds=1)
+    path: Path = Path("/dev/kmsg")  # the kernel's ring buffer, which needs `CAP_SYSLOG`
+    boot_id: Path = Path("/proc/sys/kernel/random/boot_id")  # the file that names this boot
+    every: Period = timedelta(seconds=1)  # between polls
 
 
 class LogSettings(Section):
-    path: Path
-    node: Name | None = None
-    every: Period = timedelta(seconds=1)
+    path: Path  # the log file
+    node: Name | None = None  # whose log it is; by default, the host that each line names, or else this node
+    every: Period = timedelta(seconds=1)  # between polls
 
 
 class SysfsSettings(Section):
-    path: Path = Path("/sys")
-    every: Period = timedelta(minutes=1)
+    path: Path = Path("/sys")  # where sysfs is mounted
+    every: Period = timedelta(minutes=1)  # between polls
 
 
 class DcgmSettings(Servers):
-    token: Secret | None = None
-    every: Period = timedelta(seconds=30)
+    token: Secret | None = None  # a bearer token
+    every: Period = timedelta(seconds=30)  # between scrapes
 
 
 class SlurmSettings(Section):
-    jobs_command: Command = ("squeue", "--all", "--states=all", "--json")
-    nodes_command: Command | None = None  # by default, the one that suits the installed release
-    timeout: Period = timedelta(minutes=1)
-    every: Period = timedelta(seconds=30)
-    repeat_every: Period = timedelta(minutes=5)
+    jobs_command: Command = ("squeue", "--all", "--states=all", "--json")  # the command that lists the jobs
+    # By default `scontrol --json show nodes` or, before Slurm 23.02, `sinfo --json`.
+    nodes_command: Command | None = None
+    timeout: Period = timedelta(minutes=1)  # for each command
+    every: Period = timedelta(seconds=30)  # between polls, each of which sends what has changed
+    repeat_every: Period = timedelta(minutes=5)  # between polls that send everything
 
 
 class RedfishSettings(Servers):
-    username: str
-    password: Secret
-    every: Period = timedelta(minutes=1)
-    sensors_every: Period = timedelta(minutes=5)
+    username: str  # the BMC's account
+    password: Secret  # the account's password
+    every: Period = timedelta(minutes=1)  # between polls of the logs
+    sensors_every: Period = timedelta(minutes=5)  # between polls of the sensors and PCIe devices
 
 
 class RedfishEventSettings(Section):
-    host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=1, le=65535)] = 8471
-    token: Secret
-    cert_file: Path | None = None
-    key_file: Path | None = None
+    host: str = "127.0.0.1"  # where to listen; beyond loopback it needs a certificate
+    port: Annotated[int, Field(ge=1, le=65535)] = 8471  # the port
+    token: Secret  # what each BMC must send
+    cert_file: Path | None = None  # a TLS certificate
+    key_file: Path | None = None  # the certificate's key
 
     @model_validator(mode="after")
     def _keeps_secrets(self) -> Self:
@@ -82,23 +84,27 @@ class RedfishEventSettings(Section):
 
 
 class PrometheusSettings(Server):
-    token: Secret | None = None
+    token: Secret | None = None  # a bearer token
+    # The series to read; narrow it if the server holds several clusters.
     selector: str = '{__name__=~"DCGM_.+"}'
-    every: Period = timedelta(seconds=30)
-    lag: Period = timedelta(seconds=15)  # a scrape is stamped when it starts, and stored when it ends
+    every: Period = timedelta(seconds=30)  # between polls
+    # How far behind to read, since a scrape is stamped when it starts and stored when it ends.
+    lag: Period = timedelta(seconds=15)
 
 
 class KubernetesSettings(Server):
-    token: Secret
-    every: Period = timedelta(seconds=5)
-    repeat_every: Period = timedelta(minutes=5)
+    token: Secret  # it must be able to list and watch nodes and pods
+    every: Period = timedelta(seconds=5)  # between deliveries of what has changed
+    repeat_every: Period = timedelta(minutes=5)  # between full listings
 
 
 class CollectSettings(Section):
+    # This node, as the scheduler knows it, or `--node`; by default, the host's name less its domain.
     node: Annotated[Name, AfterValidator(checked_nodes)] | None = None
+    # The service, or `--url`; by default the broker in `[kafka]`, `client.url` or `service.listen`.
     url: Url | None = None
-    spool_dir: Path = Path("heeler-spool")
-    spool_bytes: Annotated[int, Field(ge=MIB)] = 256 * MIB
+    spool_dir: Path = Path("heeler-spool")  # the spool's folder, or `--spool-dir`
+    spool_bytes: Annotated[int, Field(ge=MIB)] = 256 * MIB  # the cap on the spool's compressed contents
     kmsg: KmsgSettings | None = None
     logs: tuple[LogSettings, ...] = ()
     sysfs: SysfsSettings | None = None

@@ -113,7 +113,10 @@ class Spool:
     def due(
         self, most_bytes: int, but: Container[int] = (), kinds: Sequence[bool] = (True, False)
     ) -> list[Batch]:
-        """As many as fit, and at least one. `kinds` has True for events and False for telemetry."""
+        """The next batches: as many as fit, and at least one.
+
+        `kinds` has True for events and False for telemetry.
+        """
         batches: list[Batch] = []
         with self._transaction():
             for events in kinds:
@@ -178,7 +181,10 @@ class Spool:
 
 
 def _unpacked(packed: bytes) -> bytes:
-    """A damaged batch is passed on as it is, to be refused like any other that cannot be read."""
+    """A batch's contents.
+
+    A damaged batch is passed on as it is, to be refused like any other that cannot be read.
+    """
     try:
         return zlib.decompress(packed)
     except zlib.error:

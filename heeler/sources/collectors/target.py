@@ -64,14 +64,20 @@ class TargetOutput:
         return reading
 
     async def read_answer(self, origin: str, body: bytes, node: str | None = None) -> Reading:
-        """An answer that cannot be read at all is an outage, and says nothing of the fleet."""
+        """Read a source's answer.
+
+        An answer that cannot be read at all is an outage, and says nothing of the fleet.
+        """
         reading = await self.read(origin, body, node)
         if reading.format is None:
             raise HeelerError(f"{origin} gave nothing usable: {reading.problem}")
         return reading
 
     async def read_lines(self, origin: str, body: bytes, node: str | None) -> Reading:
-        """Most stretches of a log hold nothing that Heeler knows, and that is no fault of theirs."""
+        """Read a stretch of a log.
+
+        Most stretches of a log hold nothing that Heeler knows, and that is no fault of theirs.
+        """
         reading = await self.read(origin, body, node)
         if reading.problem in ("it is empty", registry.UNKNOWN_TEXT, registry.NOT_TEXT):
             reading.problem = None

@@ -86,7 +86,7 @@ class KernelLog:
         self._offset += len(text)
 
     def finish(self) -> None:
-        """Lines stamped in seconds since boot are dated back from the last."""
+        """Date the lines that are stamped in seconds since boot, back from the last."""
         for host in self._hosts.values():
             for observation, elapsed in host.relative:
                 observation.age = host.booted + host.uptime - elapsed
@@ -144,7 +144,10 @@ class KernelLog:
             self._reading.saw(line.time)
 
     def _tell_boots_apart(self, text: str) -> None:
-        """Every boot is at 0.000000, but no two reach a second alike. That stamp may be in a later block."""
+        """Give each undated boot a stamp of its own.
+
+        Every boot is at 0.000000, but no two reach a second alike. That stamp may be in a later block.
+        """
         later = None
         while self._young:
             start, boot = self._young[0]

@@ -22,7 +22,7 @@ _HOST_NAME = re.compile(r"[\w.-]{1,253}")
 
 
 def kernel_lines(value: bytes, key: bytes | None, reading: Reading) -> None:
-    """A record's key names its node where the line does not."""
+    """Read a shipper's record. A record's key names its node where the line does not."""
     text = value.decode(errors="replace")
     host = (key or b"").decode(errors="replace")
     if text.lstrip().startswith("{"):

@@ -80,7 +80,10 @@ class Document:
             raise self.limits.passed("whole_file_bytes", "it must be read whole")
 
     def blocks(self) -> Iterator[Block]:
-        """Lines over the limit come back empty, after a call to `on_long_line`."""
+        """Yield the text in blocks of whole lines.
+
+        Lines over the limit come back empty, after a call to `on_long_line`.
+        """
         most = self.limits.line_bytes
         number, rest = 1, ""
         for chunk in self._from_start():

@@ -27,7 +27,7 @@ def uuid(text: str | None) -> str | None:
 
 
 def versions(seen: Mapping[str, Iterable[str | None]]) -> dict[str, str]:
-    """A node whose GPUs differ has all of their versions."""
+    """Each version that the GPUs show. A node whose GPUs differ has all of their versions."""
     spelled = {
         name: sorted({_spelled(name, value) for value in map(mark, values) if value})
         for name, values in seen.items()
@@ -36,7 +36,10 @@ def versions(seen: Mapping[str, Iterable[str | None]]) -> dict[str, str]:
 
 
 def distinct(gpus: Sequence[Gpu]) -> tuple[Gpu, ...]:
-    """A number that several GPUs share is their board's, or a blank, and tells none of them apart."""
+    """The GPUs, without the numbers that they share.
+
+    A number that several GPUs share is their board's, or a blank, and tells none of them apart.
+    """
     shared = Counter(name for gpu in gpus for name in (gpu.uuid, gpu.serial))
     return tuple(
         replace(

@@ -39,7 +39,10 @@ def modified(seconds: float) -> datetime | None:
 
 
 def dated(year: int | None, month: int, day: int, clock: str, context: Context) -> datetime:
-    """A missing year is the latest that puts the time no further ahead than a wrong clock would."""
+    """A time from its parts.
+
+    A missing year is the latest that puts the time no further ahead than a wrong clock would.
+    """
     latest = context.now + _WRONG_CLOCK
     for guess in [year] if year else range(latest.year + 1, latest.year - _LEAP_YEARS_APART - 1, -1):
         try:
@@ -63,5 +66,5 @@ def ctime(text: str, context: Context) -> datetime | None:
 
 
 def was_set(time: datetime | None) -> datetime | None:
-    """A BMC counts from 1970 until someone tells it the time."""
+    """The time, or None if the clock had not been set. A BMC counts from 1970 until then."""
     return time if time and time.year >= 2000 else None

@@ -96,8 +96,11 @@ class KubeNode(Part):
         return [(name, text) for name, text in named if not _NO_PROBLEM.fullmatch(name)][:_MOST_CONDITIONS]
 
     @property
-    def closed(self) -> str | None:
-        """A cordon has no reason of its own, so it is told from what came with it."""
+    def cordon_reason(self) -> str | None:
+        """Why the node is cordoned, or None.
+
+        A cordon has no reason of its own, so it is told from what came with it.
+        """
         if not self.spec.unschedulable:
             return None
         if reason := plain(self.metadata.annotations.get("heeler/reason", "")):
@@ -109,7 +112,7 @@ class KubeNode(Part):
         return "medik8s" if any("medik8s.io/" in taint for taint in self.taints) else "cordoned"
 
     @property
-    def closed_since(self) -> Time | None:
+    def cordoned_since(self) -> Time | None:
         """The node controller follows each cordon with a taint, which it dates."""
         times = (taint.time_added for taint in self.spec.taints or () if taint.key == _CORDON)
         return next(times, None) if self.spec.unschedulable else None
@@ -168,8 +171,8 @@ def _node(node: KubeNode) -> Node:
             "slices": slices,
             "usable": None if sliced or slices else status.allocatable.get("nvidia.com/gpu"),
             "flavour": labels.get("node.kubernetes.io/instance-type") or None,
-            "closed": node.closed,
-            "closed_since": node.closed_since,
+            "cordon_reason": node.cordon_reason,
+            "cordoned_since": node.cordoned_since,
             "marks": list(filter(node.is_marked, MARKS)),
             "conditions": node.problems,
             "spare": node.is_marked("spare") or "heeler/spare" in node.taints,

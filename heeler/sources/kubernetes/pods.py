@@ -129,7 +129,7 @@ class KubePod(Part):
 
     @property
     def stays_on_node(self) -> bool:
-        """A DaemonSet's pod and a static pod are never evicted."""
+        """Whether the pod is never evicted, as a DaemonSet's pod and a static pod are not."""
         return any(owner.kind in ("DaemonSet", "Node") for owner in self.metadata.owner_references)
 
     @property
@@ -166,7 +166,7 @@ class KubePod(Part):
 
     @property
     def job(self) -> str:
-        """A Deployment's replicas do not stop together, so each is a job."""
+        """The id of the pod's job. A Deployment's replicas do not stop together, so each is a job."""
         labels = self.metadata.labels
         labelled = ("-".join(labels[key] for key in keys) for keys in _OWNERS if labels.keys() >= set(keys))
         owned = (owner.name for owner in self.metadata.owner_references if owner.kind.endswith("Job"))

@@ -138,7 +138,7 @@ def _series(text: str) -> Series:
 
 
 def _node(host: str | None, context: Context) -> str:
-    """In Kubernetes, `Hostname` can be the name of the exporter's pod."""
+    """The node that a series is about. In Kubernetes, `Hostname` can be the name of the exporter's pod."""
     return context.host(None if host and "dcgm-exporter" in host and context.fallback_node else host)
 
 

@@ -70,7 +70,7 @@ class PageLayout:
 
 
 def learn_layout(page: bytes, reading: Reading) -> PageLayout | None:
-    """From a page and what was read of it. None unless that was one node's scrape, undated and whole."""
+    """The layout of a page that has been read. None unless that was one node's scrape, undated and whole."""
     facts = _facts(reading)
     scrape, versions = next(iter(facts), None), tuple(fact for fact in facts if isinstance(fact, Versions))
     if (

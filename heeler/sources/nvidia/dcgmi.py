@@ -79,7 +79,7 @@ class _Result(Model):
     @field_validator("warnings", mode="before")
     @classmethod
     def _from_text(cls, value: object) -> object:
-        """Older releases give text, alone or in a list."""
+        """Convert a remark to the present form. Older releases give text, alone or in a list."""
         listed = value if isinstance(value, list) else [value] if value else []
         return [{"warning": one} if isinstance(one, str) else one for one in listed]
 
@@ -201,8 +201,8 @@ def _report(section: str, test: str, gpu: str | None, errors: Iterable[_Error], 
             reading.observe(Message(kind="xid", code=int(xid[1]), component=part, text=text))
             continue
         environment = section == _ENVIRONMENT or test == "software" or error.error_severity == _CONFIGURE
-        grave = not environment or error.error_severity in (_ISOLATE, _RESET)
-        kind = "diagnostic" if grave else "diagnostic_notice"
+        is_serious = not environment or error.error_severity in (_ISOLATE, _RESET)
+        kind = "diagnostic" if is_serious else "diagnostic_notice"
         reading.observe(Message(kind=kind, code=code, component=part, text=text))
 
 

@@ -37,7 +37,10 @@ def coded(text: str, node: str) -> list[Message]:
 
 
 def off_bus(text: str, node: str, before: str) -> Message | None:
-    """`before` is the text ahead of the line, since one such message spans three."""
+    """The message that a GPU has fallen off the bus, if the line is one.
+
+    `before` is the text ahead of the line, since one such message spans three.
+    """
     if not text.startswith("NVRM: ") or "fallen off the bus" not in text:
         return None
     named = _OFF_BUS.match(text)
@@ -59,5 +62,5 @@ def gpu_named(text: str, node: str) -> Gpus | None:
 
 @lru_cache(maxsize=4096)
 def _component(part: str, node: str, address: str) -> Component:
-    """A sick GPU logs thousands of lines, which can share this."""
+    """A cached component, since a sick GPU logs thousands of lines."""
     return Component(type=part, node=node, id=pci_address(address))

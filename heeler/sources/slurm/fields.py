@@ -13,7 +13,7 @@ from heeler.sources.input import normalise
 _OUT = re.compile(r"(?<!_)DOWN|DRAIN|FAIL|MAINT|REBOOT_ISSUED|INVALID_REG")
 _SILENT = re.compile(r"NOT_RESPONDING|\*")
 _SAVING_POWER = {"POWER_DOWN", "POWERING_DOWN", "POWERED_DOWN", "POWER_UP", "POWERING_UP"}
-_CLOSED = {"DOWN", "DRAIN", "DRAINED", "DRAINING", "FAIL", "FAILING"}
+_CORDONED = {"DOWN", "DRAIN", "DRAINED", "DRAINING", "FAIL", "FAILING"}
 _REBOOT_ISSUED = " : reboot issued"  # Slurm adds it to the reason of whoever asked
 _TRES_GPUS = re.compile(r"gres/gpu=(\d+)")
 _GRES_GPUS = re.compile(r"(?<![\w:])(?:gres[:/])?gpu(?::(?!\d+(?:$|[,(]))([^:,()]+|\(null\)))?[:=](\d+)")
@@ -53,8 +53,8 @@ def node(
         state=condition,
         gpus=count_gpus(gres) or count_gpus(tres) or 0,
         model=plain("+".join(models), 253) or None,
-        closed=_reason(reason, flags) if flags & _CLOSED else None,
-        closed_since=reason_time if flags & _CLOSED else None,
+        cordon_reason=_reason(reason, flags) if flags & _CORDONED else None,
+        cordoned_since=reason_time if flags & _CORDONED else None,
         marks=(*marks, "maintenance") if flags & {"MAINT", "MAINTENANCE"} else tuple(marks),
         spare=spare,
         powered_down=saves_power and condition == "idle",
@@ -66,7 +66,10 @@ def node(
 
 
 def _reason(reason: str, flags: set[str]) -> str:
-    """With no accounting database, Slurm keeps a reason after a resume. Heeler only ever drains a node."""
+    """A drained node's reason.
+
+    With no accounting database, Slurm keeps a reason after a resume. Heeler only ever drains a node.
+    """
     reason = plain(" ".join(reason.replace(_REBOOT_ISSUED, "").split()))
     if reason.startswith(OUR_REASON) and not any(flag.startswith(("DRAIN", "REBOOT")) for flag in flags):
         return reason.rpartition(" : ")[2] if " : " in reason else "Not responding"

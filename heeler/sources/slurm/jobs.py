@@ -165,7 +165,10 @@ def _joined(job: Job, part: Job) -> Job:
 
 
 def _counted(nodes: str, reading: Reading) -> int:
-    """A few bytes can stand for a million names, each of which the owner will hold."""
+    """The number of names in a host list, within the limits.
+
+    A few bytes can stand for a million names, each of which the owner will hold.
+    """
     count, limits = hostlist.count(nodes), reading.context.limits
     if not count:
         raise BadInput("its host list names no node")

@@ -136,7 +136,7 @@ def _fields(row: dict[str, str], reading: Reading) -> Fields:
 
 
 def _states(states: Iterable[str]) -> set[str]:
-    """In accounting, a run that was requeued has ended."""
+    """A job's states as the scheduler would give them. In accounting, a run that was requeued has ended."""
     return {"CANCELLED" if state.upper() == "REQUEUED" else state.upper() for state in states}
 
 

@@ -16,7 +16,7 @@ CUT_SHORT = "Slurm 23.02 cut its answer short"
 
 
 def _number(value: Any) -> Any:
-    """From 23.02 a number comes as {set, infinite, number}."""
+    """A plain number. From 23.02 a number comes as {set, infinite, number}."""
     if isinstance(value, dict):
         return value.get("number") if value.get("set", True) and not value.get("infinite") else None
     return value
@@ -31,7 +31,7 @@ def _time(value: Any) -> datetime | None:
 
 
 def _words(value: Any) -> Any:
-    """Lists of states and features were once strings."""
+    """A list of words. Lists of states and features were once strings."""
     return value.split(",") if isinstance(value, str) else value or ()
 
 
@@ -166,7 +166,10 @@ def _fields(job: _Job, reported: datetime | None) -> Fields:
 
 
 def _cuts_short(value: Any) -> bool:
-    """Slurm 23.02 stops in the middle of its first job when it cannot reach an accounting database."""
+    """Whether the answer was cut short.
+
+    Slurm 23.02 stops in the middle of its first job when it cannot reach an accounting database.
+    """
     meta = value.get("meta")
     about = meta.get("Slurm") or meta.get("slurm") if isinstance(meta, dict) else None
     return isinstance(about, dict) and str(about.get("release")).startswith("23.02")

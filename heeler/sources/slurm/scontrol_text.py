@@ -70,7 +70,7 @@ def fields_of(record: str) -> dict[str, str]:
 
 
 def node(text: str, context: Context | None = None) -> Node:
-    """`context` gives the time zone, without which the time of a drain is left out."""
+    """Read a node's record. `context` gives the time zone, without which the time of a drain is left out."""
     fields = fields_of(text)
     name, state, gres, tres = (fields.get(key, "") for key in ("NodeName", "State", "Gres", "CfgTRES"))
     features = ",".join(fields.get(key, "") for key in ("ActiveFeatures", "AvailableFeatures")).split(",")
@@ -101,7 +101,10 @@ def _reason_time(text: str, context: Context) -> datetime | None:
 
 
 def _job_fields(text: str) -> dict[str, str]:
-    """Fields that most jobs lack count only where Slurm prints them: before any text of the job's owner."""
+    """A job's fields.
+
+    Fields that most jobs lack count only where Slurm prints them: before any text of the job's owner.
+    """
     first_line, early = _JOB_NAME.split(text, maxsplit=1)[0], _OWNERS_TEXT.split(text, maxsplit=1)[0]
     fields = {key: value for key, value in fields_of(text).items() if key not in (*_PARTS, "Reservation")}
     fields |= {key: value for key, value in fields_of(first_line).items() if key in _PARTS}

@@ -39,7 +39,7 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
 
 
 def _finish(line: str, ranks: list[tuple[str, str]], row: re.Match[str] | None, reading: Reading) -> None:
-    """A run on several nodes cannot say which of them is slow or wrong."""
+    """Record a run's result. A run on several nodes cannot say which of them is slow or wrong."""
     node, *others = {host for host, _ in ranks} or {reading.context.host()}
     if _END not in line:
         part = job_component(reading.context.job or UNKNOWN) if others else node_component(node)

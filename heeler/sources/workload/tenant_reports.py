@@ -22,8 +22,8 @@ _TYPE = re.compile(rf'"type"\s*:\s*"(?:{"|".join(_TYPES)})"', re.IGNORECASE)
 _Seconds = Annotated[float, Field(ge=0)]
 
 
-class Report(Model):
-    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+class JobReport(Model):
+    model_config = ConfigDict(title="Report", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     type: Literal["step", "checkpoint", "corruption", "complaint"]
     time: float | str | None = None
@@ -67,7 +67,7 @@ def _observe(value: Any, reading: Reading) -> None:
     if not isinstance(value, dict):
         raise BadInput("a report must be a JSON object")
     fields = {key.lower(): item for key, item in value.items()}
-    report = Report.model_validate({**fields, "type": str(fields.get("type")).strip().lower()})
+    report = JobReport.model_validate({**fields, "type": str(fields.get("type")).strip().lower()})
     context = reading.context
     job = plain(report.job or context.job or "")
     if not job:
@@ -76,13 +76,13 @@ def _observe(value: Any, reading: Reading) -> None:
     observation.job = job if context.tenant else None
 
 
-def _time(report: Report, context: Context) -> datetime | None:
+def _time(report: JobReport, context: Context) -> datetime | None:
     if isinstance(report.time, float):
         return timestamps.epoch(report.time)
     return None if report.time is None else timestamps.iso(report.time, context)
 
 
-def _fact(report: Report, job: str, context: Context) -> Fact:
+def _fact(report: JobReport, job: str, context: Context) -> Fact:
     if report.type == "checkpoint":
         return Checkpoint(job=job, tenant=context.tenant)
     if report.type == "step":

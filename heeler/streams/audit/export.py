@@ -12,7 +12,7 @@ from typing import Any
 from heeler.errors import BadInput, HeelerError
 from heeler.events.audit import AuditRecord, seal
 from heeler.events.record import MAX_RECORD_BYTES
-from heeler.streams.audit.verify import Chain, Damaged, Link, parsed
+from heeler.streams.audit.verify import ChainVerifier, Damaged, Link, parsed
 
 VERSION = 1
 
@@ -37,7 +37,10 @@ def lines(records: Iterable[AuditRecord]) -> Iterator[bytes]:
 
 
 def as_line(entry: AuditRecord) -> bytes:
-    """Keys keep their order, since that of a policy's faults has a meaning."""
+    """An audit record as a line of an export.
+
+    Keys keep their order, since that of a policy's faults has a meaning.
+    """
     fields = entry.model_copy(update={"record": {}}).model_dump(mode="json")
     return _line({**fields, "record": entry.record})
 
@@ -48,13 +51,13 @@ class Export:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._trailer: dict[str, Any] | None = None
-        self.chain = Chain(())
+        self.chain = ChainVerifier(())
 
     def __iter__(self) -> Iterator[AuditRecord]:
         with self._opened() as text:
             links = (Link(f"line {number}", _exactly(line)) for number, line in enumerate(text, 1))
             header = self._header(next(links, None))
-            self.chain = Chain(self._body(links), header["first"], header["previous"])
+            self.chain = ChainVerifier(self._body(links), header["first"], header["previous"])
             yield from self.chain
         last = self.chain.last
         if self._trailer is None:
@@ -78,7 +81,10 @@ class Export:
         return {"previous": None, **header}
 
     def _body(self, links: Iterator[Link]) -> Iterator[Link]:
-        """A line is handed on once the next has been read, since only that shows which is the trailer."""
+        """The export's records.
+
+        A line is handed on once the next has been read, since only that shows which is the trailer.
+        """
         held = next(links, None)
         for link in links:
             assert held
@@ -109,7 +115,10 @@ class Export:
 
 
 def _exactly(line: bytes) -> Any:
-    """A hash covers what a line means. This covers how it is spelled."""
+    """Parse a line that must be spelled as Heeler spells it.
+
+    A hash covers what a line means. This covers how it is spelled.
+    """
     fields = parsed(line)
     return fields if _line(fields) == line else None
 

@@ -70,7 +70,7 @@ def _first(holds: Callable[[int], bool]) -> int:
 
 
 def from_snapshot(records: Iterable[AuditRecord], since: datetime | None = None) -> Iterator[AuditRecord]:
-    """From the last point up to `since` at which the owner's state is known, or else from the first.
+    """The records from the last snapshot up to `since`, or else from the first.
 
     Record 1 is such a point. A trail that has none is given whole.
     """

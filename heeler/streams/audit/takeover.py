@@ -19,7 +19,10 @@ class Takeover:
         self._differs = False
 
     def follow(self, step: ReplayStep) -> None:
-        """People saw the trail's incidents, and answered those. So they stand in place of this release's."""
+        """Apply one step of the trail.
+
+        People saw the trail's incidents, and answered those. So they stand in place of this release's.
+        """
         outputs = self._owner.apply(step.record())
         written = [entry.record for entry in step.written if entry.direction == "out"]
         theirs = [(record["id"], record["state"]) for record in written if record["type"] == "effect"]

@@ -22,7 +22,7 @@ class Link(NamedTuple):
     fields: Any  # None if it could not be read
 
 
-class Chain:
+class ChainVerifier:
     """A write to Kafka that fails is made again whole, so a record may come twice, or early and then again.
 
     Eight bytes are kept of each record, to know a repeat by.

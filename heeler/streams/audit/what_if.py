@@ -51,7 +51,10 @@ class WhatIf(Model):
 
 
 def what_if(records: Iterable[AuditRecord], policy: Policy, keep_mode: bool) -> WhatIf:
-    """`keep_mode` leaves the mode as it was recorded, since that is often set on the command line."""
+    """Decide a trail again under another policy.
+
+    `keep_mode` leaves the mode as it was recorded, since that is often set on the command line.
+    """
     comparison = _Comparison(policy, keep_mode)
     owner: Owner | None = None
     for step in steps(records):
@@ -66,8 +69,8 @@ def what_if(records: Iterable[AuditRecord], policy: Policy, keep_mode: bool) -> 
             )
         elif state := step.state():
             owner = Owner(step.written[0].cluster, state)
-            standing = owner.incidents()
-            comparison.compare(standing, standing)
+            incidents = owner.incidents()
+            comparison.compare(incidents, incidents)
             if owner.configuration:
                 owner.step(
                     comparison.swapped(owner.configuration.model_copy(update={"time": step.written[-1].time}))
@@ -96,7 +99,10 @@ class _Comparison:
         return recorded.model_copy(update={"policy": settings})
 
     def compare(self, recorded: Iterable[Incident], other: Iterable[Incident]) -> None:
-        """Once two decisions have parted, the trail is that of one of them, so only the parting counts."""
+        """Note where the two policies' decisions differ.
+
+        Once two decisions have parted, the trail is that of one of them, so only the parting counts.
+        """
         was, now = ({incident.id: incident for incident in side} for side in (recorded, other))
         for side, news in ((self._recorded, was), (self._other, now)):
             side.update((id, new) for id, new in news.items() if new.status == "open" or id not in side)

@@ -6,7 +6,7 @@ from typing import Any
 
 from heeler.errors import HeelerError
 from heeler.streams.audit.reader import Leaf
-from heeler.streams.audit.verify import Chain, Damaged, parsed
+from heeler.streams.audit.verify import ChainVerifier, Damaged, parsed
 from heeler.streams.embedded.log import FORMAT
 from heeler.streams.embedded.runtime import OWNER
 from heeler.streams.topics import Topic
@@ -39,8 +39,11 @@ class StoredTrail:
             raise HeelerError(f"records in {self._path} expired while they were being read; try again")
         return Leaf([(offset, parsed(value)) for offset, value in rows], rows[-1][0] + 1 if rows else start)
 
-    def check_ends(self, chain: Chain) -> None:
-        """A chain cannot show that it has lost its first or last records, but the directory can."""
+    def check_ends(self, chain: ChainVerifier) -> None:
+        """Check the trail's first and last records against the data directory.
+
+        A chain cannot show that it has lost its first or last records, but the directory can.
+        """
         if self._headless:
             raise Damaged(f"record {(chain.first or 1) - 1} is missing, before the first that is there")
         if chain.last < self._written:

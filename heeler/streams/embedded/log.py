@@ -140,7 +140,10 @@ class SqliteLog:
         return int(self._one("SELECT next FROM positions WHERE topic = ?", topic) or 0)
 
     def advance(self, topic: Topic, position: int) -> None:
-        """A signal with no `once` is telemetry, of which nothing is wanted after it has been read."""
+        """Store how far a topic has been read.
+
+        A signal with no `once` is telemetry, of which nothing is wanted after it has been read.
+        """
         query = "DELETE FROM records WHERE topic = ? AND offset >= ? AND offset < ? AND once IS NULL"
         before = self.position(topic)
         self._db.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", (topic, position))
@@ -169,14 +172,14 @@ class SqliteLog:
         return AgeMark(timedelta(seconds=age), offset)
 
     def expire(self, topic: Topic, before: int) -> None:
-        """Readers lose them all at once. `clear_expired` frees their room."""
+        """Expire a topic's older records. Readers lose them all at once. `clear_expired` frees their room."""
         self._db.execute("INSERT OR REPLACE INTO beginnings VALUES (?, ?)", (topic, before))
         self._db.execute("DELETE FROM marks WHERE topic = ? AND offset < ?", (topic, before))
         if topic is Topic.DEAD_LETTERS:
             self._db.execute("DELETE FROM originals WHERE letter < ?", (before,))
 
     def clear_expired(self) -> bool:
-        """A little at a time. False once there is nothing left to do."""
+        """Delete a few expired records. False once there is nothing left to do."""
         if self._db.execute(_CLEAR, (_A_CLEARING,)).rowcount:
             return True
         spare = int(self._one("PRAGMA freelist_count") or 0) - _SPARE_PAGES

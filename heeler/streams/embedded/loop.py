@@ -25,7 +25,7 @@ _LONGEST_SLEEP = 1.0  # seconds; the wall clock can jump
 _RETRY = 2.0
 
 
-class Pump:
+class EmbeddedLoop:
     """One thread does all the work on the database, so a request waits for one step at most."""
 
     owns = True
@@ -116,7 +116,10 @@ class Pump:
         return self._embedded.accept(delivery, now)
 
     def _advance(self, work: Callable[[datetime], T]) -> T:
-        """After a failed write the owner is loaded afresh, which is too dear to do for every question."""
+        """Do some work on the database.
+
+        After a failed write the owner is loaded afresh, which is too dear to do for every question.
+        """
         if self._stalled and time.monotonic() < self._retry_at:
             raise Unavailable(self._failure)
         self._stalled = True

@@ -84,7 +84,7 @@ class Embedded:
         self.policy = policy
 
     def owner_at(self, now: datetime) -> Owner:
-        """Once it has read its whole inbox."""
+        """The owner, once it has read its whole inbox."""
         self._run_owner(now)
         return self._owner
 

@@ -105,7 +105,7 @@ class Broker:
 
     @asynccontextmanager
     async def reader(self, wait_ms: int = 20) -> AsyncIterator["Reader"]:
-        """`wait_ms` is how long the broker may hold a fetch, and so any request behind it."""
+        """Open a reader. `wait_ms` is how long the broker may hold a fetch, and so any request behind it."""
         async with self.consumer(fetch_max_wait_ms=wait_ms) as consumer:
             yield Reader(self, consumer)
 
@@ -119,7 +119,10 @@ class Broker:
             yield CommittedOffsets(self, consumer)
 
     async def _knock(self) -> None:
-        """aiokafka does not say why it could not connect. A bare connection raises the reason."""
+        """Raise the reason why the broker cannot be reached. aiokafka does not say why it could not connect.
+
+        A bare connection raises the reason.
+        """
         host, _, port = self.servers[0].rpartition(":")
         options = {name: value for name, value in self._options.items() if name != "bootstrap_servers"}
         (await create_conn(host.strip("[]"), int(port), **options)).close()
@@ -228,7 +231,7 @@ class CommittedOffsets:
             return int(await self._consumer.committed(place) or 0)
 
     async def total(self, places: Iterable[TopicPartition]) -> int:
-        """They are asked for together, which makes one request of it."""
+        """The sum of the committed offsets, in one request."""
         async with self._broker.exchange():
             return sum(found or 0 for found in await asyncio.gather(*map(self._consumer.committed, places)))
 
@@ -238,7 +241,10 @@ class CommittedOffsets:
 
 
 async def close(closing: Awaitable[None]) -> None:
-    """A client that cannot say goodbye is left behind, since nothing that was acknowledged depends on it."""
+    """Close a client, and give up after a while.
+
+    A client that cannot say goodbye is left behind, since nothing that was acknowledged depends on it.
+    """
     task = asyncio.ensure_future(closing)
     await asyncio.wait([task], timeout=_GOODBYE)
     if task.done():

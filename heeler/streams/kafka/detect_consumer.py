@@ -71,7 +71,10 @@ class DetectConsumer:
         return self._assigned is not None and self._assigned <= self._cursors.keys()
 
     def assign(self, places: Collection[TopicPartition] | None) -> None:
-        """Even a partition that comes straight back may have been another worker's in between."""
+        """Take these partitions, and drop every cursor.
+
+        Even a partition that comes straight back may have been another worker's in between.
+        """
         self._assigned, self._cursors = None if places is None else set(places), {}
 
     async def take(self, record: Delivered, written: datetime) -> None:
@@ -129,7 +132,10 @@ class DetectConsumer:
             await asyncio.sleep(_SWEEP)
 
     def _notice_pause(self) -> None:
-        """After a pause, others may have moved on with these partitions. What is in memory is then stale."""
+        """Drop every cursor if the process has been paused.
+
+        After a pause, others may have moved on with these partitions. What is in memory is then stale.
+        """
         now = time.monotonic()
         if now - self._awake > self._broker.settings.session_timeout.total_seconds() / 2:
             self._cursors = {}
@@ -193,7 +199,10 @@ class DetectConsumer:
             cursor.next = batch.next
 
     async def _handle(self, cursor: _Cursor, record: Delivered, written: datetime) -> None:
-        """Results are written first and memory second, so a crash between them only repeats the results."""
+        """Deal with one record.
+
+        Results are written first and memory second, so a crash between them only repeats the results.
+        """
         topic = self._topics[record.topic]
         memories: Changes = {}
         try:
@@ -262,6 +271,9 @@ class DetectConsumer:
 
 
 def written_at(seconds: float) -> datetime:
-    """A record's time stamp is whatever its producer put there."""
+    """A record's time, or now if that cannot be right.
+
+    A record's time stamp is whatever its producer put there.
+    """
     now = time.time()
     return datetime.fromtimestamp(round(seconds, 3) if 0 < seconds < now + 86400 else now, UTC)

@@ -23,7 +23,7 @@ from heeler.policies.policy import Policy
 from heeler.streams import decoding
 from heeler.streams.kafka.clients import Broker, CommittedOffsets, Reader, Writer
 from heeler.streams.kafka.group_watchdog import until_stranded
-from heeler.streams.kafka.snapshot_writer import Saver
+from heeler.streams.kafka.snapshot_writer import SnapshotWriter
 from heeler.streams.kafka.snapshots import EncodedRows
 from heeler.streams.kafka.topic_layout import KafkaMessage, TopicLayout
 from heeler.streams.runtime import Meters, Unavailable, retry_until_available
@@ -43,7 +43,7 @@ class _Election(ConsumerRebalanceListener):  # type: ignore[misc]
         self.won: bool | None = None
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
-        """Most rebalances give the inbox back, so the owner works on until it hears otherwise."""
+        """Do nothing. Most rebalances give the inbox back, so the owner works on until it hears otherwise."""
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self.won = self._inbox in assigned
@@ -64,7 +64,7 @@ class OwnerConsumer:
         return self._election.won is False or self.owns
 
     async def consult(self, question: Callable[[Owner], T], offset: int) -> T | None:
-        """Once the owner has read the inbox up to an offset."""
+        """Ask the owner something, once it has read the inbox up to an offset."""
         while (term := self._term) and term.recovered:
             if term.has_read(offset):
                 return await term.consult(question)
@@ -132,7 +132,7 @@ class _Leadership:
         meters: Meters,
     ) -> None:
         self.recovered = False
-        self.saver = Saver(broker, layout, reader, writer, positions)
+        self.saver = SnapshotWriter(broker, layout, reader, writer, positions)
         self._retrying, self._layout = retry_until_available, layout
         self._reader, self._writer, self._positions = reader, writer, positions
         self._meters = meters
@@ -164,7 +164,10 @@ class _Leadership:
         self.recovered = True
 
     async def configure(self, policy: Policy) -> None:
-        """No task is claimed under a policy that this worker has replaced."""
+        """Put this worker's policy in force.
+
+        No task is claimed under a policy that this worker has replaced.
+        """
         if policy is self._policy:
             return
         wanted = configuration(self._layout.cluster, policy, datetime.now(UTC))

@@ -72,7 +72,10 @@ async def _create(admin: AIOKafkaAdminClient, missing: dict[str, Topic], setting
 
 
 def _dating(topic: Topic) -> dict[str, str]:
-    """A broker refuses a record from a clock that is an hour ahead. A raw line is dated by its record."""
+    """A topic's settings for time stamps.
+
+    A broker refuses a record from a clock that is an hour ahead. A raw line is dated by its record.
+    """
     return {} if topic in RAW else {"message.timestamp.type": "LogAppendTime"}
 
 

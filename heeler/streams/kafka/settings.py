@@ -31,20 +31,26 @@ def _checked(url: str) -> str:
 
 
 class KafkaSettings(Section):
+    # `kafka://HOST:PORT`, with commas between several; or `--broker`.
     broker: Annotated[str, AfterValidator(_checked)] | None = None
+    # The start of every topic's and consumer group's name.
     prefix: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")] = "heeler"
+    # The partitions of every topic; it cannot change later, since records are placed by it.
     partitions: Annotated[int, Field(ge=1, le=1024)] = 6
+    # By default 3, or as many brokers as there are; with 3 or more, a majority must acknowledge.
     replication: Annotated[int, Field(ge=1, le=32)] | None = None
+    # How long to keep the raw topics, the signals and the inbox; set only when a topic is created.
     input_retention: Period = timedelta(days=7)
+    # How long to keep the output topics; an older incident drops out of `heeler incidents`.
     output_retention: Period = timedelta(days=365)
-    session_timeout: Period = timedelta(seconds=8)
-    tls: bool = False
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
-    sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
-    username: str | None = None
-    password_file: Path | None = None
+    session_timeout: Period = timedelta(seconds=8)  # how long a silent worker keeps its work
+    tls: bool = False  # use TLS; the broker's certificate and name are always verified
+    ca_file: Path | None = None  # the authority of the broker's certificate; by default, the system's
+    cert_file: Path | None = None  # a client certificate
+    key_file: Path | None = None  # the certificate's key, unencrypted
+    sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None  # `PLAIN` needs TLS
+    username: str | None = None  # for SASL
+    password_file: Path | None = None  # for SASL; else the variable `HEELER_KAFKA_PASSWORD`
 
     @model_validator(mode="after")
     def _is_safe(self) -> Self:

@@ -14,7 +14,7 @@ _EVERY = 60  # seconds
 _LONGEST_REPLAY = 2  # seconds of work since the last snapshot, which a successor would have to do again
 
 
-class Saver:
+class SnapshotWriter:
     def __init__(
         self, broker: Broker, layout: TopicLayout, reader: Reader, writer: Writer, positions: CommittedOffsets
     ) -> None:
@@ -37,7 +37,7 @@ class Saver:
         return snapshot
 
     def is_due(self) -> bool:
-        """It raises whatever kept the last one from being written."""
+        """Whether to write a snapshot now. It raises whatever kept the last one from being written."""
         if self._writing:
             if not self._writing.done():
                 return False
@@ -54,7 +54,10 @@ class Saver:
             await self._writing
 
     async def abandon(self) -> None:
-        """Chunks without their manifest do not count, and a successor deletes them."""
+        """Stop writing the snapshot.
+
+        Chunks without their manifest do not count, and a successor deletes them.
+        """
         if self._writing:
             self._writing.cancel()
             await asyncio.gather(self._writing, return_exceptions=True)

@@ -51,7 +51,7 @@ class EncodedRows:
 
 
 def encode(cluster: str, offset: int, rows: Iterable[bytes]) -> list[tuple[str, bytes]]:
-    """Keys and values, with the manifest last. The rows are a draft's."""
+    """A snapshot's keys and values, with the manifest last."""
     packer = zlib.compressobj(1)
     packed = b"".join([*map(packer.compress, (b"[", b",".join(rows), b"]")), packer.flush()])
     chunks = [packed[at : at + MAX_RECORD_BYTES] for at in range(0, len(packed), MAX_RECORD_BYTES)]

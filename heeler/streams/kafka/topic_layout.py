@@ -55,7 +55,10 @@ class TopicLayout:
     partitions: int
 
     def name(self, topic: Topic) -> str:
-        """A raw line does not name its cluster, so each cluster has its own raw topics."""
+        """A topic's name on the broker.
+
+        A raw line does not name its cluster, so each cluster has its own raw topics.
+        """
         return f"{self.prefix}.{topic}.{self.cluster}" if topic in RAW else f"{self.prefix}.{topic}"
 
     def group(self, job: str) -> str:
@@ -78,7 +81,10 @@ class TopicLayout:
         return KafkaMessage(place, key, value, [(name, str(text).encode()) for name, text in pairs])
 
     def delivery(self, delivery: Delivery) -> Iterator[KafkaMessage]:
-        """Signals for one partition share records, a line each: a record costs faust more than a signal."""
+        """The messages for a delivery.
+
+        Signals for one partition share records, a line each: a record costs faust more than a signal.
+        """
         lines: dict[TopicPartition, list[bytes]] = defaultdict(list)
         for signal in delivery.signals:
             lines[self.place(Topic.SIGNALS, signal_key(signal))].append(_encoded(signal))

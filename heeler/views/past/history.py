@@ -20,7 +20,7 @@ from heeler.policies.catalogue import Fault
 from heeler.policies.policy import Policy, Prices, load_policy
 from heeler.topology import hostlist
 from heeler.views.past import usage
-from heeler.views.past.incident_record import IncidentRecord
+from heeler.views.past.past_incident import PastIncident
 from heeler.views.past.spans import EVER, Span, month_span
 
 AFTERMATH = timedelta(days=1)  # how far past its subject a trail is read, for the restarts that follow
@@ -37,7 +37,7 @@ class History:
         self.cluster = ""
         self.span = Span(EVER, EVER)  # in which the owner heard these records
         self.unseen: list[Span] = []  # in which it heard nothing at all, in order
-        self.stories: dict[str, IncidentRecord] = {}
+        self.past_incidents: dict[str, PastIncident] = {}
         self.usage = usage.Usage()
         self.policies: list[tuple[datetime, str, Policy]] = []  # each with its release
         self.replies: list[tuple[Reply, str]] = []  # each with its command's note
@@ -78,13 +78,17 @@ class History:
         times = self._recoveries.get((subject, finding.fault, finding.sensor), ())
         return min((time for time in times if time > finding.time), default=EVER)
 
-    def heir(self, id: str) -> IncidentRecord | None:
+    def heir(self, id: str) -> PastIncident | None:
         """An incident, or the one that absorbed it."""
-        story, passed = self.stories.get(id), {id}
-        while story and (wider := story.latest.merged_into) in self.stories and wider not in passed:
-            story = self.stories[wider]
+        past_incident, passed = self.past_incidents.get(id), {id}
+        while (
+            past_incident
+            and (wider := past_incident.latest.merged_into) in self.past_incidents
+            and wider not in passed
+        ):
+            past_incident = self.past_incidents[wider]
             passed.add(wider)
-        return story
+        return past_incident
 
     def month(self, month: str | None, losses: Iterable[Span] = ()) -> tuple[str, Span]:
         """A month, by default the latest, and as much of it as the trail covers.
@@ -99,11 +103,11 @@ class History:
         return month, period
 
     def _quiet_since(self, id: str | None) -> datetime:
-        story = self.heir(id) if id else None
-        if story is None or story.latest.status == "open":
+        past_incident = self.heir(id) if id else None
+        if past_incident is None or past_incident.latest.status == "open":
             return EVER
-        nodes = {one.node: one for action in story.actions for one in self._treatments[action]}
-        return EVER if any(one.closed for one in nodes.values()) else story.latest.time
+        nodes = {one.node: one for action in past_incident.actions for one in self._treatments[action]}
+        return EVER if any(one.closed for one in nodes.values()) else past_incident.latest.time
 
     def _take(self, entry: AuditRecord, heard: datetime | None) -> None:
         self.cluster = entry.cluster
@@ -169,17 +173,20 @@ class History:
         self.policies.sort(key=lambda entry: entry[0])
 
     def _recover(self, recovery: Recovery) -> None:
-        node = self.usage.roster.name(recovery.node)
+        node = self.usage.machines.name(recovery.node)
         if recovery.fault:
             self._recoveries[node, recovery.fault, recovery.sensor].append(recovery.time)
         elif not recovery.source:
             self.boots[node].append(recovery.time)
 
     def _publish(self, incident: Incident, sequence: int) -> None:
-        self.stories.setdefault(incident.id, IncidentRecord(incident, [], sequence)).add(incident)
+        self.past_incidents.setdefault(incident.id, PastIncident(incident, [], sequence)).add(incident)
 
     def _catch_up(self, entry: AuditRecord, parts: list[AuditRecord]) -> None:
-        """A trail that has lost its start, or is read from its middle, has the rest in its first snapshot."""
+        """Take in the trail's first snapshot.
+
+        A trail that has lost its start, or is read from its middle, has the rest in its first snapshot.
+        """
         parts[:] = [entry] if entry.begins_state else [*parts, entry]
         if len(parts) != entry.record["parts"] or not parts[0].begins_state:
             return
@@ -194,26 +201,30 @@ class History:
             for finding in earlier.findings:
                 self._findings.setdefault(finding.id, finding)
             for incident in earlier.incidents:
-                if incident.id not in self.stories:
+                if incident.id not in self.past_incidents:
                     self._publish(incident, entry.sequence)
             for treatment in [one for one in earlier.treatments if one.action not in self._treatments]:
                 self._treatments[treatment.action].append(treatment)
 
     def _bind(self) -> None:
         for finding in sorted(self._findings.values(), key=lambda finding: (finding.time, finding.id)):
-            if story := self.stories.get(finding.incident or ""):
-                story.findings.append(finding)
-        for story in self.stories.values():
-            if (heir := self.heir(story.id)) and heir is not story:
-                heir.actions |= story.actions
-                heir.jobs |= story.jobs
-                heir.nodes |= story.nodes
-        for story in self.stories.values():
-            story.nodes = story.nodes or set(filter(None, (one.component.node for one in story.findings)))
-            actions = sorted(story.actions)
-            story.effects = sorted((e for id in actions for e in self._effects[id]), key=lambda e: e.time)
+            if past_incident := self.past_incidents.get(finding.incident or ""):
+                past_incident.findings.append(finding)
+        for past_incident in self.past_incidents.values():
+            if (heir := self.heir(past_incident.id)) and heir is not past_incident:
+                heir.actions |= past_incident.actions
+                heir.jobs |= past_incident.jobs
+                heir.nodes |= past_incident.nodes
+        for past_incident in self.past_incidents.values():
+            past_incident.nodes = past_incident.nodes or set(
+                filter(None, (one.component.node for one in past_incident.findings))
+            )
+            actions = sorted(past_incident.actions)
+            past_incident.effects = sorted(
+                (e for id in actions for e in self._effects[id]), key=lambda e: e.time
+            )
             treatments = (one for id in actions for one in self._treatments[id])
-            story.treatments = sorted(treatments, key=lambda one: one.sequence)
+            past_incident.treatments = sorted(treatments, key=lambda one: one.sequence)
 
 
 def _policy_of(record: Configuration) -> Policy:

@@ -12,12 +12,12 @@ from heeler.events.record import UNKNOWN, Model
 from heeler.policies.policy import Effort, Weights
 from heeler.policies.remedies import REMEDY_OF_TASK, Remedy
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import IncidentRecord
-from heeler.views.past.job_impact import Setback
-from heeler.views.past.lost_time import setbacks
+from heeler.views.past.job_impact import JobLoss
+from heeler.views.past.lost_time import job_losses
+from heeler.views.past.past_incident import PastIncident
 from heeler.views.past.spans import EVER, Span, joined
 
-LEAD = timedelta(minutes=30)  # a node may be closed this long before the first sign of its fault is dated
+LEAD = timedelta(minutes=30)  # a node may be cordoned this long before the first sign of its fault is dated
 
 _ONCE: tuple[Remedy, ...] = ("notify", "restrict")  # for a plan, however many nodes it has
 
@@ -25,7 +25,7 @@ _ONCE: tuple[Remedy, ...] = ("notify", "restrict")  # for a plan, however many n
 class Loss(NamedTuple):
     kind: str  # a setback's, or `out_of_service`, `maintenance`, `labour` or `parts`
     ledger: str
-    story: IncidentRecord | None
+    past_incident: PastIncident | None
     model: str
     span: Span
     gpu_hours: float
@@ -83,21 +83,27 @@ def unweighted(option: Option, weights: Weights) -> Ledgers:
 class LossTotals:
     def __init__(self, history: History) -> None:
         self._history, self._usage = history, history.usage
-        self._stories = [story for story in history.stories.values() if not story.latest.merged_into]
-        self.on: dict[str, list[IncidentRecord]] = defaultdict(list)
-        for story in self._stories:
-            for node in story.nodes:
-                self.on[node].append(story)
-        self.closed = self._closed()
-        self.setbacks = list(setbacks(history))
+        self._past_incidents = [
+            past_incident
+            for past_incident in history.past_incidents.values()
+            if not past_incident.latest.merged_into
+        ]
+        self.on: dict[str, list[PastIncident]] = defaultdict(list)
+        for past_incident in self._past_incidents:
+            for node in past_incident.nodes:
+                self.on[node].append(past_incident)
+        self.cordoned = self._cordoned()
+        self.job_losses = list(job_losses(history))
         self.losses = [*self._of_jobs(), *self._of_nodes(), *self._of_remedies()]
 
-    def _closed(self) -> dict[str, list[Span]]:
+    def _cordoned(self) -> dict[str, list[Span]]:
         """By the scheduler's word, or by Heeler's own."""
         spans: dict[str, list[Span]] = defaultdict(list)
-        for node, closures in self._usage.closures.items():
-            spans[node] += (closure.span for closure in closures)
-        treatments = {one.sequence: one for story in self._stories for one in story.treatments}
+        for node, cordons in self._usage.cordons.items():
+            spans[node] += (cordon.span for cordon in cordons)
+        treatments = {
+            one.sequence: one for past_incident in self._past_incidents for one in past_incident.treatments
+        }
         since: dict[str, datetime] = {}
         for _, treatment in sorted(treatments.items()):
             if treatment.closed:
@@ -110,80 +116,87 @@ class LossTotals:
 
     def _of_jobs(self) -> Iterator[Loss]:
         waited: dict[str, list[Span]] = defaultdict(list)
-        for setback in self.setbacks:
-            if setback.kind == "waiting":
-                yield from self._of_waiting(setback, waited)
+        for job_loss in self.job_losses:
+            if job_loss.kind == "waiting":
+                yield from self._of_waiting(job_loss, waited)
                 continue
-            stint = setback.stint
-            for model, nodes in Counter(map(self._model, stint.nodes)).items():
-                gpus = stint.gpus * setback.share * nodes / len(stint.nodes)
-                loss = self._priced(setback.kind, "scheduler", setback.story, model, setback.span, gpus)
-                yield loss._replace(assumed=setback.assumed, struck=setback.struck)
+            past_run = job_loss.past_run
+            for model, nodes in Counter(map(self._model, past_run.nodes)).items():
+                gpus = past_run.gpus * job_loss.share * nodes / len(past_run.nodes)
+                loss = self._priced(
+                    job_loss.kind, "scheduler", job_loss.past_incident, model, job_loss.span, gpus
+                )
+                yield loss._replace(assumed=job_loss.assumed, struck=job_loss.struck)
 
-    def _of_waiting(self, setback: Setback, waited: dict[str, list[Span]]) -> Iterator[Loss]:
+    def _of_waiting(self, job_loss: JobLoss, waited: dict[str, list[Span]]) -> Iterator[Loss]:
         """The fleet loses only those of a waiting job's GPUs that nothing else takes up."""
-        stint, idle = setback.stint, Counter[tuple[str, Span]]()
-        for node in stint.nodes:
-            spans = [setback.span]
-            for taken in (self._usage.busy.get(node, []), self.closed.get(node, []), waited[node]):
+        past_run, idle = job_loss.past_run, Counter[tuple[str, Span]]()
+        for node in past_run.nodes:
+            spans = [job_loss.span]
+            for taken in (self._usage.busy.get(node, []), self.cordoned.get(node, []), waited[node]):
                 spans = [part for span in spans for part in span.without(taken)]
             waited[node] = joined([*waited[node], *spans])
             idle.update((self._model(node), span) for span in spans)
         for (model, span), nodes in idle.items():
-            gpus = stint.gpus * nodes / len(stint.nodes)
-            yield self._priced("waiting", "scheduler", setback.story, model, span, gpus)
+            gpus = past_run.gpus * nodes / len(past_run.nodes)
+            yield self._priced("waiting", "scheduler", job_loss.past_incident, model, span, gpus)
 
     def _of_nodes(self) -> Iterator[Loss]:
-        """A closed node is lost only once its work has left."""
-        for node, spans in self.closed.items():
-            planned = [one.span for one in self._usage.closures.get(node, ()) if one.planned]
+        """The hours that nodes were out of service. A cordoned node is lost only once its work has left."""
+        for node, spans in self.cordoned.items():
+            planned = [one.span for one in self._usage.cordons.get(node, ()) if one.planned]
             model, gpus, busy = self._model(node), self._usage.gpus(node), self._usage.busy.get(node, [])
             uncounted = joined([*busy, *self._usage.away.get(node, ()), *self._history.unseen])
-            for closed in spans:
-                story = self._blamed(node, closed)
-                meant = not story and any(window.within(closed).hours for window in planned)
+            for cordoned in spans:
+                past_incident = self._blamed(node, cordoned)
+                meant = not past_incident and any(window.within(cordoned).hours for window in planned)
                 kind = "maintenance" if meant else "out_of_service"
-                for span in Span(closed.start, min(closed.end, self._history.span.end)).without(uncounted):
-                    yield self._priced(kind, "cfo", story, model, span, gpus)
+                for span in Span(cordoned.start, min(cordoned.end, self._history.span.end)).without(
+                    uncounted
+                ):
+                    yield self._priced(kind, "cfo", past_incident, model, span, gpus)
 
-    def _blamed(self, node: str, closed: Span) -> IncidentRecord | None:
-        """Of its incidents at the time, the first that wanted it closed, or else the first."""
-        start, end = closed.start - LEAD, closed.end
+    def _blamed(self, node: str, cordoned: Span) -> PastIncident | None:
+        """The incident that a cordon was for: the first that wanted the node, or else the first."""
+        start, end = cordoned.start - LEAD, cordoned.end
         met = [one for one in self.on[node] if one.span.start <= end and start <= one.span.end]
         return min(met, key=lambda one: (one.decided.decision.when == "never", one.span), default=None)
 
     def _of_remedies(self) -> Iterator[Loss]:
-        """Heeler sees no timesheet or invoice, so each remedy that it began costs what the policy says."""
-        begun: dict[str, tuple[IncidentRecord, Remedy, Effect]] = {}
-        for story in self._stories:
-            for key, remedy, effect in _remedies(story):
-                begun.setdefault(key, (story, remedy, effect))
-        for story, remedy, effect in begun.values():
+        """Labour and parts.
+
+        Heeler sees no timesheet or invoice, so each remedy that it began costs what the policy says.
+        """
+        begun: dict[str, tuple[PastIncident, Remedy, Effect]] = {}
+        for past_incident in self._past_incidents:
+            for key, remedy, effect in _remedies(past_incident):
+                begun.setdefault(key, (past_incident, remedy, effect))
+        for past_incident, remedy, effect in begun.values():
             policy, model = self._history.policy(effect.time), self._model(effect.node)
             effort, when = policy.remedies.get(remedy, Effort()), Span(effect.time, effect.time)
             if wages := policy.prices.labour_hour * hours(effort.labour):
-                yield Loss("labour", "operator", story, model, when, 0, wages, assumed=True)
+                yield Loss("labour", "operator", past_incident, model, when, 0, wages, assumed=True)
             if effort.parts_usd:
-                yield Loss("parts", "cfo", story, model, when, 0, effort.parts_usd, assumed=True)
+                yield Loss("parts", "cfo", past_incident, model, when, 0, effort.parts_usd, assumed=True)
 
     def _priced(
-        self, kind: str, ledger: str, story: IncidentRecord | None, model: str, span: Span, gpus: float
+        self, kind: str, ledger: str, past_incident: PastIncident | None, model: str, span: Span, gpus: float
     ) -> Loss:
         price = self._history.policy(span.start).prices.of(model)
-        return Loss(kind, ledger, story, model, span, gpus * span.hours, gpus * span.hours * price)
+        return Loss(kind, ledger, past_incident, model, span, gpus * span.hours, gpus * span.hours * price)
 
     def _model(self, node: str | None) -> str:
-        return (node and self._usage.roster[node].model) or UNKNOWN
+        return (node and self._usage.machines[node].model) or UNKNOWN
 
 
-def _remedies(story: IncidentRecord) -> Iterator[tuple[str, Remedy, Effect]]:
+def _remedies(past_incident: PastIncident) -> Iterator[tuple[str, Remedy, Effect]]:
     """Each under a key that is the same for all the incidents that share its plan."""
-    once = next((remedy for remedy in _ONCE if remedy == story.decided.decision.remedy), None)
-    for effect in story.effects:
+    once = next((remedy for remedy in _ONCE if remedy == past_incident.decided.decision.remedy), None)
+    for effect in past_incident.effects:
         # A repair goes ahead though no connector takes its ticket.
         if effect.state in ("done", "failed") or (effect.kind, effect.state) == ("ticket", "unsupported"):
             if effect.kind in REMEDY_OF_TASK:
-                is_shared = effect.kind == "ticket" and story.latest.cause.component.node is None
+                is_shared = effect.kind == "ticket" and past_incident.latest.cause.component.node is None
                 yield (
                     f"{effect.action}/repair" if is_shared else effect.id,
                     REMEDY_OF_TASK[effect.kind],

@@ -6,30 +6,30 @@ from itertools import pairwise
 
 from heeler.views.past import slowdowns, stops
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import IncidentRecord
-from heeler.views.past.job_impact import Setback
+from heeler.views.past.job_impact import JobLoss
+from heeler.views.past.past_incident import PastIncident
 from heeler.views.past.spans import Span
 
 
-def setbacks(history: History) -> Iterator[Setback]:
-    reached: dict[str, list[IncidentRecord]] = defaultdict(list)
-    for story in history.stories.values():
-        for job in story.jobs if not story.latest.merged_into else ():
-            reached[job].append(story)
+def job_losses(history: History) -> Iterator[JobLoss]:
+    reached: dict[str, list[PastIncident]] = defaultdict(list)
+    for past_incident in history.past_incidents.values():
+        for job in past_incident.jobs if not past_incident.latest.merged_into else ():
+            reached[job].append(past_incident)
     caps = slowdowns.caps(history)
-    for job, stints in history.usage.stints.items():
-        restart: list[Setback] = []
-        for stint in stints:
+    for job, past_runs in history.usage.past_runs.items():
+        restart: list[JobLoss] = []
+        for past_run in past_runs:
             claims, restart = restart, []
-            if stop := stops.stop_of(stint, reached[job], history):
-                claims += stops.undone(stint, stop, history)
-                restart = list(stops.restart(stint, stop, history))
-                yield from stops.wait(stint, stop)
-            claims += slowdowns.slowed(stint, reached[job], caps, history)
-            yield from _apart(claims, Span(stint.span.start, min(stint.span.end, history.span.end)))
+            if stop := stops.stop_of(past_run, reached[job], history):
+                claims += stops.undone(past_run, stop, history)
+                restart = list(stops.restart(past_run, stop, history))
+                yield from stops.wait(past_run, stop)
+            claims += slowdowns.slowed(past_run, reached[job], caps, history)
+            yield from _apart(claims, Span(past_run.span.start, min(past_run.span.end, history.span.end)))
 
 
-def _apart(claims: list[Setback], run: Span) -> Iterator[Setback]:
+def _apart(claims: list[JobLoss], run: Span) -> Iterator[JobLoss]:
     """Each moment goes to the claim that takes the most of it, and of equal ones to the first."""
     claims = [claim._replace(span=span) for claim in claims if (span := claim.span.within(run)).hours]
     for start, end in pairwise(sorted({time for claim in claims for time in claim.span})):

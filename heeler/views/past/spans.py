@@ -20,14 +20,17 @@ class Span(NamedTuple):
         return max((self.end - self.start).total_seconds(), 0) / 3600
 
     def within(self, other: "Span") -> "Span":
-        """It has no hours if they do not meet."""
+        """The overlap of two spans. It has no hours if they do not meet."""
         return Span(max(self.start, other.start), min(self.end, other.end))
 
     def holds(self, time: datetime) -> bool:
         return self.start <= time <= self.end
 
     def without(self, others: Sequence["Span"]) -> Iterator["Span"]:
-        """`others` are in order and apart, as `joined` gives them."""
+        """The parts of the span outside the others.
+
+        `others` are in order and apart, as `joined` gives them.
+        """
         start = self.start
         for index in range(bisect_right(others, start, key=lambda other: other.end), len(others)):
             if others[index].start >= self.end:

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import IncidentRecord
-from heeler.views.past.job_impact import Setback, felt
+from heeler.views.past.job_impact import JobLoss, felt
+from heeler.views.past.past_incident import PastIncident
 from heeler.views.past.spans import EVER, Span
-from heeler.views.past.usage import SECOND, Stint
+from heeler.views.past.usage import SECOND, PastRun
 
 _TEARDOWN = timedelta(minutes=2)  # a fault can be logged this long after the scheduler has ended its job
 _FATAL = ("crash", "unsafe", "dead")
@@ -17,68 +17,82 @@ _FATAL = ("crash", "unsafe", "dead")
 
 class Stop(NamedTuple):
     time: datetime  # when the run last made progress
-    story: IncidentRecord | None
+    past_incident: PastIncident | None
 
 
-def stop_of(stint: Stint, stories: list[IncidentRecord], history: History) -> Stop | None:
+def stop_of(past_run: PastRun, past_incidents: list[PastIncident], history: History) -> Stop | None:
     """None for a run that is going on, or that ended by itself."""
-    start, end = stint.span
-    stories = [one for one in stories if one.span.start <= end + _TEARDOWN and start <= one.span.end]
-    blows = (Stop(time, story) for story in stories for time in _blows(stint, story, history))
+    start, end = past_run.span
+    past_incidents = [
+        one for one in past_incidents if one.span.start <= end + _TEARDOWN and start <= one.span.end
+    ]
+    blows = (
+        Stop(time, past_incident)
+        for past_incident in past_incidents
+        for time in _blows(past_run, past_incident, history)
+    )
     if blow := min(blows, key=lambda stop: stop.time, default=None):
         return blow
-    if mover := next((story for story in stories if _did(story, "move_job", stint)), None):
+    if mover := next(
+        (past_incident for past_incident in past_incidents if _did(past_incident, "move_job", past_run)), None
+    ):
         return Stop(end, mover)
-    if stint.after is None:
+    if past_run.after is None:
         return None
     # Someone else requeued it, or it died of something that left no trace.
-    about = (one for one in stories if one.span.holds(end) and not one.nodes.isdisjoint(stint.nodes))
+    about = (
+        one for one in past_incidents if one.span.holds(end) and not one.nodes.isdisjoint(past_run.nodes)
+    )
     return Stop(end, next(about, None))
 
 
-def undone(stint: Stint, stop: Stop, history: History) -> Iterator[Setback]:
-    yield Setback("hung", stint, stop.story, Span(stop.time, stint.span.end))
-    hints, saved = stint.job.hints, stint.saved
-    if hints.kind == "inference" or (not saved and stop.story and _did(stop.story, "checkpoint", stint)):
+def undone(past_run: PastRun, stop: Stop, history: History) -> Iterator[JobLoss]:
+    yield JobLoss("hung", past_run, stop.past_incident, Span(stop.time, past_run.span.end))
+    hints, saved = past_run.job.hints, past_run.saved
+    if hints.kind == "inference" or (
+        not saved and stop.past_incident and _did(stop.past_incident, "checkpoint", past_run)
+    ):
         return
     if saved:
-        since = max([stint.span.start, *saved[: bisect_right(saved, stop.time)][-1:]])
+        since = max([past_run.span.start, *saved[: bisect_right(saved, stop.time)][-1:]])
     else:
         since = stop.time - (hints.checkpoint_every or history.policy(stop.time).jobs.checkpoint_every) / 2
     span = Span(since, stop.time)
-    yield Setback("rolled_back", stint, stop.story, span, assumed=not saved, struck=stop.time)
+    yield JobLoss("rolled_back", past_run, stop.past_incident, span, assumed=not saved, struck=stop.time)
 
 
-def wait(stint: Stint, stop: Stop) -> Iterator[Setback]:
-    if stint.after and stint.span.end < stint.after.span.start:
-        yield Setback("waiting", stint, stop.story, Span(stint.span.end, stint.after.span.start))
+def wait(past_run: PastRun, stop: Stop) -> Iterator[JobLoss]:
+    if past_run.after and past_run.span.end < past_run.after.span.start:
+        yield JobLoss(
+            "waiting", past_run, stop.past_incident, Span(past_run.span.end, past_run.after.span.start)
+        )
 
 
-def restart(stint: Stint, stop: Stop, history: History) -> Iterator[Setback]:
-    if after := stint.after:
+def restart(past_run: PastRun, stop: Stop, history: History) -> Iterator[JobLoss]:
+    if after := past_run.after:
         start, given = after.span.start, after.job.hints.restart
         takes = history.policy(start).jobs.restart if given is None else given
-        yield Setback("restarting", after, stop.story, Span(start, start + takes), assumed=True)
+        yield JobLoss("restarting", after, stop.past_incident, Span(start, start + takes), assumed=True)
 
 
-def _blows(stint: Stint, story: IncidentRecord, history: History) -> Iterator[datetime]:
+def _blows(past_run: PastRun, past_incident: PastIncident, history: History) -> Iterator[datetime]:
     """When faults struck that the run did not survive. One that has checkpointed since has survived."""
-    start, end = stint.span
-    alive = max([start, *(time for time in stint.saved if time <= end)])
-    for finding, fault in felt(stint, story, history):
+    start, end = past_run.span
+    alive = max([start, *(time for time in past_run.saved if time <= end)])
+    for finding, fault in felt(past_run, past_incident, history):
         if fault.effect in _FATAL and alive <= finding.last and finding.time <= end + _TEARDOWN:
             died = end - finding.last <= history.policy(end).correlation.follow
-            hangs = fault.effect == "dead" and story.span.end >= end
+            hangs = fault.effect == "dead" and past_incident.span.end >= end
             if died or hangs:
                 yield min(finding.time if alive <= finding.time else finding.last, end)
 
 
-def _did(story: IncidentRecord, kind: str, stint: Stint) -> bool:
+def _did(past_incident: PastIncident, kind: str, past_run: PastRun) -> bool:
     """Whether Heeler did this to the run."""
-    own = [effect for effect in story.effects_on.get(stint.job.id, ()) if effect.kind == kind]
+    own = [effect for effect in past_incident.effects_on.get(past_run.job.id, ()) if effect.kind == kind]
     ran = Span(
-        stint.span.start,
-        min(stint.span.end + _TEARDOWN, stint.after.span.start + SECOND if stint.after else EVER),
+        past_run.span.start,
+        min(past_run.span.end + _TEARDOWN, past_run.after.span.start + SECOND if past_run.after else EVER),
     )
     begun = {effect.id for effect in own if effect.state == "claimed" and ran.holds(effect.time)}
     return any(effect.state == "done" and effect.id in begun for effect in own)

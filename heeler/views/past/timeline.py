@@ -10,8 +10,8 @@ from heeler.events.inbox import Finding
 from heeler.events.incidents import Incident
 from heeler.events.record import Model, Time
 from heeler.views.past.history import History
-from heeler.views.past.incident_record import IncidentRecord
 from heeler.views.past.losses import LEAD, LossTotals
+from heeler.views.past.past_incident import PastIncident
 from heeler.views.past.spans import Span
 from heeler.wording import named_blast, named_incident, named_nodes, named_part, usd
 
@@ -27,7 +27,7 @@ _STATES = {
 }
 
 _STEPS = {
-    "contain": "Close {nodes} to new work",
+    "contain": "Cordon {nodes}",
     "release": "Return {nodes} to service",
     "mark": "Label {nodes}",
     "unmark": "Take a label off {nodes}",
@@ -58,14 +58,14 @@ class Event(Model):
     text: str
 
 
-def chronicle(story: IncidentRecord, history: History, accounts: LossTotals) -> list[Event]:
+def chronicle(past_incident: PastIncident, history: History, accounts: LossTotals) -> list[Event]:
     told = [
-        *_seen(story.findings, history),
-        *_answered(story, history),
-        *_decided(story.turns),
-        *_done(story.effects),
-        *_jobs(story, history, accounts),
-        *_others(story, history),
+        *_seen(past_incident.findings, history),
+        *_answered(past_incident, history),
+        *_decided(past_incident.turns),
+        *_done(past_incident.effects),
+        *_jobs(past_incident, history, accounts),
+        *_others(past_incident, history),
     ]
     told.sort(key=lambda one: one[0])
     if (over := len(told) - _MOST) > 0:
@@ -128,19 +128,22 @@ def _news(before: Incident | None, turn: Incident) -> Iterator[tuple[str, str]]:
         yield "decided", f"{_STATES[turn.action_state]} {turn.action_detail}".strip()
 
 
-def _answered(story: IncidentRecord, history: History) -> Iterator[_Told]:
+def _answered(past_incident: PastIncident, history: History) -> Iterator[_Told]:
     """Commands about the incident, and pauses and steps done by hand while it lasted."""
-    lasted = Span(story.span.start, max([story.span.end, *(one.time for one in story.treatments)]))
+    lasted = Span(
+        past_incident.span.start,
+        max([past_incident.span.end, *(one.time for one in past_incident.treatments)]),
+    )
     for reply, note in history.replies:
-        named = reply.incident in (story.id, *story.actions)
-        bears = reply.command == "pause" or not story.nodes.isdisjoint(reply.text.split())
+        named = reply.incident in (past_incident.id, *past_incident.actions)
+        bears = reply.command == "pause" or not past_incident.nodes.isdisjoint(reply.text.split())
         if named or (not reply.incident and reply.accepted and bears and lasted.holds(reply.time)):
             said = f"{reply.by}, through {reply.via}{'' if reply.accepted else ', refused'}: {reply.text}"
             yield reply.time, "answered", said + (f" Their note: {note}" if note else "")
 
 
 def _done(effects: list[Effect]) -> Iterator[_Told]:
-    """A step that went alike on many nodes in one minute is one event."""
+    """The steps that were done. A step that went alike on many nodes in one minute is one event."""
     alike: dict[tuple[object, ...], list[Effect]] = defaultdict(list)
     unfinished = {effect.id: effect for effect in effects}
     for effect in effects:
@@ -155,33 +158,33 @@ def _done(effects: list[Effect]) -> Iterator[_Told]:
         yield first.time, "done", f"{step}: {first.state.replace('_', ' ')}. {first.detail}".strip()
 
 
-def _jobs(story: IncidentRecord, history: History, accounts: LossTotals) -> Iterator[_Told]:
-    stints = {
-        one.stint: None
-        for one in accounts.setbacks
-        if one.story is story and one.kind in ("hung", "rolled_back", "waiting")
+def _jobs(past_incident: PastIncident, history: History, accounts: LossTotals) -> Iterator[_Told]:
+    past_runs = {
+        one.past_run: None
+        for one in accounts.job_losses
+        if one.past_incident is past_incident and one.kind in ("hung", "rolled_back", "waiting")
     }
-    for stint in stints:
-        if stint.span.end <= history.span.end:
-            yield stint.span.end, "job", f"Job {stint.job.id} stopped."
-        if after := stint.after:
-            new = sorted(set(after.nodes) - set(stint.nodes))
+    for past_run in past_runs:
+        if past_run.span.end <= history.span.end:
+            yield past_run.span.end, "job", f"Job {past_run.job.id} stopped."
+        if after := past_run.after:
+            new = sorted(set(after.nodes) - set(past_run.nodes))
             yield (
                 after.span.start,
                 "job",
-                f"Job {stint.job.id} started again{f', with {named_nodes(new)}' if new else ''}.",
+                f"Job {past_run.job.id} started again{f', with {named_nodes(new)}' if new else ''}.",
             )
 
 
-def _others(story: IncidentRecord, history: History) -> Iterator[_Told]:
-    lasted = Span(story.span.start - LEAD, story.span.end)
-    for node in sorted(story.nodes):
-        for span, reason, _ in history.usage.closures.get(node, ()):
+def _others(past_incident: PastIncident, history: History) -> Iterator[_Told]:
+    lasted = Span(past_incident.span.start - LEAD, past_incident.span.end)
+    for node in sorted(past_incident.nodes):
+        for span, reason, _ in history.usage.cordons.get(node, ()):
             if reason is not None and not reason.startswith(OUR_REASON) and lasted.holds(span.start):
-                yield span.start, "others", f"Someone else closed {node}: {reason or 'no reason given'}"
+                yield span.start, "others", f"Someone else cordoned {node}: {reason or 'no reason given'}"
                 if span.end <= history.span.end:
-                    yield span.end, "others", f"That closure of {node} ended."
+                    yield span.end, "others", f"That cordon of {node} ended."
         boots = sorted(
             {time.replace(second=0, microsecond=0): time for time in history.boots.get(node, ())}.values()
         )
-        yield from ((time, "seen", f"{node} booted.") for time in boots if story.span.holds(time))
+        yield from ((time, "seen", f"{node} booted.") for time in boots if past_incident.span.holds(time))

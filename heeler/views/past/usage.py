@@ -1,4 +1,4 @@
-"""Which nodes there were, what ran on them, and when each was closed or unheard of."""
+"""Which nodes there were, what ran on them, and when each was cordoned or unheard of."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from heeler.events.inbox import Dated
 from heeler.events.listings import Departure, Repeat
 from heeler.policies.policy import Policy
 from heeler.topology import hostlist
-from heeler.topology.nodes import SCHEDULERS, Roster
+from heeler.topology.nodes import SCHEDULERS, MachineIndex
 from heeler.views.past.spans import EVER, Span, joined
 
 FACTS = ("node", "job", "checkpoint", "status", "departure", "paced")  # the types that it learns from
@@ -22,7 +22,7 @@ SECOND = timedelta(seconds=1)  # schedulers give a run's start in whole seconds
 _POLL_TAKES = timedelta(minutes=2)
 
 
-class Closure(NamedTuple):
+class Cordon(NamedTuple):
     """A time in which the scheduler gave a node no new work."""
 
     span: Span
@@ -31,7 +31,7 @@ class Closure(NamedTuple):
 
 
 @dataclass(eq=False)
-class Stint:
+class PastRun:
     """One run of a job."""
 
     job: Job
@@ -39,15 +39,15 @@ class Stint:
     nodes: tuple[str, ...]
     gpus: int
     saved: list[datetime]  # the checkpoints of all the job's runs
-    before: "Stint | None" = None
-    after: "Stint | None" = None
+    before: "PastRun | None" = None
+    after: "PastRun | None" = None
 
 
 class Usage:
     """Learn everything first: what is worked out from it is worked out once."""
 
     def __init__(self) -> None:
-        self.roster = Roster()
+        self.machines = MachineIndex()
         self.installed: dict[str, datetime] = {}  # since when each node has been known
         self.covered: dict[str, list[Span]] = defaultdict(list)  # when some source could show its faults
         self.away: dict[str, list[Span]] = defaultdict(list)  # when each had left the cluster
@@ -80,7 +80,7 @@ class Usage:
             case Checkpoint():
                 self._saved[fact.job, fact.tenant].add(dated.time)
             case Status():
-                self._cover(self.roster.name(fact.node), dated.time, policy.correlation.fresh)
+                self._cover(self.machines.name(fact.node), dated.time, policy.correlation.fresh)
 
     def learn_repeats(self, repeats: Sequence[Repeat], policy: Policy) -> None:
         keys = {since: sorted(self._dated.get(since, ())) for since in {one.since for one in repeats}}
@@ -89,53 +89,60 @@ class Usage:
                 self.learn(self._latest[key].model_copy(update={"time": repeat.time}), policy)
 
     def learn_departure(self, name: str, time: datetime) -> None:
-        node = self.roster.name(name)
+        node = self.machines.name(name)
         if not self.away[node] or self.away[node][-1].end != EVER:
             self.away[node].append(Span(time, EVER))
-        for account in self.roster.accounts(node):
+        for account in self.machines.accounts(node):
             self._states[account.name, account.source].append((time, False, None, False))
 
-    def reports_steps(self, stint: Stint) -> bool:
-        job, lately = stint.job, Span(stint.span.start - PACED_EVERY, stint.span.end)
+    def reports_steps(self, past_run: PastRun) -> bool:
+        job, lately = past_run.job, Span(past_run.span.start - PACED_EVERY, past_run.span.end)
         keys = ((id, tenant) for id in (job.id, job.alias) if id for tenant in (None, job.tenant))
         return any(lately.holds(time) for key in keys for time in self._paced.get(key, ()))
 
     def learn_move(self, job: str, time: datetime) -> None:
-        """Slurm shows only a requeued job's latest run, so this may be all that ends the one before."""
+        """Record that Heeler requeued a job.
+
+        Slurm shows only a requeued job's latest run, so this may be all that ends the one before.
+        """
         self._moved[job].append(time)
 
     def gpus(self, node: str) -> int:
-        machine = self.roster[node]
+        machine = self.machines[node]
         return 0 if machine.tray else self.gpus_a_node if machine.gpus is None else machine.gpus
 
     @cached_property
-    def stints(self) -> dict[str, list[Stint]]:
+    def past_runs(self) -> dict[str, list[PastRun]]:
         """By job, in order."""
-        return {id: self._stints(runs.values()) for id, runs in self._jobs.items()}
+        return {id: self._past_runs(runs.values()) for id, runs in self._jobs.items()}
 
     @cached_property
-    def held(self) -> dict[str, list[Stint]]:
+    def held(self) -> dict[str, list[PastRun]]:
         """By node."""
         held = defaultdict(list)
-        for stint in (stint for stints in self.stints.values() for stint in stints if stint.gpus):
-            for node in stint.nodes:
-                held[node].append(stint)
+        for past_run in (
+            past_run for past_runs in self.past_runs.values() for past_run in past_runs if past_run.gpus
+        ):
+            for node in past_run.nodes:
+                held[node].append(past_run)
         return dict(held)
 
     @cached_property
     def busy(self) -> dict[str, list[Span]]:
-        return {node: joined(stint.span for stint in stints) for node, stints in self.held.items()}
+        return {
+            node: joined(past_run.span for past_run in past_runs) for node, past_runs in self.held.items()
+        }
 
     @cached_property
-    def closures(self) -> dict[str, list[Closure]]:
-        closures = defaultdict(list)
+    def cordons(self) -> dict[str, list[Cordon]]:
+        cordons = defaultdict(list)
         for (node, _), states in self._states.items():
             for (start, out, reason, planned), following in zip_longest(states, states[1:]):
                 if out:
-                    closures[self.roster.name(node)].append(
-                        Closure(Span(start, following[0] if following else EVER), reason, planned)
+                    cordons[self.machines.name(node)].append(
+                        Cordon(Span(start, following[0] if following else EVER), reason, planned)
                     )
-        return dict(closures)
+        return dict(cordons)
 
     def _keep(self, dated: Dated) -> None:
         key = dated.key
@@ -153,15 +160,19 @@ class Usage:
         if time < self._heard.get(key, time):
             return
         self._heard[key] = time
-        if node.state == "idle" and self.roster[node.name].state != "idle":
+        if node.state == "idle" and self.machines[node.name].state != "idle":
             self._idle[node.name].append(time)
-        if node not in self.roster.accounts(node.name):
-            self.roster.learn(node, time)
-        away = self.away.get(self.roster.name(node.name))
+        if node not in self.machines.accounts(node.name):
+            self.machines.learn(node, time)
+        away = self.away.get(self.machines.name(node.name))
         if away and away[-1].start < time < away[-1].end and node.source in SCHEDULERS:
             away[-1] = Span(away[-1].start, time)
         self.installed.setdefault(node.name, time)
-        state = node.state == "out" or node.closed is not None, node.closed, "maintenance" in node.marks
+        state = (
+            node.state == "out" or node.cordon_reason is not None,
+            node.cordon_reason,
+            "maintenance" in node.marks,
+        )
         if not self._states[key] or self._states[key][-1][1:] != state:
             self._states[key].append((time, *state))
 
@@ -172,27 +183,30 @@ class Usage:
         else:
             spans.append(Span(time, time + fresh))
 
-    def _stints(self, runs: Iterable[tuple[datetime, Job]]) -> list[Stint]:
+    def _past_runs(self, runs: Iterable[tuple[datetime, Job]]) -> list[PastRun]:
         ordered = sorted(runs, key=lambda run: run[1].started)
         last = ordered[-1][1]
         saved = sorted(
             {time for tenant in (None, last.tenant) for time in self._saved.get((last.id, tenant), ())}
         )
-        stints: list[Stint] = []
+        past_runs: list[PastRun] = []
         for (seen, job), following in zip_longest(ordered, ordered[1:]):
-            nodes = tuple(dict.fromkeys(map(self.roster.name, hostlist.expand(job.nodes))))
+            nodes = tuple(dict.fromkeys(map(self.machines.name, hostlist.expand(job.nodes))))
             end = job.ended or self._untold_end(job, seen, nodes)
             span = Span(job.started, min(end, following[1].started if following else EVER))
             gpus = sum(map(self.gpus, nodes)) if job.gpus is None else job.gpus
-            stint = Stint(job, span, nodes, gpus, saved)
+            past_run = PastRun(job, span, nodes, gpus, saved)
             # The start of a job of pods moves as they come and go, and that is no restart.
-            if stints and (job.requeued or stints[-1].span.end < job.started):
-                stint.before, stints[-1].after = stints[-1], stint
-            stints.append(stint)
-        return stints
+            if past_runs and (job.requeued or past_runs[-1].span.end < job.started):
+                past_run.before, past_runs[-1].after = past_runs[-1], past_run
+            past_runs.append(past_run)
+        return past_runs
 
     def _untold_end(self, job: Job, seen: datetime, nodes: tuple[str, ...]) -> datetime:
-        """A run can end between two reports: by when it was moved, timed out, or left a node idle."""
+        """The end of a run that no report gave.
+
+        A run can end between two reports: by when it was moved, timed out, or left a node idle.
+        """
         # A move did not end the run that it started, nor one that was still seen well after it.
         since = max(job.started + SECOND, seen - _POLL_TAKES)
         moved = (time for time in self._moved.get(job.id, ()) if time >= since)

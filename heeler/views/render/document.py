@@ -53,7 +53,7 @@ def facts(rows: Mapping[str, str | None]) -> Facts:
 
 
 def table(columns: str, rows: Iterable[Iterable[str]]) -> TableBlock:
-    """`columns` are apart by `|`, and one of numbers begins with `>`."""
+    """A table. `columns` are apart by `|`, and one of numbers begins with `>`."""
     names = [name.strip() for name in columns.split("|")]
     return TableBlock(
         columns=tuple(name.removeprefix(">") for name in names),

@@ -31,7 +31,10 @@ _SHORT = 20  # characters, such as a time or an id, that read badly on two lines
 
 
 def webpage(paper: ReportDocument, figures: Mapping[str, str] | None = None) -> str:
-    """`figures` are Heeler's own markup, each by the heading that it goes under."""
+    """The document as one HTML page.
+
+    `figures` are Heeler's own markup, each by the heading that it goes under.
+    """
     title, under = escape(paper.title), figures or {}
     blocks = (_block(b) + (under.get(b.text, "") if isinstance(b, Heading) else "") for b in paper.blocks)
     body = "\n".join(blocks)

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from statistics import median
 
 from heeler.views.render.document import Block, Heading, ReportDocument, Text, facts, note, table
-from heeler.views.shadow import Case, Shadow, Verdict
+from heeler.views.shadow import Shadow, ShadowComparison, Verdict
 from heeler.views.writeups.figures import moment, period, took
 
 _VERDICTS: dict[Verdict, tuple[str, str]] = {
     "agreed": ("Agreed", "Others took the node too, and no later"),
     "earlier": ("Earlier", "Others took the node too, later"),
-    "missed": ("Missed", "Others closed a node in which Heeler had found nothing"),
-    "would_leave": ("Would have left", "Others closed a node that Heeler would have kept in service"),
+    "missed": ("Missed", "Others cordoned a node in which Heeler had found nothing"),
+    "would_leave": ("Would have left", "Others cordoned a node that Heeler would have kept in service"),
     "stayed_healthy": ("Stayed healthy", "Heeler would have drained a node that then worked for a day"),
     "unheeded": ("Unheeded", "No one took the node, and it stayed dead or did more harm"),
     "undecided": ("Undecided", "No one took the node, and too little has been seen of it since"),
@@ -31,7 +31,7 @@ def paper(shadow: Shadow) -> ReportDocument:
 
 
 def _verdicts(shadow: Shadow) -> Iterator[Block]:
-    if not shadow.sees_closures:
+    if not shadow.sees_cordons:
         yield Text(text="No scheduler has reported on its nodes, so no one else's drains could be seen.")
     rows = ((name, f"{shadow.counts[verdict]:,}", meaning) for verdict, (name, meaning) in _VERDICTS.items())
     yield table("Verdict | >Cases | Meaning", rows)
@@ -40,7 +40,7 @@ def _verdicts(shadow: Shadow) -> Iterator[Block]:
         yield table("Time (UTC) | Incident | Verdict | What happened", map(_case, shadow.cases))
 
 
-def _case(case: Case) -> tuple[str, ...]:
+def _case(case: ShadowComparison) -> tuple[str, ...]:
     verdict = _VERDICTS[case.verdict][0] + (
         f" by {took(case.lead_seconds or 0)}" if case.verdict == "earlier" else ""
     )

@@ -140,7 +140,7 @@ def test_an_inventory_that_is_brought_up_to_date_does_not_dissolve_it():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_kept_census_is_what_a_count_of_every_node_would_give(seed):
+def test_the_kept_version_index_is_what_a_count_of_every_node_would_give(seed):
     random, known, names = Random(seed), Fleet(), nodes(1, 6)
     for name in names[1:]:
         known.learn(Dated(time=at(0), fact=Node(name=name, source="inventory", gpus=8)))
@@ -154,9 +154,9 @@ def test_the_kept_census_is_what_a_count_of_every_node_would_give(seed):
         first, latest = sorted(at(random.randrange(100)) for _ in range(2))
         expected = {
             node: known.counted_versions(node, first if node == "n02" else latest)
-            for node in known.census.nodes
+            for node in known.version_index.nodes
         }
-        then = cohorts._at_the_time(known.census, {"n02": first}, latest, known)
+        then = cohorts._at_the_time(known.version_index, {"n02": first}, latest, known)
         assert (dict(then.nodes), then.counts) == (expected, Counter(expected.values()))
 
 

@@ -111,7 +111,7 @@ def test_in_auto_only_silence_then_takes_the_cheapest_option_that_needs_no_appro
 
 
 def test_past_the_budget_of_nodes_it_stops_and_asks_and_counts_those_that_others_took_out():
-    cluster = FakeCluster(size=30).close("n30", "admin: cabling").run(MINUTE)
+    cluster = FakeCluster(size=30).cordon("n30", "admin: cabling").run(MINUTE)
     for node in ("n01", "n02", "n03"):
         cluster.xid(node).run(20)
     assert cluster.done("contain") == [("contain", "n01"), ("contain", "n02")]
@@ -173,7 +173,7 @@ def test_one_remedy_can_be_automated_in_one_pool_while_the_rest_is_observed():
     cluster = FakeCluster(size=60, mode="observe", pools={"trial": {"nodes": "n[01-10]"}}, modes=[rule])
     cluster.xid("n01", 48).xid("n02", 79).xid("n30", 48).run(HOUR)
     assert {target for _, target in cluster.done()} == {"n01"}
-    assert cluster.closed == {}
+    assert cluster.cordoned == {}
 
 
 def test_a_mode_can_be_set_for_one_kind_of_fault():

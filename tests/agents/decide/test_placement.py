@@ -100,7 +100,7 @@ def test_an_answer_that_slurm_23_02_has_cut_short_is_refused(release, is_read):
 
 def test_a_reason_of_heelers_that_outlasted_its_resume_is_not_heelers():
     listing = {"meta": {}, "nodes": [node("n01", "DOWN", reason="heeler: inc-1 Xid : Not responding")]}
-    assert facts(read(json.dumps(listing)))[0].closed == "Not responding"
+    assert facts(read(json.dumps(listing)))[0].cordon_reason == "Not responding"
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_the_option_that_silence_has_chosen_stays():
 
 def test_scheduled_validation_leaves_a_node_that_a_person_has_put_back():
     cluster = FakeCluster(size=2, execution={"validate_every": "7d", "validate_at_once": 1}).run(MINUTE)
-    assert cluster.open("n01").run(5 * HOUR).done("contain") == [("contain", "n01"), ("contain", "n02")]
+    assert cluster.uncordon("n01").run(5 * HOUR).done("contain") == [("contain", "n01"), ("contain", "n02")]
 
 
 @pytest.mark.parametrize("remedy", ["validate", "reboot"])
@@ -133,7 +133,7 @@ def test_resume_drops_the_approval_for_the_nodes_whose_remedy_has_not_begun():
 
 @pytest.mark.parametrize("settings", [{"approval": HIGH_LIMITS}, {"mode": "approve"}])
 def test_one_of_a_plans_nodes_that_a_person_has_put_back_is_not_taken_again_unasked(settings):
-    cluster = under_repair_but_for_one(**settings).open("n01").run(10 * MINUTE)
+    cluster = under_repair_but_for_one(**settings).uncordon("n01").run(10 * MINUTE)
     cluster.xid("n01", POWER_CABLE).run(HOUR)
     assert cluster.done("contain").count(("contain", "n01")) == 1
 
@@ -150,7 +150,7 @@ def test_a_node_that_recovers_does_not_wait_for_the_rest_of_its_plan():
     cluster = burst(FakeCluster(approval=HIGH_LIMITS).job("900", FIVE), 79)
     cluster.script["move_job"] = ["unsupported"]
     cluster.run(MINUTE).see(LogBuilder().boot("n01", cluster.now)).run(HOUR)
-    assert sorted(cluster.closed) == FIVE[1:]
+    assert sorted(cluster.cordoned) == FIVE[1:]
 
 
 @pytest.mark.parametrize("settings", [{}, {"approval": LOW_LIMITS}])
@@ -167,13 +167,13 @@ def test_an_approval_to_work_under_one_drain_does_not_cover_the_next():
     cluster = (
         FakeCluster()
         .job("900", SMALL)
-        .close("n03", NHC)
+        .cordon("n03", NHC)
         .run(MINUTE)
         .xid("n03", ROW_REMAP_PENDING)
         .run(MINUTE)
     )
     assert cluster.answer(incident=cluster.incidents[-1], when="after_job", remedy="reset_gpu").accepted
-    cluster.run(HOUR).close("n03", ADMIN).run(HOUR).end("900").run(HOUR)
+    cluster.run(HOUR).cordon("n03", ADMIN).run(HOUR).end("900").run(HOUR)
     assert cluster.done(*DISRUPTIVE) == []
 
 
@@ -181,10 +181,10 @@ def test_a_member_of_a_cohort_that_no_remedy_has_cured_can_be_handed_back():
     cluster = FakeCluster(size=64, approval=HIGH_LIMITS).see(fleet())
     cluster.script["diagnose"] = ["failed"]
     burst(cluster, POWER_CABLE, NEW[:5]).run(DAY)
-    (node,) = cluster.closed
+    (node,) = cluster.cordoned
     assert "Every remedy" in cluster.incident.action_detail
     assert cluster.hand_back(node).accepted
-    assert cluster.run(HOUR).closed == {}
+    assert cluster.run(HOUR).cordoned == {}
 
 
 def test_a_job_with_two_plans_has_the_spares_of_both():
@@ -215,7 +215,7 @@ def test_a_tenant_is_told_though_its_jobs_end_is_heard_before_the_outcome_of_the
 def test_a_routine_test_that_cannot_run_keeps_no_node_out():
     cluster = FakeCluster(size=2, execution={"validate_every": "7d"})
     cluster.script["validate"] = ["unsupported"] * 2
-    assert cluster.run(DAY).closed == {}
+    assert cluster.run(DAY).cordoned == {}
     assert len(cluster.done("contain")) == 2
 
 
@@ -224,8 +224,8 @@ def test_an_approval_still_covers_the_rest_when_one_of_its_jobs_has_ended():
     for node in nodes(1, 6):
         cluster.xid(node, 63)
     assert cluster.run(MINUTE).answer(when="after_job", remedy="reset_gpu").accepted
-    assert sorted(cluster.run(HOUR).end("1").run(HOUR).closed) == nodes(4, 6)
-    assert cluster.end("2").run(HOUR).closed == {}
+    assert sorted(cluster.run(HOUR).end("1").run(HOUR).cordoned) == nodes(4, 6)
+    assert cluster.end("2").run(HOUR).cordoned == {}
 
 
 def test_a_wait_within_a_jobs_time_limit_needs_no_person_however_long():

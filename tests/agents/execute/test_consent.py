@@ -20,7 +20,7 @@ def test_a_wrong_verdict_closes_the_incident_and_clears_the_nodes_history():
 def test_a_wrong_verdict_stops_a_plan_that_has_begun_and_uncordons_its_node():
     cluster = FakeCluster().job("1", nodes(1, 4)).xid("n03").run(MINUTE, until="contain")
     cluster.verdict(cluster.incident)
-    assert (cluster.run(DAY).done("move_job", "reboot"), cluster.closed) == ([], {})
+    assert (cluster.run(DAY).done("move_job", "reboot"), cluster.cordoned) == ([], {})
 
 
 def test_a_fault_that_comes_again_after_a_wrong_verdict_is_an_open_incident():
@@ -78,12 +78,12 @@ def test_a_fault_whose_row_is_renamed_keeps_its_node_out():
     row = {"title": "Dead board", "xid": [999], "origin": "hardware", "effect": "dead", "remedy": "repair"}
     cluster = FakeCluster(faults={"dead_bord": row}).xid("n03", 999).run(HOUR)
     cluster.switch(mode="auto", faults={"dead_board": row}).run(DAY)
-    assert (list(cluster.closed), cluster.incident.status) == (["n03"], "open")
+    assert (list(cluster.cordoned), cluster.incident.status) == (["n03"], "open")
 
 
 @pytest.mark.parametrize(
     "begin",
-    [lambda cluster: cluster.mark("n03", "maintenance"), lambda cluster: cluster.close("n03", "flashing")],
+    [lambda cluster: cluster.mark("n03", "maintenance"), lambda cluster: cluster.cordon("n03", "flashing")],
 )
 def test_faults_during_planned_work_make_no_plan_and_no_history(begin):
     cluster = begin(FakeCluster()).run(MINUTE).xid("n03").run(MINUTE)
@@ -122,8 +122,8 @@ def test_a_job_that_nothing_would_restart_is_ended_only_with_approval():
 
 @pytest.mark.parametrize("reason", ["Kill task failed (JobId=6 StepId=batch)", "Not responding"])
 def test_a_node_stays_heelers_when_slurm_replaces_the_reason(reason):
-    cluster = FakeCluster().job("1", ["n03"]).xid("n03").run(MINUTE, until="move_job").close("n03", reason)
-    assert (cluster.run(HOUR).done("reboot", "release"), cluster.closed) == (
+    cluster = FakeCluster().job("1", ["n03"]).xid("n03").run(MINUTE, until="move_job").cordon("n03", reason)
+    assert (cluster.run(HOUR).done("reboot", "release"), cluster.cordoned) == (
         [("reboot", "n03"), ("release", "n03")],
         {},
     )
@@ -131,7 +131,7 @@ def test_a_node_stays_heelers_when_slurm_replaces_the_reason(reason):
 
 def test_a_failed_remap_is_repaired_whatever_a_diagnosis_would_say():
     cluster = FakeCluster(approval={"threshold_usd": 10**6}).xid("n03", 64).run(DAY)
-    assert (cluster.done("diagnose", "ticket", "release"), list(cluster.closed)) == (
+    assert (cluster.done("diagnose", "ticket", "release"), list(cluster.cordoned)) == (
         [("ticket", "n03")],
         ["n03"],
     )
@@ -143,7 +143,7 @@ def test_a_stuck_validation_that_a_person_asked_for_is_an_incident():
     cluster.validate("n03")
     assert (cluster.run(HOUR).incident.cause.kind, cluster.incident.action_state) == ("stuck_step", "stuck")
     cluster.hand_back("n03", done=False)
-    assert (cluster.run(HOUR).incident.status, cluster.closed) == ("resolved", {})
+    assert (cluster.run(HOUR).incident.status, cluster.cordoned) == ("resolved", {})
 
 
 def test_a_notice_that_was_sent_does_not_ask_again_when_the_nodes_jobs_change():

@@ -11,8 +11,8 @@ OBSTACLES = {
     "none": lambda cluster: cluster,
     "lease": lambda cluster: cluster.mark("n03", "leased"),
     "maintenance": lambda cluster: cluster.mark("n03", "maintenance"),
-    "drain": lambda cluster: cluster.close("n03", "admin"),
-    "resume": lambda cluster: cluster.xid("n03").run(MINUTE, until="contain").run(30).open("n03"),
+    "drain": lambda cluster: cluster.cordon("n03", "admin"),
+    "resume": lambda cluster: cluster.xid("n03").run(MINUTE, until="contain").run(30).uncordon("n03"),
     "reboot": lambda cluster: cluster.end("1").switch(mode="auto").xid("n03").run(HOUR, until="reboot"),
 }
 
@@ -28,7 +28,7 @@ def test_the_node_is_powered_off_at_once_and_pages(obstacle):
     leak = next(one for one in cluster.incidents if one.danger)
     assert (cluster.done("power_off"), leak.decision.needs_approval) == ([("power_off", "n03")], False)
     assert "danger" in urgency(leak, asks=False)
-    assert (cluster.run(HOUR).done("power_off", "ticket"), "n03" in cluster.closed) == (
+    assert (cluster.run(HOUR).done("power_off", "ticket"), "n03" in cluster.cordoned) == (
         [("power_off", "n03"), ("ticket", "n03")],
         True,
     )

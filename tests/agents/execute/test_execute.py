@@ -27,7 +27,7 @@ def test_a_dead_gpus_node_is_closed_emptied_rebooted_validated_and_released():
         ("release", "n03"),
     ]
     assert cluster.jobs["900"].nodes == "n[01-02,04-05]"
-    assert cluster.closed == {}
+    assert cluster.cordoned == {}
     assert (cluster.incident.status, cluster.actions[-1].state) == ("resolved", "done")
     assert {action.revision for action in cluster.actions} == {1}
     assert "It had a reboot" in cluster.incident.decision.why
@@ -56,20 +56,20 @@ def test_an_owner_that_restarts_after_every_record_says_the_same():
         cluster.run(2 * HOUR).answer()
         cluster.run(HOUR).hand_back("n03")
         cluster.run(HOUR)
-    assert steady.closed == {}
+    assert steady.cordoned == {}
     assert restarting.outputs == steady.outputs
 
 
 def test_two_faults_in_one_job_requeue_it_once_and_only_when_both_nodes_are_closed():
     cluster = off_the_bus().xid("n01", 48).run(HOUR)
     assert [kind for kind, _ in cluster.done("contain", "move_job")] == ["contain", "contain", "move_job"]
-    assert cluster.closed == {}
+    assert cluster.cordoned == {}
 
 
 def test_the_boot_of_a_reboot_does_not_end_the_plan_before_validation():
     cluster = off_the_bus().run(HOUR, until="validate").run(MINUTE)
     assert (cluster.incident.status, cluster.incident.action_state) == ("open", "running")
-    assert "n03" in cluster.closed
+    assert "n03" in cluster.cordoned
 
 
 def test_a_node_that_has_rebooted_by_itself_is_validated_and_not_rebooted():
@@ -83,7 +83,7 @@ def test_a_plan_that_ends_while_its_node_is_being_closed_opens_it_again():
     cluster = FakeCluster().xid("n03").run(MINUTE, until="contain")
     cluster.see(LogBuilder().boot("n03", cluster.now)).run(HOUR)
     assert cluster.done("reboot") == []
-    assert cluster.closed == {}
+    assert cluster.cordoned == {}
 
 
 def test_a_node_that_fails_under_load_goes_for_repair_and_not_back_to_work():
@@ -112,7 +112,7 @@ def test_a_reset_that_cannot_be_done_gives_way_to_a_reboot():
     cluster = FakeCluster().xid("n03", 48)
     cluster.script["reset_gpu"] = ["unsupported"]
     assert cluster.run(HOUR).done(*DISRUPTIVE) == [("reboot", "n03"), ("validate", "n03")]
-    assert cluster.closed == {}
+    assert cluster.cordoned == {}
 
 
 def test_a_reboot_that_fails_escalates():
@@ -128,7 +128,7 @@ def test_a_fault_that_comes_back_soon_gets_a_stronger_remedy_and_never_a_loop():
         cluster.run(HOUR).xid("n03", 48)
     remedies = [kind for kind, _ in cluster.run(DAY).done("reset_gpu", "reboot", "ticket")]
     assert remedies == ["reset_gpu", "reboot", "ticket"]
-    assert "n03" in cluster.closed
+    assert "n03" in cluster.cordoned
 
 
 def test_a_fault_that_arrives_as_a_remedy_ends_is_not_lost():
@@ -205,21 +205,21 @@ def test_a_link_that_is_still_narrow_after_a_repair_goes_back_to_the_technician(
     assert cluster.done("release") == []
     cluster.hand_back("n03")
     cluster.run(5 * MINUTE).see(narrow(16)).run(HOUR)
-    assert (cluster.closed, cluster.incident.status) == ({}, "resolved")
+    assert (cluster.cordoned, cluster.incident.status) == ({}, "resolved")
 
 
 def test_a_symptom_that_nothing_has_looked_at_again_keeps_the_node_out_until_a_person_vouches():
     cluster = sent_for_repair()
     cluster.hand_back("n03")
     assert "Nothing has looked again" in cluster.run(HOUR).incident.action_detail
-    assert "n03" in cluster.closed
+    assert "n03" in cluster.cordoned
     cluster.hand_back("n03")
-    assert (cluster.run(HOUR).closed, cluster.incident.status) == ({}, "resolved")
+    assert (cluster.run(HOUR).cordoned, cluster.incident.status) == ({}, "resolved")
 
 
 def test_a_restriction_is_put_on_the_node_and_comes_off_with_the_fault():
     cluster = FakeCluster().see(narrow()).run(HOUR)
-    assert (cluster.labels["n03"], cluster.closed) == ({"restricted"}, {})
+    assert (cluster.labels["n03"], cluster.cordoned) == ({"restricted"}, {})
     assert cluster.see(narrow(16)).run(HOUR).labels["n03"] == set()
 
 
@@ -249,7 +249,7 @@ def test_a_job_is_moved_when_it_has_checkpointed_and_not_before():
     cluster = at_the_checkpoint(HUNGRY).run(29 * MINUTE)
     assert cluster.done(*MAIN) == [("contain", "n03")]
     assert cluster.checkpoint("900").run(MINUTE).done("move_job") == [("move_job", "900")]
-    assert cluster.run(HOUR).closed == {}
+    assert cluster.run(HOUR).cordoned == {}
 
 
 def test_a_job_that_can_is_asked_to_checkpoint():
@@ -286,6 +286,6 @@ def test_a_spare_that_is_being_freed_is_repaid_though_it_no_longer_looks_like_on
 
 
 def test_a_node_that_someone_uncordons_gives_back_the_place_of_the_spare_that_it_took():
-    cluster = off_the_bus(size=5).run(HOUR, until="reboot").run(10 * MINUTE).open("n03").run(HOUR)
+    cluster = off_the_bus(size=5).run(HOUR, until="reboot").run(10 * MINUTE).uncordon("n03").run(HOUR)
     freed = [(task.node, task.replaces) for task in cluster.tasks if task.kind == "free_spare"]
     assert freed == [("n05", "n03"), ("n03", "n05")]

@@ -14,42 +14,42 @@ ADOPT = {"nhc": {"stance": "adopt"}}
 
 @pytest.mark.parametrize("reason", [ADMIN, NHC])
 def test_a_node_that_another_has_closed_keeps_its_reason_and_is_not_released(reason):
-    cluster = FakeCluster().close("n03", reason).run(MINUTE).xid("n03").run(DAY)
-    assert (cluster.done(), cluster.closed) == ([], {"n03": reason})
+    cluster = FakeCluster().cordon("n03", reason).run(MINUTE).xid("n03").run(DAY)
+    assert (cluster.done(), cluster.cordoned) == ([], {"n03": reason})
     assert cluster.incident.action_state == "held"
 
 
 def test_a_drain_that_no_collector_has_seen_yet_is_respected_too():
     cluster = FakeCluster().xid("n03")
-    cluster.closed["n03"] = ADMIN
-    assert (cluster.run(DAY).done(), cluster.closed) == ([], {"n03": ADMIN})
+    cluster.cordoned["n03"] = ADMIN
+    assert (cluster.run(DAY).done(), cluster.cordoned) == ([], {"n03": ADMIN})
     assert len(cluster.tasks) == 1
 
 
 def test_a_node_under_an_adopted_drain_is_treated_and_left_for_its_owner_to_open():
-    cluster = FakeCluster(owners=ADOPT).close("n03", NHC).run(MINUTE).xid("n03").run(HOUR)
+    cluster = FakeCluster(owners=ADOPT).cordon("n03", NHC).run(MINUTE).xid("n03").run(HOUR)
     assert cluster.done(*MAIN) == [("save_evidence", "n03"), ("reboot", "n03"), ("validate", "n03")]
-    assert cluster.closed == {"n03": NHC}
-    assert "left to whoever closed it" in cluster.treatment("n03").detail
+    assert cluster.cordoned == {"n03": NHC}
+    assert "left to whoever cordoned it" in cluster.treatment("n03").detail
 
 
 @pytest.mark.parametrize("step", ["move_job", "save_evidence", "reboot", "validate"])
 def test_a_person_who_takes_the_node_over_keeps_it(step):
     cluster = off_the_bus().run(HOUR, until=step)
-    before = cluster.close("n03", ADMIN).done(*DISRUPTIVE)
-    assert (cluster.run(DAY).done(*DISRUPTIVE), cluster.closed) == (before, {"n03": ADMIN})
+    before = cluster.cordon("n03", ADMIN).done(*DISRUPTIVE)
+    assert (cluster.run(DAY).done(*DISRUPTIVE), cluster.cordoned) == (before, {"n03": ADMIN})
     assert cluster.treatment("n03").state == "cancelled"
 
 
 @pytest.mark.parametrize("step", ["contain", "move_job", "save_evidence"])
 def test_a_person_who_resumes_the_node_cancels_what_is_queued(step):
-    cluster = off_the_bus().run(HOUR, until=step).open("n03").run(DAY)
+    cluster = off_the_bus().run(HOUR, until=step).uncordon("n03").run(DAY)
     assert cluster.done("contain", *DISRUPTIVE) == [("contain", "n03")]
-    assert (cluster.closed, cluster.incident.action_state) == ({}, "cancelled")
+    assert (cluster.cordoned, cluster.incident.action_state) == ({}, "cancelled")
 
 
 def test_a_resume_cancels_a_plan_that_waits_for_approval_unless_a_person_then_insists():
-    cluster = asking().open("n03").run(HOUR)
+    cluster = asking().uncordon("n03").run(HOUR)
     assert cluster.incident.action_state == "cancelled"
     assert cluster.answer().accepted
     assert cluster.run(HOUR).done("reboot", "release")[-2:] == [("reboot", "n03"), ("release", "n03")]
@@ -59,8 +59,8 @@ def test_a_tool_that_keeps_resuming_the_node_starts_no_loop():
     cluster = FakeCluster().xid("n03")
     for _ in range(10):
         cluster.run(6)
-        if "n03" in cluster.closed:
-            cluster.open("n03")
+        if "n03" in cluster.cordoned:
+            cluster.uncordon("n03")
         cluster.run(10 * MINUTE).xid("n03")
     assert cluster.done("contain") == [("contain", "n03")]
 
@@ -91,7 +91,7 @@ def test_validation_closes_tests_and_releases_and_counts_against_no_budget():
     assert cluster.validate("n[01-10]").accepted
     cluster.run(MINUTE).xid("n15").run(MINUTE)
     assert cluster.incident.action_state == "running"
-    assert cluster.run(HOUR).closed == {}
+    assert cluster.run(HOUR).cordoned == {}
     assert len(cluster.done("validate")) == 11
 
 
@@ -108,7 +108,7 @@ def test_a_node_that_fails_validation_stays_out_under_an_incident():
     cluster.validate("n03")
     incident = cluster.run(DAY).incident
     assert (incident.cause.kind, incident.decision.remedy) == ("validation_failed", "repair")
-    assert list(cluster.closed) == ["n03"]
+    assert list(cluster.cordoned) == ["n03"]
 
 
 def test_a_node_that_is_slower_than_its_peers_stays_out_though_its_own_test_passed():
@@ -120,7 +120,7 @@ def test_a_node_that_is_slower_than_its_peers_stays_out_though_its_own_test_pass
         logs.add(f"nodes/{node}/nccl.txt", benchmark(node, 300 if node == "n03" else 480))
     cluster.see(logs).run(HOUR)
     assert cluster.incident.cause.kind == "low_bandwidth"
-    assert list(cluster.closed) == ["n03"]
+    assert list(cluster.cordoned) == ["n03"]
 
 
 @pytest.mark.parametrize(
@@ -139,6 +139,6 @@ def test_validation_is_refused_with_the_reason(names, settings, why):
 
 def test_idle_nodes_are_validated_in_turn_a_few_at_a_time():
     cluster = FakeCluster(size=8, execution={"validate_every": "7d", "validate_at_once": 2}).job("900", SMALL)
-    assert len(cluster.run(MINUTE).closed) == 2
+    assert len(cluster.run(MINUTE).cordoned) == 2
     assert sorted(node for _, node in cluster.run(DAY).done("validate")) == ["n05", "n06", "n07", "n08"]
-    assert cluster.closed == {}
+    assert cluster.cordoned == {}

@@ -20,7 +20,7 @@ def test_the_nic_is_reset_and_the_node_is_validated_and_uncordoned():
     assert cluster.done(*DISRUPTIVE) == [("reset_nic", "n03"), ("validate", "n03")]
     assert [task.nics for task in cluster.tasks if task.kind == "reset_nic"] == [(NIC,)]
     assert cluster.incident.status == "resolved"
-    assert cluster.closed == {}
+    assert cluster.cordoned == {}
 
 
 @pytest.mark.parametrize("result", ["failed", "unsupported"])

@@ -28,9 +28,9 @@ def meddle(cluster, dice):
             result = dice.choice(("error", "blocked", "failed", "unknown", "unsupported"))
             cluster.script[dice.choice(STEPS)].append(result)
         case 5:
-            cluster.close(node, dice.choice(("admin", "NHC: sick")))
-        case 6 if node in cluster.closed:
-            cluster.open(node)
+            cluster.cordon(node, dice.choice(("admin", "NHC: sick")))
+        case 6 if node in cluster.cordoned:
+            cluster.uncordon(node)
         case 7 | 8 if driver:
             incident = dice.choice(driver)
             option = dice.choice([one for one in incident.decision.options if one.allowed])
@@ -80,8 +80,8 @@ def upset(cluster, dice, node):
             cluster.leak(node)
         case 5:
             cluster.mark(node, *dice.choice(((), (), ("maintenance",), ("ignore",), ("leased",))))
-        case 6 if cluster.closed.get(node, "").startswith(OUR_REASON):
-            cluster.close(node, "Kill task failed")
+        case 6 if cluster.cordoned.get(node, "").startswith(OUR_REASON):
+            cluster.cordon(node, "Kill task failed")
 
 
 class Watched(FakeCluster):
@@ -89,7 +89,7 @@ class Watched(FakeCluster):
 
     def _do(self, task):
         if task.kind in ("move_job", "reset_gpu", "reboot", "power_off"):
-            state, node = self.state, self.owner.fleet.roster[task.node]
+            state, node = self.state, self.owner.fleet.machines[task.node]
             plan_record = state.plan_records.get(task.action)
             assert not state.pause
             assert "ignore" not in node.marks
@@ -126,8 +126,8 @@ def tidy_up(cluster):
     for _ in range(10):
         for job in list(cluster.jobs):
             cluster.end(job)
-        for node in [node for node, reason in cluster.closed.items() if not reason.startswith(OUR_REASON)]:
-            cluster.open(node)
+        for node in [node for node, reason in cluster.cordoned.items() if not reason.startswith(OUR_REASON)]:
+            cluster.uncordon(node)
         cluster.see(narrow(16)).run(HOUR)
         for incident in cluster.incidents:
             cluster.answer(incident=incident, override=True)
@@ -144,7 +144,7 @@ def tidy_up(cluster):
 def test_no_remedy_is_done_twice_and_no_node_is_stranded(seed):
     cluster = play(seed)
     tidy_up(cluster)
-    assert (cluster.run(HOUR).closed, dict(cluster.state.remediations)) == ({}, {})
+    assert (cluster.run(HOUR).cordoned, dict(cluster.state.remediations)) == ({}, {})
     assert max(Counter(cluster.disruptions).values(), default=1) == 1
     holders = {}
     for action in cluster.said(Action):

@@ -9,7 +9,7 @@ from heeler.agents.state.rows import Stamp
 from heeler.agents.state.table import Index, Table
 from heeler.events.hardware import Gpu, Gpus
 from heeler.topology.identity import Identities
-from heeler.topology.nodes import Roster
+from heeler.topology.nodes import MachineIndex
 from tests.support.log_builder import T0
 
 
@@ -32,7 +32,7 @@ def test_an_index_groups_the_rows_of_its_table_however_they_came_and_went(seed):
 
 
 def test_a_gpu_is_where_it_was_last_seen_of_the_sightings_that_are_left():
-    identities, gpu = Identities(Roster()), Gpu(index=0, uuid="GPU-1", serial="165")
+    identities, gpu = Identities(MachineIndex()), Gpu(index=0, uuid="GPU-1", serial="165")
     early, late = (
         (Gpus(node=node, source="dcgm", gpus=(gpu,)), T0 + timedelta(days=day))
         for day, node in enumerate(("n01", "n02"))

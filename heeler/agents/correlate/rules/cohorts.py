@@ -39,8 +39,8 @@ def attribute_to_cohorts(findings: list[EnrichedFinding], context: RuleContext) 
         seen = [*((one.time, one.component.node) for one in earlier), *((c.time, c.node) for c in recent)]
         struck = {node: time for time, node in sorted((t, n) for t, n in seen if n and t >= oldest)}
         if len(struck) >= policy.correlation.cohort_nodes:
-            census = _at_the_time(_peers(recent, struck, fleet), struck, latest, fleet)
-            _blame(recent, set(struck), _without_stale_listings(census, struck, fleet), fleet, policy)
+            version_index = _at_the_time(_peers(recent, struck, fleet), struck, latest, fleet)
+            _blame(recent, set(struck), _without_stale_listings(version_index, struck, fleet), fleet, policy)
 
 
 def _at_the_time(now: VersionIndex, struck: dict[str, datetime], at: datetime, fleet: Fleet) -> VersionIndex:
@@ -52,7 +52,9 @@ def _at_the_time(now: VersionIndex, struck: dict[str, datetime], at: datetime, f
     )
 
 
-def _without_stale_listings(census: VersionIndex, struck: dict[str, datetime], fleet: Fleet) -> VersionIndex:
+def _without_stale_listings(
+    version_index: VersionIndex, struck: dict[str, datetime], fleet: Fleet
+) -> VersionIndex:
     """Take as unknown a version from the inventory that a sick node contradicts and no node confirms.
 
     Often only the sick nodes' logs are given. Their true version would then seem to be theirs alone.
@@ -65,45 +67,50 @@ def _without_stale_listings(census: VersionIndex, struck: dict[str, datetime], f
         and (name, running) in fleet.live_versions(node)
     }
     if doubted:
-        doubted -= {version for node in census.nodes for version in fleet.live_versions(node)}
+        doubted -= {version for node in version_index.nodes for version in fleet.live_versions(node)}
     if not doubted:
-        return census
+        return version_index
     return VersionIndex(
         {
             node: tuple(
                 None if version in doubted else version[1] for version in zip(VERSIONS, running, strict=True)
             )
-            for node, running in census.nodes.items()
+            for node, running in version_index.nodes.items()
         }
     )
 
 
 def _peers(findings: list[EnrichedFinding], struck: Iterable[str], fleet: Fleet) -> VersionIndex:
-    """A fault that keeps to one job, rack or model is compared within it, since that would explain it too."""
-    census, roster = fleet.census, fleet.roster
+    """The nodes to compare the sick ones with.
+
+    A fault that keeps to one job, rack or model is compared within it, since that would explain it too.
+    """
+    version_index, machines = fleet.version_index, fleet.machines
     if findings[0].fault.origin != "firmware":
         if len(runs := {finding.runs for finding in findings}) == 1 and (shared := runs.pop()):
-            return census.among(node for run in shared for node in run.nodes)
-        if len(racks := {roster[node].rack for node in struck}) == 1 and (rack := racks.pop()):
-            return census.among(machine.name for machine in roster if machine.rack == rack)
-    if len(models := {roster[node].model for node in struck}) == 1 and (model := models.pop()):
-        return census.of_model(model, roster)
-    return census
+            return version_index.among(node for run in shared for node in run.nodes)
+        if len(racks := {machines[node].rack for node in struck}) == 1 and (rack := racks.pop()):
+            return version_index.among(machine.name for machine in machines if machine.rack == rack)
+    if len(models := {machines[node].model for node in struck}) == 1 and (model := models.pop()):
+        return version_index.of_model(model, machines)
+    return version_index
 
 
 def _blame(
-    findings: list[EnrichedFinding], sick: set[str], census: VersionIndex, fleet: Fleet, policy: Policy
+    findings: list[EnrichedFinding], sick: set[str], version_index: VersionIndex, fleet: Fleet, policy: Policy
 ) -> None:
     timing = policy.correlation
-    while best := min(_tests(sick, census, timing.cohort_nodes), default=None):
+    while best := min(_tests(sick, version_index, timing.cohort_nodes), default=None):
         chance, _, places, values = best
         if chance >= timing.cohort_chance:
             return
-        members = {node for node, versions in census.nodes.items() if _pick(versions, places) == values}
-        shared = _telling(members, census)
+        members = {
+            node for node, versions in version_index.nodes.items() if _pick(versions, places) == values
+        }
+        shared = _telling(members, version_index)
         exposed = sorted(
             node
-            for node, now in fleet.census.nodes.items()
+            for node, now in fleet.version_index.nodes.items()
             if _pick(now, places) == values and node not in sick
         )
         cohort = Cohort(
@@ -114,7 +121,7 @@ def _blame(
             exposed=tuple(exposed),
             exposed_count=len(exposed),
         )
-        counted = _tally(census.counts, places).total()
+        counted = _tally(version_index.counts, places).total()
         doubt = (
             f"The test counts all {counted:,} nodes whose versions are known, and takes silence for health."
         )
@@ -123,7 +130,7 @@ def _blame(
             finding.shared_cause = shared_cause
             if finding.fault.remedy == "repair":
                 finding.fault = policy.catalogue.variant(finding.fault, remedy="diagnose")
-        census = census.among(census.nodes.keys() - members)
+        version_index = version_index.among(version_index.nodes.keys() - members)
 
 
 def _component(versions: dict[str, str]) -> Component:
@@ -132,10 +139,10 @@ def _component(versions: dict[str, str]) -> Component:
 
 
 def _tests(
-    sick: set[str], census: VersionIndex, least: int
+    sick: set[str], version_index: VersionIndex, least: int
 ) -> Iterator[tuple[float, int, tuple[int, ...], Running]]:
     """Fisher's exact test of each version against the rest, multiplied by the number of versions tried."""
-    everyone, struck = census.counts, census.among(sick).counts
+    everyone, struck = version_index.counts, version_index.among(sick).counts
     varied = {
         place
         for place in range(len(VERSIONS))
@@ -170,9 +177,9 @@ def _pick(versions: Running, places: tuple[int, ...]) -> Running:
     return tuple(versions[place] for place in places)
 
 
-def _telling(members: set[str], census: VersionIndex) -> dict[str, str]:
+def _telling(members: set[str], version_index: VersionIndex) -> dict[str, str]:
     """All that sets the members apart: versions that were rolled out together share the blame."""
-    ours, theirs = census.among(members).counts, census.counts
+    ours, theirs = version_index.among(members).counts, version_index.counts
     columns = zip(VERSIONS, zip(*ours, strict=True), zip(*theirs, strict=True), strict=True)
     return {
         name: own[0]

@@ -15,7 +15,7 @@ _CODE_ONLY = ("dcgm", "dcgmi")  # the sources that give an Xid's number and not 
 def settle_bare_xids(
     findings: list[EnrichedFinding], recoveries: Recoveries, policy: Policy
 ) -> dict[EnrichedFinding, EnrichedFinding]:
-    """An Xid whose meaning is in its text means what the driver logged for it. Gives each one's log line."""
+    """Give each Xid that has only a number the meaning of the driver's line. Returns each one's line."""
     vague = (c for c in findings if c.raw.kind == "xid" and policy.catalogue.needs_text(c.raw.code))
     settled = {}
     for alike in grouped(vague, lambda finding: (finding.node, finding.raw.code)):
@@ -43,11 +43,14 @@ def _is_same_xid(
 
 
 def count_gpus(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) -> None:
-    """DCGM shows fewer GPUs than the inventory lists. A host does not see those that its guests have."""
+    """Find the GPUs that are missing.
+
+    DCGM shows fewer GPUs than the inventory lists. A host does not see those that its guests have.
+    """
     for finding in findings:
         if finding.raw.kind == "gpu_count" and finding.node and not fleet.hosts_guests(finding.node):
             listed = (
-                one.gpus or 0 for one in fleet.roster.accounts(finding.node) if one.source == "inventory"
+                one.gpus or 0 for one in fleet.machines.accounts(finding.node) if one.source == "inventory"
             )
             if (finding.raw.code or 0) < max(listed, default=0):
                 finding.name = policy.catalogue.classify("gpu_missing", None, "")
@@ -70,7 +73,7 @@ def price_heat(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) ->
         loss, said = finding.raw.loss, fleet.status(finding.node or "", finding.raw.source)
         if loss is None and said and said[1].hot_clock is not None:
             usual = _usual_clocks(fleet) if usual is None else usual
-            if clock := usual.get(fleet.roster[finding.node or ""].model):
+            if clock := usual.get(fleet.machines[finding.node or ""].model):
                 loss = rounded_loss(1 - said[1].hot_clock / clock)
         if loss is not None:
             capped = min(loss, finding.fault.capped_slowdown)
@@ -78,9 +81,9 @@ def price_heat(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) ->
 
 
 def _usual_clocks(fleet: Fleet) -> dict[str | None, float]:
-    """Under load, by model."""
+    """The usual clock under load, by model."""
     clocks: dict[str | None, list[float]] = defaultdict(list)
     for status in fleet.statuses("dcgm"):
         if status.clock:
-            clocks[fleet.roster[fleet.roster.name(status.node)].model].append(status.clock)
+            clocks[fleet.machines[fleet.machines.name(status.node)].model].append(status.clock)
     return {model: median_low(seen) for model, seen in clocks.items()}

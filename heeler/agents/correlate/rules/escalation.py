@@ -8,7 +8,7 @@ from heeler.policies.remedies import REMEDIES, RESETS, enough_for, rank
 
 
 def escalate(findings: list[EnrichedFinding], context: RuleContext) -> None:
-    """A fault that has outlived a remedy needs a stronger one."""
+    """Raise the remedy of each fault that has outlived a weaker one."""
     policy, recoveries = context.policy, context.recoveries
     for finding in findings:
         failed = [one for one in recoveries.attempts_on(finding.node) if _outlived(finding, one, policy)]

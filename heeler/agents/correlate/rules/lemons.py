@@ -23,11 +23,11 @@ def is_past_fault(finding: EnrichedFinding) -> bool:
     return own and finding.fault.origin == "hardware" and finding.fault.effect == "dead"
 
 
-def is_offence(finding: EnrichedFinding) -> bool:
+def is_hazard_fault(finding: EnrichedFinding) -> bool:
     """Whether a node's own part stopped work, or spoiled it."""
     own = finding.caused_by is None and finding.node is not None and finding.part.node == finding.node
-    grave = finding.fault.effect in ("crash", "unsafe", "dead") and finding.fault.lasts
-    return own and grave and finding.cohort is None and not finding.planned
+    is_serious = finding.fault.effect in ("crash", "unsafe", "dead") and finding.fault.lasts
+    return own and is_serious and finding.cohort is None and not finding.planned
 
 
 def lone_crashes(findings: Iterable[EnrichedFinding]) -> Iterator[EnrichedFinding]:
@@ -54,7 +54,7 @@ def as_history(finding: EnrichedFinding) -> PastFault:
         "component": part,
         "fault": finding.kind,
         "identity": finding.identity if part.type == "gpu" else None,
-        "offence": is_offence(finding),
+        "hazard_fault": is_hazard_fault(finding),
         "ended": max(
             finding.cleared or finding.raw.last, finding.cure.ended if finding.cure else finding.time
         ),
@@ -143,7 +143,7 @@ def _misblamed(
             since = _clean_slate(name, past_fault, recoveries, policy.risk.lemon_window)
             own = [other.under for other, _ in record if since <= other.time <= past_fault.time]
             if finding and len(set(own)) >= policy.risk.lemon_jobs:
-                gpus = max(sum(fleet.gpus(m.name, policy.jobs.gpus_per_node) for m in fleet.roster), 1)
+                gpus = max(sum(fleet.gpus(m.name, policy.jobs.gpus_per_node) for m in fleet.machines), 1)
                 elsewhere = sum(since <= time <= past_fault.time for time in times) - len(own)
                 if gpus * more_than(len(set(own)) - 1, elsewhere / gpus) < policy.correlation.cohort_chance:
                     yield finding, len(set(own))

@@ -71,7 +71,7 @@ def _shared(finding: EnrichedFinding, scope: Shared, fleet: Fleet) -> str | None
         return fleet.fabric.leaf_of(node, finding.component.id)
     if scope == "nvlink_domain":
         return fleet.fabric.domains.get(node)
-    return fleet.roster[node].rack if scope == "rack" else node
+    return fleet.machines[node].rack if scope == "rack" else node
 
 
 def attribute_to(findings: list[EnrichedFinding], shared_cause: SharedCause, policy: Policy) -> None:
@@ -128,7 +128,7 @@ class _Evidence:
         }
         if len(found) < 2:
             return None
-        members = [node for node in fabric.nodes_under((scope, name)) if not self.fleet.roster[node].tray]
+        members = [node for node in fabric.nodes_under((scope, name)) if not self.fleet.machines[node].tray]
         sources = {finding.raw.source for finding in self.findings}
         ports = {finding.component.id for finding in self.findings}
         sick = healthy = 0
@@ -148,7 +148,7 @@ class _Evidence:
 
     def on_pcie_switches(self, node: str) -> Iterator[tuple[list[EnrichedFinding], SharedCause]]:
         """Behind a switch, two devices and every GPU must be sick, and no NIC be well."""
-        interior = self.fleet.interiors.of(node) if len(self.findings) > 1 else None
+        interior = self.fleet.layouts.of(node) if len(self.findings) > 1 else None
         if interior is None:
             return
         sick = {

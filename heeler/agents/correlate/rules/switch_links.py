@@ -33,7 +33,10 @@ def attribute_to_switches(findings: list[EnrichedFinding], context: RuleContext)
 
 
 def _clear_both_ends(ends: list[EnrichedFinding]) -> None:
-    """A switch that has been replaced never takes back what it reported, but its peer does."""
+    """Clear a lost cable at both ends when one end sees it back.
+
+    A switch that has been replaced never takes back what it reported, but its peer does.
+    """
     mended = {
         (finding.raw.sensor, finding.component.id): finding.cleared for finding in ends if finding.cleared
     }
@@ -79,6 +82,6 @@ class _Losses:
         return finding.raw.sensor in self.reporting or finding.raw.sensor in self._cabling.unreached
 
     def is_down(self, switch: str, findings: list[EnrichedFinding]) -> bool:
-        """Or was, if all its peers missed it and it has come back."""
+        """Whether the switch is down, or was: all its peers missed it, and it has come back."""
         missed = switch not in self.reporting and self._share[switch] == 1
         return switch in self._cabling.down or (missed and all(finding.cleared for finding in findings))

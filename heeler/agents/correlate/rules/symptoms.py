@@ -58,12 +58,15 @@ def _places(finding: EnrichedFinding, scope: Scope, fleet: Fleet) -> list[_Place
         if domain := fleet.fabric.domains.get(finding.node):
             return [("domain", domain)]
         # A domain lies within a rack, and nodes whose rack is unknown may all share one.
-        return [("rack", fleet.roster[finding.node].rack)]
+        return [("rack", fleet.machines[finding.node].rack)]
     return [("node", finding.node) if scope == "node" else ("component", finding.node, finding.component.id)]
 
 
 def _searched(finding: EnrichedFinding, scope: Scope, fleet: Fleet) -> list[_Place]:
-    """A job's log can follow a fault on any node that is not known to run some other job."""
+    """The places in which to look for a finding's cause.
+
+    A job's log can follow a fault on any node that is not known to run some other job.
+    """
     places = _places(finding, scope, fleet)
     if scope == "job" and finding.component.type == "job" and not finding.runs:
         places.append(_ANY_JOB if finding.component.id == UNKNOWN else _UNSCHEDULED)

@@ -76,7 +76,7 @@ def _move(
     remedy = row_of(chosen.remedy).order.format(it=it, s="s" if several else "")
     cap = "Cap the power. " if caps_first(inputs, chosen.when, chosen.remedy) else ""
     if chosen.when == "after_job":
-        return f"{cap}Close {where} to new work, let {work} finish, then {remedy}."
+        return f"{cap}Cordon {where}, let {work} finish, then {remedy}."
     drain = f"{cap}Drain {where}{WHENS[chosen.when]} and {remedy}"
     if not inputs.work:
         return f"{drain}."

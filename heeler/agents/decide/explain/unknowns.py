@@ -18,7 +18,7 @@ def unknowns(diagnosis: Diagnosis, spares: Sequence[str], fleet: Fleet, policy: 
         yield root.shared_cause.doubt
     if root.node and not root.shared_cause:
         yield from _not_ruled_out(diagnosis, root.node, fleet)
-    borrowed = root.node and fleet.interiors.of(root.node) and not fleet.interiors.is_own(root.node)
+    borrowed = root.node and fleet.layouts.of(root.node) and not fleet.layouts.is_own(root.node)
     if borrowed and root.part.type.startswith("pcie"):
         yield f"The PCIe tree of {root.node} is taken to be that of other nodes."
     cables = fleet.fabric.cabling.cables
@@ -44,7 +44,7 @@ def _not_ruled_out(diagnosis: Diagnosis, node: str, fleet: Fleet) -> Iterator[st
     root, wider = diagnosis.root, diagnosis.root.fault.wider
     if "switch" in wider and fleet.fabric.leaf_of(node, root.component.id) is None:
         yield f"The switch behind {root.component.id} is not known, so it could not be ruled out."
-    if "rack" in wider and fleet.roster[node].rack is None:
+    if "rack" in wider and fleet.machines[node].rack is None:
         yield f"The rack of {node} is not known, so it could not be ruled out."
     if "nvlink_domain" in wider and node not in fleet.fabric.domains:
         yield f"No NVLink domain is known to join {node} to other nodes."
@@ -58,5 +58,5 @@ def _not_ruled_out(diagnosis: Diagnosis, node: str, fleet: Fleet) -> Iterator[st
         )
         > 1
     )
-    if "pcie_switch" in wider and several and fleet.interiors.of(node) is None:
+    if "pcie_switch" in wider and several and fleet.layouts.of(node) is None:
         yield f"The PCIe tree of {node} is not known, so no switch in it could be ruled out."

@@ -43,7 +43,7 @@ def over_threshold(option: Option, threshold: float) -> str:
 
 
 def _difference(dearer: Option, cheaper: Option) -> str:
-    """That of their totals as they are shown."""
+    """The difference between two options' totals, as they are shown."""
     return usd((shown_cents(dearer.total_usd) - shown_cents(cheaper.total_usd)) / 100)
 
 

@@ -70,7 +70,10 @@ def judge_benchmark(builder: FindingBuilder, entry: str, time: datetime, run: Be
 
 
 def judge_gpu_counts(builder: FindingBuilder, entry: str, time: datetime, nodes: Sequence[Node]) -> None:
-    """A node that offers no GPU at all may be starting, or be sliced with MIG."""
+    """Compare the GPUs that like nodes offer.
+
+    A node that offers no GPU at all may be starting, or be sliced with MIG.
+    """
     fault = builder.policy.catalogue.classify("gpu_missing", None, "")
     offered = Counter((node.flavour, node.usable) for node in nodes if node.flavour and node.usable)
     alike = Counter(flavour for flavour, _ in offered.elements())

@@ -16,8 +16,11 @@ _KINDS = ("drain", "condition")
 _MOST_NOTICES = 192  # at once. A finding that was pushed out of the memory could never be taken back.
 
 
-def judge_closures(builder: FindingBuilder, nodes: Iterable[tuple[str, datetime, Node]]) -> None:
-    """`nodes` are a scheduler's accounts, each with the id and the time of its entry."""
+def judge_cordons(builder: FindingBuilder, nodes: Iterable[tuple[str, datetime, Node]]) -> None:
+    """Make findings of other automation's drains and conditions.
+
+    `nodes` are a scheduler's accounts, each with the id and the time of its entry.
+    """
     policy = builder.policy
     unresolved: dict[tuple[str, str], dict[tuple[str, str], Finding]] = defaultdict(dict)
     room = _MOST_NOTICES
@@ -47,7 +50,7 @@ def _troubles(node: Node, policy: Policy) -> Iterator[Message]:
 
     for name, message in node.conditions:
         yield trouble("condition", name, f"{name}: {message}" if message else name)
-    reason = node.closed
+    reason = node.cordon_reason
     told = any(reason == f"condition {name}" for name, _ in node.conditions)
     if reason and not told and not reason.startswith(OUR_REASON) and policy.automation_for(reason):
         yield trouble("drain", reason, reason)

@@ -1,6 +1,6 @@
 """The checks that each GPU of a scrape is put to. The full rules and the fast path both run these.
 
-To add one, write a `Check` and list it in `checks`. The fast path needs no change.
+To add one, write a `GpuCheck` and list it in `checks`. The fast path needs no change.
 """
 
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ _LEAST_PEERS = 3
 
 
 @dataclass(frozen=True)
-class Check(ABC):
+class GpuCheck(ABC):
     fault: str
     field: str
 
@@ -46,7 +46,7 @@ class Check(ABC):
 
 
 @dataclass(frozen=True)
-class BitsSet(Check):
+class BitsSet(GpuCheck):
     mask: int
     is_heat: bool
 
@@ -62,7 +62,7 @@ class BitsSet(Check):
 
 
 @dataclass(frozen=True)
-class AboveLimit(Check):
+class AboveLimit(GpuCheck):
     most: float
 
     def verdicts(self, gpus: GpuReadings) -> Verdicts:
@@ -70,7 +70,7 @@ class AboveLimit(Check):
 
 
 @dataclass(frozen=True)
-class InState(Check):
+class InState(GpuCheck):
     states: Collection[float]
 
     steady, notes_health = True, False
@@ -80,7 +80,7 @@ class InState(Check):
 
 
 @dataclass(frozen=True)
-class HotAndSlow(Check):
+class HotAndSlow(GpuCheck):
     """Heat, told from temperatures and clocks where the driver gives no reasons."""
 
     temperatures: tuple[str, ...]
@@ -101,7 +101,7 @@ class HotAndSlow(Check):
 
 
 @dataclass(frozen=True)
-class _BelowPeers(Check):
+class _BelowPeers(GpuCheck):
     margin: float = 0
 
     def values(self, gpus: GpuReadings) -> Column:
@@ -138,7 +138,7 @@ class LowClock(_BelowPeers):
         return gpus.may_run_slowly(row)
 
 
-class _PcieLink(Check):
+class _PcieLink(GpuCheck):
     """DCGM does not say what a slot can do, so a GPU's link is held against most of the others'."""
 
     kind = "pcie_link"
@@ -192,12 +192,12 @@ class SlowLink(_PcieLink):
         return float(2 ** (value - usual))  # a generation doubles the speed
 
 
-def checks(policy: Policy, fields: Collection[str]) -> list[Check]:
+def checks(policy: Policy, fields: Collection[str]) -> list[GpuCheck]:
     """Those that a scrape with these fields can be put to, in order."""
     return [check for check in _all_checks(policy, fields) if check.field in fields]
 
 
-def _all_checks(policy: Policy, fields: Collection[str]) -> Iterator[Check]:
+def _all_checks(policy: Policy, fields: Collection[str]) -> Iterator[GpuCheck]:
     catalogue, margin = policy.catalogue, policy.detection.clock_below
     yield from (BitsSet(fault, field, mask, fault == catalogue.heat) for field, mask, fault in catalogue.bits)
     yield from (AboveLimit(fault, field, most) for field, most, fault in catalogue.limits)

@@ -9,7 +9,7 @@ from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, RECOVERY_ACTION, TEMP
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.gpu_readings import FASTEST, GpuReadings
 from heeler.agents.detect.rules import counters
-from heeler.agents.detect.rules.gpu_checks import Check, checks
+from heeler.agents.detect.rules.gpu_checks import GpuCheck, checks
 from heeler.events.component import Component, node_component
 from heeler.events.facts import Message, Scrape
 from heeler.events.hardware import Gpu, Gpus
@@ -86,7 +86,10 @@ def _part(node: str, id: str, type: str = "gpu") -> Component:
 
 
 def _xids(builder: FindingBuilder, scrape: Scrape) -> Iterable[tuple[Gpu, float]]:
-    """Recent exporters show no series until there is an Xid, so a whole page with none shows a zero."""
+    """Each GPU's last Xid.
+
+    Recent exporters show no series until there is an Xid, so a whole page with none shows a zero.
+    """
     shown = dict(column(scrape, XID))
     if builder.signal.source != "dcgm" or TEMPERATURE not in scrape.fields or builder.has_lone_xids:
         return shown.items()
@@ -139,7 +142,7 @@ def _judge_value(
 
 
 def _run_check(
-    builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape, gpus: GpuReadings, check: Check
+    builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape, gpus: GpuReadings, check: GpuCheck
 ) -> None:
     for row, (gpu, holds) in enumerate(zip(scrape.gpus, check.verdicts(gpus), strict=False)):
         if holds is None:
@@ -167,5 +170,5 @@ def _tell_status(builder: FindingBuilder, time: datetime, scrape: Scrape, readin
 
 
 def _is_well(condition: Condition | None) -> bool:
-    """A fault that is only pending does not yet count."""
+    """Whether the condition has been judged, and is not firing."""
     return condition is not None and condition.state is not ConditionState.FIRING

@@ -28,7 +28,10 @@ def judge_hops(builder: FindingBuilder, entry: str, time: datetime, hops: Hops) 
 
 
 def _bandwidth(hop: Hop, best: Lanes) -> float:
-    """As a share of the best. An idle GPU slows its own link to save power, and never narrows it."""
+    """A link's bandwidth, as a share of the best.
+
+    An idle GPU slows its own link to save power, and never narrows it.
+    """
     speed = best.speed if hop.kind == "gpu" else min(hop.running.speed, best.speed)
     return speed / best.speed * min(hop.running.width, best.width) / best.width
 
@@ -54,7 +57,10 @@ def _judge_link(
 
 
 def judge_ports(builder: FindingBuilder, entry: str, time: datetime, ports: Ports) -> None:
-    """A port that has never been seen up may have no cable. The owner, who knows the fabric, can tell."""
+    """Judge each of a node's ports.
+
+    A port that has never been seen up may have no cable. The owner, who knows the fabric, can tell.
+    """
     faults = {
         kind: builder.policy.catalogue.classify(kind, None, "") for kind in ("port_down", "port_unused")
     }
@@ -106,7 +112,7 @@ def judge_switch(builder: FindingBuilder, entry: str, time: datetime, switch: Sw
 
 
 def _withdraw_under_former_names(builder: FindingBuilder, switch: Switch, time: datetime) -> None:
-    """A switch that is renamed takes back its findings. Those that still hold are made again."""
+    """Withdraw the findings under a switch's former name. Those that still hold are made again."""
     for finding in list(builder.memory.findings.values()):
         if finding.component.id != switch.name and finding.last < time:
             message = Message(kind=finding.kind, component=finding.component, text="", sensor=finding.sensor)

@@ -45,7 +45,7 @@ def _tell_paced(builder: FindingBuilder, time: datetime, job: str) -> None:
 
 
 def _judge(builder: FindingBuilder, entry: str, time: datetime, message: Message, loss: float) -> None:
-    if tenant := builder.signal.tenant:  # what one tenant takes back must leave another's word standing
+    if tenant := builder.signal.tenant:  # what one tenant takes back must leave another's word in place
         message = message.model_copy(update={"sensor": f"{tenant}/{message.sensor}"})
     fault = builder.policy.catalogue.classify(message.kind, None, "")
     before = builder.severity(fault, message.sensor)

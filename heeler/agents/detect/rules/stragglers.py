@@ -70,7 +70,10 @@ class Lag(Model):
     def _lagging(
         self, step: Step, drifts: dict[str, float], streaks: dict[str, int], rules: Thresholds
     ) -> dict[str, float]:
-        """A node that has slowed, and is still not the last to arrive, holds up no one."""
+        """The nodes that hold the job up, and by how much.
+
+        A node that has slowed, and is still not the last to arrive, holds up no one.
+        """
         rest = (step.nodes[node] for node in drifts if streaks.get(node, 0) < rules.straggler_steps)
         last = max(rest, default=0)
         lagging = {}
@@ -85,7 +88,10 @@ class Lag(Model):
     def _learned(
         self, drifts: dict[str, float], margins: dict[str, float], streaks: dict[str, int], rules: Thresholds
     ) -> "Lag":
-        """Nothing is learned of a node's pace while it is slow, or the slowness would become usual."""
+        """The baseline after one more step.
+
+        Nothing is learned of a node's pace while it is slow, or the slowness would become usual.
+        """
         weight = 1 / (self.steps + 1) if self.steps < FEWEST else _LEARNING
         usual, jitter = {}, {}
         for node, drift in drifts.items():

@@ -8,7 +8,7 @@ from heeler.events.commands import Memo, Pause, Reply
 
 
 def pause(state: State, command: Pause) -> None:
-    """An earlier pause stays as it is."""
+    """Pause Heeler, unless it is paused already."""
     if state.pause is None:
         state.pauses[ONLY] = command
 

@@ -29,7 +29,7 @@ def reject(state: State, action: str, rejection: Approval) -> None:
 
 
 def decline(state: State, action: str) -> None:
-    """No later revision of the plan may run unasked."""
+    """Record that no later revision of the plan may run unasked."""
     _change(state, action, declined=True)
 
 
@@ -41,7 +41,7 @@ def use_up_approval(state: State, action: str, node: str) -> None:
 
 
 def mark_committed(state: State, action: str) -> None:
-    """Work has begun to leave the plan's nodes, so the plan is no longer priced again."""
+    """Record that work has begun to leave the plan's nodes, so that the plan is no longer priced again."""
     if (record := state.plan_records.get(action)) and record.begun and not record.begun.committed:
         _change(state, action, begun=record.begun.model_copy(update={"committed": True}))
 
@@ -56,7 +56,7 @@ def mark_checkpoint_missed(state: State, action: str) -> bool:
 
 
 def mark_finished(state: State, action: str, ending: PlanState, detail: str) -> None:
-    """A pause, a resume or a change of mode will then not start the plan again."""
+    """Record how the plan ended. A pause, a resume or a change of mode will then not start the plan again."""
     if (record := state.plan_records.get(action)) and record.finished is None:
         _change(state, action, finished=(ending, detail))
 

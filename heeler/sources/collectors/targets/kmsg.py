@@ -81,7 +81,7 @@ class Kmsg:
         await output.keep_events([reading], _Place(boot=boot, sequence=newest))
 
     def _dated(self, records: list[re.Match[bytes]], booted: datetime, uptime: float) -> bytes:
-        """As `dmesg --time-format iso` prints them.
+        """The records as `dmesg --time-format iso` prints them.
 
         The kernel's stamps drift from the clock by minutes a month, but a record was certainly written
         between the last poll and now.

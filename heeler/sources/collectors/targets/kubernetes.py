@@ -65,7 +65,10 @@ class KubernetesTarget:
         await self._endpoint.close()
 
     def _pods(self, view: _View, changed: list[Item]) -> list[Item]:
-        """A job is all of its pods, so a change to one brings its namespace along, and the whole queue."""
+        """The pods to read after a change.
+
+        A job is all of its pods, so a change to one brings its namespace along, and the whole queue.
+        """
         gone = [_deleted(item) for uid, item in (self._items | view.deleted).items() if uid not in view.items]
         touched = {item["metadata"].get("namespace") for item in (*changed, *gone)}
         return [
@@ -113,7 +116,10 @@ class KubernetesTarget:
         return _View(items, deleted, version)
 
     def _trimmed(self, item: Item) -> Item:
-        """A pod's commands, environment and other annotations may hold secrets, so they go no further."""
+        """The item with only the fields that Heeler reads.
+
+        A pod's commands, environment and other annotations may hold secrets, so they go no further.
+        """
         metadata = _without(item["metadata"], "managedFields", "resourceVersion")
         notes = metadata.get("annotations") or {}
         metadata["annotations"] = {key: text for key, text in notes.items() if key.startswith("heeler/")}
@@ -126,7 +132,7 @@ class KubernetesTarget:
 
 
 def _add_what_is_absent(reading: Reading, is_whole: bool) -> None:
-    """That no pod waits, and that the jobs which a whole list lacks have ended."""
+    """Add the facts that no pod waits, and that the jobs which a whole list lacks have ended."""
     facts = [one.fact for one in reading.observations]
     if not any(isinstance(fact, Queue) for fact in facts):
         reading.observe(Queue(source="kubernetes"))

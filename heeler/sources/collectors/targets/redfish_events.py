@@ -24,7 +24,7 @@ class RedfishEvents:
         self._runner: web.AppRunner | None = None
 
     async def poll(self, output: TargetOutput) -> None:
-        """There is nothing to fetch: this only sees that it is listening."""
+        """Start listening, if it is not yet. There is nothing to fetch."""
         if self._runner:
             return
         app = web.Application(client_max_size=MIB, handler_args={"auto_decompress": False})
@@ -66,7 +66,7 @@ class RedfishEvents:
 
 
 def _context(event: dict[str, object]) -> str:
-    """Older BMCs give it with each record, and not once for all."""
+    """The subscription's Context. Older BMCs give it with each record, and not once for all."""
     records = event.get("Events")
     holders = [event, *(records if isinstance(records, list) else ())]
     return next((str(one["Context"]) for one in holders if isinstance(one, dict) and one.get("Context")), "")

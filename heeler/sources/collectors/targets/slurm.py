@@ -24,7 +24,7 @@ class SlurmTarget:
         self._repeat_due = 0.0
 
     async def poll(self, output: TargetOutput) -> None:
-        """Both answers or neither: busy nodes with no jobs would mislead."""
+        """Keep the nodes and the jobs, or neither: busy nodes with no jobs would mislead."""
         command = self._settings.nodes_command or await self._nodes_command()
         nodes, jobs = await self._read(command, output), await self._jobs(output)
         if not any(isinstance(one.fact, Queue) for one in jobs.observations):
@@ -37,17 +37,20 @@ class SlurmTarget:
                 set(),
                 time.monotonic() + self._settings.repeat_every.total_seconds(),
             )
-        standing = {_mark(observation) for reading in readings for observation in reading.observations}
+        listed = {_mark(observation) for reading in readings for observation in reading.observations}
         for reading in readings:
             reading.observations = [one for one in reading.observations if _mark(one) not in self._sent]
         await output.keep_telemetry(readings)
-        self._sent = standing
+        self._sent = listed
 
     async def close(self) -> None:
         pass
 
     async def _jobs(self, output: TargetOutput) -> Reading:
-        """Slurm 23.02 cuts its JSON short when it has no accounting database, and its text is whole."""
+        """Read the jobs.
+
+        Slurm 23.02 cuts its JSON short when it has no accounting database, and its text is whole.
+        """
         try:
             return await self._read(self._settings.jobs_command, output)
         except HeelerError as error:
@@ -56,7 +59,10 @@ class SlurmTarget:
         return await self._jobs_as_text(output)
 
     async def _jobs_as_text(self, output: TargetOutput) -> Reading:
-        """A job's name can hold lines that look like other records, so only the jobs in the queue count."""
+        """Read the jobs from scontrol's text.
+
+        A job's name can hold lines that look like other records, so only the jobs in the queue count.
+        """
         reading = await self._read(("scontrol", "--all", "-d", "show", "job"), output)
         queued = await self._output(("squeue", "--all", "--states=all", "--noheader", "--format=%A"))
         ids = set(queued.decode(errors="replace").split())

@@ -15,7 +15,7 @@ _REMEDIES = (*DONE_TO_NODE, "ticket")
 
 
 @dataclass(eq=False)
-class IncidentRecord:
+class PastIncident:
     """What is worked out from it is worked out once, so ask only when it has been told whole."""
 
     latest: Incident
@@ -38,7 +38,7 @@ class IncidentRecord:
 
     @cached_property
     def span(self) -> Span:
-        """From its first sign until it last closed."""
+        """The time from its first sign until it last closed."""
         closed = EVER
         for turn in self.turns:
             closed = EVER if turn.status == "open" else min(closed, turn.time)
