@@ -7,12 +7,11 @@ import pytest
 from heeler.policies.catalogue import EFFECTS
 from heeler.policies.policy import load_policy
 from heeler.policies.pricing.costs import price
-from heeler.policies.pricing.escalation import ladder, success
 from heeler.policies.pricing.inputs import FleetCapacity, PricingInputs, Work
 from heeler.policies.pricing.job_losses import unserved
 from heeler.policies.pricing.options import options
 from heeler.policies.remedies import NEEDS_EMPTY_NODE, REMEDIES, is_enough
-from tests.support.pricing_inputs import LARGE, POLICY, SMALL, STOPPED, chosen, inputs, scheduler, total
+from tests.support.pricing_inputs import LARGE, POLICY, SMALL, chosen, inputs, scheduler, total
 
 
 def test_a_dead_jobs_unsaved_work_is_sunk_and_its_restart_is_not_the_plans_doing():
@@ -35,18 +34,6 @@ def test_a_gpu_hour_spent_waiting_is_on_one_ledger():
     )
     assert (spared.cfo, waiting.cfo) == (18, 0)
     assert waiting.scheduler == spared.scheduler + 18
-
-
-def test_a_reboot_that_seldom_works_is_skipped_on_the_way_to_a_repair():
-    hung = inputs(STOPPED, effect="dead", min_remedy="reset_gpu")
-
-    def remedies(success):
-        return [
-            rung.remedy for rung in ladder(hung._replace(success={"reboot": success}), "reset_gpu", POLICY)
-        ]
-
-    assert remedies(0.004) == ["reset_gpu", "reboot", "repair"]  # $18 a try against $4,836
-    assert remedies(0.003) == ["reset_gpu", "repair"]
 
 
 def test_a_repair_that_often_fails_is_paid_for_as_often_as_it_takes():
@@ -93,12 +80,6 @@ def test_a_nodes_record_adds_to_a_warning_and_fades():
         return scheduler(inputs(crash_chance=0.2, earlier=earlier), "after_job", "repair")
 
     assert staying(0.1) > staying(24, 48) > staying(24) > staying(24 * 30) >= staying() == 553
-
-
-def test_a_part_that_has_failed_this_way_before_is_less_likely_to_be_cured():
-    dead = inputs(STOPPED, effect="dead", min_remedy="reboot")
-    assert success(dead, "reboot", POLICY) == 0.775
-    assert success(dead._replace(repeats=(72,)), "reboot", POLICY) == pytest.approx(0.685, abs=0.001)
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,6 @@ class FleetInputs:
             crash_chance=crash_chance,
             success=success,
             earlier=ages(earlier, clock),
-            repeats=ages(self._fault_history.repeated_by(gravest, earlier) if len(nodes) == 1 else (), clock),
             capacity=self._capacity(nodes, placement, max(diagnosis.as_of for diagnosis in group)),
         ), tallies
 

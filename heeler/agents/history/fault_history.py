@@ -8,7 +8,7 @@ from itertools import chain
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
-from heeler.agents.correlate.rules.lemons import as_history, is_hazard_fault, name_of
+from heeler.agents.correlate.rules.lemons import as_history, is_hazard_fault
 from heeler.agents.state.rows import PastFault
 from heeler.agents.state.store import State
 from heeler.events.duration import hours
@@ -40,10 +40,6 @@ class FaultHistory:
         """Those of other incidents than the ones in hand."""
         own = {finding.raw.id for diagnosis in present for finding in diagnosis.findings}
         return [past_fault for node in nodes for past_fault in self.on(node) if past_fault.id not in own]
-
-    def repeated_by(self, finding: EnrichedFinding, failures: Iterable[PastFault]) -> list[PastFault]:
-        name = finding.identity or finding.part
-        return [one for one in failures if one.fault == finding.kind and name_of(one, self._fleet) == name]
 
     @cached_property
     def _held(self) -> dict[str | None, list[EnrichedFinding]]:

@@ -1,6 +1,6 @@
 """The remedies that one leads to if it fails, and the time that they take from the node and from others."""
 
-from math import exp, expm1
+from math import expm1
 from typing import NamedTuple
 
 from heeler.events.duration import hours
@@ -23,7 +23,7 @@ class Rung(NamedTuple):
 
 
 def ladder(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> list[Rung]:
-    """The remedy, then each stronger one that is worth trying. A remedy cures all that a weaker one would."""
+    """The remedy, then each stronger one. A remedy cures all that a weaker one would."""
     rungs = [_rung(inputs, remedy, 1, policy)]
     if remedy == "diagnose" and inputs.eased_by and inputs.may_pass:  # it finds out which it is
         return [*rungs, _rung(inputs, "repair", 1 - inputs.passes, policy)]
@@ -32,21 +32,16 @@ def ladder(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> list[Rung]:
     uncured = 1.0
     for stronger in escalation(inputs.min_remedy):
         if rank(stronger) > rank(remedy):
-            if not _is_worth_trying(inputs, stronger, policy):
-                continue
+            if inputs.cohort and stronger == "repair":  # no repair mends a version
+                break
             rungs.append(_rung(inputs, stronger, uncured, policy))
         uncured *= 1 - success(inputs, stronger, policy)
     return rungs
 
 
 def success(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> float:
-    """The chance that a remedy works.
-
-    Short of a repair, a part that has failed this way before is that much likelier to again.
-    """
-    chance = inputs.success.get(remedy, policy.remedies[remedy].success)
-    again = policy.hazard.excess(inputs.repeats, hours(policy.risk.lemon_window))
-    return chance if remedy == "repair" else chance * exp(-again)
+    """The chance that a remedy works."""
+    return inputs.success.get(remedy, policy.remedies[remedy].success)
 
 
 def queue(inputs: PricingInputs, policy: Policy) -> float:
@@ -104,18 +99,3 @@ def _rung(inputs: PricingInputs, remedy: Remedy, chance: float, policy: Policy) 
         visits * labour,
         visits * effort.parts_usd,
     )
-
-
-def _is_worth_trying(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> bool:
-    """Whether a remedy is tried on the way to a repair.
-
-    Remedies go in order of cost over chance of success, and nothing comes after a repair.
-    """
-    if inputs.cohort or remedy == "repair":
-        return not (inputs.cohort and remedy == "repair")
-    node_hour = inputs.gpus / max(inputs.nodes, 1) * inputs.rate(policy.prices)
-    this, last = (
-        rung.takes * node_hour + rung.labour * policy.prices.labour_hour + rung.parts_usd
-        for rung in (_rung(inputs, one, 1, policy) for one in (remedy, "repair"))
-    )
-    return this <= success(inputs, remedy, policy) * last

@@ -63,7 +63,6 @@ class PricingInputs(NamedTuple):
     status: Literal["open", "resolved", "expired"] = "open"
     gpu_hour: float | None = None  # where it is not the policy's
     earlier: tuple[float, ...] = ()  # the time since each earlier fault of these nodes ended
-    repeats: tuple[float, ...] = ()  # the same, for this fault on this part
     success: Mapping[Remedy, float] = {}  # where the site has taught otherwise
     capacity: FleetCapacity = FleetCapacity()
 

@@ -81,13 +81,6 @@ def test_an_earlier_fault_raises_the_price_of_leaving_a_warning():
     assert (choice(clean), choice(marked)) == (("never", "watch"), ("after_job", "diagnose"))
 
 
-@pytest.mark.parametrize(("gpu", "success"), [(0, "67%"), (1, "78%")])
-def test_only_the_same_gpus_record_counts_against_a_reboot(gpu, success):
-    driver = OwnerDriver(**SELDOM).hear(LogBuilder().xid("n1", 79).boot("n1", 600), 600)
-    driver.hear(LogBuilder().xid("n1", 79, gpu, when=2 * DAY), 2 * DAY).wait(2 * DAY + MINUTE)
-    assert success in assumed(driver.incidents[-1], "is enough")
-
-
 def test_a_record_is_dropped_once_it_has_faded():
     driver = OwnerDriver(**SELDOM).hear(LogBuilder().xid("n1", 79).boot("n1", 600), 600)
     for day, kept in ((20, 1), (31, 0)):

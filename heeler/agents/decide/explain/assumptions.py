@@ -39,9 +39,9 @@ def _of_the_fault(inputs: PricingInputs, tallies: Mapping[str, Tally], policy: P
     if inputs.fades and inputs.slowdown:
         life = span(timedelta(hours=inputs.fades))
         yield f"The slowdown has a {inputs.passes:.0%} chance of passing by itself, in a mean of {life}."
-    ages = inputs.repeats if inputs.escalates else inputs.earlier
-    if (more := policy.hazard.excess(ages, 168)) >= 0.005:
-        yield f"Earlier faults, {len(ages)} in all, add {more:.2f} expected faults in the coming week."
+    if not inputs.escalates and (more := policy.hazard.excess(inputs.earlier, 168)) >= 0.005:
+        count = len(inputs.earlier)
+        yield f"Earlier faults, {count} in all, add {more:.2f} expected faults in the coming week."
 
 
 def _of_the_remedy(
