@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean, quantiles
+from unittest.mock import patch
 
 from benchmarks.figures import Figure
 from heeler.policies.policy import load_policy
@@ -94,6 +95,12 @@ def month(name, seed):
     return time.process_time() - began
 
 
+def week():
+    began = time.process_time()
+    simulate(replace(WORLDS["typical"], days=7), 1, "heeler", load_policy())
+    return time.process_time() - began
+
+
 def measure():
     for nodes in (128, 256, 2048):
         simulated = fmean(effective_time(nodes, 60, seed) for seed in range(1, 6))
@@ -104,3 +111,6 @@ def measure():
     for seed in (1, 2, 3):
         name, runbook = f"a month of 4,096 GPUs, seed {seed}", month("runbook", seed)
         yield Figure(name, month("heeler", seed), "CPU s", "under the runbook", runbook, at_most=20)
+    with patch("heeler.agents.decide.price_cache.basis", return_value=None):
+        uncached = week()
+    yield Figure("a week with cached prices", week(), "CPU s", "pricing at every tick", uncached)

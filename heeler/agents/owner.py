@@ -76,7 +76,6 @@ class Owner:
         self.cluster = cluster
         self._state = state
         self._policy: Policy | None = None
-        self._diagnoses: list[Diagnosis] = []  # the last tick's, which save the next some work
         self.fleet = fleet_of(state)
         self._guard = StepGuard(state, self._step, self._on_undo)
 
@@ -205,7 +204,7 @@ class Owner:
         return TickContext(self._state, self.fleet, self.policy, now)
 
     def _on_undo(self, facts_changed: bool) -> Fleet:
-        self._policy, self._diagnoses = None, []
+        self._policy = None
         if facts_changed:
             self.fleet = fleet_of(self._state)
         return self.fleet
@@ -324,10 +323,9 @@ class Owner:
         return max(time, last)
 
     def _tick(self, now: datetime) -> list[Conclusion]:
-        result = tick.run(self.cluster, self._context(now), self._diagnoses)
-        self._diagnoses = result.diagnoses
+        result = tick.run(self.cluster, self._context(now))
         if result.fleet_is_stale:
-            self.fleet, self._diagnoses = fleet_of(self._state), []
+            self.fleet = fleet_of(self._state)
         for finding in result.findings:
             self._note(finding)
         return result.outputs

@@ -1,6 +1,6 @@
 """One tick: correlate, decide, execute and publish, and then drop what is no longer needed."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -32,18 +32,16 @@ _AT_REST = timedelta(hours=2)  # with no decision that time alone may turn
 
 class TickResult(NamedTuple):
     outputs: list[Conclusion]
-    diagnoses: list[Diagnosis]  # the next tick reuses those that have not changed
     findings: list[Finding]  # what validation has found by itself
     fleet_is_stale: bool  # nodes have been forgotten, so the fleet must be built again
 
 
-def run(cluster: str, context: TickContext, earlier: Sequence[Diagnosis]) -> TickResult:
-    """Run one tick. `earlier` are the last tick's diagnoses."""
+def run(cluster: str, context: TickContext) -> TickResult:
     state, fleet, policy, now = context.state, context.fleet, context.policy, context.now
     last_tick = state.last_tick
     state.update_progress(now=now, due=None)
 
-    diagnoses, loose = _correlate(context, earlier)
+    diagnoses, loose = _correlate(context)
     publisher = IncidentPublisher(state, cluster, now, policy.correlation.review)
     settled = publisher.identify(_settled(diagnoses, publisher, context))
     loose = [finding for finding in loose if context.has_come(_settles([finding], context))]
@@ -68,18 +66,16 @@ def run(cluster: str, context: TickContext, earlier: Sequence[Diagnosis]) -> Tic
         fleet_is_stale = departures.forget_departed(state, fleet, now - policy.correlation.memory)
     if state.evidence or state.incidents or state.remediations or state.tasks or state.quarantined:
         context.wake_at(now + _next_review(context, in_remedy))
-    return TickResult(outputs, diagnoses, reconciler.findings, fleet_is_stale)
+    return TickResult(outputs, reconciler.findings, fleet_is_stale)
 
 
-def _correlate(
-    context: TickContext, earlier: Sequence[Diagnosis]
-) -> tuple[list[Diagnosis], list[EnrichedFinding]]:
+def _correlate(context: TickContext) -> tuple[list[Diagnosis], list[EnrichedFinding]]:
     state, fleet, policy, now = context.state, context.fleet, context.policy, context.now
     evidence.classify_new(context)
     in_progress = remedies_in_progress(state, now)
-    diagnoses, loose = correlate(state, fleet, policy, now, in_progress, earlier)
+    diagnoses, loose = correlate(state, fleet, policy, now, in_progress)
     if evidence.disprove((finding for one in diagnoses for finding in one.unresolved), context):
-        return correlate(state, fleet, policy, now, in_progress, diagnoses)
+        return correlate(state, fleet, policy, now, in_progress)
     return diagnoses, loose
 
 

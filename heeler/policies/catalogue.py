@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from heeler.events.dcgm_fields import usual_name, usual_value
 from heeler.events.duration import Duration, Period
-from heeler.events.record import Name, amended
+from heeler.events.record import Name
 from heeler.policies.remedies import NEEDS_EMPTY_NODE, RESTARTS, Remedy, rank
 from heeler.policies.subcodes import Subcode, subcode
 from heeler.settings.section import Section
@@ -203,20 +203,11 @@ class Catalogue:
         self.hot_above = {usual_name(field): most for field, most in temperatures.items()}
         self.withdrawable = {other for fault in faults.values() for other in fault.withdraws}
         self._causes = {name: self._expand(name) for name in faults}
-        self._variants: dict[tuple[object, ...], tuple[Fault, Fault]] = {}
         self._check()
 
     def __getitem__(self, name: str) -> Fault:
         """A fault's row. A finding can outlive the row that classified it."""
         return self._faults.get(name) or self._faults["unknown"]
-
-    def variant(self, fault: Fault, **changes: object) -> Fault:
-        """A row, or a variant of one, as its context changes it. Each tick is given the same object."""
-        key = id(fault), *changes.items()
-        known = self._variants.get(key)
-        if known is None or known[0] is not fault:  # ids do not hold in a copy of the catalogue
-            known = self._variants[key] = fault, amended(fault, **changes)
-        return known[1]
 
     def classify(self, kind: str, code: int | None, text: str) -> str:
         for name in self._rows.get((kind, code), []) + self._rows.get((kind, None), []):

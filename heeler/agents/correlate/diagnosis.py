@@ -1,11 +1,10 @@
 """From a group of findings to one cause, what it still needs, and what it took with it."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal, TypeVar, TypeVarTuple, cast
+from typing import Any, Literal
 
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
 from heeler.events.component import Component, job_component, node_component
@@ -22,8 +21,6 @@ _MOST_SYMPTOMS = 20
 _STOP_ALL = ("pcie_switch", "switch", "nvlink_domain")  # unlike a hot rack or a bad version
 
 Status = Literal["open", "resolved", "expired"]
-Facts = TypeVarTuple("Facts")
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -37,15 +34,6 @@ class Diagnosis:
     status: Status
     as_of: datetime  # the moment to price it at: now, or the moment that imported evidence describes
     clock: datetime  # the same, but running on since the import
-    basis: object  # all that it is made from, but for those two times
-    _recalled: dict[object, tuple[object, Any]] = field(default_factory=dict)
-
-    def recall(self, work: Callable[[*Facts], T], *facts: *Facts) -> T:
-        """The cached result of `work(*facts)`, which must depend on nothing else."""
-        last = self._recalled.get(work)
-        if last is None or last[0] != facts:
-            last = self._recalled[work] = facts, work(*facts)
-        return cast(T, last[1])
 
     @property
     def opened_at(self) -> datetime:
@@ -148,10 +136,8 @@ def job_at_fault(finding: EnrichedFinding) -> str | None:
     return finding.runs[0].job.id if about_work and passive and len(finding.runs) == 1 else None
 
 
-def diagnose(
-    findings: list[EnrichedFinding], fleet: Fleet, policy: Policy, now: datetime, before: Diagnosis | None
-) -> Diagnosis:
-    """The diagnosis of one cause's findings. If only the time has changed, `before` is reused."""
+def diagnose(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy, now: datetime) -> Diagnosis:
+    """The diagnosis of one cause's findings."""
     # Being a symptom does not cancel a remedy: an Xid 95 that follows a 48 still needs its reset.
     answerable = [
         finding
@@ -167,10 +153,6 @@ def diagnose(
         status = "expired"
     unresolved = [finding for finding in unresolved if not finding.silenced]
     hit = _blast(findings, answerable, unresolved, as_of, fleet, policy)
-    basis = status, hit, fleet.revision, [finding.facts for finding in findings]
-    if before and before.basis == basis:
-        before.as_of, before.clock = as_of, clock
-        return before
     roots = _leading(findings)
     root = roots[0]
     cause = Cause(
@@ -183,7 +165,7 @@ def diagnose(
     named = frozenset(finding.component.id for finding in findings if finding.component.type == "job") - {
         UNKNOWN
     }
-    return Diagnosis(root, findings, unresolved, cause, hit, named, status, as_of, clock, basis)
+    return Diagnosis(root, findings, unresolved, cause, hit, named, status, as_of, clock)
 
 
 def _leading(findings: list[EnrichedFinding]) -> list[EnrichedFinding]:

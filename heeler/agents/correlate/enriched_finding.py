@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from operator import attrgetter
 
 from heeler.agents.state.rows import Attempt
 from heeler.events.component import Component
@@ -54,11 +53,6 @@ class EnrichedFinding:
         self.component, self.node = component, component.node
 
     @property
-    def facts(self) -> object:
-        """Equal for two findings, of different ticks, that nothing could tell apart."""
-        return _FIELDS(self), self.caused_by and self.caused_by.raw.id
-
-    @property
     def part(self) -> Component:
         """What is at fault."""
         return self.shared_cause.component if self.shared_cause else self.component
@@ -97,9 +91,6 @@ class EnrichedFinding:
     @property
     def root(self) -> "EnrichedFinding":
         return self.caused_by.root if self.caused_by else self
-
-
-_FIELDS = attrgetter(*(one.name for one in fields(EnrichedFinding) if one.name != "caused_by"))
 
 
 def grouped(

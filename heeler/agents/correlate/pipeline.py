@@ -47,12 +47,10 @@ def correlate(
     policy: Policy,
     now: datetime,
     in_progress: Mapping[str, Attempt],
-    earlier: Iterable[Diagnosis] = (),
 ) -> tuple[list[Diagnosis], list[EnrichedFinding]]:
     """One diagnosis for each cause, and the findings that are harmless and that none of them explains.
 
-    `in_progress` has the remedies that have begun, by node. Those of the `earlier` diagnoses that still
-    hold are brought up to date, and not made again.
+    `in_progress` has the remedies that have begun, by node.
     """
     recovered = Recoveries(state, in_progress, fleet)
     counted = (evidence.placed for evidence in state.evidence.values() if not evidence.dismissed)
@@ -80,8 +78,7 @@ def correlate(
             loose.append(finding)
         else:
             groups[causes[finding.root][0]].append(finding)
-    before = {one.findings[0].raw.id: one for one in earlier}
-    return [diagnose(own, fleet, policy, now, before.get(own[0].raw.id)) for own in groups.values()], loose
+    return [diagnose(own, fleet, policy, now) for own in groups.values()], loose
 
 
 def _apply_rules(findings: list[EnrichedFinding], context: RuleContext) -> None:

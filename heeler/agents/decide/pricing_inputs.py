@@ -24,7 +24,7 @@ def pricing_inputs(
 ) -> PricingInputs:
     fleet, policy = context.fleet, context.policy
     holds_rollout = diagnosis.cohort is not None and diagnosis.status == "open"
-    inputs, slowest = diagnosis.recall(_of_faults, unresolved, len(nodes), holds_rollout, policy)
+    inputs, slowest = _of_faults(unresolved, len(nodes), holds_rollout, policy)
     models = {fleet.machines[node].model for node in nodes or diagnosis.blast.nodes[:1]}
     inputs = inputs._replace(
         gpus=sum(fleet.gpus(node, policy.jobs.gpus_per_node) for node in nodes),

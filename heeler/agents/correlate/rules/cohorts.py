@@ -11,7 +11,7 @@ from heeler.agents.correlate.rule_context import RuleContext
 from heeler.events.component import Component
 from heeler.events.hardware import VERSIONS
 from heeler.events.incidents import Cohort
-from heeler.events.record import plain
+from heeler.events.record import amended, plain
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 from heeler.topology.versions import Running, VersionIndex
@@ -129,7 +129,7 @@ def _blame(
         for finding in (finding for finding in findings if finding.node in members):
             finding.shared_cause = shared_cause
             if finding.fault.remedy == "repair":
-                finding.fault = policy.catalogue.variant(finding.fault, remedy="diagnose")
+                finding.fault = amended(finding.fault, remedy="diagnose")
         version_index = version_index.among(version_index.nodes.keys() - members)
 
 

@@ -6,6 +6,7 @@ from statistics import median_low
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
 from heeler.agents.correlate.recoveries import Recoveries
 from heeler.agents.detect.gpu_readings import rounded_loss
+from heeler.events.record import amended
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 
@@ -63,7 +64,7 @@ def excuse_mig(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) ->
         if finding.raw.kind == "nvlinks_down" and finding.node:
             gpu = fleet.identities.find(finding.node, finding.component.id, finding.raw.last)
             if gpu and gpu.mig:
-                finding.fault = policy.catalogue.variant(finding.fault, effect="none", remedy="none")
+                finding.fault = amended(finding.fault, effect="none", remedy="none")
 
 
 def price_heat(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) -> None:
@@ -77,7 +78,7 @@ def price_heat(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) ->
                 loss = rounded_loss(1 - said[1].hot_clock / clock)
         if loss is not None:
             capped = min(loss, finding.fault.capped_slowdown)
-            finding.fault = policy.catalogue.variant(finding.fault, slowdown=loss, capped_slowdown=capped)
+            finding.fault = amended(finding.fault, slowdown=loss, capped_slowdown=capped)
 
 
 def _usual_clocks(fleet: Fleet) -> dict[str | None, float]:

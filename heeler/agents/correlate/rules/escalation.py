@@ -3,6 +3,7 @@
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.correlate.rule_context import RuleContext
 from heeler.agents.state.rows import Attempt
+from heeler.events.record import amended
 from heeler.policies.policy import Policy
 from heeler.policies.remedies import REMEDIES, RESETS, enough_for, rank
 
@@ -21,7 +22,7 @@ def escalate(findings: list[EnrichedFinding], context: RuleContext) -> None:
         changes: dict[str, object] = {"remedy": enough_for([stronger, finding.fault.remedy])}
         if last.result == "failed" and finding.fault.effect != "dead":
             changes["effect"] = "unsafe"
-        finding.fault = policy.catalogue.variant(finding.fault, **changes)
+        finding.fault = amended(finding.fault, **changes)
         recoveries.clear(finding)
 
 

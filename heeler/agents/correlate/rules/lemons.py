@@ -9,6 +9,7 @@ from heeler.agents.correlate.rule_context import RuleContext
 from heeler.agents.state.rows import PastFault
 from heeler.agents.state.store import State
 from heeler.events.component import Component
+from heeler.events.record import amended
 from heeler.policies.policy import Policy
 from heeler.policies.pricing.probability import more_than
 from heeler.topology.fleet import Fleet
@@ -73,7 +74,7 @@ def mark_lemons(findings: list[EnrichedFinding], context: RuleContext) -> None:
         *slots.items(),
     ):
         finding.repeats, finding.in_slot = repeats, finding in slots
-        finding.fault = policy.catalogue.variant(finding.fault, remedy="repair", origin="hardware")
+        finding.fault = amended(finding.fault, remedy="repair", origin="hardware")
         recoveries.clear(finding)
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, SharedCause, grouped
 from heeler.agents.correlate.rule_context import RuleContext
 from heeler.events.component import Component
+from heeler.events.record import amended
 from heeler.policies.catalogue import SHARED, Fault, Shared
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
@@ -83,7 +84,7 @@ def attribute_to(findings: list[EnrichedFinding], shared_cause: SharedCause, pol
                 key: getattr(finding.fault, key)
                 for key in ("slowdown", "bottleneck", "eased_by", "capped_slowdown")
             }
-            faults[finding.name] = policy.catalogue.variant(policy.catalogue[shared_cause.kind], **kept)
+            faults[finding.name] = amended(policy.catalogue[shared_cause.kind], **kept)
         finding.shared_cause, finding.fault = shared_cause, faults[finding.name]
 
 

@@ -6,6 +6,7 @@ from heeler.agents.correlate.enriched_finding import EnrichedFinding, SharedCaus
 from heeler.agents.correlate.rule_context import RuleContext
 from heeler.agents.correlate.rules.shared_parts import attribute_to, episodes
 from heeler.events.component import switch_component
+from heeler.events.record import amended
 from heeler.policies.policy import Policy
 from heeler.topology import blast
 from heeler.topology.cabling import Cabling
@@ -49,7 +50,7 @@ def _clear_both_ends(ends: list[EnrichedFinding]) -> None:
 def _excuse(findings: list[EnrichedFinding], policy: Policy) -> None:
     """The far switch is up and has missed nothing, so its end of the cable now leads somewhere else."""
     for finding in findings:
-        finding.fault = policy.catalogue.variant(finding.fault, effect="none", remedy="none")
+        finding.fault = amended(finding.fault, effect="none", remedy="none")
 
 
 class _Losses:
