@@ -1,5 +1,6 @@
 """The table of operations, as OpenAPI 3.1."""
 
+import json
 import re
 from functools import cache
 from typing import Any
@@ -14,10 +15,25 @@ from heeler.console.route_table import OPERATIONS, PROVISIONAL, Operation
 _REFERENCE = "#/components/schemas/{model}"
 _Json = dict[str, Any]
 _Schemas = dict[object, _Json]
+# Generated clients use the schemas' names, so a published name stays when its class is renamed.
+_PUBLISHED_NAMES = {
+    "ApprovalRequest": "Consent",
+    "CommandReceipt": "Heard",
+    "ShadowComparison": "Case",
+    "TopicRecord": "Entry",
+}
 
 
 @cache
 def document() -> _Json:
+    text = json.dumps(_document())
+    for name, published in _PUBLISHED_NAMES.items():
+        text = re.sub(rf'(?<=["/]){name}(?=")', published, text)
+    renamed: _Json = json.loads(text)
+    return renamed
+
+
+def _document() -> _Json:
     public = [one for one in OPERATIONS if one.summary]
     named = (Problem, *(model for one in public for model in (one.answer, one.body)))
     models = [model for model in dict.fromkeys(named) if isinstance(model, type)]

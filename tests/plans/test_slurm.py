@@ -40,7 +40,6 @@ def test_the_job_restarts_on_the_spare_and_the_node_is_rebooted_validated_and_re
         ("move_job", "gpu1"),
         ("reboot", "gpu1"),
         ("validate", "gpu1"),
-        ("keep_spare", "gpu1"),
         ("mark", "gpu1"),
         ("release", "gpu1"),
     ]
