@@ -17,13 +17,16 @@ _CHATTER = (
     "cni0: port {small}(veth{n:x}) entered forwarding state",
     "device veth{n:x} entered promiscuous mode",
     'audit: type=1400 audit({n}.{small}:{pid}): apparmor="STATUS" operation="profile_load" pid={pid}',
+    "perf: interrupt took too long ({pid} > {small}), lowering kernel.perf_event_max_sample_rate to 63000",
+    "[UFW BLOCK] IN=eth0 OUT= SRC=10.0.{small}.7 DST=10.0.3.{small} LEN=60 TTL=63 ID={pid} PROTO=TCP",
+    "EXT4-fs (nvme{small}n1): mounted filesystem with ordered data mode. Quota mode: none.",
+)
+# With these among it, over a third of the lines are faults or errors, on every host and all day.
+_STORM = (
     "python3[{pid}]: segfault at {n:x} ip 00007f{n:x} sp 00007ffd{n:x} error 4 in libc.so.6[7f{n:x}+195000]",
     "LustreError: {pid}:0:(client.c:1256:ptlrpc_import_delay_req()) @@@ IMP_CLOSED req@{n:x} x{n}/t0(0)",
     "nfs: server store{small} not responding, still trying",
-    "perf: interrupt took too long ({pid} > {small}), lowering kernel.perf_event_max_sample_rate to 63000",
-    "[UFW BLOCK] IN=eth0 OUT= SRC=10.0.{small}.7 DST=10.0.3.{small} LEN=60 TTL=63 ID={pid} PROTO=TCP",
     "Memory cgroup out of memory: Killed process {pid} (pt_data_worker) total-vm:{n}kB, anon-rss:{pid}kB",
-    "EXT4-fs (nvme{small}n1): mounted filesystem with ordered data mode. Quota mode: none.",
 )
 # How often it strikes, the most lines that it logs, its code and its words. Programs cause most.
 _XIDS = (
@@ -40,10 +43,11 @@ _XIDS = (
 )
 
 
-def write(path: Path, size: int, seed: int = 0) -> int:
+def write(path: Path, size: int, seed: int = 0, storm: bool = False) -> int:
     """Write about `size` bytes, and say how many Xid lines they hold."""
     random = Random(seed)
-    chatter = [f"{_host(random)} kernel: {_filled(random.choice(_CHATTER), random)}\n" for _ in range(20_000)]
+    kinds = _CHATTER + _STORM if storm else _CHATTER
+    chatter = [f"{_host(random)} kernel: {_filled(random.choice(kinds), random)}\n" for _ in range(20_000)]
     sick = [_episodes(random) for _ in range(_AT_ONCE)]
     a_second = max(round(1e9 / _LINE_BYTES / 86_400), 1)
     written = count = second = 0

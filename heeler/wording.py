@@ -19,6 +19,7 @@ _PARTS = {
     "pcie_switch": "PCIe switch",
     "root_port": "root port",
     "dpu": "DPU",
+    "file_system": "file system",
 }
 _WHOLE_DOLLARS = 1000  # cents
 # The scheduler's, the CFO's and the operator's cost, as a person reads them.

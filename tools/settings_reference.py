@@ -16,8 +16,9 @@ from pydantic.fields import FieldInfo
 
 from heeler.cli.settings import Site
 from heeler.connectors.settings import NamedProgram, Program
-from heeler.policies.catalogue import Fault, Rate, Subcodes
+from heeler.policies.catalogue import Fault, Rate, Repeated, Subcodes
 from heeler.policies.execution import ExternalAutomation, ModeRule, NodePool, Window
+from heeler.policies.rules.rule import Rule
 from heeler.settings.limits import MIB
 from heeler.settings.section import Section
 from heeler.settings.servers import Secret
@@ -27,13 +28,14 @@ PAGE = ROOT / "docs" / "configuration.md"
 MARKER = "<!-- `make schemas` writes the rest of this page. -->\n"
 
 _HEAD = "\n| Key | Default | Meaning |\n|---|---|---|"
-_VALUES = (Secret, Program, NamedProgram, Rate, Subcodes)  # these are written as a key's value
+_VALUES = (Secret, Program, NamedProgram, Rate, Repeated, Subcodes)  # these are written as a key's value
 _POLICY_TABLES: dict[str, type[Section]] = {
     "[[modes]]": ModeRule,
     "[pools.NAME]": NodePool,
     "[[maintenance]]": Window,
     "[owners.NAME]": ExternalAutomation,
     "[faults.NAME]": Fault,
+    "[rules.NAME]": Rule,
 }
 
 

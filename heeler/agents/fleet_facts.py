@@ -6,8 +6,8 @@ from heeler.agents import departures
 from heeler.agents.execute import external_changes
 from heeler.agents.state.listings import repeated_facts
 from heeler.agents.state.store import State
-from heeler.agents.state.writers import fact_records
-from heeler.events.facts import Node, Paced
+from heeler.agents.state.writers import fact_records, template_records
+from heeler.events.facts import Job, Node, Paced, UnknownError
 from heeler.events.hardware import Versions
 from heeler.events.inbox import Dated, Snapshot
 from heeler.events.listings import Departure, Listing
@@ -28,14 +28,30 @@ def learn_facts(snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) 
         if isinstance(dated.fact, Departure):
             departures.depart(dated.fact, dated.time, snapshot.received, state, fleet)
             yield dated
+        elif isinstance(dated.fact, UnknownError):
+            template_records.add(state, dated.fact, fleet.machines.name(dated.fact.node), dated.time)
         elif _may_be_kept(dated, state, fleet):
             yield from _keep(dated, snapshot, state, fleet, policy)
 
 
 def _may_be_kept(dated: Dated, state: State, fleet: Fleet) -> bool:
+    if _says_less(dated, state, fleet):
+        return False
     if isinstance(dated.fact, Node) and fleet.machines.has_left(dated.fact.name):
         return departures.comes_back(dated.fact, dated.time, state, fleet)
     return not isinstance(dated.fact, Listing | Paced)
+
+
+def _says_less(dated: Dated, state: State, fleet: Fleet) -> bool:
+    """Whether a line of `sinfo` or `squeue` would replace a full account, and lose its marks or its hints."""
+    fact = dated.fact
+    if isinstance(fact, Job) and fact.brief:
+        return any(
+            not run.job.brief and not run.job.ended for run in fleet.schedule.runs_of(fact.id, dated.time)
+        )
+    if isinstance(fact, Node) and fact.brief and (old := state.facts.get(dated.key)):
+        return isinstance(old.dated.fact, Node) and not old.dated.fact.brief
+    return False
 
 
 def _keep(dated: Dated, snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) -> Iterator[Dated]:

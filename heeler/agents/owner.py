@@ -16,6 +16,7 @@ from heeler.agents.execute.step_context import remedies_in_progress
 from heeler.agents.execute.task_queue import TaskQueue, may_claim
 from heeler.agents.fleet_facts import fleet_of, learn_facts
 from heeler.agents.history.risk_ranking import Ranking, rank
+from heeler.agents.history.unexplained import TemplateIndex, Unexplained
 from heeler.agents.publish import own_incidents
 from heeler.agents.state import audit_chain, audit_snapshot, health_renewals, listings
 from heeler.agents.state.clock_rewind import rewind
@@ -171,6 +172,10 @@ class Owner:
         diagnoses, _ = self.diagnose(now)
         return rank(self._state, self.fleet, self.policy, diagnoses, now)
 
+    def unexplained(self, since: datetime | None = None, node: str | None = None) -> list[Unexplained]:
+        """The templates of the error lines that no rule takes, those that matter most first."""
+        return TemplateIndex(self._state, self.fleet, self.policy).ranked(since, node)
+
     def step(self, record: InboxRecord) -> list[Output]:
         """What a record gives rise to, and then the audit records of both."""
         if isinstance(record, Snapshot) and health_renewals.hold(record, self._state, self.policy):
@@ -273,7 +278,9 @@ class Owner:
 
     def _learn(self, snapshot: Snapshot) -> None:
         news = list(learn_facts(snapshot, self._state, self.fleet, self.policy))
-        if any(dated.fact.type != "status" for dated in news) or (news and self._is_astir(snapshot.received)):
+        if any(dated.fact.type not in ("status", "exported") for dated in news) or (
+            news and self._is_astir(snapshot.received)
+        ):
             self._settle_from(snapshot.received)
 
     def _is_astir(self, now: datetime) -> bool:

@@ -42,7 +42,7 @@ def run(cluster: str, context: TickContext) -> TickResult:
     state.update_progress(now=now, due=None)
 
     diagnoses, loose = _correlate(context)
-    publisher = IncidentPublisher(state, cluster, now, policy.correlation.review)
+    publisher = IncidentPublisher(cluster, context)
     settled = publisher.identify(_settled(diagnoses, publisher, context))
     loose = [finding for finding in loose if context.has_come(_settles([finding], context))]
 

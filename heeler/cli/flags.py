@@ -15,3 +15,6 @@ at = click.option("--at", metavar="TIME", help="The moment to judge. [default: t
 node = click.option("--node", metavar="NAME", help="The node for input that names none.")
 listen = click.option("--listen", metavar="HOST:PORT", help="The address. [default: 127.0.0.1:8470]")
 details = click.option("--details", is_flag=True, help="Also show every option, assumption and sample line.")
+format = click.option(
+    "--format", metavar="NAME", help="Read every input in this format. [default: by its content]"
+)

@@ -34,6 +34,7 @@ COMMANDS = {
     "resume": ("operate", "End a pause, and decide every open incident afresh."),
     "retry": ("operate", "Try a node's stuck step, or a quarantined incident, again."),
     "review": ("reports", "Write up one incident, in Markdown or as one HTML file."),
+    "rules": ("rules", "List the log rules, try them on a file, or draft one."),
     "run": ("run", "Run the service."),
     "send": ("send", "Give a running service what triage would read."),
     "shadow": ("reports", "Compare what Heeler would have done with what operators did."),

@@ -2,7 +2,7 @@
 
 import tomllib
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -20,6 +20,7 @@ from heeler.settings.limits import MIB, Limits
 from heeler.settings.section import Section
 from heeler.settings.servers import Secret, Url
 from heeler.sources.collectors.settings import CollectSettings
+from heeler.sources.reading import Context
 from heeler.streams.kafka.settings import KafkaSettings
 
 DEFAULT_FILE = Path("heeler.toml")
@@ -82,6 +83,13 @@ class Settings:
     site: Site
     policy: Policy
     names_mode: bool = False
+
+    def context(self, node: str | None = None) -> Context:
+        """How input is read under these settings. `node` is for input that names none."""
+        site, catalogue = self.site, self.policy.catalogue
+        return Context(
+            datetime.now(UTC), site.zone, site.limits, fallback_node=node, catalogue=lambda: catalogue
+        )
 
 
 def load(path: Path | None, mode: str | None = None) -> Settings:

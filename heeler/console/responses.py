@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from aiohttp import web
 from pydantic import JsonValue
 
+from heeler.agents.history.blind_spots import BlindSpot
+from heeler.agents.history.unexplained import Unexplained
 from heeler.console.fleet.overview import FleetSummary
 from heeler.events.incidents import Incident
 from heeler.events.record import Model
@@ -95,3 +97,8 @@ def answer(body: Model, status: int = 200) -> web.Response:
 def listing(name: str, values: Iterable[str], following: int | None) -> web.Response:
     """A page of records. Records are stored as JSON, and are passed on byte for byte."""
     return web.json_response(text=f'{{"{name}":[{",".join(values)}],"next":{json.dumps(following)}}}')
+
+
+class Unknowns(Model):
+    unexplained: tuple[Unexplained, ...]
+    blind_spots: tuple[BlindSpot, ...]

@@ -61,6 +61,8 @@ OPERATIONS = (
     Operation("GET /v1/fleet", VIEWERS, "The fleet at a glance", responses.FleetResponse),
     Operation("GET /v1/racks", VIEWERS, "Racks and their health", responses.Racks, queries.RackSearch),
     Operation("GET /v1/nodes/{node}", VIEWERS, "A node", NodeProfile),
+    Operation("GET /v1/unexplained", VIEWERS, "The week's errors that no rule takes, and what is not seen",
+              responses.Unknowns),
 
     Operation("GET /v1/incidents/{id}/review", VIEWERS, "An incident's review", Review, queries.ReportQuery),
     Operation("GET /v1/report", VIEWERS, "A month's GPU-hours and losses; by default, the latest month's",

@@ -1,6 +1,7 @@
 """What readers extract. A fact repeats what a source said; detect judges it."""
 
 from datetime import timedelta
+from operator import not_
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -46,12 +47,43 @@ class Message(Model):
     count: Annotated[int, Field(ge=1, le=10**12)] = 1  # more where a collector has folded a storm
     withdrawn: bool = False
     routine: bool = False  # its source does not call it a problem
+    # Seconds from the first line to the last, where a reader has folded many. An entry's id depends on the
+    # fields that are written, so this one is left out unless it is set.
+    lasted: Annotated[float, Field(ge=0, le=1e10)] = Field(default=0, exclude_if=not_)
 
 
 class Boot(Model):
     type: Literal["boot"] = "boot"
     node: Name
     guessed: bool = False  # its log has no dates, so it may have been long before the time that it is given
+
+
+class Heartbeat(Model):
+    """A collector is following the node's kernel log, so silence there means that nothing was logged."""
+
+    type: Literal["heartbeat"] = "heartbeat"
+    node: Name
+
+
+class UnknownError(Model):
+    """A node's error lines that no rule takes, and that share a template."""
+
+    type: Literal["unknown_error"] = "unknown_error"
+    node: Name
+    log: Name
+    template: _Words
+    sample: _Words
+    first: Time
+    count: int  # in all
+    added: int  # since the owner was last told
+
+
+class Exported(Model):
+    """What a node's dcgm-exporter leaves out."""
+
+    type: Literal["exported"] = "exported"
+    node: Name
+    blind: tuple[Name, ...]  # the detectors that have none of their fields
 
 
 class Scrape(Model):
@@ -143,6 +175,7 @@ class Node(StoredByAlias):
     reservation: Name | None = None  # only the jobs of this Slurm reservation may use it
     labels: dict[str, str] = Field(default_factory=dict)  # its Kubernetes labels, or its Slurm features
     taints: tuple[Taint, ...] = ()  # those that keep pods off
+    brief: bool = Field(default=False, exclude_if=not_)  # from `sinfo`, which omits its marks and GPUs
 
 
 class Hints(Model):
@@ -180,6 +213,7 @@ class Job(Model):
     tenant: Name | None = None  # its Slurm account or Kubernetes namespace
     hints: Hints = Field(default_factory=Hints)
     constraints: tuple[Constraints, ...] = ()
+    brief: bool = Field(default=False, exclude_if=not_)  # from `squeue`, which gives only the time it has run
 
     @property
     def run(self) -> str:
@@ -196,5 +230,6 @@ class Queue(Model):
 
 _Described = Node | Job | Queue | Listing | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups
 _Measured = Scrape | Counters | Sensors | Benchmark | Step | Hops | Ports | Switch
-Fact = Annotated[Message | Boot | _Measured | _Described, Field(discriminator="type")]
-FleetFact = Annotated[_Described | Nics | Wiring | Status | Departure | Paced, Field(discriminator="type")]
+Fact = Annotated[Message | Boot | Heartbeat | _Measured | _Described, Field(discriminator="type")]
+_Detected = Nics | Wiring | Status | Departure | Paced | UnknownError | Exported
+FleetFact = Annotated[_Described | _Detected, Field(discriminator="type")]

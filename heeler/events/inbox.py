@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue
 from heeler.events.commands import Answer, Handback, Inspection, Memo, Opinion, Pause, Removal, Reply
 from heeler.events.component import Component
 from heeler.events.effects import Claim, Outcome
-from heeler.events.facts import Checkpoint, FleetFact, Job, Node, Paced, Queue
+from heeler.events.facts import Checkpoint, Exported, FleetFact, Job, Node, Paced, Queue, UnknownError
 from heeler.events.hardware import Gpus, Groups, Guest, Layout, Nics, Status, Template, Versions, Wiring
 from heeler.events.listings import Departure, Listing, Repeat
 from heeler.events.record import Model, Record, Time, digest
@@ -64,7 +64,7 @@ class Dated(Model):
     fact: FleetFact
 
     @property
-    def key(self) -> str:
+    def key(self) -> str:  # noqa: C901 (one case for each kind of fact)
         """What the fact is about. Of two facts with one key, the newer replaces the older."""
         match fact := self.fact:
             case Node():
@@ -81,8 +81,10 @@ class Dated(Model):
                 about = fact.run
             case Template():
                 about = fact.id
-            case Nics() | Departure():
+            case Nics() | Departure() | Exported():
                 about = fact.node
+            case UnknownError():
+                about = f"{fact.node}/{digest(fact.log, fact.template)}"
             case Wiring():
                 about = f"{fact.guid:x}"
             case Queue() | Listing():

@@ -65,6 +65,15 @@ class Symptom(Model):
     text: str
 
 
+class NearbyLine(Model):
+    """An error line that no rule takes, which few like nodes log, and which came just before the fault."""
+
+    template: str
+    sample: str
+    node: str
+    time: Time
+
+
 class Option(Model):
     when: str
     remedy: str
@@ -128,6 +137,7 @@ class Incident(Record):
     blast_radius: BlastRadius
     decision: Decision
     symptoms: tuple[Symptom, ...]
+    unexplained: tuple[NearbyLine, ...] = ()
     action: str | None = None
     action_state: str | None = None
     action_detail: str = ""  # the step that it has reached, or why it is held, cancelled or stuck

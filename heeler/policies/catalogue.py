@@ -1,18 +1,21 @@
 """The fault catalogue: what a message means, what it needs, and what may have caused it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
+from heeler.errors import explain
 from heeler.events.dcgm_fields import usual_name, usual_value
 from heeler.events.duration import Duration, Period
 from heeler.events.record import Name
 from heeler.policies.remedies import NEEDS_EMPTY_NODE, RESTARTS, Remedy, rank
+from heeler.policies.rules.engine import RuleSet
+from heeler.policies.rules.patterns import Pattern
+from heeler.policies.rules.rule import HARMLESS, LOGS, Rule
 from heeler.policies.subcodes import Subcode, subcode
 from heeler.settings.section import Section
 
@@ -20,30 +23,38 @@ Origin = Literal["hardware", "firmware", "application", "configuration", "facili
 Scope = Literal["component", "node", "job", "domain"]  # nearest first
 Effect = Literal["none", "notice", "risk", "crash", "unsafe", "dead"]  # mildest first
 Shared = Literal["pcie_switch", "switch", "nvlink_domain", "rack"]  # nearest first
+Service = Literal["file_system", "package"]  # what a log line says that the node shares
 Chance = Annotated[float, Field(ge=0, le=1)]
 
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 SHARED: tuple[Shared, ...] = get_args(Shared)
+SERVICES: tuple[Service, ...] = get_args(Service)
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 UNFIT: tuple[Effect, ...] = ("unsafe", "dead")  # the part cannot stay in service
 _MEASURED = ("slow_job", "straggler")  # the kinds of finding whose loss is a job's pace, and not a link's
 _DCGMI = ("diagnostic", "diagnostic_notice")
-
-
-def _compiled(text: object) -> object:
-    try:
-        return re.compile(text) if isinstance(text, str) else text
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"it is not a valid regular expression: {error}") from None
-
-
-Pattern = Annotated[re.Pattern[str], BeforeValidator(_compiled)]
+# The kinds of finding that readers and detectors make. Log rules may make others.
+FINDING_KINDS = (
+    *_MEASURED, *_DCGMI, "aer_corrected", "aer_uncorrected", "aer_unrecovered", "alert", "bandwidth", "bmc",
+    "cable_unplugged", "cables_lost", "clock_low", "complaint", "condition", "corruption", "counter",
+    "diagnostic_not_run", "drain", "engine_dead", "flag", "gpu_count", "gpu_missing", "health_watch",
+    "init_failed", "link_down", "memory_corrected", "memory_uncorrected", "nccl", "nic_failed", "nic_module",
+    "not_responding", "nvlinks_down", "off_bus", "pcie_link", "pod_refused", "port_down", "port_unused",
+    "sensor", "sxid", "unkillable", "validation", "watchdog", "xid",
+)  # fmt: skip
 
 
 class Rate(Section):
     count: Annotated[float, Field(gt=0)]  # so many errors
     within: Period  # in this time
     readings: Annotated[int, Field(ge=1)] = 3  # the readings in which it must have risen
+
+
+class Repeated(Section):
+    count: Annotated[int, Field(ge=2)]  # so many lines
+    over: Duration = timedelta()  # that span at least this time
+    within: Period = timedelta(days=1)  # with no longer pause between them
+    becomes: Name
 
 
 class Subcodes(Section):
@@ -73,8 +84,11 @@ class Fault(Section):
     follows: dict[Scope, tuple[str, ...]] = Field(default_factory=dict)
     siblings: Annotated[int, Field(ge=2)] = 3  # on this many parts of a node at once, the node is the cause
     on_most_gpus: str | None = None  # the fault that it becomes on more than half of a node's GPUs
-    # The fault that it becomes when a shared `pcie_switch`, `switch`, `nvlink_domain` or `rack` is the cause.
-    wider: dict[Shared, str] = Field(default_factory=dict)
+    # The fault that it becomes when a shared `pcie_switch`, `switch`, `nvlink_domain`, `rack`, `file_system`
+    # or `package` is the cause.
+    wider: dict[Shared | Service, str] = Field(default_factory=dict)
+    # The fault that it `becomes` after `count` lines on one node that span `over`, with no pause of `within`.
+    repeated: Repeated | None = None
     if_in_use: str | None = None  # the fault that it becomes on a port that should be up
     withdraws: tuple[str, ...] = ()  # the faults of the same code on that part that it takes back
     crash_chance: Chance = 0  # the chance that a part with this warning is really sick
@@ -91,10 +105,12 @@ class Fault(Section):
 
     xid: tuple[int, ...] = ()  # the Xids that it takes
     sxid: tuple[int, ...] = ()  # the SXids that it takes
-    kinds: tuple[str, ...] = ()  # the kinds of finding that it takes
+    # The kinds of finding that it takes. A log, such as `kernel`, makes `match` a rule for that log.
+    kinds: tuple[str, ...] = ()
     # It also takes the codes of this kind that no row lists.
     unlisted: tuple[Literal["xid", "sxid"], ...] = ()
     match: Pattern | None = None  # a regular expression that the message must contain
+    unless: Pattern | None = None  # a regular expression that the message must not contain
     # For Xids 144 to 150, tables of the `unit`, `status` and `reason` that it takes.
     subcodes: tuple[Subcodes, ...] = ()
     dcgm_error: tuple[int, ...] = ()  # the error ids of `dcgmi diag` that it takes
@@ -125,6 +141,8 @@ class Fault(Section):
             raise ValueError('a danger needs the effect "dead" and the remedy "repair"')
         if self.origin == "application" and self.remedy in NEEDS_EMPTY_NODE:
             raise ValueError("an application's fault cannot be remedied on the hardware")
+        if self.logs and self.match is None:
+            raise ValueError(f"a row that takes the {self.logs[0]} log needs a match")
         if self.rising and not self.rate:
             raise ValueError("a counter that is listed under rising needs a rate")
         if self.remedy in ("restrict", "power_cap"):
@@ -136,11 +154,18 @@ class Fault(Section):
         return self
 
     @property
+    def logs(self) -> tuple[str, ...]:
+        """The logs for which the row is also a rule."""
+        return tuple(kind for kind in self.kinds if kind in LOGS)
+
+    @property
     def reads_text(self) -> bool:
         return self.match is not None or bool(self.subcodes)
 
     def takes(self, text: str) -> bool:
-        if not self.reads_text or (self.match and self.match.search(text)):
+        if self.unless and self.unless.matches(text):
+            return False
+        if not self.reads_text or (self.match and self.match.matches(text)):
             return True
         found = subcode(text) if self.subcodes else None
         return found is not None and any(some.cover(found) for some in self.subcodes)
@@ -171,8 +196,9 @@ class Fault(Section):
 class Catalogue:
     """The rows, indexed. Among rows for one code, those that read the text come first, then the earlier."""
 
-    def __init__(self, faults: Mapping[str, Fault]) -> None:
+    def __init__(self, faults: Mapping[str, Fault], rules: Mapping[str, Rule]) -> None:
         self._faults = faults
+        self.rules = RuleSet(_rules_of_rows(faults) | dict(rules))
         self._rows: dict[tuple[str, int | None], list[str]] = defaultdict(list)
         for name, fault in sorted(faults.items(), key=lambda row: not row[1].reads_text):
             keys: list[tuple[str, int | None]] = [(kind, None) for kind in (*fault.kinds, *fault.unlisted)]
@@ -202,6 +228,7 @@ class Catalogue:
         temperatures = faults[self.heat].slows_above if self.heat else {}
         self.hot_above = {usual_name(field): most for field, most in temperatures.items()}
         self.withdrawable = {other for fault in faults.values() for other in fault.withdraws}
+        self.withdrawable.update(rule.fault for rule in rules.values() if rule.ends and rule.fault)
         self._causes = {name: self._expand(name) for name in faults}
         self._check()
 
@@ -210,6 +237,11 @@ class Catalogue:
         return self._faults.get(name) or self._faults["unknown"]
 
     def classify(self, kind: str, code: int | None, text: str) -> str:
+        if kind in LOGS:
+            hit = self.rules.hit(kind, text)
+            if hit and hit.rule.finding:
+                return self.classify(hit.rule.finding, code, text)
+            return (hit and hit.rule.fault) or HARMLESS
         for name in self._rows.get((kind, code), []) + self._rows.get((kind, None), []):
             if self._faults[name].takes(text):
                 return name
@@ -243,9 +275,26 @@ class Catalogue:
             if fault.effect == term and not (peer and any(term in terms for terms in fault.follows.values()))
         }
 
+    def _check_rules(self) -> None:
+        made = {*FINDING_KINDS, *(rule.finding for rule in self.rules.rules.values())}
+        for name, fault in self._faults.items():
+            if unknown := [kind for kind in fault.kinds if kind not in made and kind not in LOGS]:
+                raise ValueError(
+                    f"faults.{name}.kinds: no finding has the kind {unknown[0]!r}, "
+                    f"so the row could never fire. For a line of a log, give one of {', '.join(LOGS)}"
+                )
+        taken = {kind for kind, _ in self._rows}
+        for name, rule in self.rules.rules.items():
+            if rule.fault and rule.fault not in self._faults:
+                raise ValueError(f"rules.{name}.fault: there is no fault {rule.fault!r}")
+            if rule.finding in LOGS or (rule.finding and rule.finding not in {*taken, *FINDING_KINDS}):
+                raise ValueError(f"rules.{name}.finding: no fault takes the kind {rule.finding!r}")
+
     def _check(self) -> None:
+        self._check_rules()
         for name, fault in self._faults.items():
             named = {"on_most_gpus": fault.on_most_gpus, "if_in_use": fault.if_in_use}
+            named["repeated.becomes"] = fault.repeated.becomes if fault.repeated else None
             named |= {f"withdraws.{number}": other for number, other in enumerate(fault.withdraws)}
             for key, other in (
                 named | {f"wider.{part}": other for part, other in fault.wider.items()}
@@ -260,3 +309,17 @@ class Catalogue:
             raise ValueError(
                 f"faults.{circle[0]}.follows: goes round in a circle ({', '.join(circle)})"
             ) from None
+
+
+def _rules_of_rows(faults: Mapping[str, Fault]) -> dict[str, Rule]:
+    """A row that gives a log among its `kinds` is short for a rule."""
+    rules = {}
+    for name, fault in faults.items():
+        if fault.logs:
+            try:
+                rules[f"faults.{name}"] = Rule.model_validate(
+                    {"logs": fault.logs, "match": fault.match, "unless": fault.unless, "fault": name}
+                )
+            except ValueError as error:
+                raise ValueError(f"faults.{name}.match: {explain(error)}") from None
+    return rules

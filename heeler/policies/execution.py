@@ -9,8 +9,9 @@ from pydantic import AfterValidator, Field, model_validator
 from heeler.errors import BadInput
 from heeler.events.duration import Duration, Period
 from heeler.events.record import Name, Time
-from heeler.policies.catalogue import Chance, Pattern
+from heeler.policies.catalogue import Chance
 from heeler.policies.remedies import Remedy
+from heeler.policies.rules.patterns import Pattern
 from heeler.settings.section import Section
 from heeler.topology import hostlist
 from heeler.topology.nodes import Machine, is_same_host, short_name

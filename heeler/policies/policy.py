@@ -15,7 +15,11 @@ from heeler.policies.catalogue import Catalogue, Chance, Fault
 from heeler.policies.execution import Execution, ExternalAutomation, Mode, ModeRule, NodePool, Window
 from heeler.policies.hazard import Hazard
 from heeler.policies.remedies import Remedy
+from heeler.policies.rules.rule import Rule
 from heeler.settings.section import Section
+
+# In the order in which their rules are tried.
+_RULE_FILES = ("nvidia", "network", "disks", "shared_storage", "host", "daemons", "harmless")
 
 Dollars = Annotated[float, Field(ge=0, le=1e12)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
@@ -139,14 +143,15 @@ class Policy(Section):
     detection: Thresholds
     correlation: Correlation
     faults: dict[str, Fault]
+    rules: dict[str, Rule]
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue(self.faults)
+        return Catalogue(self.faults, self.rules)
 
     def automation_for(self, reason: str) -> str | None:
         """The automation that cordons nodes with such a reason. Any other is taken to be a person's."""
-        return next((name for name, owner in self.owners.items() if owner.match.search(reason)), None)
+        return next((name for name, owner in self.owners.items() if owner.match.matches(reason)), None)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -160,11 +165,24 @@ class Policy(Section):
 
 def load_policy(settings: Mapping[str, Any] | None = None) -> Policy:
     """Raises ValueError for settings that make no policy."""
-    defaults = {**_packaged("defaults.toml"), "faults": _packaged("faults.toml")}
-    return Policy.model_validate(_overlay(defaults, settings or {}))
+    return Policy.model_validate(_overlay(_defaults(), settings or {}))
 
 
 @cache
+def packaged_policy() -> Policy:
+    return load_policy()
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    faults, rules = _packaged("faults.toml"), dict[str, Any]()
+    for name in _RULE_FILES:
+        tables = _packaged(f"rules/{name}.toml")
+        faults |= tables["faults"]
+        rules |= tables["rules"]
+    return {**_packaged("defaults.toml"), "faults": faults, "rules": rules}
+
+
 def _packaged(name: str) -> dict[str, Any]:
     return tomllib.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from heeler.events.facts import Message
-from heeler.policies.policy import load_policy
 from heeler.sources.reading import Reading
 from heeler.sources.signals import subject_of
 
@@ -54,7 +53,7 @@ def _latest_by_subject(reading: Reading, newest: datetime) -> dict[str, datetime
 
 def _is_sick(subject: str, readings: Sequence[Reading]) -> bool:
     """Whether it has shown a fault, or holds readings in which detect may yet find one."""
-    catalogue = load_policy().catalogue
+    catalogue = readings[0].context.catalogue()
     for fact in (one.fact for reading in readings for one in reading.observations):
         if fact.type not in ("boot", "versions", "gpus") and subject_of(fact) == subject:
             if not isinstance(fact, Message):

@@ -1,9 +1,9 @@
 """Join what several files that are read together say of one node, or of the scheduler's topology."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import TypeVar
 
-from heeler.events.facts import Node
+from heeler.events.facts import Fact, Job, Node
 from heeler.events.hardware import Groups
 from heeler.sources.reading import Observation, Reading
 
@@ -12,8 +12,9 @@ V = TypeVar("V")
 _LISTS = ("inventory", "cabling")
 
 
-def join(readings: Iterable[Reading]) -> None:
+def join(readings: Sequence[Reading]) -> None:
     """Otherwise the last would stand in place of the rest. Where two differ, the first stands."""
+    _drop_brief_facts(readings)
     first: dict[tuple[str, str], tuple[Observation, Reading]] = {}
     for reading in readings:
         kept = []
@@ -27,6 +28,35 @@ def join(readings: Iterable[Reading]) -> None:
                     differences[0], f"{origin.path} says otherwise, and stands", ", ".join(differences)
                 )
         reading.observations = kept
+
+
+def _drop_brief_facts(readings: Sequence[Reading]) -> None:
+    """Keep only the fullest account of a node or a job that `sinfo` or `squeue` lists."""
+    listed = [
+        one.fact for reading in readings for one in reading.observations if type(one.fact) in (Node, Job)
+    ]
+    if not any(getattr(fact, "brief", False) for fact in listed):
+        return
+    fullest = dict(sorted(map(_fullness, listed)))
+
+    def is_outdone(fact: Fact) -> bool:
+        about, fullness = _fullness(fact)
+        return fullness < fullest[about]
+
+    for reading in readings:
+        reading.observations = [
+            one
+            for one in reading.observations
+            if not (getattr(one.fact, "brief", False) and is_outdone(one.fact))
+        ]
+
+
+def _fullness(fact: Fact) -> tuple[str, tuple[bool, bool]]:
+    """What a node's or a job's account is about, and how much it says."""
+    if isinstance(fact, Job):
+        return f"job {fact.alias or fact.id}", (not fact.brief, False)
+    assert isinstance(fact, Node)
+    return f"{fact.source} {fact.name}", (not fact.brief, bool(fact.cordon_reason))
 
 
 def _key(observation: Observation) -> tuple[str, str] | None:

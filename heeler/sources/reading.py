@@ -1,6 +1,6 @@
 """What a reader is told about an input, and what it makes of it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, tzinfo
@@ -11,11 +11,20 @@ from heeler.events.clocks import FURTHEST_ZONE
 from heeler.events.facts import Fact
 from heeler.events.record import UNKNOWN, plain
 from heeler.events.signals import MOST_CONTENT
+from heeler.policies.catalogue import Catalogue
+from heeler.policies.policy import packaged_policy
 from heeler.settings.limits import Limits
 from heeler.sources.input.document import Block
 
 BAD_RECORD = (ValueError, OverflowError)
 MOST_REJECTS = 10_000  # kept for one input; the rest are only counted
+
+# Told of each line of a log that something takes: the path, its number, its text, and what took it.
+OnLine = Callable[[str, int, str, str], None]
+
+
+def _packaged_catalogue() -> Catalogue:
+    return packaged_policy().catalogue
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,9 @@ class Context:
     job: str | None = None
     fallback_node: str | None = None
     tenant: str | None = None  # whose token brought it, in which case it may hold only reports
+    catalogue: Callable[[], Catalogue] = _packaged_catalogue  # the one in force, which may be reloaded
+    format: str | None = None  # what the input is, whatever it looks like
+    on_line: OnLine | None = None
 
     def host(self, named: str | None = None) -> str:
         return self.node or plain(named or "", 253) or self.fallback_node or UNKNOWN
@@ -66,6 +78,7 @@ class Reading:
     modified: datetime | None = None
     observations: list[Observation] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
+    logged_by: set[str] = field(default_factory=set)  # the hosts whose kernel lines were seen in it
 
     def observe(self, fact: Fact, time: datetime | None = None) -> Observation:
         self.make_room(len(self.observations) + 1)

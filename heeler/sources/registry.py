@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import IO, Any, Generic, TypeVar
 from xml.etree.ElementTree import Element
@@ -15,9 +15,10 @@ from heeler.sources import alertmanager, inventory
 from heeler.sources.bmc import freeipmi, ipmitool, redfish_gpus, redfish_logs, redfish_sensors
 from heeler.sources.fabric import ibnetdiscover, ibstat, port_counters
 from heeler.sources.host import hwloc, kernel_log, libvirt, lspci, mixed_log, sysfs
+from heeler.sources.input import sections
 from heeler.sources.input.document import Block, Document, SizeLimit
 from heeler.sources.input.safe_xml import parse_xml
-from heeler.sources.kubernetes import nodes, pods
+from heeler.sources.kubernetes import describe, nodes, pods
 from heeler.sources.nvidia import (
     bug_report,
     dcgm_exporter,
@@ -25,10 +26,11 @@ from heeler.sources.nvidia import (
     fabric_manager,
     smi_nvlink,
     smi_query,
+    smi_table,
     smi_topo,
 )
 from heeler.sources.reading import BAD_RECORD, Reading
-from heeler.sources.slurm import daemon_log, sacct, scontrol_json, scontrol_text, topology_conf
+from heeler.sources.slurm import daemon_log, sacct, scontrol_json, scontrol_text, tables, topology_conf
 from heeler.sources.workload import nccl_log, nccl_tests, nccl_topology, tenant_reports, vllm
 
 Sample = TypeVar("Sample")
@@ -52,6 +54,17 @@ class Format(Generic[Sample, Content]):
 
 _REPORTS = Format("tenant-reports", "tenant", tenant_reports.recognises, tenant_reports.read)
 _JSON_REPORTS = Format("tenant-reports", "tenant", tenant_reports.recognises_json, tenant_reports.read_json)
+_SMI_TABLE = Format("nvidia-smi-table", "driver", smi_table.recognises, smi_table.read, whole=True)
+# Any other program's log, or a job's output. The rules in force decide whether a text is one.
+_LOG: Format[str, Iterable[Block]] = Format("log", "program", lambda _: False, mixed_log.read)
+_MIXED = "mixed"
+# With no prompt between them, these show where one command's output ends and the next one's starts.
+_DATE_LINE = r"^(?:\w{3} \w{3} [ \d]\d [\d:]{8} \d{4} *\n)?"
+_HEADINGS = (
+    re.compile(rf"{_DATE_LINE}\+-+\+ *\n\| NVIDIA-SMI \d", re.MULTILINE),
+    re.compile(rf"{_DATE_LINE}(?:{tables.SINFO.pattern}|{tables.SQUEUE.pattern})", re.MULTILINE),
+    describe.TABLE,
+)
 
 # The first that recognises an input takes it, so those with the surest signs come first.
 TEXT: tuple[Format[str, Iterable[Block]], ...] = (
@@ -59,14 +72,24 @@ TEXT: tuple[Format[str, Iterable[Block]], ...] = (
     Format("nvidia-bug-report", "kernel", bug_report.recognises, bug_report.read),
     Format("dcgm-exporter", "dcgm", dcgm_exporter.recognises, dcgm_exporter.read),
     Format("slurm", "scheduler", scontrol_text.recognises, scontrol_text.read, whole=True),
+    Format("sinfo", "scheduler", tables.recognises_sinfo, tables.read_sinfo, whole=True),
+    Format("squeue", "scheduler", tables.recognises_squeue, tables.read_squeue, whole=True),
+    Format(
+        "kubectl-describe",
+        "scheduler",
+        describe.recognises_description,
+        describe.read_description,
+        whole=True,
+    ),
+    Format("kubectl-nodes", "scheduler", describe.recognises_table, describe.read_table, whole=True),
     Format("ipmi-sel", "bmc", ipmitool.recognises, ipmitool.read),
     Format("freeipmi-sel", "bmc", freeipmi.recognises, freeipmi.read),
-    Format("fabric-manager", "fabric-manager", fabric_manager.recognises, fabric_manager.read),
+    Format("fabric-manager", "fabric-manager", fabric_manager.recognises, mixed_log.read),
     Format("kernel", "kernel", kernel_log.recognises, mixed_log.read),
     Format("nccl-tests", "tenant", nccl_tests.recognises, nccl_tests.read, whole=True),
     Format("vllm", "tenant", vllm.recognises, vllm.read),
     Format("nccl", "tenant", nccl_log.recognises, mixed_log.read),
-    Format("slurm-log", "scheduler", daemon_log.recognises, daemon_log.read),
+    Format("slurm-log", "scheduler", daemon_log.recognises, mixed_log.read),
     Format("sacct", "scheduler", sacct.recognises, sacct.read, whole=True),
     Format("dcgmi", "dcgmi", dcgmi.recognises, dcgmi.read, whole=True),
     Format("nvidia-smi-nvlink", "nvlink", smi_nvlink.recognises, smi_nvlink.read, whole=True),
@@ -75,6 +98,7 @@ TEXT: tuple[Format[str, Iterable[Block]], ...] = (
     ),
     Format("sysfs-ports", "ibstat", port_counters.recognises_sysfs, port_counters.read_sysfs, whole=True),
     Format("nvidia-smi", "driver", smi_query.recognises, smi_query.read, whole=True),
+    _SMI_TABLE,
     Format("nvidia-smi-topo", "pcie", smi_topo.recognises, smi_topo.read, whole=True),
     Format("ibnetdiscover", "fabric", ibnetdiscover.recognises, ibnetdiscover.read, whole=True),
     Format("ibstat", "ibstat", ibstat.recognises, ibstat.read, whole=True),
@@ -102,6 +126,8 @@ XML: tuple[Format[Element, Element], ...] = (
     Format("nvidia-smi-xml", "driver", smi_query.recognises_xml, smi_query.read_xml),
 )
 
+NAMES = tuple(sorted({format.name for formats in ((*TEXT, _LOG), JSON, XML) for format in formats}))
+
 
 def read(
     stream: IO[bytes],
@@ -109,10 +135,12 @@ def read(
     progress: Callable[[int], None] = lambda _: None,
     keep_start: bool = False,
     size_limit: SizeLimit = "file_bytes",
+    may_be_pasted: bool = False,
 ) -> None:
     """Fill in `reading`. Bad input is noted there, and what was read before it is kept.
 
     `keep_start` is for input that exists nowhere else. A stray file in a folder may hold secrets.
+    `may_be_pasted` is for input that a person gives, which may hold the output of several commands.
     """
     limits = reading.context.limits
     try:
@@ -122,6 +150,10 @@ def read(
         document.on_long_line = lambda number, line: reading.reject(number, too_long, line)
         if reading.context.tenant:
             _read_reports(document, reading)
+        elif reading.context.format:
+            _read_as(reading.context.format, document, reading)
+        elif may_be_pasted and (pasted := _pasted_sections(document, reading)):
+            _read_sections(pasted, reading)
         elif _JSON.match(document.head) and not _REPORTS.recognises(document.head):
             _read_json(document, reading)
         elif _XML.match(document.head):
@@ -163,7 +195,9 @@ def _read_json(document: Document, reading: Reading) -> None:
     try:
         value = parse_json(document.text(), document.limits)
     except BadInput:
-        if not nccl_log.recognises(document.head):  # a job's output may well begin with a line of JSON
+        if not (
+            nccl_log.recognises(document.head) or reading.context.job
+        ):  # a job's output may well begin with a line of JSON
             raise
         _read_text(document, reading)
         return
@@ -191,14 +225,82 @@ def _read_text(document: Document, reading: Reading) -> None:
     blocks = document.blocks()
     # The lines that give a log away can come long after its start.
     for block in blocks:
-        candidates = (format for format in TEXT if block.number == 1 or not format.whole)
-        if format := next((format for format in candidates if format.recognises(block.text)), None):
+        if format := _text_format(block.text, reading, is_start=block.number == 1):
             reading.format, reading.source = format.name, format.source
             rest = chain([block], blocks)
             format.read(_within_whole_limit(rest, document) if format.whole else rest, reading)
             return
     if not reading.skipped:
         raise BadInput(NOT_TEXT if "\N{REPLACEMENT CHARACTER}" in document.head else UNKNOWN_TEXT)
+
+
+def _text_format(text: str, reading: Reading, is_start: bool) -> Format[str, Iterable[Block]] | None:
+    candidates = (format for format in TEXT if is_start or not format.whole)
+    format = next((format for format in candidates if format.recognises(text)), None)
+    if format is _SMI_TABLE and reading.context.job:  # many jobs print it before they start
+        format = None
+    return format or (_LOG if kernel_log.recognises_a_programs(text, reading.context) else None)
+
+
+def _read_as(name: str, document: Document, reading: Reading) -> None:
+    """Read an input in the format that its user has named."""
+    format: Format[Any, Any] = next(one for one in (*TEXT, _LOG, *JSON, *XML) if one.name == name)
+    reading.format, reading.source = format.name, format.source
+    if format in JSON:
+        value = parse_json(document.text(), document.limits)
+        _read_value(value, [format], f"it is JSON, but not {name}", reading)
+    elif format in XML:
+        root, reading.problem = parse_xml(document.text(), document.limits)
+        _read_value(root, [format], reading.problem or f"it is XML, but not {name}", reading)
+    else:
+        format.read(
+            _within_whole_limit(document.blocks(), document) if format.whole else document.blocks(), reading
+        )
+    if not reading.records and not reading.skipped:
+        raise BadInput(f"it holds nothing in the format {name}")
+
+
+def _pasted_sections(document: Document, reading: Reading) -> list[sections.Section]:
+    """Empty unless it is a short text that prompts or headings divide. What a job prints is one log."""
+    if reading.context.job or not document.is_short or _REPORTS.recognises(document.head):
+        return []
+    if bug_report.recognises(document.head) or _JSON.match(document.head) or _XML.match(document.head):
+        return []
+    text = document.as_typed()
+    found = sections.split(text, _HEADINGS)
+    return found if len(found) > 1 or (found and found[0].block.text.strip() != text.strip()) else []
+
+
+def _read_sections(pasted: list[sections.Section], reading: Reading) -> None:
+    """Read each section in its own format. Remarks between them are passed over."""
+    context, names = reading.context, list[str]()
+    for block, host in pasted:
+        reading.context = replace(context, fallback_node=host or context.fallback_node)
+        reading.format, earlier = None, len(reading.observations)
+        try:
+            _read_section(block, reading)
+        except BadInput as error:
+            reading.reject(block.number, explain(error), block.text)
+        if reading.format and (
+            reading.format != _LOG.name or len(reading.observations) > earlier or not names
+        ):
+            names.append(reading.format)
+    reading.context = context
+    if not names:
+        raise BadInput(UNKNOWN_TEXT)
+    reading.format = names[0] if len(set(names)) == 1 else _MIXED
+
+
+def _read_section(block: Block, reading: Reading) -> None:
+    if _JSON.match(block.text):
+        _read_value(
+            parse_json(block.text, reading.context.limits), JSON, "it is JSON of no known format", reading
+        )
+    elif (
+        format := _SMI_TABLE if smi_table.recognises(block.text) else _text_format(block.text, reading, True)
+    ):
+        reading.format, reading.source = format.name, format.source
+        format.read([block], reading)
 
 
 def _within_whole_limit(blocks: Iterable[Block], document: Document) -> Iterator[Block]:

@@ -14,6 +14,7 @@ from heeler.events.facts import (
     Checkpoint,
     Counters,
     Fact,
+    Heartbeat,
     Message,
     Node,
     Scrape,
@@ -82,6 +83,7 @@ class Stamping:
         """Which nodes a scheduler's live answer names. One node's record is no listing."""
         listed = [one for one in reading.observations if type(one.fact) is Node] if not self.imported else []
         nodes = [one.fact for one in listed if isinstance(one.fact, Node) and one.fact.source in SCHEDULERS]
+        nodes = [node for node in nodes if not node.brief]
         if len(nodes) < (1 if reading.lists_every_node else 2) or reading.problem or reading.skipped:
             return []
         names, source = tuple(node.name for node in nodes), cast(Scheduler, nodes[0].source)
@@ -123,9 +125,10 @@ class Stamping:
             sized.sort(key=lambda pair: pair[0].time)
             for batch in batches(sized, itemgetter(1), _BATCH_BYTES):
                 entries = tuple(entry for entry, _ in batch)
+                runs = filter(None, (_lasted(entry.fact) for entry in entries))
                 yield Signal(
                     cluster=self.cluster,
-                    id=digest(self.imported, *(entry.id for entry in entries)),
+                    id=digest(self.imported, *(entry.id for entry in entries), *runs),
                     time=entries[-1].time,
                     subject=subject,
                     source=source,
@@ -174,11 +177,20 @@ def _entries(subject: str, timed: Iterable[tuple[datetime, Observation]], readin
             continue
         # The time as written, so that a log stamped since boot keeps its ids when it is read again.
         written = observation.time.timestamp() if observation.time else observation.stamp or time.timestamp()
-        line = digest(subject, written, content)
+        line = digest(subject, written, _first_line(observation.fact) or content)
         occurrences[line] += 1
         entry = Entry(id=digest(line, occurrences[line]), time=time, fact=observation.fact)
         streams[observation.source, observation.job].append((entry, size))
     return streams
+
+
+def _first_line(fact: Fact) -> str | None:
+    """A folded run has the id of its first line, so it is known again when its log has grown."""
+    return fact.model_copy(update={"count": 1, "lasted": 0}).model_dump_json() if _lasted(fact) else None
+
+
+def _lasted(fact: Fact) -> float:
+    return fact.lasted if type(fact) is Message else 0
 
 
 def subject_of(fact: Fact) -> str:
@@ -187,7 +199,13 @@ def subject_of(fact: Fact) -> str:
             return f"node/{component.node}" if component.node else f"job/{component.id}"
         case Boot(node=node) | Scrape(node=node) | Hops(node=node) | Ports(node=node):
             return f"node/{node}"
-        case Gpus(node=node) | Versions(node=node) | Guest(name=node) | Sensors(node=node):
+        case (
+            Gpus(node=node)
+            | Versions(node=node)
+            | Guest(name=node)
+            | Sensors(node=node)
+            | Heartbeat(node=node)
+        ):
             return f"node/{node}"
         case Benchmark(test=test):
             return f"test/{digest(test)}"

@@ -19,6 +19,7 @@ from heeler.policies.policy import Policy
 class Conclusions:
     findings: list[Finding]
     incidents: list[Incident]
+    owner: Owner
 
 
 def informed(signals: Iterable[Signal], cluster: str, policy: Policy, at: datetime) -> Owner:
@@ -42,4 +43,5 @@ def conclude(signals: Iterable[Signal], cluster: str, policy: Policy, at: dateti
     return Conclusions(
         sorted(findings, key=lambda finding: (finding.time, finding.id)),
         sorted(incidents, key=lambda incident: (incident.opened_at, incident.id)),
+        owner,
     )

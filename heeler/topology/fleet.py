@@ -6,7 +6,7 @@ from datetime import datetime
 from math import ceil
 
 from heeler.events.component import Component, is_address, node_component
-from heeler.events.facts import Checkpoint, Job, Node, Paced, Queue
+from heeler.events.facts import Checkpoint, Exported, Job, Node, Paced, Queue, UnknownError
 from heeler.events.hardware import (
     VERSIONS,
     Gpus,
@@ -43,6 +43,7 @@ class Fleet:
         self.reported: ValueHistory[Versions] = ValueHistory(self.machines)
         self.formerly: ValueHistory[Versions] = ValueHistory(self.machines)
         self.guests: ValueHistory[Guest] = ValueHistory(self.machines)
+        self.exported: dict[str, Exported] = {}
         self.nics: dict[str, Nics] = {}
         self.versions_differ = False  # or have done: until then, none can be to blame
         self._hosting: dict[str, set[str]] = defaultdict(set)
@@ -66,8 +67,10 @@ class Fleet:
                 self.schedule.learn(fact, dated.time)
             case Departure():
                 self.machines.set_departed(fact.node, True)
-            case Listing() | Paced():
-                pass  # these are not kept
+            case Listing() | Paced() | UnknownError():
+                pass  # these are not kept here
+            case Exported():
+                self.exported[fact.node] = fact
             case Queue():
                 self.schedule.learn_queue(fact, dated.time)
             case Checkpoint():
@@ -109,6 +112,8 @@ class Fleet:
                 self.guests.forget(fact, dated.time)
             case Template():
                 self.layouts.forget(fact)
+            case Exported():
+                self.exported.pop(fact.node, None)
 
     @property
     def revision(self) -> int:

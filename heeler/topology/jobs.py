@@ -100,6 +100,10 @@ class Schedule:
         if not self._checkpoints[key]:
             del self._checkpoints[key]
 
+    @property
+    def knows_jobs(self) -> bool:
+        return bool(self._runs)
+
     def running(self, at: datetime) -> list[Run]:
         return self._running((run for runs in self._runs.values() for run in runs.values()), at)
 

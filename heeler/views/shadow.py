@@ -46,7 +46,7 @@ class Shadow(Model):
     cluster: str
     start: Time
     end: Time
-    sees_cordons: bool  # if not, no scheduler has reported, and what others did is unknown
+    sees_closures: bool  # if not, no scheduler has reported, and the cordons of others are unknown
     counts: dict[Verdict, int]
     cases: tuple[ShadowComparison, ...]
     precision: tuple[Precision, ...]
@@ -74,7 +74,7 @@ def shadow(history: History, month: str | None = None) -> Shadow:
         cluster=history.cluster,
         start=period.start,
         end=period.end,
-        sees_cordons=any(machine.seen for machine in history.usage.machines),
+        sees_closures=any(machine.seen for machine in history.usage.machines),
         counts={verdict: counts[verdict] for verdict in get_args(Verdict)},
         cases=tuple(cases),
         precision=tuple(_precision([one for one in past_incidents if period.holds(one.published)], history)),

@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from pathlib import Path
 
 from heeler.sim.demo import formats
 from tests.support.log_builder import T0, LogBuilder, at
@@ -68,7 +69,13 @@ REPORTS = [
     {"type": "complaint", "job": "9", "detail": "slow"},
 ]  # fmt: skip
 
+_PASTED = Path(__file__).parents[1] / "sources" / "pasted"
 TEXTS = {
+    "nvidia-smi-table": (_PASTED / "nvidia-smi.txt").read_text(),
+    "sinfo": (_PASTED / "sinfo-R.txt").read_text(),
+    "squeue": (_PASTED / "squeue.txt").read_text(),
+    "kubectl-describe": (_PASTED / "describe.txt").read_text(),
+    "kubectl-nodes": "NAME  STATUS  ROLES  AGE  VERSION\nn01  NotReady  <none>  4d  v1.34.1\n",
     "kernel": KERNEL,
     "tenant-reports": "".join(json.dumps(report) + "\n" for report in REPORTS),
     "nvidia-bug-report": (

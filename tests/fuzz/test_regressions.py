@@ -118,7 +118,7 @@ def test_a_signal_leaves_room_for_the_records_that_will_wrap_its_parts():
             "owners.nhc.match: it is not a valid regular expression",
         ),
         (f'owners.nhc.match = "{"(" * 2000}"', "owners.nhc.match: it is not a valid regular expression"),
-        (f'faults.unknown.kinds = ["{"a" * 500_000}"]', "the policy takes"),
+        (f'faults.unknown.dcgm_flag = ["{"a" * 500_000}"]', "the policy takes"),
         (f"prices.gpu_hour = {'9' * 5000}", "not valid TOML"),
     ],
     ids=["repeats", "groups", "size", "digits"],

@@ -21,7 +21,7 @@ def test_the_readme_shows_what_the_demo_prints(heeler):
 @pytest.mark.parametrize("page", ["docs/configuration.md", "docs/pricing.md", "docs/diagnosis.md"])
 def test_the_example_settings_are_valid_and_change_the_policy(page):
     defaults = settings.load(None).policy.model_dump()
-    Path("heeler.toml").write_text(*blocks(page, "toml"))
+    Path("heeler.toml").write_text("\n".join(blocks(page, "toml")))
     assert settings.load(None).policy.model_dump() != defaults
 
 
@@ -49,7 +49,7 @@ def test_the_example_reader_finds_the_example_fault(monkeypatch):
     log = "2026-03-01T10:00:00Z cdu gpu007 Pump 2 failed\nnoise\n"
     assert (read(log).format, read(log).records, read(log).skipped) == ("cdu", 1, 1)
     incident = (
-        LogBuilder().add("cdu.log", log).incident(**tomllib.loads(*blocks("docs/diagnosis.md", "toml")))
+        LogBuilder().add("cdu.log", log).incident(**tomllib.loads(blocks("docs/diagnosis.md", "toml")[0]))
     )
     assert (incident.cause.kind, incident.decision.nodes) == ("pump_failure", ("gpu007",))
 

@@ -59,3 +59,19 @@ def test_a_drains_reason_and_a_jobs_tenant_are_the_same_in_every_form(slurm):
         slurm("scontrol", "update", "nodename=gpu1", "state=resume")
     for command in ("scontrol show job", "scontrol -o show job", "squeue --json"):
         assert [job.tenant for job in facts(read(slurm(*command.split())))] == ["root"]
+
+
+@pytest.mark.parametrize("command", ["sinfo", "sinfo -l", "sinfo -N -l", "sinfo -R", "sinfo -R -l"])
+def test_each_of_sinfos_tables_shows_a_drained_node(slurm, command):
+    slurm("scontrol", "update", "nodename=gpu3", "state=drain", "reason=bad fan")
+    try:
+        reading = read(slurm(*command.split()))
+    finally:
+        slurm("scontrol", "update", "nodename=gpu3", "state=resume")
+    out = [(node.name, node.cordon_reason) for node in facts(reading) if node.cordon_reason is not None]
+    assert (out, reading.skipped) == ([("gpu3", "bad fan" if "-N" in command or "-R" in command else "")], 0)
+
+
+@pytest.mark.parametrize("command", ["squeue", "squeue -l"])
+def test_squeues_table_shows_the_running_job(slurm, command):
+    assert [(job.id, job.nodes) for job in facts(read(slurm(*command.split())))] == [("1", "gpu[1-2]")]

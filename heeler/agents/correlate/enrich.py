@@ -7,6 +7,7 @@ from datetime import timedelta
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, crowds, grouped
 from heeler.agents.correlate.recoveries import Recoveries
 from heeler.agents.correlate.rules import corrections
+from heeler.agents.correlate.rules.shared_parts import episodes
 from heeler.events.component import Component
 from heeler.events.inbox import Finding
 from heeler.policies.catalogue import Fault
@@ -49,6 +50,7 @@ def enrich(
         recoveries.clear(finding)
         if finding.component.type == "gpu":
             _follow_gpu(finding, fleet)
+    _reclassify_repeated(findings, recoveries, policy)
     for finding, line in settled.items():
         if line.cleared and not finding.cleared:
             finding.cleared, finding.well = max(line.cleared, finding.raw.last), line.well
@@ -156,6 +158,31 @@ def _borrow_addresses(findings: list[EnrichedFinding], recoveries: Recoveries, w
             close = abs(twin.time - finding.time) <= within
             if close and not recoveries.booted_between(finding.node, twin.time, finding.time):
                 finding.move_to(twin.component)
+
+
+def _reclassify_repeated(findings: list[EnrichedFinding], recoveries: Recoveries, policy: Policy) -> None:
+    """Give the worse fault to a message that keeps coming.
+
+    A remedy, or a boot that cures, starts the count again.
+    """
+
+    def spell(finding: EnrichedFinding) -> object:
+        assert finding.fault.repeated
+        boots_cure = policy.catalogue[finding.fault.repeated.becomes].cleared_by_boot
+        boot = (
+            recoveries.boot_after(finding.node, finding.raw.last, finding.raw.source) if boots_cure else None
+        )
+        return finding.node, finding.name, finding.cure and finding.cure.remedied, boot
+
+    for alike in grouped((one for one in findings if one.fault.repeated and one.node), spell):
+        repeated = alike[0].fault.repeated
+        assert repeated
+        for episode in episodes(alike, repeated.within, policy):
+            lasted = max(finding.raw.last for finding in episode) - episode[0].time
+            if sum(finding.raw.count for finding in episode) >= repeated.count and lasted >= repeated.over:
+                for finding in episode:
+                    finding.name, finding.fault = repeated.becomes, policy.catalogue[repeated.becomes]
+                    recoveries.clear(finding)
 
 
 def _reclassify_widespread(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) -> None:

@@ -16,6 +16,7 @@ from heeler.agents.correlate.rules.escalation import escalate
 from heeler.agents.correlate.rules.lemons import mark_lemons
 from heeler.agents.correlate.rules.maintenance import mark_planned
 from heeler.agents.correlate.rules.shared_parts import attribute_to_shared_parts
+from heeler.agents.correlate.rules.shared_services import attribute_to_shared_services
 from heeler.agents.correlate.rules.switch_links import attribute_to_switches
 from heeler.agents.correlate.rules.symptoms import attach_symptoms
 from heeler.agents.state.rows import Attempt
@@ -35,6 +36,7 @@ RULES: tuple[Callable[[list[EnrichedFinding], RuleContext], None], ...] = (
     attribute_to_switches,  # before symptoms, so that a switch that is down can explain others
     attach_symptoms,  # before shared parts, so that one fault's many symptoms do not look like many faults
     attribute_to_shared_parts,
+    attribute_to_shared_services,
     attribute_to_cohorts,  # after shared parts: a version is suspected only of what no part explains
     mark_lemons,  # after both: a part is not a lemon for a shared cause
     escalate,  # last, since it raises the remedy that the other rules have settled on

@@ -5,15 +5,27 @@ from datetime import datetime
 from typing import Any
 
 from heeler.agents.detect.findings import FindingBuilder
-from heeler.agents.detect.rules import counters, external_drains, gpu_metrics, links, slow_jobs
+from heeler.agents.detect.rules import counters, external_drains, gpu_metrics, links, log_lines, slow_jobs
 from heeler.agents.detect.sanity_checks import vet
 from heeler.agents.detect.subject_state import SubjectState
 from heeler.events.clocks import not_after
-from heeler.events.facts import Benchmark, Boot, Counters, Fact, Message, Node, Scrape, Sensors, Step
+from heeler.events.facts import (
+    Benchmark,
+    Boot,
+    Counters,
+    Fact,
+    Heartbeat,
+    Message,
+    Node,
+    Scrape,
+    Sensors,
+    Step,
+)
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
 from heeler.events.inbox import Dated, InboxRecord
 from heeler.events.signals import Signal
 from heeler.policies.policy import Policy
+from heeler.policies.rules.rule import LOGS
 
 _MOST_SIGNALS = 1024
 _JUDGES: dict[type[Fact], Callable[[FindingBuilder, str, datetime, Any], None]] = {
@@ -79,14 +91,19 @@ def _judge_nodes(builder: FindingBuilder) -> None:
     ]
     if offering := [node for _, _, node in nodes if node.usable]:
         counters.judge_gpu_counts(builder, signal.id, min(signal.time, signal.received), offering)
-    if nodes:
-        external_drains.judge_cordons(builder, nodes)
+    # A table with no reasons in it does not show that a reason has gone.
+    if told := [one for one in nodes if not one[2].brief or one[2].cordon_reason or one[2].conditions]:
+        external_drains.judge_cordons(builder, told)
 
 
 def _judge(builder: FindingBuilder, index: int, time: datetime) -> None:
     entry = builder.signal.entries[index]
     vet(entry.fact)
     match fact := entry.fact:
+        case Message() if fact.kind in LOGS:
+            log_lines.judge(builder, entry.id, time, fact)
+        case Heartbeat():
+            builder.status(fact.node, (), time)
         case Message():
             builder.message(entry.id, time, fact)
         case Boot():

@@ -8,12 +8,13 @@ from heeler.agents.detect.condition import Condition, ConditionState
 from heeler.agents.detect.dcgm_columns import TEMPERATURE, XID
 from heeler.agents.detect.leaky_bucket import Bucket
 from heeler.agents.detect.subject_state import LastSent, SubjectState, remember
-from heeler.events.facts import Boot, Message, Scrape
+from heeler.events.facts import Boot, Exported, Message, Scrape
 from heeler.events.hardware import Gpus, Guest, Nics, Status, Versions, Wiring
 from heeler.events.inbox import Dated, Finding, InboxRecord, Recovery, Snapshot
-from heeler.events.record import digest
+from heeler.events.record import digest, plain
 from heeler.events.signals import Entry, Signal
 from heeler.policies.policy import Policy
+from heeler.policies.rules.rule import LOGS
 
 _MOST_SEEN = 4096  # several signals' worth, so that a log read again after it has grown is not counted twice
 _MOST_FINDINGS = 256
@@ -54,20 +55,44 @@ class FindingBuilder:
             return
         if fault in self.policy.catalogue.withdrawable and not message.sensor:
             message = message.model_copy(update={"sensor": message.component.id})
-        live, seen = self.is_live(time), self.memory.seen.get(entry)
+        live, seen = self.is_live(self.end_of(time, message)), self.memory.seen.get(entry)
         key = self._signature(message, fault)
         if seen is None and self._was_counted(time, key):
             return
-        remember(self.memory.seen, entry, live or bool(seen), _MOST_SEEN)
+        new = self.new_lines(entry, message)
+        self.note_seen(entry, live)
+        if new and new != message.count:
+            message = message.model_copy(update={"count": new})
         if message.withdrawn:
             self.withdraw(time, message, fault)
-        elif seen is None and not self._came_by_the_other_route(time, key, message.count):
+        elif new and not self._came_by_the_other_route(time, key, message.count):
             for earlier in self.policy.catalogue[fault].withdraws:
                 self._take_back(time, message, earlier)
             if self._is_frequent(time, message, fault):
                 self.count(entry, time, message, fault, live)
         elif live and not seen:
             self._confirm(message, fault)
+
+    def end_of(self, time: datetime, message: Message) -> datetime:
+        """The time of the last line that a message stands for."""
+        return (
+            max(time, min(time + timedelta(seconds=message.lasted), self.signal.received))
+            if message.lasted
+            else time
+        )
+
+    def new_lines(self, entry: str, message: Message) -> int:
+        """How many of a message's lines are new. A log that is sent again may have made a run longer."""
+        memory = self.memory
+        counted = (
+            memory.folded.get(entry, 1 if message.lasted else message.count) if entry in memory.seen else 0
+        )
+        if message.lasted:
+            remember(memory.folded, entry, max(message.count, counted), _MOST_SEEN)
+        return max(message.count - counted, 0)
+
+    def note_seen(self, entry: str, live: bool) -> None:
+        remember(self.memory.seen, entry, live or self.memory.seen.get(entry, False), _MOST_SEEN)
 
     def _came_by_the_other_route(self, time: datetime, key: str, count: int) -> bool:
         """Whether a BMC's pushed event has been counted from its log, or its log entry as an event."""
@@ -109,7 +134,8 @@ class FindingBuilder:
         if message.code is not None or (rate := self.policy.catalogue[fault].rate) is None:
             return True
         key = self._signature(message, fault)
-        bucket = self.memory.buckets.get(key, Bucket(time)).plus(message.count, message.count, time, rate)
+        errors = message.count / max(message.lasted / rate.within.total_seconds(), 1)
+        bucket = self.memory.buckets.get(key, Bucket(time)).plus(errors, message.count, time, rate)
         self.set_bucket(key, bucket)
         return bucket.full
 
@@ -138,7 +164,7 @@ class FindingBuilder:
 
     def emit_if_changed(
         self,
-        fact: Gpus | Versions | Guest | Nics | Wiring,
+        fact: Gpus | Versions | Guest | Nics | Wiring | Exported,
         time: datetime,
         about: str = "",
         renew: bool = False,
@@ -314,14 +340,14 @@ class FindingBuilder:
         loss: float | None = None,
     ) -> None:
         signal, key = self.signal, self._signature(message, fault)
-        fold = self.policy.correlation.fold
+        fold, last = self.policy.correlation.fold, self.end_of(time, message)
         finding = self.memory.findings.get(key)
         if finding and finding.time - fold <= time <= finding.last + fold:
             live = live or finding.live
             finding = finding.model_copy(
                 update={
                     "time": min(finding.time, time),
-                    "last": max(finding.last, time),
+                    "last": max(finding.last, last),
                     "received": signal.received,
                     "count": finding.count + message.count,
                     "live": live,
@@ -333,7 +359,7 @@ class FindingBuilder:
                 cluster=signal.cluster,
                 id=entry,
                 time=time,
-                last=time,
+                last=last,
                 received=signal.received,
                 kind=message.kind,
                 code=message.code,
@@ -342,7 +368,7 @@ class FindingBuilder:
                 source=signal.source,
                 component=message.component,
                 sensor=message.sensor,
-                text=message.text,
+                text=plain(message.text) if message.kind in LOGS else message.text,
                 live=live,
                 dated=dated,
                 loss=loss,

@@ -13,6 +13,8 @@ def vet(fact: Fact) -> None:
         if not (count := hostlist.count(fact.nodes)):
             raise BadInput(f"job {fact.id} has no nodes")
         _within_reason(max(count, sum(map(hostlist.count, fact.holds))))
+        for asked in fact.constraints:
+            _within_reason(sum(map(hostlist.count, (asked.nodes, asked.required, asked.excluded))))
     elif type(fact) is Groups:
         _within_reason(sum(hostlist.count(one.nodes) + hostlist.count(one.switches) for one in fact.groups))
     elif type(fact) is Message and fact.component.type == "switch":

@@ -26,6 +26,13 @@ class Sighting(NamedTuple):
     missed: datetime | None = None  # the first survey since then that lacked it
 
 
+class TemplateCount(NamedTuple):
+    first: datetime
+    total: int
+    told: int  # the total that the owner last heard
+    told_at: datetime
+
+
 class StateHeader(Model):
     """What is read of a stored memory before it is needed."""
 
@@ -50,6 +57,8 @@ class SubjectState(StateHeader):
     buckets: dict[str, Bucket] = Field(default_factory=dict)
     paces: dict[str, StepBaseline] = Field(default_factory=dict)  # a job's, under its id
     cables: dict[int, Sighting] = Field(default_factory=dict)  # a switch's, by port
+    folded: dict[str, int] = Field(default_factory=dict)  # how many lines each entry that is a run has had
+    templates: dict[str, TemplateCount] = Field(default_factory=dict)  # of the errors that no rule takes
 
     def set_back(self, now: datetime) -> "SubjectState":
         """For a clock that has been set back: a reading dated after `now` would hide each new one."""
@@ -70,6 +79,7 @@ class SubjectState(StateHeader):
                     port: Sighting(one.cable, min(one.seen, now)) for port, one in self.cables.items()
                 },
                 "paces": {},
+                "templates": {key: one for key, one in self.templates.items() if one.told_at <= now},
             }
         )
 

@@ -1,7 +1,6 @@
 """Give diagnoses ids that last, and publish what has changed."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 
@@ -10,7 +9,9 @@ from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.decide.approval import LAPSES
 from heeler.agents.decide.planner import Plan
 from heeler.agents.execute.dossiers import locate
-from heeler.agents.state.store import PublishedIncident, State
+from heeler.agents.history.unexplained import TemplateIndex
+from heeler.agents.state.store import PublishedIncident
+from heeler.agents.state.tick_context import TickContext
 from heeler.agents.state.writers import finding_records, incident_records
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Action, Approval, Decision, Incident
@@ -25,12 +26,13 @@ _REPRICED = 0.10  # a price that moves by less than this share is not worth a re
 class IncidentPublisher:
     """Publishes one tick's findings, incidents and actions."""
 
-    def __init__(self, state: State, cluster: str, now: datetime, review: timedelta) -> None:
-        self._review = review
-        self._state, self._cluster, self._now = state, cluster, now
+    def __init__(self, cluster: str, context: TickContext) -> None:
+        self._state, self._cluster, self._now = context.state, cluster, context.now
+        self._review = context.policy.correlation.review
+        self._templates = TemplateIndex(context.state, context.fleet, context.policy)
         self._anchored = {
             published.anchor: id
-            for id, published in state.incidents.items()
+            for id, published in context.state.incidents.items()
             if not published.incident.merged_into
         }
 
@@ -69,7 +71,7 @@ class IncidentPublisher:
             id
             for id in closed
             if (incidents[id].incident.action, incidents[id].anchor) == (None, diagnoses[id].root.raw.id)
-            and _shows(incidents[id].incident, _account(diagnoses[id], fleet))
+            and _shows(incidents[id].incident, self._account(diagnoses[id], fleet))
         }
 
     def findings(self, findings: Iterable[EnrichedFinding], incident: str | None) -> Iterator[Finding]:
@@ -101,7 +103,7 @@ class IncidentPublisher:
         for id in plan.incidents:
             diagnosis, published = diagnoses[id], self._state.incidents.get(id)
             anchor = diagnosis.root.raw.id
-            fields = _account(diagnosis, fleet) | {
+            fields = self._account(diagnosis, fleet) | {
                 "revision": published.incident.revision + (published.plan != signature) if published else 1,
                 "action": plan.id if plan.state else None,
                 "action_state": plan.state,
@@ -142,6 +144,14 @@ class IncidentPublisher:
                 ),
             )
             yield incident
+
+    def _account(self, diagnosis: Diagnosis, fleet: Fleet) -> dict[str, Any]:
+        """The fields of an incident that owe nothing to its plan."""
+        nodes = diagnosis.nodes or diagnosis.blast.nodes
+        return diagnosis.account | {
+            "location": locate(diagnosis.cause.component, fleet),
+            "unexplained": self._templates.nearby(nodes, diagnosis.opened_at),
+        }
 
     def _may_stand(self, published: PublishedIncident, fields: Mapping[str, Any]) -> bool:
         """Whether the published record will do. A line that only repeats is counted less and less often."""
@@ -207,11 +217,6 @@ class IncidentPublisher:
             if id not in published or not _shows(published[id], fields):
                 action = published[id] = Action(cluster=self._cluster, time=self._now, id=id, **fields)
                 yield from in_parts(action, plan.incidents, plan.decision, plan.jobs)
-
-
-def _account(diagnosis: Diagnosis, fleet: Fleet) -> dict[str, Any]:
-    """The fields of an incident that owe nothing to its plan."""
-    return diagnosis.account | {"location": locate(diagnosis.cause.component, fleet)}
 
 
 def _shows(record: Incident | Action, fields: Mapping[str, object]) -> bool:

@@ -200,3 +200,23 @@ class NodeMark(Model):
 
 class Stamp(Model):
     time: datetime
+
+
+class TemplateSighting(Model):
+    """One node's lines of a template."""
+
+    first: datetime
+    last: datetime
+    count: int
+
+
+class TemplateRecord(Model):
+    """The error lines that no rule takes, and that share a template."""
+
+    log: str
+    template: str
+    sample: str
+    last: datetime
+    count: int = 0
+    node_count: int = 0
+    nodes: dict[str, TemplateSighting] = Field(default_factory=dict)  # those that logged it last

@@ -17,6 +17,7 @@ from heeler.agents.state.rows import (
     Stamp,
     Tally,
     TaskState,
+    TemplateRecord,
 )
 from heeler.agents.state.table import Index, Table
 from heeler.errors import HeelerError, explain
@@ -116,6 +117,7 @@ class State:
         self.retired = Table(Fault)  # rows of the catalogue that the policy no longer has
         self.renewals = Table(Dated)  # in no audit record yet, and so not yet known
         self.renewals_due = Table(Stamp)
+        self.templates = Table(TemplateRecord)
         # The keys are stored, so they stay as they are when an attribute is renamed.
         self._tables: dict[str, Table[Any]] = {
             "progress": self.progress,
@@ -143,6 +145,7 @@ class State:
             "retired": self.retired,
             "renewals": self.renewals,
             "renewals_due": self.renewals_due,
+            "templates": self.templates,
         }
         # These spare a tick the weeks of history that have nothing to do with its incidents.
         self.evidence_on = Index(self.evidence, lambda one: short_name(one.finding.component.node or ""))

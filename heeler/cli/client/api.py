@@ -11,6 +11,8 @@ import httpx
 import tenacity
 from tenacity import retry_if_exception_type, stop_after_delay, wait_exponential
 
+from heeler.agents.history.blind_spots import BlindSpot
+from heeler.agents.history.unexplained import Unexplained
 from heeler.cli.client.connection import NO_TOKEN_ADVICE, Connection, distrusted, retry_after, trouble
 from heeler.cli.settings import Site
 from heeler.errors import Busy, HeelerError
@@ -50,6 +52,15 @@ class Client:
 
     def incidents(self) -> Iterator[Incident]:
         return map(Incident.model_validate, self._pages("/v1/incidents", "incidents"))
+
+    def unknowns(self) -> tuple[list[Unexplained], list[BlindSpot]]:
+        """The errors that no rule takes, and what is not seen. Only the owner tells, and never a tenant."""
+        try:
+            answer = self._request("GET", "/v1/unexplained")
+        except _Refused:
+            return [], []
+        unexplained = list(map(Unexplained.model_validate, answer["unexplained"]))
+        return unexplained, list(map(BlindSpot.model_validate, answer["blind_spots"]))
 
     def dead_letters(self) -> Iterator[DeadLetter]:
         return map(DeadLetter.model_validate, self._pages("/v1/dead-letters", "dead_letters"))

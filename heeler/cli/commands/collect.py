@@ -6,7 +6,6 @@ import resource
 import signal
 import socket
 from contextlib import closing, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -22,7 +21,6 @@ from heeler.sources.collectors import registry
 from heeler.sources.collectors.collector import Collector
 from heeler.sources.collectors.forwarder import Sink
 from heeler.sources.collectors.spool import Spool
-from heeler.sources.reading import Context
 
 _log = logging.getLogger(__name__)
 _MOST_NAMED = 5
@@ -43,10 +41,11 @@ def collect(
 
     The sources are named under [collect] in the settings.
     """
-    site = settings.load(config).site
+    loaded = settings.load(config)
+    site = loaded.site
     node = plain(node or "", 253) or site.collect.node or socket.gethostname().partition(".")[0]
     named = registry.configured(site.collect, node, site.limits)
-    context = Context(datetime.now(UTC), site.zone, site.limits, fallback_node=node)
+    context = loaded.context(node)
     sink = _outlet(url, site)
     log_setup.configure()
     _allow_sockets(len(named))

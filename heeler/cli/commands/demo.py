@@ -87,7 +87,7 @@ def demo(
                 f"Half an hour in the life of a made-up fleet of {len(scenario.NODES) * GPUS:,} GPUs.", "dim"
             )
             report.incidents(incidents, end)
-            report.unexplained(findings)
+            report.harmless(findings)
             report.inputs(readings)
             report.details_hint(incidents, "add --details")
         if serve:
@@ -105,9 +105,9 @@ def _serve(log: SqliteLog, site: Site, seed: int, address: tuple[str, int]) -> N
     )
     policy = load_policy(live.POLICY)
     auth = AuthMiddleware(site.service, Tokens(()), acts=lambda: True, demo=True)
-    keep_running(
-        Embedded(log, site.cluster, policy, datetime.now(UTC)), Settings(site, policy), address, auth, beside
-    )
+    loaded = Settings(site, policy)
+    embedded = Embedded(log, site.cluster, policy, datetime.now(UTC))
+    keep_running(embedded, loaded, address, auth, beside, loaded.context())
 
 
 def _send(seed: int, client: Client) -> None:

@@ -20,11 +20,14 @@ def incidents(id: str | None, as_json: bool, url: str | None, config: Path | Non
     """Show a running service's incidents, or one of them in full."""
     with closing(Client(url, settings.load(config).site)) as client:
         found = [client.incident(id)] if id else sorted(client.incidents(), key=lambda i: (i.opened_at, i.id))
+        unexplained, blind_spots = ([], []) if id else client.unknowns()
     if as_json:
-        json_output.print_json(incidents=found)
+        json_output.print_json(incidents=found, unexplained=unexplained, blind_spots=blind_spots)
     elif id:
         IncidentPrinter(details=True).incident(found[0])
     else:
         printer = IncidentPrinter()
-        printer.incidents(found)
+        printer.incidents(found, unexplained=len(unexplained))
+        printer.unexplained(unexplained)
+        printer.blind_spots(blind_spots)
         printer.details_hint(found, "run `heeler incidents ID`")

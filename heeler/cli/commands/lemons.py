@@ -54,7 +54,7 @@ def lemons(
     if paths and place != Place():
         raise HeelerError("name either files, or one of --export, --data-dir, --broker and --url")
     if paths:
-        taken = read(paths, at, node, loaded.site)
+        taken = read(paths, at, node, loaded)
         owner = informed(taken.signals(), loaded.site.cluster, loaded.policy, taken.at)
         json_output.warn_of_problems(taken)
         taken.require_something()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -71,30 +72,36 @@ def run(
         notifiers(site),
     )
 
+    context = replace(loaded.context(), catalogue=lambda: reloader.catalogue)
     auth = AuthMiddleware(site.service, Tokens([*site.tokens, *site.tenants]), lambda: reloader.acts)
 
     def beside(runtime: Runtime) -> list[Awaitable[None]]:
         telling = [teller.run(CommandSender(runtime)) for teller in tellers]
-        return [reloader.run(runtime), TaskRunner(runtime, connectors, _context(loaded)).run(), *telling]
+        return [reloader.run(runtime), TaskRunner(runtime, connectors, context).run(), *telling]
 
     if broker or site.kafka.broker:
-        _on_kafka(loaded, broker or site.kafka.broker, roles or _ALL_ROLES, address, auth, beside)
+        _on_kafka(loaded, broker or site.kafka.broker, roles or _ALL_ROLES, address, auth, beside, context)
         return
     if roles:
         raise HeelerError("--role needs a broker: with none, one process does everything")
     with closing(SqliteLog(data_dir or site.service.data_dir)) as log:
         retention = Retention(site.service.input_retention, site.service.output_retention)
         embedded = Embedded(log, site.cluster, loaded.policy, datetime.now(UTC), retention)
-        keep_running(embedded, loaded, address, auth, beside)
+        keep_running(embedded, loaded, address, auth, beside, context)
 
 
 def keep_running(
-    embedded: Embedded, loaded: Settings, address: tuple[str, int], auth: AuthMiddleware, beside: Beside
+    embedded: Embedded,
+    loaded: Settings,
+    address: tuple[str, int],
+    auth: AuthMiddleware,
+    beside: Beside,
+    context: Context,
 ) -> None:
     log = embedded.log
     views = Views(log.directory / "views.sqlite", log.id, log.end(Topic.INCIDENTS))
     with closing(views), closing(EmbeddedLoop(embedded, loaded.site.service.reserve_bytes)) as pump:
-        _serve(pump, views, loaded, address, auth, beside, f"data in {log.directory}")
+        _serve(pump, views, loaded, address, auth, beside, context, f"data in {log.directory}")
 
 
 def _on_kafka(
@@ -104,22 +111,19 @@ def _on_kafka(
     address: tuple[str, int],
     auth: AuthMiddleware,
     beside: Beside,
+    context: Context,
 ) -> None:
     from heeler.streams.kafka.worker import Worker
 
     site = loaded.site
     kafka = site.kafka.model_copy(update={"broker": broker})
-    worker = Worker(kafka, site.cluster, roles, loaded.policy, _context(loaded))
+    worker = Worker(kafka, site.cluster, roles, loaded.policy, context)
     with (
         TemporaryDirectory(prefix="heeler-") as scratch,
         closing(Views(Path(scratch, "views.sqlite"))) as views,
     ):
         where = f"{' and '.join(dict.fromkeys(roles))} on {broker}"
-        _serve(worker, views, loaded, address, auth, beside, where)
-
-
-def _context(loaded: Settings) -> Context:
-    return Context(datetime.now(UTC), loaded.site.zone, loaded.site.limits)
+        _serve(worker, views, loaded, address, auth, beside, context, where)
 
 
 def _serve(
@@ -129,6 +133,7 @@ def _serve(
     address: tuple[str, int],
     auth: AuthMiddleware,
     beside: Beside,
+    context: Context,
     where: str,
 ) -> None:
     def announce(url: str) -> None:
@@ -143,4 +148,4 @@ def _serve(
     def chores() -> list[Awaitable[None]]:
         return [*beside(runtime), gc_tuning.tend()]
 
-    asyncio.run(serve(service, address, auth, _context(loaded), announce, routes, chores))
+    asyncio.run(serve(service, address, auth, context, announce, routes, chores))

@@ -19,15 +19,22 @@ from heeler.sources.signals import in_order
 @flags.paths
 @flags.at
 @flags.node
+@flags.format
 @flags.url
 @flags.config
 def send(
-    paths: Sequence[str], at: str | None, node: str | None, url: str | None, config: Path | None
+    paths: Sequence[str],
+    at: str | None,
+    node: str | None,
+    format: str | None,
+    url: str | None,
+    config: Path | None,
 ) -> None:
     """Give a running service what triage would read."""
-    site = settings.load(config).site
+    loaded = settings.load(config)
+    site = loaded.site
     with closing(Client(url, site)) as client:
-        taken = read(paths, at, node, site)
+        taken = read(paths, at, node, loaded, format)
         delivery = Delivery(signals=in_order(taken.signals()), dead_letters=taken.dead_letters())
         json_output.warn_of_problems(taken)
         receipts = [client.deliver(part) for part in _parts(delivery, site.limits.request_bytes // 2)]

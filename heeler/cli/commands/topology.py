@@ -127,7 +127,7 @@ def _worth(gpus: int, hourly: float) -> str:
 def _read(
     paths: Sequence[str], at: str | None, node: str | None, loaded: settings.Settings
 ) -> tuple[PathInput, Fleet]:
-    taken = read(paths, at, node, loaded.site)
+    taken = read(paths, at, node, loaded)
     owner = informed(taken.signals(), loaded.site.cluster, loaded.policy, taken.at)
     json_output.warn_of_problems(taken)
     taken.require_something()

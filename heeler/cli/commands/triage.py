@@ -17,6 +17,7 @@ from heeler.streams.offline import conclude
 @flags.details
 @flags.at
 @flags.node
+@flags.format
 @click.option("--prometheus", metavar="URL", help="Also read DCGM's metrics from this Prometheus.")
 @click.option(
     "--last", metavar="DURATION", default="1h", show_default=True, help="How far back to read them."
@@ -28,6 +29,7 @@ def triage(
     details: bool,
     at: str | None,
     node: str | None,
+    format: str | None,
     prometheus: str | None,
     last: str,
     config: Path | None,
@@ -40,29 +42,36 @@ def triage(
     if not paths and not prometheus:
         raise click.UsageError("Missing argument 'PATH...'.")
     loaded = settings.load(config, mode="observe")
+    if prometheus and format:
+        raise click.UsageError("--format cannot be used with --prometheus.")
     if prometheus:
         from heeler.cli.inputs import prometheus_range
 
         with prometheus_range.saved(prometheus, last, at, loaded.site) as samples:
-            taken = read([*paths, str(samples)], at, node, loaded.site)
+            taken = read([*paths, str(samples)], at, node, loaded)
         taken.readings[-1].path = prometheus
     else:
-        taken = read(paths, at, node, loaded.site)
+        taken = read(paths, at, node, loaded, format)
     conclusions = conclude(taken.signals(), loaded.site.cluster, loaded.policy, taken.at)
+    unexplained, blind_spots = conclusions.owner.unexplained(), taken.blind_spots(conclusions.owner)
     if as_json:
         json_output.print_json(
             at=taken.at,
             inputs=[json_output.input_json(reading) for reading in taken.readings],
             findings=conclusions.findings,
             incidents=conclusions.incidents,
+            unexplained=unexplained,
+            blind_spots=blind_spots,
             dead_letters=taken.dead_letters(),
         )
     elif any(reading.format for reading in taken.readings):
         from heeler.cli.render.incidents import IncidentPrinter
 
         report = IncidentPrinter(details, loaded.policy.jobs.look_ahead)
-        report.incidents(conclusions.incidents, taken.at)
-        report.unexplained(conclusions.findings)
+        report.incidents(conclusions.incidents, taken.at, len(unexplained))
+        report.unexplained(unexplained)
+        report.harmless(conclusions.findings)
+        report.blind_spots(blind_spots)
         report.inputs(taken.readings)
         report.details_hint(conclusions.incidents, "add --details")
     json_output.warn_of_problems(taken)

@@ -6,17 +6,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from heeler.cli.settings import Site
+from heeler.agents.history.blind_spots import BlindSpot, blind_spots
+from heeler.agents.owner import Owner
+from heeler.cli.settings import Settings
 from heeler.errors import BadInput, HeelerError
 from heeler.events.record import UNKNOWN, plain
 from heeler.events.signals import DeadLetter, Signal
 from heeler.settings.limits import MIB
+from heeler.sources import registry
 from heeler.sources.capture_time import captured_at
 from heeler.sources.input import files, tar, timestamps
 from heeler.sources.merge import join
-from heeler.sources.reading import Context, Reading
+from heeler.sources.reading import OnLine, Reading
 from heeler.sources.signals import Stamping
+from heeler.sources.slurm import tables
 
+_KERNEL_LOGS = ("kernel", "nvidia-bug-report")
 _LARGE = 32 * MIB
 _QUIET_STEP = 256 * MIB  # between lines of progress where there is no terminal to draw a bar on
 
@@ -38,6 +43,21 @@ class PathInput:
                 self.unnamed.add(signal.origin)
             yield signal
 
+    def blind_spots(self, owner: Owner) -> list[BlindSpot]:
+        """A log of several hosts is taken to be the whole fleet's, since a quiet host is not in it."""
+        logs = [one for one in self.readings if one.format in _KERNEL_LOGS or one.logged_by]
+        logged = {host for one in logs for host in one.logged_by or [one.context.host()]}
+        if any(len(one.logged_by) > 1 or not (one.logged_by or one.context.node) for one in logs):
+            logged.update(machine.name for machine in owner.fleet.machines)
+        named = {one.context.node for one in self.readings if one.context.node} | (
+            logged - {UNKNOWN}
+        ) or logged
+        spots = blind_spots(owner.fleet, owner.policy, self.at, logged, named)
+        if unread := sum(1 for one in self.readings if one.problem):
+            text = f"{unread:,} of the {len(self.readings):,} inputs could not be read, or only in part."
+            spots.append(BlindSpot(source="input", nodes=0, text=text))
+        return spots
+
     def dead_letters(self) -> tuple[DeadLetter, ...]:
         return self.stamping.dead_letters(self.readings)
 
@@ -46,9 +66,18 @@ class PathInput:
             raise HeelerError("nothing could be read; docs/inputs.md lists the formats")
 
 
-def read(paths: Sequence[str], at_text: str | None, node: str | None, site: Site) -> PathInput:
-    now = datetime.now(UTC).replace(microsecond=0)
-    context = Context(now, site.zone, site.limits, fallback_node=plain(node or "", 253) or None)
+def read(
+    paths: Sequence[str],
+    at_text: str | None,
+    node: str | None,
+    loaded: Settings,
+    format: str | None = None,
+    on_line: OnLine | None = None,
+) -> PathInput:
+    if format and format not in registry.NAMES:
+        raise HeelerError(f"--format: {format!r:.60} is not one of {', '.join(registry.NAMES)}")
+    now, site = datetime.now(UTC).replace(microsecond=0), loaded.site
+    context = replace(loaded.context(plain(node or "", 253) or None), now=now, format=format, on_line=on_line)
     try:
         at = timestamps.iso(at_text, context) if at_text is not None else None
     except BadInput as error:
@@ -60,6 +89,7 @@ def read(paths: Sequence[str], at_text: str | None, node: str | None, site: Site
         ]
     join(readings)
     moment = at or captured_at(readings, now)
+    tables.redate(readings, moment)
     stamping = Stamping(
         site.cluster, at=moment, received=moment, imported=True, leaves_out_later=at is not None
     )

@@ -22,6 +22,7 @@ class Reloader:
         self._read = self._stamp()  # before the settings are loaded, so that no change falls in between
         self.loaded: Settings = settings.load(config, mode)
         self.acts = acts(self.loaded.policy)  # whether the policy in force lets any plan run
+        self.catalogue = self.loaded.policy.catalogue  # the one in force
 
     async def run(self, runtime: Runtime) -> None:
         """Reload the policy whenever its file changes.
@@ -49,7 +50,7 @@ class Reloader:
             return
         self.acts |= acts(loaded.policy)  # the door closes before a plan can run, and opens after none can
         await runtime.configure(loaded.policy)
-        self.acts = acts(loaded.policy)
+        self.acts, self.catalogue = acts(loaded.policy), loaded.policy.catalogue
         _log.warning("the policy in %s is in force, in %s mode", self._path, loaded.policy.mode)
         if changed := [name for name, value in loaded.site if value != getattr(self.loaded.site, name)]:
             _log.warning("a change to %s takes effect at the next start", ", ".join(changed))

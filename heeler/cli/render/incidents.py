@@ -10,12 +10,14 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from heeler.agents.history.blind_spots import BlindSpot
+from heeler.agents.history.unexplained import Unexplained
 from heeler.cli.render import options
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Incident, Symptom
 from heeler.events.record import plain
 from heeler.sources.reading import Reading
-from heeler.wording import named_blast, named_incident, named_part, named_sign, usd
+from heeler.wording import named_blast, named_incident, named_nodes, named_part, named_sign, usd
 
 _WIDTH = 110
 _IN_FULL = 10  # open incidents; the rest get a line each
@@ -29,14 +31,19 @@ class IncidentPrinter:
         self._console = Console(markup=False, emoji=False, highlight=False)
         self._console.width = min(self._console.width, _WIDTH) if self._console.is_terminal else _WIDTH
 
-    def incidents(self, incidents: Sequence[Incident], at: datetime | None = None) -> None:
-        """The most urgent come first."""
+    def incidents(
+        self, incidents: Sequence[Incident], at: datetime | None = None, unexplained: int = 0
+    ) -> None:
+        """The most urgent come first. `unexplained` counts the kinds of error line that no rule takes."""
         urgent = sorted((incident for incident in incidents if incident.status == "open"), key=_urgency)
         closed = [incident for incident in incidents if incident.status != "open"]
         asking = len({incident.action or incident.id for incident in urgent if _needs_approval(incident)})
         headline = counted(len(urgent), "open incident") if urgent else "No open incidents"
         if asking:
             headline += f", {asking} needing approval"
+        if unexplained:
+            kinds = counted(unexplained, "kind")
+            headline += f", {'and' if urgent else 'but'} {kinds} of error that no rule explains"
         if at:
             headline += f", as of {_moment(at)}"
         self.line(headline, "bold")
@@ -83,6 +90,7 @@ class IncidentPrinter:
         yield "Why", "", [decision.why]
         samples = sorted(incident.symptoms, key=lambda symptom: symptom.fault != cause.kind)
         yield "Evidence", "", map(_sample, samples if self._details else samples[:1])
+        yield "Nearby", "", [f"{one.time:%H:%M:%S} {one.node}: {one.sample}" for one in incident.unexplained]
         yield "Seen", "", [_some([_symptom(symptom) for symptom in incident.symptoms])]
         yield (
             "Cause",
@@ -99,7 +107,29 @@ class IncidentPrinter:
         if not self._details and any(incident.status == "open" for incident in incidents):
             self.line(f"For every option and the assumptions behind the prices, {how}.", "dim")
 
-    def unexplained(self, findings: Sequence[Finding]) -> None:
+    def unexplained(self, ranked: Sequence[Unexplained]) -> None:
+        if not ranked:
+            return
+        self.line("")
+        self.line("Errors that no rule explains", "bold")
+        shown = ranked if self._details else ranked[:_LISTED]
+        for one in shown:
+            where = (
+                named_nodes(one.nodes) if one.node_count == len(one.nodes) else f"{one.node_count:,} nodes"
+            )
+            before = f", {one.seconds_before:,.0f} s before {one.incident}" if one.incident else ""
+            self.line(f"{one.count:,}x on {where}{before}: {one.sample}")
+        more = f"{len(ranked) - len(shown):,} more are in --json. " if len(ranked) > len(shown) else ""
+        self.line(f"{more}To write a rule for one, run: heeler rules --draft 'LINE'", "dim")
+
+    def blind_spots(self, spots: Sequence[BlindSpot]) -> None:
+        if spots:
+            self.line("")
+            self.line("Not seen", "bold")
+        for spot in spots:
+            self.line(spot.text)
+
+    def harmless(self, findings: Sequence[Finding]) -> None:
         counts: Counter[str] = Counter()
         for finding in findings:
             if finding.incident is None:

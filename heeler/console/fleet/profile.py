@@ -1,11 +1,14 @@
 """One node: what it is, what runs on it, and what has been done to it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from heeler.agents.history.unexplained import Unexplained
 from heeler.agents.owner import Owner
 from heeler.console.fleet.racks import counting
 from heeler.events.effects import Treatment
 from heeler.events.record import Model, Time
+
+RECENT = timedelta(days=7)
 
 
 class GpuIdentity(Model):
@@ -38,6 +41,7 @@ class NodeProfile(Model):
     heard: dict[str, Time]  # by source
     treatment: Treatment | None
     remedies: tuple[Remedy, ...]  # those that the owner still remembers, the latest first
+    unexplained: tuple[Unexplained, ...]  # its recent errors that no rule takes
 
 
 def profile(owner: Owner, node: str, health: str, now: datetime) -> NodeProfile:
@@ -60,4 +64,5 @@ def profile(owner: Owner, node: str, health: str, now: datetime) -> NodeProfile:
         heard={source: time for (_, source), time in fleet.heard(node).items()},
         treatment=status.treatment if status else None,
         remedies=tuple(Remedy.model_validate(one, from_attributes=True) for one in reversed(attempts)),
+        unexplained=tuple(owner.unexplained(now - RECENT, node)),
     )

@@ -6,12 +6,13 @@ from itertools import islice
 
 from aiohttp import web
 
+from heeler.agents.history.blind_spots import blind_spots
 from heeler.console.errors import refusal
 from heeler.console.fleet.overview import HEALTHS, FleetOverview
-from heeler.console.fleet.profile import profile
+from heeler.console.fleet.profile import RECENT, profile
 from heeler.console.fleet.radius import radius
 from heeler.console.queries import RackSearch, parse
-from heeler.console.responses import FleetResponse, Rack, Racks, answer
+from heeler.console.responses import FleetResponse, Rack, Racks, Unknowns, answer
 from heeler.console.routes.incidents import incident_id, no_such_incident
 from heeler.console.service import Service
 from heeler.events.incidents import Incident
@@ -31,6 +32,7 @@ class FleetRoutes:
             web.get("/v1/fleet", self._fleet),
             web.get("/v1/racks", self._racks),
             web.get("/v1/nodes/{node}", self._node),
+            web.get("/v1/unexplained", self._unexplained),
             web.get("/v1/incidents/{id}/radius", self._radius),
         ]
 
@@ -60,10 +62,20 @@ class FleetRoutes:
 
     async def _node(self, request: web.Request) -> web.Response:
         node, survey = plain(request.match_info["node"], 253), await self._service.overview_cache.latest()
-        if survey and node not in survey.health:
-            return refusal(404, f"nothing is known of a node {node!r}")
-        health, now = survey.health[node] if survey else "unknown", datetime.now(UTC)
+        health, now = survey.health.get(node, "unknown") if survey else "unknown", datetime.now(UTC)
         found = await self._runtime.consult(lambda owner: profile(owner, node, health, now))
+        if survey and node not in survey.health and not (found and found.unexplained):
+            return refusal(404, f"nothing is known of a node {node!r}")
+        return answer(found) if found else refusal(409, _NOT_THE_OWNER)
+
+    async def _unexplained(self, _: web.Request) -> web.Response:
+        now = datetime.now(UTC)
+        found = await self._runtime.consult(
+            lambda owner: Unknowns(
+                unexplained=tuple(owner.unexplained(now - RECENT)),
+                blind_spots=tuple(blind_spots(owner.fleet, owner.policy, now)),
+            )
+        )
         return answer(found) if found else refusal(409, _NOT_THE_OWNER)
 
     async def _radius(self, request: web.Request) -> web.Response:

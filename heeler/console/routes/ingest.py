@@ -56,7 +56,9 @@ class IngestRoutes:
 
         def read(body: bytes) -> Delivery:
             # A small body that is gzipped may not unpack to more than a large one.
-            registry.read(io.BytesIO(body), reading, keep_start=True, size_limit="request_bytes")
+            registry.read(
+                io.BytesIO(body), reading, keep_start=True, size_limit="request_bytes", may_be_pasted=True
+            )
             return Stamping(self._runtime.cluster, at=now, received=now, imported=False).deliver([reading])
 
         receipt = await self._store(request, read)

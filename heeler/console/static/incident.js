@@ -47,6 +47,8 @@ export function view({ incident, moments, drawing }, visit) {
         card(incident.status === "open" ? "Plan" : "Outcome", plan(incident, visit)),
         card("Blast radius", radius(drawing, incident)),
         card("Evidence", evidence(incident.symptoms)),
+        incident.unexplained?.length > 0 &&
+          card("Errors just before it that no rule explains", nearby(incident.unexplained)),
       ),
       h(".stack", card("Timeline", timeline(moments)), card("Details", details(incident))),
     ),
@@ -131,6 +133,12 @@ function evidence(symptoms) {
   return table(["Symptom, and its first line", "Seen by", ">Times", ">Nodes"], symptoms.map(row));
 }
 
+function nearby(lines) {
+  const row = ({ sample, node, time }) =>
+    h("tr", h("td.what", h("code", sample)), h("td", nodeLink(node)), h("td.number", clock(time)));
+  return table(["Line", "Node", ">UTC"], lines.map(row));
+}
+
 function details({ cause, location, cohort, decision, blast_radius: blast, action, id, revision }) {
   const versions = Object.entries(cohort?.versions ?? {}).map((pair) => pair.join(" "));
   return facts([
@@ -143,7 +151,7 @@ function details({ cause, location, cohort, decision, blast_radius: blast, actio
       "Cohort",
       cohort && `${versions.join(", ")}: ${number(cohort.affected)} of ${counted(cohort.members, "node")}`,
     ],
-    ["Closes", some(decision.nodes, NAMED, nodeLink)],
+    ["Cordons", some(decision.nodes, NAMED, nodeLink)],
     ["Spares", some(decision.spares, NAMED, nodeLink)],
     ["Jobs", some(blast.jobs, NAMED)],
     ["Tenants", some(blast.tenants, NAMED, (share) => share.tenant)],

@@ -16,7 +16,7 @@ import {
   some,
   table,
 } from "./parts.js";
-import { capital, spaced } from "./words.js";
+import { capital, number, spaced } from "./words.js";
 
 const LATEST = 25;
 const NAMED = 16;
@@ -50,6 +50,7 @@ export function view({ node, history }, { name }) {
         ".stack",
         node.treatment && card("Treatment", treatment(node.treatment)),
         incidents,
+        node.unexplained.length > 0 && card("Errors that no rule explains", unexplained(node.unexplained)),
         node.remedies.length > 0 && card("Remedies", remedies(node.remedies)),
         node.gpus.length > 0 && card("GPUs", gpus(node.gpus)),
       ),
@@ -83,6 +84,17 @@ function treatment({ state, remedy, step, detail, action, started }) {
     ),
     h("p.note", "Begun ", since(started), action.startsWith("inc-") && [", for ", incidentLink(action)]),
   ];
+}
+
+function unexplained(templates) {
+  const row = ({ sample, node_count, like_nodes, last, incident }) =>
+    h(
+      "tr",
+      h("td.what", h("code", sample), incident && h("span.note", "Just before ", incidentLink(incident))),
+      h("td.number", `${number(node_count)} of ${number(like_nodes)}`),
+      h("td.number", since(last)),
+    );
+  return table(["A sample line", ">Like nodes", ">Last"], templates.slice(0, LATEST).map(row));
 }
 
 function remedies(tried) {

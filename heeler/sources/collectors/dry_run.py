@@ -9,6 +9,8 @@ from heeler.errors import HeelerError
 from heeler.events.facts import Scrape
 from heeler.events.record import Model
 from heeler.sources.collectors.target import Cursor, Target, TargetOutput
+from heeler.sources.collectors.targets.journal import Journal
+from heeler.sources.collectors.targets.log_glob import LogGlob
 from heeler.sources.collectors.targets.logfile import LogFile
 from heeler.sources.collectors.targets.redfish_events import RedfishEvents
 from heeler.sources.reading import Context, Reading
@@ -37,11 +39,17 @@ class _Tally(TargetOutput):
     async def cursor(self, shape: type[Cursor]) -> Cursor | None:
         return None
 
+    def of(self, target: str) -> TargetOutput:
+        return self
+
+    async def heartbeat(self, node: str) -> None:
+        pass
+
     async def keep_events(
         self, readings: Sequence[Reading], cursor: Model | None = None, imported: bool = False
     ) -> None:
         await self.keep_telemetry(readings)
-        if readings and isinstance(self._trial.target, LogFile):
+        if readings and isinstance(self._trial.target, LogFile | LogGlob | Journal):
             raise _Enough
 
     async def keep_telemetry(self, readings: Sequence[Reading], cursor: Model | None = None) -> None:

@@ -11,8 +11,10 @@ from heeler.settings.servers import Secret
 from heeler.sources.collectors.settings import CollectSettings
 from heeler.sources.collectors.target import Target
 from heeler.sources.collectors.targets.dcgm_exporter import Exporter, PageEndpoint
+from heeler.sources.collectors.targets.journal import Journal
 from heeler.sources.collectors.targets.kmsg import Kmsg
 from heeler.sources.collectors.targets.kubernetes import KubernetesTarget
+from heeler.sources.collectors.targets.log_glob import LogGlob, is_glob
 from heeler.sources.collectors.targets.logfile import LogFile
 from heeler.sources.collectors.targets.prometheus import Prometheus
 from heeler.sources.collectors.targets.redfish import RedfishTarget
@@ -38,7 +40,9 @@ def configured(settings: CollectSettings, node: str, limits: Limits) -> list[Tar
 def _on_this_node(settings: CollectSettings, node: str) -> Iterator[Target]:
     if settings.kmsg:
         yield Kmsg(settings.kmsg, node)
-    yield from map(LogFile, settings.logs)
+    if settings.journal:
+        yield Journal(settings.journal, node, with_kernel=settings.kmsg is None)
+    yield from (LogGlob(log) if is_glob(log.path) else LogFile(log) for log in settings.logs)
     if settings.sysfs:
         yield Devices(settings.sysfs, node)
 

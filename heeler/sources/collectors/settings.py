@@ -37,8 +37,14 @@ class KmsgSettings(Section):
     every: Period = timedelta(seconds=1)  # between polls
 
 
+class JournalSettings(Section):
+    # The program, with any flags that choose the journal, such as `--directory`.
+    command: Command = ("journalctl",)
+    every: Period = timedelta(seconds=2)  # between polls
+
+
 class LogSettings(Section):
-    path: Path  # the log file
+    path: Path  # the log file, or a glob such as `/var/log/hosts/*/messages`
     node: Name | None = None  # whose log it is; by default, the host that each line names, or else this node
     every: Period = timedelta(seconds=1)  # between polls
 
@@ -106,6 +112,7 @@ class CollectSettings(Section):
     spool_dir: Path = Path("heeler-spool")  # the spool's folder, or `--spool-dir`
     spool_bytes: Annotated[int, Field(ge=MIB)] = 256 * MIB  # the cap on the spool's compressed contents
     kmsg: KmsgSettings | None = None
+    journal: JournalSettings | None = None
     logs: tuple[LogSettings, ...] = ()
     sysfs: SysfsSettings | None = None
     dcgm: tuple[DcgmSettings, ...] = ()

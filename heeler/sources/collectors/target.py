@@ -2,12 +2,14 @@
 
 import asyncio
 import io
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Protocol, TypeVar
 
 from heeler.errors import HeelerError
+from heeler.events.facts import Heartbeat
 from heeler.events.record import Model
 from heeler.events.signals import DeadLetter, Signal
 from heeler.settings.limits import Limits
@@ -19,6 +21,7 @@ from heeler.sources.signals import Stamping
 
 Cursor = TypeVar("Cursor", bound=Model)
 
+_HEARTBEAT_SECONDS = 600
 _MOST_LETTERS = 10_000  # remembered, so that a bad record is not reported again at every poll
 
 
@@ -46,6 +49,20 @@ class TargetOutput:
         self._target, self._cluster, self._context = target, cluster, context
         self._spool, self._on_kept, self._buffer = spool, on_kept, buffer
         self._reported: set[str] = set()
+        self._next_heartbeat = 0.0
+
+    def of(self, target: str) -> "TargetOutput":
+        """The output of a part of this target that has a cursor of its own."""
+        return TargetOutput(target, self._cluster, self._context, self._spool, self._on_kept, self._buffer)
+
+    async def heartbeat(self, node: str) -> None:
+        """Say now and then that the node's kernel log is being followed."""
+        if time.monotonic() >= self._next_heartbeat:
+            reading = self.begin(self._target, node)
+            reading.source = "kernel"
+            reading.observe(Heartbeat(node=node))
+            await self.keep_telemetry([reading])
+            self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
 
     @property
     def limits(self) -> Limits:

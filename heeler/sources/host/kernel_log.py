@@ -1,25 +1,34 @@
-"""Kernel logs: dmesg, /dev/kmsg, the journal, syslog and pstore."""
+"""Logs: dmesg, /dev/kmsg, the journal, syslog, pstore and programs' own files.
+
+Xids, boots and versions are read here. Every other line is put to the log rules.
+"""
 
 import re
 from collections import defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import lru_cache, partial
 
 from heeler.errors import explain
-from heeler.events.facts import Boot, Fact
+from heeler.events.facts import Boot, Fact, Message
 from heeler.events.hardware import Versions
-from heeler.sources.host import kernel_line, kernel_messages
+from heeler.policies.rules.engine import RuleSet
+from heeler.policies.rules.phrases import PhraseSearch
+from heeler.sources.host import kernel_line, rule_lines
 from heeler.sources.host.kernel_line import KernelLine
+from heeler.sources.host.storms import Repeats, Storms
 from heeler.sources.input import normalise
 from heeler.sources.input.document import Block
-from heeler.sources.input.line_search import PhraseSearch
+from heeler.sources.input.line_search import lines_with
 from heeler.sources.nvidia import xid
-from heeler.sources.reading import BAD_RECORD, Observation, Reading
+from heeler.sources.reading import BAD_RECORD, Context, Observation, Reading
+from heeler.sources.workload import nccl_log
 
-_MARKS = PhraseSearch(
-    *xid.MARKS, *kernel_messages.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --"
-)
+_MARKS = (*xid.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --")
+_HAS_MARK = re.compile("|".join(map(re.escape, _MARKS))).search
+_IS_NCCLS = re.compile("|".join(map(re.escape, nccl_log.MARKS))).search
+_LOG_FORMATS = ("kernel", "log", "fabric-manager", "slurm-log")
 _BOOT = re.compile(r"Linux version \d")
 _VERSION = re.compile(
     r"Linux version (?P<kernel>\d\S*) |DMI: .*, BIOS (?P<bios>\S+) "
@@ -28,6 +37,9 @@ _VERSION = re.compile(
 _BOOT_MARKER = re.compile(r"-- (?:Boot [0-9a-f]+|Reboot) --")
 _A_SECOND_ON = re.compile(r"\[ *[1-9]\d*\.\d+\]|^\d+,\d+,\d{7,},", re.MULTILINE)
 _LOOK_BACK = 16 * 1024  # characters searched for the stamp that an unstamped line shares
+_REMEMBERED = 32_768  # verdicts on lines, since a log repeats itself
+_XID_PAUSE = 60  # seconds that end a run of like Xids
+_TRACE = 8192  # characters searched for the call trace that follows a line
 _REBOOT_SECONDS = 60  # a log in seconds since boot does not say how long the node was down
 
 
@@ -39,6 +51,22 @@ def recognises(text: str) -> bool:
         or ": AER: " in text
         or sum(map(kernel_line.looks_like_one, sample)) * 2 > len(sample)
     )
+
+
+def recognises_a_programs(text: str, context: Context) -> bool:
+    """Whether it is a job's output, or most of its lines have stamps, or a rule takes one of them."""
+    sample = [line for line in text[:65536].split("\n")[:200] if line.strip()]
+    if context.job or sum(map(kernel_line.is_stamped, sample)) * 2 > len(sample):
+        return "\N{REPLACEMENT CHARACTER}" not in text[:1024]
+    rules = context.catalogue().rules
+    messages = (kernel_line.split(text[start:end]).message for start, end in lines_with(_search(rules), text))
+    verdicts = (rule_lines.judge(rules, ("kernel", "tool", "job"), message) for message in messages)
+    return any(verdict and verdict.hit and not verdict.is_harmless for verdict in verdicts)
+
+
+@lru_cache(maxsize=4)
+def _search(rules: RuleSet) -> PhraseSearch | None:
+    return PhraseSearch([*_MARKS, *nccl_log.MARKS, *rules.phrases]) if rules.phrases else None
 
 
 @dataclass
@@ -67,18 +95,30 @@ class KernelLog:
         self._offset = self._searched = 0  # in the whole log: of the block, and of the last look back
         self._stamped: tuple[int, KernelLine] | None = None  # what that found, and where
         self._young: deque[tuple[int, Observation]] = deque()  # undated boots, each with where it ends
+        self._catalogue = reading.context.catalogue()
+        self._rules = self._catalogue.rules
+        self._judge = lru_cache(_REMEMBERED)(partial(rule_lines.judge, self._rules))
+        self.saw_nccl = False  # in the last block, which spares most blocks a second search
+        self._repeats = Repeats()
+        self._xids = Storms(reading.context, after=rule_lines.STORM, pause=_XID_PAUSE)
+        self._rule_lines = rule_lines.RuleLines(reading, self._add)
 
     def read(self, block: Block) -> None:
         reading, text = self._reading, block.text
-        for start, end in _MARKS.lines(block):
-            if self._strict and not kernel_line.is_the_drivers(text[start:end]):
+        self.saw_nccl = False
+        is_repeat, on_line = self._repeats.absorb, reading.context.on_line
+        for start, end in lines_with(_search(self._rules), text):
+            if not on_line and is_repeat(text[start:end]):
                 continue
             try:  # as `reading.record` does, but only a bad line is worth counting lines for
-                self._read_line(text, start, end)
+                taken_by = self._take(text, start, end)
             except BAD_RECORD as error:
                 reading.reject(block.line_at(start), explain(error), text[start:end].rstrip())
-            else:
-                reading.records += 1
+                continue
+            reading.records += taken_by is not None
+            if taken_by and on_line:
+                described = taken_by if isinstance(taken_by, str) else taken_by.description
+                on_line(reading.path, block.line_at(start), text[start:end], described)
         self._tell_boots_apart(text)
         if not self._strict or self._hosts:
             self._pass(self._last_stamped(text, len(text)))
@@ -87,27 +127,77 @@ class KernelLog:
 
     def finish(self) -> None:
         """Date the lines that are stamped in seconds since boot, back from the last."""
+        self._rule_lines.finish()
+        self._xids.finish()
         for host in self._hosts.values():
             for observation, elapsed in host.relative:
                 observation.age = host.booted + host.uptime - elapsed
 
-    def _read_line(self, text: str, start: int, end: int) -> None:
-        context = self._reading.context
+    def _take(self, text: str, start: int, end: int) -> rule_lines.Verdict | str | None:
+        """Read one line. Returns what took it, if anything did."""
+        line, reading = text[start:end], self._reading
+        has_mark, is_nccls = _HAS_MARK(line), _IS_NCCLS(line)
+        self.saw_nccl |= bool(is_nccls)
+        if (
+            has_mark
+            and (not self._strict or kernel_line.is_the_drivers(line))
+            and self._read_line(text, start, end)
+        ):
+            return "the reader of Xids, boots and versions"
+        front, before = kernel_line.split(line), partial(self._before, text, start, _LOOK_BACK)
+        logs = rule_lines.logs_of(front, line, before, reading, self._strict)
+        verdict, run = self._judge(logs, front.message) if logs else None, None
+        if verdict and not verdict.hit and front.writer == "unknown" and reading.format not in _LOG_FORMATS:
+            return None  # a row of a table or of a report is not an error line
+        if is_nccls and not (verdict and verdict.hit):
+            return "the reader of NCCL's lines"
+        if verdict and not verdict.is_harmless:
+            dated = self._with_a_stamp(front.dated(reading.context), text, start)
+            if verdict.needs_context:
+                verdict = rule_lines.in_context(
+                    verdict, self._rules, before()[-600:], text[end : end + _TRACE]
+                )
+                self._rule_lines.keep(verdict, dated)
+                return verdict
+            if (run := self._rule_lines.keep(verdict, dated)) is None:
+                return verdict
+        if not has_mark and not is_nccls:
+            self._repeats.note(line, run)
+        return verdict
+
+    def _with_a_stamp(self, line: KernelLine, text: str, start: int) -> KernelLine:
+        if line.time is None and line.uptime is None and (stamped := self._last_stamped(text, start)):
+            return stamped._replace(message=line.message, host=line.host or stamped.host)
+        return line
+
+    def _read_line(self, text: str, start: int, end: int) -> bool:
+        """Read a line that has one of the marks. False if it shows nothing."""
+        context, before = self._reading.context, len(self._reading.observations)
         if _BOOT_MARKER.match(text, start):
             line = kernel_line.parse(text[end : text.find("\n", end) + 1], context)
             if line.time:
                 node = context.host(line.host)
                 self._add(Boot(node=node), line._replace(time=line.time - timedelta(microseconds=1)), node)
-            return
-        line = kernel_line.parse(text[start:end], context)
-        if line.time is None and line.uptime is None and (stamped := self._last_stamped(text, start)):
-            line = stamped._replace(message=line.message, host=line.host or stamped.host)
+            return True
+        line = self._with_a_stamp(kernel_line.parse(text[start:end], context), text, start)
         node = context.host(line.host)
         if coded := xid.coded(line.message, node):
             for message in coded:
-                self._add(message, line, node)
+                self._add_xid(message, line, node)
         else:
             self._read_rarer(line, node, text, start, end)
+        self._reading.logged_by.add(node)
+        return bool(coded) or len(self._reading.observations) > before
+
+    def _add_xid(self, message: Message, line: KernelLine, node: str) -> None:
+        """In a storm, the Xids of one GPU that mean the same are folded."""
+        fault = self._catalogue.classify(message.kind, message.code, message.text)
+        key = message.component.id, message.code, fault
+        if self._catalogue[fault].withdraws:
+            self._xids.end(node)
+            self._add(message, line, node)
+        elif not self._xids.extend(node, key, line):
+            self._xids.start(node, key, line, self._add(message, line, node))
 
     def _read_rarer(self, line: KernelLine, node: str, text: str, start: int, end: int) -> None:
         if _BOOT.match(line.message):
@@ -119,15 +209,17 @@ class KernelLog:
             versions := normalise.versions({name: [value] for name, value in said.groupdict().items()})
         ):
             self._add(Versions(node=node, source="kernel", versions=versions), line, node)
-        said_now, before = line.message, self._before(text, start, 600)
-        if fact := xid.gpu_named(said_now, node) or kernel_messages.message(said_now, node, before):
-            self._add(fact, line, node)
-        if fallen := xid.off_bus(said_now, node, before):
+        if named := xid.gpu_named(line.message, node):
+            self._add(named, line, node)
+        if fallen := xid.off_bus(line.message, node, self._before(text, start, 600)):
             self._add(fallen, line, node)
 
     def _add(self, fact: Fact, line: KernelLine, node: str) -> Observation:
         host = self._hosts[node]
         observation = self._reading.observe(fact, line.time)
+        if type(fact) is Boot:
+            self._rule_lines.end_storms(node)
+            self._xids.end(node)
         if line.time is None and line.uptime is not None:
             if isinstance(fact, Boot) and host.uptime > line.uptime:
                 host.booted, host.uptime = host.booted + host.uptime + _REBOOT_SECONDS, 0

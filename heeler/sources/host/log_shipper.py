@@ -55,7 +55,7 @@ def _as_syslog(record: dict[str, Any], key: str, context: Context) -> str:
         raise BadInput(f"its JSON has no text under {', '.join(_MESSAGE)}")
     if not isinstance(host, str) or not _HOST_NAME.fullmatch(host):
         raise BadInput(f"{host!r:.60} is not a host name")
-    program = "kernel" if first(_PROGRAM) in (None, "kernel") else "other"
+    program = re.sub(r"[^\w.@-]", "_", str(first(_PROGRAM) or "kernel")[:64])
     front = f"{_time(first(_TIME), context).isoformat()} {host} {program}: "
     return "".join(f"{front}{line.strip()}\n" for line in message.split("\n"))
 

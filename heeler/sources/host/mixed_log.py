@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from heeler.sources.host import kernel_line
 from heeler.sources.host.kernel_log import KernelLog
 from heeler.sources.input.document import Block
-from heeler.sources.reading import Reading
+from heeler.sources.reading import Reading, lines
 from heeler.sources.workload import nccl_log
 
 
@@ -27,8 +27,15 @@ def searched(blocks: Iterable[Block], reading: Reading, among_other_text: bool =
             reading.source = "kernel"
             kernel_log.read(block)
             reading.source = "tenant"
-            nccl_log.read(block, reading)
+            if kernel_log.saw_nccl:
+                nccl_log.read(block, reading)
             reading.source = source
             yield block
     finally:
         kernel_log.finish()
+
+
+def rows(blocks: Iterable[Block], reading: Reading) -> Iterator[tuple[int, str]]:
+    """The numbered lines of a table, once any log's lines that were pasted after it have been read."""
+    numbered = lines(searched(blocks, reading))
+    return (row for row in numbered if not kernel_line.is_stamped(row[1]) and not is_the_kernels(row[1]))

@@ -64,6 +64,7 @@ class Document:
                 "it holds nothing but NUL bytes" if self._size > len(self.head) * 2 + 4 else "it is empty"
             )
         self._whole: str | None = None
+        self.is_short = self._size < _HEAD  # so that `head` is all of it
 
     def text(self) -> str:
         """All of it, for formats that cannot be read a line at a time."""
@@ -74,6 +75,10 @@ class Document:
                 pieces.append(chunk)
             self._whole = "".join(pieces)
         return self._whole
+
+    def as_typed(self) -> str:
+        """The start, without a terminal's colours."""
+        return _as_typed(self.head)
 
     def must_fit_in_memory(self) -> None:
         if self._size > self.limits.whole_file_bytes:

@@ -47,7 +47,7 @@ def find(paths: Sequence[str]) -> list[Input]:
 def read(input: Input, context: Context, progress: Callable[[int], None] = lambda _: None) -> Reading:
     if input.path is None:
         reading = Reading(input.name, context)
-        registry.read(sys.stdin.buffer, reading, progress)
+        registry.read(sys.stdin.buffer, reading, progress, may_be_pasted=True)
         return reading
     reading = Reading(input.name, owned(input.path, context), problem=input.problem)
     if input.size > context.limits.file_bytes:
@@ -60,7 +60,7 @@ def read(input: Input, context: Context, progress: Callable[[int], None] = lambd
             return reading
         with input.path.open("rb") as stream:
             reading.modified = timestamps.modified(os.fstat(stream.fileno()).st_mtime)
-            registry.read(stream, reading, progress)
+            registry.read(stream, reading, progress, may_be_pasted=True)
     except OSError as error:
         reading.problem = registry.unreadable(error)
     return reading

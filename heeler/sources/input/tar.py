@@ -104,7 +104,7 @@ def _readings(name: str, path: Path, context: Context) -> Iterator[Reading]:
             inside = plain(member.name, 1000).lstrip("/")
             reading = Reading(f"{name}/{inside}", files.owned(path / inside, context))
             reading.modified = timestamps.modified(member.mtime)
-            registry.read(stream, reading)
+            registry.read(stream, reading, may_be_pasted=True)
             facts += len(reading.observations)
             yield reading
 

@@ -128,7 +128,7 @@ def recognises(value: Any) -> bool:
 def read(value: Any, reading: Reading) -> None:
     for number, item in items(value, "Node"):
         with reading.record(f"node {number}", item):
-            reading.observe(_node(KubeNode.model_validate(item)))
+            reading.observe(node(KubeNode.model_validate(item)))
 
 
 def holds(value: Any, kind: str) -> bool:
@@ -146,10 +146,12 @@ def items(value: dict[str, Any], kind: str) -> list[tuple[int, Any]]:
     ]
 
 
-def _node(node: KubeNode) -> Node:
+def node(node: KubeNode) -> Node:
     labels = {key: plain(value, 253) for key, value in node.metadata.labels.items()}
     status = node.status
-    ready = all(condition.status == "True" for condition in status.conditions if condition.type == "Ready")
+    unready = [one.message for one in status.conditions if one.type == "Ready" and one.status != "True"]
+    # Whoever has cordoned a node may well be rebooting it.
+    silent = [("NotReady", plain(message)) for message in unready[:1] if not node.spec.unschedulable]
     tiers = sorted(filter(_TIER.fullmatch, labels)) or _SWITCHES
     driver = labels.get("nvidia.com/cuda.driver-version.full") or ".".join(
         filter(None, map(labels.get, _DRIVER))
@@ -166,7 +168,7 @@ def _node(node: KubeNode) -> Node:
         {
             "source": "kubernetes",
             "name": plain(node.metadata.name),
-            "state": None if ready and not node.spec.unschedulable else "out",
+            "state": "out" if unready or node.spec.unschedulable else None,
             "gpus": gpus,
             "slices": slices,
             "usable": None if sliced or slices else status.allocatable.get("nvidia.com/gpu"),
@@ -174,7 +176,7 @@ def _node(node: KubeNode) -> Node:
             "cordon_reason": node.cordon_reason,
             "cordoned_since": node.cordoned_since,
             "marks": list(filter(node.is_marked, MARKS)),
-            "conditions": node.problems,
+            "conditions": [*silent, *node.problems],
             "spare": node.is_marked("spare") or "heeler/spare" in node.taints,
             "model": labels.get("nvidia.com/gpu.product") or None,
             "domain": next(filter(None, map(labels.get, _DOMAIN)), None),

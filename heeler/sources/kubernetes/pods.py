@@ -9,8 +9,9 @@ from typing import Any
 from pydantic import Field
 
 from heeler.errors import BadInput
+from heeler.events.component import node_component
 from heeler.events.constraints import Constraints
-from heeler.events.facts import Job, Queue
+from heeler.events.facts import Job, Message, Queue
 from heeler.events.record import Time, plain
 from heeler.sources.kubernetes import constraints, gpu_requests, nodes
 from heeler.sources.kubernetes.constraints import Scheduling
@@ -89,6 +90,8 @@ class _ContainerStatus(Part):
 
 class _Status(Part):
     phase: str = ""
+    reason: str = ""
+    message: str = ""
     start_time: Time | None = None
     container_statuses: tuple[_ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[_Claim, ...] = ()
@@ -188,6 +191,9 @@ def read(value: Any, reading: Reading) -> None:
             pod = KubePod.model_validate(item)
             if pod.holds_gpus and pod.spec.node_name:
                 jobs[pod.job].append(pod)
+                if pod.status.reason == "UnexpectedAdmissionError":
+                    node, text = node_component(_host(pod.spec.node_name)), plain(pod.status.message)
+                    reading.observe(Message(kind="pod_refused", component=node, text=text), pod.started)
             elif pod.waits_for_gpus:
                 waiting.add(pod.spec.constraints)
     if waiting:

@@ -63,6 +63,7 @@ class Fields:
     required: str = ""
     excluded: str = ""
     features: str = ""  # as `--constraint` gave them
+    brief: bool = False
 
 
 class Jobs:
@@ -83,7 +84,7 @@ class Jobs:
                 return
             raise BadInput("the job runs but has no nodes or no start time: the record may be cut short")
         job = _job(fields, fields.start, self._reading, where)
-        self._reading.saw(job.started)
+        self._reading.saw(None if fields.brief else job.started)
         if earlier := self._heterogeneous.get((fields.leader, job.started)):
             assert isinstance(earlier.fact, Job)
             earlier.fact = _joined(earlier.fact, job)
@@ -126,6 +127,7 @@ def _job(fields: Fields, start: datetime, reading: Reading, where: int | str) ->
         tenant=plain(fields.tenant, 253) or None,
         hints=job_hints.checked(given, reading, where),
         constraints=(asked,) if asked != Constraints() else (),
+        brief=fields.brief,
     )
 
 

@@ -6,14 +6,16 @@ from datetime import datetime
 from heeler.events.component import Component, job_component, node_component
 from heeler.events.facts import Message
 from heeler.events.record import UNKNOWN, plain
+from heeler.policies.rules.phrases import PhraseSearch
 from heeler.sources.input import timestamps
 from heeler.sources.input.document import Block
-from heeler.sources.input.line_search import PhraseSearch
+from heeler.sources.input.line_search import lines_with
 from heeler.sources.reading import Context, Reading
 
 _WATCHDOG = "Watchdog caught collective operation timeout"
 _WARNING = "NCCL WARN"
-_MARKS = PhraseSearch(_WATCHDOG, _WARNING)
+MARKS = (_WATCHDOG, _WARNING)
+_SEARCH = PhraseSearch(MARKS)
 _SIGNS = (_WATCHDOG, _WARNING, "NCCL INFO", "NCCL version", "ProcessGroupNCCL")
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?")
@@ -28,10 +30,11 @@ def recognises(text: str) -> bool:
 
 def read(block: Block, reading: Reading) -> None:
     context = reading.context
-    for start, end in _MARKS.lines(block):
+    for start, end in lines_with(_SEARCH, block.text):
         line = block.text[start:end].rstrip()
         kind, mark = ("watchdog", _WATCHDOG) if _WATCHDOG in line else ("nccl", _WARNING)
-        at = line.index(mark)
+        if (at := line.find(mark)) < 0:
+            continue
         prefix = line[max(at - _PREFIX, 0) : at]
         with reading.record(block.line_at(start), line):
             host = _HOST.search(prefix)

@@ -31,7 +31,7 @@ def paper(shadow: Shadow) -> ReportDocument:
 
 
 def _verdicts(shadow: Shadow) -> Iterator[Block]:
-    if not shadow.sees_cordons:
+    if not shadow.sees_closures:
         yield Text(text="No scheduler has reported on its nodes, so no one else's drains could be seen.")
     rows = ((name, f"{shadow.counts[verdict]:,}", meaning) for verdict, (name, meaning) in _VERDICTS.items())
     yield table("Verdict | >Cases | Meaning", rows)

@@ -9,6 +9,7 @@ from heeler.agents.correlate.rule_context import RuleContext
 from heeler.events.record import UNKNOWN
 from heeler.policies.catalogue import Scope
 from heeler.policies.policy import Policy
+from heeler.policies.rules.rule import LOGS
 from heeler.topology.fleet import Fleet
 
 _Place = tuple[str | None, ...]
@@ -46,6 +47,18 @@ def attach_symptoms(findings: list[EnrichedFinding], context: RuleContext) -> No
             if candidates:
                 finding.caused_by = _likeliest(finding, candidates)
                 break
+    for finding in findings:
+        _narrow(finding, finding.root)
+
+
+def _narrow(line: EnrichedFinding, cause: EnrichedFinding) -> None:
+    """A line that names no part is about the GPU that explains it, and ends when that GPU's fault does."""
+    names_no_part = line.raw.kind in LOGS and line.component.type == "node"
+    if names_no_part and cause.node == line.node and cause.component.type == "gpu":
+        line.move_to(cause.component)
+        line.runs = cause.runs
+        if cause.cleared and cause.cleared >= line.raw.last:
+            line.cleared = min(cause.cleared, line.cleared or cause.cleared)
 
 
 def _places(finding: EnrichedFinding, scope: Scope, fleet: Fleet) -> list[_Place]:
@@ -86,9 +99,14 @@ def _in_time(
     polled = [cause for cause in causes[end : end + _CANDIDATES] if cause.raw.polled and cause.time <= until]
     # It is not known when another tool first noticed, so a fault that lasts explains that at any age.
     undated = finding.raw.polled and finding.fault.effect == "notice" and scope == "node"
+    is_line = finding.raw.kind in LOGS and scope == "node"
     for cause in (*causes[max(end - _CANDIDATES, 0) : end], *polled):
         mended = cause.cleared is not None and cause.cleared <= finding.time and cause.node == finding.node
-        if (finding.time <= cause.raw.last + window or (undated and cause.fault.lasts)) and not mended:
+        # A driver goes on complaining of a dead part, and a task waits until its server is back.
+        goes_on = is_line and (cause.fault.leaves_unfit or cause.name in policy.catalogue.withdrawable)
+        if (
+            finding.time <= cause.raw.last + window or goes_on or (undated and cause.fault.lasts)
+        ) and not mended:
             yield cause
 
 

@@ -91,7 +91,7 @@ def _constraint(
         return f"{subject} cannot run work and {needs}."
     if inputs.effect == "unsafe":
         return f"{subject} may give wrong results, so it cannot stay in service and {needs}."
-    return f"{subject} still works, but {needs}."
+    return f"{subject} can still run work, but {needs}."
 
 
 def _why_a_lemon(finding: EnrichedFinding, policy: Policy) -> str:

@@ -8,10 +8,11 @@ from heeler.agents.detect.condition import Condition, ConditionState
 from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, RECOVERY_ACTION, TEMPERATURE, XID, column
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.gpu_readings import FASTEST, GpuReadings
+from heeler.agents.detect.missing_fields import gaps
 from heeler.agents.detect.rules import counters
 from heeler.agents.detect.rules.gpu_checks import GpuCheck, checks
 from heeler.events.component import Component, node_component
-from heeler.events.facts import Message, Scrape
+from heeler.events.facts import Exported, Message, Scrape
 from heeler.events.hardware import Gpu, Gpus
 from heeler.events.record import digest
 from heeler.policies.catalogue import Catalogue
@@ -23,6 +24,7 @@ COUNT_KINDS = ("gpu_missing", "gpu_count")  # found from the number of GPUs in a
 def judge(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
     if builder.signal.source == "dcgm":
         _note_gpus(builder, entry, time, scrape)
+        _note_fields(builder, time, scrape)
     gpus = _note_clocks(builder, time, scrape)
     _judge_values(builder, entry, time, scrape)
     for check in checks(builder.policy, scrape.fields):
@@ -40,6 +42,15 @@ def judged_by_change(catalogue: Catalogue) -> set[str]:
 
 def _remembered(catalogue: Catalogue) -> tuple[str, ...]:
     return XID, *catalogue.flags, *catalogue.counters
+
+
+def _note_fields(builder: FindingBuilder, time: datetime, scrape: Scrape) -> None:
+    """Tell the owner which detectors a node's first whole page leaves blind, and of any change to that."""
+    fields = int(digest(*sorted(scrape.fields))[:12], 16)
+    if TEMPERATURE in scrape.fields and builder.reading("fields") != fields:
+        builder.set_reading("fields", time, fields)
+        blind = tuple(gap.detector for gap in gaps(builder.policy, scrape.fields) if gap.blind)
+        builder.emit_if_changed(Exported(node=scrape.node, blind=blind), time)
 
 
 def _note_gpus(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:

@@ -42,6 +42,7 @@ class Kmsg:
                 await self._keep(bytes(self._unkept[:end]), boot, output)
                 del self._unkept[:end]
         self._caught_up = began
+        await output.heartbeat(self._node)
 
     async def close(self) -> None:
         if self._device is not None:
