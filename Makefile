@@ -5,7 +5,7 @@ READY := .venv/.ready
 # The tests start Heeler hundreds of times, and it would be compiled afresh for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test test-fast lint format kafka slurm chaos bench schemas release clean
+.PHONY: demo install test test-fast lint format kafka slurm pytorch drill chaos bench schemas release clean
 
 demo: $(READY)
 	@$(BIN)/heeler demo
@@ -35,6 +35,12 @@ kafka:
 
 slurm:
 	@tools/slurm.sh
+
+pytorch:
+	@[ -x .tools/pytorch/bin/torchrun ] || micromamba create -q -y -p "$(CURDIR)/.tools/pytorch" -c conda-forge python=3.12 pytorch-cpu py-spy
+
+drill: $(READY) pytorch
+	$(BIN)/python -m tests.drill
 
 chaos: $(READY)
 	$(PYTHON) tools/kafka.py --fetch

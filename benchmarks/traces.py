@@ -11,7 +11,9 @@ from pathlib import Path
 from statistics import median
 
 from heeler.agents.detect.dispatch import detect
+from heeler.agents.detect.rules.progress import JobProgress
 from heeler.agents.detect.subject_state import SubjectState
+from heeler.events.facts import Step
 from heeler.events.inbox import Finding, Recovery
 from heeler.policies.policy import load_policy
 from heeler.sources.signals import Stamping
@@ -42,6 +44,22 @@ def watch(reports: list[dict]) -> list[tuple[int, str, str]]:
 def rows(path: Path) -> list[dict[str, str]]:
     with path.open() as file:
         return list(csv.DictReader(file))
+
+
+def hangs(folder: Path) -> None:
+    """Each gap between two steps, by their recorded times, against the silence that was then allowed."""
+    runs = defaultdict(list)
+    for row in rows(folder / "steps.csv"):
+        runs[row["submitter"], row["system"], row["run"]].append(int(row["time_ms"]) / 1000)
+    alarms = 0
+    for times in runs.values():
+        progress, is_hung = JobProgress(), False
+        for number, seconds in enumerate(times):
+            time, patience = at(seconds - times[0]), progress.patience(POLICY.detection)
+            is_hung |= bool(patience and progress.stepped and time - progress.stepped > patience)
+            progress = progress.after_step(Step(job="1", step=number, seconds=0), time, was_hung=False)
+        alarms += is_hung
+    print(f"MLPerf: {alarms} of {len(runs)} healthy runs are silent for long enough to be called hung")
 
 
 def mlperf(folder: Path) -> None:
@@ -105,5 +123,6 @@ def bytedance(folder: Path) -> None:
 if __name__ == "__main__":
     traces = Path(sys.argv[1])
     mlperf(traces / "mlperf-405b-steps")
+    hangs(traces / "mlperf-405b-steps")
     pai(traces / "alibaba-pai-minibatch")
     bytedance(traces / "bytedance-straggler")

@@ -19,6 +19,7 @@ from typing import Any
 _WAITING = 1000  # reports
 _TIMEOUT = 5  # seconds
 _TRIES = 3
+_ALIVE_EVERY = 10  # seconds with no report, after which it says that the job is there and has made no step
 _LONGEST_REST = 60  # seconds
 
 
@@ -26,6 +27,7 @@ class Reporter:
     def __init__(self, url: str | None = None, job: str | None = None, token: str | None = None) -> None:
         """The defaults are $HEELER_URL, $HEELER_JOB or $SLURM_JOB_ID, and $HEELER_TOKEN."""
         self.dropped = 0
+        self._is_stepping = False
         self._url = url or os.environ.get("HEELER_URL")
         self._job = job or os.environ.get("HEELER_JOB") or os.environ.get("SLURM_JOB_ID")
         self._token = token or os.environ.get("HEELER_TOKEN")
@@ -47,10 +49,15 @@ class Reporter:
 
         `nodes` has each node's compute time before the collective, and `stages` its pipeline stage.
         """
+        self._is_stepping = True
         self._report("step", step=step, seconds=seconds, nodes=nodes, stages=stages)
 
     def checkpoint(self) -> None:
         self._report("checkpoint")
+
+    def pause(self) -> None:
+        """Say that there will be no step for a while, as in an evaluation, and that this is no hang."""
+        self._report("pause")
 
     def corruption(self, detail: str, node: str | None = None, gpu: int | str | None = None) -> None:
         self._report("corruption", detail=detail, node=node, gpu=gpu)
@@ -72,12 +79,18 @@ class Reporter:
 
     def _send_all(self) -> None:
         while True:
-            batch = [self._lines.get()]
+            try:
+                batch = [self._lines.get(timeout=_ALIVE_EVERY)]
+            except queue.Empty:
+                if self._is_stepping:
+                    self._report("alive")
+                continue
             while batch[-1] is not None and len(batch) < 8 and not self._lines.empty():
                 batch.append(self._lines.get())
             lines = [line for line in batch if line]
             if lines and not any(self._send(lines, attempt) for attempt in range(_TRIES)):
                 self.dropped += len(lines)
+                self._is_stepping = False  # a step that was lost must not look like a hang
             if batch[-1] is None:
                 return
 

@@ -1,8 +1,9 @@
 """Amounts, times and parts in words. None of this is a contract."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
+from heeler.events import rank_ranges
 from heeler.events.component import Component
 from heeler.events.inbox import Finding
 from heeler.events.incidents import BlastRadius, Incident, Option, Symptom
@@ -21,6 +22,7 @@ _PARTS = {
     "dpu": "DPU",
     "file_system": "file system",
 }
+_MOST_RANGES = 6
 _WHOLE_DOLLARS = 1000  # cents
 # The scheduler's, the CFO's and the operator's cost, as a person reads them.
 COSTS = ("Lost job time", "Idle hardware and parts", "Labour")
@@ -69,6 +71,15 @@ def span(duration: timedelta) -> str:
 
 def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def named_ranks(ranks: Iterable[int]) -> str:
+    """Such as `rank 4`, `ranks 0-3, 8` or `212 ranks`."""
+    distinct = set(ranks)
+    ranges = rank_ranges.pack(distinct).split(",")
+    if len(ranges) > _MOST_RANGES:
+        return f"{len(distinct):,} ranks"
+    return f"rank{'s' if len(distinct) > 1 else ''} {', '.join(ranges)}"
 
 
 def named_nodes(nodes: Sequence[str]) -> str:

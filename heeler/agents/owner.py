@@ -43,6 +43,7 @@ from heeler.events.inbox import (
     Tick,
 )
 from heeler.events.incidents import Incident
+from heeler.events.job_failures import FailedJob
 from heeler.events.record import digest
 from heeler.policies.policy import Policy, load_policy
 from heeler.topology.fleet import Fleet
@@ -175,6 +176,17 @@ class Owner:
     def unexplained(self, since: datetime | None = None, node: str | None = None) -> list[Unexplained]:
         """The templates of the error lines that no rule takes, those that matter most first."""
         return TemplateIndex(self._state, self.fleet, self.policy).ranked(since, node)
+
+    def job_ending(self, job: str) -> FailedJob | None:
+        """The last that the job's own output has shown of its end, whether or not that was a fault."""
+        findings = (one.finding for one in self._state.evidence.values())
+        own = [(one.time, one.failure) for one in findings if one.failure and one.failure.job == job]
+        if not own:
+            return None
+        time, last = max(own, key=lambda pair: pair[0])
+        return FailedJob(
+            job=job, outcome=last.outcome, time=time, summary=last.summary, evidence=last.evidence
+        )
 
     def step(self, record: InboxRecord) -> list[Output]:
         """What a record gives rise to, and then the audit records of both."""

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
-from heeler.agents.correlate.diagnosis import Diagnosis
+from heeler.agents.correlate.diagnosis import Diagnosis, is_own_fault
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.correlate.rules.cohorts import may_have_cohort
 from heeler.agents.correlate.rules.lemons import as_history, is_past_fault, lone_crashes
@@ -49,7 +49,8 @@ def forget(
             finding_records.remove(state, finding.raw.id)
     kept, closed, fault_history = [], {}, FaultHistory(state, diagnoses.values(), fleet)
     for id, diagnosis in diagnoses.items():
-        if diagnosis.status != "open" and state.incidents[id].incident.time < horizon:
+        is_spent = state.incidents[id].incident.time < horizon or is_own_fault(diagnosis.findings)
+        if diagnosis.status != "open" and is_spent:
             learn_from_warnings(state, diagnosis, fault_history, policy, now)
             closed[id] = diagnosis
         else:

@@ -26,6 +26,7 @@ COMMANDS = {
     "init": ("init", "Write a commented heeler.toml. It never overwrites one."),
     "lemons": ("lemons", "Rank the nodes and GPUs that are likeliest to fail again."),
     "pause": ("operate", "Stop all effects at once."),
+    "probe": ("probe", "Ask a hung job where its ranks are."),
     "reject": ("operate", "Keep an incident's plan from running."),
     "remove": ("operate", "Say that some nodes have left the cluster."),
     "repairs": ("repairs", "List the repairs by rack, deferred ones too."),
@@ -44,6 +45,7 @@ COMMANDS = {
     "triage": ("triage", "Read logs and say what broke and what to do."),
     "validate": ("validate", "Run the validation ladder on some nodes."),
     "verdict": ("operate", "Say whether Heeler was right about an incident's cause."),
+    "why": ("why", "Say why a job failed or hung, and whether to run it again."),
 }
 
 

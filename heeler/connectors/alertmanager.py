@@ -94,6 +94,7 @@ class Pager:
             return
         common = {**self._settings.labels, "alertname": OWN_ALERT, "cluster": port.cluster}
         incidents = [one.incident for one in statuses if one.incident.status == "open"]
+        incidents = [one for one in incidents if not one.own_fault]
         asking = set(askers(incidents).values())
         wanted = {a.key: a for a in (_alert(one, one.id in asking, common) for one in incidents)}
         afresh = time.monotonic() >= self._resend_due

@@ -31,10 +31,14 @@ class Commands:
         }
         if settings.ladder:
             self._steps["validate"] = [(rung.name, rung) for rung in settings.ladder]
+        if settings.probes:
+            self._steps["probe"] = [(probe.name, probe) for probe in settings.probes]
         self.kinds = frozenset(self._steps)
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
         steps = self._steps[task.kind]
+        if task.kind == "probe":
+            return await self._probe(task, may_act)
         if not task.nics and any("nic" in program.placeholders for _, program in steps):
             return Report("unsupported", "the command needs a {nic}, and the fault names none")
         runs = [(name, program, command) for name, program in steps for command in filled(program, task)]
@@ -56,6 +60,18 @@ class Commands:
 
     async def close(self) -> None:
         pass
+
+    async def _probe(self, task: Task, may_act: MayAct) -> Report:
+        """Run the probes in turn, until one names a rank. A probe that fails only leaves it to the next."""
+        notes: list[str] = []
+        for name, program in self._steps["probe"]:
+            if not await may_act():
+                return STOPPED
+            problem, output = await self._run(task, name, program, filled(program, task)[0])
+            if output and diagnostics.names_a_culprit(output, self._limits):
+                return Report("done", "; ".join((*notes, f"{name}: it found a suspect")), outputs=(output,))
+            notes.append(problem.detail if problem else f"{name}: it found no suspect")
+        return Report("done", "; ".join(notes))
 
     async def _run(
         self, task: Task, name: str, program: Program, command: list[str]

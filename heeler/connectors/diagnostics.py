@@ -1,4 +1,4 @@
-"""Tell a run of `dcgmi diag` that found a fault from one that could not test the node."""
+"""Tell a test or a probe that found a fault from one that did not, or could not run."""
 
 import io
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from heeler.clients.subprocesses import Finished
 from heeler.events.facts import Message
+from heeler.events.job_failures import RankEvent
 from heeler.policies.policy import load_policy
 from heeler.policies.remedies import NEEDS_EMPTY_NODE
 from heeler.settings.limits import Limits
@@ -31,3 +32,9 @@ def could_not_test(command: Sequence[str], finished: Finished, limits: Limits) -
         return not any(fault.remedy in NEEDS_EMPTY_NODE for fault in faults)
     is_dcgmi = any("dcgmi" in argument for argument in command)
     return is_dcgmi and finished.status in _DCGM_CODES and finished.status != _ERROR_REPORTED
+
+
+def names_a_culprit(output: bytes, limits: Limits) -> bool:
+    reading = Reading("its output", Context(datetime.now(UTC), limits=limits))
+    registry.read(io.BytesIO(output), reading)
+    return any(isinstance(one.fact, RankEvent) for one in reading.observations)

@@ -111,6 +111,7 @@ class CommandSettings(Section):
     diagnose: Program | None = None  # the longest test
     # Each of these is run, and its output saved, before a reboot or a repair.
     evidence: tuple[NamedProgram, ...] = ()
+    probes: tuple[NamedProgram, ...] = ()  # what asks a hung job where its ranks are, the cheapest first
     ladder: tuple[NamedProgram, ...] = ()  # the tests that a node must pass before it is uncordoned
     output_bytes: Size = 16 * MIB  # how much of a command's output is kept
 
@@ -119,7 +120,7 @@ class CommandSettings(Section):
         if self.power_cap and not self.uncap:
             raise BadInput("power_cap needs an uncap that undoes it")
         others = (program for name, program in self if name != "reset_nic" and isinstance(program, Program))
-        if any("nic" in program.placeholders for program in (*others, *self.ladder)):
+        if any("nic" in program.placeholders for program in (*others, *self.ladder, *self.probes)):
             raise BadInput("only reset_nic and the evidence commands may use {nic}")
         if len({program.name for program in self.evidence}) < len(self.evidence):
             raise BadInput("each evidence command needs a name of its own, which is that of its file")

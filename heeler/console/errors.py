@@ -12,6 +12,8 @@ from heeler.streams.runtime import Unavailable
 _log = logging.getLogger(__name__)
 _OUTAGE = 2  # seconds after which to try again
 
+NOT_THE_OWNER = "only the worker that owns the cluster knows its nodes, and this one does not own it"
+
 
 def refusal(status: int, message: str, retry_after: float | None = None) -> web.Response:
     headers = {"Retry-After": f"{retry_after:.0f}"} if retry_after else None

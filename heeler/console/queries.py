@@ -39,7 +39,7 @@ class PageQuery(Query):
 class Search(PageQuery):
     order: Literal["oldest", "newest"] = Field("oldest", description="By first publication.")
     status: _Text | None = Field(None, description="By default, all but `merged`.")
-    origin: _Text | None = None
+    origin: _Text | None = Field(None, description="Jobs' own faults are listed only with this or `q`.")
     node: _Text | None = Field(None, description="A node at fault, in a plan, or used as a spare.")
     asking: bool = Field(False, description="Only those whose plan waits for an answer.")
     q: _Text | None = Field(None, description="Words to find in its id, cause, nodes, jobs or tenants.")

@@ -12,6 +12,7 @@ from heeler.views.fleet_report import FleetReport
 from heeler.views.review import Review
 from heeler.views.shadow import Shadow
 from heeler.views.tenant_report import TenantReport
+from heeler.views.why import Why
 
 ANYONE: frozenset[str] = frozenset()  # no token is asked for
 OPERATORS = frozenset({"operator"})
@@ -58,6 +59,7 @@ OPERATIONS = (
     Operation("GET /v1/incidents/{id}/timeline", VIEWERS, "How an incident has changed",
               responses.Moments, queries.PageQuery),
     Operation("GET /v1/incidents/{id}/radius", VIEWERS, "Its blast radius, on today's topology", Radius),
+    Operation("GET /v1/jobs/{job}", VIEWERS | TENANTS, "Why a job failed or hung", Why),
     Operation("GET /v1/fleet", VIEWERS, "The fleet at a glance", responses.FleetResponse),
     Operation("GET /v1/racks", VIEWERS, "Racks and their health", responses.Racks, queries.RackSearch),
     Operation("GET /v1/nodes/{node}", VIEWERS, "A node", NodeProfile),

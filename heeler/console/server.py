@@ -17,6 +17,7 @@ from heeler.console.fleet.routes import FleetRoutes
 from heeler.console.route_table import operation
 from heeler.console.routes.incidents import IncidentRoutes
 from heeler.console.routes.ingest import IngestRoutes
+from heeler.console.routes.jobs import JobRoutes
 from heeler.console.routes.service import ServiceRoutes
 from heeler.console.service import Service
 from heeler.errors import HeelerError
@@ -38,6 +39,7 @@ def application(
         ServiceRoutes(service),
         IngestRoutes(service, context),
         IncidentRoutes(service),
+        JobRoutes(service),
         FleetRoutes(service),
     ):
         app.add_routes(part.routes())

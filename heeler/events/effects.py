@@ -14,6 +14,7 @@ Kind = Literal[
     "keep_spare",  # put it there, in place of the spare that it took
     "checkpoint",  # send `signal` to the job
     "move_job",  # requeue or evict one run of the job
+    "probe",  # ask a hung job where its ranks are; `node` is its first
     "save_evidence",
     "power_cap",
     "uncap",

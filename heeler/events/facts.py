@@ -25,6 +25,7 @@ from heeler.events.hardware import (
     Versions,
     Wiring,
 )
+from heeler.events.job_failures import AnnouncedPause, Followed, JobOutcome, RankEvent, RankHosts
 from heeler.events.listings import Departure, Listing
 from heeler.events.record import Model, Name, StoredByAlias, Time
 
@@ -130,6 +131,8 @@ class Step(Model):
     seconds: float
     nodes: dict[Name, float] = Field(default_factory=dict)
     stages: dict[Name, str] = Field(default_factory=dict)
+    of: int = Field(default=0, exclude_if=not_)  # the step at which its counter ends, if a log says
+    undated: bool = Field(default=False, exclude_if=not_)  # its line had no stamp
 
 
 class Checkpoint(Model):
@@ -189,6 +192,7 @@ class Hints(Model):
     replicas: Annotated[int, Field(ge=1, le=1_000_000)] | None = None  # of its service, itself included
     load: Annotated[float, Field(gt=0, le=1)] | None = None  # the share of their capacity that is in use
     pcie_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    restart_if_hung: bool | None = Field(default=None, exclude_if=not_)  # with no need to ask anyone
 
 
 class Job(Model):
@@ -206,6 +210,7 @@ class Job(Model):
     )  # host list -> its GPUs there, by index
     started: Time
     ended: Time | None = None
+    ending: JobOutcome | None = Field(default=None, exclude_if=not_)  # how, by the scheduler
     deadline: Time | None = None
     endless: bool = False  # it is a service, which runs until someone stops it
     requeued: bool = False
@@ -230,6 +235,7 @@ class Queue(Model):
 
 _Described = Node | Job | Queue | Listing | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups
 _Measured = Scrape | Counters | Sensors | Benchmark | Step | Hops | Ports | Switch
-Fact = Annotated[Message | Boot | Heartbeat | _Measured | _Described, Field(discriminator="type")]
+_OfAJob = RankEvent | RankHosts | Followed | AnnouncedPause
+Fact = Annotated[Message | Boot | Heartbeat | _Measured | _OfAJob | _Described, Field(discriminator="type")]
 _Detected = Nics | Wiring | Status | Departure | Paced | UnknownError | Exported
 FleetFact = Annotated[_Described | _Detected, Field(discriminator="type")]

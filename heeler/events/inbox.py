@@ -1,5 +1,6 @@
 """Everything that bears on a cluster's decisions. The same inbox gives the same outputs."""
 
+from operator import not_
 from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
@@ -9,6 +10,7 @@ from heeler.events.component import Component
 from heeler.events.effects import Claim, Outcome
 from heeler.events.facts import Checkpoint, Exported, FleetFact, Job, Node, Paced, Queue, UnknownError
 from heeler.events.hardware import Gpus, Groups, Guest, Layout, Nics, Status, Template, Versions, Wiring
+from heeler.events.job_failures import Failure
 from heeler.events.listings import Departure, Listing, Repeat
 from heeler.events.record import Model, Record, Time, digest
 
@@ -39,6 +41,7 @@ class Finding(Record):
     tenant: str | None = None  # whose token reported it
     job: str | None = None  # and the job that it spoke for
     incident: str | None = None  # filled in on the findings topic
+    failure: Failure | None = Field(default=None, exclude_if=not_)  # for the kind `job_failure`
 
     @property
     def polled(self) -> bool:

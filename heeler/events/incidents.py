@@ -3,6 +3,7 @@
 from typing import Literal
 
 from heeler.events.component import Component
+from heeler.events.job_failures import FailedJob
 from heeler.events.record import Model, Record, Time
 
 
@@ -138,11 +139,13 @@ class Incident(Record):
     decision: Decision
     symptoms: tuple[Symptom, ...]
     unexplained: tuple[NearbyLine, ...] = ()
+    jobs: tuple[FailedJob, ...] = ()  # the latest that failed, hung or slowed, by their own output
     action: str | None = None
     action_state: str | None = None
     action_detail: str = ""  # the step that it has reached, or why it is held, cancelled or stuck
     approval: Approval | None = None
     danger: bool = False  # to people or to the building, such as a coolant leak
+    own_fault: bool = False  # a job's own, by its own output, and so no concern of the operator
 
 
 class PlanStep(Model):

@@ -7,12 +7,13 @@ from pydantic import Field
 
 from heeler.events.clocks import SET_BACK
 from heeler.events.facts import Benchmark, Boot, Checkpoint, Fact, Message
+from heeler.events.job_failures import AnnouncedPause, RankEvent, RankHosts
 from heeler.events.record import Model, Name, Record, Time
 
 MOST_CONTENT = 4096
 TELEMETRY_HEADER = "Heeler-Telemetry"  # lets a service turn a delivery away unread
 
-_SAID_ONCE = (Message, Boot, Checkpoint, Benchmark)
+_SAID_ONCE = (Message, Boot, Checkpoint, Benchmark, RankEvent, RankHosts, AnnouncedPause)
 
 
 class Entry(Model):

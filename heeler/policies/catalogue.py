@@ -15,7 +15,7 @@ from heeler.events.record import Name
 from heeler.policies.remedies import NEEDS_EMPTY_NODE, RESTARTS, Remedy, rank
 from heeler.policies.rules.engine import RuleSet
 from heeler.policies.rules.patterns import Pattern
-from heeler.policies.rules.rule import HARMLESS, LOGS, Rule
+from heeler.policies.rules.rule import HARMLESS, LOGS, PROGRESS, Rule
 from heeler.policies.subcodes import Subcode, subcode
 from heeler.settings.section import Section
 
@@ -38,9 +38,9 @@ FINDING_KINDS = (
     *_MEASURED, *_DCGMI, "aer_corrected", "aer_uncorrected", "aer_unrecovered", "alert", "bandwidth", "bmc",
     "cable_unplugged", "cables_lost", "clock_low", "complaint", "condition", "corruption", "counter",
     "diagnostic_not_run", "drain", "engine_dead", "flag", "gpu_count", "gpu_missing", "health_watch",
-    "init_failed", "link_down", "memory_corrected", "memory_uncorrected", "nccl", "nic_failed", "nic_module",
-    "not_responding", "nvlinks_down", "off_bus", "pcie_link", "pod_refused", "port_down", "port_unused",
-    "sensor", "sxid", "unkillable", "validation", "watchdog", "xid",
+    "init_failed", "job_error", "link_down", "memory_corrected", "memory_uncorrected", "nccl", "nic_failed",
+    "nic_module", "no_progress", "not_responding", "nvlinks_down", "off_bus", "pcie_link", "pod_refused",
+    "port_down", "port_unused", "sensor", "sxid", "unkillable", "validation", "watchdog", "xid",
 )  # fmt: skip
 
 
@@ -89,6 +89,10 @@ class Fault(Section):
     wider: dict[Shared | Service, str] = Field(default_factory=dict)
     # The fault that it `becomes` after `count` lines on one node that span `over`, with no pause of `within`.
     repeated: Repeated | None = None
+    in_several_jobs: str | None = None  # the fault that it becomes when it fails several jobs on one node
+    # Whether a job that it has failed may run again unchanged; by default, unless the fault is the job's.
+    retry: bool | None = None
+    advice: str = ""  # for the owner of a job that it failed
     if_in_use: str | None = None  # the fault that it becomes on a port that should be up
     withdraws: tuple[str, ...] = ()  # the faults of the same code on that part that it takes back
     crash_chance: Chance = 0  # the chance that a part with this warning is really sick
@@ -287,13 +291,16 @@ class Catalogue:
         for name, rule in self.rules.rules.items():
             if rule.fault and rule.fault not in self._faults:
                 raise ValueError(f"rules.{name}.fault: there is no fault {rule.fault!r}")
-            if rule.finding in LOGS or (rule.finding and rule.finding not in {*taken, *FINDING_KINDS}):
+            if rule.finding in LOGS or (
+                rule.finding and rule.finding not in {*taken, *FINDING_KINDS, *PROGRESS}
+            ):
                 raise ValueError(f"rules.{name}.finding: no fault takes the kind {rule.finding!r}")
 
     def _check(self) -> None:
         self._check_rules()
         for name, fault in self._faults.items():
             named = {"on_most_gpus": fault.on_most_gpus, "if_in_use": fault.if_in_use}
+            named["in_several_jobs"] = fault.in_several_jobs
             named["repeated.becomes"] = fault.repeated.becomes if fault.repeated else None
             named |= {f"withdraws.{number}": other for number, other in enumerate(fault.withdraws)}
             for key, other in (

@@ -19,7 +19,7 @@ from heeler.policies.rules.rule import Rule
 from heeler.settings.section import Section
 
 # In the order in which their rules are tried.
-_RULE_FILES = ("nvidia", "network", "disks", "shared_storage", "host", "daemons", "harmless")
+_RULE_FILES = ("nvidia", "network", "disks", "shared_storage", "host", "daemons", "jobs", "harmless")
 
 Dollars = Annotated[float, Field(ge=0, le=1e12)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
@@ -121,6 +121,9 @@ class Thresholds(Section):
     straggler_by: Chance
     straggler_steps: Annotated[int, Field(ge=1)]
     new_normal: Period
+    hang_after: Period
+    hang_steps: Annotated[int, Field(ge=2, le=1_000_000)]
+    longest_pause: Period
     clock_below: Chance
     bandwidth_below: Chance
 

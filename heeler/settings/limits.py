@@ -18,6 +18,7 @@ class Limits(Section):
     file_bytes: Size = 4096 * MIB
     # JSON, XML, CSV, `scontrol`'s pages, nccl-tests and descriptions of hardware.
     whole_file_bytes: Size = 256 * MIB
+    dump_bytes: Size = 64 * MIB  # one rank's pickled flight recorder dump
     line_bytes: Size = MIB  # a line, counted in characters once decoded; a longer line is skipped
     # An HTTP request, and a gzipped file that is its body; `send` splits its input to fit.
     request_bytes: Size = 16 * MIB

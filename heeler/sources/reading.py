@@ -15,6 +15,7 @@ from heeler.policies.catalogue import Catalogue
 from heeler.policies.policy import packaged_policy
 from heeler.settings.limits import Limits
 from heeler.sources.input.document import Block
+from heeler.sources.workload.dump_summary import DumpSummary
 
 BAD_RECORD = (ValueError, OverflowError)
 MOST_REJECTS = 10_000  # kept for one input; the rest are only counted
@@ -35,6 +36,8 @@ class Context:
     node: str | None = None  # whose input it is, whatever the content says
     job: str | None = None
     fallback_node: str | None = None
+    fallback_job: str | None = None  # whose output it is, if it is a job's and names none
+    is_piece: bool = False  # it is a stretch of a log that is being followed
     tenant: str | None = None  # whose token brought it, in which case it may hold only reports
     catalogue: Callable[[], Catalogue] = _packaged_catalogue  # the one in force, which may be reloaded
     format: str | None = None  # what the input is, whatever it looks like
@@ -52,6 +55,15 @@ class Observation:
     age: float = 0
     stamp: str = ""  # with no `time`, what tells it from the same fact at another time
     job: str | None = None  # the one that a tenant's token spoke for
+
+
+class JobFile(NamedTuple):
+    """A file that a running job prints to."""
+
+    job: str
+    path: str
+    user_id: int  # of the job's owner
+    started: datetime | None
 
 
 class Reject(NamedTuple):
@@ -78,6 +90,9 @@ class Reading:
     modified: datetime | None = None
     observations: list[Observation] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
+    dump: tuple[int, DumpSummary] | None = None  # with its rank, until it is compared with the others'
+    stack: tuple[int, tuple[str, ...]] | None = None  # the same for a stack
+    job_files: list[JobFile] = field(default_factory=list)  # of the running jobs in a scheduler's listing
     logged_by: set[str] = field(default_factory=set)  # the hosts whose kernel lines were seen in it
 
     def observe(self, fact: Fact, time: datetime | None = None) -> Observation:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import IO, Any, Generic, TypeVar
@@ -30,8 +31,19 @@ from heeler.sources.nvidia import (
     smi_topo,
 )
 from heeler.sources.reading import BAD_RECORD, Reading
+from heeler.sources.signals import subject_of
 from heeler.sources.slurm import daemon_log, sacct, scontrol_json, scontrol_text, tables, topology_conf
-from heeler.sources.workload import nccl_log, nccl_tests, nccl_topology, tenant_reports, vllm
+from heeler.sources.workload import (
+    flight_recorder,
+    job_output,
+    nccl_log,
+    nccl_ras,
+    nccl_tests,
+    nccl_topology,
+    py_spy,
+    tenant_reports,
+    vllm,
+)
 
 Sample = TypeVar("Sample")
 Content = TypeVar("Content")
@@ -53,6 +65,7 @@ class Format(Generic[Sample, Content]):
 
 
 _REPORTS = Format("tenant-reports", "tenant", tenant_reports.recognises, tenant_reports.read)
+_STACKS = Format("stacks", "tenant", py_spy.recognises_probe, py_spy.read_probe, whole=True)
 _JSON_REPORTS = Format("tenant-reports", "tenant", tenant_reports.recognises_json, tenant_reports.read_json)
 _SMI_TABLE = Format("nvidia-smi-table", "driver", smi_table.recognises, smi_table.read, whole=True)
 # Any other program's log, or a job's output. The rules in force decide whether a text is one.
@@ -68,6 +81,7 @@ _HEADINGS = (
 
 # The first that recognises an input takes it, so those with the surest signs come first.
 TEXT: tuple[Format[str, Iterable[Block]], ...] = (
+    _STACKS,
     _REPORTS,
     Format("nvidia-bug-report", "kernel", bug_report.recognises, bug_report.read),
     Format("dcgm-exporter", "dcgm", dcgm_exporter.recognises, dcgm_exporter.read),
@@ -88,8 +102,11 @@ TEXT: tuple[Format[str, Iterable[Block]], ...] = (
     Format("kernel", "kernel", kernel_log.recognises, mixed_log.read),
     Format("nccl-tests", "tenant", nccl_tests.recognises, nccl_tests.read, whole=True),
     Format("vllm", "tenant", vllm.recognises, vllm.read),
+    Format("nccl-ras", "tenant", nccl_ras.recognises, nccl_ras.read, whole=True),
     Format("nccl", "tenant", nccl_log.recognises, mixed_log.read),
     Format("slurm-log", "scheduler", daemon_log.recognises, mixed_log.read),
+    Format("job-output", "tenant", job_output.recognises, mixed_log.read),
+    Format("py-spy", "tenant", py_spy.recognises, py_spy.read, whole=True),
     Format("sacct", "scheduler", sacct.recognises, sacct.read, whole=True),
     Format("dcgmi", "dcgmi", dcgmi.recognises, dcgmi.read, whole=True),
     Format("nvidia-smi-nvlink", "nvlink", smi_nvlink.recognises, smi_nvlink.read, whole=True),
@@ -117,6 +134,9 @@ JSON: tuple[Format[Any, Any], ...] = (
     Format("redfish-sensors", "bmc", redfish_sensors.recognises, redfish_sensors.read),
     Format("kubernetes-pods", "scheduler", pods.recognises, pods.read),
     Format("kubernetes-nodes", "scheduler", nodes.recognises, nodes.read),
+    Format(flight_recorder.NAME, "tenant", flight_recorder.recognises_json, flight_recorder.read_json),
+    Format("nccl-ras-json", "tenant", nccl_ras.recognises_json, nccl_ras.read_json),
+    Format("py-spy-json", "tenant", py_spy.recognises_json, py_spy.read_json),
     _JSON_REPORTS,
 )
 XML: tuple[Format[Element, Element], ...] = (
@@ -150,11 +170,15 @@ def read(
         document.on_long_line = lambda number, line: reading.reject(number, too_long, line)
         if reading.context.tenant:
             _read_reports(document, reading)
+        elif document.pickle:
+            flight_recorder.read_pickle(document.pickle, reading)
         elif reading.context.format:
             _read_as(reading.context.format, document, reading)
         elif may_be_pasted and (pasted := _pasted_sections(document, reading)):
             _read_sections(pasted, reading)
-        elif _JSON.match(document.head) and not _REPORTS.recognises(document.head):
+        elif _JSON.match(document.head) and not any(
+            one.recognises(document.head) for one in (_STACKS, _REPORTS)
+        ):
             _read_json(document, reading)
         elif _XML.match(document.head):
             _read_xml(document, reading)
@@ -170,6 +194,18 @@ def read(
         )
     if reading.problem and not reading.records:
         reading.format = None
+
+
+def read_job_output(stream: IO[bytes], reading: Reading) -> None:
+    """Read only what a job may say of itself. A job prints anything, so what cannot be read is no fault."""
+    reading.format, reading.source = "job-output", "tenant"
+    with suppress(*BAD_RECORD, OverLimit):
+        mixed_log.read(
+            Document(stream, reading.context.limits, lambda _: None, "file_bytes").blocks(), reading
+        )
+    job = f"job/{reading.context.job}"
+    reading.observations = [one for one in reading.observations if subject_of(one.fact) == job]
+    reading.rejects, reading.skipped = [], 0
 
 
 def unreadable(error: OSError) -> str:
@@ -196,7 +232,7 @@ def _read_json(document: Document, reading: Reading) -> None:
         value = parse_json(document.text(), document.limits)
     except BadInput:
         if not (
-            nccl_log.recognises(document.head) or reading.context.job
+            nccl_log.recognises(document.head) or job_output.recognises(document.head) or reading.context.job
         ):  # a job's output may well begin with a line of JSON
             raise
         _read_text(document, reading)

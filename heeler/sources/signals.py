@@ -22,6 +22,7 @@ from heeler.events.facts import (
     Step,
 )
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
+from heeler.events.job_failures import AnnouncedPause, Followed, RankEvent, RankHosts
 from heeler.events.listings import Listing, Scheduler
 from heeler.events.record import MAX_RECORD_BYTES, batches, digest
 from heeler.events.signals import MOST_CONTENT, DeadLetter, Delivery, Entry, Signal
@@ -211,7 +212,14 @@ def subject_of(fact: Fact) -> str:
             return f"test/{digest(test)}"
         case Switch(guid=guid):
             return f"switch/{guid:x}"
-        case Step(job=job) | Checkpoint(job=job):
+        case (
+            Step(job=job)
+            | Checkpoint(job=job)
+            | RankEvent(job=job)
+            | RankHosts(job=job)
+            | Followed(job=job)
+            | AnnouncedPause(job=job)
+        ):
             return f"job/{job}"
         case _:
             return "fleet"

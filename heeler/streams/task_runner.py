@@ -16,6 +16,7 @@ from heeler.agents.owner import Owner
 from heeler.agents.state.rows import TaskState
 from heeler.connectors.dispatcher import ConnectorDispatcher, Report
 from heeler.events.effects import Claim, Outcome, Task
+from heeler.events.job_failures import RankEvent
 from heeler.events.signals import Delivery
 from heeler.sources import registry
 from heeler.sources.reading import Context, Reading
@@ -165,10 +166,14 @@ class TaskRunner:
     def _read(self, task: Task, outputs: tuple[bytes, ...]) -> Delivery:
         """What a test printed is evidence like any other, and is judged against the node's peers."""
         now = datetime.now(UTC)
-        context = replace(self._context, now=now, node=task.node)
+        context = replace(
+            self._context, now=now, node=task.node, job=task.job if task.kind == "probe" else None
+        )
         readings = [Reading(f"{task.kind} on {task.node}", context) for _ in outputs]
         for output, reading in zip(outputs, readings, strict=True):
             registry.read(io.BytesIO(output), reading)
+            if task.kind == "probe":  # the job has a say in what a probe prints
+                reading.observations = [one for one in reading.observations if type(one.fact) is RankEvent]
             for observation in reading.observations:
                 observation.source = "validation"  # from anyone else, nccl-tests is a tenant's word
         stamping = Stamping(self._runtime.cluster, at=now, received=now, imported=False)

@@ -12,7 +12,7 @@ from heeler.events.incidents import Incident
 from heeler.events.signals import DeadLetter
 from heeler.views import incident_index, timeline
 
-FORMAT = 5
+FORMAT = 6
 INCIDENTS, DEAD_LETTERS = "incidents", "dead-letters"
 
 _log = logging.getLogger(__name__)

@@ -10,17 +10,20 @@ from heeler.wording import named_part
 SCHEMA = """
 CREATE TABLE register (
     first INTEGER PRIMARY KEY, id TEXT, status TEXT, origin TEXT, asking INTEGER, action TEXT, stuck INTEGER,
-    hourly REAL, loser TEXT, words TEXT
+    hourly REAL, loser TEXT, words TEXT, own_fault INTEGER
 );
 CREATE INDEX register_by_status ON register (status);
 CREATE INDEX register_of_questions ON register (asking) WHERE asking = 1;
 CREATE INDEX register_of_troubles ON register (stuck) WHERE stuck = 1;
 CREATE TABLE involved (node TEXT, first INTEGER, PRIMARY KEY (node, first)) WITHOUT ROWID;
+CREATE TABLE jobs (job TEXT, first INTEGER, PRIMARY KEY (job, first)) WITHOUT ROWID;
 CREATE TABLE tenancy (tenant TEXT, first INTEGER, words TEXT, PRIMARY KEY (tenant, first)) WITHOUT ROWID;
 CREATE INDEX tenancy_by_incident ON tenancy (first);
 """
 _NAMES = 64  # of an incident's nodes, and of its jobs, that words can find
+_OPERATORS = "status = 'open' AND NOT own_fault"  # the open incidents that are the operator's concern
 _WORDS = 8
+_MOST_OF_A_JOB = 50
 _PAGE_BYTES = 16 * 1024 * 1024
 
 
@@ -104,7 +107,7 @@ class IncidentIndex:
         words = _joined([*common, *names, *(share.tenant for share in blast.tenants)])
         facts = (incident.status, cause.origin, is_asking(incident), incident.action or incident.id)
         self._db.execute(
-            "INSERT OR REPLACE INTO register VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO register VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 first,
                 incident.id,
@@ -113,9 +116,12 @@ class IncidentIndex:
                 decision.waiting_usd_per_hour,
                 digest(*blast.jobs) if blast.jobs else incident.action or incident.id,
                 words,
+                incident.own_fault,
             ),
         )
         self._db.executemany("INSERT OR IGNORE INTO involved VALUES (?, ?)", ((n, first) for n in nodes))
+        jobs = (*blast.jobs, *(one.job for one in incident.jobs))
+        self._db.executemany("INSERT OR IGNORE INTO jobs VALUES (?, ?)", ((job, first) for job in jobs))
         self._db.execute("DELETE FROM tenancy WHERE first = ?", (first,))
         self._db.executemany(
             "INSERT OR IGNORE INTO tenancy VALUES (?, ?, ?)",
@@ -125,7 +131,18 @@ class IncidentIndex:
     def drop(self, firsts: list[int]) -> None:
         for table in ("register", "tenancy"):
             self._db.executemany(f"DELETE FROM {table} WHERE first = ?", ((first,) for first in firsts))
-        self._db.execute("DELETE FROM involved WHERE first NOT IN (SELECT first FROM register)")
+        for table in ("involved", "jobs"):
+            self._db.execute(f"DELETE FROM {table} WHERE first NOT IN (SELECT first FROM register)")
+
+    def of_job(self, job: str) -> list[str]:
+        """The latest incidents that have named a job."""
+        rows = self._db.execute(
+            "SELECT value FROM jobs CROSS JOIN register USING (first)"
+            " CROSS JOIN latest ON topic = 'incidents' AND latest.id = register.id"
+            " WHERE job = ? ORDER BY jobs.first DESC LIMIT ?",
+            (job, _MOST_OF_A_JOB),
+        )
+        return [value for (value,) in rows]
 
     def find(self, wanted: Filter, start: int | None, most: int, newest: bool = False) -> Found:
         """Find incidents, in the order of their first records, on which every worker agrees."""
@@ -134,6 +151,7 @@ class IncidentIndex:
         tests = [
             ("register.status = ?", wanted.status) if wanted.status else ("+register.status != ?", "merged"),
             ("origin = ?", wanted.origin or None),
+            ("NOT own_fault AND ?", None if wanted.origin or wanted.tenant or wanted.words else True),
             ("node = ?", wanted.node or None),
             ("tenant = ?", wanted.tenant or None),
             ("asking = 1 AND ?", wanted.asking or None),
@@ -163,7 +181,7 @@ class IncidentIndex:
 
     def dearest(self, most: int) -> list[Summary]:
         """The open incidents that cost the most an hour."""
-        ids = "SELECT id FROM register WHERE status = 'open' ORDER BY hourly DESC, first DESC LIMIT ?"
+        ids = f"SELECT id FROM register WHERE {_OPERATORS} ORDER BY hourly DESC, first DESC LIMIT ?"
         rows = self._db.execute(
             f"SELECT value FROM latest WHERE topic = 'incidents' AND id IN ({ids})", (most,)
         )
@@ -185,7 +203,7 @@ class IncidentIndex:
         Incidents that share a plan share its price, and plans that stop the same jobs lose them once.
         """
         columns = "count(*) AS n, max(hourly) AS hourly, loser"
-        plans = f"SELECT {columns} FROM register WHERE status = 'open' GROUP BY action"
+        plans = f"SELECT {columns} FROM register WHERE {_OPERATORS} GROUP BY action"
         losers = f"SELECT total(n) AS n, max(hourly) AS hourly FROM ({plans}) GROUP BY loser"
         open, hourly = self._db.execute(f"SELECT total(n), total(hourly) FROM ({losers})").fetchone()
         return Totals(int(open), self._plans("asking"), self._plans("stuck"), round(hourly, 2))

@@ -32,6 +32,7 @@ def test_late_evidence_joins_the_incident_without_revising_its_plan():
     )
     first, second = driver.said(Incident)
     assert (second.id, second.sequence, second.revision, len(second.symptoms)) == (first.id, 2, 1, 2)
+    assert [(job.job, job.outcome) for job in second.jobs] == [("7", "hung")]
     assert len(driver.actions) == 1
 
 

@@ -97,6 +97,7 @@ def test_however_slowly_evidence_comes_the_causes_end_the_same_and_no_plans_coll
             )
             == 1
         )
+    slow.wait(807 + len(records) * 7 + 600)  # a symptom's count is published less often than it changes
     assert Counter(row[1:] for row in gist(slow)) == Counter(row[1:] for row in gist(settled(records)))
     revisions = {
         (a.id, a.revision, a.when, a.remedy, a.nodes, a.spares)

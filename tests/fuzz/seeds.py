@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from heeler.sim.demo import formats
+from tests.support import job_output
 from tests.support.log_builder import T0, LogBuilder, at
 from tests.support.site import Site
 from tests.topology import samples
@@ -77,6 +78,10 @@ TEXTS = {
     "kubectl-describe": (_PASTED / "describe.txt").read_text(),
     "kubectl-nodes": "NAME  STATUS  ROLES  AGE  VERSION\nn01  NotReady  <none>  4d  v1.34.1\n",
     "kernel": KERNEL,
+    "job-output": job_output.raised(1, job_output.ECC) + job_output.torchrun("n01", {0: -15, 1: 1}) + job_output.iteration(3, 0) + "srun: error: n01: tasks 0-1: Killed\n",
+    "py-spy": 'Process 1: python t.py\nPython v3.11.9 (/bin/python)\n\nThread 1 (idle): "MainThread"\n    load (data.py:7)\n',
+    "stacks": "".join(json.dumps({"type": "stack", "rank": rank, "node": "n01", "frames": [{"name": "f", "short_filename": name, "line": 1}]}) + "\n" for rank, name in enumerate(["t.py", "distributed_c10d.py", "distributed_c10d.py"])),
+    "nccl-ras": "NCCL version 2.24.3\n\nJob summary\n===========\n\n#0-0 (27a0) MISMATCH\n  3 ranks have launched up to operation 5\n  Rank 1 has launched up to operation 4 -- GPU 1 managed by process 4 on node 192.0.2.3\n",
     "tenant-reports": "".join(json.dumps(report) + "\n" for report in REPORTS),
     "nvidia-bug-report": (
         f"Start of NVIDIA bug report log file\nuname: Linux n01 6.8.0\n{_RULE}\n/usr/bin/lspci -nnDvvv\n\n{_LSPCI}"
@@ -146,6 +151,9 @@ _LABELS = {"nvidia.com/gpu.count": "8", "nvidia.com/gpu.clique": "c.1", "network
 _SENSOR = {"Name": "Inlet", "MemberId": "0", "ReadingCelsius": 48.5, "Status": {"Health": "Critical"}}
 VALUES = {
     "tenant-reports": REPORTS,
+    "flight-recorder": job_output.dump({"0": range(2)}, job_output.entry("0", 3, finished=False)),
+    "py-spy-json": [{"thread_name": "MainThread", "owns_gil": False, "frames": [{"name": "f", "short_filename": "t.py", "line": 1}]}],
+    "nccl-ras-json": {"nccl_version": "2.29", "communicators_count": 1, "communicators": [{"size": 2, "ranks": [{"rank": 0, "host": "192.0.2.1", "pid": 1, "collective_counts": {"AllReduce": 5}}], "missing_ranks": [{"rank": 1, "host": "192.0.2.2", "pid": 2, "status": {"considered_dead": True}}]}]},
     "slurm-json": {
         "meta": {},
         "last_update": {"set": True, "number": SECONDS},

@@ -13,6 +13,7 @@ from heeler.events.signals import Delivery
 from heeler.sources import registry
 from heeler.sources.input import files, tar
 from heeler.sources.reading import Context
+from heeler.sources.workload import rank_files
 from heeler.streams import raw
 from heeler.streams.topics import Topic
 from tests.fuzz import damage
@@ -24,7 +25,9 @@ from tests.support.log_builder import read
 
 
 def read_and_follow(content, **context):
-    follow(delivered(read(content, **context)).signals)
+    reading = read(content, path="rank_0", **context)
+    rank_files.compare([reading])
+    follow(delivered(reading).signals)
 
 
 def test_every_format_has_a_seed():
@@ -35,9 +38,9 @@ def test_every_format_has_a_seed():
 
 @pytest.mark.parametrize(("name", "seed"), SEEDS, ids=[name for name, _ in SEEDS])
 def test_a_seed_is_good_input_of_its_format(name, seed):
-    reading = read(seed, node="n01")
+    reading = read(seed, path="rank_0", node="n01", job="7" if name == "job-output" else None)
     assert (reading.format, reading.problem, reading.rejects) == (name, None, [])
-    assert reading.observations
+    assert reading.observations or reading.dump or reading.stack
 
 
 @pytest.mark.parametrize("name", TEXTS)

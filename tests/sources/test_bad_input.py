@@ -97,7 +97,7 @@ def test_a_fact_too_large_for_a_record_becomes_a_dead_letter():
 def test_a_fault_pasted_into_a_page_of_another_format_is_not_lost(page):
     reading = read(page + XID + formats.watchdog(T0, 0))
     assert {fact.kind for fact in facts(reading) if fact.type == "message"} == {"xid", "watchdog"}
-    assert len(facts(reading)) == 3
+    assert len([fact for fact in facts(reading) if fact.type != "rank_event"]) == 3
 
 
 def test_a_drain_reason_that_quotes_the_driver_is_not_a_fault():

@@ -4,7 +4,7 @@ TIMEOUT = "[Rank 3] Watchdog caught collective operation timeout: WorkNCCL(SeqNu
 
 
 def test_a_watchdog_timeout_belongs_to_the_job_and_has_pytorchs_time():
-    (observation,) = read(
+    observation, *_ = read(
         f"loss 2.31\n12: [rank3]:[E301 10:00:00.000000000 ProcessGroupNCCL.cpp:1] {TIMEOUT}", job="7"
     ).observations
     assert (observation.fact.kind, observation.fact.component.id, observation.time) == ("watchdog", "7", T0)
@@ -23,7 +23,7 @@ def test_a_healthy_log_is_recognised_and_shows_nothing():
 
 
 def test_a_log_may_begin_with_json():
-    assert len(facts(read('{"lr": 0.1}\n' + TIMEOUT))) == 1
+    assert [fact.kind for fact in facts(read('{"lr": 0.1}\n' + TIMEOUT))] == ["watchdog", "timeout"]
 
 
 def test_a_paste_of_a_kernels_lines_and_a_jobs_gives_both():
@@ -31,4 +31,5 @@ def test_a_paste_of_a_kernels_lines_and_a_jobs_gives_both():
     assert {(o.source, o.fact.kind) for o in reading.observations} == {
         ("kernel", "xid"),
         ("tenant", "watchdog"),
+        ("tenant", "timeout"),
     }

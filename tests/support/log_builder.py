@@ -52,8 +52,8 @@ def address(gpu):
     return f"0000:{GPU_BUSES[gpu]}:00.0"
 
 
-def read(content, **context):
-    reading = Reading("input", replace(Context(now=at(DAY)), **context))
+def read(content, path="input", **context):
+    reading = Reading(path, replace(Context(now=at(DAY)), **context))
     registry.read(io.BytesIO(content if isinstance(content, bytes) else content.encode()), reading)
     return reading
 

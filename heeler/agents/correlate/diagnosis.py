@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
+from heeler.agents.correlate.job_accounts import job_accounts
 from heeler.events.component import Component, job_component, node_component
 from heeler.events.incidents import BlastRadius, Cause, Cohort, Symptom
+from heeler.events.job_failures import FailedJob
 from heeler.events.record import UNKNOWN, amended
 from heeler.events.size_limits import NODES_ROOM, OTHERS_ROOM, fitted
 from heeler.policies.policy import Policy
@@ -31,6 +33,7 @@ class Diagnosis:
     cause: Cause
     blast: blast.Blast
     named_jobs: frozenset[str]  # those that spoke for themselves, which the scheduler may not know
+    failed_jobs: tuple[FailedJob, ...]
     status: Status
     as_of: datetime  # the moment to price it at: now, or the moment that imported evidence describes
     clock: datetime  # the same, but running on since the import
@@ -95,6 +98,8 @@ class Diagnosis:
             ),
             "symptoms": self.symptoms(),
             "danger": self.danger,
+            "jobs": self.failed_jobs,
+            "own_fault": is_own_fault(self.findings),
         }
 
     @cached_property
@@ -107,6 +112,9 @@ class Diagnosis:
         """The cause's own first, then the rest as they came. With `node`, only what that one showed."""
         groups: dict[tuple[str, int | None, str], list[EnrichedFinding]] = defaultdict(list)
         shown = self.findings if node is None else self._by_node.get(node, [])
+        # A job's account of its failure is left out where it only repeats what the job's lines show.
+        printed = {finding.name for finding in shown if not finding.failure}
+        shown = [one for one in shown if one is self.root or not (one.failure and one.name in printed)]
         for finding in sorted(shown, key=lambda finding: finding is not self.root):
             groups[finding.raw.kind, finding.raw.code, finding.name].append(finding)
         return tuple(
@@ -129,6 +137,8 @@ def job_at_fault(finding: EnrichedFinding) -> str | None:
     """The job that a finding is about, if it is about a job and only one can be meant."""
     if finding.component.type == "job":
         return finding.component.id
+    if finding.failure or (finding.shared_cause and finding.part.type == "node"):  # it names a node
+        return None
     about_work = finding.fault.origin == "application" or (
         finding.raw.source == "tenant" and finding.fault.remedy != "watch"
     )
@@ -146,7 +156,10 @@ def diagnose(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy, now:
     ]
     unresolved = [finding for finding in answerable if finding.cleared is None]
     as_of, clock = _moment(answerable, fleet, now)
-    quiet = clock - max(finding.raw.last for finding in findings) > policy.correlation.quiet
+    # There are thousands of jobs' own faults in a day, so each stays only until its victims have timed out.
+    is_brief = is_own_fault(findings) and all(finding.raw.as_of is None for finding in findings)
+    patience = policy.correlation.follow if is_brief else policy.correlation.quiet
+    quiet = clock - max(finding.raw.last for finding in findings) > patience
     # A rollout stays held though each node that failed has been rebooted.
     status: Status = "open" if unresolved or (not quiet and _leading(findings)[0].cohort) else "resolved"
     if unresolved and quiet and not any(finding.fault.lasts for finding in unresolved):
@@ -162,10 +175,17 @@ def diagnose(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy, now:
         confidence=_confidence(root, roots, findings),
         component=_component(roots, fleet),
     )
-    named = frozenset(finding.component.id for finding in findings if finding.component.type == "job") - {
-        UNKNOWN
-    }
-    return Diagnosis(root, findings, unresolved, cause, hit, named, status, as_of, clock)
+    jobs = (finding.raw.component for finding in findings)
+    named = frozenset(job.id for job in jobs if job.type == "job") - {UNKNOWN}
+    accounts = job_accounts(findings, fleet, policy)
+    return Diagnosis(root, findings, unresolved, cause, hit, named, accounts, status, as_of, clock)
+
+
+def is_own_fault(findings: list[EnrichedFinding]) -> bool:
+    """Whether it is a job's own fault, known from the job's own output, and so no concern of the operator."""
+    is_the_jobs_word = all(finding.raw.component.type == "job" for finding in findings)
+    failures = [finding.root.fault.origin for finding in findings if finding.failure]
+    return is_the_jobs_word and set(failures) == {"application"}
 
 
 def _leading(findings: list[EnrichedFinding]) -> list[EnrichedFinding]:

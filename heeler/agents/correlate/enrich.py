@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import timedelta
 
+from heeler.agents.correlate import failed_jobs
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, crowds, grouped
 from heeler.agents.correlate.recoveries import Recoveries
 from heeler.agents.correlate.rules import corrections
@@ -45,9 +46,13 @@ def enrich(
     _reclassify_used_ports(findings, fleet, policy)
     for finding in findings:
         finding.runs = _runs(finding, fleet)
+    if any(finding.raw.kind in ("job_failure", "no_progress") for finding in findings):
+        failed_jobs.place(findings, recoveries, fleet, policy)
+        findings.sort(key=lambda finding: finding.time)
     _reclassify_widespread(findings, fleet, policy)
     for finding in findings:
-        recoveries.clear(finding)
+        if finding.raw.kind != "no_progress":
+            recoveries.clear(finding)
         if finding.component.type == "gpu":
             _follow_gpu(finding, fleet)
     _reclassify_repeated(findings, recoveries, policy)

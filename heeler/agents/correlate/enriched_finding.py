@@ -9,6 +9,7 @@ from heeler.agents.state.rows import Attempt
 from heeler.events.component import Component
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Cohort
+from heeler.events.job_failures import Failure
 from heeler.policies.catalogue import Fault
 from heeler.topology.jobs import Run
 
@@ -42,6 +43,9 @@ class EnrichedFinding:
     silenced: bool = False  # that maintenance still goes on, so no plan answers it
     cure: Attempt | None = None
     outlived: Attempt | None = None  # the strongest remedy that has failed on it
+    failure: Failure | None = (
+        None  # a failed job's account, with its ranks and nodes as far as they are known
+    )
     attributed_by: tuple[str, ...] = ()  # the rules that have changed it, in order
     time: datetime = field(init=False)
     node: str | None = field(init=False)

@@ -13,12 +13,15 @@ from heeler.agents.correlate.recoveries import Recoveries
 from heeler.agents.correlate.rule_context import RuleContext
 from heeler.agents.correlate.rules.cohorts import attribute_to_cohorts
 from heeler.agents.correlate.rules.escalation import escalate
+from heeler.agents.correlate.rules.hung_jobs import mark_hung_nodes
 from heeler.agents.correlate.rules.lemons import mark_lemons
 from heeler.agents.correlate.rules.maintenance import mark_planned
 from heeler.agents.correlate.rules.shared_parts import attribute_to_shared_parts
 from heeler.agents.correlate.rules.shared_services import attribute_to_shared_services
+from heeler.agents.correlate.rules.suspects import attribute_to_suspects
 from heeler.agents.correlate.rules.switch_links import attribute_to_switches
 from heeler.agents.correlate.rules.symptoms import attach_symptoms
+from heeler.agents.correlate.rules.victims import attach_victims
 from heeler.agents.state.rows import Attempt
 from heeler.agents.state.store import State
 from heeler.policies.catalogue import Fault
@@ -35,9 +38,12 @@ RULES: tuple[Callable[[list[EnrichedFinding], RuleContext], None], ...] = (
     mark_planned,  # first, since the rules that count faults skip the planned ones
     attribute_to_switches,  # before symptoms, so that a switch that is down can explain others
     attach_symptoms,  # before shared parts, so that one fault's many symptoms do not look like many faults
+    attach_victims,  # after symptoms, since what a node logged explains more than what the job printed
     attribute_to_shared_parts,
     attribute_to_shared_services,
     attribute_to_cohorts,  # after shared parts: a version is suspected only of what no part explains
+    mark_hung_nodes,
+    attribute_to_suspects,  # after those: a node is suspected only of what nothing else explains
     mark_lemons,  # after both: a part is not a lemon for a shared cause
     escalate,  # last, since it raises the remedy that the other rules have settled on
 )

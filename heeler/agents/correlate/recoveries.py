@@ -30,6 +30,13 @@ class Recoveries:
             attempts.sort(key=lambda one: (one.ended, one.remedied, one.action))
         return self._attempts[node]
 
+    def has_been_answered(self, node: str, finding: str) -> bool:
+        """Whether a plan has taken the node for that finding."""
+        remediation = self._state.remediations.get(node)
+        if remediation and finding in remediation.findings:
+            return True
+        return any(finding in attempt.findings for attempt in self.attempts_on(node))
+
     def boot_after(self, node: str | None, time: datetime, source: str = "kernel") -> datetime | None:
         if not (times := self._times_on(node)):
             return None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.correlate.evidence import is_stale
+from heeler.agents.correlate.rules.hung_jobs import may_restart
 from heeler.agents.decide.budget import Budget
 from heeler.agents.decide.explain.why import over_threshold
 from heeler.agents.decide.grouping import need
@@ -143,7 +144,9 @@ class ApprovalCheck:
         disturbed = self._nodes if option.remedy == "power_cap" else taken
         if not self.danger and (leased := disturbed and self.leased):
             return Question("lease", f"A tenant holds {named_nodes(leased)}, whatever is known to run there.")
-        if taken and not self._stands_on(lambda finding: finding.raw.source != "tenant"):
+        if taken and not self._stands_on(
+            lambda finding: finding.raw.source != "tenant" or may_restart(finding)
+        ):
             return Question("tenant", "It rests on a tenant's word alone.")
         if self.danger:
             return _REJECTED_BEFORE if taken and self.plan_record.declined else None

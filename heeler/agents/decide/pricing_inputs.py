@@ -26,7 +26,9 @@ def pricing_inputs(
     holds_rollout = diagnosis.cohort is not None and diagnosis.status == "open"
     inputs, slowest = _of_faults(unresolved, len(nodes), holds_rollout, policy)
     models = {fleet.machines[node].model for node in nodes or diagnosis.blast.nodes[:1]}
+    hung = {run for finding in unresolved if finding.raw.kind == "no_progress" for run in finding.runs}
     inputs = inputs._replace(
+        hung_gpus=sum(fleet.run_gpus(run, policy.jobs.gpus_per_node) for run in hung),
         gpus=sum(fleet.gpus(node, policy.jobs.gpus_per_node) for node in nodes),
         work=tuple(load.work),
         slowdown=max([inputs.slowdown, *(work.slowdown or 0 for work in load.work if slowest)]),

@@ -5,7 +5,15 @@ from datetime import datetime
 from typing import Any
 
 from heeler.agents.detect.findings import FindingBuilder
-from heeler.agents.detect.rules import counters, external_drains, gpu_metrics, links, log_lines, slow_jobs
+from heeler.agents.detect.rules import (
+    counters,
+    external_drains,
+    gpu_metrics,
+    hangs,
+    job_failures,
+    links,
+    log_lines,
+)
 from heeler.agents.detect.sanity_checks import vet
 from heeler.agents.detect.subject_state import SubjectState
 from heeler.events.clocks import not_after
@@ -23,6 +31,7 @@ from heeler.events.facts import (
 )
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
 from heeler.events.inbox import Dated, InboxRecord
+from heeler.events.job_failures import AnnouncedPause, Followed, RankEvent, RankHosts
 from heeler.events.signals import Signal
 from heeler.policies.policy import Policy
 from heeler.policies.rules.rule import LOGS
@@ -35,7 +44,11 @@ _JUDGES: dict[type[Fact], Callable[[FindingBuilder, str, datetime, Any], None]] 
     Switch: links.judge_switch,
     Sensors: counters.judge_sensors,
     Benchmark: counters.judge_benchmark,
-    Step: slow_jobs.judge_step,
+    Step: hangs.judge_step,
+    AnnouncedPause: hangs.judge_pause,
+    Followed: hangs.judge_followed,
+    RankEvent: job_failures.judge_event,
+    RankHosts: job_failures.judge_hosts,
 }
 
 
@@ -48,6 +61,7 @@ def detect(memory: SubjectState, signal: Signal, policy: Policy) -> tuple[Subjec
     for index, entry in enumerate(signal.entries):
         _judge(builder, index, entry.time)
     _judge_nodes(builder)
+    job_failures.report_all(builder)
     records = builder.records()
     if not records and after == memory:
         return memory, []
@@ -116,7 +130,7 @@ def _judge(builder: FindingBuilder, index: int, time: datetime) -> None:
             builder.emit_if_changed(fact, time, renew=True)  # it may have been removed since
         case Counters():
             counters.judge_counters(builder, entry.id, time, fact.component, fact.values)
-        case Scrape() | Hops() | Ports() | Switch() | Sensors() | Benchmark() | Step():
+        case _ if type(fact) in _JUDGES:
             _JUDGES[type(fact)](builder, entry.id, time, fact)
         case _:
             builder.facts.append(Dated(time=time, fact=fact))

@@ -31,6 +31,7 @@ class FindingBuilder:
         self.memory, self.signal, self.policy = memory, signal, policy
         self._findings: dict[str, Finding] = {}
         self._recoveries: list[Recovery] = []
+        self.failed_jobs: set[str] = set()  # those whose failure has changed since it was last reported
 
     @cached_property
     def has_lone_xids(self) -> bool:
@@ -407,6 +408,9 @@ class FindingBuilder:
                 source=source,
             )
         )
+
+    def emit(self, finding: Finding) -> None:
+        self._findings[finding.id] = finding
 
     def _keep(self, key: str, finding: Finding) -> None:
         remember(self.memory.findings, key, finding, _MOST_FINDINGS)

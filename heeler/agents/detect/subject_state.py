@@ -6,9 +6,12 @@ from typing import Literal, NamedTuple, TypeVar
 from pydantic import Field
 
 from heeler.agents.detect.leaky_bucket import Bucket
+from heeler.agents.detect.rules.failure_record import FailureRecord
+from heeler.agents.detect.rules.progress import JobProgress
 from heeler.agents.detect.rules.step_baseline import StepBaseline
 from heeler.events.hardware import Cable, Gpu
 from heeler.events.inbox import Finding
+from heeler.events.job_failures import RankHosts
 from heeler.events.record import Model
 
 T = TypeVar("T")
@@ -56,6 +59,9 @@ class SubjectState(StateHeader):
     )  # what the owner has heard, and need not hear again
     buckets: dict[str, Bucket] = Field(default_factory=dict)
     paces: dict[str, StepBaseline] = Field(default_factory=dict)  # a job's, under its id
+    progress: dict[str, JobProgress] = Field(default_factory=dict)  # the same
+    failures: dict[str, FailureRecord] = Field(default_factory=dict)  # the same
+    rank_hosts: dict[str, RankHosts] = Field(default_factory=dict)  # the same
     cables: dict[int, Sighting] = Field(default_factory=dict)  # a switch's, by port
     folded: dict[str, int] = Field(default_factory=dict)  # how many lines each entry that is a run has had
     templates: dict[str, TemplateCount] = Field(default_factory=dict)  # of the errors that no rule takes
@@ -79,6 +85,8 @@ class SubjectState(StateHeader):
                     port: Sighting(one.cable, min(one.seen, now)) for port, one in self.cables.items()
                 },
                 "paces": {},
+                "progress": {},
+                "failures": {},
                 "templates": {key: one for key, one in self.templates.items() if one.told_at <= now},
             }
         )

@@ -32,6 +32,7 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], context: StepContext) ->
         return plan.after(PlanEvent.STEPS_DONE if state == PlanState.DONE else PlanEvent.NO_CONNECTOR, detail)
     if plan.state != PlanState.READY:
         return plan
+    _probe(plan, diagnoses[plan.id], context)
     tasks: list[TaskState] = []
     for step in plan.steps:
         if notice := _NOTICES.get(step.kind):
@@ -57,6 +58,16 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], context: StepContext) ->
     untold = any(one.task.kind in _NOTICES for one in skipped)
     detail = _UNTOLD if untold else trouble(skipped[0]) if skipped else ""
     return plan.after(PlanEvent.NO_CONNECTOR if len(skipped) == len(tasks) else PlanEvent.STEPS_DONE, detail)
+
+
+def _probe(plan: Plan, diagnosis: Diagnosis, context: StepContext) -> None:
+    """Ask once where the ranks are, for each hang that nothing explains. No step waits for the answer."""
+    for hang in (one for one in diagnosis.unresolved if one.raw.kind == "no_progress" and one.runs):
+        run = hang.runs[0]
+        id = task_id("probe", hang.raw.id)
+        context.task_queue.ensure(
+            id, "probe", plan.id, node=run.nodes[0], job=run.job.id, started=run.job.started
+        )
 
 
 def _power_off(plan: Plan, context: StepContext) -> Iterator[TaskState]:

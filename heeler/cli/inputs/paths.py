@@ -20,6 +20,7 @@ from heeler.sources.merge import join
 from heeler.sources.reading import OnLine, Reading
 from heeler.sources.signals import Stamping
 from heeler.sources.slurm import tables
+from heeler.sources.workload import rank_files
 
 _KERNEL_LOGS = ("kernel", "nvidia-bug-report")
 _LARGE = 32 * MIB
@@ -73,11 +74,13 @@ def read(
     loaded: Settings,
     format: str | None = None,
     on_line: OnLine | None = None,
+    job: str | None = None,
 ) -> PathInput:
     if format and format not in registry.NAMES:
         raise HeelerError(f"--format: {format!r:.60} is not one of {', '.join(registry.NAMES)}")
     now, site = datetime.now(UTC).replace(microsecond=0), loaded.site
     context = replace(loaded.context(plain(node or "", 253) or None), now=now, format=format, on_line=on_line)
+    context = replace(context, fallback_job=job)
     try:
         at = timestamps.iso(at_text, context) if at_text is not None else None
     except BadInput as error:
@@ -88,6 +91,8 @@ def read(
             one for input in inputs for one in tar.read(input, replace(context, now=at or now), advance)
         ]
     join(readings)
+    rank_files.compare(readings)
+    rank_files.mark_followed(readings)
     moment = at or captured_at(readings, now)
     tables.redate(readings, moment)
     stamping = Stamping(

@@ -7,7 +7,7 @@ from itertools import islice
 from aiohttp import web
 
 from heeler.agents.history.blind_spots import blind_spots
-from heeler.console.errors import refusal
+from heeler.console.errors import NOT_THE_OWNER, refusal
 from heeler.console.fleet.overview import HEALTHS, FleetOverview
 from heeler.console.fleet.profile import RECENT, profile
 from heeler.console.fleet.radius import radius
@@ -20,7 +20,6 @@ from heeler.events.record import plain
 from heeler.streams.topics import Topic
 
 _DEAREST = 8
-_NOT_THE_OWNER = "only the worker that owns the cluster knows its nodes, and this one does not own it"
 
 
 class FleetRoutes:
@@ -53,7 +52,7 @@ class FleetRoutes:
     async def _racks(self, request: web.Request) -> web.Response:
         search = parse(request, RackSearch)
         if (survey := await self._service.overview_cache.latest()) is None:
-            return refusal(409, _NOT_THE_OWNER)
+            return refusal(409, NOT_THE_OWNER)
         names = [name for name in survey.racks if search.name in (None, name)]
         start = search.start or 0
         end = start + search.limit
@@ -66,7 +65,7 @@ class FleetRoutes:
         found = await self._runtime.consult(lambda owner: profile(owner, node, health, now))
         if survey and node not in survey.health and not (found and found.unexplained):
             return refusal(404, f"nothing is known of a node {node!r}")
-        return answer(found) if found else refusal(409, _NOT_THE_OWNER)
+        return answer(found) if found else refusal(409, NOT_THE_OWNER)
 
     async def _unexplained(self, _: web.Request) -> web.Response:
         now = datetime.now(UTC)
@@ -76,7 +75,7 @@ class FleetRoutes:
                 blind_spots=tuple(blind_spots(owner.fleet, owner.policy, now)),
             )
         )
-        return answer(found) if found else refusal(409, _NOT_THE_OWNER)
+        return answer(found) if found else refusal(409, NOT_THE_OWNER)
 
     async def _radius(self, request: web.Request) -> web.Response:
         id = incident_id(request)

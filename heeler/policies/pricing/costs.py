@@ -71,7 +71,7 @@ def waiting(inputs: PricingInputs, policy: Policy) -> float:
         return rate * max(inputs.gpus, sum(work.gpus for work in inputs.work))
     crashes = sum(job_losses.crash(work, policy) for work in inputs.work)
     slowed = sum(job_losses.slowed(inputs, work, 1) for work in inputs.work)
-    return rate * (slowed + crashes * job_losses.crash_chance(inputs, 1, policy))
+    return rate * (inputs.hung_gpus + slowed + crashes * job_losses.crash_chance(inputs, 1, policy))
 
 
 def caps_first(inputs: PricingInputs, when: str, remedy: str) -> bool:

@@ -10,6 +10,7 @@ from heeler.settings.section import Section
 
 Log = Literal["kernel", "program", "tool", "job"]
 LOGS: tuple[Log, ...] = get_args(Log)
+PROGRESS = ("step", "pause")  # what a job's line may be besides a fault
 HARMLESS = "harmless"  # the fault of the lines that are not worth a finding
 
 
@@ -20,7 +21,8 @@ class Rule(Section):
     match: Pattern  # a regular expression that the line must contain, after its stamp and host
     unless: Pattern | None = None  # a regular expression that the line must not contain
     fault: Name | None = None  # the row of the catalogue that the line shows
-    finding: Name | None = None  # in place of `fault`, a kind of finding for the catalogue to classify
+    # In place of `fault`, a kind of finding for the catalogue to classify; or a job's `step` or `pause`.
+    finding: Name | None = None
     part: Name = "device"  # the type of the part that the group `address` or `device` names
     ends: bool = False  # the line says that the fault is over
     # The line heads a call trace. Rules see it again with the trace's modules added, as `[in nvidia nfs]`.
@@ -34,6 +36,10 @@ class Rule(Section):
             raise ValueError("a rule needs a fault or a finding, and not both")
         if not self.match.is_linear or (self.unless and not self.unless.is_linear):
             raise ValueError("a log rule's pattern must be RE2's, which cannot look around: use `unless`")
+        if self.finding in PROGRESS and self.logs != ("job",):
+            raise ValueError(f'a rule for a {self.finding} needs logs = ["job"]')
+        if self.finding == "step" and "<step>" not in self.match.text:
+            raise ValueError("a rule for a step needs the group (?P<step>...)")
         if self.match.matches(""):
             raise ValueError("its pattern matches every line")
         for line in self.examples:

@@ -11,6 +11,7 @@ from heeler.settings.servers import Secret
 from heeler.sources.collectors.settings import CollectSettings
 from heeler.sources.collectors.target import Target
 from heeler.sources.collectors.targets.dcgm_exporter import Exporter, PageEndpoint
+from heeler.sources.collectors.targets.job_outputs import JobOutputs
 from heeler.sources.collectors.targets.journal import Journal
 from heeler.sources.collectors.targets.kmsg import Kmsg
 from heeler.sources.collectors.targets.kubernetes import KubernetesTarget
@@ -63,7 +64,9 @@ def _on_each_node(settings: CollectSettings, this_node: str, limits: Limits) -> 
 
 def _central(settings: CollectSettings, limits: Limits) -> Iterator[Target]:
     if settings.slurm:
-        yield SlurmTarget(settings.slurm)
+        yield (slurm := SlurmTarget(settings.slurm))
+        if settings.slurm.job_output:
+            yield JobOutputs(slurm, settings.slurm.job_output_every)
     if events := settings.redfish_events:
         events.token.read()
         yield RedfishEvents(events)

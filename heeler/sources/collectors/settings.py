@@ -66,6 +66,8 @@ class SlurmSettings(Section):
     timeout: Period = timedelta(minutes=1)  # for each command
     every: Period = timedelta(seconds=30)  # between polls, each of which sends what has changed
     repeat_every: Period = timedelta(minutes=5)  # between polls that send everything
+    job_output: bool = True  # whether to follow the running jobs' output, for their steps and failures
+    job_output_every: Period = timedelta(seconds=5)  # between reads of it
 
 
 class RedfishSettings(Servers):

@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 
 from heeler.errors import HeelerError
 from heeler.events.facts import Heartbeat
-from heeler.events.record import Model
+from heeler.events.record import Model, plain
 from heeler.events.signals import DeadLetter, Signal
 from heeler.settings.limits import Limits
 from heeler.sources import registry
@@ -98,6 +98,13 @@ class TargetOutput:
         reading = await self.read(origin, body, node)
         if reading.problem in ("it is empty", registry.UNKNOWN_TEXT, registry.NOT_TEXT):
             reading.problem = None
+        return reading
+
+    async def read_job_lines(self, origin: str, body: bytes, job: str) -> Reading:
+        """Read a stretch of a job's output. It never passes for a scheduler's or a kernel's."""
+        context = replace(self._context, now=datetime.now(UTC), node=None, job=job, is_piece=True)
+        reading = Reading(plain(origin, 1000), context)
+        await asyncio.to_thread(registry.read_job_output, io.BytesIO(body), reading)
         return reading
 
     async def keep_events(

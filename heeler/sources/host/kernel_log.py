@@ -15,6 +15,7 @@ from heeler.events.facts import Boot, Fact, Message
 from heeler.events.hardware import Versions
 from heeler.policies.rules.engine import RuleSet
 from heeler.policies.rules.phrases import PhraseSearch
+from heeler.policies.rules.rule import PROGRESS
 from heeler.sources.host import kernel_line, rule_lines
 from heeler.sources.host.kernel_line import KernelLine
 from heeler.sources.host.storms import Repeats, Storms
@@ -24,11 +25,12 @@ from heeler.sources.input.line_search import lines_with
 from heeler.sources.nvidia import xid
 from heeler.sources.reading import BAD_RECORD, Context, Observation, Reading
 from heeler.sources.workload import nccl_log
+from heeler.sources.workload.step_lines import StepLines
 
 _MARKS = (*xid.MARKS, "Linux version ", "DMI: ", "-- Boot ", "-- Reboot --")
 _HAS_MARK = re.compile("|".join(map(re.escape, _MARKS))).search
 _IS_NCCLS = re.compile("|".join(map(re.escape, nccl_log.MARKS))).search
-_LOG_FORMATS = ("kernel", "log", "fabric-manager", "slurm-log")
+_LOG_FORMATS = ("kernel", "log", "fabric-manager", "slurm-log", "job-output")
 _BOOT = re.compile(r"Linux version \d")
 _VERSION = re.compile(
     r"Linux version (?P<kernel>\d\S*) |DMI: .*, BIOS (?P<bios>\S+) "
@@ -101,6 +103,7 @@ class KernelLog:
         self.saw_nccl = False  # in the last block, which spares most blocks a second search
         self._repeats = Repeats()
         self._xids = Storms(reading.context, after=rule_lines.STORM, pause=_XID_PAUSE)
+        self._steps = StepLines(reading)
         self._rule_lines = rule_lines.RuleLines(reading, self._add)
 
     def read(self, block: Block) -> None:
@@ -129,6 +132,7 @@ class KernelLog:
         """Date the lines that are stamped in seconds since boot, back from the last."""
         self._rule_lines.finish()
         self._xids.finish()
+        self._steps.finish()
         for host in self._hosts.values():
             for observation, elapsed in host.relative:
                 observation.age = host.booted + host.uptime - elapsed
@@ -151,6 +155,9 @@ class KernelLog:
             return None  # a row of a table or of a report is not an error line
         if is_nccls and not (verdict and verdict.hit):
             return "the reader of NCCL's lines"
+        if verdict and verdict.hit and verdict.hit.rule.finding in PROGRESS:
+            self._steps.keep(verdict.hit, line)
+            return verdict
         if verdict and not verdict.is_harmless:
             dated = self._with_a_stamp(front.dated(reading.context), text, start)
             if verdict.needs_context:

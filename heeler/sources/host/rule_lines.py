@@ -15,6 +15,7 @@ from heeler.policies.rules.rule import HARMLESS, Log
 from heeler.sources.host import kernel_line
 from heeler.sources.host.kernel_line import Front, KernelLine
 from heeler.sources.host.storms import Run, Storms
+from heeler.sources.input.secrets import without_secrets
 from heeler.sources.reading import Observation, Reading
 from heeler.topology import hostlist
 
@@ -23,10 +24,6 @@ _MOST_TEMPLATES = 50_000  # in one input, counted once for each host
 _MOST_NODES = 20_000  # that one line names
 _TRACE_ENDS = re.compile(r"INFO: task |BUG: |</TASK>|---\[ end ")
 _FRAME = re.compile(r"(?<!\?) [\w.]+\+0x[0-9a-f]+/0x[0-9a-f]+ \[(\w+)")  # the kernel marks a guess with `?`
-_SECRET = re.compile(
-    r"(?i)((?:passw(?:or)?d|secret|token|credential|signature|(?:api|access|private)[_-]?key)\w*[\"']?\s*[=:]\s*[\"']?"
-    r"|\b(?:bearer|basic) |://[^/\s:@]*:(?=[^\s@/]*@))[^\s\"'&@]+"
-)
 _JOB_FORMATS = ("nccl", "vllm")
 _NO_FIRMWARE = "No firmware image found"
 
@@ -159,7 +156,7 @@ class RuleLines:
 
     def _writers(self, verdict: Verdict, hit: Hit, node: str) -> list[Component]:
         """Whom the line is about: the hosts that it names, or else the job or the node that logged it."""
-        job = self._reading.context.job
+        job = self._reading.context.job or self._reading.context.fallback_job
         if verdict.log == "job" and (job or node == UNKNOWN):
             return [job_component(job or UNKNOWN)]
         if (hosts := hit.groups.get("host")) is None:
@@ -170,5 +167,4 @@ class RuleLines:
 
 
 def _without_secrets(verdict: Verdict) -> str:
-    """A program may log a password, and the line is kept in the audit trail."""
-    return verdict.text if verdict.log == "kernel" else _SECRET.sub(r"\1***", verdict.text)[:LONGEST_LINE]
+    return verdict.text if verdict.log == "kernel" else without_secrets(verdict.text)[:LONGEST_LINE]

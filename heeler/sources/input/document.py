@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Literal
 
 import webencodings
@@ -14,6 +14,7 @@ from heeler.sources.input import gzip_stream
 
 _HEAD = MIB  # by which most formats are known
 _CHUNK = _HEAD // 4  # with more, the allocator gives its memory back and asks for it again for each
+_PICKLE = re.compile(rb"\x80(?:[\x02\x03]|[\x04\x05]\x95.{8})\}", re.DOTALL)  # of a dict
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 # Files that may hold a log's words, but not as its lines.
 _OTHER_FORMATS = {
@@ -57,9 +58,12 @@ class Document:
         self.limits = limits
         self.on_long_line: Callable[[int, str], None] = lambda number, start: None
         self._size = 0
-        self._chunks = self._decode(gzip_stream.chunks(stream, _CHUNK, progress), size_limit)
+        raw = gzip_stream.chunks(stream, _CHUNK, progress)
+        first = next(raw, b"")
+        self.pickle = self._whole_bytes(chain([first], raw), size_limit) if _PICKLE.match(first) else None
+        self._chunks = self._decode(chain([] if self.pickle else [first], raw), size_limit)
         self.head = "".join(islice(self._chunks, _HEAD // _CHUNK))
-        if not self.head.strip() and self._size < _HEAD:
+        if not self.pickle and not self.head.strip() and self._size < _HEAD:
             raise BadInput(
                 "it holds nothing but NUL bytes" if self._size > len(self.head) * 2 + 4 else "it is empty"
             )
@@ -101,6 +105,15 @@ class Document:
             rest = (rest + chunk[end:])[: most + 1]
         if rest:
             yield Block(number, _as_typed(self._without_long_lines(number, rest)))
+
+    def _whole_bytes(self, chunks: Iterator[bytes], size_limit: SizeLimit) -> bytes:
+        data = bytearray()
+        for chunk in chunks:
+            data += chunk
+            for key in ("dump_bytes", size_limit):
+                if len(data) > getattr(self.limits, key):
+                    raise self.limits.passed(key, "it is too large for a dump")
+        return bytes(data)
 
     def _from_start(self) -> Iterator[str]:
         yield self.head if self._whole is None else self._whole

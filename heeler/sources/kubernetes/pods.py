@@ -12,6 +12,7 @@ from heeler.errors import BadInput
 from heeler.events.component import node_component
 from heeler.events.constraints import Constraints
 from heeler.events.facts import Job, Message, Queue
+from heeler.events.job_failures import JobOutcome
 from heeler.events.record import Time, plain
 from heeler.sources.kubernetes import constraints, gpu_requests, nodes
 from heeler.sources.kubernetes.constraints import Scheduling
@@ -55,6 +56,9 @@ class _Metadata(Part):
 
 class _Resources(Part):
     limits: dict[str, str] = Field(default_factory=dict)
+
+
+_ENDINGS: dict[str, JobOutcome] = {"DeadlineExceeded": "timed_out", "Preempting": "preempted"}
 
 
 class _Container(Part):
@@ -221,12 +225,23 @@ def _job(id: str, pods: list[KubePod], claims: Claims, reading: Reading) -> Job:
         uncounted=gpus is None,
         started=min(pod.started for pod in pods),
         ended=max(filter(None, (pod.ended for pod in pods)), default=None),
+        ending=_ending(pods),
         endless=serves,
         lost_if_stopped=next(filter(None, (pod.lost_if_stopped for pod in pods)), None),
         tenant=plain(pods[0].metadata.namespace, 253) or None,
         hints=hinted,
         constraints=constraints.of_job((pod.spec.node_name, pod.spec.constraints) for pod in pods),
     )
+
+
+def _ending(pods: list[KubePod]) -> JobOutcome | None:
+    """None until its pods have ended. Those that failed before the last one did were replaced."""
+    last = max(pods, key=lambda pod: pod.ended or pod.started)
+    if not last.ended:
+        return None
+    if last.status.phase != "Failed":
+        return "completed" if last.status.phase == "Succeeded" else "cancelled"
+    return _ENDINGS.get(last.status.reason, "crashed")
 
 
 def _gpus(pods: list[KubePod], claims: Claims) -> Fraction | None:

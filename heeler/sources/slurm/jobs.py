@@ -9,6 +9,7 @@ from datetime import datetime
 from heeler.errors import BadInput
 from heeler.events.constraints import Constraints
 from heeler.events.facts import Job, Queue
+from heeler.events.job_failures import JobOutcome
 from heeler.events.record import plain
 from heeler.sources.reading import Observation, Reading
 from heeler.sources.slurm import fields as slurm_fields
@@ -25,10 +26,14 @@ _HOLDS_NODES = {
     "RESIZING",
     "STAGE_OUT",
 }
-_ENDED = {
-    "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE",
-    "OUT_OF_MEMORY",
-}  # fmt: skip
+_ENDINGS: dict[str, JobOutcome] = {
+    "COMPLETED": "completed",
+    "CANCELLED": "cancelled",
+    "PREEMPTED": "preempted",
+    **dict.fromkeys(("TIMEOUT", "DEADLINE"), "timed_out"),
+    **dict.fromkeys(("FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY"), "crashed"),
+}
+_ENDED = set(_ENDINGS)
 _WAITING = re.compile(r"PENDING|REQUEUE|EXPEDITING|SPECIAL_EXIT|RESV_DEL_HOLD|REVOKED")
 # The other reasons, such as a hold, a dependency or a limit, would keep a job off a node that fell free.
 _WAITS_FOR_NODES = re.compile(r"None|Priority|Resources|ReqNodeNotAvail|Nodes.required|NodeDown|$")
@@ -121,6 +126,7 @@ def _job(fields: Fields, start: datetime, reading: Reading, where: int | str) ->
         holds=_holds(nodes, count, fields.details),
         started=start,
         ended=(fields.end or start) if ended else None,
+        ending=_ENDINGS[min(fields.states & _ENDED)] if ended else None,
         deadline=None if ended else fields.end,
         requeued=fields.requeued,
         lost_if_stopped=why_not_requeued(fields.batch, fields.may_requeue),

@@ -8,10 +8,12 @@ from pydantic import BeforeValidator, ConfigDict
 from heeler.errors import BadInput
 from heeler.events.record import Model, plain
 from heeler.sources.input import timestamps
-from heeler.sources.reading import Reading
+from heeler.sources.reading import JobFile, Reading
 from heeler.sources.slurm import fields
 from heeler.sources.slurm.jobs import Fields, Jobs
+from heeler.sources.slurm.output_paths import output_path
 
+_NO_TASK = 4294967294  # what `%a` gives in a job that is not in an array
 CUT_SHORT = "Slurm 23.02 cut its answer short"
 
 
@@ -68,6 +70,12 @@ class _Job(Model):
     required_nodes: Words = ()
     excluded_nodes: Words = ()
     features: Text = ""
+    name: Text = ""
+    user_id: Number = None
+    batch_host: Text = ""
+    current_working_directory: Text = ""
+    standard_output: Text = ""
+    standard_error: Text = ""
 
 
 class _Node(Model):
@@ -132,7 +140,25 @@ def read(value: Any, reading: Reading) -> None:
     listed = Jobs(reading)
     for number, raw in enumerate(jobs, 1):
         with reading.record(f"job {number}", raw):
-            listed.add(_fields(_Job.model_validate(raw), reported), f"job {number}")
+            job = _Job.model_validate(raw)
+            listed.add(_fields(job, reported), f"job {number}")
+            reading.job_files += _files(job)
+
+
+def _files(job: _Job) -> set[JobFile]:
+    if job.job_state[:1] != ("RUNNING",) or job.batch_flag is False or job.user_id is None:
+        return set()
+    in_array = bool(job.array_job_id and job.array_task_id is not None)
+    values = {"j": job.job_id, "J": job.job_id, "u": job.user_name, "x": job.name, "N": job.batch_host}
+    values |= {
+        "A": str(job.array_job_id or job.job_id),
+        "a": str(job.array_task_id if in_array else _NO_TASK),
+    }
+    output = job.standard_output or ("slurm-%A_%a.out" if in_array else "slurm-%j.out")
+    patterns = (output, job.standard_error or output)
+    paths = (output_path(pattern, job.current_working_directory, values) for pattern in patterns)
+    id = plain(str(job.het_job_id or job.job_id), 253)
+    return {JobFile(id, path, job.user_id, job.start_time) for path in paths}
 
 
 def _fields(job: _Job, reported: datetime | None) -> Fields:

@@ -11,12 +11,13 @@ from heeler.clients.json_text import parse_json
 from heeler.errors import BadInput
 from heeler.events.component import Component, gpu_by_index, job_component, node_component, pci_address
 from heeler.events.facts import Checkpoint, Fact, Message, Step
+from heeler.events.job_failures import AnnouncedPause, Followed
 from heeler.events.record import Model, Name, plain
 from heeler.sources.input import timestamps
 from heeler.sources.input.document import Block
 from heeler.sources.reading import Context, Reading, lines
 
-_TYPES = ("step", "checkpoint", "corruption", "complaint")
+_TYPES = ("step", "checkpoint", "corruption", "complaint", "pause", "alive")
 _TYPE = re.compile(rf'"type"\s*:\s*"(?:{"|".join(_TYPES)})"', re.IGNORECASE)
 
 _Seconds = Annotated[float, Field(ge=0)]
@@ -25,7 +26,7 @@ _Seconds = Annotated[float, Field(ge=0)]
 class JobReport(Model):
     model_config = ConfigDict(title="Report", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
-    type: Literal["step", "checkpoint", "corruption", "complaint"]
+    type: Literal["step", "checkpoint", "corruption", "complaint", "pause", "alive"]
     time: float | str | None = None
     job: Name | None = None
     step: int | None = None
@@ -85,6 +86,10 @@ def _time(report: JobReport, context: Context) -> datetime | None:
 def _fact(report: JobReport, job: str, context: Context) -> Fact:
     if report.type == "checkpoint":
         return Checkpoint(job=job, tenant=context.tenant)
+    if report.type == "pause":
+        return AnnouncedPause(job=job)
+    if report.type == "alive":
+        return Followed(job=job)
     if report.type == "step":
         if report.step is None or report.seconds is None:
             raise BadInput("a step report needs both step and seconds")

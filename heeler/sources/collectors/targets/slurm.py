@@ -10,7 +10,7 @@ from heeler.events.facts import Job, Queue
 from heeler.events.record import digest
 from heeler.sources.collectors.settings import SlurmSettings
 from heeler.sources.collectors.target import TargetOutput
-from heeler.sources.reading import Observation, Reading
+from heeler.sources.reading import JobFile, Observation, Reading
 from heeler.sources.slurm.scontrol_json import CUT_SHORT
 
 _SCONTROL_HAS_JSON = (23, 2)  # from the same release, sinfo's JSON describes partitions and not nodes
@@ -22,6 +22,13 @@ class SlurmTarget:
         self._settings = settings
         self._sent: set[str] = set()
         self._repeat_due = 0.0
+        self._job_files: frozenset[JobFile] = frozenset()
+        self._listed = 0.0
+
+    def running_files(self) -> frozenset[JobFile]:
+        """What the running jobs print to. While Slurm does not answer, no job is known to run."""
+        patience = 2 * self.every + self._settings.timeout
+        return self._job_files if time.monotonic() - self._listed < patience.total_seconds() else frozenset()
 
     async def poll(self, output: TargetOutput) -> None:
         """Keep the nodes and the jobs, or neither: busy nodes with no jobs would mislead."""
@@ -30,6 +37,7 @@ class SlurmTarget:
         if not any(isinstance(one.fact, Queue) for one in jobs.observations):
             jobs.observe(Queue(source="scheduler"))
         readings = [nodes, jobs]
+        self._job_files, self._listed = frozenset(jobs.job_files), time.monotonic()
         # What has not changed is repeated only now and then.
         if time.monotonic() >= self._repeat_due:
             nodes.lists_every_node = self._settings.nodes_command is None

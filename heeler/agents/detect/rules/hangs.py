@@ -1,0 +1,63 @@
+"""Find a job that has stopped making steps. Only the word of what follows the job can show that."""
+
+from datetime import datetime, timedelta
+
+from heeler.agents.detect.findings import FindingBuilder
+from heeler.agents.detect.rules import job_failures, slow_jobs
+from heeler.agents.detect.rules.progress import JobProgress
+from heeler.events.component import job_component
+from heeler.events.facts import Message, Step
+from heeler.events.job_failures import AnnouncedPause, Followed
+
+_FAULT = "job_hung"
+_SAVED_APART = timedelta(minutes=15)  # files that are read together may have been saved this far apart
+
+
+def judge_step(builder: FindingBuilder, entry: str, time: datetime, step: Step) -> None:
+    before = builder.memory.progress.get(step.job) or JobProgress()
+    if not 0 < step.of < before.total:  # a shorter counter is an evaluation's, whose steps are quicker
+        slow_jobs.judge_step(builder, entry, time, step)
+    if step.undated and builder.signal.as_of:
+        return
+    message = _message(builder, step.job, "")
+    was_hung = builder.is_active(_FAULT, message.sensor)
+    builder.memory.progress[step.job] = before.after_step(step, time, was_hung)
+    if was_hung:  # the step's own stamp may be by a clock that is behind
+        builder.set_resolved(max(time, before.followed or time), message, _FAULT)
+    job_failures.note_step(builder, time, step.job)
+
+
+def judge_pause(builder: FindingBuilder, _: str, time: datetime, pause: AnnouncedPause) -> None:
+    if progress := builder.memory.progress.get(pause.job):
+        builder.memory.progress[pause.job] = progress.model_copy(update={"paused": True})
+
+
+def judge_followed(builder: FindingBuilder, entry: str, time: datetime, followed: Followed) -> None:
+    progress = builder.memory.progress.get(followed.job)
+    if progress is None:
+        return
+    if followed.started and followed.started != progress.started:  # a new run starts up as the first did
+        progress = JobProgress() if progress.started else progress
+        progress = builder.memory.progress[followed.job] = progress.model_copy(
+            update={"started": followed.started}
+        )
+        builder.set_resolved(time, _message(builder, followed.job, ""), _FAULT)
+    failure = builder.memory.failures.get(followed.job)
+    patience = progress.patience(builder.policy.detection)
+    if patience is None or (failure and not failure.resumed and failure.has_ended):
+        return
+    progress = builder.memory.progress[followed.job] = progress.after_word(time)
+    is_import = builder.signal.as_of is not None
+    since = (progress.stepped if is_import else progress.quiet_since) or time
+    if time - since > max(patience, _SAVED_APART if is_import else patience):
+        usual = f"{progress.usual.total_seconds():,.1f} s"
+        text = f"It has made no step since step {progress.step}. Until then it showed one every {usual}."
+        message = _message(builder, followed.job, text)
+        if not builder.is_active(_FAULT, message.sensor):  # so that the finding begins when the silence did
+            builder.set_firing(entry, since, message, _FAULT)
+        builder.set_firing(entry, time, message, _FAULT)
+
+
+def _message(builder: FindingBuilder, job: str, text: str) -> Message:
+    sensor = f"{builder.signal.tenant}/progress" if builder.signal.tenant else "progress"
+    return Message(kind="no_progress", component=job_component(job), text=text, sensor=sensor)
