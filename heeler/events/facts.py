@@ -208,6 +208,7 @@ class Job(Model):
     holds: dict[str, tuple[Number, ...]] = Field(
         default_factory=dict
     )  # host list -> its GPUs there, by index
+    pods: dict[Name, Name] = Field(default_factory=dict, exclude_if=not_)  # each one's host name -> its node
     started: Time
     ended: Time | None = None
     ending: JobOutcome | None = Field(default=None, exclude_if=not_)  # how, by the scheduler

@@ -303,3 +303,64 @@ def test_a_running_job_with_a_dead_gpu_gets_no_all_clear(why):
 def test_a_traceback_in_a_nodes_own_log_is_no_jobs_and_hides_no_other_line():
     text = "Failed to initialize NVML: Driver/library version mismatch\n" + raised(None, "KeyError: 'x'")
     assert LogBuilder().add("nodes/n01/agent.log", text).incident().cause.kind == "driver_mismatch"
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "(VllmWorker rank=3 pid=9) ERROR 03-01 10:00:00 [executor.py:5] Traceback (most recent call last):\n"
+        f"(VllmWorker rank=3 pid=9) ERROR 03-01 10:00:00 [executor.py:5] {ECC}\n"
+        + raised(None, "vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue."),
+        f"[2026-03-01 10:00:00 TP3] Scheduler hit an exception: {raised(None, ECC)}"
+        + "shutting down\n" * 500,
+        f"[rank3]:[E301 10:00:00.0 ProcessGroupNCCL.cpp:1] [PG 1 Rank 0] NCCL watchdog thread terminated with exception: {ECC}\n",
+    ],
+    ids=["vllm", "sglang", "watchdog"],
+)
+def test_an_error_that_a_worker_or_a_watchdog_reports_is_its_ranks(why, output):
+    assert gist(why(output)) == ("crashed", "job_memory_error", [3], [])
+
+
+def test_a_number_within_a_group_is_not_taken_for_a_rank_that_waited(why):
+    repeated = "  what():  [PG 7 Rank 2] [Rank 2] Watchdog caught collective operation timeout: WorkNCCL()\n"
+    assert why(timed_out(set(range(16)) - {2}) + repeated)["cause"]["ranks"] == [2]
+
+
+@pytest.mark.parametrize(
+    ("reason", "output", "expected"),
+    [
+        ("Error", raised(1, ECC) + torchrun("fit-1.fit.vision.svc", {1: 1}), ("job_memory_error", [1])),
+        ("OOMKilled", raised(0, LOST), ("job_out_of_memory", [])),
+    ],
+    ids=["exception", "memory"],
+)
+def test_a_job_of_pods_is_explained_with_its_nodes_names(heeler, reason, output, expected):
+    def pod(number):
+        ended = {"finishedAt": at(5).isoformat(), "reason": reason if number else "Error"}
+        metadata = {
+            "name": f"fit-{number}-x7",
+            "namespace": "vision",
+            "creationTimestamp": at(-600).isoformat(),
+        }
+        containers = [{"resources": {"limits": {"nvidia.com/gpu": "1"}}}]
+        return {
+            "kind": "Pod",
+            "metadata": metadata | {"ownerReferences": [{"kind": "Job", "name": "fit", "controller": True}]},
+            "spec": {"nodeName": f"n{9 - number}", "hostname": f"fit-{number}", "containers": containers},
+            "status": {"phase": "Failed", "containerStatuses": [{"state": {"terminated": ended}}]},
+        }
+
+    Path("pods.json").write_text(json.dumps({"kind": "List", "items": [pod(0), pod(1)]}))
+    Path("log").write_text(output)
+    answer = json.loads(heeler("why", "vision/fit", "pods.json", "log", "--json").stdout)
+    assert gist(answer) == ("crashed", *expected, ["n8"])
+
+
+def test_an_exception_that_torchrun_prints_as_a_healthy_job_ends_is_no_failure(why):
+    output = (
+        iteration(1000, 0)
+        + "E0301 10:00:03.0 1 torch/distributed/elastic/agent/server/api.py:1] Error waiting on exit barrier.\n"
+        + raised(None, "torch.distributed.DistNetworkError: Failed to recv, got 0 bytes.")
+    )
+    answer = why(output)
+    assert (answer["outcome"], answer["incident"]) == ("unknown", None)

@@ -156,9 +156,9 @@ def diagnose(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy, now:
     ]
     unresolved = [finding for finding in answerable if finding.cleared is None]
     as_of, clock = _moment(answerable, fleet, now)
-    # There are thousands of jobs' own faults in a day, so each stays only until its victims have timed out.
-    is_brief = is_own_fault(findings) and all(finding.raw.as_of is None for finding in findings)
-    patience = policy.correlation.follow if is_brief else policy.correlation.quiet
+    # There are thousands of jobs' own faults in a day, so each soon expires. A later line reopens it.
+    is_brief = is_own_fault(findings) and not any(one.raw.as_of or one.raw.polled for one in findings)
+    patience = policy.correlation.burst if is_brief else policy.correlation.quiet
     quiet = clock - max(finding.raw.last for finding in findings) > patience
     # A rollout stays held though each node that failed has been rebooted.
     status: Status = "open" if unresolved or (not quiet and _leading(findings)[0].cohort) else "resolved"

@@ -11,6 +11,7 @@ from heeler.events.rank_ranges import pack, unpack
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 from heeler.topology.jobs import Run
+from heeler.topology.nodes import short_name
 from heeler.wording import named_ranks
 
 _NO_FAULT = "job_ended"
@@ -114,23 +115,17 @@ def _with_silent_ranks(
 
 def _on_nodes(failure: Failure, run: Run | None, fleet: Fleet) -> Failure:
     """With its hosts by the scheduler's names. A job's output cannot blame a node that the job was not on."""
-    nodes, summary = (
-        {fleet.machines.name(host) for host in failure.hosts if not _is_address(host)},
-        failure.summary,
-    )
+    pods, summary = run.job.pods if run else {}, failure.summary
+    hosts = (pods.get(short_name(host), host) for host in failure.hosts if not _is_address(host))
+    nodes = set(map(fleet.machines.name, hosts))
     if run:
         in_order = [fleet.machines.name(node) for node in run.nodes]
         nodes.intersection_update(in_order)
-        ranks, per_host = unpack(failure.ranks), failure.roll and _per_host(failure.roll, run)
-        if len(in_order) == 1 and (ranks or failure.evidence):
+        ranks, per_host = unpack(failure.ranks), _per_host(failure.roll, run) if failure.roll else 0
+        is_slurms = "/" not in run.job.id  # pods are in no order
+        if len(in_order) == 1:
             nodes = set(in_order) if failure.outcome in ("crashed", "hung") else set()
-        elif (
-            ranks
-            and per_host
-            and not nodes
-            and max(ranks) < per_host * len(in_order)
-            and "/" not in run.job.id
-        ):
+        elif is_slurms and ranks and not nodes and max(ranks) < per_host * len(in_order):
             nodes, summary = {in_order[rank // per_host] for rank in ranks}, summary + _BY_ORDER
     return failure.model_copy(update={"hosts": tuple(sorted(nodes)), "summary": summary})
 

@@ -12,7 +12,7 @@ from heeler.errors import BadInput
 from heeler.events.component import node_component
 from heeler.events.constraints import Constraints
 from heeler.events.facts import Job, Message, Queue
-from heeler.events.job_failures import JobOutcome
+from heeler.events.job_failures import EvidenceLine, JobOutcome, RankEvent
 from heeler.events.record import Time, plain
 from heeler.sources.kubernetes import constraints, gpu_requests, nodes
 from heeler.sources.kubernetes.constraints import Scheduling
@@ -58,6 +58,7 @@ class _Resources(Part):
     limits: dict[str, str] = Field(default_factory=dict)
 
 
+_MOST_NAMED = 2048  # pods of one job, so that it fits in a record
 _ENDINGS: dict[str, JobOutcome] = {"DeadlineExceeded": "timed_out", "Preempting": "preempted"}
 
 
@@ -74,6 +75,7 @@ class _Claim(Part):
 class _Spec(Scheduling):
     restart_policy: str = "Always"
     node_name: str = ""
+    hostname: str = ""
     containers: tuple[_Container, ...] = ()
     init_containers: tuple[_Container, ...] = ()
     resource_claims: tuple[_Claim, ...] = ()
@@ -82,6 +84,7 @@ class _Spec(Scheduling):
 
 class _Ending(Part):
     finished_at: Time | None = None
+    reason: str = ""
 
 
 class _State(Part):
@@ -161,6 +164,11 @@ class KubePod(Part):
         return f"its {kind} may not start it again" if kind in _RUN_ONCE else None
 
     @property
+    def host_name(self) -> str:
+        """The name by which its processes know their machine."""
+        return plain(self.spec.hostname or self.metadata.name, 253)
+
+    @property
     def started(self) -> Time:
         return self.status.start_time or self.metadata.creation_timestamp
 
@@ -208,6 +216,19 @@ def read(value: Any, reading: Reading) -> None:
             job = _job(id, [pod for pod in pods if not pod.ended] or pods, claims, reading)
             if job.gpus or job.uncounted:  # its claims may all be for other devices
                 reading.observe(job)
+                _observe_kills(id, pods, reading)
+
+
+def _observe_kills(job: str, pods: list[KubePod], reading: Reading) -> None:
+    for pod in pods:
+        for ending in (container.state.terminated for container in pod.status.container_statuses):
+            if ending.reason == "OOMKilled" and ending.finished_at:
+                text = plain(f"A container of pod {pod.metadata.name} ended as OOMKilled.")
+                evidence = EvidenceLine(path="the pod's status", text=text)
+                event = RankEvent(
+                    job=job, kind="out_of_memory", hosts=(pod.spec.node_name,), evidence=evidence
+                )
+                reading.observe(event, ending.finished_at)
 
 
 def _job(id: str, pods: list[KubePod], claims: Claims, reading: Reading) -> Job:
@@ -223,6 +244,7 @@ def _job(id: str, pods: list[KubePod], claims: Claims, reading: Reading) -> Job:
         gpus=ceil(gpus) if gpus else None,
         mig_gpus=float(gpus) if gpus and gpus.denominator > 1 else None,
         uncounted=gpus is None,
+        pods={pod.host_name: pod.spec.node_name for pod in pods} if 1 < len(pods) <= _MOST_NAMED else {},
         started=min(pod.started for pod in pods),
         ended=max(filter(None, (pod.ended for pod in pods)), default=None),
         ending=_ending(pods),

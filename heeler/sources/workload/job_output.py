@@ -34,7 +34,8 @@ _AT_THE_END = 2000  # an exception with no more characters after it than this ha
 _RANK_IN_NAME = re.compile(r"rank[-_.]?(\d{1,6})\D*$", re.ASCII)
 _NAME = r"(?:[a-z_]\w*\.)*(?:\w*(?:Error|Exception)|KeyboardInterrupt|StopIteration)(?:: |:?$)"
 _EXCEPTION = re.compile(rf"(?:^|[\])] )({_NAME}.*)")
-_NATIVE = re.compile(r" *what\(\): +(.*)")
+_NATIVE = re.compile(r"(?:^ *what\(\):|watchdog thread terminated with exception:) +(.*)")
+_WORKER = re.compile(r"\((?:VllmWorker rank=|Worker_TP)(\d{1,6})\b| TP(\d{1,6})\] \w+ hit an exception")
 _WAITED = re.compile(r"Timeout\(ms\)=(\d{1,10})|Timed out waiting (\d{1,10})ms")
 _GROUP_RANK = re.compile(r"\[Rank (\d{1,6})\]")
 _WATCHDOG = re.compile(r"collective operation timeout|detected by watchdog at work|Timeout at NCCL work")
@@ -81,6 +82,7 @@ class JobOutput:
         in_name = _RANK_IN_NAME.search(reading.path.rpartition("/")[2])
         self._own_rank = int(in_name[1]) if in_name else None
         self._is_launched = False
+        self._failed_worker: int | None = None  # vLLM's or SGLang's, whose traceback has begun
         self._tracebacks = 0  # those that have begun, and whose exception has yet to come
         self._summary: dict[int | None, tuple[str, int | None]] = {}  # by task, torchrun's last host and rank
         self._closed: set[tuple[int | None, int]] = set()  # the task and pid of each that torchrun ended
@@ -107,7 +109,13 @@ class JobOutput:
         if not self._length:
             return
         is_whole = not self._reading.context.is_piece
-        if is_whole and self._last_error and self._length - self._last_error[1] <= _AT_THE_END:
+        # A launcher says when a rank has failed, and prints exceptions of its own that end nothing.
+        if (
+            is_whole
+            and not self._is_launched
+            and self._last_error
+            and self._length - self._last_error[1] <= _AT_THE_END
+        ):
             self._last_error[0].fatal = True
         for group, work, event in self._idle:
             if work < self._stuck_at.get(group, 0):
@@ -139,6 +147,8 @@ class JobOutput:
             self._is_launched = self._hosts.launched = True
         if _TRACEBACK in message:
             self._tracebacks += 1
+            worker = _WORKER.search(message)
+            self._failed_worker = int(worker[1] or worker[2]) if worker else None
         elif " NCCL WARN " in message or " NCCL INFO " in message:
             self._take_nccls(line)
         elif _WATCHDOG.search(message) or "Received a dump signal" in message:
@@ -149,13 +159,16 @@ class JobOutput:
             self._closed.add((task, int(closing[1])))
         elif "srun: " in message or "slurm" in message or "*** " in message:
             self._take_slurms(line)
-        if found := _NATIVE.match(message) or _EXCEPTION.search(message):
+        if found := _NATIVE.search(message) or _EXCEPTION.search(message):
             self._take_exception(line, found, end)
 
     def _take_exception(self, line: _Line, found: re.Match[str], end: int) -> None:
         """A job may catch an exception, print it and go on. PyTorch labels only those that nothing caught."""
         is_uncaught = found.re is _NATIVE or (line.labels.rank is not None and found.start() == 0)
         if is_uncaught or self._tracebacks:
+            if line.labels.rank is None and self._failed_worker is not None:
+                line = line._replace(labels=line.labels._replace(rank=self._failed_worker))
+                is_uncaught, self._failed_worker = True, None
             self._tracebacks, self._is_cancelled = max(self._tracebacks - 1, 0), False
             event = self._events.add(self._event("error", line, text=found[1], fatal=is_uncaught))
             self._last_error = event, end
@@ -180,7 +193,8 @@ class JobOutput:
         name, enqueued, completed = (group[1], int(work[1]), int(work[2])) if group and work else ("", 0, 0)
         if _WATCHDOG.search(message) or enqueued > completed:
             event = self._event("timeout", line)
-            if not event.ranks and (old := _GROUP_RANK.search(message)):  # before PyTorch 2.2
+            # Before PyTorch 2.2 a line has only its rank within its group. `what()` repeats an earlier line.
+            if not event.ranks and "what():" not in message and (old := _GROUP_RANK.search(message)):
                 event.ranks, event.tasks = {int(old[1])}, set()
             self._events.add(event)
             self._stuck_at[name] = max(completed + 1, self._stuck_at.get(name, 0))

@@ -18,7 +18,8 @@ from heeler.sources.reading import Reading, lines
 from heeler.sources.workload.job_lines import job_of
 from heeler.wording import named_ranks
 
-_HEADING = re.compile(r"^Job summary\n=+$", re.MULTILINE)
+_HEADING = re.compile(r"^ *(?:Job summary *\n *=+|#\d+-\d+ \(\w+\) MISMATCH) *$", re.MULTILINE)
+_SECTION = re.compile(r" *(?:#\d+-\d+ \(\w+\) )?([A-Z]+) *$")
 _LAUNCHED = re.compile(r"(\d{1,6}) ranks? ha(?:s|ve) launched up to operation (\d{1,18})")
 _RANK = re.compile(
     r"Rank (\d{1,6}) (?:has launched up to operation (\d{1,18}) )?-- GPU .* on node (\S{1,253})"
@@ -74,7 +75,8 @@ def read_json(value: Any, reading: Reading) -> None:
 
 
 def recognises(text: str) -> bool:
-    return "NCCL version" in text and _HEADING.search(text) is not None
+    is_the_report = " -- GPU " in text or "NCCL version" in text
+    return is_the_report and "NCCL INFO" not in text and _HEADING.search(text) is not None
 
 
 def read(blocks: Iterable[Block], reading: Reading) -> None:
@@ -84,8 +86,8 @@ def read(blocks: Iterable[Block], reading: Reading) -> None:
     most: list[int] = []
     for _, line in lines(blocks):
         reading.records += 1
-        if not line[0].isspace():
-            section = line.split()[-1]
+        if heading := _SECTION.match(line):
+            section = heading[1]
             if section == "MISMATCH":
                 mismatches.append([])
                 most.append(0)

@@ -109,8 +109,9 @@ def test_a_hang_that_the_jobs_own_error_caused_takes_no_node():
     assert (incident.cause.kind, incident.decision.nodes) == ("job_exception", ())
 
 
-def test_a_jobs_own_fault_leaves_the_owner_once_its_victims_have_had_time_to_fail():
+def test_a_jobs_own_fault_soon_leaves_the_owner_and_still_explains_a_late_timeout():
     driver = hear(stepping(), raised(3, "KeyError: 'x'"), 42)
+    assert not hear(driver, report("checkpoint", 600), 600).wait(610).state.evidence
     hear(driver, timed_out(range(4, 16), when=642), 642).wait(4 * HOUR)
     assert [(one.own_fault, one.status) for one in driver.incidents] == [(True, "expired")]
     assert not driver.state.evidence

@@ -22,7 +22,12 @@ from heeler.policies.catalogue import Catalogue
 from heeler.wording import named_ranks
 
 # The catalogue's rows for the exceptions that a victim raises, and the kind of event that each is.
-REACTIONS = {"rank_timed_out": "timeout", "rank_lost_peer": "lost_peer", "rank_stopped": "report"}
+REACTIONS = {
+    "rank_timed_out": "timeout",
+    "rank_lost_peer": "lost_peer",
+    "rank_stopped": "stopped",
+    "rank_reported_failed": "report",
+}
 _UNSPECIFIC = ("job_exception", "job_nccl_error")  # a victim may raise one too, as it shuts down
 _COMPARISONS = ("mismatch", "left_behind", "behind", "missing", "odd_stack")  # the surest first
 _MOST_LINES = 6
@@ -188,8 +193,8 @@ class _FailedJob:
             yield _Culprit("collective_timeout", [], "Its ranks timed out, and none showed a fault.")
         if self._waits:
             yield _Culprit("network_error", [], "Its ranks lost their connections, and none showed a fault.")
-        if exits := self._of("exit"):
-            yield _Culprit("job_failed", exits, "It failed, and printed no exception.")
+        if exits := self._of("exit", "report"):
+            yield _Culprit("job_failed", exits, "It failed, and its output does not say why.")
         yield _Culprit("job_ended", self._events, "Its output shows no failure.")
 
     def account(self, culprit: _Culprit, resumed: datetime | None) -> Failure:
@@ -199,7 +204,7 @@ class _FailedJob:
         lines: dict[EvidenceLine, None] = dict.fromkeys(one.raw.evidence for one in shown)
         # Once the scheduler has ended a job, its ranks exit and lose their peers whatever was wrong before.
         counted = culprit.events + self._timeouts if self._of("ending") else self._events
-        is_sure = any(one.raw.fatal for one in counted if one.kind not in ("report", "stopped"))
+        is_sure = any(one.raw.fatal or one.kind == "report" for one in counted if one.kind != "stopped")
         return Failure(
             job=self._hosts.job,
             outcome=self._outcome(culprit),

@@ -59,12 +59,13 @@ def _report(builder: FindingBuilder, job: str) -> None:
     fault, failure = first_failure(record, hosts, builder.policy.catalogue)
     if failure.resumed and not failure.fatal:  # it printed an exception, and went on
         fault = "job_ended"
+    fatal = [seen.time for seen in record.events if seen.event.fatal]
     live = builder.is_live(record.last)
     builder.emit(
         Finding(
             cluster=signal.cluster,
             id=record.id,
-            time=min(seen.time for seen in record.events if seen.event.fatal or not failure.fatal),
+            time=min(fatal or (seen.time for seen in record.events)),
             last=record.last,
             received=signal.received,
             kind="job_failure",

@@ -44,6 +44,8 @@ class JobProgress(Model):
     def after_word(self, time: datetime) -> "JobProgress":
         """The job's follower has said that there is no further step."""
         was_watched = self.followed is not None and timedelta() <= time - self.followed <= _UNWATCHED
+        if self.quiet_since and self.followed and timedelta() <= time - self.followed < _UNWATCHED / 4:
+            return self  # so that it is not stored again at each poll
         since = self.quiet_since if self.quiet_since and was_watched else time
         return self.model_copy(update={"followed": time, "quiet_since": since})
 

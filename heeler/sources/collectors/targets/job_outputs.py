@@ -46,6 +46,7 @@ class JobOutputs:
     def __init__(self, slurm: SlurmTarget, every: timedelta) -> None:
         self.name, self.every, self._slurm = "job output", every, slurm
         self._listed: dict[JobFile, float] = {}  # when each was last known to be a running job's
+        self._told: set[JobFile] = set()
 
     async def poll(self, output: TargetOutput) -> None:
         running, now = self._slurm.running_files(), time.monotonic()
@@ -56,7 +57,8 @@ class JobOutputs:
         stored = await output.cursor(_Places)
         before, places = stored.files if stored else {}, {}
         readings: list[Reading] = []
-        unread: set[str] = set()
+        unread: set[str] = set()  # the jobs that may have steps which are not yet passed on
+        stepped: set[str] = set()
         for file in {(file.job, file.path): file for file in self._listed}.values():  # once, for all its runs
             key = f"{file.job} {file.path}"
             places[key] = before.get(key, _FilePlace())
@@ -66,13 +68,18 @@ class JobOutputs:
             if piece and piece.lines:
                 readings.append(await output.read_job_lines(file.path, piece.lines, file.job))
                 has_steps = any(type(one.fact) is Step for one in readings[-1].observations)
+                stepped.update([file.job] if has_steps else [])
                 places[key] = piece.place.model_copy(update={"has_steps": has_steps or piece.place.has_steps})
         if places != before:
             await output.keep_events(readings, _Places(files=places))
         stepping = {key.partition(" ")[0] for key, place in places.items() if place.has_steps} - unread
-        if followed := {file.job: file.started for file in running if file.job in stepping}:
+        # A job that has just made a step is not silent, but detect must hear once which run it is.
+        followed = {file for file in running if file.job in stepping}
+        due = {file for file in followed if file.job not in stepped or file not in self._told}
+        self._told = followed | (self._told & running)
+        if due:
             reading = output.begin(self.name, None)
-            for job, started in followed.items():
+            for job, started in {file.job: file.started for file in due}.items():
                 reading.observe(Followed(job=job, started=started)).source = "tenant"
             await output.keep_telemetry([reading])
 
