@@ -252,7 +252,8 @@ class Catalogue:
         return "unknown"
 
     def needs_text(self, xid: int | None) -> bool:
-        return any(self._faults[name].reads_text for name in self._rows.get(("xid", xid), ()))
+        rows = [self._faults[name] for name in self._rows.get(("xid", xid), ())]
+        return any(row.reads_text or row.unless for row in rows)
 
     def causes(self, name: str) -> Mapping[Scope, frozenset[str]]:
         """The faults that this one may be a symptom of, nearest scope first."""

@@ -100,6 +100,8 @@ class KernelLog:
         self._catalogue = reading.context.catalogue()
         self._rules = self._catalogue.rules
         self._judge = lru_cache(_REMEMBERED)(partial(rule_lines.judge, self._rules))
+        self._plain_xid = lru_cache(_REMEMBERED)(partial(self._catalogue.classify, "xid", text=""))
+        self._needs_text = lru_cache(_REMEMBERED)(self._catalogue.needs_text)
         self.saw_nccl = False  # in the last block, which spares most blocks a second search
         self._repeats = Repeats()
         self._xids = Storms(reading.context, after=rule_lines.STORM, pause=_XID_PAUSE)
@@ -111,17 +113,18 @@ class KernelLog:
         self.saw_nccl = False
         is_repeat, on_line = self._repeats.absorb, reading.context.on_line
         for start, end in lines_with(_search(self._rules), text):
-            if not on_line and is_repeat(text[start:end]):
+            line = text[start:end]
+            if not on_line and "Xid (" not in line and is_repeat(line):  # each Xid is read
                 continue
             try:  # as `reading.record` does, but only a bad line is worth counting lines for
                 taken_by = self._take(text, start, end)
             except BAD_RECORD as error:
-                reading.reject(block.line_at(start), explain(error), text[start:end].rstrip())
+                reading.reject(block.line_at(start), explain(error), line.rstrip())
                 continue
             reading.records += taken_by is not None
             if taken_by and on_line:
                 described = taken_by if isinstance(taken_by, str) else taken_by.description
-                on_line(reading.path, block.line_at(start), text[start:end], described)
+                on_line(reading.path, block.line_at(start), line, described)
         self._tell_boots_apart(text)
         if not self._strict or self._hosts:
             self._pass(self._last_stamped(text, len(text)))
@@ -140,14 +143,15 @@ class KernelLog:
     def _take(self, text: str, start: int, end: int) -> rule_lines.Verdict | str | None:
         """Read one line. Returns what took it, if anything did."""
         line, reading = text[start:end], self._reading
-        has_mark, is_nccls = _HAS_MARK(line), _IS_NCCLS(line)
-        self.saw_nccl |= bool(is_nccls)
+        has_mark = "Xid (" in line or _HAS_MARK(line)
         if (
             has_mark
             and (not self._strict or kernel_line.is_the_drivers(line))
             and self._read_line(text, start, end)
         ):
             return "the reader of Xids, boots and versions"
+        is_nccls = _IS_NCCLS(line)
+        self.saw_nccl |= bool(is_nccls)
         front, before = kernel_line.split(line), partial(self._before, text, start, _LOOK_BACK)
         logs = rule_lines.logs_of(front, line, before, reading, self._strict)
         verdict, run = self._judge(logs, front.message) if logs else None, None
@@ -198,7 +202,12 @@ class KernelLog:
 
     def _add_xid(self, message: Message, line: KernelLine, node: str) -> None:
         """In a storm, the Xids of one GPU that mean the same are folded."""
-        fault = self._catalogue.classify(message.kind, message.code, message.text)
+        is_plain = message.kind == "xid" and not self._needs_text(message.code)
+        fault = (
+            self._plain_xid(message.code)
+            if is_plain
+            else self._catalogue.classify(message.kind, message.code, message.text)
+        )
         key = message.component.id, message.code, fault
         if self._catalogue[fault].withdraws:
             self._xids.end(node)
