@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from heeler.agents.correlate.job_accounts import lost_usd
 from heeler.events.incidents import Incident
@@ -46,6 +46,8 @@ class JobCause(Model):
 
 
 class Why(Model):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     version: Literal[1] = Field(default=1, serialization_alias="schema", validation_alias="schema")
     job: str
     outcome: str

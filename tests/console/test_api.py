@@ -12,7 +12,7 @@ from tests.support.needs import until
 
 def test_every_answer_is_what_the_description_says(guarded):
     id = guarded.http.get("/v1/incidents", headers=bearing("vi")).json()["incidents"][0]["id"]
-    names = {"id": id, "node": "shared", "tenant": "vision", "topic": "audit"}
+    names = {"id": id, "node": "shared", "tenant": "vision", "topic": "audit", "job": "7001"}
     for one in (one for one in OPERATIONS if one.route.startswith("GET") and one.answer):
         response = guarded.http.get(one.route.split()[1].format(**names), headers=bearing("vi"))
         assert response.status_code == 200, one.route

@@ -25,6 +25,7 @@ FOR_TENANTS = {
     "GET /v1/incidents",
     "GET /v1/incidents/{id}",
     "GET /v1/summaries",
+    "GET /v1/jobs/{job}",
     "GET /v1/report/tenants/{tenant}",
 }
 

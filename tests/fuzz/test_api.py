@@ -80,6 +80,7 @@ def test_any_request_gets_an_answer_or_a_reason(service, operation, data):
         "id": service.incident["id"],
         "node": "n01",
         "topic": "audit",
+        "job": "9",
         "tenant": "vision",
         "name": "main.js",
     }

@@ -66,10 +66,11 @@ PAST_THE_DEFAULTS = {
     ),
     "backwards.tar": (bundle(XID) + header(-512) + bytes(1024), "damaged"),
 }
-LOWERED = {"file_bytes": 8 * MIB, "whole_file_bytes": MIB, "line_bytes": 300, "nesting": 3, "xml_elements": 5, "facts": 100, "host_list": 10, "job_nodes": 25, "topology_names": 10}  # fmt: skip
+LOWERED = {"file_bytes": 8 * MIB, "dump_bytes": MIB, "whole_file_bytes": MIB, "line_bytes": 300, "nesting": 3, "xml_elements": 5, "facts": 100, "host_list": 10, "job_nodes": 25, "topology_names": 10}  # fmt: skip
 PAST_THE_LOWERED = {
     "file_bytes": bomb(XID, b"[ 2.0] all is well\n", 1024),
     "whole_file_bytes": bomb(b"node,rack\n", b"n1,R1\n", 1024),
+    "dump_bytes": bomb(b"\x80\x02}", b"a", 1024),
     "line_bytes": XID + b"a" * 301,
     "nesting": "[[[[]]]]",
     "xml_elements": "<system>" + "<cpu/>" * 5 + "</system>",

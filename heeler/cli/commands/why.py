@@ -55,7 +55,7 @@ def why(
         raise click.UsageError("--url is for a service, and --at for files: give one or the other.")
     answer = _from_files(job, paths, at, config) if paths else _from_service(job, url, config)
     if as_json:
-        click.echo(answer.model_dump_json(indent=2, by_alias=True))
+        click.echo(answer.model_dump_json(indent=2))
     elif not only_retry:
         _show(answer)
     if only_retry and not answer.retry:

@@ -33,7 +33,7 @@ class JobRoutes:
                 return refusal(404, f"Heeler knows no job {job!r} of yours")
             found = why(job, incidents, owner.job_ending(job), owner.fleet, owner.policy, now)
             shown = for_its_owner(found) if tenant else found
-            return web.json_response(text=shown.model_dump_json(by_alias=True))
+            return web.json_response(text=shown.model_dump_json())
 
         response = await self._service.runtime.consult(answer)
         return refusal(409, NOT_THE_OWNER) if response is None else response
