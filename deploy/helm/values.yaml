@@ -34,6 +34,8 @@ central:
   secret: ""
   # A PersistentVolumeClaim of yours. With none, the cursors and the spool last as long as the pod.
   spoolClaim: ""
+  # Whether to follow jobs' logs for their steps and failures. It lets the collector read every pod's log.
+  jobOutput: false
   settings: ""
   nodeSelector: {}
   tolerations: []

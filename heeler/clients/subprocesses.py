@@ -68,13 +68,25 @@ async def run(
             printed = await asyncio.gather(_start_of(process.stdout, most), _start_of(process.stderr, _CHUNK))
             return Finished(name, await process.wait(), *printed)
     except BaseException as error:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)  # a wrapper script's children too
-        with suppress(TimeoutError):  # a process that is stuck in a GPU's driver cannot be killed
-            await asyncio.wait_for(process.communicate(), 1)
+        await _end(process)
         if isinstance(error, TimeoutError):
             raise Unanswered(f"{name} did not finish in {seconds:g} s") from None
         raise
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    """End it and its children. It is asked first, since an srun that is killed leaves its job running."""
+    try:
+        await _signal(process, signal.SIGTERM)
+    finally:
+        await _signal(process, signal.SIGKILL)
+
+
+async def _signal(process: asyncio.subprocess.Process, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
+    with suppress(TimeoutError):  # a process that is stuck in a GPU's driver cannot be killed
+        await asyncio.wait_for(process.communicate(), 1)
 
 
 @cache

@@ -18,6 +18,7 @@ from heeler.connectors.connector import Connector, MayAct, Report
 from heeler.connectors.evidence import EvidenceSaver
 from heeler.connectors.kubernetes.api import KubernetesApi
 from heeler.connectors.kubernetes.connector import KubernetesConnector
+from heeler.connectors.paired_tests import PairedTests
 from heeler.connectors.reboot import Reboot
 from heeler.connectors.redfish import RedfishConnector
 from heeler.connectors.scheduler import STOPPED, Scheduler, SchedulerCheck
@@ -160,6 +161,8 @@ def configured_connectors(settings: ActSettings, limits: Limits, cluster: str) -
         built_in["kubernetes"] = scheduler = KubernetesConnector(
             KubernetesApi(Endpoint(api.url, api, api.tls(), limits, api.token))
         )
+    if pair_test := settings.commands.test_pairs:
+        built_in["paired tests"] = PairedTests(pair_test, scheduler)
     built_in["evidence"] = EvidenceSaver(settings, cluster)
     if taken := connectors.keys() & built_in.keys():
         raise HeelerError(f"act.connectors.{min(taken)}: that is the name of one of Heeler's own connectors")

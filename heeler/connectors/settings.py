@@ -100,6 +100,16 @@ class NamedProgram(Program):
     name: Word  # names its output
 
 
+class PairProgram(Program):
+    @model_validator(mode="after")
+    def _can_be_filled(self) -> Self:
+        if self.placeholders != {"node", "peer"} or PLACEHOLDER.search(self.run[0]):
+            raise BadInput(
+                "its arguments must name the pair as {node} and {peer}, and have no other placeholder"
+            )
+        return self
+
+
 class CommandSettings(Section):
     reset_gpu: Program | None = None  # resets a GPU
     reset_nic: Program | None = None  # resets a NIC
@@ -112,6 +122,7 @@ class CommandSettings(Section):
     # Each of these is run, and its output saved, before a reboot or a repair.
     evidence: tuple[NamedProgram, ...] = ()
     probes: tuple[NamedProgram, ...] = ()  # what asks a hung job where its ranks are, the cheapest first
+    test_pairs: PairProgram | None = None  # tests the network between `{node}` and `{peer}`
     ladder: tuple[NamedProgram, ...] = ()  # the tests that a node must pass before it is uncordoned
     output_bytes: Size = 16 * MIB  # how much of a command's output is kept
 

@@ -1,6 +1,9 @@
 """An effect's life: the owner sets a task, a worker claims it and reports, and each turn is published."""
 
+from operator import not_
 from typing import Literal
+
+from pydantic import Field
 
 from heeler.events.incidents import Cause, Location, Symptom
 from heeler.events.record import Model, Name, Record, Time
@@ -15,6 +18,7 @@ Kind = Literal[
     "checkpoint",  # send `signal` to the job
     "move_job",  # requeue or evict one run of the job
     "probe",  # ask a hung job where its ranks are; `node` is its first
+    "test_pairs",  # find a bad node among `nodes`, which are idle, in two rounds
     "save_evidence",
     "power_cap",
     "uncap",
@@ -68,6 +72,7 @@ class Task(Model):
     may_lose_work: bool = False  # a person has approved the loss of a job that cannot be restarted
     gpus: tuple[str, ...] = ()  # the sick ones, by PCI address or as GPU3; none means the whole node
     nics: tuple[str, ...] = ()  # the sick ones, by device name (mlx5_3) or PCI address
+    nodes: tuple[Name, ...] = Field(default=(), exclude_if=not_)  # those to test in pairs
     replaces: Name | None = None  # the cordoned node that a spare is freed for
     mark: str | None = None
     signal: str | None = None

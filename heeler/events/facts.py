@@ -25,7 +25,14 @@ from heeler.events.hardware import (
     Versions,
     Wiring,
 )
-from heeler.events.job_failures import AnnouncedPause, Followed, JobOutcome, RankEvent, RankHosts
+from heeler.events.job_failures import (
+    AnnouncedPause,
+    CollectiveCount,
+    Followed,
+    JobOutcome,
+    RankEvent,
+    RankHosts,
+)
 from heeler.events.listings import Departure, Listing
 from heeler.events.record import Model, Name, StoredByAlias, Time
 
@@ -178,6 +185,7 @@ class Node(StoredByAlias):
     reservation: Name | None = None  # only the jobs of this Slurm reservation may use it
     labels: dict[str, str] = Field(default_factory=dict)  # its Kubernetes labels, or its Slurm features
     taints: tuple[Taint, ...] = ()  # those that keep pods off
+    addresses: tuple[Name, ...] = Field(default=(), exclude_if=not_)  # its IP addresses
     brief: bool = Field(default=False, exclude_if=not_)  # from `sinfo`, which omits its marks and GPUs
 
 
@@ -208,7 +216,7 @@ class Job(Model):
     holds: dict[str, tuple[Number, ...]] = Field(
         default_factory=dict
     )  # host list -> its GPUs there, by index
-    pods: dict[Name, Name] = Field(default_factory=dict, exclude_if=not_)  # each one's host name -> its node
+    pods: dict[Name, Name] = Field(default_factory=dict, exclude_if=not_)  # host name or address -> its node
     started: Time
     ended: Time | None = None
     ending: JobOutcome | None = Field(default=None, exclude_if=not_)  # how, by the scheduler
@@ -236,7 +244,7 @@ class Queue(Model):
 
 _Described = Node | Job | Queue | Listing | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups
 _Measured = Scrape | Counters | Sensors | Benchmark | Step | Hops | Ports | Switch
-_OfAJob = RankEvent | RankHosts | Followed | AnnouncedPause
+_OfAJob = RankEvent | RankHosts | Followed | AnnouncedPause | CollectiveCount
 Fact = Annotated[Message | Boot | Heartbeat | _Measured | _OfAJob | _Described, Field(discriminator="type")]
 _Detected = Nics | Wiring | Status | Departure | Paced | UnknownError | Exported
 FleetFact = Annotated[_Described | _Detected, Field(discriminator="type")]

@@ -31,6 +31,7 @@ EventKind = Literal[
     "mismatch",  # it entered another collective than the others did
     "missing",  # it did not answer, or left no dump
     "odd_stack",
+    "slow",  # the others keep waiting for it
 ]
 _Text = Annotated[str, Field(max_length=1000)]
 _Count = Annotated[int, Field(ge=0, le=MOST_RANKS)]
@@ -67,6 +68,7 @@ class RankHosts(Model):
     launched: bool = False  # each of srun's tasks starts several ranks, so a task's number is no rank
     ranks: dict[Name, RankRanges] = Field(default_factory=dict)  # by host
     tasks: dict[Name, RankRanges] = Field(default_factory=dict)
+    gpus: dict[Name, RankRanges] = Field(default_factory=dict)  # by PCI address, which is alike on each host
     addresses: dict[Name, Name] = Field(default_factory=dict)  # the host that has each
 
 
@@ -76,6 +78,15 @@ class Followed(Model):
     type: Literal["followed"] = "followed"
     job: Name
     started: Time | None = None  # which run of the job is meant
+
+
+class CollectiveCount(Model):
+    """How many collectives the job whose first rank is on a node has launched in all, by NCCL's RAS."""
+
+    type: Literal["collective_count"] = "collective_count"
+    node: Name
+    communicator: Name  # the job's largest; another one is another job or run
+    count: Annotated[int, Field(ge=0, lt=2**53)]
 
 
 class AnnouncedPause(Model):
@@ -102,6 +113,7 @@ class Failure(Model):
     outcome: JobOutcome
     ranks: RankRanges = ""
     hosts: tuple[Name, ...] = ()
+    gpus: tuple[Name, ...] = ()  # those of its ranks
     summary: str
     evidence: tuple[EvidenceLine, ...]
     waited: float = 0  # the seconds for which it hung before it failed
@@ -118,6 +130,7 @@ class FailedJob(Model):
     time: Time
     ranks: tuple[int, ...] = ()  # where it began, and never the victims
     nodes: tuple[str, ...] = ()
+    gpus: tuple[str, ...] = ()  # those of its ranks, where its output says
     summary: str
     evidence: tuple[EvidenceLine, ...] = ()
     resumed: Time | None = None

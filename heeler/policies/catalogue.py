@@ -39,8 +39,9 @@ FINDING_KINDS = (
     "cable_unplugged", "cables_lost", "clock_low", "complaint", "condition", "corruption", "counter",
     "diagnostic_not_run", "drain", "engine_dead", "flag", "gpu_count", "gpu_missing", "health_watch",
     "init_failed", "job_error", "link_down", "memory_corrected", "memory_uncorrected", "nccl", "nic_failed",
-    "nic_module", "no_progress", "not_responding", "nvlinks_down", "off_bus", "pcie_link", "pod_refused",
-    "port_down", "port_unused", "sensor", "sxid", "unkillable", "validation", "watchdog", "xid",
+    "nic_module", "no_progress", "not_responding", "nvlinks_down", "off_bus", "paired_test", "pcie_link",
+    "pod_refused", "port_down", "port_unused", "sensor", "sxid", "unkillable", "validation", "watchdog",
+    "xid",
 )  # fmt: skip
 
 
@@ -92,6 +93,7 @@ class Fault(Section):
     in_several_jobs: str | None = None  # the fault that it becomes when it fails several jobs on one node
     # Whether a job that it has failed may run again unchanged; by default, unless the fault is the job's.
     retry: bool | None = None
+    tested_in_pairs: bool = False  # with no culprit, it is worth a test of the job's nodes in pairs
     advice: str = ""  # for the owner of a job that it failed
     if_in_use: str | None = None  # the fault that it becomes on a port that should be up
     withdraws: tuple[str, ...] = ()  # the faults of the same code on that part that it takes back

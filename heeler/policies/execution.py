@@ -92,7 +92,10 @@ class Execution(Section):
     validate_at_once: Annotated[int, Field(ge=1)]
     deadline: Period
     deadlines: dict[
-        Literal["await_job", "move_job", "reset_gpu", "reset_nic", "reboot", "diagnose", "validate"], Period
+        Literal[
+            "await_job", "move_job", "reset_gpu", "reset_nic", "reboot", "diagnose", "validate", "test_pairs"
+        ],
+        Period,
     ]
 
     def deadline_of(self, step: str) -> timedelta:

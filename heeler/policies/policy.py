@@ -60,6 +60,11 @@ class Repairs(Section):
     hours_a_week: Annotated[float, Field(ge=1, le=1e6)]
 
 
+class PairedTests(Section):
+    takes: Period
+    finds: Chance
+
+
 class JobDefaults(Section):
     gpus_per_node: Annotated[int, Field(ge=1, le=1024)]
     checkpoint_every: Period
@@ -124,6 +129,7 @@ class Thresholds(Section):
     hang_after: Period
     hang_steps: Annotated[int, Field(ge=2, le=1_000_000)]
     longest_pause: Period
+    stall_after: Period
     clock_below: Chance
     bandwidth_below: Chance
 
@@ -141,6 +147,7 @@ class Policy(Section):
     jobs: JobDefaults
     remedies: dict[Remedy, Effort]
     repairs: Repairs
+    paired_tests: PairedTests
     risk: Risk
     hazard: Hazard
     detection: Thresholds

@@ -16,6 +16,7 @@ from heeler.policies.policy import packaged_policy
 from heeler.settings.limits import Limits
 from heeler.sources.input.document import Block
 from heeler.sources.workload.dump_summary import DumpSummary
+from heeler.sources.workload.unpickler import Unpickling
 
 BAD_RECORD = (ValueError, OverflowError)
 MOST_REJECTS = 10_000  # kept for one input; the rest are only counted
@@ -38,6 +39,7 @@ class Context:
     fallback_node: str | None = None
     fallback_job: str | None = None  # whose output it is, if it is a job's and names none
     is_piece: bool = False  # it is a stretch of a log that is being followed
+    among_many: bool = False  # `rank_files.compare` will follow, so a dump need not be waited for
     tenant: str | None = None  # whose token brought it, in which case it may hold only reports
     catalogue: Callable[[], Catalogue] = _packaged_catalogue  # the one in force, which may be reloaded
     format: str | None = None  # what the input is, whatever it looks like
@@ -91,7 +93,8 @@ class Reading:
     observations: list[Observation] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     dump: tuple[int, DumpSummary] | None = None  # with its rank, until it is compared with the others'
-    stack: tuple[int, tuple[str, ...]] | None = None  # the same for a stack
+    unfinished_dump: Unpickling | None = None
+    stack: tuple[int, tuple[str, ...]] | None = None  # with its rank
     job_files: list[JobFile] = field(default_factory=list)  # of the running jobs in a scheduler's listing
     logged_by: set[str] = field(default_factory=set)  # the hosts whose kernel lines were seen in it
 

@@ -40,6 +40,7 @@ from heeler.sources.workload import (
     nccl_ras,
     nccl_tests,
     nccl_topology,
+    paired_tests,
     py_spy,
     tenant_reports,
     vllm,
@@ -66,6 +67,7 @@ class Format(Generic[Sample, Content]):
 
 _REPORTS = Format("tenant-reports", "tenant", tenant_reports.recognises, tenant_reports.read)
 _STACKS = Format("stacks", "tenant", py_spy.recognises_probe, py_spy.read_probe, whole=True)
+_DUMPS = Format("dumps", "tenant", flight_recorder.recognises_probe, flight_recorder.read_probe, whole=True)
 _JSON_REPORTS = Format("tenant-reports", "tenant", tenant_reports.recognises_json, tenant_reports.read_json)
 _SMI_TABLE = Format("nvidia-smi-table", "driver", smi_table.recognises, smi_table.read, whole=True)
 # Any other program's log, or a job's output. The rules in force decide whether a text is one.
@@ -82,7 +84,9 @@ _HEADINGS = (
 # The first that recognises an input takes it, so those with the surest signs come first.
 TEXT: tuple[Format[str, Iterable[Block]], ...] = (
     _STACKS,
+    _DUMPS,
     _REPORTS,
+    Format("paired-tests", "validation", paired_tests.recognises, paired_tests.read, whole=True),
     Format("nvidia-bug-report", "kernel", bug_report.recognises, bug_report.read),
     Format("dcgm-exporter", "dcgm", dcgm_exporter.recognises, dcgm_exporter.read),
     Format("slurm", "scheduler", scontrol_text.recognises, scontrol_text.read, whole=True),
@@ -172,12 +176,14 @@ def read(
             _read_reports(document, reading)
         elif document.pickle:
             flight_recorder.read_pickle(document.pickle, reading)
+            if not reading.context.among_many:
+                flight_recorder.finish(reading)
         elif reading.context.format:
             _read_as(reading.context.format, document, reading)
         elif may_be_pasted and (pasted := _pasted_sections(document, reading)):
             _read_sections(pasted, reading)
         elif _JSON.match(document.head) and not any(
-            one.recognises(document.head) for one in (_STACKS, _REPORTS)
+            one.recognises(document.head) for one in (_STACKS, _DUMPS, _REPORTS)
         ):
             _read_json(document, reading)
         elif _XML.match(document.head):

@@ -22,7 +22,7 @@ from heeler.events.facts import (
     Step,
 )
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
-from heeler.events.job_failures import AnnouncedPause, Followed, RankEvent, RankHosts
+from heeler.events.job_failures import AnnouncedPause, CollectiveCount, Followed, RankEvent, RankHosts
 from heeler.events.listings import Listing, Scheduler
 from heeler.events.record import MAX_RECORD_BYTES, batches, digest
 from heeler.events.signals import MOST_CONTENT, DeadLetter, Delivery, Entry, Signal
@@ -206,6 +206,7 @@ def subject_of(fact: Fact) -> str:
             | Guest(name=node)
             | Sensors(node=node)
             | Heartbeat(node=node)
+            | CollectiveCount(node=node)
         ):
             return f"node/{node}"
         case Benchmark(test=test):

@@ -22,13 +22,14 @@ from heeler.sources import registry
 from heeler.sources.reading import Context, Reading
 from heeler.sources.signals import Stamping
 from heeler.streams.runtime import Runtime, Unavailable, retry_until_available
+from heeler.wording import named_nodes
 
 T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 _LOOK_EVERY = 0.2  # seconds
 _MOST_OF_A_KIND = 64  # at once, so that a rack's worth of validation cannot hold up a drain
-_TESTS = ("validate", "diagnose")  # these take hours, and can be broken off with no harm
+_TESTS = ("validate", "diagnose", "test_pairs")  # these take hours, and can be broken off with no harm
 _NOTICES = ("notify", "hold_rollout")  # these do not touch the node that they are about
 _AT_ONCE = ("power_off",)  # this waits for no other task on its node
 
@@ -169,13 +170,16 @@ class TaskRunner:
         context = replace(
             self._context, now=now, node=task.node, job=task.job if task.kind == "probe" else None
         )
-        readings = [Reading(f"{task.kind} on {task.node}", context) for _ in outputs]
+        readings = [
+            Reading(f"{task.kind} on {task.node or named_nodes(task.nodes)}", context) for _ in outputs
+        ]
         for output, reading in zip(outputs, readings, strict=True):
             registry.read(io.BytesIO(output), reading)
             if task.kind == "probe":  # the job has a say in what a probe prints
                 reading.observations = [one for one in reading.observations if type(one.fact) is RankEvent]
             for observation in reading.observations:
                 observation.source = "validation"  # from anyone else, nccl-tests is a tenant's word
+                observation.job = task.job if task.kind == "test_pairs" else None
         stamping = Stamping(self._runtime.cluster, at=now, received=now, imported=False)
         return stamping.deliver(reading for reading in readings if reading.format)
 

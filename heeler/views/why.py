@@ -42,6 +42,7 @@ class JobCause(Model):
     confidence: float = 0
     ranks: tuple[int, ...] = ()  # where it began, and never the victims
     nodes: tuple[str, ...] = ()
+    gpus: tuple[str, ...] = ()
     summary: str
 
 
@@ -85,6 +86,8 @@ def why(
         )
         if run and own.time < run.job.started - _SETUP:
             own = own.model_copy(update={"summary": f"{own.summary} That was before its present run."})
+        if own.outcome == "slow" and state not in ("running", "unknown"):
+            own = own.model_copy(update={"outcome": state})
         return _explained(job, own, incident, policy)
     hit = [one for one in current if not names.isdisjoint(one.blast_radius.jobs)]
     stopping = [one for one in hit if _stops_work(one, policy)]
@@ -129,9 +132,9 @@ def _state(run: Run | None, at: datetime) -> str:
 
 def _stands(own: FailedJob, incident: Incident, run: Run | None, state: str) -> bool:
     """Whether it is how the job is, or how it ended. A job may fail, restart and go on."""
-    if own.resumed or (
-        own.outcome == "slow" and (state not in ("running", "unknown") or incident.status != "open")
-    ):
+    is_over = state not in ("running", "unknown") or incident.status != "open"
+    # Dumps name a slow rank even once its job has completed.
+    if own.resumed or (own.outcome == "slow" and is_over and not (own.ranks and state == "completed")):
         return False
     is_earlier_runs = run is not None and own.time < run.job.started - _SETUP
     return not (is_earlier_runs and state == "completed") and (bool(own.evidence) or state != "completed")
@@ -169,6 +172,7 @@ def _explained(job: str, own: FailedJob, incident: Incident, policy: Policy) -> 
             confidence=cause.confidence,
             ranks=() if is_shared or is_elsewhere else own.ranks,
             nodes=nodes,
+            gpus=(part.id,) if part.type == "gpu" else () if is_shared or is_elsewhere else own.gpus,
             summary=f"{below} {own.summary}".strip(),
         ),
         evidence=(*logged, *own.evidence),

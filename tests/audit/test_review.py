@@ -9,6 +9,7 @@ from heeler.events.audit import AuditRecord
 from heeler.streams.audit import reader
 from heeler.streams.audit.verify import ChainVerifier
 from heeler.views.past.history import History
+from heeler.views.past.lost_time import job_losses
 from heeler.views.render import document
 from heeler.views.render.html_page import webpage
 from heeler.views.render.markdown import markdown
@@ -16,7 +17,8 @@ from heeler.views.review import review
 from heeler.views.writeups import write_up
 from tests.audit.trails import exported, history
 from tests.support.fake_cluster import FakeCluster
-from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, cascade, nodes
+from tests.support.job_output import iteration, timed_out
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, at, cascade, nodes
 
 MARKUP = [
     "<b>bold</b> <!-- &amp;",
@@ -184,3 +186,27 @@ def test_the_command_writes_either_format_and_explains_a_mistake(heeler, mended)
     )
     path.write_bytes(path.read_bytes()[:-200])
     assert "is cut short" in heeler("review", id, path).stderr
+
+
+def hours_lost(cluster):
+    (job,) = review(history(cluster), cluster.incident.id).jobs
+    return job.gpu_hours_lost / job.gpus
+
+
+def test_a_crash_by_timeout_costs_the_work_since_the_checkpoint_and_the_wait():
+    cluster = FakeCluster().job("7", nodes(1, 2)).checkpoint("7").run(30 * MINUTE)
+    cluster.see(LogBuilder().add("jobs/7/out", timed_out(range(16), cluster.now))).run(MINUTE).end("7")
+    past = history(cluster.run(MINUTE))
+    assert {one.kind: round(one.span.hours * 60) for one in job_losses(past)} == {
+        "rolled_back": 20,
+        "hung": 11,
+    }
+
+
+def test_a_hang_that_someone_ends_costs_all_of_its_time():
+    cluster = FakeCluster().job("7", nodes(1, 2)).checkpoint("7").run(20)
+    cluster.see(LogBuilder().add("jobs/7/out", "".join(iteration(step, step) for step in range(1, 21))))
+    for _ in range(60):
+        alive = json.dumps({"type": "alive", "job": "7", "time": at(cluster.run(MINUTE).now).isoformat()})
+        cluster.see(LogBuilder().add("jobs/7/out", f"{alive}\n"))
+    assert hours_lost(cluster.end("7").run(MINUTE)) == pytest.approx(1, abs=0.02)

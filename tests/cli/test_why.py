@@ -364,3 +364,49 @@ def test_an_exception_that_torchrun_prints_as_a_healthy_job_ends_is_no_failure(w
     )
     answer = why(output)
     assert (answer["outcome"], answer["incident"]) == ("unknown", None)
+
+
+def paced(delays, ahead=(0, 0, 0, 0), steps=20):
+    """Dumps of steps that each have a collective in a pair and one over all. `delays` takes a rank and a step."""
+    entries, now = [[] for _ in range(4)], 0
+    for step in range(1, steps + 1):
+        ready = [now + 1 + delays(rank, step) for rank in range(4)]
+        paired = [max(ready[rank // 2 * 2 :][:2]) for rank in range(4)]
+        for rank, own in enumerate(entries):
+            own.append(entry("ab"[rank // 2], step, when=ready[rank] + ahead[rank] - 600))
+            own.append(entry("0", step, when=paired[rank] + ahead[rank] - 600))
+        now = max(paired)
+    return dumps(*entries)
+
+
+@pytest.mark.parametrize("slow", range(4))
+def test_the_slow_rank_is_named_and_not_its_partner_which_is_late_too(why, slow):
+    answer = why(started(nodes(1, 2), 2), on(1, 2), paced(lambda rank, step: rank == slow and step > 8))
+    assert gist(answer) == ("slow", "rank_slow", [slow], [f"n0{1 + slow // 2}"])
+    assert (answer["retry"], answer["exclude"], answer["lost_usd"]) == (True, [], None)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        paced(lambda rank, step: (rank * 7 + step * 3) % 5 / 50),
+        paced(lambda rank, step: 60 * (rank == 0 and step == 10)),
+        paced(lambda rank, step: 0, ahead=(0, 0, 0, 5)),
+    ],
+    ids=["jitter", "a checkpoint", "a clock that is ahead"],
+)
+def test_no_rank_of_a_job_that_runs_well_is_slow(why, files):
+    assert gist(why(None, on(1, 2), files))[1:] == ("none", [], [])
+
+
+def test_the_culprits_gpu_is_named_where_nccl_has_said_it(why):
+    answer = why(started(nodes(1, 2)) + raised(11, ECC) + timed_out([0]), on(1, 2))
+    assert (answer["cause"]["nodes"], answer["cause"]["gpus"]) == (["n02"], ["0000:1b:00.0"])
+
+
+def test_an_address_is_known_by_the_schedulers_record_of_its_node(why):
+    logs = on(1, 3)
+    logs.files["nodes.txt"] = logs.files["nodes.txt"].replace(
+        "NodeName=n01", "NodeName=n01 NodeAddr=10.0.0.2"
+    )
+    assert gist(why(None, logs, ras([5, 5, 5, 5], dead=[4])))[2:] == ([4], ["n01"])

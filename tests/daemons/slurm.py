@@ -43,23 +43,28 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 KillWait=2
 GresTypes=gpu
 NodeName=DEFAULT CPUs=1 RealMemory=1000 Gres=gpu:h100:8
-NodeName=gpu1 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[1]}
-NodeName=gpu2 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[2]}
-NodeName=gpu3 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[3]} Features=spare
+{nodes}
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
 
 
 class Slurm:
-    def __init__(self, home, stack, root=None):
-        self.home, self._stack, self._daemons = home, stack, {}
+    def __init__(self, home, stack, root=None, nodes=NODES):
+        self.home, self._stack, self._daemons, self.nodes = home, stack, {}, nodes
         self.environment = {**os.environ, "SLURM_CONF": str(home / "slurm.conf"), "TZ": "UTC"}
         self.environment["PATH"] = f"{home}/bin{os.pathsep}{os.environ['PATH']}"
         self.settings = f'[act.slurm]\nprefix = ["env", "SLURM_CONF={home}/slurm.conf"]\n'
         if root:
             _wrap_programs(root, home / "bin")
         self._booted = set()
-        (home / "slurm.conf").write_text(CONFIGURATION.format(home=home, ports=free_ports(4)))
+        ports = free_ports(1 + len(nodes))
+        listed = "\n".join(
+            f"NodeName={node} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port}"
+            for node, port in zip(nodes, ports[1:], strict=True)
+        )
+        (home / "slurm.conf").write_text(
+            CONFIGURATION.format(home=home, ports=ports, nodes=f"{listed} Features=spare")
+        )
         (home / "cgroup.conf").write_text("CgroupPlugin=disabled\n" if root else "")
         self._fit_gpus(8)
         for number in range(8):
@@ -70,7 +75,7 @@ class Slurm:
         self._start("munge", "munged", "--foreground", "--force", f"--socket={home}/munge.sock", *files)
         until((home / "munge.sock").exists)
         self._start("controller", "slurmctld", "-D", "-c")
-        for node in NODES:
+        for node in nodes:
             (home / node).mkdir()
             self._start(node, "slurmd", "-D", "-N", node)
         self._wait_until_idle()
@@ -136,7 +141,7 @@ class Slurm:
         (self.home / "gres.conf").write_text(f"Name=gpu Type=h100 File={self.home}/device[0-{count - 1}]\n")
 
     def _wait_until_idle(self):
-        until(lambda: self("sinfo", "-h", "-o", "%D %T") == "3 idle")
+        until(lambda: self("sinfo", "-h", "-o", "%D %T") == f"{len(self.nodes)} idle")
 
     def _start(self, name, *command):
         if former := self._daemons.get(name):
@@ -160,7 +165,7 @@ def _wrap_programs(root, folder):
 
 
 @contextmanager
-def started(release="installed"):
+def started(release="installed", nodes=NODES):
     programs = all(map(shutil.which, ("munged", "slurmctld", "slurmd", "sbatch")))
     need(
         programs and os.geteuid() == 0,
@@ -170,6 +175,6 @@ def started(release="installed"):
     need(not root or root.exists(), "needs Slurm 24.11: run `make slurm` once, as root and with debootstrap")
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))  # short enough for a socket's path
-        slurm = Slurm(home, stack, root)
+        slurm = Slurm(home, stack, root, nodes)
         stack.callback(slurm.empty)
         yield slurm

@@ -81,6 +81,8 @@ TEXTS = {
     "job-output": job_output.raised(1, job_output.ECC) + job_output.torchrun("n01", {0: -15, 1: 1}) + job_output.iteration(3, 0) + "srun: error: n01: tasks 0-1: Killed\n",
     "py-spy": 'Process 1: python t.py\nPython v3.11.9 (/bin/python)\n\nThread 1 (idle): "MainThread"\n    load (data.py:7)\n',
     "stacks": "".join(json.dumps({"type": "stack", "rank": rank, "node": "n01", "frames": [{"name": "f", "short_filename": name, "line": 1}]}) + "\n" for rank, name in enumerate(["t.py", "distributed_c10d.py", "distributed_c10d.py"])),
+    "dumps": "".join(json.dumps({"type": "dump", "rank": rank, "node": "n01", "summary": [{}, {"0": [last, 1, {"1": "x"}, []]}, ["0", last, "x"], None, last > 1, 0]}) + "\n" for rank, last in enumerate([1, 2, 2])),
+    "paired-tests": "paired test: n01 failed with n02, and then with n03, which had passed\n",
     "nccl-ras": "NCCL version 2.24.3\n\nJob summary\n===========\n\n#0-0 (27a0) MISMATCH\n  3 ranks have launched up to operation 5\n  Rank 1 has launched up to operation 4 -- GPU 1 managed by process 4 on node 192.0.2.3\n",
     "tenant-reports": "".join(json.dumps(report) + "\n" for report in REPORTS),
     "nvidia-bug-report": (

@@ -19,7 +19,8 @@ def raised(rank, error):
 def started(hosts, per_host=8):
     size = len(hosts) * per_host
     return "".join(
-        f"{hosts[rank // per_host]}:1:2 [0] NCCL INFO ncclCommInitRank comm 0x1 rank {rank} nranks {size} cudaDev 0\n"
+        f"{hosts[rank // per_host]}:1:2 [0] NCCL INFO ncclCommInitRank comm 0x1 rank {rank} nranks {size} cudaDev 0 "
+        f"busId {0x18 + rank % per_host:x}000 - Init START\n"
         for rank in range(size)
     )
 
@@ -47,14 +48,14 @@ def iteration(step, when, seconds=2, of=1000):
     )
 
 
-def entry(group, number, finished=True, name="all_reduce", size=4):
+def entry(group, number, finished=True, name="all_reduce", size=4, when=0):
     return {
         "process_group": (group, ""),
         "collective_seq_id": number,
         "profiling_name": f"nccl:{name}",
         "input_sizes": [[size]],
         "retired": finished,
-        "time_created_ns": int(at(0).timestamp() * 1e9),
+        "time_created_ns": int(at(when).timestamp() * 1e9),
     }
 
 

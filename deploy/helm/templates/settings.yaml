@@ -11,6 +11,9 @@ data:
     {{- include "heeler.settings" . | nindent 4 }}
     [collect.kubernetes]
     {{- include "heeler.inCluster" . | nindent 4 }}
+    {{- if .Values.central.jobOutput }}
+    job_output = true
+    {{- end }}
     {{- .Values.central.settings | nindent 4 }}
   {{- if .Values.service.enabled }}
   service.toml: |

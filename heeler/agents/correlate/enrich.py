@@ -82,6 +82,8 @@ def _tenants_runs(finding: Finding, part: Component, fleet: Fleet) -> tuple[Run,
 def _runs(finding: EnrichedFinding, fleet: Fleet) -> tuple[Run, ...]:
     if finding.raw.tenant:
         return _tenants_runs(finding.raw, finding.component, fleet)
+    if finding.raw.job:  # a test was run for that job's failure
+        return fleet.schedule.runs_of(finding.raw.job, finding.time)
     if finding.node is None:
         return (
             fleet.schedule.runs_of(finding.component.id, finding.time)

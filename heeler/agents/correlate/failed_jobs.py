@@ -3,9 +3,9 @@
 from collections import defaultdict
 from datetime import UTC, datetime
 
-from heeler.agents.correlate.enriched_finding import EnrichedFinding
+from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
 from heeler.agents.correlate.recoveries import Recoveries
-from heeler.events.component import node_component
+from heeler.events.component import job_component, node_component
 from heeler.events.job_failures import Failure, Roll
 from heeler.events.rank_ranges import pack, unpack
 from heeler.policies.policy import Policy
@@ -23,6 +23,7 @@ _BY_ORDER = " Its node is known only if the ranks fill the job's nodes in order.
 def place(findings: list[EnrichedFinding], recoveries: Recoveries, fleet: Fleet, policy: Policy) -> None:
     """Move each failure to its culprit's node, unless it is the job's own fault."""
     hangs: dict[str, list[EnrichedFinding]] = defaultdict(list)
+    _move_stalls_to_jobs(findings)
     for finding in findings:
         if finding.raw.kind == "no_progress" and _is_hang(finding):
             _end_hang(finding, recoveries, fleet)
@@ -33,6 +34,19 @@ def place(findings: list[EnrichedFinding], recoveries: Recoveries, fleet: Fleet,
         if failure := finding.raw.failure:
             during = [one for one in hangs[failure.job] if not one.cleared or one.cleared > finding.time]
             _place_failure(finding, failure, during, recoveries, fleet, policy)
+
+
+def _move_stalls_to_jobs(findings: list[EnrichedFinding]) -> None:
+    """What a node shows is a job's hang only if the job has the node to itself.
+
+    RAS speaks for the whole job. GPUs must spin on all of its nodes, but for the one that they wait for.
+    """
+    stalls = (one for one in findings if one.raw.kind == "no_progress" and one.node and len(one.runs) == 1)
+    for own in grouped(stalls, lambda one: (one.runs[0], one.raw.sensor)):
+        run, nodes = own[0].runs[0], {one.node for one in own}
+        if own[0].raw.source == "ras" or len(nodes) >= max(len(run.nodes) - 1, 1):
+            for finding in own:
+                finding.move_to(job_component(run.job.id))
 
 
 def _end_hang(finding: EnrichedFinding, recoveries: Recoveries, fleet: Fleet) -> None:
@@ -73,6 +87,8 @@ def _place_failure(
 def _is_hang(finding: EnrichedFinding) -> bool:
     """A saved log stops at the end of its job too, so the scheduler must say that the job still ran."""
     job = finding.runs[0].job if finding.runs else None
+    if finding.node:
+        return False
     if finding.raw.as_of is None:
         return job is None or job.ended is None or job.ended > finding.time
     ends = (job.ended or job.deadline) if job else None
@@ -83,7 +99,11 @@ def _has_failed(failure: Failure, run: Run | None, is_silent: bool) -> bool:
     ending = run.job.ending if run else None
     if ending == "completed" and failure.outcome == "hung" and not failure.waited:
         return False  # dumps that were taken while it ran well
-    return failure.fatal or (not failure.resumed and (is_silent or ending == "crashed"))
+    return (
+        failure.fatal
+        or failure.outcome == "slow"
+        or (not failure.resumed and (is_silent or ending == "crashed"))
+    )
 
 
 def _with_silent_ranks(
@@ -116,8 +136,9 @@ def _with_silent_ranks(
 def _on_nodes(failure: Failure, run: Run | None, fleet: Fleet) -> Failure:
     """With its hosts by the scheduler's names. A job's output cannot blame a node that the job was not on."""
     pods, summary = run.job.pods if run else {}, failure.summary
-    hosts = (pods.get(short_name(host), host) for host in failure.hosts if not _is_address(host))
-    nodes = set(map(fleet.machines.name, hosts))
+    known = pods | (_addresses(run, fleet) if run and any(map(_is_address, failure.hosts)) else {})
+    hosts = (known.get(host) or known.get(short_name(host), host) for host in failure.hosts)
+    nodes = {fleet.machines.name(host) for host in hosts if not _is_address(host)}
     if run:
         in_order = [fleet.machines.name(node) for node in run.nodes]
         nodes.intersection_update(in_order)
@@ -128,6 +149,13 @@ def _on_nodes(failure: Failure, run: Run | None, fleet: Fleet) -> Failure:
         elif is_slurms and ranks and not nodes and max(ranks) < per_host * len(in_order):
             nodes, summary = {in_order[rank // per_host] for rank in ranks}, summary + _BY_ORDER
     return failure.model_copy(update={"hosts": tuple(sorted(nodes)), "summary": summary})
+
+
+def _addresses(run: Run, fleet: Fleet) -> dict[str, str]:
+    accounts = (
+        (node, one) for node in run.nodes for one in fleet.machines.accounts(fleet.machines.name(node))
+    )
+    return {address: node for node, account in accounts for address in account.addresses}
 
 
 def _per_host(roll: Roll, run: Run | None) -> int:

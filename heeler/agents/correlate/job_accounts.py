@@ -18,9 +18,11 @@ _OUTCOMES = {"no_progress": "hung", "slow_job": "slow"}
 
 def job_accounts(findings: Iterable[EnrichedFinding], fleet: Fleet, policy: Policy) -> tuple[FailedJob, ...]:
     """One for each job. Its failure says more than its silence, and its silence more than its pace."""
-    told = [one for one in findings if one.failure or one.raw.kind in _OUTCOMES]
+    told = [
+        one for one in findings if one.failure or (one.raw.kind in _OUTCOMES and one.component.type == "job")
+    ]
     told.sort(key=lambda one: (one.failure is not None, one.raw.kind == "no_progress", one.time))
-    latest = {one.failure.job if one.failure else one.raw.component.id: one for one in told}
+    latest = {one.failure.job if one.failure else one.component.id: one for one in told}
     return tuple(account(finding, fleet, policy) for finding in list(latest.values())[-_MOST_JOBS:])
 
 
@@ -29,7 +31,7 @@ def account(finding: EnrichedFinding, fleet: Fleet, policy: Policy) -> FailedJob
     if failure is None:
         is_hung, last = finding.raw.kind == "no_progress", finding.raw.last
         return FailedJob(
-            job=finding.raw.component.id,
+            job=finding.component.id,
             outcome=_OUTCOMES[finding.raw.kind],
             time=finding.time,
             summary=finding.raw.text,
@@ -43,10 +45,13 @@ def account(finding: EnrichedFinding, fleet: Fleet, policy: Policy) -> FailedJob
         time=finding.time,
         ranks=tuple(sorted(unpack(failure.ranks))[:_MOST_RANKS]),
         nodes=failure.hosts,
+        gpus=failure.gpus,
         summary=failure.summary,
         evidence=failure.evidence,
         resumed=failure.resumed,
-        lost_usd=lost_usd(run, finding.time, idle, fleet, policy) if run else None,
+        lost_usd=lost_usd(run, finding.time, idle, fleet, policy)
+        if run and failure.outcome != "slow"
+        else None,
     )
 
 

@@ -31,7 +31,7 @@ from heeler.events.facts import (
 )
 from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
 from heeler.events.inbox import Dated, InboxRecord
-from heeler.events.job_failures import AnnouncedPause, Followed, RankEvent, RankHosts
+from heeler.events.job_failures import AnnouncedPause, CollectiveCount, Followed, RankEvent, RankHosts
 from heeler.events.signals import Signal
 from heeler.policies.policy import Policy
 from heeler.policies.rules.rule import LOGS
@@ -46,6 +46,7 @@ _JUDGES: dict[type[Fact], Callable[[FindingBuilder, str, datetime, Any], None]] 
     Benchmark: counters.judge_benchmark,
     Step: hangs.judge_step,
     AnnouncedPause: hangs.judge_pause,
+    CollectiveCount: hangs.judge_collectives,
     Followed: hangs.judge_followed,
     RankEvent: job_failures.judge_event,
     RankHosts: job_failures.judge_hosts,

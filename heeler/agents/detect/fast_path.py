@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from heeler.agents.detect.gpu_readings import FASTEST, Column, GpuReadings
+from heeler.agents.detect.gpu_readings import FASTEST, MOST_WATTS, Column, GpuReadings
 from heeler.agents.detect.rules import gpu_metrics
 from heeler.agents.detect.rules.gpu_checks import GpuCheck, checks
 from heeler.agents.detect.subject_state import SubjectState
@@ -29,6 +29,7 @@ class UnchangedScrapeFilter:
     versions: Versions | None
     steady: dict[str, Column]
     fastest: float | None  # the clock that the rules last took note of
+    most_watts: float | None  # the same for power
     checks: tuple[tuple[GpuCheck, tuple[int, ...]], ...]  # each with the rows that it has never judged
 
     def covers(self, signal: Signal, policy: Policy) -> bool:
@@ -46,12 +47,12 @@ class UnchangedScrapeFilter:
             return fact == self.versions
         if _shape(fact) != self.shape or not self.steady.items() <= fact.fields.items():
             return False
-        gpus = GpuReadings(fact, self.policy.catalogue.hot_above, self.fastest)
+        gpus = GpuReadings(fact, self.policy.catalogue.hot_above, self.fastest, self.most_watts)
         for check, unjudged in self.checks:
             verdicts = check.verdicts(gpus)
             if True in verdicts or (unjudged and any(False in verdicts[row : row + 1] for row in unjudged)):
                 return False
-        return gpus.fastest == self.fastest
+        return (gpus.fastest, gpus.most_watts) == (self.fastest, self.most_watts)
 
 
 def filter_after(memory: SubjectState, signal: Signal, policy: Policy) -> UnchangedScrapeFilter | None:
@@ -83,6 +84,7 @@ def filter_after(memory: SubjectState, signal: Signal, policy: Policy) -> Unchan
         versions[-1] if versions else None,
         {name: column for name, column in scrape.fields.items() if name in steady},
         memory.readings.get(FASTEST, (since, None))[1],
+        memory.readings.get(MOST_WATTS, (since, None))[1],
         tuple((check, _unjudged(check, memory, scrape)) for check in applied if not check.steady),
     )
 
@@ -112,5 +114,7 @@ def _is_troubled(memory: SubjectState, scrape: Scrape, applied: list[GpuCheck], 
 
 
 def _unjudged(check: GpuCheck, memory: SubjectState, scrape: Scrape) -> tuple[int, ...]:
+    if not check.notes_health:
+        return ()
     keys = (f"{check.fault}/{check.sensor(gpu)}" for gpu in scrape.gpus)
     return tuple(row for row, key in enumerate(keys) if key not in memory.readings)

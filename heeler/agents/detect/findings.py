@@ -315,6 +315,12 @@ class FindingBuilder:
             self._set_condition(fault, message.sensor, Condition.resolved(time))
             self.withdraw(time, message, fault)
 
+    def reset(self, time: datetime, message: Message, fault: str) -> None:
+        """Record that a poll finds no fault, and forget the polls that counted toward it."""
+        self.set_resolved(time, message, fault)
+        if (left := self.condition(fault, message.sensor)) and left.state is ConditionState.PENDING:
+            self._set_condition(fault, message.sensor, Condition.resolved(time))
+
     def prolong(self, time: datetime, message: Message, fault: str, loss: float | None = None) -> bool:
         """Say now and then that a fault still holds, or a boot in between would seem to have cleared it."""
         key = self._signature(message, fault)

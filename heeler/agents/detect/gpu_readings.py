@@ -7,10 +7,13 @@ is compared with the fastest that the node has shown. If it has shown none, the 
 from collections.abc import Mapping, Sequence
 from statistics import median_low
 
-from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, LOADED, POWER, REASONS, THROTTLED
+from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, LOADED, MEMORY_BUSY, POWER, REASONS, THROTTLED
 from heeler.events.facts import Scrape
 
-FASTEST = "fastest_clock"  # its key among a node's readings
+FASTEST, MOST_WATTS = "fastest_clock", "most_watts"  # their keys among a node's readings
+_SPINS_BELOW = 0.3  # of the most that the node's GPUs have drawn
+_IDLE_MEMORY = 2  # percent
+_NEW_PEAK = 1.1
 _SURELY = 3  # degrees over the limit, at which a GPU with nothing to compare it with is taken to be slowed
 _STEP = 0.05  # a loss is rounded to this, and changes only by two of them, so that jitter is no news
 
@@ -18,8 +21,10 @@ Column = Sequence[float | None]
 
 
 class GpuReadings:
-    def __init__(self, scrape: Scrape, hot_above: Mapping[str, float], fastest: float | None) -> None:
-        """`fastest` is the fastest clock that a cool GPU of the node has shown before."""
+    def __init__(
+        self, scrape: Scrape, hot_above: Mapping[str, float], fastest: float | None, most_watts: float | None
+    ) -> None:
+        """`fastest` is the fastest clock that a cool GPU of the node has shown before, and so for watts."""
         self.count, self.fields, self._fastest_before = len(scrape.gpus), scrape.fields, fastest
         self.clocks = self.when_busy(CLOCK, LOADED)
         self.hot: dict[int, tuple[float, str]] = {}  # by how much each is over its limit, and in words
@@ -29,6 +34,17 @@ class GpuReadings:
                     self.hot[row] = value - most, f"{field} is {value:g}"
         self._cool = [one for row, one in enumerate(self.clocks) if one is not None and row not in self.hot]
         self.fastest = max([*self._cool, fastest or 0]) or None
+        drawn = max(known(self.fields.get(POWER, ())), default=0)
+        self.most_watts = drawn if drawn > (most_watts or 0) * _NEW_PEAK else most_watts
+
+    def spinning(self) -> list[float]:
+        """The watts of each GPU that is busy and does no work, as one is that waits in a collective."""
+        least = (self.most_watts or 0) * _SPINS_BELOW
+        return [
+            watts
+            for row, watts in enumerate(self.when_busy(POWER, LOADED))
+            if watts is not None and watts < least and (self._value(MEMORY_BUSY, row) or 0) <= _IDLE_MEMORY
+        ]
 
     def when_busy(self, field: str, least: float) -> Column:
         """The field's values for the GPUs that are at least so many percent busy."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.decide.planner import Plan
+from heeler.agents.execute import paired_tests
 from heeler.agents.execute.dossiers import dossier
 from heeler.agents.execute.labels_and_caps import KINDS
 from heeler.agents.execute.step_context import StepContext
@@ -33,6 +34,7 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], context: StepContext) ->
     if plan.state != PlanState.READY:
         return plan
     _probe(plan, diagnoses[plan.id], context)
+    paired_tests.ask(plan.id, diagnoses[plan.id], context)
     tasks: list[TaskState] = []
     for step in plan.steps:
         if notice := _NOTICES.get(step.kind):

@@ -48,7 +48,7 @@ class TaskQueue:
         task = Task(id=id, kind=kind, action=action, deadline=deadline, **fields)
         if old is None:
             new = TaskState(task=task, detached=detached, patience=deadline, changed=self._now)
-            return self._change(new, "requested")
+            return self._change(new, "requested", detail=task.reason if task.nodes else "")
         task = task.model_copy(update={"unsettled": old.task.unsettled})
         return self._change(old, "requested", task=task, wanted=True, patience=deadline)
 

@@ -49,7 +49,7 @@ def schedule(context: StepContext) -> None:
         (stamp.time.timestamp() if stamp else 0, machine.name)
         for machine in context.fleet.machines
         if not (stamp := state.validated.get(machine.name)) or now - stamp.time >= limits.validate_every
-        if machine.name not in promised and _is_free(machine, context)
+        if machine.name not in promised and is_free(machine, context)
     ]
     for _, node in sorted(due)[: limits.validate_at_once]:
         admit(node, f"val-{digest(now.timestamp())[:10]}", context, scheduled=True)
@@ -78,7 +78,8 @@ def failure(cluster: str, remediation: NodeRemediation, detail: str, now: dateti
     )
 
 
-def _is_free(machine: Machine, context: StepContext) -> bool:
+def is_free(machine: Machine, context: StepContext) -> bool:
+    """Whether it may be tested unasked."""
     node = machine.name
     idle = machine.seen is not None and machine.state in ("idle", None) and bool(machine.gpus)
     if (

@@ -91,6 +91,7 @@ def _show(answer: Why) -> None:
         f"Job {answer.job} {_OUTCOMES.get(answer.outcome, answer.outcome)}. {plain(cause.summary, 1000)}"
     )
     where = [wording.named_ranks(cause.ranks)] if cause.ranks else []
+    where += [f"GPU {', '.join(cause.gpus)}"] if 0 < len(cause.gpus) <= 2 else []
     where += [wording.named_nodes(cause.nodes)] if cause.nodes else []
     is_explained = answer.incident is not None
     rows = {

@@ -80,7 +80,7 @@ def read(
         raise HeelerError(f"--format: {format!r:.60} is not one of {', '.join(registry.NAMES)}")
     now, site = datetime.now(UTC).replace(microsecond=0), loaded.site
     context = replace(loaded.context(plain(node or "", 253) or None), now=now, format=format, on_line=on_line)
-    context = replace(context, fallback_job=job)
+    context = replace(context, fallback_job=job, among_many=True)
     try:
         at = timestamps.iso(at_text, context) if at_text is not None else None
     except BadInput as error:

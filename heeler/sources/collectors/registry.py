@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from heeler.clients.http import Endpoint
 from heeler.clients.redfish import RedfishSession
@@ -17,7 +18,9 @@ from heeler.sources.collectors.targets.kmsg import Kmsg
 from heeler.sources.collectors.targets.kubernetes import KubernetesTarget
 from heeler.sources.collectors.targets.log_glob import LogGlob, is_glob
 from heeler.sources.collectors.targets.logfile import LogFile
+from heeler.sources.collectors.targets.pod_logs import PodLogs
 from heeler.sources.collectors.targets.prometheus import Prometheus
+from heeler.sources.collectors.targets.ras import Ras
 from heeler.sources.collectors.targets.redfish import RedfishTarget
 from heeler.sources.collectors.targets.redfish_events import RedfishEvents
 from heeler.sources.collectors.targets.slurm import SlurmTarget
@@ -46,6 +49,8 @@ def _on_this_node(settings: CollectSettings, node: str) -> Iterator[Target]:
     yield from (LogGlob(log) if is_glob(log.path) else LogFile(log) for log in settings.logs)
     if settings.sysfs:
         yield Devices(settings.sysfs, node)
+    if settings.ras:
+        yield Ras(settings.ras, node)
 
 
 def _on_each_node(settings: CollectSettings, this_node: str, limits: Limits) -> Iterator[Target]:
@@ -75,8 +80,11 @@ def _central(settings: CollectSettings, limits: Limits) -> Iterator[Target]:
             Endpoint(metrics.url, metrics, metrics.tls(), limits, _tried(metrics.token)), metrics
         )
     if api := settings.kubernetes:
-        for kind in ("Node", "Pod"):
-            yield KubernetesTarget(Endpoint(api.url, api, api.tls(), limits, _tried(api.token)), kind, api)
+        connect = partial(Endpoint, api.url, api, api.tls(), limits, _tried(api.token))
+        yield KubernetesTarget(connect(), "Node", api)
+        yield (pods := KubernetesTarget(connect(), "Pod", api))
+        if api.job_output:
+            yield PodLogs(connect(), pods, api.every)
 
 
 def _tried(secret: Secret | None) -> Secret | None:

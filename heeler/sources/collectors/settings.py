@@ -54,6 +54,11 @@ class SysfsSettings(Section):
     every: Period = timedelta(minutes=1)  # between polls
 
 
+class RasSettings(Section):
+    port: Annotated[int, Field(ge=1, le=65535)] = 28028  # where RAS listens, on localhost
+    every: Period = timedelta(seconds=30)  # between polls
+
+
 class DcgmSettings(Servers):
     token: Secret | None = None  # a bearer token
     every: Period = timedelta(seconds=30)  # between scrapes
@@ -104,6 +109,8 @@ class KubernetesSettings(Server):
     token: Secret  # it must be able to list and watch nodes and pods
     every: Period = timedelta(seconds=5)  # between deliveries of what has changed
     repeat_every: Period = timedelta(minutes=5)  # between full listings
+    # Whether to follow the logs of each job's first and last pod; the token must be able to get `pods/log`.
+    job_output: bool = False
 
 
 class CollectSettings(Section):
@@ -117,6 +124,7 @@ class CollectSettings(Section):
     journal: JournalSettings | None = None
     logs: tuple[LogSettings, ...] = ()
     sysfs: SysfsSettings | None = None
+    ras: RasSettings | None = None
     dcgm: tuple[DcgmSettings, ...] = ()
     slurm: SlurmSettings | None = None
     redfish: tuple[RedfishSettings, ...] = ()

@@ -1,9 +1,11 @@
-"""Versions and serial numbers in one spelling, so that two sources' can be compared."""
+"""Versions, serial numbers and addresses in one spelling, so that two sources' can be compared."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from ipaddress import ip_address
 
 from heeler.events.hardware import Gpu
 from heeler.events.record import plain
@@ -11,6 +13,7 @@ from heeler.events.record import plain
 _NOTHING = re.compile(
     r"(?:GPU-)?[0-]*|\[?(?:N/A|Not \w+|Unknown.*|GPU is lost|.*deprecated)\]?|\?+", re.IGNORECASE
 )
+_MOST_ADDRESSES = 8
 _WATTS = re.compile(r"(\d{1,6})(?:\.\d+)?\s*W?", re.IGNORECASE)
 _UUID = re.compile(r"(?:GPU-)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.IGNORECASE)
 
@@ -55,3 +58,13 @@ def _spelled(name: str, value: str) -> str:
     if name == "power_limit" and (watts := _WATTS.fullmatch(value)):
         return f"{watts[1]} W"
     return value.upper() if name == "vbios" else value
+
+
+def addresses(texts: Iterable[str]) -> tuple[str, ...]:
+    """Those of the texts that are IP addresses by which another node could know this one."""
+    found = []
+    for text in texts:
+        with suppress(ValueError):
+            if not (address := ip_address(text.partition("%")[0])).is_loopback:
+                found.append(str(address))
+    return tuple(found[:_MOST_ADDRESSES])

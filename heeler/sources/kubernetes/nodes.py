@@ -73,6 +73,7 @@ class _Status(Part):
     capacity: dict[str, str] = Field(default_factory=dict)
     allocatable: dict[str, str] = Field(default_factory=dict)
     conditions: tuple[_Condition, ...] = ()
+    addresses: tuple[dict[str, str], ...] = ()
     node_info: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -183,6 +184,7 @@ def node(node: KubeNode) -> Node:
             "switches": list(dict.fromkeys(filter(None, map(labels.get, tiers)))),
             "versions": list(normalise.versions(versions).items()),
             "labels": {key: labels[key] for key in sorted(labels) if not DISCOVERED.match(key)},
+            "addresses": normalise.addresses(one.get("address", "") for one in status.addresses),
             "taints": [Taint(**dict(taint)) for taint in taints if taint.key not in _OUR_TAINTS],
         }
     )

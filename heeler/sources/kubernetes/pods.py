@@ -14,6 +14,7 @@ from heeler.events.constraints import Constraints
 from heeler.events.facts import Job, Message, Queue
 from heeler.events.job_failures import EvidenceLine, JobOutcome, RankEvent
 from heeler.events.record import Time, plain
+from heeler.sources.input import normalise
 from heeler.sources.kubernetes import constraints, gpu_requests, nodes
 from heeler.sources.kubernetes.constraints import Scheduling
 from heeler.sources.kubernetes.gpu_requests import Claims
@@ -63,6 +64,7 @@ _ENDINGS: dict[str, JobOutcome] = {"DeadlineExceeded": "timed_out", "Preempting"
 
 
 class _Container(Part):
+    name: str = ""
     resources: _Resources = Field(default_factory=_Resources)
     restart_policy: str = ""  # "Always" on an init container that runs beside the others
 
@@ -100,6 +102,7 @@ class _Status(Part):
     reason: str = ""
     message: str = ""
     start_time: Time | None = None
+    pod_ip: str = Field(default="", alias="podIP")
     container_statuses: tuple[_ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[_Claim, ...] = ()
 
@@ -244,7 +247,7 @@ def _job(id: str, pods: list[KubePod], claims: Claims, reading: Reading) -> Job:
         gpus=ceil(gpus) if gpus else None,
         mig_gpus=float(gpus) if gpus and gpus.denominator > 1 else None,
         uncounted=gpus is None,
-        pods={pod.host_name: pod.spec.node_name for pod in pods} if 1 < len(pods) <= _MOST_NAMED else {},
+        pods=_nodes_of(pods) if 1 < len(pods) <= _MOST_NAMED else {},
         started=min(pod.started for pod in pods),
         ended=max(filter(None, (pod.ended for pod in pods)), default=None),
         ending=_ending(pods),
@@ -254,6 +257,11 @@ def _job(id: str, pods: list[KubePod], claims: Claims, reading: Reading) -> Job:
         hints=hinted,
         constraints=constraints.of_job((pod.spec.node_name, pod.spec.constraints) for pod in pods),
     )
+
+
+def _nodes_of(pods: list[KubePod]) -> dict[str, str]:
+    names = ((pod, (pod.host_name, *normalise.addresses([pod.status.pod_ip]))) for pod in pods)
+    return {name: pod.spec.node_name for pod, own in names for name in own}
 
 
 def _ending(pods: list[KubePod]) -> JobOutcome | None:

@@ -31,6 +31,7 @@ def node(
     reason_time: datetime | None = None,
     partitions: Iterable[str] = (),
     reservation: str = "",
+    address: str = "",
 ) -> Node:
     if not state:
         raise BadInput("the node has no state: the record may be cut short")
@@ -60,6 +61,7 @@ def node(
         powered_down=saves_power and condition == "idle",
         partitions=names(partitions),
         reservation=plain(reservation, 253) or None,
+        addresses=normalise.addresses([address]),
         labels=dict.fromkeys(sorted(features), ""),
         versions=tuple(normalise.versions({"kernel": re.findall(r"^Linux (\S+)", system)}).items()),
     )

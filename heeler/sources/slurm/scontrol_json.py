@@ -91,6 +91,7 @@ class _Node(Model):
     reason_changed_at: Time = None
     partitions: Words = ()
     reservation: Text = ""
+    address: Text = ""
 
 
 def recognises(value: Any) -> bool:
@@ -134,6 +135,7 @@ def read(value: Any, reading: Reading) -> None:
                     reason_time=node.reason_changed_at,
                     partitions=node.partitions,
                     reservation=node.reservation,
+                    address=node.address,
                 ),
                 reported,
             )

@@ -89,6 +89,7 @@ def node(text: str, context: Context | None = None) -> Node:
         reason_time=changed,
         partitions=fields.get("Partitions", "").split(","),
         reservation=fields.get("ReservationName", ""),
+        address=fields.get("NodeAddr", ""),
     )
 
 

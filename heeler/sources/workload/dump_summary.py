@@ -1,7 +1,7 @@
 """Reduce one rank's flight recorder dump to its place in each group.
 
 A dump is a tenant's pickle. Nothing in it is executed. A few crafted bytes can still take all the memory or
-overflow the stack, so `flight_recorder` calls `from_pickle` in a process of its own, within limits.
+overflow the stack, so `unpickler` calls `from_pickle` in a process of its own, within limits.
 """
 
 import gc
@@ -9,11 +9,14 @@ import io
 import json
 import pickle
 import resource
+from array import array
+from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 _MEMORY = 1024**3
 _CPU_SECONDS = 20
 _COMPARED = 16  # of a group's latest collectives, which are compared between ranks
+_TIMED = 512  # of a group's latest collectives, whose times are compared
 # Every rank must give these the same shapes. An all-to-all's or a gather's may differ.
 _SAME_SHAPES = ("all_reduce", "allreduce", "broadcast", "_all_gather_base", "_reduce_scatter_base")
 
@@ -28,6 +31,7 @@ class GroupPlace(NamedTuple):
     entered: int  # the last collective that the rank has entered
     finished: int  # it has finished all up to this one
     calls: dict[int, str]  # the latest, each with its shapes if every rank must give the same
+    times: Sequence[float] = ()  # when it entered each of the latest, in seconds since 1970
 
 
 class DumpSummary(NamedTuple):
@@ -37,6 +41,7 @@ class DumpSummary(NamedTuple):
     unfinished: Collective | None  # its oldest unfinished entry, unless that is a send or a receive
     is_waiting: bool  # it has an unfinished entry of any kind
     seconds: float  # since 1970, of its newest entry; zero if it has none
+    has_stages: bool = False  # it sends or receives, as a pipeline's stage does
 
 
 class _DataOnly(pickle.Unpickler):
@@ -78,6 +83,7 @@ def summarise(dump: Any) -> DumpSummary:
         unfinished=oldest and _collective(oldest),
         is_waiting=oldest is not None,
         seconds=int(entries[-1].get("time_created_ns", 0)) / 1e9 if entries else 0,
+        has_stages=sum(map(len, by_group.values())) < len(entries),
     )
 
 
@@ -90,7 +96,10 @@ def _place(entries: list[Any]) -> GroupPlace:
     waiting = next((index for index, entry in enumerate(entries) if not _is_finished(entry)), None)
     finished = entered if waiting is None else _number(entries[waiting]) - 1
     compared = entries[-_COMPARED:] + ([] if waiting is None else entries[waiting : waiting + _COMPARED])
-    return GroupPlace(entered, finished, {_number(entry): _call(entry) for entry in compared})
+    timed = entries[-_TIMED:]
+    in_a_row = entered - _number(timed[0]) == len(timed) - 1
+    times = array("d", [entry.get("time_created_ns", 0) / 1e9 for entry in timed] if in_a_row else [])
+    return GroupPlace(entered, finished, {_number(entry): _call(entry) for entry in compared}, times)
 
 
 def _collective(entry: Any) -> Collective | None:

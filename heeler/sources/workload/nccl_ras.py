@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import Field
 
 from heeler.events import rank_ranges
-from heeler.events.job_failures import MOST_HOSTS, EventKind, EvidenceLine, RankEvent
+from heeler.events.job_failures import MOST_HOSTS, CollectiveCount, EventKind, EvidenceLine, RankEvent
 from heeler.events.record import Model, Name, plain
 from heeler.sources.input.document import Block
 from heeler.sources.reading import Reading, lines
@@ -45,6 +45,7 @@ class _RasRank(Model):
 
 
 class _Communicator(Model):
+    hash: Name = "0"
     size: int
     ranks: list[_RasRank] = Field(default_factory=list)
     missing_ranks: list[_RasRank] = Field(default_factory=list)
@@ -72,6 +73,16 @@ def read_json(value: Any, reading: Reading) -> None:
         is_dead = any(one.status.considered_dead for one in missing)
         found = {ranks[place] for place in places if place in ranks}
         _observe("missing" if missing else "behind", found, {place[0] for place in places}, is_dead, reading)
+
+
+def count(value: Any, node: str) -> CollectiveCount | None:
+    """None until the job has a communicator."""
+    communicators = [_Communicator.model_validate(one) for one in value.get("communicators") or []]
+    if not communicators:
+        return None
+    total = sum(sum(rank.collective_counts.values()) for one in communicators for rank in one.ranks)
+    largest = max(communicators, key=lambda one: (one.size, one.hash))
+    return CollectiveCount(node=node, communicator=largest.hash, count=total)
 
 
 def recognises(text: str) -> bool:

@@ -10,7 +10,6 @@ from pydantic import Field, TypeAdapter
 from heeler.clients.json_text import parse_json
 from heeler.errors import BadInput
 from heeler.events import rank_ranges
-from heeler.events.job_failures import MOST_HOSTS, EvidenceLine, RankEvent
 from heeler.events.record import Model, Name, plain
 from heeler.sources.input.document import Block
 from heeler.sources.reading import Reading, lines
@@ -80,15 +79,8 @@ def read_probe(blocks: Iterable[Block], reading: Reading) -> None:
             stack = _RankStack.model_validate(parse_json(line, reading.context.limits))
             stacks[stack.rank] = stack
     if found := odd_ones({rank: tuple(map(str, one.frames)) for rank, one in stacks.items() if one.frames}):
-        event = RankEvent(
-            job=job_of(reading.context),
-            kind=found.kind,
-            ranks=rank_ranges.pack(found.ranks),
-            hosts=tuple(sorted({plain(stacks[rank].node, 253) for rank in found.ranks})[:MOST_HOSTS]),
-            fatal=False,
-            evidence=EvidenceLine(path=reading.path, text=plain(found.text, 600)),
-        )
-        reading.observe(event)
+        nodes = (stacks[rank].node for rank in found.ranks)
+        reading.observe(found.event(job_of(reading.context), reading.path, nodes, fatal=False))
 
 
 def odd_ones(stacks: Mapping[int, tuple[str, ...]]) -> Culprits | None:

@@ -3,12 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from heeler.events import rank_ranges
 from heeler.events.facts import Step
-from heeler.events.job_failures import EvidenceLine, Followed, RankEvent
-from heeler.events.record import plain
+from heeler.events.job_failures import Followed
 from heeler.sources.reading import Reading
-from heeler.sources.workload import py_spy, waits
+from heeler.sources.workload import flight_recorder, py_spy, slow_ranks, waits
 from heeler.sources.workload.job_lines import job_of
 
 
@@ -16,6 +14,7 @@ def compare(readings: Sequence[Reading]) -> None:
     """Files of one job in different folders may be of different runs, so each folder is compared apart."""
     folders: dict[tuple[str, str], list[Reading]] = defaultdict(list)
     for reading in readings:
+        flight_recorder.finish(reading)
         if reading.dump or reading.stack:
             is_nodes = reading.context.node is not None
             folder = "" if is_nodes else reading.path.rpartition("/")[0]
@@ -23,7 +22,8 @@ def compare(readings: Sequence[Reading]) -> None:
     for files in folders.values():
         dumps = dict(one.dump for one in files if one.dump)
         stacks = dict(one.stack for one in files if one.stack)
-        for found in filter(None, (waits.follow(dumps) if dumps else None, py_spy.odd_ones(stacks))):
+        by_dumps = waits.follow(dumps) or slow_ranks.find(dumps) if dumps else None
+        for found in filter(None, (by_dumps, py_spy.odd_ones(stacks))):
             _observe(found, files)
 
 
@@ -41,13 +41,8 @@ def mark_followed(readings: Sequence[Reading]) -> None:
 
 def _observe(found: waits.Culprits, files: list[Reading]) -> None:
     own = [one for one in files if (one.dump or one.stack or (None,))[0] in found.ranks]
-    shown, is_stack = (own or files)[0], found.kind == "odd_stack"
-    event = RankEvent(
-        job=job_of(shown.context),
-        kind=found.kind,
-        ranks=rank_ranges.pack(found.ranks),
-        hosts=tuple(sorted({one.context.node for one in own if one.context.node})[:8]),
-        fatal=not is_stack,
-        evidence=EvidenceLine(path=shown.path, text=plain(found.text, 600)),
+    shown, nodes = (own or files)[0], (one.context.node for one in own if one.context.node)
+    event = found.event(
+        job_of(shown.context), shown.path, nodes, fatal=found.kind not in ("odd_stack", "slow")
     )
     shown.observe(event, max((one.newest for one in files if one.newest), default=None))

@@ -7,9 +7,12 @@ from heeler.events import rank_ranges
 from heeler.events.job_failures import RankHosts
 
 _INIT = re.compile(r" rank (\d{1,6}) nranks (\d{1,6}) ", re.IGNORECASE | re.ASCII)
+_BUS = re.compile(r" busId ([0-9a-f]{4,13})\b")
 _OWN_ADDRESS = re.compile(r"(?:localGid (?:::ffff:)?|(?:OOB|Bootstrap ?: Using) [\w.-]+:)([0-9a-f.:]{7,45})")
 _MOST_HOSTS = 8192
 _MOST_ADDRESSES = 4096
+_MOST_GPUS = 64  # different addresses
+_MOST_RANKS_ON_GPUS = 32_768  # so that the fact fits in a record
 
 
 class HostCollector:
@@ -18,6 +21,7 @@ class HostCollector:
         self._size = self._per_host = 0
         self._ranks: dict[str, set[int]] = defaultdict(set)
         self._in_largest: dict[str, set[int]] = defaultdict(set)
+        self._on_gpu: dict[str, set[int]] = defaultdict(set)
         self._tasks: dict[str, set[int]] = defaultdict(set)
         self._addresses: dict[str, str] = {}
 
@@ -31,7 +35,10 @@ class HostCollector:
             if size > self._size:
                 self._size = size
                 self._in_largest.clear()
+                self._on_gpu.clear()
             self._in_largest[host].add(int(init[1]))
+            if (bus := _BUS.search(message)) and size <= _MOST_RANKS_ON_GPUS:
+                self._on_gpu[_pci_address(int(bus[1], 16))].add(int(init[1]))
 
     def place_rank(self, host: str, rank: int, local_rank: int) -> None:
         self._ranks[host].add(rank)
@@ -57,8 +64,14 @@ class HostCollector:
             launched=self.launched,
             ranks=_packed(ranks),
             tasks=_packed(self._tasks),
+            gpus=_packed(self._on_gpu) if self._size and len(self._on_gpu) <= _MOST_GPUS else {},
             addresses=self._addresses,
         )
+
+
+def _pci_address(bus: int) -> str:
+    """NCCL prints an address's digits as one number."""
+    return f"{bus >> 20:04x}:{bus >> 12 & 0xFF:02x}:{bus >> 4 & 0xFF:02x}.{bus & 7}"
 
 
 def _packed(by_host: dict[str, set[int]]) -> dict[str, str]:

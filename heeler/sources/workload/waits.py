@@ -2,12 +2,13 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from heeler.events.job_failures import EventKind
-from heeler.events.rank_ranges import MOST_RANKS
+from heeler.events.job_failures import MOST_HOSTS, EventKind, EvidenceLine, RankEvent
+from heeler.events.rank_ranges import MOST_RANKS, pack
+from heeler.events.record import plain
 from heeler.sources.workload.dump_summary import Collective, DumpSummary
 from heeler.wording import named_ranks
 
@@ -16,6 +17,16 @@ class Culprits(NamedTuple):
     kind: EventKind
     ranks: set[int]
     text: str
+
+    def event(self, job: str, path: str, nodes: Iterable[str], fatal: bool) -> RankEvent:
+        return RankEvent(
+            job=job,
+            kind=self.kind,
+            ranks=pack(self.ranks),
+            hosts=tuple(sorted({plain(node, 253) for node in nodes})[:MOST_HOSTS]),
+            fatal=fatal,
+            evidence=EvidenceLine(path=path, text=plain(self.text, 600)),
+        )
 
 
 def follow(dumps: Mapping[int, DumpSummary]) -> Culprits | None:

@@ -12,6 +12,7 @@ from heeler.views.past.spans import EVER, Span
 from heeler.views.past.usage import SECOND, PastRun
 
 _TEARDOWN = timedelta(minutes=2)  # a fault can be logged this long after the scheduler has ended its job
+_STILL_HUNG = timedelta(minutes=10)  # a hang that lasts is reported again within this time
 _FATAL = ("crash", "unsafe", "dead")
 
 
@@ -80,11 +81,15 @@ def _blows(past_run: PastRun, past_incident: PastIncident, history: History) -> 
     start, end = past_run.span
     alive = max([start, *(time for time in past_run.saved if time <= end)])
     for finding, fault in felt(past_run, past_incident, history):
-        if fault.effect in _FATAL and alive <= finding.last and finding.time <= end + _TEARDOWN:
+        waited = timedelta(seconds=finding.failure.waited if finding.failure else 0)
+        if finding.kind == "no_progress" and alive <= finding.time <= end:
+            if end - finding.last <= _STILL_HUNG and past_run.job.ending != "completed":
+                yield finding.time
+        elif fault.effect in _FATAL and alive <= finding.last and finding.time <= end + _TEARDOWN:
             died = end - finding.last <= history.policy(end).correlation.follow
             hangs = fault.effect == "dead" and past_incident.span.end >= end
             if died or hangs:
-                yield min(finding.time if alive <= finding.time else finding.last, end)
+                yield min(max(finding.time - waited, alive) if alive <= finding.time else finding.last, end)
 
 
 def _did(past_incident: PastIncident, kind: str, past_run: PastRun) -> bool:

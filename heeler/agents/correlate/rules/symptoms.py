@@ -94,9 +94,11 @@ def _in_time(
     timing = policy.correlation
     window = timing.burst if scope == "domain" else timing.follow
     end = bisect_right(causes, finding.time + timing.lead, key=lambda cause: cause.time)
-    # What a poll finds may have begun before its symptom, though the poll came after.
+    # What a poll or a test finds may have begun before its symptom, though the poll came after.
     until = (finding.raw.last if finding.raw.polled else finding.time) + window
-    polled = [cause for cause in causes[end : end + _CANDIDATES] if cause.raw.polled and cause.time <= until]
+    polled = [
+        cause for cause in causes[end : end + _CANDIDATES] if _is_found_late(cause) and cause.time <= until
+    ]
     # It is not known when another tool first noticed, so a fault that lasts explains that at any age.
     undated = finding.raw.polled and finding.fault.effect == "notice" and scope == "node"
     is_line = finding.raw.kind in LOGS and scope == "node"
@@ -108,6 +110,10 @@ def _in_time(
             finding.time <= cause.raw.last + window or goes_on or (undated and cause.fault.lasts)
         ) and not mended:
             yield cause
+
+
+def _is_found_late(cause: EnrichedFinding) -> bool:
+    return cause.raw.polled or cause.raw.source == "validation"
 
 
 def _likeliest(finding: EnrichedFinding, candidates: list[EnrichedFinding]) -> EnrichedFinding:

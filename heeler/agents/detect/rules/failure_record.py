@@ -71,6 +71,7 @@ def merged_hosts(known: RankHosts | None, news: RankHosts) -> RankHosts:
         ranks=known.ranks
         if is_smaller
         else _moved({} if news.size > known.size else known.ranks, news.ranks),
+        gpus=known.gpus if is_smaller else _moved({} if news.size > known.size else known.gpus, news.gpus),
         tasks=_moved(known.tasks, news.tasks),
         addresses=dict(list((known.addresses | news.addresses).items())[-_MOST_ADDRESSES:]),
     )
@@ -91,7 +92,9 @@ def _is_like(one: RankEvent, other: RankEvent) -> bool:
         return False
     if one.kind == "error":
         return template_of(one.evidence.text) == template_of(other.evidence.text)
-    return one.kind not in ("behind", "left_behind", "mismatch", "missing", "odd_stack") or one == other
+    return (
+        one.kind not in ("behind", "left_behind", "mismatch", "missing", "odd_stack", "slow") or one == other
+    )
 
 
 def _joined(first: RankEvent, later: RankEvent) -> RankEvent:

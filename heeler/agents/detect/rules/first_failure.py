@@ -71,6 +71,7 @@ def first_failure(record: FailureRecord, hosts: RankHosts, catalogue: Catalogue)
         job.idle,
         job.last_error,
         job.exited,
+        job.slow,
         job.unexplained,
     )
     culprit = next(found for rule in rules for found in rule())
@@ -98,7 +99,7 @@ class _FailedJob:
         self._victims = _ranks(self._waits)
         if hosts.size and max(_ranks(self._events), default=0) >= hosts.size:
             # The communicator that gave the size and the hosts was only a part of the job.
-            self._hosts = hosts.model_copy(update={"size": 0, "ranks": {}})
+            self._hosts = hosts.model_copy(update={"size": 0, "ranks": {}, "gpus": {}})
 
     def node_failed(self) -> Iterator[_Culprit]:
         if events := self._of("node_failed"):
@@ -188,6 +189,12 @@ class _FailedJob:
                     "job_failed", [event], did, ranks, event.raw.hosts if ranks == event.ranks else ()
                 )
 
+    def slow(self) -> Iterator[_Culprit]:
+        if (events := self._of("slow")) and len(events) == len(self._events):
+            yield _Culprit(
+                "rank_slow", events[-1:], events[-1].raw.evidence.text, events[-1].ranks, events[-1].raw.hosts
+            )
+
     def unexplained(self) -> Iterator[_Culprit]:
         if self._timeouts:
             yield _Culprit("collective_timeout", [], "Its ranks timed out, and none showed a fault.")
@@ -210,6 +217,7 @@ class _FailedJob:
             outcome=self._outcome(culprit),
             ranks=pack(ranks),
             hosts=hosts[:MOST_HOSTS],
+            gpus=_holding(self._hosts.gpus, ranks),
             summary=culprit.did if culprit.did[:1].isupper() else f"{who} {culprit.did}.",
             evidence=tuple(lines)[:_MOST_LINES],
             waited=max((one.raw.waited for one in self._timeouts), default=0),
@@ -219,6 +227,8 @@ class _FailedJob:
         )
 
     def _outcome(self, culprit: _Culprit) -> JobOutcome:
+        if culprit.fault == "rank_slow":
+            return "slow"
         if culprit.fault == "job_ended":
             endings = self._of("ending")
             return (

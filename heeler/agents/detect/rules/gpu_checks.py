@@ -11,7 +11,7 @@ from datetime import timedelta
 from statistics import median_low
 from typing import ClassVar
 
-from heeler.agents.detect.dcgm_columns import CLOCK, GENERATION, NVLINKS, REASONS, WIDTH, WORKING
+from heeler.agents.detect.dcgm_columns import CLOCK, GENERATION, NVLINKS, POWER, REASONS, WIDTH, WORKING
 from heeler.agents.detect.gpu_readings import Column, GpuReadings, known
 from heeler.events.hardware import Gpu
 from heeler.policies.policy import Policy
@@ -29,7 +29,12 @@ class GpuCheck(ABC):
     kind: ClassVar[str] = "flag"
     steady: ClassVar[bool] = False  # a healthy GPU's value never changes, so the same value needs no check
     notes_health: ClassVar[bool] = True  # the first healthy reading of a GPU is remembered
-    persists: ClassVar[timedelta | None] = None  # in place of the catalogue's
+    part: ClassVar[str] = "gpu"  # the type of the part that has the fault
+    unbroken: ClassVar[bool] = False  # one healthy scrape starts its time again
+
+    def persists(self) -> timedelta | None:
+        """How long it must last, in place of the catalogue's time."""
+        return None
 
     @abstractmethod
     def verdicts(self, gpus: GpuReadings) -> Verdicts: ...
@@ -141,9 +146,11 @@ class LowClock(_BelowPeers):
 class _PcieLink(GpuCheck):
     """DCGM does not say what a slot can do, so a GPU's link is held against most of the others'."""
 
-    kind = "pcie_link"
-    persists = timedelta(minutes=1)  # a link changes speed as work starts
+    kind = part = "pcie_link"
     unit: ClassVar[str]
+
+    def persists(self) -> timedelta:
+        return timedelta(minutes=1)  # a link changes speed as work starts
 
     @abstractmethod
     def values(self, gpus: GpuReadings) -> Column: ...
@@ -192,6 +199,30 @@ class SlowLink(_PcieLink):
         return float(2 ** (value - usual))  # a generation doubles the speed
 
 
+@dataclass(frozen=True)
+class Spinning(GpuCheck):
+    """Most of a node's GPUs wait in a collective. The one verdict is the node's."""
+
+    after: timedelta
+
+    kind, part, unbroken, notes_health = "no_progress", "node", True, False
+
+    def persists(self) -> timedelta:
+        return self.after
+
+    def verdicts(self, gpus: GpuReadings) -> Verdicts:
+        return [2 * len(gpus.spinning()) > gpus.count] if gpus.count > 1 else ()
+
+    def describe(self, gpus: GpuReadings, row: int) -> str:
+        watts = (
+            f"{max(gpus.spinning(), default=0):.0f} W at most, and have drawn {gpus.most_watts or 0:.0f} W"
+        )
+        return f"Its GPUs are busy and do no work: they draw {watts}."
+
+    def sensor(self, gpu: Gpu) -> str:
+        return "spinning"
+
+
 def checks(policy: Policy, fields: Collection[str]) -> list[GpuCheck]:
     """Those that a scrape with these fields can be put to, in order."""
     return [check for check in _all_checks(policy, fields) if check.field in fields]
@@ -208,4 +239,5 @@ def _all_checks(policy: Policy, fields: Collection[str]) -> Iterator[GpuCheck]:
     yield NarrowLink(catalogue.classify(NarrowLink.kind, None, ""), WIDTH)
     yield SlowLink(catalogue.classify(SlowLink.kind, None, ""), GENERATION)
     yield LowClock(catalogue.classify(LowClock.kind, None, ""), CLOCK, margin)
+    yield Spinning(catalogue.classify(Spinning.kind, None, ""), POWER, policy.detection.stall_after)
     yield NvlinksDown(catalogue.classify(NvlinksDown.kind, None, ""), NVLINKS)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from heeler.agents.detect.condition import Condition, ConditionState
 from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, RECOVERY_ACTION, TEMPERATURE, XID, column
 from heeler.agents.detect.findings import FindingBuilder
-from heeler.agents.detect.gpu_readings import FASTEST, GpuReadings
+from heeler.agents.detect.gpu_readings import FASTEST, MOST_WATTS, GpuReadings
 from heeler.agents.detect.missing_fields import gaps
 from heeler.agents.detect.rules import counters
 from heeler.agents.detect.rules.gpu_checks import GpuCheck, checks
@@ -84,10 +84,12 @@ def _count_fault(builder: FindingBuilder) -> str:
 
 
 def _note_clocks(builder: FindingBuilder, time: datetime, scrape: Scrape) -> GpuReadings:
-    fastest = builder.reading(FASTEST)
-    gpus = GpuReadings(scrape, builder.policy.catalogue.hot_above, fastest)
+    fastest, most_watts = builder.reading(FASTEST), builder.reading(MOST_WATTS)
+    gpus = GpuReadings(scrape, builder.policy.catalogue.hot_above, fastest, most_watts)
     if gpus.fastest and gpus.fastest != fastest:
         builder.set_reading(FASTEST, time, gpus.fastest)
+    if gpus.most_watts and gpus.most_watts != most_watts:
+        builder.set_reading(MOST_WATTS, time, gpus.most_watts)
     return gpus
 
 
@@ -160,10 +162,13 @@ def _run_check(
             continue
         before = builder.condition(check.fault, sensor := check.sensor(gpu))
         if holds or (check.notes_health if before is None else before.state is not ConditionState.RESOLVED):
-            part = _part(scrape.node, gpu.id, "pcie_link" if check.kind == "pcie_link" else "gpu")
+            part = _part(scrape.node, scrape.node if check.part == "node" else gpu.id, check.part)
             message = Message(kind=check.kind, component=part, text=check.describe(gpus, row), sensor=sensor)
             loss = check.loss(gpus, row, builder.severity(check.fault, sensor)) if holds else None
-            builder.judge(entry, time, message, check.fault, holds, loss, check.persists)
+            if check.unbroken and not holds:
+                builder.reset(time, message, check.fault)
+            else:
+                builder.judge(entry, time, message, check.fault, holds, loss, check.persists())
 
 
 def vouched(scrape: Scrape, catalogue: Catalogue) -> set[str]:

@@ -5,11 +5,13 @@ from datetime import datetime, timedelta
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.rules import job_failures, slow_jobs
 from heeler.agents.detect.rules.progress import JobProgress
-from heeler.events.component import job_component
+from heeler.events.component import job_component, node_component
 from heeler.events.facts import Message, Step
-from heeler.events.job_failures import AnnouncedPause, Followed
+from heeler.events.job_failures import AnnouncedPause, CollectiveCount, Followed
+from heeler.events.record import digest
 
 _FAULT = "job_hung"
+_UNWATCHED = timedelta(minutes=5)  # with no poll for this long, the counts must stand still afresh
 _SAVED_APART = timedelta(minutes=15)  # files that are read together may have been saved this far apart
 
 
@@ -54,6 +56,29 @@ def judge_followed(builder: FindingBuilder, entry: str, time: datetime, followed
         text = f"It has made no step since step {progress.step}. Until then it showed one every {usual}."
         message = _message(builder, followed.job, text)
         if not builder.is_active(_FAULT, message.sensor):  # so that the finding begins when the silence did
+            builder.set_firing(entry, since, message, _FAULT)
+        builder.set_firing(entry, time, message, _FAULT)
+
+
+def judge_collectives(builder: FindingBuilder, entry: str, time: datetime, news: CollectiveCount) -> None:
+    """Counts that have never moved are those of a job that is still starting."""
+    readings, run = builder.memory.readings, int(digest(news.communicator)[:12], 16)
+    since, count = readings.get("ras/count", (time, None))
+    polled = readings.get("ras/polled", (time, 0))[0]
+    if time < since:
+        return
+    text = f"NCCL's RAS has counted no collective since {since:%H:%M} UTC."
+    message = Message(kind="no_progress", component=node_component(news.node), text=text, sensor="ras")
+    is_same_run = builder.reading("ras/polled") == run
+    builder.set_reading("ras/polled", time, run)
+    if count != news.count or not is_same_run or time - polled > _UNWATCHED:
+        has_moved = is_same_run and bool(count != news.count or builder.reading("ras/moved"))
+        builder.set_reading("ras/moved", time, has_moved)
+        builder.set_reading("ras/count", time, news.count)
+        if count != news.count or not is_same_run:
+            builder.set_resolved(time, message, _FAULT)
+    elif builder.reading("ras/moved") and time - since >= builder.policy.detection.stall_after:
+        if not builder.is_active(_FAULT, message.sensor):
             builder.set_firing(entry, since, message, _FAULT)
         builder.set_firing(entry, time, message, _FAULT)
 

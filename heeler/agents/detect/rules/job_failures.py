@@ -28,7 +28,8 @@ def judge_event(builder: FindingBuilder, entry: str, time: datetime, event: Rank
 def judge_hosts(builder: FindingBuilder, entry: str, time: datetime, hosts: RankHosts) -> None:
     """Hosts that come after a failure is over are those of the next attempt."""
     memory, record = builder.memory, builder.memory.failures.get(hosts.job)
-    if record and (record.resumed or record.is_outlived_by(time)):
+    has_failed = record is not None and any(seen.event.fatal for seen in record.events)
+    if record and (record.resumed or (has_failed and record.is_outlived_by(time))):
         _report(builder, hosts.job)
     elif record:
         builder.failed_jobs.add(hosts.job)

@@ -68,6 +68,10 @@ def add_spending(state: State, remedy: str, spend: Spend) -> None:
     state.spending[key] = spend
 
 
+def cancel_spending(state: State, action: str, remedy: str) -> None:
+    state.spending.pop(f"{action}/{remedy}", None)
+
+
 def forget(state: State, horizon: datetime) -> None:
     """Drop the records of the plans whose incidents are gone, and their spending from before `horizon`."""
     state.plan_records.drop(lambda action, _: action not in state.incidents)

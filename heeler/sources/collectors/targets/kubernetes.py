@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from collections.abc import Collection
 from datetime import UTC, datetime
 from math import ceil
 from typing import Any, Literal, NamedTuple
@@ -22,7 +23,7 @@ Item = dict[str, Any]
 _PAGE = "500"
 _GONE = 410
 _SPEC = (
-    *("nodeName", "activeDeadlineSeconds", "resourceClaims", "schedulingGates"),
+    *("nodeName", "hostname", "activeDeadlineSeconds", "resourceClaims", "schedulingGates"),
     *("nodeSelector", "affinity", "tolerations"),
     *("unschedulable", "taints", "providerID"),
 )
@@ -44,6 +45,11 @@ class KubernetesTarget:
         self._list_every, self._list_due = settings.repeat_every.total_seconds(), 0.0
         self._items: dict[str, Item] = {}
         self._version = ""
+
+    @property
+    def items(self) -> Collection[Item]:
+        """As the last poll found them."""
+        return self._items.values()
 
     async def poll(self, output: TargetOutput) -> None:
         watched = await self._watch() if time.monotonic() < self._list_due else None

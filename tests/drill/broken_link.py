@@ -1,0 +1,57 @@
+"""Cut one node's link under a real job and a running Heeler in `auto`, and see paired tests find the node."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from tests.drill import jobs
+from tests.plans.site import acting
+from tests.support.needs import until
+
+NODES = ("gpu1", "gpu2", "gpu3", "gpu4")
+_ALL_REDUCE = """
+import datetime, os, sys, torch, torch.distributed as dist
+store, rank = f"file://{os.getcwd()}/store-{os.environ['SLURM_JOB_ID']}", int(os.environ["SLURM_PROCID"])
+dist.init_process_group("gloo", store, datetime.timedelta(seconds=20), 2, rank)
+dist.all_reduce(torch.ones(1024))
+"""
+
+
+def cable():
+    """Give each node a network namespace, with one link to a bridge."""
+    script = "mkdir -p /run/netns; mount -t tmpfs none /run/netns; ip link add leaf up type bridge\n"
+    for number, node in enumerate(NODES, 1):
+        script += (
+            f"ip netns add {node}; ip link add to-{node} up master leaf type veth peer rail netns {node}\n"
+            f"ip -n {node} addr add 10.9.0.{number}/24 dev rail\n"
+            f"ip -n {node} link set rail up; ip -n {node} link set lo up\n"
+        )
+    subprocess.run(["sh", "-ec", script], check=True)
+
+
+def run(slurm, folder, broken="gpu3"):
+    os.environ["SLURM_CONF"] = slurm.environment["SLURM_CONF"]
+    cable()
+    Path("pair.py").write_text(_ALL_REDUCE)
+    on_each = f"GLOO_SOCKET_IFNAME=rail exec {jobs.IN_ITS_NETWORK} {jobs.PYTORCH}/python pair.py"
+    test = ["srun", "--immediate=10", "--exclusive", "-N2", "-w", "{node},{peer}", "sh", "-c", on_each]
+    settings = (
+        f'[collect.slurm]\nevery = "3s"\n[act.slurm]\n[act.commands.test_pairs]\nrun = {json.dumps(test)}\n'
+        'timeout = "30s"\n[act.commands.diagnose]\nrun = ["false"]\n'
+    )
+    arguments = ["--steps", 1000, "--seconds", 0.2, "--timeout", 10]
+    job = jobs.submit(slurm, folder, len(NODES), arguments, options=["--gres=gpu:8"], cabled=True)
+    with acting(settings) as site:
+        until((folder / "checkpoint").exists, 300)
+        subprocess.run(["ip", "link", "set", f"to-{broken}", "down"], check=True)
+        jobs.wait_for_its_end(slurm, job)
+        until(lambda: [one for one in site.effects("done") if one[0] == "contain"], 180)
+        tests = [one["detail"] for one in site.outcomes("effect") if one["kind"] == "test_pairs"]
+        why = site.service.http.get(f"/v1/jobs/{job}").json()
+        drained = [node for kind, node in site.effects("done") if kind == "contain"]
+    return {
+        "tests": list(filter(None, tests)),
+        "said": [why["cause"]["kind"], why["exclude"]],
+        "drained": drained,
+    }
