@@ -5,7 +5,7 @@ READY := .venv/.ready
 # The tests start Heeler hundreds of times, and it would be compiled afresh for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test test-fast lint format kafka slurm pytorch drill chaos bench schemas release clean
+.PHONY: demo install test test-fast lint format kafka slurm pytorch extras drill chaos bench schemas release clean
 
 demo: $(READY)
 	@$(BIN)/heeler demo
@@ -38,6 +38,12 @@ slurm:
 
 pytorch:
 	@[ -x .tools/pytorch/bin/torchrun ] || micromamba create -q -y -p "$(CURDIR)/.tools/pytorch" -c conda-forge python=3.12 pytorch-cpu py-spy
+
+# The SDKs of the optional extras, and what their tests run against. They take half a gigabyte.
+extras: $(READY)
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements-extras.txt
+	@[ -x .tools/ec2-metadata-mock/ec2-metadata-mock ] || GOBIN="$(CURDIR)/.tools/ec2-metadata-mock" \
+		go install github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@v1.13.0
 
 drill: $(READY) pytorch
 	$(BIN)/python -m tests.drill

@@ -10,8 +10,10 @@ from heeler.events.incidents import BlastRadius, Incident, Option, Symptom
 from heeler.events.record import UNKNOWN
 from heeler.topology import hostlist
 
-_CODES = {"xid": "Xid", "sxid": "SXid"}
+_CODES = {"afid": "AFID", "xid": "Xid", "sxid": "SXid"}
 _PARTS = {
+    "cooling_loop": "cooling loop",
+    "power_feed": "power feed",
     "gpu": "GPU",
     "nic": "NIC",
     "nvswitch": "NVSwitch",

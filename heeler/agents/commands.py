@@ -24,6 +24,7 @@ from heeler.topology.nodes import short_name
 from heeler.wording import named_nodes
 
 _OVERRIDE = 'To run it all the same, add --override, or use "Approve after all" in the console.'
+_ENDED_BY_HAND = ("repair", "stand_by", "replace")  # the steps that may wait for `heeler done`
 _MOST_NAMED = 10_000
 
 
@@ -211,7 +212,8 @@ def _hand_back(command: Handback, context: TickContext, task_queue: TaskQueue) -
         return f"The step 'power off' on {node} will be tried again."
     remediation = state.remediations.get(node)
     shown = remediation.shown if remediation else None
-    if remediation and shown and shown.step and (shown.state == "stuck" or shown.step == "repair"):
+    waits_for_word = shown is not None and shown.step in _ENDED_BY_HAND and shown.state == "waiting"
+    if remediation and shown and shown.step and (shown.state == "stuck" or waits_for_word):
         if not command.done and shown.state != "stuck":
             raise _Refused(f"{node} is not stuck. {shown.detail}")
         for id in (id for id in remediation.awaits if id in state.tasks):

@@ -8,6 +8,7 @@ from heeler.agents.correlate.diagnosis import Diagnosis, is_own_fault
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.correlate.rules.cohorts import may_have_cohort
 from heeler.agents.correlate.rules.lemons import as_history, is_past_fault, lone_crashes
+from heeler.agents.history import returned_hosts
 from heeler.agents.history.fault_history import FaultHistory, worst_on_each_node
 from heeler.agents.history.success_rates import learn_from_warnings
 from heeler.agents.state.store import State, StoredFact
@@ -68,14 +69,15 @@ def forget(
     is_due = last_tick is None or last_tick.timestamp() // _SWEEPS < now.timestamp() // _SWEEPS
     if is_due or (had_evidence and not state.evidence):
         _forget_past_faults(state, troubled, policy, now)
+        returned_hosts.forget(state, now)
         _forget_attempts(state, troubled, now - policy.risk.longest_lemon_window)
         _forget_recoveries(state, troubled, fleet, horizon)
         _forget_facts(state, {run.id for finding in findings for run in finding.runs}, fleet, horizon)
 
 
 def _close(state: State, incident: str, diagnosis: Diagnosis) -> None:
-    for finding in diagnosis.findings:
-        finding_records.remove(state, finding.raw.id)
+    for id in {finding.raw.id: None for finding in diagnosis.findings}:
+        finding_records.remove(state, id)
     members = {finding.node: finding for finding in diagnosis.findings if finding.cohort}
     root = diagnosis.root
     causes = members.values() or (
@@ -104,7 +106,7 @@ def _fold_repeats(state: State, diagnosis: Diagnosis) -> None:
     alike: dict[tuple[object, ...], list[EnrichedFinding]] = defaultdict(list)
     for finding in diagnosis.findings:
         raw = finding.raw
-        if finding is not diagnosis.root and not finding.repeats:
+        if finding is not diagnosis.root and not finding.repeats and not finding.fault.plant:
             key = (raw.component, raw.source, raw.kind, raw.code, finding.name, raw.sensor)
             alike[*key, raw.tenant, raw.job, finding.caused_by is None].append(finding)
     for findings in alike.values():

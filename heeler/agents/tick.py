@@ -13,6 +13,7 @@ from heeler.agents.decide import approval_records
 from heeler.agents.decide.planner import Plan, decide
 from heeler.agents.execute.reconciler import Reconciler
 from heeler.agents.execute.step_context import nodes_in_remedy, remedies_in_progress
+from heeler.agents.history import returned_hosts
 from heeler.agents.history.success_rates import learn_from_remedies
 from heeler.agents.publish import own_incidents
 from heeler.agents.publish.incidents import IncidentPublisher
@@ -32,7 +33,7 @@ _AT_REST = timedelta(hours=2)  # with no decision that time alone may turn
 
 class TickResult(NamedTuple):
     outputs: list[Conclusion]
-    findings: list[Finding]  # what validation has found by itself
+    findings: list[Finding]  # what Heeler has found by itself
     fleet_is_stale: bool  # nodes have been forgotten, so the fleet must be built again
 
 
@@ -66,7 +67,9 @@ def run(cluster: str, context: TickContext) -> TickResult:
         fleet_is_stale = departures.forget_departed(state, fleet, now - policy.correlation.memory)
     if state.evidence or state.incidents or state.remediations or state.tasks or state.quarantined:
         context.wake_at(now + _next_review(context, in_remedy))
-    return TickResult(outputs, reconciler.findings, fleet_is_stale)
+    return TickResult(
+        outputs, [*reconciler.findings, *returned_hosts.come_back(cluster, context)], fleet_is_stale
+    )
 
 
 def _correlate(context: TickContext) -> tuple[list[Diagnosis], list[EnrichedFinding]]:

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import PurePath
 
 from heeler.clients import subprocesses
@@ -12,7 +12,7 @@ from heeler.connectors.scheduler import STOPPED
 from heeler.connectors.settings import PLACEHOLDER, CommandSettings, Program
 from heeler.errors import HeelerError, Unanswered
 from heeler.events.effects import Task
-from heeler.policies.remedies import DONE_TO_NODE, RESTARTS
+from heeler.policies.remedies import AT_MOST_ONCE, DONE_TO_NODE
 from heeler.settings.limits import Limits
 
 _SSH_FAILED = 255
@@ -24,7 +24,11 @@ _RESUMES = re.compile(r"(?i)asap|next(?:state)?=resume")
 
 
 class Commands:
-    def __init__(self, settings: CommandSettings, limits: Limits) -> None:
+    def __init__(
+        self, settings: CommandSettings, limits: Limits, serves: Callable[[str | None], bool]
+    ) -> None:
+        """`serves` says whether they are for the nodes of a vendor."""
+        self.serves = serves
         self._most, self._limits = settings.output_bytes, limits
         self._steps: dict[str, list[tuple[str, Program]]] = {
             kind: [(kind, program)] for kind in _SINGLE if (program := getattr(settings, kind))
@@ -37,6 +41,8 @@ class Commands:
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
         steps = self._steps[task.kind]
+        if task.kind == "replace" and task.unsettled:
+            return Report("unknown", "a command leaves no trace by which to tell whether it ran")
         if task.kind == "probe":
             return await self._probe(task, may_act)
         if not task.nics and any("nic" in program.placeholders for _, program in steps):
@@ -79,12 +85,16 @@ class Commands:
         try:
             finished = await subprocesses.run(command, program.timeout, self._most)
         except Unanswered as error:  # a reboot that works cuts off the ssh that asked for it
-            return Report("unknown" if task.kind == "reboot" else "failed", f"{name}: {error}"), b""
+            return Report(
+                "unknown" if task.kind in ("reboot", "replace") else "failed", f"{name}: {error}"
+            ), b""
         except HeelerError as error:
             return Report("error", f"{name}: {error}"), b""
         refused = task.kind == "reset_gpu" and _RESET_REFUSED.search(finished.output + finished.complaint)
         if finished.status == _SSH_FAILED and not refused:  # before the far end ran the command, or after
-            return Report("unknown" if task.kind in RESTARTS else "error", f"{name}: {finished.problem}"), b""
+            return Report(
+                "unknown" if task.kind in AT_MOST_ONCE else "error", f"{name}: {finished.problem}"
+            ), b""
         if not finished.status:
             return None, finished.output
         untested = task.kind in ("validate", "diagnose") and diagnostics.could_not_test(

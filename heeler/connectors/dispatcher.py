@@ -4,15 +4,22 @@ import asyncio
 import logging
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import entry_points
+from operator import eq
 from typing import Any, get_args
 
 from pydantic import TypeAdapter
 
 from heeler.clients.http import Endpoint
 from heeler.connectors import safe_names
+from heeler.connectors.clouds.aws import Aws
+from heeler.connectors.clouds.azure import Azure
+from heeler.connectors.clouds.gcp import Gcp
+from heeler.connectors.clouds.oracle import Oracle
+from heeler.connectors.clouds.replacer import Cloud, Replacer
 from heeler.connectors.commands import Commands
 from heeler.connectors.connector import Connector, MayAct, Report
 from heeler.connectors.evidence import EvidenceSaver
@@ -28,7 +35,7 @@ from heeler.connectors.webhook import Webhook
 from heeler.errors import HeelerError
 from heeler.events.effects import Kind, Result, Task
 from heeler.events.record import plain
-from heeler.policies.remedies import RESETS, RESTARTS
+from heeler.policies.remedies import AT_MOST_ONCE, RESETS
 from heeler.settings.limits import Limits
 
 __all__ = ["ConnectorDispatcher", "Report", "configured_connectors"]
@@ -53,9 +60,7 @@ class ConnectorDispatcher:
     async def perform(self, task: Task, may_act: MayAct) -> Report:
         report = Report("unsupported", f"no connector under [act] does {task.kind} here")
         for name, connector in self._connectors.items():
-            if task.kind in connector.kinds and (
-                not isinstance(connector, RedfishConnector) or connector.covers(task)
-            ):
+            if task.kind in connector.kinds and _covers(connector, task):
                 report = await self._attempt(name, connector, task, _Permit(task, may_act, self._guard))
                 if report.result != "unsupported":
                     break
@@ -86,7 +91,7 @@ class ConnectorDispatcher:
             return Report(in_vain, str(error))
         except (Exception, SystemExit) as error:
             detail = f"{name} had not finished by the deadline" if limit.expired() else _broke(name, error)
-            doubtful = task.kind in RESTARTS and (permit.given or task.unsettled)
+            doubtful = task.kind in AT_MOST_ONCE and (permit.given or task.unsettled)
             return Report("unknown" if doubtful else in_vain, detail)
         return (permit.objection or report) if report.result == "blocked" else report
 
@@ -150,7 +155,10 @@ def configured_connectors(settings: ActSettings, limits: Limits, cluster: str) -
         built_in["redfish" if number == 1 else f"redfish {number}"] = RedfishConnector(
             bmcs, limits, settings.look_every
         )
-    if (commands := Commands(settings.commands, limits)).kinds:
+    built_in |= {name: Replacer(cloud, settings.look_every) for name, cloud in _clouds(settings)}
+    for vendor in settings.vendors:
+        built_in[f"vendors.{vendor}"] = Commands(settings.commands_for(vendor), limits, partial(eq, vendor))
+    if (commands := Commands(settings.commands, limits, lambda vendor: vendor not in settings.vendors)).kinds:
         built_in["commands"] = commands
     if settings.webhook:
         built_in["webhook"] = Webhook(settings.webhook, limits, cluster)
@@ -167,6 +175,22 @@ def configured_connectors(settings: ActSettings, limits: Limits, cluster: str) -
     if taken := connectors.keys() & built_in.keys():
         raise HeelerError(f"act.connectors.{min(taken)}: that is the name of one of Heeler's own connectors")
     return ConnectorDispatcher(connectors | built_in, scheduler, settings)
+
+
+def _covers(connector: Connector, task: Task) -> bool:
+    if isinstance(connector, Commands):
+        return connector.serves(task.vendor)
+    return not isinstance(connector, RedfishConnector) or connector.covers(task)
+
+
+def _clouds(settings: ActSettings) -> Iterator[tuple[str, Cloud]]:
+    makers: dict[str, Callable[[Any], Cloud]] = {"aws": Aws, "gcp": Gcp, "azure": Azure, "oracle": Oracle}
+    for name, make in makers.items():
+        try:
+            if access := getattr(settings, name):
+                yield name, make(access)
+        except HeelerError as error:
+            raise HeelerError(f"act.{name}: {error}") from None
 
 
 def _load(name: str, options: dict[str, Any]) -> Connector:

@@ -19,7 +19,7 @@ class EvidenceSaver:
     kinds = frozenset(("save_evidence",))
 
     def __init__(self, settings: ActSettings, cluster: str) -> None:
-        self._root, self._commands = settings.evidence_dir.absolute(), settings.commands
+        self._root, self._settings = settings.evidence_dir.absolute(), settings
         self._cluster = cluster
 
     async def perform(self, task: Task, may_act: MayAct) -> Report:
@@ -28,7 +28,8 @@ class EvidenceSaver:
         A node that is too sick to answer must still get its remedy, so a command may fail.
         """
         folder = self._root / safe_names.node(task) / digest(self._cluster, task.id)
-        runs = [(program, commands.filled(program, task)) for program in self._commands.evidence]
+        own = self._settings.commands_for(task.vendor)
+        runs = [(program, commands.filled(program, task)) for program in own.evidence]
         if not await may_act():
             return STOPPED
         dossier = Handoff.of(task, self._cluster).model_dump_json(indent=2) + "\n"
@@ -40,7 +41,7 @@ class EvidenceSaver:
                 if not await may_act():
                     return STOPPED
                 try:
-                    finished = await subprocesses.run(command, program.timeout, self._commands.output_bytes)
+                    finished = await subprocesses.run(command, program.timeout, own.output_bytes)
                     output += finished.output
                     finished.checked()
                 except HeelerError as error:
@@ -50,7 +51,7 @@ class EvidenceSaver:
         return Report("done", "; ".join((str(folder), *problems)))
 
     async def check(self) -> str:
-        commands.must_exist(self._commands.evidence)
+        commands.must_exist(self._settings.commands.evidence)
         nearest = next(path for path in (self._root, *self._root.parents) if path.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise HeelerError(f"cannot write to {nearest} (act.evidence_dir)")

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from heeler.errors import BadInput
 from heeler.events.duration import Duration, Period
 from heeler.events.record import Name
+from heeler.settings.clouds import AwsAccess, AzureAccess, GcpAccess, OracleAccess
 from heeler.settings.limits import MIB, Size
 from heeler.settings.section import Section
 from heeler.settings.servers import Command, Secret, Server, checked_nodes
@@ -18,6 +19,7 @@ from heeler.topology import hostlist
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${NAME} is left for a shell at the far end of ssh
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
 Reset = Literal["GracefulRestart", "ForceRestart", "PowerCycle", "FullPowerCycle", "ForceOff"]
+_FOR_GPUS = ("reset_gpu", "power_cap", "uncap", "diagnose", "evidence", "ladder")
 _OWN_LABELS = ("alertname", "cluster", "incident", "severity")
 
 
@@ -118,6 +120,7 @@ class CommandSettings(Section):
     reboot: Program | None = None  # reboots a node
     power_off: Program | None = None  # switches a node off
     checkpoint: Program | None = None  # asks a job to checkpoint
+    replace: Program | None = None  # gets a rented node another host, where no cloud's connector does
     diagnose: Program | None = None  # the longest test
     # Each of these is run, and its output saved, before a reboot or a repair.
     evidence: tuple[NamedProgram, ...] = ()
@@ -155,8 +158,23 @@ class ActSettings(Section):
     redfish: Annotated[tuple[RedfishConnectorSettings, ...], BeforeValidator(_listed)] = ()
     webhook: WebhookSettings | None = None
     commands: CommandSettings = Field(default_factory=CommandSettings)
+    # By vendor (`nvidia`, `amd` or `neuron`), the commands for its nodes in place of `[act.commands]`.
+    vendors: dict[Literal["nvidia", "amd", "neuron"], CommandSettings] = Field(default_factory=dict)
+    aws: AwsAccess | None = None
+    gcp: GcpAccess | None = None
+    azure: AzureAccess | None = None
+    oracle: OracleAccess | None = None
     # A table of options for each connector of your own.
     connectors: dict[str, dict[str, Any]] = Field(default_factory=dict)
+
+    def commands_for(self, vendor: str | None) -> CommandSettings:
+        """One vendor's commands for GPUs are of no use on another's node. The rest serve any node."""
+        own = next((one for name, one in self.vendors.items() if name == vendor), None)
+        if own is None:
+            return self.commands
+        return self.commands.model_copy(
+            update={key: getattr(own, key) for key in {*_FOR_GPUS, *own.model_fields_set}}
+        )
 
     @model_validator(mode="after")
     def _has_one_scheduler(self) -> Self:

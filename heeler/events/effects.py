@@ -27,6 +27,7 @@ Kind = Literal[
     "reboot",
     "power_off",  # for a danger: whatever runs on the node, and whoever has cordoned it
     "diagnose",
+    "replace",  # report a rented node's host as faulty, and get another
     "validate",
     "ticket",
     "notify",
@@ -41,6 +42,7 @@ Result = Literal[
     "overruled",  # someone else has cordoned or uncordoned the node
     "rebooted",  # nothing was done, since the node has booted since the fault
     "unsupported",  # no connector does this
+    "given_back",  # a rented node has been ended, and another will come in its place
     "unknown",  # looking cannot tell whether it was done
 ]
 
@@ -77,6 +79,8 @@ class Task(Model):
     mark: str | None = None
     signal: str | None = None
     bmc: str | None = None
+    vendor: str | None = Field(default=None, exclude_if=not_)  # of the node's GPUs
+    instance: str | None = Field(default=None, exclude_if=not_)  # a cloud's id for the node
     dossier: Dossier | None = None
     deadline: Time
     unsettled: bool = False  # an earlier claim has no outcome, so the effect may have happened

@@ -15,11 +15,14 @@ from heeler.events.hardware import (
     Groups,
     Guest,
     Hops,
+    Interfaces,
     Layout,
+    Neighbours,
     Nics,
     Number,
     Ports,
     Status,
+    Supply,
     Switch,
     Template,
     Versions,
@@ -34,6 +37,7 @@ from heeler.events.job_failures import (
     RankHosts,
 )
 from heeler.events.listings import Departure, Listing
+from heeler.events.notices import Notices
 from heeler.events.record import Model, Name, StoredByAlias, Time
 
 OUR_REASON = "heeler:"  # begins the reason of every drain and cordon that Heeler makes
@@ -55,6 +59,8 @@ class Message(Model):
     count: Annotated[int, Field(ge=1, le=10**12)] = 1  # more where a collector has folded a storm
     withdrawn: bool = False
     routine: bool = False  # its source does not call it a problem
+    critical: bool = Field(default=False, exclude_if=not_)  # its source calls it so
+    due: Time | None = Field(default=None, exclude_if=not_)  # when a cloud will stop the node
     # Seconds from the first line to the last, where a reader has folded many. An entry's id depends on the
     # fields that are written, so this one is left out unless it is set.
     lasted: Annotated[float, Field(ge=0, le=1e10)] = Field(default=0, exclude_if=not_)
@@ -87,20 +93,22 @@ class UnknownError(Model):
 
 
 class Exported(Model):
-    """What a node's dcgm-exporter leaves out."""
+    """What a node's GPU exporter leaves out."""
 
     type: Literal["exported"] = "exported"
     node: Name
     blind: tuple[Name, ...]  # the detectors that have none of their fields
+    vendor: str = Field(default="", exclude_if=not_)  # empty for NVIDIA
 
 
 class Scrape(Model):
-    """One node's DCGM fields at one moment: a column for each field, a row for each GPU."""
+    """One node's GPU readings at one moment: a column for each field, a row for each GPU."""
 
     type: Literal["scrape"] = "scrape"
     node: Name
     gpus: tuple[Gpu, ...]
     fields: dict[str, tuple[float | None, ...]]
+    vendor: str = Field(default="", exclude_if=not_)  # empty for NVIDIA
 
 
 class Counters(Model):
@@ -160,7 +168,7 @@ class Node(StoredByAlias):
     """One source's account of a node. None means that the source did not say."""
 
     type: Literal["node"] = "node"
-    source: Literal["inventory", "cabling", "scheduler", "kubernetes", "driver"]
+    source: Literal["inventory", "cabling", "scheduler", "kubernetes", "driver", "lldp", "cloud"]
     name: Name
     state: Literal["idle", "busy", "out"] | None = None
     gpus: GpuCount | None = None
@@ -185,6 +193,11 @@ class Node(StoredByAlias):
     reservation: Name | None = None  # only the jobs of this Slurm reservation may use it
     labels: dict[str, str] = Field(default_factory=dict)  # its Kubernetes labels, or its Slurm features
     taints: tuple[Taint, ...] = ()  # those that keep pods off
+    vendor: Name | None = Field(default=None, exclude_if=not_)  # of its GPUs, where its model may not say
+    cooling_loop: Name | None = Field(default=None, exclude_if=not_)
+    power_feeds: tuple[Name, ...] = Field(default=(), exclude_if=not_)
+    instance: Name | None = Field(default=None, exclude_if=not_)  # a cloud's id for it, if it is rented
+    joined: Time | None = Field(default=None, exclude_if=not_)  # when a rented node joined the cluster
     addresses: tuple[Name, ...] = Field(default=(), exclude_if=not_)  # its IP addresses
     brief: bool = Field(default=False, exclude_if=not_)  # from `sinfo`, which omits its marks and GPUs
 
@@ -242,8 +255,12 @@ class Queue(Model):
     waiting: tuple[Constraints, ...] = ()
 
 
-_Described = Node | Job | Queue | Listing | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups
-_Measured = Scrape | Counters | Sensors | Benchmark | Step | Hops | Ports | Switch
+_Described = (
+    Node | Job | Queue | Listing | Checkpoint | Gpus | Versions | Template | Layout | Guest | Groups | Supply
+)
+_Measured = (
+    Scrape | Counters | Sensors | Benchmark | Step | Hops | Ports | Switch | Neighbours | Interfaces | Notices
+)
 _OfAJob = RankEvent | RankHosts | Followed | AnnouncedPause | CollectiveCount
 Fact = Annotated[Message | Boot | Heartbeat | _Measured | _OfAJob | _Described, Field(discriminator="type")]
 _Detected = Nics | Wiring | Status | Departure | Paced | UnknownError | Exported

@@ -15,6 +15,7 @@ from heeler.events.record import UNKNOWN, Model, Name, Time, digest
 _CONFIG = ConfigDict(defer_build=True, allow_inf_nan=False)
 
 DeviceKind = Literal["gpu", "nic", "dpu", "nvswitch", "pcie_switch", "root_port"]
+Plant = Literal["cooling_loop", "power_feed"]  # the building's equipment
 Number = Annotated[int, Field(ge=0, le=65535)]
 Guid = Annotated[int, Field(ge=0, lt=2**64)]
 
@@ -55,7 +56,8 @@ class Versions(Model):
     ended: bool = False  # it was listed so until this time, and not from it
 
 
-VERSIONS = ("driver", "vbios", "bios", "kernel", "power_limit")
+BUILD = ("lot", "position")  # these make cohorts as versions do, but no rollout changes them
+VERSIONS = ("driver", "vbios", "bios", "kernel", "power_limit", *BUILD)
 
 
 @dataclass(frozen=True, slots=True, config=_CONFIG)
@@ -136,6 +138,40 @@ class Ports(Model):
     type: Literal["ports"] = "ports"
     node: Name
     ports: tuple[Port, ...]
+
+
+class Neighbour(Model):
+    """The switch at the far end of one of a node's Ethernet links."""
+
+    interface: Name
+    chassis: Name  # its id, since its name is optional
+    name: Name | None = None
+
+
+class Neighbours(Model):
+    """Those that LLDP shows at one moment. A link that is down has none."""
+
+    type: Literal["neighbours"] = "neighbours"
+    node: Name
+    neighbours: Annotated[tuple[Neighbour, ...], Field(max_length=128)]
+
+
+class Interfaces(Model):
+    """The RDMA device of each of a node's network interfaces that has one."""
+
+    type: Literal["interfaces"] = "interfaces"
+    node: Name
+    devices: Annotated[dict[Name, Name], Field(max_length=128)]
+
+
+class Supply(Model):
+    """What a cooling loop or a power feed says that it serves."""
+
+    type: Literal["supply"] = "supply"
+    kind: Plant
+    name: Name
+    part: Name  # which of its loops or outlets says so
+    serves: Annotated[tuple[Name, ...], Field(max_length=1024)]  # racks or nodes
 
 
 class Nics(Model):

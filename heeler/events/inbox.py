@@ -9,7 +9,18 @@ from heeler.events.commands import Answer, Handback, Inspection, Memo, Opinion, 
 from heeler.events.component import Component
 from heeler.events.effects import Claim, Outcome
 from heeler.events.facts import Checkpoint, Exported, FleetFact, Job, Node, Paced, Queue, UnknownError
-from heeler.events.hardware import Gpus, Groups, Guest, Layout, Nics, Status, Template, Versions, Wiring
+from heeler.events.hardware import (
+    Gpus,
+    Groups,
+    Guest,
+    Layout,
+    Nics,
+    Status,
+    Supply,
+    Template,
+    Versions,
+    Wiring,
+)
 from heeler.events.job_failures import Failure
 from heeler.events.listings import Departure, Listing, Repeat
 from heeler.events.record import Model, Record, Time, digest
@@ -41,6 +52,7 @@ class Finding(Record):
     tenant: str | None = None  # whose token reported it
     job: str | None = None  # and the job that it spoke for
     incident: str | None = None  # filled in on the findings topic
+    due: Time | None = Field(default=None, exclude_if=not_)  # when a cloud will stop the node
     failure: Failure | None = Field(default=None, exclude_if=not_)  # for the kind `job_failure`
 
     @property
@@ -92,6 +104,8 @@ class Dated(Model):
                 about = f"{fact.guid:x}"
             case Queue() | Listing():
                 about = fact.source
+            case Supply():
+                about = f"{fact.kind}/{fact.name}/{fact.part}"
             case Groups():
                 about = fact.kind
         return f"{fact.type}/{about}"

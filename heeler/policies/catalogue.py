@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from heeler.errors import explain
 from heeler.events.dcgm_fields import usual_name, usual_value
 from heeler.events.duration import Duration, Period
+from heeler.events.hardware import Plant
 from heeler.events.record import Name
 from heeler.policies.remedies import NEEDS_EMPTY_NODE, RESTARTS, Remedy, rank
 from heeler.policies.rules.engine import RuleSet
@@ -20,9 +21,11 @@ from heeler.policies.subcodes import Subcode, subcode
 from heeler.settings.section import Section
 
 Origin = Literal["hardware", "firmware", "application", "configuration", "facility", "unknown"]
-Scope = Literal["component", "node", "job", "domain"]  # nearest first
+Scope = Literal["component", "node", "job", "domain", "fabric"]  # nearest first
 Effect = Literal["none", "notice", "risk", "crash", "unsafe", "dead"]  # mildest first
-Shared = Literal["pcie_switch", "switch", "nvlink_domain", "rack"]  # nearest first
+Shared = Literal[
+    "pcie_switch", "switch", "nvlink_domain", "cooling_loop", "rack", "power_feed"
+]  # as they are tried
 Service = Literal["file_system", "package"]  # what a log line says that the node shares
 Chance = Annotated[float, Field(ge=0, le=1)]
 
@@ -35,8 +38,9 @@ _MEASURED = ("slow_job", "straggler")  # the kinds of finding whose loss is a jo
 _DCGMI = ("diagnostic", "diagnostic_notice")
 # The kinds of finding that readers and detectors make. Log rules may make others.
 FINDING_KINDS = (
-    *_MEASURED, *_DCGMI, "aer_corrected", "aer_uncorrected", "aer_unrecovered", "alert", "bandwidth", "bmc",
-    "cable_unplugged", "cables_lost", "clock_low", "complaint", "condition", "corruption", "counter",
+    *_MEASURED, *_DCGMI, "aer_corrected", "aer_uncorrected", "aer_unrecovered", "afid", "alert", "bandwidth",
+    "bmc", "bmc_critical", "cable_unplugged", "cables_lost", "clock_low", "cloud_maintenance", "cloud_pause",
+    "cloud_preemption", "cloud_retirement", "complaint", "condition", "corruption", "counter",
     "diagnostic_not_run", "drain", "engine_dead", "flag", "gpu_count", "gpu_missing", "health_watch",
     "init_failed", "job_error", "link_down", "memory_corrected", "memory_uncorrected", "nccl", "nic_failed",
     "nic_module", "no_progress", "not_responding", "nvlinks_down", "off_bus", "paired_test", "pcie_link",
@@ -81,12 +85,14 @@ class Fault(Section):
     effect: Effect
     remedy: Remedy  # the least that answers it
     danger: bool = False  # it endangers people or the building, so the node is powered off at once
-    # By scope (`component`, `node`, `job` or `domain`), the faults or effects that it may be a symptom of.
+    # By scope (`component`, `node`, `job`, `domain` or `fabric`), the faults or effects that it may be a
+    # symptom of.
     follows: dict[Scope, tuple[str, ...]] = Field(default_factory=dict)
     siblings: Annotated[int, Field(ge=2)] = 3  # on this many parts of a node at once, the node is the cause
     on_most_gpus: str | None = None  # the fault that it becomes on more than half of a node's GPUs
-    # The fault that it becomes when a shared `pcie_switch`, `switch`, `nvlink_domain`, `rack`, `file_system`
-    # or `package` is the cause.
+    on_many_nodes: str | None = None  # the fault that it becomes on three nodes or more at once
+    # The fault that it becomes when a shared `pcie_switch`, `switch`, `nvlink_domain`, `cooling_loop`,
+    # `rack`, `power_feed`, `file_system` or `package` is the cause.
     wider: dict[Shared | Service, str] = Field(default_factory=dict)
     # The fault that it `becomes` after `count` lines on one node that span `over`, with no pause of `within`.
     repeated: Repeated | None = None
@@ -95,6 +101,10 @@ class Fault(Section):
     retry: bool | None = None
     tested_in_pairs: bool = False  # with no culprit, it is worth a test of the job's nodes in pairs
     advice: str = ""  # for the owner of a job that it failed
+    # From a `cooling_loop` or a `power_feed`, it is a fault of all the nodes that the equipment serves.
+    plant: Plant | None = None
+    stops_within: Period | None = None  # its nodes will stop this soon, whatever Heeler does
+    until_due: str | None = None  # the fault that it is while its deadline is far off
     if_in_use: str | None = None  # the fault that it becomes on a port that should be up
     withdraws: tuple[str, ...] = ()  # the faults of the same code on that part that it takes back
     crash_chance: Chance = 0  # the chance that a part with this warning is really sick
@@ -111,10 +121,12 @@ class Fault(Section):
 
     xid: tuple[int, ...] = ()  # the Xids that it takes
     sxid: tuple[int, ...] = ()  # the SXids that it takes
+    afid: tuple[int, ...] = ()  # the AFIDs of AMD's GPUs that it takes
+    vendor: Name | None = None  # whose GPUs a node that has this fault must have
     # The kinds of finding that it takes. A log, such as `kernel`, makes `match` a rule for that log.
     kinds: tuple[str, ...] = ()
     # It also takes the codes of this kind that no row lists.
-    unlisted: tuple[Literal["xid", "sxid"], ...] = ()
+    unlisted: tuple[Literal["xid", "sxid", "afid"], ...] = ()
     match: Pattern | None = None  # a regular expression that the message must contain
     unless: Pattern | None = None  # a regular expression that the message must not contain
     # For Xids 144 to 150, tables of the `unit`, `status` and `reason` that it takes.
@@ -128,7 +140,8 @@ class Fault(Section):
     dcgm_is: dict[str, tuple[int, ...]] = Field(default_factory=dict)
     # DCGM fields, each with the temperature above which a low clock is heat.
     slows_above: dict[str, float] = Field(default_factory=dict)
-    # Kinds of BMC sensor: `fan`, `power_supply`, `inlet`, `temperature`, `leak` or `pcie_device`.
+    # Kinds of BMC sensor: `fan`, `power_supply`, `inlet`, `temperature`, `leak`, `pcie_device`, `pump`,
+    # `cooling_unit` or `circuit`.
     sensors: tuple[str, ...] = ()
     rising: tuple[str, ...] = ()  # counters that show it by rising faster than `rate`
     # `count` errors `within` a time, over at least 3 `readings`; for counters or messages.
@@ -209,6 +222,7 @@ class Catalogue:
         for name, fault in sorted(faults.items(), key=lambda row: not row[1].reads_text):
             keys: list[tuple[str, int | None]] = [(kind, None) for kind in (*fault.kinds, *fault.unlisted)]
             keys += [("xid", code) for code in fault.xid] + [("sxid", code) for code in fault.sxid]
+            keys += [("afid", code) for code in fault.afid]
             keys += [(kind, code) for kind in _DCGMI for code in fault.dcgm_error]
             for key in keys:
                 self._rows[key].append(name)
@@ -305,6 +319,7 @@ class Catalogue:
             named = {"on_most_gpus": fault.on_most_gpus, "if_in_use": fault.if_in_use}
             named["in_several_jobs"] = fault.in_several_jobs
             named["repeated.becomes"] = fault.repeated.becomes if fault.repeated else None
+            named |= {"on_many_nodes": fault.on_many_nodes, "until_due": fault.until_due}
             named |= {f"withdraws.{number}": other for number, other in enumerate(fault.withdraws)}
             for key, other in (
                 named | {f"wider.{part}": other for part, other in fault.wider.items()}

@@ -83,6 +83,7 @@ class Execution(Section):
     attempts: Annotated[int, Field(ge=1, le=100)]
     retry_after: Period
     checkpoint_grace: Period
+    move_margin: Duration
     soak: Duration
     probation: Duration
     relapse: Duration
@@ -93,7 +94,15 @@ class Execution(Section):
     deadline: Period
     deadlines: dict[
         Literal[
-            "await_job", "move_job", "reset_gpu", "reset_nic", "reboot", "diagnose", "validate", "test_pairs"
+            "await_job",
+            "move_job",
+            "reset_gpu",
+            "reset_nic",
+            "reboot",
+            "diagnose",
+            "validate",
+            "test_pairs",
+            "replace",
         ],
         Period,
     ]

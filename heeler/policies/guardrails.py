@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from heeler.policies.pricing.inputs import PricingInputs, When
-from heeler.policies.remedies import NEEDS_EMPTY_NODE, RESTARTS, Remedy, is_enough
+from heeler.policies.pricing.job_losses import delay
+from heeler.policies.remedies import MENDS_ALL, NEEDS_EMPTY_NODE, RESTARTS, Remedy, is_enough
 
 _Guardrail = tuple[str, Callable[[PricingInputs, When, Remedy], bool]]
 
@@ -38,11 +39,19 @@ _GUARDRAILS: tuple[_Guardrail, ...] = (
     ),
     (
         "The version is at fault, and no repair would mend that.",
-        lambda s, when, remedy: s.cohort and remedy == "repair",
+        lambda s, when, remedy: s.cohort and remedy in MENDS_ALL,
     ),
     (
         "A lemon does not return to service without a repair.",
-        lambda s, when, remedy: s.lemon and remedy != "repair",
+        lambda s, when, remedy: s.lemon and not is_enough(remedy, "repair"),
+    ),
+    (
+        "A rented node is replaced, and not repaired.",
+        lambda s, when, remedy: s.rented and remedy == "repair",
+    ),
+    (
+        "The nodes will stop before the work could leave in this way.",
+        lambda s, when, remedy: s.due is not None and any(delay(work, when) > s.due for work in s.work),
     ),
     (
         "The fault needs more than this.",

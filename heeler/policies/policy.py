@@ -19,7 +19,21 @@ from heeler.policies.rules.rule import Rule
 from heeler.settings.section import Section
 
 # In the order in which their rules are tried.
-_RULE_FILES = ("nvidia", "network", "disks", "shared_storage", "host", "daemons", "jobs", "harmless")
+_RULE_FILES = (
+    "nvidia",
+    "amd",
+    "neuron",
+    "network",
+    "ethernet",
+    "building",
+    "clouds",
+    "disks",
+    "shared_storage",
+    "host",
+    "daemons",
+    "jobs",
+    "harmless",
+)
 
 Dollars = Annotated[float, Field(ge=0, le=1e12)]
 Weight = Annotated[float, Field(ge=0, le=1000)]

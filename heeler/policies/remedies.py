@@ -13,7 +13,7 @@ from heeler.wording import WHENS
 
 Remedy = Literal[
     "none", "watch", "notify", "restrict", "power_cap",
-    "reset_gpu", "reset_nic", "reboot", "diagnose", "repair",
+    "reset_gpu", "reset_nic", "reboot", "diagnose", "repair", "stand_by", "replace",
 ]  # fmt: skip
 
 
@@ -62,10 +62,20 @@ REMEDIES: dict[Remedy, RemedyRow] = {
         8, "Repair", "a repair", "send {it} for repair", task="ticket",
         needs_empty_node=True, saves_evidence=True,
     ),
+    "stand_by": RemedyRow(
+        9, "Stand by", "standing by", "keep {it} empty until that is over",
+        needs_empty_node=True, always_priced=False,
+    ),
+    "replace": RemedyRow(
+        10, "Replace", "a replacement", "have the cloud replace {it}", task="replace",
+        needs_empty_node=True, saves_evidence=True, always_priced=False,
+    ),
 }  # fmt: skip
 
 NEEDS_EMPTY_NODE = tuple(name for name, row in REMEDIES.items() if row.needs_empty_node)
 RESTARTS = tuple(name for name, row in REMEDIES.items() if row.is_restart)
+AT_MOST_ONCE = (*RESTARTS, "replace")
+MENDS_ALL = ("repair", "replace")  # after these, nothing is left of a fault
 RESETS = tuple(name for name, row in REMEDIES.items() if row.resets)
 REMEDY_OF_TASK: dict[str, Remedy] = {row.task: name for name, row in REMEDIES.items() if row.task}
 # Those that a connector does to an empty node. Their tasks have their names. A repair's task is a ticket.

@@ -25,6 +25,11 @@ _SPELLINGS = {
     "kernel": ("kernel", "kernelversion"),
     "power_limit": ("powerlimit", "powerlimitw"),
     "domain": ("nvlinkdomain", "clique"),
+    "lot": ("lot", "batch", "hardwarelot"),
+    "position": ("position", "rackposition", "rackunit", "cage"),
+    "cooling_loop": ("coolingloop", "cdu", "loop"),
+    "power_feeds": ("powerfeed", "powerfeeds", "pdu", "pdus", "feed"),
+    "instance": ("instance", "instanceid", "providerid"),
     "role": ("role", "devicerole"),
     "nic": ("nic", "hca", "interface"),
     "switch": ("switch", "leaf", "leafswitch"),
@@ -147,7 +152,15 @@ def _node(values: dict[str, str]) -> Node:
     tray = _TRAY.search(values.get("role", "")) is not None
     marks = [mark for mark in MARKS if _says(values, mark)]
     found = {"spare": _says(values, "spare"), "marks": marks, "tray": tray, "versions": [*versions.items()]}
-    return Node.model_validate({**values, **found, "source": "inventory"})
+    instance = normalise.instance(values.get("instance", ""))
+    if "instance" in values and not instance:
+        raise BadInput(
+            f"instance: {values['instance']!r:.60} is not an id of AWS, Google Cloud, Azure or Oracle"
+        )
+    feeds = sorted({feed.strip() for feed in re.split(r"[,;+]", values.get("power_feeds", ""))} - {""})
+    return Node.model_validate(
+        {**values, **found, "power_feeds": feeds, "instance": instance, "source": "inventory"}
+    )
 
 
 def _says(values: dict[str, str], column: str) -> bool:

@@ -12,9 +12,12 @@ from heeler.clients.json_text import parse_json
 from heeler.errors import BadInput, OverLimit, explain
 from heeler.events.record import plain
 from heeler.events.signals import MOST_CONTENT
-from heeler.sources import alertmanager, inventory
+from heeler.sources import alertmanager, cloud_notices, inventory
+from heeler.sources.amd import cper
+from heeler.sources.amd import exporter as amd_exporter
+from heeler.sources.amd import smi as amd_smi
 from heeler.sources.bmc import freeipmi, ipmitool, redfish_gpus, redfish_logs, redfish_sensors
-from heeler.sources.fabric import ibnetdiscover, ibstat, port_counters
+from heeler.sources.fabric import ethtool, ibnetdiscover, ibstat, lldp, port_counters
 from heeler.sources.host import hwloc, kernel_log, libvirt, lspci, mixed_log, sysfs
 from heeler.sources.input import sections
 from heeler.sources.input.document import Block, Document, SizeLimit
@@ -89,6 +92,9 @@ TEXT: tuple[Format[str, Iterable[Block]], ...] = (
     Format("paired-tests", "validation", paired_tests.recognises, paired_tests.read, whole=True),
     Format("nvidia-bug-report", "kernel", bug_report.recognises, bug_report.read),
     Format("dcgm-exporter", "dcgm", dcgm_exporter.recognises, dcgm_exporter.read),
+    Format("amd-exporter", "amd-exporter", amd_exporter.recognises, amd_exporter.read),
+    Format("amd-cper", "driver", cper.recognises, cper.read, whole=True),
+    Format("ethtool", "ethtool", ethtool.recognises, ethtool.read, whole=True),
     Format("slurm", "scheduler", scontrol_text.recognises, scontrol_text.read, whole=True),
     Format("sinfo", "scheduler", tables.recognises_sinfo, tables.read_sinfo, whole=True),
     Format("squeue", "scheduler", tables.recognises_squeue, tables.read_squeue, whole=True),
@@ -133,6 +139,7 @@ JSON: tuple[Format[Any, Any], ...] = (
     Format("sacct-json", "scheduler", sacct.recognises_json, sacct.read_json),
     Format("dcgmi-json", "dcgmi", dcgmi.recognises_json, dcgmi.read_json),
     Format("alertmanager", "alertmanager", alertmanager.recognises, alertmanager.read),
+    Format("cloud-notices", "cloud", cloud_notices.recognises, cloud_notices.read),
     Format("redfish", "bmc", redfish_logs.recognises, redfish_logs.read),
     Format("redfish-processors", "bmc", redfish_gpus.recognises, redfish_gpus.read),
     Format("redfish-sensors", "bmc", redfish_sensors.recognises, redfish_sensors.read),
@@ -141,6 +148,8 @@ JSON: tuple[Format[Any, Any], ...] = (
     Format(flight_recorder.NAME, "tenant", flight_recorder.recognises_json, flight_recorder.read_json),
     Format("nccl-ras-json", "tenant", nccl_ras.recognises_json, nccl_ras.read_json),
     Format("py-spy-json", "tenant", py_spy.recognises_json, py_spy.read_json),
+    Format("amd-smi", "driver", amd_smi.recognises, amd_smi.read),
+    Format("lldp", "lldp", lldp.recognises, lldp.read),
     _JSON_REPORTS,
 )
 XML: tuple[Format[Element, Element], ...] = (

@@ -21,9 +21,10 @@ from heeler.events.facts import (
     Sensors,
     Step,
 )
-from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
+from heeler.events.hardware import Gpus, Guest, Hops, Interfaces, Neighbours, Ports, Switch, Versions
 from heeler.events.job_failures import AnnouncedPause, CollectiveCount, Followed, RankEvent, RankHosts
 from heeler.events.listings import Listing, Scheduler
+from heeler.events.notices import Notices
 from heeler.events.record import MAX_RECORD_BYTES, batches, digest
 from heeler.events.signals import MOST_CONTENT, DeadLetter, Delivery, Entry, Signal
 from heeler.sources.reading import Observation, Reading
@@ -207,6 +208,9 @@ def subject_of(fact: Fact) -> str:
             | Sensors(node=node)
             | Heartbeat(node=node)
             | CollectiveCount(node=node)
+            | Neighbours(node=node)
+            | Interfaces(node=node)
+            | Notices(node=node)
         ):
             return f"node/{node}"
         case Benchmark(test=test):

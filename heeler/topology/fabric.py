@@ -1,11 +1,16 @@
-"""The fleet graph above the nodes: switches, rails, racks and NVLink domains. An edge reads "serves"."""
+"""The fleet graph above the nodes: switches, rails, racks, NVLink domains, cooling and power.
+
+An edge reads "serves".
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, get_args
 
+from heeler.events.hardware import Plant, Supply
 from heeler.topology.cabling import Cabling
-from heeler.topology.nodes import Conflict, MachineIndex
+from heeler.topology.nodes import Conflict, MachineIndex, is_same_host
 
 if TYPE_CHECKING:  # it is a fifth of a command's start, and a log alone describes no graph
     import networkx as nx
@@ -19,6 +24,7 @@ class Fabric:
         cabling: Cabling,
         domains: Mapping[str, str],
         conflicts: Iterable[Conflict],
+        supplies: Iterable[Supply],
         machines: MachineIndex,
     ) -> None:
         self.cabling, self.domains = cabling, domains
@@ -26,7 +32,7 @@ class Fabric:
         for conflict in sorted({*cabling.conflicts, *conflicts}):
             self.conflicts[conflict.about].append(conflict)
         switches = {name: ("switch", name) for name in cabling.levels}
-        edges = self._edges(switches, machines)
+        edges = [*self._edges(switches, machines), *_plant_edges(supplies, machines)]
         self._graph = _graph(switches.values(), edges) if switches or edges else None
 
     @property
@@ -35,6 +41,15 @@ class Fabric:
 
     def named(self, type: str) -> list[str]:
         return sorted(name for kind, name in self.graph if kind == type)
+
+    def plant(self, type: str, host: str) -> str | None:
+        """The cooling loop or power feed that a host is the controller of, however its name is spelled."""
+        names = self._plant.get(type, ())
+        return next((name for name in names if is_same_host(name, host)), None)
+
+    @cached_property
+    def _plant(self) -> dict[str, list[str]]:
+        return {type: self.named(type) for type in get_args(Plant)} if self._graph else {}
 
     def nodes_under(self, part: Vertex) -> list[str]:
         if not self._graph or part not in self._graph:
@@ -86,6 +101,22 @@ class Fabric:
             edges += [(switches[leaf], node) for leaf in leaves]
         edges += [(("nvlink_domain", domain), ("node", name)) for name, domain in self.domains.items()]
         return edges + [(("rack", m.rack), ("node", m.name)) for m in machines if m.rack]
+
+
+def _plant_edges(supplies: Iterable[Supply], machines: MachineIndex) -> Iterator[tuple[Vertex, Vertex]]:
+    """By the inventory, and by what the equipment says that it serves."""
+    in_rack = defaultdict(list)
+    for machine in machines:
+        in_rack[(machine.rack or "").lower()].append(machine.name)
+        for account in machines.accounts(machine.name):
+            if account.cooling_loop:
+                yield ("cooling_loop", account.cooling_loop), ("node", machine.name)
+            for feed in account.power_feeds:
+                yield ("power_feed", feed), ("node", machine.name)
+    for supply in supplies:
+        for name in supply.serves:
+            nodes = in_rack.get(name.lower()) or filter(machines.__contains__, [machines.name(name)])
+            yield from (((supply.kind, supply.name), ("node", node)) for node in nodes)
 
 
 def _graph(switches: Iterable[Vertex], edges: Iterable[tuple[Vertex, Vertex]]) -> "nx.DiGraph[Vertex]":

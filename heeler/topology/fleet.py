@@ -16,6 +16,7 @@ from heeler.events.hardware import (
     Layout,
     Nics,
     Status,
+    Supply,
     Template,
     Versions,
     Wiring,
@@ -23,6 +24,7 @@ from heeler.events.hardware import (
 from heeler.events.inbox import Dated
 from heeler.events.listings import Departure, Listing
 from heeler.events.record import plain
+from heeler.events.vendors import profile
 from heeler.topology.cabling import Cabling
 from heeler.topology.domains import find_domains
 from heeler.topology.fabric import Fabric
@@ -50,6 +52,7 @@ class Fleet:
         self._statuses: dict[tuple[str, str], tuple[datetime, Status]] = {}
         self._switches: dict[int, tuple[datetime, Wiring]] = {}
         self._groups: dict[str, tuple[Group, ...]] = {}
+        self._supplies: dict[tuple[str, str, str], Supply] = {}
         self._rewirings = 0
         self._first_versions: dict[str, str] = {}
         self._fabric: tuple[int, Fabric] | None = None  # at a revision of its own
@@ -127,7 +130,10 @@ class Fleet:
             tree, blocks = self._groups.get("switch", ()), self._groups.get("nvlink_domain", ())
             cabling = Cabling(self._switches.values(), self.nics.values(), tree, self.machines)
             domains, conflicts = find_domains(blocks, self.machines)
-            self._fabric = self.revision, Fabric(cabling, domains, conflicts, self.machines)
+            self._fabric = (
+                self.revision,
+                Fabric(cabling, domains, conflicts, self._supplies.values(), self.machines),
+            )
         return self._fabric[1]
 
     @property
@@ -190,6 +196,11 @@ class Fleet:
         names = self.machines.spellings(node) if self._hosting else []
         ever = (guest for name in names for guest in self._hosting.get(name, ()))
         return any(latest.node in names for guest in ever for _, latest in self.guests.of(guest)[-1:])
+
+    def vendor(self, node: str) -> str | None:
+        """Whose GPUs a node has, by its accounts or else by its exporter."""
+        exported = self.exported.get(node)
+        return self.machines[node].vendor or (profile(exported.vendor).name if exported else None)
 
     def hides_work(self, node: str) -> bool:
         """Whether a node with no known job may be running one."""
@@ -280,11 +291,15 @@ class Fleet:
         device = interior.find(name) if interior else None
         return device.id if device else name
 
-    def _learn_fabric(self, fact: Wiring | Groups | Nics, time: datetime) -> None:
+    def _learn_fabric(self, fact: Wiring | Groups | Nics | Supply, time: datetime) -> None:
         if isinstance(fact, Wiring):
             self._switches[fact.guid] = time, fact
         elif isinstance(fact, Nics):
             self.nics[fact.node] = fact
+        elif isinstance(fact, Supply):
+            if self._supplies.get(key := (fact.kind, fact.name, fact.part)) == fact:
+                return
+            self._supplies[key] = fact
         elif self._groups.get(fact.kind) == fact.groups:
             return
         else:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from heeler.events.component import gpu_by_index, is_address
 from heeler.events.hardware import Device, Template
 
-_TRUST = ("lspci", "sysfs", "hwloc", "nccl", "nvidia-smi")  # the nearest to the hardware first
+_TRUST = ("lspci", "sysfs", "hwloc", "nccl", "nvidia-smi", "amd-smi")  # the nearest to the hardware first
 _BRIDGES = ("root_port", "pcie_switch")
 
 

@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from heeler.events.facts import Node
+from heeler.events.vendors import named_in
 
-_TRUST = ("scheduler", "kubernetes", "driver", "inventory", "cabling")  # live sources first
+_TRUST = ("scheduler", "kubernetes", "driver", "cloud", "lldp", "inventory", "cabling")  # live sources first
 SCHEDULERS = _TRUST[:2]
 
 
@@ -30,6 +31,8 @@ class Machine(NamedTuple):
     cordon_reason: str | None = None
     marks: frozenset[str] = frozenset()
     seen: datetime | None = None  # when Slurm or Kubernetes last did
+    vendor: str | None = None  # of its GPUs
+    instance: str | None = None  # a cloud's id for it, if it is rented
 
 
 class _Account(NamedTuple):
@@ -44,6 +47,7 @@ class MachineIndex:
         self.marked: set[str] = set()
         self.workless: set[str] = set()  # switch trays, and nodes without GPUs
         self.in_state: dict[str | None, set[str]] = defaultdict(set)
+        self.of_vendor: dict[str | None, set[str]] = defaultdict(set)
         self._by_name: dict[str, Machine] = {}
         self._accounts: dict[str, tuple[Node, ...]] = {}
         self._jobs: Counter[str] = Counter()  # how many runs name a node
@@ -161,6 +165,7 @@ class MachineIndex:
         self._unlist(machine.name)
         self._by_name[machine.name] = machine
         self.in_state[machine.state].add(machine.name)
+        self.of_vendor[machine.vendor].add(machine.name)
         if machine.marks:
             self.marked.add(machine.name)
         if machine.gpus == 0 or machine.tray:
@@ -172,7 +177,12 @@ class MachineIndex:
         self._accounts.pop(node, None)
 
     def _unlist(self, node: str) -> None:
-        for nodes in (self.marked, self.workless, self.in_state[self[node].state]):
+        for nodes in (
+            self.marked,
+            self.workless,
+            self.in_state[self[node].state],
+            self.of_vendor[self[node].vendor],
+        ):
             nodes.discard(node)
 
     def _alike(self, node: str) -> list[str]:
@@ -196,22 +206,38 @@ def _machine_for(node: Node, by_name: Collection[str], given: Iterable[_Account]
 
 def _machine(name: str, accounts: Iterable[_Account], marks: frozenset[str]) -> Machine:
     """The most trusted account comes first."""
-    state = gpus = model = rack = cordon_reason = reported = seen = None
+    state = gpus = model = rack = cordon_reason = reported = seen = vendor = instance = None
     spare = tray = False
     for node, time in accounts:
         state, model, rack = state or node.state, model or node.model, rack or node.rack
         gpus = gpus if gpus or node.gpus is None else node.gpus
+        features = node.labels if node.source == "scheduler" else ()
+        vendor, instance = (
+            vendor or node.vendor or named_in((node.model, *features)),
+            instance or node.instance,
+        )
         spare, tray = spare or node.spare, tray or node.tray
         cordon_reason = node.cordon_reason if cordon_reason is None else cordon_reason
         if node.source == "scheduler":
             reported = time
         if node.source in SCHEDULERS:
             seen = max(time, seen or time)
-    return Machine(name, state, gpus, spare, model, rack, tray, reported, cordon_reason, marks, seen)
+    return Machine(
+        name, state, gpus, spare, model, rack, tray, reported, cordon_reason, marks, seen, vendor, instance
+    )
 
 
 def _place(node: Node) -> tuple[object, ...]:
-    return node.model, node.rack, node.domain, node.tray, node.switches, node.cables
+    return (
+        node.model,
+        node.rack,
+        node.domain,
+        node.tray,
+        node.switches,
+        node.cables,
+        node.cooling_loop,
+        node.power_feeds,
+    )
 
 
 def short_name(host: str) -> str:

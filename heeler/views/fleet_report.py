@@ -1,5 +1,6 @@
 """A month of the whole fleet, for whoever pays for it. What is measured stays apart from the modelled."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
@@ -44,6 +45,19 @@ class Costly(Model):
     usd: float
 
 
+class Claim(Model):
+    """A rented node's time out of service for a fault of its host, to claim from its provider."""
+
+    node: str
+    instance: str
+    incident: str
+    cause: str
+    start: Time
+    end: Time
+    hours: float
+    usd: float
+
+
 class FleetReport(Model):
     cluster: str
     month: str
@@ -61,6 +75,7 @@ class FleetReport(Model):
     by_kind: tuple[Ledgers, ...]
     costliest: tuple[Costly, ...]
     savings: tuple[Saving, ...]
+    claims: tuple[Claim, ...] = ()
 
 
 def fleet_report(history: History, month: str | None = None) -> FleetReport:
@@ -96,8 +111,31 @@ def fleet_report(history: History, month: str | None = None) -> FleetReport:
         costliest=tuple(
             _costly(history.past_incidents[one.name], one.total_usd) for one in costs[:_COSTLIEST]
         ),
+        claims=tuple(_claims(losses, history)),
         savings=tuple(_savings([one for one in past_incidents if period.holds(one.decided.time)], history)),
     )
+
+
+def _claims(losses: list[Loss], history: History) -> Iterator[Claim]:
+    """A fault of a driver, a setting or a job is the site's own, and a preemption was agreed."""
+    outages: dict[tuple[str, PastIncident], list[Loss]] = defaultdict(list)
+    for loss in losses:
+        if loss.node and loss.past_incident and history.usage.instances.get(loss.node):
+            cause = loss.past_incident.decided.cause
+            if cause.origin in ("hardware", "facility") and cause.kind != "cloud_preemption":
+                outages[loss.node, loss.past_incident].append(loss)
+    for (node, past_incident), own in sorted(outages.items(), key=lambda row: (row[1][0].span, row[0][0])):
+        start, instances = own[0].span.start, history.usage.instances[node]
+        yield Claim(
+            node=node,
+            instance=next((id for since, id in reversed(instances) if since <= start), instances[0][1]),
+            incident=past_incident.id,
+            cause=past_incident.decided.cause.title,
+            start=start,
+            end=max(loss.span.end for loss in own),
+            hours=round(sum(loss.span.hours for loss in own), 2),
+            usd=round(sum(loss.usd for loss in own), 2),
+        )
 
 
 def _hours(history: History, losses: list[Loss], period: Span) -> Hours:

@@ -6,6 +6,7 @@ import pytest
 from tests.collect.rig import PAGE, serving
 from tests.service.process import Service, fresh_xid
 from tests.slack.workspace import SECRETS, workspace
+from tests.support import amd
 
 
 @pytest.fixture
@@ -112,3 +113,14 @@ def test_one_thing_that_is_broken_hides_no_other(doctor, dead_port):
         *("broker", "access", "slack", "alertmanager", "act.slurm", "act.redfish", "act.commands"),
         *("collect.dcgm", "collect.logs", "collect.redfish", "collect.kubernetes"),
     }
+
+
+def test_an_amd_exporter_is_held_to_amds_fields_and_a_cloud_is_tried(heeler):
+    with serving(lambda request: (200, amd.page("n01")) if request.path == "/metrics" else (403, "")) as url:
+        Path("heeler.toml").write_text(
+            f'[[collect.amd]]\nurl = "{url}/metrics"\n[collect.cloud]\nprovider = "gcp"\nurl = "{url}"\n'
+        )
+        checks = {one["name"]: one for one in json.loads(heeler("doctor", "--json").stdout)["checks"]}
+    assert (checks["collect.amd"]["status"], checks["collect.cloud"]["status"]) == ("ok", "failure")
+    assert "gpu_ecc_uncorrect_total" in checks["detectors"]["fields"]
+    assert not any("DCGM" in field for field in checks["detectors"]["fields"])

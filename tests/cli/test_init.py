@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from heeler.cli import settings
+from heeler.cli.commands.init_proposals import proposals
 from tests.service.process import Service
 
 SETTING = re.compile(r"^#(?=\S)", re.MULTILINE)
@@ -49,3 +50,19 @@ def test_it_makes_a_private_token_that_the_service_asks_for_and_the_commands_sen
     config.unlink()
     heeler("init", "--config", config)
     assert token.read_text() == kept
+
+
+def test_it_proposes_what_the_machines_files_show_as_valid_settings():
+    files = {
+        "bus/pci/devices/0000:05:00.0/vendor": "0x1002",
+        "bus/pci/devices/0000:05:00.0/class": "0x120000",
+        "bus/pci/devices/0000:06:00.0/vendor": "0x10de",
+        "bus/pci/devices/0000:06:00.0/class": "0x068000",
+        "class/infiniband/rdmap0/ports/1/link_layer": "Unspecified",
+        "class/dmi/id/sys_vendor": "Amazon EC2",
+    }
+    for name, text in files.items():
+        Path("sys", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("sys", name).write_text(f"{text}\n")
+    Path("heeler.toml").write_text("\n".join(one.settings for one in proposals(Path())))
+    assert settings.load(None).site.collect.model_fields_set - {"slurm"} == {"amd", "sysfs", "cloud"}

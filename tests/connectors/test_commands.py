@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.connectors.bench import DOSSIER, built
+from tests.connectors.bench import DOSSIER, Bench, built
 from tests.support.needs import until
 
 GPUS = ("0000:1b:00.0", "GPU3")
@@ -218,3 +218,15 @@ def test_a_command_and_its_children_die_with_the_worker():
             return Path(f"/proc/{child}/stat").read_text().split()[2]
 
     assert until(lambda: state() in (None, "Z"))
+
+
+def test_a_vendors_commands_serve_its_nodes_and_anothers_gpu_commands_never_do():
+    def says(word):
+        return f'run = ["sh", "-c", "echo {word} >>ran"]\n'
+
+    settings = f"[act.commands.reset_gpu]\n{says('nvidia')}[act.commands.diagnose]\n{says('dcgmi')}"
+    settings += f"[act.commands.power_off]\n{says('off')}[act.vendors.amd.reset_gpu]\n{says('amd')}"
+    with Bench(settings) as do:
+        results = [do(kind, vendor="amd").result for kind in ("reset_gpu", "diagnose", "power_off")]
+        assert (results, do("reset_gpu").result) == (["done", "unsupported", "done"], "done")
+    assert Path("ran").read_text().split() == ["amd", "off", "nvidia"]

@@ -10,11 +10,18 @@ from tests.plans.site import acting
 from tests.support.needs import until
 
 NODES = ("gpu1", "gpu2", "gpu3", "gpu4")
-_ALL_REDUCE = """
-import datetime, os, sys, torch, torch.distributed as dist
-store, rank = f"file://{os.getcwd()}/store-{os.environ['SLURM_JOB_ID']}", int(os.environ["SLURM_PROCID"])
-dist.init_process_group("gloo", store, datetime.timedelta(seconds=20), 2, rank)
-dist.all_reduce(torch.ones(1024))
+_EXCHANGE = """
+import os, socket, sys, time
+if os.environ["SLURMD_NODENAME"] == sys.argv[1]:
+    with socket.create_server((f"10.9.0.{sys.argv[1][-1]}", 2000)) as server:
+        server.settimeout(15)
+        sys.exit(server.accept()[0].close())
+for _ in range(15):
+    try:
+        sys.exit(socket.create_connection((f"10.9.0.{sys.argv[1][-1]}", 2000), 0.5).close())
+    except OSError:
+        time.sleep(0.5)
+sys.exit(1)
 """
 
 
@@ -33,12 +40,12 @@ def cable():
 def run(slurm, folder, broken="gpu3"):
     os.environ["SLURM_CONF"] = slurm.environment["SLURM_CONF"]
     cable()
-    Path("pair.py").write_text(_ALL_REDUCE)
-    on_each = f"GLOO_SOCKET_IFNAME=rail exec {jobs.IN_ITS_NETWORK} {jobs.PYTORCH}/python pair.py"
+    Path("pair.py").write_text(_EXCHANGE)
+    on_each = f"exec {jobs.IN_ITS_NETWORK} {jobs.PYTORCH}/python pair.py {{node}}"
     test = ["srun", "--immediate=10", "--exclusive", "-N2", "-w", "{node},{peer}", "sh", "-c", on_each]
     settings = (
         f'[collect.slurm]\nevery = "3s"\n[act.slurm]\n[act.commands.test_pairs]\nrun = {json.dumps(test)}\n'
-        'timeout = "30s"\n[act.commands.diagnose]\nrun = ["false"]\n'
+        'timeout = "1m"\n[act.commands.diagnose]\nrun = ["false"]\n'
     )
     arguments = ["--steps", 1000, "--seconds", 0.2, "--timeout", 10]
     job = jobs.submit(slurm, folder, len(NODES), arguments, options=["--gres=gpu:8"], cabled=True)

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from heeler.sim.demo import formats
-from tests.support import job_output
+from tests.support import amd, job_output
 from tests.support.log_builder import T0, LogBuilder, at
 from tests.support.site import Site
 from tests.topology import samples
@@ -82,6 +82,9 @@ TEXTS = {
     "py-spy": 'Process 1: python t.py\nPython v3.11.9 (/bin/python)\n\nThread 1 (idle): "MainThread"\n    load (data.py:7)\n',
     "stacks": "".join(json.dumps({"type": "stack", "rank": rank, "node": "n01", "frames": [{"name": "f", "short_filename": name, "line": 1}]}) + "\n" for rank, name in enumerate(["t.py", "distributed_c10d.py", "distributed_c10d.py"])),
     "dumps": "".join(json.dumps({"type": "dump", "rank": rank, "node": "n01", "summary": [{}, {"0": [last, 1, {"1": "x"}, []]}, ["0", last, "x"], None, last > 1, 0]}) + "\n" for rank, last in enumerate([1, 2, 2])),
+    "amd-exporter": amd.page("n01", gpu_afid_errors=22),
+    "amd-cper": "2026/03/01 10:00:00  2  FATAL  fatal-1.cper  30, 25\n",
+    "ethtool": "ethtool -S ens1\nNIC statistics:\n     tx_prio3_pause_duration: 40\n     rx_crc_errors_phy: 2\n",
     "paired-tests": "paired test: n01 failed with n02, and then with n03, which had passed\n",
     "nccl-ras": "NCCL version 2.24.3\n\nJob summary\n===========\n\n#0-0 (27a0) MISMATCH\n  3 ranks have launched up to operation 5\n  Rank 1 has launched up to operation 4 -- GPU 1 managed by process 4 on node 192.0.2.3\n",
     "tenant-reports": "".join(json.dumps(report) + "\n" for report in REPORTS),
@@ -154,6 +157,9 @@ _SENSOR = {"Name": "Inlet", "MemberId": "0", "ReadingCelsius": 48.5, "Status": {
 VALUES = {
     "tenant-reports": REPORTS,
     "flight-recorder": job_output.dump({"0": range(2)}, job_output.entry("0", 3, finished=False)),
+    "amd-smi": [{"gpu": 0, "bdf": "0000:05:00.0", "asic": {"market_name": "MI300X"}, "ecc": {"total_uncorrectable_count": 1}, "pcie": {"speed": {"value": 32, "unit": "GT/s"}}, "link_status": ["D"], "pending": [1], "links": [{"gpu": 1, "link_type": "XGMI"}]}],
+    "lldp": {"lldp": [{"interface": [{"name": "ens1", "chassis": [{"id": [{"value": "02:01"}], "name": [{"value": "leaf"}]}]}]}]},
+    "cloud-notices": {"DocumentIncarnation": 1, "Events": [{"EventId": "e", "EventType": "Reboot", "Resources": ["n01"], "NotBefore": "Sun, 01 Mar 2026 10:09:00 GMT"}]},
     "py-spy-json": [{"thread_name": "MainThread", "owns_gil": False, "frames": [{"name": "f", "short_filename": "t.py", "line": 1}]}],
     "nccl-ras-json": {"nccl_version": "2.29", "communicators_count": 1, "communicators": [{"size": 2, "ranks": [{"rank": 0, "host": "192.0.2.1", "pid": 1, "collective_counts": {"AllReduce": 5}}], "missing_ranks": [{"rank": 1, "host": "192.0.2.2", "pid": 2, "status": {"considered_dead": True}}]}]},
     "slurm-json": {

@@ -38,6 +38,9 @@ class Site:
         """Wait until the owner has the job."""
         until(lambda: f'"id": "{job}"' in json.dumps(self.audited("in")))
 
+    def has_done(self, kind, node):
+        until(lambda: (kind, node) in self.effects("done"))
+
     def logs_xid(self, node, code):
         append("kern.log", fresh_xid(node, code))
 

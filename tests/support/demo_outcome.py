@@ -8,6 +8,10 @@ STORY = sorted([
     ("power_supply_fault", "never", "notify", 16),
     ("pcie_link_degraded", "never", "restrict", 8),
     ("pcie_link_degraded", "now", "restrict", 16),
+    ("amd_uncorrectable", "now", "reset_gpu", 1),
+    ("cloud_stop_announced", "never", "notify", 8),
+    ("pause_storm", "now", "reset_nic", 8),
+    ("pump_failed", "never", "power_cap", 32),
 ])  # fmt: skip
 
 

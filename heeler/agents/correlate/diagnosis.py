@@ -20,7 +20,13 @@ from heeler.topology.fleet import Fleet
 from heeler.topology.jobs import Run
 
 _MOST_SYMPTOMS = 20
-_STOP_ALL = ("pcie_switch", "switch", "nvlink_domain")  # unlike a hot rack or a bad version
+_STOP_ALL = (
+    "pcie_switch",
+    "switch",
+    "nvlink_domain",
+    "cooling_loop",
+    "power_feed",
+)  # unlike a hot rack or a bad version
 
 Status = Literal["open", "resolved", "expired"]
 
@@ -50,6 +56,11 @@ class Diagnosis:
     @property
     def cohort(self) -> Cohort | None:
         return self.root.cohort
+
+    @cached_property
+    def due(self) -> datetime | None:
+        """When its nodes will stop, whatever Heeler does."""
+        return min(filter(None, (finding.due for finding in self.unresolved)), default=None)
 
     @cached_property
     def danger(self) -> bool:
@@ -161,7 +172,9 @@ def diagnose(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy, now:
     patience = policy.correlation.burst if is_brief else policy.correlation.quiet
     quiet = clock - max(finding.raw.last for finding in findings) > patience
     # A rollout stays held though each node that failed has been rebooted.
-    status: Status = "open" if unresolved or (not quiet and _leading(findings)[0].cohort) else "resolved"
+    status: Status = (
+        "open" if unresolved or (not quiet and _leading(findings)[0].version_to_blame) else "resolved"
+    )
     if unresolved and quiet and not any(finding.fault.lasts for finding in unresolved):
         status = "expired"
     unresolved = [finding for finding in unresolved if not finding.silenced]
@@ -207,6 +220,8 @@ def _leading(findings: list[EnrichedFinding]) -> list[EnrichedFinding]:
 def _origin(root: EnrichedFinding) -> str:
     if root.cohort is None:
         return root.fault.origin
+    if not root.version_to_blame:
+        return "facility" if set(root.cohort.versions) == {"position"} else "hardware"
     return "configuration" if set(root.cohort.versions) == {"power_limit"} else "firmware"
 
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import timedelta
 
-from heeler.agents.correlate import failed_jobs
+from heeler.agents.correlate import failed_jobs, plant
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, crowds, grouped
 from heeler.agents.correlate.recoveries import Recoveries
 from heeler.agents.correlate.rules import corrections
@@ -21,6 +21,7 @@ from heeler.topology.jobs import Run
 
 # Not a row of the catalogue, so that no site's rule can make it a cause or a symptom.
 _DISREGARDED = "disregarded"
+_MANY_NODES = 3
 _HARMLESS = Fault(
     title="A tenant spoke of what is not its own", origin="unknown", effect="none", remedy="none"
 )
@@ -38,6 +39,7 @@ def enrich(
         else:
             findings.append(EnrichedFinding(raw, component, raw.fault, policy.catalogue[raw.fault], ()))
     findings.sort(key=lambda finding: finding.order)
+    findings = plant.spread(findings, fleet)
     settled = corrections.settle_bare_xids(findings, recoveries, policy)
     corrections.count_gpus(findings, fleet, policy)
     corrections.excuse_mig(findings, fleet, policy)
@@ -50,6 +52,7 @@ def enrich(
         failed_jobs.place(findings, recoveries, fleet, policy)
         findings.sort(key=lambda finding: finding.time)
     _reclassify_widespread(findings, fleet, policy)
+    _reclassify_common(findings, policy)
     for finding in findings:
         if finding.raw.kind != "no_progress":
             recoveries.clear(finding)
@@ -203,3 +206,12 @@ def _reclassify_widespread(findings: list[EnrichedFinding], fleet: Fleet, policy
         for crowd in crowds(group, [finding.component for finding in group], most, policy.correlation.burst):
             for finding in crowd:
                 finding.name, finding.fault = worse, policy.catalogue[worse]
+
+
+def _reclassify_common(findings: list[EnrichedFinding], policy: Policy) -> None:
+    """Give the milder fault to what many nodes show together, since no one of them can be its cause."""
+    for alike in grouped((one for one in findings if one.fault.on_many_nodes), lambda one: one.name):
+        common = alike[0].fault.on_many_nodes or ""
+        for crowd in crowds(alike, [one.node for one in alike], _MANY_NODES, policy.correlation.fold):
+            for finding in crowd:
+                finding.name, finding.fault = common, policy.catalogue[common]

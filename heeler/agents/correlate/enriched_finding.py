@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from heeler.agents.state.rows import Attempt
 from heeler.events.component import Component
+from heeler.events.hardware import BUILD
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Cohort
 from heeler.events.job_failures import Failure
@@ -68,6 +69,16 @@ class EnrichedFinding:
     @property
     def cohort(self) -> Cohort | None:
         return self.shared_cause.cohort if self.shared_cause else None
+
+    @property
+    def version_to_blame(self) -> bool:
+        """Whether its cohort shares something that a rollout changes, and no repair would mend."""
+        return self.cohort is not None and not set(BUILD).issuperset(self.cohort.versions)
+
+    @property
+    def due(self) -> datetime | None:
+        """When its node will stop, whatever Heeler does."""
+        return self.time + self.fault.stops_within if self.fault.stops_within else self.raw.due
 
     @property
     def is_measured(self) -> bool:

@@ -16,6 +16,7 @@ from heeler.agents.correlate.rules.escalation import escalate
 from heeler.agents.correlate.rules.hung_jobs import mark_hung_nodes
 from heeler.agents.correlate.rules.lemons import mark_lemons
 from heeler.agents.correlate.rules.maintenance import mark_planned
+from heeler.agents.correlate.rules.rented_nodes import put_off_distant_deadlines, replace_rented
 from heeler.agents.correlate.rules.shared_parts import attribute_to_shared_parts
 from heeler.agents.correlate.rules.shared_services import attribute_to_shared_services
 from heeler.agents.correlate.rules.suspects import attribute_to_suspects
@@ -36,6 +37,7 @@ _DISMISSED = Fault(title="Dismissed", origin="unknown", effect="none", remedy="n
 # In this order. A rule sees what the earlier rules have attributed.
 RULES: tuple[Callable[[list[EnrichedFinding], RuleContext], None], ...] = (
     mark_planned,  # first, since the rules that count faults skip the planned ones
+    put_off_distant_deadlines,
     attribute_to_switches,  # before symptoms, so that a switch that is down can explain others
     attach_symptoms,  # before shared parts, so that one fault's many symptoms do not look like many faults
     attach_victims,  # after symptoms, since what a node logged explains more than what the job printed
@@ -45,7 +47,8 @@ RULES: tuple[Callable[[list[EnrichedFinding], RuleContext], None], ...] = (
     mark_hung_nodes,
     attribute_to_suspects,  # after those: a node is suspected only of what nothing else explains
     mark_lemons,  # after both: a part is not a lemon for a shared cause
-    escalate,  # last, since it raises the remedy that the other rules have settled on
+    escalate,  # after those, since it raises the remedy that they have settled on
+    replace_rented,  # last, since any of them may ask for a repair
 )
 
 

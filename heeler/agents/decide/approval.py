@@ -10,7 +10,7 @@ from heeler.agents.correlate.evidence import is_stale
 from heeler.agents.correlate.rules.hung_jobs import may_restart
 from heeler.agents.decide.budget import Budget
 from heeler.agents.decide.explain.why import over_threshold
-from heeler.agents.decide.grouping import need
+from heeler.agents.decide.grouping import deadline, need
 from heeler.agents.state.node_access import Blocker
 from heeler.agents.state.rows import PlanRecord
 from heeler.agents.state.tick_context import TickContext
@@ -154,6 +154,8 @@ class ApprovalCheck:
             return question
         if lost := self.loses(option):
             return Question("job", f"Nothing would restart job {lost[0]}, as {self._lost[lost[0]]}.")
+        if taken and all(map(deadline, self._on.values())):  # no budget would keep these nodes in service
+            return None
         if passed := self._budget.passed_by(taken, 0 if self.is_paid(option) else option.stake_usd):
             return Question("budget", passed)
         if option.stake_usd > (threshold := self._policy.approval.threshold_usd):

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from operator import ge
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.policies.catalogue import EFFECTS
-from heeler.policies.remedies import enough_for, rank
+from heeler.policies.remedies import NEEDS_EMPTY_NODE, enough_for, rank
 
 
 @dataclass
@@ -60,3 +61,9 @@ def need(findings: Iterable[EnrichedFinding]) -> tuple[int, int]:
     faults = [finding.fault for finding in findings]
     gravest = max((EFFECTS.index(fault.effect) for fault in faults), default=0)
     return gravest, rank(enough_for(fault.remedy for fault in faults))
+
+
+def deadline(findings: Iterable[EnrichedFinding]) -> datetime | None:
+    """When the first of their nodes will stop. A deadline that is far off needs no remedy yet."""
+    near = (finding.due for finding in findings if finding.fault.remedy in NEEDS_EMPTY_NODE)
+    return min(filter(None, near), default=None)

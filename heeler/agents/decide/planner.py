@@ -182,7 +182,7 @@ def _plan(
     chosen, inputs, jobs = decision.options[0], facts.inputs, _hurt(facts, decision.options[0])
     if result is None:
         return Plan(facts.incidents, decision, (), jobs, None), placement
-    holds = ["hold_rollout"] if any(diagnosis.cohort for diagnosis in facts.group) else []
+    holds = ["hold_rollout"] if any(diagnosis.root.version_to_blame for diagnosis in facts.group) else []
     steps = (*holds, *_steps(chosen, inputs, _moves(facts, chosen), check.danger))
     starts = result.state == PlanState.READY and bool(decision.nodes)
     begun = (

@@ -28,7 +28,12 @@ def basis(
     context: TickContext,
 ) -> str | None:
     """A digest of those facts. None where time alone may soon turn the decision."""
-    if inputs.status != "open" or inputs.may_pass or any(work.hung for work in load.work):
+    if (
+        inputs.status != "open"
+        or inputs.may_pass
+        or inputs.due is not None
+        or any(work.hung for work in load.work)
+    ):
         return None
     evidence = [(c.raw.id, c.raw.count, c.raw.loss, c.kind, c.fault.severity) for c in unresolved]
     work = [(work.gpus, work.interval, work.stopped, work.slowdown) for work in load.work]

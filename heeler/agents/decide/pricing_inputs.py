@@ -4,7 +4,7 @@ from math import inf
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
-from heeler.agents.decide.grouping import need
+from heeler.agents.decide.grouping import deadline, need
 from heeler.agents.decide.job_impact import Load, slowdown
 from heeler.agents.decide.shared_repairs import count_repairs
 from heeler.agents.state.tick_context import TickContext
@@ -23,9 +23,10 @@ def pricing_inputs(
     context: TickContext,
 ) -> PricingInputs:
     fleet, policy = context.fleet, context.policy
-    holds_rollout = diagnosis.cohort is not None and diagnosis.status == "open"
+    holds_rollout = diagnosis.root.version_to_blame and diagnosis.status == "open"
     inputs, slowest = _of_faults(unresolved, len(nodes), holds_rollout, policy)
     models = {fleet.machines[node].model for node in nodes or diagnosis.blast.nodes[:1]}
+    due = deadline(unresolved) if nodes else None
     hung = {run for finding in unresolved if finding.raw.kind == "no_progress" for run in finding.runs}
     inputs = inputs._replace(
         hung_gpus=sum(fleet.run_gpus(run, policy.jobs.gpus_per_node) for run in hung),
@@ -33,6 +34,8 @@ def pricing_inputs(
         work=tuple(load.work),
         slowdown=max([inputs.slowdown, *(work.slowdown or 0 for work in load.work if slowest)]),
         status=diagnosis.status,
+        rented=bool(nodes) and all(fleet.machines[node].instance for node in nodes),
+        due=max(hours(due - diagnosis.as_of - policy.execution.move_margin), 0) if due else None,
         gpu_hour=max(map(policy.prices.of, models), default=None),
     )
     return inputs.aged(_age(slowest, diagnosis, context)) if slowest and inputs.fades else inputs
@@ -66,7 +69,7 @@ def _of_faults(
         passes=slowest.fault.passes if slowest and fades else 1,
         eased_by=slowest.fault.eased_by if slowest and least not in NEEDS_EMPTY_NODE else None,
         eased=_eased(slowest, policy) if slowest else 0,
-        cohort=bool(unresolved) and all(finding.cohort for finding in unresolved),
+        cohort=bool(unresolved) and all(finding.version_to_blame for finding in unresolved),
         application=bool(faults) and all(fault.origin == "application" for fault in faults),
         repairs=count_repairs(unresolved),
         lemon=any(finding.repeats for finding in unresolved),

@@ -22,6 +22,7 @@ class _Shape(NamedTuple):
     model: str | None
     gpus: int | None
     rails: tuple[str, ...]
+    vendor: str | None
     demand: placement.Demand | None = None  # of the work that needs a place
 
 
@@ -42,6 +43,7 @@ class SpareAllocator:
         self.shunned = {mark.node for mark in context.state.marks.values()}
         self._dead: set[str | None] = set()  # whose work has no place yet
         self._moved: set[str] = set()
+        self._vendors: dict[str | None, str] = {}  # as nodes' faults show them
         self._fitting: dict[Hashable, set[str]] = {}  # the idle nodes, by what they could replace
         for diagnosis in (diagnosis for diagnosis in diagnoses if diagnosis.status == "open"):
             self._avoid(diagnosis)
@@ -65,17 +67,19 @@ class SpareAllocator:
         """The idle nodes of a node's model and partitions that no plan has taken."""
         machines, model = self.fleet.machines, self.fleet.machines[like].model
         demand = placement.demand_of(like, (), machines)
-        if (model, demand, at) not in self._fitting:
+        vendor = self.vendor(like)
+        if (model, vendor, demand, at) not in self._fitting:
             alike = (
                 node
                 for node in self.shelves.get((), ())
                 if not model or machines[node].model in (None, model)
+                if self.may_stand_for(self.vendor(node), vendor)
             )
             empty = (node for node in alike if not self.fleet.schedule.runs_on(node, at))
-            self._fitting[model, demand, at] = {
+            self._fitting[model, vendor, demand, at] = {
                 node for node in empty if placement.meets(node, demand, machines)
             }
-        return self._fitting[model, demand, at] - self.taken
+        return self._fitting[model, vendor, demand, at] - self.taken
 
     def is_wanted(self, node: str, at: datetime) -> bool:
         """Whether pending work could use the node."""
@@ -89,6 +93,8 @@ class SpareAllocator:
                 finding.shared_cause or finding.fault.remedy in ("watch", *NEEDS_EMPTY_NODE)
             ):
                 self.taken.add(finding.node)
+            if finding.fault.vendor:
+                self._vendors[finding.node] = finding.fault.vendor
             if finding.fault.leaves_unfit:
                 self._dead.add(finding.node)
         root = diagnosis.root
@@ -118,7 +124,20 @@ class SpareAllocator:
 
     def shape(self, node: str) -> _Shape:
         machine = self.fleet.machines[node]
-        return _Shape(machine.model, machine.gpus, self.fleet.fabric.rails_of(node))
+        return _Shape(machine.model, machine.gpus, self.fleet.fabric.rails_of(node), self.vendor(node))
+
+    def vendor(self, node: str) -> str | None:
+        return self.fleet.vendor(node) or self._vendors.get(node)
+
+    def may_stand_for(self, vendor: str | None, wanted: str | None) -> bool:
+        """Where the fleet has GPUs of two vendors, a node whose vendor is not known matches neither."""
+        return vendor == wanted or (
+            None in (vendor, wanted) and len(self._known_vendors | {vendor, wanted}) <= 2
+        )
+
+    @cached_property
+    def _known_vendors(self) -> set[str | None]:
+        return {None, *(vendor for vendor, nodes in self.fleet.machines.of_vendor.items() if nodes)}
 
     def places(self, node: str) -> list[_Shelf]:
         """Where to look for a node's spare, best first. A spare that is not marked lies on fewer of them."""
@@ -231,7 +250,8 @@ class _Choice:
             return False
         if wanted.demand and not placement.meets(spare, wanted.demand, spares.fleet.machines):
             return False
-        model, gpus, rails, _ = spares.shape(spare)
+        model, gpus, rails, vendor, _ = spares.shape(spare)
         same_model = not model or not wanted.model or model == wanted.model
         same_rails = not rails or Counter(rails) >= Counter(wanted.rails)
-        return same_model and same_rails and (gpus is None or gpus >= (wanted.gpus or 0))
+        same_vendor = spares.may_stand_for(vendor, wanted.vendor)
+        return same_model and same_vendor and same_rails and (gpus is None or gpus >= (wanted.gpus or 0))

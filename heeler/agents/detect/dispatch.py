@@ -13,6 +13,8 @@ from heeler.agents.detect.rules import (
     job_failures,
     links,
     log_lines,
+    neighbours,
+    notices,
 )
 from heeler.agents.detect.sanity_checks import vet
 from heeler.agents.detect.subject_state import SubjectState
@@ -29,9 +31,10 @@ from heeler.events.facts import (
     Sensors,
     Step,
 )
-from heeler.events.hardware import Gpus, Guest, Hops, Ports, Switch, Versions
+from heeler.events.hardware import Gpus, Guest, Hops, Interfaces, Neighbours, Ports, Switch, Versions
 from heeler.events.inbox import Dated, InboxRecord
 from heeler.events.job_failures import AnnouncedPause, CollectiveCount, Followed, RankEvent, RankHosts
+from heeler.events.notices import Notices
 from heeler.events.signals import Signal
 from heeler.policies.policy import Policy
 from heeler.policies.rules.rule import LOGS
@@ -42,6 +45,9 @@ _JUDGES: dict[type[Fact], Callable[[FindingBuilder, str, datetime, Any], None]] 
     Hops: links.judge_hops,
     Ports: links.judge_ports,
     Switch: links.judge_switch,
+    Neighbours: neighbours.judge_neighbours,
+    Interfaces: neighbours.judge_interfaces,
+    Notices: notices.judge,
     Sensors: counters.judge_sensors,
     Benchmark: counters.judge_benchmark,
     Step: hangs.judge_step,
@@ -130,7 +136,9 @@ def _judge(builder: FindingBuilder, index: int, time: datetime) -> None:
         case Guest():
             builder.emit_if_changed(fact, time, renew=True)  # it may have been removed since
         case Counters():
-            counters.judge_counters(builder, entry.id, time, fact.component, fact.values)
+            counters.judge_counters(
+                builder, entry.id, time, neighbours.as_device(builder, fact.component), fact.values
+            )
         case _ if type(fact) in _JUDGES:
             _JUDGES[type(fact)](builder, entry.id, time, fact)
         case _:

@@ -63,7 +63,7 @@ def filter_after(memory: SubjectState, signal: Signal, policy: Policy) -> Unchan
     if not scrapes or len(scrapes) + len(versions) < len(facts) or signal.id in memory.signals:
         return None
     scrape, catalogue = scrapes[-1], policy.catalogue
-    applied = checks(policy, scrape.fields)
+    applied = checks(policy, scrape)
     since = min(signal.received, *(entry.time for entry in signal.entries))
     if (
         len({gpu.id for gpu in scrape.gpus}) < len(scrape.gpus)
@@ -74,7 +74,9 @@ def filter_after(memory: SubjectState, signal: Signal, policy: Policy) -> Unchan
         return None
     status = memory.told.get(f"status/{signal.source}")
     renewed = status and gpu_metrics.vouched(scrape, catalogue)
-    steady = gpu_metrics.judged_by_change(catalogue) | {check.field for check in applied if check.steady}
+    steady = gpu_metrics.judged_by_change(scrape, catalogue) | {
+        check.field for check in applied if check.steady
+    }
     return UnchangedScrapeFilter(
         policy,
         signal.source,

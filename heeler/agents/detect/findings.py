@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from heeler.agents.detect.condition import Condition, ConditionState
-from heeler.agents.detect.dcgm_columns import TEMPERATURE, XID
 from heeler.agents.detect.leaky_bucket import Bucket
 from heeler.agents.detect.subject_state import LastSent, SubjectState, remember
-from heeler.events.facts import Boot, Exported, Message, Scrape
+from heeler.events.facts import Boot, Exported, Message, Node, Scrape
 from heeler.events.hardware import Gpus, Guest, Nics, Status, Versions, Wiring
 from heeler.events.inbox import Dated, Finding, InboxRecord, Recovery, Snapshot
 from heeler.events.record import digest, plain
 from heeler.events.signals import Entry, Signal
+from heeler.events.vendors import profile
 from heeler.policies.policy import Policy
 from heeler.policies.rules.rule import LOGS
 
@@ -21,6 +21,7 @@ _MOST_FINDINGS = 256
 _MOST_READINGS = 1024
 _MOST_TOLD = 64
 _FORGIVEN = timedelta(minutes=30)  # a suspicion that nothing bears out for this long is dropped
+_UNKNOWN_ENTRY = "bmc_alert"
 BOOTED = "booted"
 _Clocks = tuple[float | None, float | None]  # cool and hot
 
@@ -34,10 +35,11 @@ class FindingBuilder:
         self.failed_jobs: set[str] = set()  # those whose failure has changed since it was last reported
 
     @cached_property
-    def has_lone_xids(self) -> bool:
-        """Whether DCGM's Xids come under time stamps of their own, apart from the rest of their pages."""
+    def has_lone_errors(self) -> bool:
+        """Whether GPUs' error codes come under time stamps of their own, apart from their pages."""
         scrapes = (entry.fact for entry in self.signal.entries if isinstance(entry.fact, Scrape))
-        return any(XID in scrape.fields and TEMPERATURE not in scrape.fields for scrape in scrapes)
+        pages = ((scrape.fields, profile(scrape.vendor).roles) for scrape in scrapes)
+        return any(roles.last_error in fields and roles.temperature not in fields for fields, roles in pages)
 
     def records(self) -> list[InboxRecord]:
         records: list[InboxRecord] = [*self._recoveries, *self._findings.values()]
@@ -51,8 +53,11 @@ class FindingBuilder:
 
     def message(self, entry: str, time: datetime, message: Message) -> None:
         fault = self.policy.catalogue.classify(message.kind, message.code, message.text)
+        if message.critical and fault == _UNKNOWN_ENTRY:
+            fault = self.policy.catalogue.classify("bmc_critical", None, message.text)
         harmless = self.policy.catalogue[fault].effect == "none"
-        if harmless and (message.routine or message.withdrawn):
+        is_all_clear = bool(self.policy.catalogue[fault].withdraws)
+        if harmless and (message.routine or message.withdrawn) and not is_all_clear:
             return
         if fault in self.policy.catalogue.withdrawable and not message.sensor:
             message = message.model_copy(update={"sensor": message.component.id})
@@ -165,7 +170,7 @@ class FindingBuilder:
 
     def emit_if_changed(
         self,
-        fact: Gpus | Versions | Guest | Nics | Wiring | Exported,
+        fact: Gpus | Versions | Guest | Nics | Wiring | Exported | Node,
         time: datetime,
         about: str = "",
         renew: bool = False,
@@ -382,6 +387,7 @@ class FindingBuilder:
                 as_of=signal.as_of,
                 tenant=signal.tenant,
                 job=signal.job,
+                due=message.due,
             )
         self._keep(key, finding)
 

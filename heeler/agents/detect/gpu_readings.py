@@ -7,8 +7,9 @@ is compared with the fastest that the node has shown. If it has shown none, the 
 from collections.abc import Mapping, Sequence
 from statistics import median_low
 
-from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, LOADED, MEMORY_BUSY, POWER, REASONS, THROTTLED
+from heeler.agents.detect.columns import LOADED
 from heeler.events.facts import Scrape
+from heeler.events.vendors import profile
 
 FASTEST, MOST_WATTS = "fastest_clock", "most_watts"  # their keys among a node's readings
 _SPINS_BELOW = 0.3  # of the most that the node's GPUs have drawn
@@ -26,7 +27,8 @@ class GpuReadings:
     ) -> None:
         """`fastest` is the fastest clock that a cool GPU of the node has shown before, and so for watts."""
         self.count, self.fields, self._fastest_before = len(scrape.gpus), scrape.fields, fastest
-        self.clocks = self.when_busy(CLOCK, LOADED)
+        self.roles = profile(scrape.vendor).roles
+        self.clocks = self.when_busy(self.roles.clock, LOADED)
         self.hot: dict[int, tuple[float, str]] = {}  # by how much each is over its limit, and in words
         for field, most in hot_above.items():
             for row, value in enumerate(self.fields.get(field, ())):
@@ -34,7 +36,7 @@ class GpuReadings:
                     self.hot[row] = value - most, f"{field} is {value:g}"
         self._cool = [one for row, one in enumerate(self.clocks) if one is not None and row not in self.hot]
         self.fastest = max([*self._cool, fastest or 0]) or None
-        drawn = max(known(self.fields.get(POWER, ())), default=0)
+        drawn = max(known(self.fields.get(self.roles.power, ())), default=0)
         self.most_watts = drawn if drawn > (most_watts or 0) * _NEW_PEAK else most_watts
 
     def spinning(self) -> list[float]:
@@ -42,19 +44,21 @@ class GpuReadings:
         least = (self.most_watts or 0) * _SPINS_BELOW
         return [
             watts
-            for row, watts in enumerate(self.when_busy(POWER, LOADED))
-            if watts is not None and watts < least and (self._value(MEMORY_BUSY, row) or 0) <= _IDLE_MEMORY
+            for row, watts in enumerate(self.when_busy(self.roles.power, LOADED))
+            if watts is not None
+            and watts < least
+            and (self._value(self.roles.memory_busy, row) or 0) <= _IDLE_MEMORY
         ]
 
     def when_busy(self, field: str, least: float) -> Column:
         """The field's values for the GPUs that are at least so many percent busy."""
-        rows = zip(self.fields.get(field, ()), self.fields.get(BUSY, ()), strict=False)
+        rows = zip(self.fields.get(field, ()), self.fields.get(self.roles.busy, ()), strict=False)
         return [value if busy is not None and busy >= least else None for value, busy in rows]
 
     @property
     def gives_reasons(self) -> bool:
         """Whether the driver says why each clock is low. The stock exporter does not ask it."""
-        return not self.fields.keys().isdisjoint(REASONS)
+        return not self.fields.keys().isdisjoint(self.roles.throttle_reasons)
 
     @property
     def hot_clock(self) -> float | None:
@@ -63,8 +67,11 @@ class GpuReadings:
     def may_run_slowly(self, row: int) -> bool:
         """Whether the GPU gives a reason for a low clock or, where none is asked, is hot or draws more."""
         if self.gives_reasons:
-            return any(int(self._value(field, row) or 0) & THROTTLED for field in REASONS)
-        watts, all_watts = self._value(POWER, row), known(self.fields.get(POWER, ()))
+            return any(
+                int(self._value(field, row) or 0) & self.roles.throttled
+                for field in self.roles.throttle_reasons
+            )
+        watts, all_watts = self._value(self.roles.power, row), known(self.fields.get(self.roles.power, ()))
         return row in self.hot or watts is None or watts > median_low(all_watts)
 
     def is_slowed_by_heat(self, row: int, margin: float) -> bool:

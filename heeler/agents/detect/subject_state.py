@@ -9,7 +9,7 @@ from heeler.agents.detect.leaky_bucket import Bucket
 from heeler.agents.detect.rules.failure_record import FailureRecord
 from heeler.agents.detect.rules.progress import JobProgress
 from heeler.agents.detect.rules.step_baseline import StepBaseline
-from heeler.events.hardware import Cable, Gpu
+from heeler.events.hardware import Cable, Gpu, Neighbour
 from heeler.events.inbox import Finding
 from heeler.events.job_failures import RankHosts
 from heeler.events.record import Model
@@ -63,6 +63,8 @@ class SubjectState(StateHeader):
     failures: dict[str, FailureRecord] = Field(default_factory=dict)  # the same
     rank_hosts: dict[str, RankHosts] = Field(default_factory=dict)  # the same
     cables: dict[int, Sighting] = Field(default_factory=dict)  # a switch's, by port
+    neighbours: dict[str, tuple[datetime, Neighbour]] = Field(default_factory=dict)  # by interface
+    devices: dict[str, str] = Field(default_factory=dict)  # each interface's RDMA device
     folded: dict[str, int] = Field(default_factory=dict)  # how many lines each entry that is a run has had
     templates: dict[str, TemplateCount] = Field(default_factory=dict)  # of the errors that no rule takes
 
@@ -84,6 +86,7 @@ class SubjectState(StateHeader):
                 "cables": {
                     port: Sighting(one.cable, min(one.seen, now)) for port, one in self.cables.items()
                 },
+                "neighbours": {key: (min(seen, now), one) for key, (seen, one) in self.neighbours.items()},
                 "paces": {},
                 "progress": {},
                 "failures": {},

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
+from heeler.agents.decide.grouping import deadline
 from heeler.agents.execute.step_context import POLL_TAKES, StepContext, StepResult
 from heeler.agents.execute.task_queue import task_id
 from heeler.agents.state.rows import NodeRemediation
@@ -135,6 +136,9 @@ def _unsaved(remediation: NodeRemediation, run: Run, context: StepContext) -> St
     grace = context.policy.execution.checkpoint_grace
     saved = context.fleet.schedule.checkpoints(run, context.now)
     if job.hints.kind == "inference" or (saved and saved[-1] >= max(remediation.since, context.now - grace)):
+        return None
+    due = deadline(context.findings(remediation.node))
+    if due and context.has_come(due - context.policy.execution.move_margin):
         return None
     if job.hints.checkpoint_signal:
         id, signal = task_id("checkpoint", run.id, remediation.action), job.hints.checkpoint_signal

@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from heeler.agents.execute.task_queue import TaskQueue, task_id
 from heeler.agents.state.rows import NodeMark, TaskState
@@ -81,7 +81,9 @@ class LabelsAndCaps:
 
     def _put_on(self, key: str, mark: NodeMark) -> TaskState:
         if mark.kind == "power_cap":
-            task_state = self._task_queue.ensure(self._id(mark), "power_cap", mark.action, node=mark.node)
+            task_state = self._task_queue.ensure(
+                self._id(mark), "power_cap", mark.action, **self._about(mark)
+            )
         else:
             task_state = self._task_queue.ensure(
                 self._id(mark), "mark", mark.action, node=mark.node, mark=mark.kind
@@ -93,8 +95,11 @@ class LabelsAndCaps:
     def _take_off(self, mark: NodeMark) -> TaskState:
         id = task_id("unmark", self._id(mark))
         if mark.kind == "power_cap":
-            return self._task_queue.ensure(id, "uncap", mark.action, node=mark.node)
+            return self._task_queue.ensure(id, "uncap", mark.action, **self._about(mark))
         return self._task_queue.ensure(id, "unmark", mark.action, node=mark.node, mark=mark.kind)
+
+    def _about(self, mark: NodeMark) -> dict[str, Any]:
+        return {"node": mark.node, "vendor": self._context.fleet.vendor(mark.node)}
 
     def _id(self, mark: NodeMark) -> str:
         return task_id("mark", mark.node, mark.kind, mark.since.timestamp())

@@ -111,7 +111,7 @@ def _from_plan(remediation: NodeRemediation, plan: Plan, unfit: bool, context: S
         "spares": _spares(remediation, plan, context.state),
         "findings": tuple(finding.raw.id for finding in findings[:_MOST_FINDINGS]),
         "faults": tuple(sorted({finding.kind for finding in findings})),
-        "unfit": unfit or remediation.unfit,
+        "unfit": unfit or remediation.unfit or decision.remedy == "stand_by",
         "danger": any(finding.fault.danger for finding in findings),
         "adopted": remediation.adopted if foreign is None else foreign,
         "scheduled": False,

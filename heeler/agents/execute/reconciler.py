@@ -61,6 +61,7 @@ class Reconciler:
         self._notice_external_changes()
         halted = plan_sync.follow(self._plans, context)
         validation.schedule(context)
+        validation.admit_replacements(context)
         # Every node is cordoned before any job moves, and tested before any is judged against its peers.
         for node in sorted(remediations.keys() - halted.keys()):
             if remediations[node].steps[:1] == ("contain",) and not remediations[node].done:

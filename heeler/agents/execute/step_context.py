@@ -48,6 +48,7 @@ class StepContext(TickContext):
     def ask_as(self, id: str, remediation: NodeRemediation, kind: Kind, **fields: Any) -> TaskState:
         fields |= {
             "node": remediation.node,
+            "vendor": self.fleet.vendor(remediation.node),
             "adopted": remediation.adopted,
             "cordoned": remediation.cordoned_at is not None,
         }

@@ -16,6 +16,7 @@ from heeler.agents.execute.step_context import (
     remedy_started,
 )
 from heeler.agents.execute.task_queue import trouble
+from heeler.agents.history import returned_hosts
 from heeler.agents.state.rows import NodeRemediation
 from heeler.agents.state.writers import node_records
 from heeler.events.effects import Dossier, Kind
@@ -85,6 +86,27 @@ def _repair(remediation: NodeRemediation, context: StepContext) -> StepResult:
     return context.judge(remediation, ticket)
 
 
+def _stand_by(remediation: NodeRemediation, context: StepContext) -> StepResult:
+    """When its source takes the fault back the plan ends, and the node is tested and released."""
+    if remediation.handed:
+        return StepResult("done", changes={"remedied": remediation.handed})
+    return StepResult("waiting", f"It waits for that to be over, or for `heeler done {remediation.node}`.")
+
+
+def _replace(remediation: NodeRemediation, context: StepContext) -> StepResult:
+    node, instance = remediation.node, context.fleet.machines[remediation.node].instance
+    asked = context.ask(remediation, "replace", instance=instance, **_about(remediation, context))
+    if asked.result == "unsupported":  # a person must do it
+        return _repair(remediation, context)
+    if asked.succeeded or asked.result == "given_back":
+        returned_hosts.remember(context.findings(node), node, asked.changed, context)
+    if asked.result != "given_back":
+        return context.judge(remediation, asked, remedied=asked.changed)
+    if remediation.handed or instance != asked.task.instance:
+        return StepResult("done", changes={"remedied": context.now})
+    return StepResult("waiting", "It has been given back, and waits to leave the cluster or to be another.")
+
+
 def _validate(remediation: NodeRemediation, context: StepContext) -> StepResult:
     testing = context.ask(remediation, "validate")
     if remediation.scheduled and testing.result in ("unsupported", "error", "timed_out", "unknown"):
@@ -151,6 +173,8 @@ STEPS: dict[str, Callable[[NodeRemediation, StepContext], StepResult]] = {
     "save_evidence": _save_evidence,
     **{kind: partial(_remedy, kind) for kind in get_args(Kind) if kind in DONE_TO_NODE},
     "repair": _repair,
+    "stand_by": _stand_by,
+    "replace": _replace,
     "uncap": _uncap,
     "validate": _validate,
     "release": _release,

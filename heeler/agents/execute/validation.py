@@ -55,6 +55,25 @@ def schedule(context: StepContext) -> None:
         admit(node, f"val-{digest(now.timestamp())[:10]}", context, scheduled=True)
 
 
+def admit_replacements(context: StepContext) -> None:
+    """Validate the rented nodes that join, under new names, after one has been given back."""
+    state, machines = context.state, context.fleet.machines
+    given_back = [one.changed for one in state.tasks.values() if one.result == "given_back"]
+    if not given_back or state.pause:
+        return
+    for machine in machines:
+        joined = max(filter(None, (one.joined for one in machines.accounts(machine.name))), default=None)
+        if (
+            joined
+            and joined >= min(given_back)
+            and machine.name not in state.validated
+            and is_free(machine, context)
+        ):
+            admit(
+                machine.name, f"val-{digest(machine.name, joined.timestamp())[:10]}", context, scheduled=True
+            )
+
+
 def is_testing(remediation: NodeRemediation, context: StepContext) -> bool:
     if remediation.remedy != "validate" or "await_job" not in remediation.done:
         return False

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime
 
 from heeler.events.record import Model
+from heeler.events.vendors import EXPORTERS
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 from heeler.topology.nodes import SCHEDULERS
@@ -35,7 +36,7 @@ def blind_spots(
     for (node, source), time in fleet.heard().items():
         heard[source][node] = time
     nodes = {one.name for one in fleet.machines if one.name not in fleet.machines.workless}
-    nodes.update(map(fleet.machines.name, named), heard["dcgm"], heard["kernel"])
+    nodes.update(map(fleet.machines.name, named), heard["kernel"], *(heard[source] for source in EXPORTERS))
     return [
         *_missing(fleet, nodes, heard, logged),
         *_quiet(heard, policy, now),
@@ -54,7 +55,7 @@ def _missing(
             else f"No kernel log was given for {where}, so Xids and the host's faults are not seen."
         )
         yield BlindSpot(source="kernel log", nodes=len(unlogged), text=text)
-    if unread := nodes.difference(heard["dcgm"], heard["driver"], fleet.exported):
+    if unread := nodes.difference(heard["driver"], fleet.exported, *(heard[source] for source in EXPORTERS)):
         where = named_nodes(sorted(unread))
         text = f"There are no GPU readings for {where}, so heat, slow clocks and error counts are not seen."
         yield BlindSpot(source="dcgm-exporter", nodes=len(unread), text=text)
@@ -76,15 +77,13 @@ def _quiet(heard: dict[str, dict[str, datetime]], policy: Policy, now: datetime)
 
 
 def _not_exported(fleet: Fleet) -> Iterator[BlindSpot]:
-    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    alike: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     for exported in fleet.exported.values():
-        alike[exported.blind].append(exported.node)
-    for blind, nodes in sorted(alike.items()):
+        alike[exported.vendor, exported.blind].append(exported.node)
+    for (vendor, blind), nodes in sorted(alike.items()):
         if blind:
             names = [name.replace("_", " ") for name in blind[:_MOST_DETECTORS]]
             names += [f"{len(blind) - len(names)} more"] if len(blind) > len(names) else []
-            text = (
-                f"On {named_nodes(sorted(nodes))} it exports no field that shows {listed(names)}. "
-                "Give it a counters file from deploy/dcgm-exporter."
-            )
-            yield BlindSpot(source="dcgm-exporter", nodes=len(nodes), text=text)
+            text = f"On {named_nodes(sorted(nodes))} it exports no field that shows {listed(names)}."
+            text += "" if vendor else " Give it a counters file from deploy/dcgm-exporter."
+            yield BlindSpot(source=f"{vendor or 'dcgm'}-exporter", nodes=len(nodes), text=text)

@@ -108,6 +108,15 @@ class PastFault(Finding, StoredByAlias):
     under: str | None = None  # for an application's fault: whose code it was
 
 
+class ReturnedGpu(Model):
+    """A GPU of a rented host that was given back as faulty."""
+
+    node: str
+    time: datetime
+    title: str  # of the fault
+    seen: datetime | None = None  # when it last came back
+
+
 class Tally(Model):
     hits: float = 0
     trials: float = 0

@@ -13,6 +13,7 @@ from heeler.agents.state.rows import (
     NodeRemediation,
     PastFault,
     PlanRecord,
+    ReturnedGpu,
     Spend,
     Stamp,
     Tally,
@@ -118,6 +119,7 @@ class State:
         self.renewals = Table(Dated)  # in no audit record yet, and so not yet known
         self.renewals_due = Table(Stamp)
         self.templates = Table(TemplateRecord)
+        self.returned_gpus = Table(ReturnedGpu)  # by serial number, and by UUID
         # The keys are stored, so they stay as they are when an attribute is renamed.
         self._tables: dict[str, Table[Any]] = {
             "progress": self.progress,
@@ -146,6 +148,7 @@ class State:
             "renewals": self.renewals,
             "renewals_due": self.renewals_due,
             "templates": self.templates,
+            "returned_gpus": self.returned_gpus,
         }
         # These spare a tick the weeks of history that have nothing to do with its incidents.
         self.evidence_on = Index(self.evidence, lambda one: short_name(one.finding.component.node or ""))

@@ -24,7 +24,6 @@ from heeler.events.incidents import Incident
 from heeler.policies.policy import load_policy
 from heeler.sim.demo import live, scenario
 from heeler.sim.demo.feed import play
-from heeler.sim.demo.formats import GPUS
 from heeler.sources.reading import Context
 from heeler.streams.embedded.log import SqliteLog
 from heeler.streams.embedded.runtime import Embedded
@@ -84,7 +83,7 @@ def demo(
         else:
             report = IncidentPrinter(details, policy.jobs.look_ahead)
             report.line(
-                f"Half an hour in the life of a made-up fleet of {len(scenario.NODES) * GPUS:,} GPUs.", "dim"
+                f"Half an hour in the life of a made-up fleet of {scenario.FLEET_GPUS:,} GPUs.", "dim"
             )
             report.incidents(incidents, end)
             report.harmless(findings)

@@ -11,6 +11,7 @@ from typing import Literal
 from heeler.agents.detect.missing_fields import MissingFields, gaps
 from heeler.cli.settings import Site
 from heeler.errors import HeelerError
+from heeler.events.vendors import NVIDIA, VENDORS, Vendor
 from heeler.policies.policy import Policy
 from heeler.settings.section import Section
 from heeler.sources.collectors import registry
@@ -25,7 +26,7 @@ class Check:
     name: str
     status: Literal["ok", "warning", "failure"]
     detail: str
-    fields: tuple[str, ...] = ()  # DCGM's, to add to the exporter
+    fields: tuple[str, ...] = ()  # to add to the exporter
 
 
 async def source_checks(site: Site, policy: Policy) -> list[Check]:
@@ -56,7 +57,7 @@ def _judged(table: str, trials: Sequence[DryRun]) -> Iterator[Check]:
     elif read := [trial for trial in trials if not trial.problem]:
         records, skipped = sum(trial.records for trial in read), sum(trial.skipped for trial in read)
         detail = f"read {len(read):,} of {len(trials):,} (records: {records:,}, unusable: {skipped:,})"
-        no_gpus = table in ("dcgm", "prometheus") and not all(trial.fields for trial in read)
+        no_gpus = table in ("dcgm", "amd", "prometheus") and not all(trial.fields for trial in read)
         detail += "; no recent sample of any GPU came from one" if no_gpus else ""
         yield Check(name, "warning" if skipped or no_gpus else "ok", detail)
     yield from (Check(name, "failure", f"{one.target.name}: {one.problem}") for one in trials if one.problem)
@@ -67,18 +68,29 @@ def _blind_spots(trials: Sequence[DryRun], policy: Policy) -> Iterator[Check]:
     for trial in trials:
         for node, fields in trial.fields.items():
             exported[node] |= fields
-    alike: dict[tuple[MissingFields, ...], list[str]] = defaultdict(list)
+    alike: dict[tuple[Vendor, tuple[MissingFields, ...]], list[str]] = defaultdict(list)
     for node, fields in sorted(exported.items()):
-        alike[tuple(gaps(policy, fields))].append(node)
-    for found, nodes in alike.items():
+        vendor = next(
+            (one for one in VENDORS.values() if any(name.startswith(one.field_prefixes) for name in fields)),
+            NVIDIA,
+        )
+        alike[vendor, tuple(gaps(policy, fields, vendor))].append(node)
+    for (vendor, found), nodes in alike.items():
+        exporter = "DCGM" if vendor is NVIDIA else "the exporter"
         if not found:
-            yield Check("detectors", "ok", f"on {named_nodes(nodes)}, DCGM has every field that they read")
+            yield Check(
+                "detectors", "ok", f"on {named_nodes(nodes)}, {exporter} has every field that they read"
+            )
             continue
         names = {blind: ", ".join(g.detector for g in found if g.blind == blind) for blind in (True, False)}
         said = [
             f"{words} {names[b]}" for b, words in ((True, "nothing of"), (False, "only part of")) if names[b]
         ]
         missing = tuple(sorted({field for gap in found for field in gap.missing}))
-        detail = f"on {named_nodes(nodes)}, DCGM shows {'; and '.join(said)}. "
-        detail += "Give the exporter a counters file from deploy/dcgm-exporter, or add to its own:"
+        detail = f"on {named_nodes(nodes)}, {exporter} shows {'; and '.join(said)}. "
+        detail += (
+            "Give the exporter a counters file from deploy/dcgm-exporter, or add to its own:"
+            if vendor is NVIDIA
+            else "Have it export:"
+        )
         yield Check("detectors", "warning", detail, missing)

@@ -8,7 +8,7 @@ from heeler.policies.policy import Policy, Weights
 from heeler.policies.pricing import job_losses
 from heeler.policies.pricing.escalation import Rung, ladder, outage, shortage, unwanted
 from heeler.policies.pricing.inputs import PricingInputs, When
-from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy
+from heeler.policies.remedies import MENDS_ALL, NEEDS_EMPTY_NODE, Remedy
 
 _TERCILES = (0.19, 0.71, 2.1)  # the mean of each third of an exponential distribution whose mean is one
 _SELDOM = 5  # a job that would have to run this many times as long to meet another fault is taken not to
@@ -206,10 +206,10 @@ def _left_over(inputs: PricingInputs, when: When, rungs: list[Rung], policy: Pol
         left = _longest(inputs, "after_job")
         successor = inputs.gpus * inputs.eased * job_losses.lasting(inputs, left)
         return successor + _untreated(inputs, remedy, left, policy)
-    if remedy == "repair":
+    if remedy in (*MENDS_ALL, "stand_by"):
         return 0
     if inputs.escalates:
-        uncured = sum(rung.chance for rung in rungs if rung.remedy == "repair")
+        uncured = sum(rung.chance for rung in rungs if rung.remedy in MENDS_ALL)
         relapse = job_losses.crash(job_losses.next_job(inputs, policy), policy)
         return inputs.nodes * uncured * (1 - policy.risk.validation_finds) * relapse
     # A reset or a reboot answers its own fault, and does nothing for the nodes' record.

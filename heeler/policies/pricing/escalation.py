@@ -26,7 +26,7 @@ def ladder(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> list[Rung]:
     """The remedy, then each stronger one. A remedy cures all that a weaker one would."""
     rungs = [_rung(inputs, remedy, 1, policy)]
     if remedy == "diagnose" and inputs.eased_by and inputs.may_pass:  # it finds out which it is
-        return [*rungs, _rung(inputs, "repair", 1 - inputs.passes, policy)]
+        return [*rungs, _rung(inputs, _on_these(inputs, "repair"), 1 - inputs.passes, policy)]
     if remedy not in NEEDS_EMPTY_NODE or not inputs.escalates:
         return rungs
     uncured = 1.0
@@ -34,9 +34,13 @@ def ladder(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> list[Rung]:
         if rank(stronger) > rank(remedy):
             if inputs.cohort and stronger == "repair":  # no repair mends a version
                 break
-            rungs.append(_rung(inputs, stronger, uncured, policy))
+            rungs.append(_rung(inputs, _on_these(inputs, stronger), uncured, policy))
         uncured *= 1 - success(inputs, stronger, policy)
     return rungs
+
+
+def _on_these(inputs: PricingInputs, remedy: Remedy) -> Remedy:
+    return "replace" if inputs.rented and remedy == "repair" else remedy
 
 
 def success(inputs: PricingInputs, remedy: Remedy, policy: Policy) -> float:

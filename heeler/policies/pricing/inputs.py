@@ -57,6 +57,8 @@ class PricingInputs(NamedTuple):
     cohort: bool = False  # the nodes' versions are to blame
     application: bool = False
     lemon: bool = False
+    rented: bool = False  # the nodes are a cloud's, so a repair is a replacement
+    due: float | None = None  # the time left to move the work before the nodes stop, whatever is done
     hung_gpus: int = 0  # those of jobs that make no steps, and on whose nodes no fault is known
     repairs: int | None = None  # where the nodes share the part that has failed; else each is one
     under_cap: bool = False  # all that is wrong with them is a lag, while a cap of Heeler's is on

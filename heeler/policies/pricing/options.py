@@ -42,7 +42,8 @@ def _pairs(inputs: PricingInputs) -> Iterator[tuple[When, Remedy]]:
         yield from (("at_checkpoint", "restrict"), ("now", "restrict"))
     has_choice = inputs.work and inputs.effect != "dead" and inputs.min_remedy not in ("none", "notify")
     whens: tuple[When, ...] = WHENS[1:] if has_choice else ("now",)
-    for when, remedy in product(whens, candidates(inputs.min_remedy)):
+    remedies = [inputs.min_remedy] if inputs.due is not None else candidates(inputs.min_remedy)
+    for when, remedy in product(whens, remedies):
         if when == "now" or refusal(inputs, "now", remedy) is None:  # a remedy is ruled out only once
             yield when, remedy
 
@@ -54,6 +55,8 @@ def _option(inputs: PricingInputs, when: When, remedy: Remedy, policy: Policy) -
         cost = price_of_staying(inputs, remedy, policy)
     else:
         cost = price(inputs, when, remedy, policy)
+    if inputs.due is not None:  # the work and the nodes would stop with no plan too
+        cost = cost._replace(own=cost.own_operator, own_scheduler=0, own_cfo=0)
     scheduler, cfo, operator = (round(usd, 2) for usd in cost.weighted(policy.weights))
     reason = refusal(inputs, when, remedy)
     return Option(

@@ -89,8 +89,8 @@ def slurm_job(
     )
 
 
-def slurm_node(name: str, state: str, features: str) -> str:
-    return f"NodeName={name} Arch=x86_64 ActiveFeatures={features} Gres=gpu:h100:{GPUS} State={state}\n"
+def slurm_node(name: str, state: str, features: str, model: str = "h100") -> str:
+    return f"NodeName={name} Arch=x86_64 ActiveFeatures={features} Gres=gpu:{model}:{GPUS} State={state}\n"
 
 
 def topology_conf(nodes: list[str], a_leaf: int) -> str:

@@ -10,7 +10,7 @@ from heeler.agents.owner import Owner
 from heeler.connectors.connector import MayAct, Report, Task
 from heeler.connectors.settings import ActSettings
 from heeler.events.effects import Kind
-from heeler.sim.demo import formats
+from heeler.sim.demo import annex, formats
 from heeler.sim.demo.feed import delivery, read
 from heeler.sim.demo.formats import RawInput
 from heeler.streams.runtime import Runtime
@@ -75,7 +75,8 @@ class LiveFleet:
     def _routine(self, now: datetime) -> list[RawInput]:
         """What the scheduler and the exporters say when nothing is new."""
         fields = {"GPU_TEMP": [60] * formats.GPUS, "CLOCKS_EVENT_REASONS": [0] * formats.GPUS}
-        return [*self._listing(now), *(RawInput(now, formats.dcgm_page(now, n, fields)) for n in self._nodes)]
+        nvidias = (node for node in self._nodes if node not in annex.AMD)
+        return [*self._listing(now), *(RawInput(now, formats.dcgm_page(now, n, fields)) for n in nvidias)]
 
     def _fault(self, now: datetime) -> list[RawInput]:
         """One more fault. It hits the second largest job, since the largest has had its share."""
@@ -114,7 +115,11 @@ class LiveFleet:
             *(n for held in self._held.values() for n in held),
         }
         kept = [node for node in self._held[id] if node not in self._closed]
-        free = [node for node in reversed(self._nodes) if node not in taken]
+        free = [
+            node
+            for node in reversed(self._nodes)
+            if node not in taken and annex.model(node) == annex.model(self._held[id][0])
+        ]
         self._held[id] = sorted([*kept, *free][: len(self._held[id])]) or self._held[id]
         job = self._runs[id].job
         hints = " ".join(f"{k}={v}" for k, v in job.hints.model_dump(mode="json", exclude_none=True).items())
@@ -127,7 +132,9 @@ class LiveFleet:
         def line(node: str) -> str:
             drain = f"+DRAIN Reason={self._closed[node]}" if node in self._closed else ""
             state = ("ALLOCATED" if node in busy else "IDLE") + drain
-            return formats.slurm_node(node, state, "spare" if node in self._spares else "h100")
+            return formats.slurm_node(
+                node, state, "spare" if node in self._spares else annex.model(node), annex.model(node)
+            )
 
         return [RawInput(now, "".join(map(line, self._nodes)))]
 

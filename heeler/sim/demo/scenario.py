@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from random import Random
 from typing import NamedTuple
 
+from heeler.sim.demo import annex
 from heeler.sim.demo.formats import RawInput
 from heeler.sim.demo.raw_logs import RawLogs
 from heeler.sim.fault_types import FAULT_TYPES, Cure
@@ -16,6 +17,8 @@ from heeler.sim.worlds import DAY, GPUS, HOUR, MINUTE, World
 
 LENGTH = timedelta(minutes=30)
 NODES = [f"gpu{number:03}" for number in range(1, 129)]
+
+FLEET_GPUS = (len(NODES) + len(annex.NODES)) * GPUS
 
 _DUSK = 7 * DAY  # the world has run for this long when the half-hour begins
 _WORLD = World(
@@ -72,7 +75,7 @@ class Scenario:
         simulation.listeners.append(hear)
         controls.env.timeout(_DUSK + 20 * MINUTE).callbacks.append(save)
         simulation.run()
-        return transcript.emissions()
+        return sorted((*transcript.emissions(), *annex.emissions(self._start)), key=lambda one: one.time)
 
     def _faults(self) -> Iterator[DrawnFault]:
         random = Random(self._seed)

@@ -14,7 +14,9 @@ _BOOT = re.compile(
 )
 
 
-def log_entry(node: str, text: str, sensor: str, withdrawn: bool, routine: bool) -> Boot | Message:
+def log_entry(
+    node: str, text: str, sensor: str, withdrawn: bool, routine: bool, critical: bool = False
+) -> Boot | Message:
     if _BOOT.search(text) and not withdrawn:
         return Boot(node=node)
     return Message(
@@ -24,6 +26,7 @@ def log_entry(node: str, text: str, sensor: str, withdrawn: bool, routine: bool)
         sensor=plain(sensor, 120),
         withdrawn=withdrawn,
         routine=routine,
+        critical=critical,
     )
 
 

@@ -88,7 +88,12 @@ def _fact(entry: _Entry, text: str, node: str) -> Boot | Message:
     if entry.sensor_type and entry.sensor_type not in text:
         text = f"{entry.sensor_type}: {text}"
     return log_entries.log_entry(
-        node, text, "" if entry.resolved else sensor, withdrawn, routine=severity == "ok"
+        node,
+        text,
+        "" if entry.resolved else sensor,
+        withdrawn,
+        routine=severity == "ok",
+        critical=severity == "critical",
     )
 
 

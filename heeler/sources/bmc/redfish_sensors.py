@@ -1,4 +1,4 @@
-"""Redfish's sensors, power supplies, leak detectors, PCIe devices and processor metrics."""
+"""Redfish's sensors, power supplies, leak detectors, PCIe devices, processor metrics, CDUs and PDUs."""
 
 import re
 from collections.abc import Iterator
@@ -6,17 +6,32 @@ from typing import Any
 
 from heeler.events.component import Component
 from heeler.events.facts import Counters, Sensor, Sensors
-from heeler.events.hardware import Gpu, Gpus
+from heeler.events.hardware import Gpu, Gpus, Plant, Supply
 from heeler.events.record import digest, plain
 from heeler.sources.bmc import redfish_logs
 from heeler.sources.input import normalise
 from heeler.sources.reading import Reading
 
 _TYPE = re.compile(
-    r"#(Thermal|ThermalMetrics|Power|Sensor|Fan|PowerSupply|LeakDetector|PCIeDevice|ProcessorMetrics)\."
+    r"#(Thermal|ThermalMetrics|Power|Sensor|Fan|PowerSupply|LeakDetector|PCIeDevice|ProcessorMetrics"
+    r"|CoolingUnit|CoolingLoop|CoolantConnector|Pump|Circuit|Outlet)\."
 )
 _LISTS = {"Fans": "fan", "Temperatures": "temperature", "PowerSupplies": "power_supply"}
-_ALONE = {"Fan": "fan", "PowerSupply": "power_supply", "LeakDetector": "leak", "PCIeDevice": "pcie_device"}
+_ALONE = {
+    "Fan": "fan",
+    "PowerSupply": "power_supply",
+    "LeakDetector": "leak",
+    "PCIeDevice": "pcie_device",
+    "Pump": "pump",
+    "CoolingUnit": "cooling_unit",
+    "Circuit": "circuit",
+}
+_PLANT: dict[str, Plant] = {
+    "CoolingUnit": "cooling_loop",
+    "CoolingLoop": "cooling_loop",
+    "CoolantConnector": "cooling_loop",
+    "Outlet": "power_feed",
+}
 _MEASURES = {"Temperature": "temperature", "Rotational": "fan"}
 _HEALTH = {"OK": True, "Warning": False, "Critical": False}
 _COLD = 15  # a sensor that complains below this has passed a lower threshold, which harms no GPU
@@ -38,6 +53,9 @@ def read(value: Any, reading: Reading) -> None:
         if type := _type(resource):
             with reading.record(f"resource {number}", resource):
                 sensors += filter(None, (_sensor(kind, part) for kind, part in _parts(type, resource)))
+                if type in _PLANT and (serves := _served(resource)):
+                    part = digest(resource.get("@odata.id"), resource.get("Id"))
+                    reading.observe(Supply(kind=_PLANT[type], name=node, part=part, serves=serves))
                 slot = _GPU.search(f"{resource.get('Id')} {resource.get('@odata.id')}")
                 if slot and type == "PCIeDevice":
                     uuid, serial = (_text(resource, key) for key in ("UUID", "SerialNumber"))
@@ -62,6 +80,15 @@ def _type(resource: Any) -> str | None:
 
 def _text(part: dict[str, Any], *keys: str) -> str:
     return next((plain(str(part[key]), 100) for key in keys if part.get(key) is not None), "")
+
+
+def _served(resource: dict[str, Any]) -> tuple[str, ...]:
+    """The names of the equipment that it cools or powers: those that it lists, and its chassis' ids."""
+    links = resource["Links"] if isinstance(resource.get("Links"), dict) else {}
+    given = (resource.get("ConsumingEquipmentNames"), links.get("Chassis"), links.get("ConnectedChassis"))
+    listed = (one for some in given if isinstance(some, list) for one in some)
+    names = (_text(one, "@odata.id").rpartition("/")[2] if isinstance(one, dict) else one for one in listed)
+    return tuple(sorted({plain(name, 253) for name in names if isinstance(name, str)} - {""}))
 
 
 def _parts(type: str, resource: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -97,6 +124,12 @@ def _sensor(kind: str, part: dict[str, Any]) -> Sensor | None:
     name = _text(part, *(("Id", "Name") if kind == "pcie_device" else ("Name", "FanName", "Id", "MemberId")))
     if health not in _HEALTH or status.get("State") == "Absent" or not name:
         return None
+    if (
+        kind in ("cooling_unit", "circuit") and health == "Warning"
+    ):  # a filter or a spare pump needs attention
+        health = "OK"
+    if _text(part, "BreakerState") == "Tripped":
+        health = "Critical"
     value = _text(part, "Reading", "ReadingCelsius")
     degrees = part.get("ReadingCelsius", part.get("Reading"))
     if kind == "temperature" and isinstance(degrees, int | float) and degrees < _COLD:

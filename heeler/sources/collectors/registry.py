@@ -11,13 +11,16 @@ from heeler.settings.limits import Limits
 from heeler.settings.servers import Secret
 from heeler.sources.collectors.settings import CollectSettings
 from heeler.sources.collectors.target import Target
+from heeler.sources.collectors.targets.cloud_metadata import Metadata
 from heeler.sources.collectors.targets.dcgm_exporter import Exporter, PageEndpoint
+from heeler.sources.collectors.targets.ethernet import Ethernet
 from heeler.sources.collectors.targets.job_outputs import JobOutputs
 from heeler.sources.collectors.targets.journal import Journal
 from heeler.sources.collectors.targets.kmsg import Kmsg
 from heeler.sources.collectors.targets.kubernetes import KubernetesTarget
 from heeler.sources.collectors.targets.log_glob import LogGlob, is_glob
 from heeler.sources.collectors.targets.logfile import LogFile
+from heeler.sources.collectors.targets.oracle_events import OracleEvents
 from heeler.sources.collectors.targets.pod_logs import PodLogs
 from heeler.sources.collectors.targets.prometheus import Prometheus
 from heeler.sources.collectors.targets.ras import Ras
@@ -49,15 +52,20 @@ def _on_this_node(settings: CollectSettings, node: str) -> Iterator[Target]:
     yield from (LogGlob(log) if is_glob(log.path) else LogFile(log) for log in settings.logs)
     if settings.sysfs:
         yield Devices(settings.sysfs, node)
+    if settings.ethernet:
+        yield Ethernet(settings.ethernet, node)
     if settings.ras:
         yield Ras(settings.ras, node)
 
 
 def _on_each_node(settings: CollectSettings, this_node: str, limits: Limits) -> Iterator[Target]:
-    for dcgm in settings.dcgm:
-        tls, token = dcgm.tls(), _tried(dcgm.token)
-        for node, url in dcgm.urls(this_node).items():
-            yield Exporter(PageEndpoint(url, dcgm, tls, limits, token), node, dcgm.every)
+    for table, exporters in (("dcgm", settings.dcgm), ("amd", settings.amd)):
+        for one in exporters:
+            tls, token = one.tls(), _tried(one.token)
+            for node, url in one.urls(this_node).items():
+                yield Exporter(f"{table} {node}", PageEndpoint(url, one, tls, limits, token), node, one.every)
+    if cloud := settings.cloud:
+        yield Metadata(Endpoint(cloud.url, cloud, cloud.tls(), limits), cloud, this_node)
     for bmcs in settings.redfish:
         bmcs.password.read()
         tls = bmcs.tls()
@@ -72,6 +80,8 @@ def _central(settings: CollectSettings, limits: Limits) -> Iterator[Target]:
         yield (slurm := SlurmTarget(settings.slurm))
         if settings.slurm.job_output:
             yield JobOutputs(slurm, settings.slurm.job_output_every)
+    if settings.oracle:
+        yield OracleEvents(settings.oracle)
     if events := settings.redfish_events:
         events.token.read()
         yield RedfishEvents(events)

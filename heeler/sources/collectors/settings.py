@@ -2,13 +2,14 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from heeler.errors import BadInput
 from heeler.events.duration import Period
 from heeler.events.record import Name
+from heeler.settings.clouds import OracleAccess
 from heeler.settings.limits import MIB
 from heeler.settings.section import Section
 from heeler.settings.servers import Command, Secret, Server, Url, checked_nodes, is_loopback
@@ -52,6 +53,27 @@ class LogSettings(Section):
 class SysfsSettings(Section):
     path: Path = Path("/sys")  # where sysfs is mounted
     every: Period = timedelta(minutes=1)  # between polls
+
+
+class EthernetSettings(Section):
+    lldp_command: tuple[str, ...] = ("lldpctl",)  # empty where there is no LLDP, as on EFA
+    ethtool_command: Command = ("ethtool",)  # the program
+    # Those whose counters are read; by default, each that has an RDMA device.
+    interfaces: tuple[Annotated[str, StringConstraints(pattern=r"^\w[\w.-]{0,63}$")], ...] = ()
+    sysfs: Path = Path("/sys")  # where sysfs is mounted
+    every: Period = timedelta(minutes=1)  # between polls
+
+
+class CloudSettings(Server):
+    """A rented node's metadata service. Its URL has no default, so none is asked unless it is named."""
+
+    provider: Literal["aws", "gcp", "azure"]  # whose it is
+    every: Period = timedelta(seconds=5)  # between polls; a preemption may give 30 s
+
+
+class OracleSettings(OracleAccess):
+    compartment: Name  # the OCID of the compartment that holds the nodes
+    every: Period = timedelta(minutes=5)  # between polls
 
 
 class RasSettings(Section):
@@ -124,8 +146,12 @@ class CollectSettings(Section):
     journal: JournalSettings | None = None
     logs: tuple[LogSettings, ...] = ()
     sysfs: SysfsSettings | None = None
+    ethernet: EthernetSettings | None = None
+    cloud: CloudSettings | None = None
+    oracle: OracleSettings | None = None
     ras: RasSettings | None = None
     dcgm: tuple[DcgmSettings, ...] = ()
+    amd: tuple[DcgmSettings, ...] = ()
     slurm: SlurmSettings | None = None
     redfish: tuple[RedfishSettings, ...] = ()
     redfish_events: RedfishEventSettings | None = None

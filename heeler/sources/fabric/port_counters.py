@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from heeler.events.component import Component
 from heeler.events.facts import Counters
-from heeler.events.hardware import Port, Ports
+from heeler.events.hardware import Interfaces, Port, Ports
 from heeler.events.record import plain
 from heeler.sources.fabric import ibstat
 from heeler.sources.input.document import Block
@@ -24,6 +24,7 @@ _AS_IN_SYSFS = {
     "PortXmitWait": "port_xmit_wait",
 }
 _FILE = re.compile(r"infiniband/([\w.-]{1,64})/ports/(\d{1,3})/(?:(?:hw_)?counters/)?(\w{1,64}):(.*)")
+_CARRIER = re.compile(r"infiniband/([\w.-]{1,64})/device/net/([\w.-]{1,64})/carrier_changes:(\d{1,20})")
 
 
 def recognises_perfquery(text: str) -> bool:
@@ -48,9 +49,11 @@ def recognises_sysfs(text: str) -> bool:
 
 def read_sysfs(blocks: Iterable[Block], reading: Reading) -> None:
     counters: dict[str, dict[str, float]] = defaultdict(dict)
-    ports = []
+    ports, devices = [], {}
     for number, line in lines(blocks):
-        if file := _FILE.search(line):
+        if carrier := _CARRIER.search(line):  # it changes twice in each flap
+            devices[carrier[2]], counters[carrier[1]]["carrier_downs"] = carrier[1], int(carrier[3]) // 2
+        elif file := _FILE.search(line):
             with reading.record(number, line):
                 port, name, value = ibstat.port_name(file[1], int(file[2])), file[3], plain(file[4], 40)
                 if name == "state":  # such as "4: ACTIVE"
@@ -58,6 +61,8 @@ def read_sysfs(blocks: Iterable[Block], reading: Reading) -> None:
                     ports.append(Port(name=port, up=ibstat.is_up(port, state), state=state))
                 elif value.isascii() and value.isdecimal():
                     counters[port][name] = int(value)
+    if devices:
+        reading.observe(Interfaces(node=reading.context.host(), devices=devices))
     _observe(counters, reading)
     if ports:
         reading.observe(Ports(node=reading.context.host(), ports=tuple(ports)))

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from heeler.events.hardware import Device, DeviceKind, Hop, Hops, Lanes, Layout, Template
+from heeler.events.vendors import VENDORS
 from heeler.sources.reading import Reading
 
 # Class codes and vendors, from the PCI ID repository.
 BRIDGE, OTHER_BRIDGE, INFINIBAND, ETHERNET, VGA, GPU = 0x0604, 0x0680, 0x0207, 0x0200, 0x0300, 0x0302
 NVIDIA, MELLANOX = 0x10DE, 0x15B3
-_NETWORK, _DISPLAY = 0x02, 0x03
+_NETWORK = 0x02
+_GPUS = {(vendor.pci_id, code) for vendor in VENDORS.values() for code in vendor.pci_classes}
 _BLUEFIELD = range(0xA2D0, 0xA2E0)
 _NO_LINK = ("", "root_port")  # a downstream port and a root port are the upper ends of links
 _WIDTHS = (1, 2, 4, 8, 12, 16, 32)
@@ -88,14 +90,14 @@ def _kinds(functions: Sequence[Function]) -> dict[Function, DeviceKind]:
 
 
 def _endpoint(function: Function) -> DeviceKind | None:
-    code, ours = function.class_code or 0, function.vendor in (NVIDIA, None)
+    code = function.class_code or 0
     if code >> 8 == _NETWORK:
         return (
             "dpu"
             if function.dpu or (function.vendor == MELLANOX and function.product in _BLUEFIELD)
             else "nic"
         )
-    if (code == GPU and ours) or (code >> 8 == _DISPLAY and function.vendor == NVIDIA):
+    if (code == GPU and function.vendor is None) or (function.vendor, code) in _GPUS:
         return "gpu"
     return "nvswitch" if code == OTHER_BRIDGE and function.vendor == NVIDIA else None
 

@@ -13,6 +13,11 @@ from heeler.events.record import plain
 _NOTHING = re.compile(
     r"(?:GPU-)?[0-]*|\[?(?:N/A|Not \w+|Unknown.*|GPU is lost|.*deprecated)\]?|\?+", re.IGNORECASE
 )
+_INSTANCE = re.compile(
+    r"(?:aws://[\w/-]{0,80}/)?(i-[0-9a-f]{8,17})|(gce://[\w.:-]+/[\w-]+/[\w-]+)"
+    r"|(?:azure://)?(/subscriptions/[\w./()-]{1,230})|(?:oci://)?(ocid1\.instance\.[\w.-]+)",
+    re.ASCII,
+)
 _MOST_ADDRESSES = 8
 _WATTS = re.compile(r"(\d{1,6})(?:\.\d+)?\s*W?", re.IGNORECASE)
 _UUID = re.compile(r"(?:GPU-)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.IGNORECASE)
@@ -68,3 +73,12 @@ def addresses(texts: Iterable[str]) -> tuple[str, ...]:
             if not (address := ip_address(text.partition("%")[0])).is_loopback:
                 found.append(str(address))
     return tuple(found[:_MOST_ADDRESSES])
+
+
+def instance(text: str) -> str | None:
+    """A cloud's id for a rented node, from a Kubernetes `providerID` or as the cloud spells it.
+
+    None for any other, since a site's own machines may have a `providerID` too.
+    """
+    found = _INSTANCE.fullmatch(text.strip())
+    return plain(next(filter(None, found.groups())), 253) if found else None

@@ -1,4 +1,4 @@
-"""The GPUs that a pod asks for: by a limit on one of NVIDIA's resources, or by a DRA claim."""
+"""The GPUs that a pod asks for: by a limit on a vendor's resource, or by a DRA claim."""
 
 import re
 from collections import Counter
@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
+from heeler.events.vendors import VENDORS
 from heeler.sources.kubernetes import gpu_slices, nodes
 from heeler.sources.kubernetes.nodes import Part
 from heeler.sources.reading import Reading
@@ -16,7 +17,8 @@ Claims = Mapping[tuple[str, str], Fraction]  # the GPUs of each claim, by its na
 
 # The Network Operator's resources have the same prefix. So do HAMi's, which only qualify a `nvidia.com/gpu`.
 _RESOURCE = re.compile(r"nvidia\.com/(?!.*(?:hostdev|mlnx|rdma|sriov|roce)|gpumem|gpucores|priority)")
-_DRIVER = "gpu.nvidia.com"
+_PARTITION = re.compile(r"amd\.com/[a-z]px_nps\d|aws\.amazon\.com/neuroncore")
+_DRIVERS = {vendor.dra_driver for vendor in VENDORS.values()}
 _MIG_DEVICE = re.compile(r"mig-([1-7])g")
 
 
@@ -50,7 +52,11 @@ class _Claim(Part):
 
 def resources(limits: Mapping[str, str]) -> Counter[str]:
     """Those of a container's limits that give it GPUs."""
-    return +Counter({name: int(count) for name, count in limits.items() if _RESOURCE.match(name)})
+    return +Counter({name: int(count) for name, count in limits.items() if _gives_gpus(name)})
+
+
+def _gives_gpus(resource: str) -> bool:
+    return resource in gpu_slices.WHOLE or bool(_RESOURCE.match(resource) or _PARTITION.match(resource))
 
 
 def amount(resource: str) -> Fraction | None:
@@ -71,6 +77,6 @@ def claimed(value: Any, reading: Reading) -> Claims:
 
 
 def _size(device: _Device) -> Fraction:
-    if device.driver != _DRIVER or device.admin_access:
+    if device.driver not in _DRIVERS or device.admin_access:
         return Fraction()
     return Fraction(int(sliced[1]), 7) if (sliced := _MIG_DEVICE.search(device.device)) else Fraction(1)

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from fractions import Fraction
 from math import ceil
 
-WHOLE = ("nvidia.com/gpu", "nvidia.com/gpu.shared")  # on a node with slices, each of these is one slice
+from heeler.events.vendors import VENDORS
+
+# On a node with slices, each of these is one slice.
+WHOLE = tuple(name for vendor in VENDORS.values() for name in vendor.resources)
 _PROFILE = re.compile(r"(?<![\d.])([1-7])g\.(\d{1,4})gb")
 _MEMORY = re.compile(r"-(\d{1,4})GB")
 _FOUR_UNITS = re.compile(r"\bA30\b|RTX-PRO-6000")  # the other models have seven compute units
@@ -20,7 +23,7 @@ def mig_size(profile: str) -> Fraction | None:
 
 def node_gpus(labels: Mapping[str, str], capacity: Mapping[str, str]) -> tuple[int, int | None]:
     """A node's real GPUs, and how many `nvidia.com/gpu` it offers if those are slices."""
-    offered = sum(int(capacity.get(name, 0)) for name in WHOLE)
+    offered = max(int(capacity.get(name, 0)) for name in WHOLE)
     product, labelled = labels.get("nvidia.com/gpu.product", ""), int(labels.get("nvidia.com/gpu.count") or 0)
     mixed = sum((mig_size(name) or 0) * int(count) for name, count in capacity.items() if "/mig-" in name)
     gpus = labelled or offered + ceil(mixed)

@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 from heeler.events.constraints import Taint
 from heeler.events.facts import MARKS, Node
 from heeler.events.record import Model, Time, plain
+from heeler.events.vendors import NVIDIA, VENDORS
 from heeler.sources.input import normalise
 from heeler.sources.kubernetes import gpu_slices
 from heeler.sources.reading import Reading
@@ -37,6 +38,7 @@ DISCOVERED = re.compile(
     r"feature\.node\.kubernetes\.io/|beta\.kubernetes\.io/"
     r"|nvidia\.com/(?:gfd\.|cuda\.|gpu\.deploy\.|gpu-driver-upgrade|.*\.engines\.)"
 )
+_AMD_STATE = re.compile(r"metricsexporter\.amd\.com\.gpu\.\d+\.state")
 _CORDON = "node.kubernetes.io/unschedulable"
 _OUR_TAINTS = ("heeler/spare", "heeler/contained", _CORDON)
 
@@ -49,6 +51,7 @@ class _Metadata(Part):
     name: str
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
+    creation_timestamp: Time | None = None
 
 
 class _Taint(Part):
@@ -60,6 +63,7 @@ class _Taint(Part):
 
 class _Spec(Part):
     unschedulable: bool = False
+    provider_id: str = Field(default="", alias="providerID")
     taints: tuple[_Taint, ...] | None = None
 
 
@@ -164,6 +168,20 @@ def node(node: KubeNode) -> Node:
     sliced |= labels.get("nvidia.com/mig.config", "all-disabled") != "all-disabled"
     sliced |= labels.get("nvidia.com/gpu.replicas", "1") not in ("0", "1")
     gpus, slices = gpu_slices.node_gpus(labels, status.capacity)
+    offered = (
+        one
+        for one in VENDORS.values()
+        if any(status.capacity.get(name, "0") != "0" for name in one.resources)
+    )
+    vendor, instance = next(offered, NVIDIA), normalise.instance(node.spec.provider_id)
+    unhealthy = sorted(
+        key for key, value in labels.items() if _AMD_STATE.fullmatch(key) and value == "unhealthy"
+    )
+    silent += (
+        [("GpuUnhealthy", plain(f"AMD's exporter has set {', '.join(unhealthy)} to unhealthy"))]
+        if unhealthy
+        else []
+    )
     taints = (taint for taint in node.spec.taints or () if taint.effect != "PreferNoSchedule")
     return Node.model_validate(
         {
@@ -172,14 +190,17 @@ def node(node: KubeNode) -> Node:
             "state": "out" if unready or node.spec.unschedulable else None,
             "gpus": gpus,
             "slices": slices,
-            "usable": None if sliced or slices else status.allocatable.get("nvidia.com/gpu"),
+            "usable": None if sliced or slices else status.allocatable.get(vendor.resources[0]),
             "flavour": labels.get("node.kubernetes.io/instance-type") or None,
             "cordon_reason": node.cordon_reason,
             "cordoned_since": node.cordoned_since,
             "marks": list(filter(node.is_marked, MARKS)),
             "conditions": [*silent, *node.problems],
             "spare": node.is_marked("spare") or "heeler/spare" in node.taints,
-            "model": labels.get("nvidia.com/gpu.product") or None,
+            "model": next(filter(None, map(labels.get, vendor.model_labels)), None),
+            "vendor": None if vendor is NVIDIA and not gpus else vendor.name,
+            "instance": instance,
+            "joined": instance and node.metadata.creation_timestamp,
             "domain": next(filter(None, map(labels.get, _DOMAIN)), None),
             "switches": list(dict.fromkeys(filter(None, map(labels.get, tiers)))),
             "versions": list(normalise.versions(versions).items()),

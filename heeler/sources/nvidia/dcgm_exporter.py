@@ -14,17 +14,12 @@ from heeler.events.component import pci_address
 from heeler.events.dcgm_fields import usual_name, usual_value
 from heeler.events.facts import Scrape
 from heeler.events.hardware import Gpu, Versions
-from heeler.events.record import plain
 from heeler.sources.host import mixed_log
-from heeler.sources.input import normalise, timestamps
+from heeler.sources.input import metric_lines, normalise
 from heeler.sources.input.document import Block
 from heeler.sources.reading import Context, Reading, lines
 
 _ANY_SAMPLE = re.compile(r"^[ \t]*(?:DCGM_\w+\{|# (?:HELP|TYPE) DCGM_)", re.MULTILINE)
-_SAMPLE = re.compile(r"\s*(DCGM_\w+)\{(.*)\}\s+(\S+)(?:\s+(\d+(?:\.\d+)?))?\s*")
-# prometheus_client has a parser for labels, but some malformed ones make it loop for ever.
-_LABEL = re.compile(r'\s*+(\w++)\s*=\s*"((?:[^"\\]|\\.)*+)"\s*(?:,|$)')
-_LABELS = re.compile(rf"(?:{_LABEL.pattern})*+\s*")
 _NODE_LABELS = ("node", "kubernetes_node", "nodename", "hostname")
 _VERSION_LABELS = {"driver": "dcgm_fi_driver_version", "vbios": "dcgm_fi_dev_vbios_version"}
 _RENAMED_LABELS = {  # in dcgm-exporter 4.9
@@ -38,7 +33,6 @@ LEAST_BLANK = 0x7FFFFFF0
 _BLANK_INT32 = range(LEAST_BLANK, LEAST_BLANK + 16)
 _BLANK_FLOAT = 140737488355328
 _BLANK_INT64 = float(0x7FFFFFFFFFFFFFF0)
-_MILLISECONDS_FROM = 1e11  # OpenMetrics stamps in seconds, Prometheus in milliseconds
 
 
 @dataclass
@@ -99,30 +93,13 @@ def _observe(node: str, time: datetime | None, page: _Page, reading: Reading) ->
 
 def sample(line: str) -> tuple[str, Series, float | None, datetime | None]:
     """The name is as it was written, and the value is in the field's usual unit."""
-    match = _SAMPLE.fullmatch(line)
-    if not match:
-        raise BadInput('it is cut short, or is not a sample such as DCGM_FI_DEV_GPU_TEMP{gpu="0"} 41')
-    name, labels, text, stamp = match.groups()
-    try:
-        value = float(text)
-    except ValueError:
-        raise BadInput(f"the value {text!r:.60} is not a number") from None
-    time = None
-    if stamp:
-        time = timestamps.was_set(
-            timestamps.epoch(float(stamp) / (1000 if float(stamp) >= _MILLISECONDS_FROM else 1))
-        )
-        if time is None:
-            raise BadInput(f"the time stamp {stamp} is cut short")
+    name, labels, value, time = metric_lines.sample(line)
     return name, _series(labels), None if is_blank(value) else usual_value(name, value), time
 
 
 @lru_cache(maxsize=4096)
 def _series(text: str) -> Series:
-    if not _LABELS.fullmatch(text):
-        raise BadInput("its labels are malformed")
-    labels = {key.lower(): plain(value, 253) for key, value in _LABEL.findall(text)}
-    labels = {_RENAMED_LABELS.get(key, key): value for key, value in labels.items()}
+    labels = {_RENAMED_LABELS.get(key, key): value for key, value in metric_lines.labels(text).items()}
     host = next(filter(None, map(labels.get, _NODE_LABELS)), None)
     if "gpu" not in labels:  # a series about an NVSwitch or a CPU
         return Series(host, None)

@@ -32,6 +32,7 @@ def node(
     partitions: Iterable[str] = (),
     reservation: str = "",
     address: str = "",
+    instance: str = "",
 ) -> Node:
     if not state:
         raise BadInput("the node has no state: the record may be cut short")
@@ -62,6 +63,7 @@ def node(
         partitions=names(partitions),
         reservation=plain(reservation, 253) or None,
         addresses=normalise.addresses([address]),
+        instance=normalise.instance(instance),
         labels=dict.fromkeys(sorted(features), ""),
         versions=tuple(normalise.versions({"kernel": re.findall(r"^Linux (\S+)", system)}).items()),
     )

@@ -92,6 +92,7 @@ class _Node(Model):
     partitions: Words = ()
     reservation: Text = ""
     address: Text = ""
+    instance_id: Text = ""
 
 
 def recognises(value: Any) -> bool:
@@ -136,6 +137,7 @@ def read(value: Any, reading: Reading) -> None:
                     partitions=node.partitions,
                     reservation=node.reservation,
                     address=node.address,
+                    instance=node.instance_id,
                 ),
                 reported,
             )

@@ -90,6 +90,7 @@ def node(text: str, context: Context | None = None) -> Node:
         partitions=fields.get("Partitions", "").split(","),
         reservation=fields.get("ReservationName", ""),
         address=fields.get("NodeAddr", ""),
+        instance=fields.get("InstanceId", ""),
     )
 
 

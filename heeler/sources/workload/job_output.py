@@ -21,7 +21,7 @@ from heeler.sources.workload.rank_hosts import HostCollector
 
 _TRACEBACK = "Traceback (most recent call last)"
 _LAUNCHERS = ("distributed/elastic", "distributed.elastic", "[launch.py:")
-_SIGNS = (_TRACEBACK, "srun: error: ", "slurmstepd: error: ", *_LAUNCHERS)
+_SIGNS = (_TRACEBACK, "srun: error: ", "slurmstepd: error: ", " by GPU node-", *_LAUNCHERS)
 _SEARCH = PhraseSearch([
     *_SIGNS, "error", "exception", "interrupt", "StopIteration", "what():", "NCCL WARN", "NCCL work",
     "work sequence id", "collective operation timeout", " nranks ", " OOB ", "Bootstrap", "host      : ",
@@ -35,6 +35,7 @@ _RANK_IN_NAME = re.compile(r"rank[-_.]?(\d{1,6})\D*$", re.ASCII)
 _NAME = r"(?:[a-z_]\w*\.)*(?:\w*(?:Error|Exception)|KeyboardInterrupt|StopIteration)(?:: |:?$)"
 _EXCEPTION = re.compile(rf"(?:^|[\])] )({_NAME}.*)")
 _NATIVE = re.compile(r"(?:^ *what\(\):|watchdog thread terminated with exception:) +(.*)")
+_ROCM = re.compile(r"((?:Memory access fault|HW Exception) by GPU node-.*)")  # its runtime then aborts
 _WORKER = re.compile(r"\((?:VllmWorker rank=|Worker_TP)(\d{1,6})\b| TP(\d{1,6})\] \w+ hit an exception")
 _WAITED = re.compile(r"Timeout\(ms\)=(\d{1,10})|Timed out waiting (\d{1,10})ms")
 _GROUP_RANK = re.compile(r"\[Rank (\d{1,6})\]")
@@ -46,7 +47,9 @@ _PORT_ERROR = re.compile(
     r".{0,40}(?:port error|catastrophic|device fatal)"
 )
 _UNREACHABLE = re.compile(r"Got completion from peer ([\w.:-]+)<\d+> with (?:error |status=\w*?\(?)12\b")
-_LOST_PEER = re.compile(r"Got completion |Connection (?:closed|reset) by")
+_LOST_PEER = re.compile(
+    r"Got completion |NET/OFI Request .* completed with error|Connection (?:closed|reset) by"
+)
 _SUMMARY = re.compile(r" *(host|rank|exitcode) +: ([\w.-]{1,253})(?: \((?:local_rank|pid): (\d{1,9})\))?")
 _CLOSING = re.compile(r"Sending process (\d{1,9}) closing signal")
 _TASKS = re.compile(r"srun: error: ([\w.-]{1,253}): tasks? ((?:\d{1,6}[-,])*\d{1,6}): (.+)")
@@ -159,12 +162,12 @@ class JobOutput:
             self._closed.add((task, int(closing[1])))
         elif "srun: " in message or "slurm" in message or "*** " in message:
             self._take_slurms(line)
-        if found := _NATIVE.search(message) or _EXCEPTION.search(message):
+        if found := _NATIVE.search(message) or _ROCM.search(message) or _EXCEPTION.search(message):
             self._take_exception(line, found, end)
 
     def _take_exception(self, line: _Line, found: re.Match[str], end: int) -> None:
         """A job may catch an exception, print it and go on. PyTorch labels only those that nothing caught."""
-        is_uncaught = found.re is _NATIVE or (line.labels.rank is not None and found.start() == 0)
+        is_uncaught = found.re in (_NATIVE, _ROCM) or (line.labels.rank is not None and found.start() == 0)
         if is_uncaught or self._tracebacks:
             if line.labels.rank is None and self._failed_worker is not None:
                 line = line._replace(labels=line.labels._replace(rank=self._failed_worker))

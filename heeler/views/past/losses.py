@@ -32,6 +32,7 @@ class Loss(NamedTuple):
     usd: float
     assumed: bool = False
     struck: datetime | None = None
+    node: str | None = None  # the one that was out of service
 
     def within(self, period: Span) -> "Loss | None":
         if not self.span.hours:
@@ -154,7 +155,7 @@ class LossTotals:
                 for span in Span(cordoned.start, min(cordoned.end, self._history.span.end)).without(
                     uncounted
                 ):
-                    yield self._priced(kind, "cfo", past_incident, model, span, gpus)
+                    yield self._priced(kind, "cfo", past_incident, model, span, gpus)._replace(node=node)
 
     def _blamed(self, node: str, cordoned: Span) -> PastIncident | None:
         """The incident that a cordon was for: the first that wanted the node, or else the first."""

@@ -51,6 +51,7 @@ class Usage:
         self.installed: dict[str, datetime] = {}  # since when each node has been known
         self.covered: dict[str, list[Span]] = defaultdict(list)  # when some source could show its faults
         self.away: dict[str, list[Span]] = defaultdict(list)  # when each had left the cluster
+        self.instances: dict[str, list[tuple[datetime, str]]] = {}  # each rented node's, and since when
         self.gpus_a_node = 0
         self._latest: dict[str, Dated] = {}  # the facts that a repeat may stand for, by key
         self._dated: dict[datetime, set[str]] = defaultdict(set)  # their keys
@@ -69,6 +70,7 @@ class Usage:
         match fact := dated.fact:
             case Node():
                 self._learn_node(fact, dated.time)
+                self._note_instance(fact, dated.time)
             case Departure():
                 self.learn_departure(fact.node, dated.time)
             case Paced():
@@ -81,6 +83,12 @@ class Usage:
                 self._saved[fact.job, fact.tenant].add(dated.time)
             case Status():
                 self._cover(self.machines.name(fact.node), dated.time, policy.correlation.fresh)
+
+    def _note_instance(self, node: Node, time: datetime) -> None:
+        if node.instance:
+            known = self.instances.setdefault(self.machines.name(node.name), [])
+            if not known or known[-1][1] != node.instance:
+                known.append((time, node.instance))
 
     def learn_repeats(self, repeats: Sequence[Repeat], policy: Policy) -> None:
         keys = {since: sorted(self._dated.get(since, ())) for since in {one.since for one in repeats}}

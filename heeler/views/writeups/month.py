@@ -27,7 +27,7 @@ def for_the_cfo(report: FleetReport) -> ReportDocument:
         "Incidents": f"{report.incidents:,}",
         "Mode": ", then ".join(report.modes),
     }
-    blocks = (facts(summary), *_hours(report), *_losses(report), *_savings(report))
+    blocks = (facts(summary), *_hours(report), *_losses(report), *_claims(report), *_savings(report))
     return ReportDocument(title=f"Cluster {report.cluster}, {report.start:%B %Y}", blocks=blocks)
 
 
@@ -76,6 +76,24 @@ def _losses(report: FleetReport) -> Iterator[Block]:
     if report.costliest:
         rows = ((one.id, moment(one.opened_at), one.title, usd(one.usd)) for one in report.costliest)
         yield table("Costliest incidents | Opened | Cause | >Lost", rows)
+
+
+def _claims(report: FleetReport) -> Iterator[Block]:
+    if report.claims:
+        yield Heading(text="Downtime to claim from providers")
+        rows = (
+            (
+                one.node,
+                one.instance,
+                one.cause,
+                moment(one.start),
+                moment(one.end),
+                amount(one.hours),
+                usd(one.usd),
+            )
+            for one in report.claims
+        )
+        yield table("Node | Instance | Cause | From | To | >Hours | >At your price", rows)
 
 
 def _savings(report: FleetReport) -> Iterator[Block]:

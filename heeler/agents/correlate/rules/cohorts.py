@@ -1,4 +1,4 @@
-"""Blame a version when the nodes that run it have more of one fault than chance would give them."""
+"""Blame a version, a lot or a place in the rack whose nodes have more of one fault than chance gives."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from math import exp, lgamma
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, SharedCause, grouped
 from heeler.agents.correlate.rule_context import RuleContext
 from heeler.events.component import Component
-from heeler.events.hardware import VERSIONS
+from heeler.events.hardware import BUILD, VERSIONS
 from heeler.events.incidents import Cohort
 from heeler.events.record import amended, plain
 from heeler.policies.policy import Policy
@@ -108,6 +108,9 @@ def _blame(
             node for node, versions in version_index.nodes.items() if _pick(versions, places) == values
         }
         shared = _telling(members, version_index)
+        # Where a lot and a version go together, the one that was tested is named.
+        is_build = all(VERSIONS[place] in BUILD for place in places)
+        shared = {name: value for name, value in shared.items() if name in BUILD or not is_build}
         exposed = sorted(
             node
             for node, now in fleet.version_index.nodes.items()
@@ -128,7 +131,7 @@ def _blame(
         shared_cause = SharedCause(_component(shared), findings[0].name, doubt, cohort)
         for finding in (finding for finding in findings if finding.node in members):
             finding.shared_cause = shared_cause
-            if finding.fault.remedy == "repair":
+            if finding.fault.remedy == "repair" and finding.version_to_blame:
                 finding.fault = amended(finding.fault, remedy="diagnose")
         version_index = version_index.among(version_index.nodes.keys() - members)
 

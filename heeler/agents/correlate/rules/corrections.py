@@ -7,6 +7,7 @@ from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
 from heeler.agents.correlate.recoveries import Recoveries
 from heeler.agents.detect.gpu_readings import rounded_loss
 from heeler.events.record import amended
+from heeler.events.vendors import EXPORTERS
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 
@@ -84,7 +85,7 @@ def price_heat(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy) ->
 def _usual_clocks(fleet: Fleet) -> dict[str | None, float]:
     """The usual clock under load, by model."""
     clocks: dict[str | None, list[float]] = defaultdict(list)
-    for status in fleet.statuses("dcgm"):
+    for status in (one for source in EXPORTERS for one in fleet.statuses(source)):
         if status.clock:
             clocks[fleet.machines[fleet.machines.name(status.node)].model].append(status.clock)
     return {model: median_low(seen) for model, seen in clocks.items()}

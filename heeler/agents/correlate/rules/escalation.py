@@ -17,7 +17,7 @@ def escalate(findings: list[EnrichedFinding], context: RuleContext) -> None:
             continue
         finding.outlived = last = max(failed, key=lambda one: (rank(one.remedy), one.ended))
         stronger = REMEDIES[last.remedy].escalates_to or "repair"
-        if stronger == "repair" and finding.cohort:  # no repair mends a version
+        if stronger == "repair" and finding.version_to_blame:  # no repair mends a version
             stronger = "diagnose"
         changes: dict[str, object] = {"remedy": enough_for([stronger, finding.fault.remedy])}
         if last.result == "failed" and finding.fault.effect != "dead":

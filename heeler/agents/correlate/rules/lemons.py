@@ -181,5 +181,7 @@ def name_of(past_fault: PastFault, fleet: Fleet) -> _Name:
 def _clean_slate(name: _Name, past_fault: PastFault, recoveries: Recoveries, window: timedelta) -> datetime:
     """Earlier failures do not count. A part known only by its place is taken to be new after a repair."""
     attempts = recoveries.attempts_on(past_fault.component.node) if isinstance(name, Component) else []
-    repairs = [one.remedied for one in attempts if (one.remedy, one.result) == ("repair", "cured")]
+    repairs = [
+        one.remedied for one in attempts if one.remedy in ("repair", "replace") and one.result == "cured"
+    ]
     return max([past_fault.time - window, *(time for time in repairs if time < past_fault.time)])

@@ -1,7 +1,7 @@
 """Blame the part that several sick ones share, unless its healthy dependants speak for it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -14,6 +14,7 @@ from heeler.policies.catalogue import SHARED, Fault, Shared
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 
+_Suspects = dict[tuple[str, str], list[EnrichedFinding]]  # by the part, and the fault that it would have
 _ENOUGH = 3  # this many sick nodes need no word from the rest
 
 
@@ -21,7 +22,7 @@ def attribute_to_shared_parts(findings: list[EnrichedFinding], context: RuleCont
     fleet, policy = context.fleet, context.policy
     timing = policy.correlation
     for scope in SHARED:
-        suspects: dict[tuple[str, str], list[EnrichedFinding]] = defaultdict(list)
+        suspects: _Suspects = defaultdict(list)
         for finding in findings:
             eligible = (
                 finding.node
@@ -29,17 +30,27 @@ def attribute_to_shared_parts(findings: list[EnrichedFinding], context: RuleCont
                 and scope in finding.fault.wider
                 and scope in finding.root.fault.wider
             )
-            if eligible and (part := _shared(finding, scope, fleet)):
+            for part in filter(None, _shared(finding, scope, fleet) if eligible else ()):
                 suspects[part, finding.fault.wider[scope]].append(finding)
-        window = timing.follow if scope in ("switch", "rack") else timing.burst
-        for (part, kind), alike in suspects.items():
-            for episode in episodes(alike, window, policy):
+        window = timing.follow if scope in ("switch", "rack", "cooling_loop") else timing.burst
+        for (part, kind), alike in _likeliest_first(suspects, scope, fleet):
+            for episode in episodes((one for one in alike if not one.shared_cause), window, policy):
                 evidence = _Evidence(episode, kind, fleet, policy)
                 found = (
                     evidence.on_pcie_switches(part) if scope == "pcie_switch" else evidence.on(scope, part)
                 )
                 for members, shared_cause in list(found):
                     attribute_to(members, shared_cause, policy)
+
+
+def _likeliest_first(
+    suspects: _Suspects, scope: Shared, fleet: Fleet
+) -> Iterable[tuple[tuple[str, str], list[EnrichedFinding]]]:
+    """A node has two feeds. That with more sick nodes comes first, and of two with as many, the smaller."""
+    if scope != "power_feed":
+        return suspects.items()
+    sizes = {part: len(fleet.fabric.nodes_under((scope, part))) for part, _ in suspects}
+    return sorted(suspects.items(), key=lambda row: (-len(row[1]), sizes[row[0][0]]))
 
 
 def episodes(
@@ -65,14 +76,16 @@ def episodes(
         yield episode
 
 
-def _shared(finding: EnrichedFinding, scope: Shared, fleet: Fleet) -> str | None:
-    """The part of that kind which a finding depends on. PCIe switches are looked for within its node."""
+def _shared(finding: EnrichedFinding, scope: Shared, fleet: Fleet) -> Sequence[str | None]:
+    """The parts of that kind which a finding depends on. PCIe switches are looked for within its node."""
     node = finding.node or ""
     if scope == "switch":
-        return fleet.fabric.leaf_of(node, finding.component.id)
+        return [fleet.fabric.leaf_of(node, finding.component.id)]
     if scope == "nvlink_domain":
-        return fleet.fabric.domains.get(node)
-    return fleet.machines[node].rack if scope == "rack" else node
+        return [fleet.fabric.domains.get(node)]
+    if scope in ("cooling_loop", "power_feed"):
+        return fleet.fabric.above(("node", node), scope)
+    return [fleet.machines[node].rack if scope == "rack" else node]
 
 
 def attribute_to(findings: list[EnrichedFinding], shared_cause: SharedCause, policy: Policy) -> None:
@@ -130,6 +143,11 @@ class _Evidence:
         if len(found) < 2:
             return None
         members = [node for node in fabric.nodes_under((scope, name)) if not self.fleet.machines[node].tray]
+        if (
+            scope == "cooling_loop"
+            and len({self.fleet.machines[node or ""].rack for node in found} - {None}) == 1
+        ):
+            return None  # one hot rack is the rack's fault
         sources = {finding.raw.source for finding in self.findings}
         ports = {finding.component.id for finding in self.findings}
         sick = healthy = 0

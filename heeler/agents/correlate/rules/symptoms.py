@@ -65,6 +65,8 @@ def _places(finding: EnrichedFinding, scope: Scope, fleet: Fleet) -> list[_Place
     if scope == "job":
         named = [finding.component.id] if finding.component.type == "job" else []
         return [("job", job) for job in [run.id for run in finding.runs] or named]
+    if scope == "fabric":
+        return [("fabric",)]
     if finding.node is None:
         return []
     if scope == "domain":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from typing import cast
 
 from heeler.agents.decide.explain.why import capital
 from heeler.agents.state.rows import Tally
@@ -9,7 +10,7 @@ from heeler.events.incidents import Option
 from heeler.policies.policy import Policy
 from heeler.policies.pricing import escalation
 from heeler.policies.pricing.inputs import PricingInputs
-from heeler.policies.remedies import NEEDS_EMPTY_NODE, row_of
+from heeler.policies.remedies import MENDS_ALL, NEEDS_EMPTY_NODE, Remedy, row_of
 from heeler.wording import listed, span, usd
 
 _LEDGERS = {"scheduler": "the scheduler's", "cfo": "the CFO's", "operator": "the operator's"}
@@ -48,7 +49,7 @@ def _of_the_remedy(
     chosen: Option, inputs: PricingInputs, tallies: Mapping[str, Tally], policy: Policy
 ) -> Iterator[str]:
     """Why a remedy of minutes can cost hundreds of dollars."""
-    if inputs.escalates and chosen.remedy == inputs.min_remedy != "repair":
+    if inputs.escalates and chosen.remedy == inputs.min_remedy and chosen.remedy not in MENDS_ALL:
         yield (
             f"{capital(row_of(chosen.remedy).noun)} is enough "
             f"{escalation.success(inputs, inputs.min_remedy, policy):.0%} of the time"
@@ -56,6 +57,9 @@ def _of_the_remedy(
         )
     elif chosen.remedy == "diagnose":
         yield f"A diagnosis finds {policy.risk.diagnosis_finds:.0%} of the parts that are sick."
+    elif chosen.remedy in ("replace", "stand_by"):
+        away = span(policy.remedies[cast(Remedy, chosen.remedy)].takes)
+        yield f"The node is taken to be back after {away}."
     elif chosen.remedy == "repair":
         takes, queue = (
             span(policy.remedies["repair"].takes),

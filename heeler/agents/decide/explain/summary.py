@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.decide.spares import Placement
 from heeler.events.component import Component
+from heeler.events.hardware import BUILD
 from heeler.events.incidents import Cohort, Option
 from heeler.policies.pricing.costs import caps_first
 from heeler.policies.pricing.inputs import PricingInputs
@@ -30,6 +31,9 @@ def summary(
     if chosen.when != "never":
         shared = shared if group[0].root.shared_cause else None
         return hold + _move(chosen, inputs, shared, nodes, placement, named_jobs(jobs))
+    if (due := group[0].due) and nodes and chosen.remedy == "notify":
+        move = "its work will be moved at its last checkpoint before then"
+        return f"Leave {named_nodes(nodes)} in service until {due:%Y-%m-%d %H:%M} UTC; {move}."
     if hold and not group[0].unresolved:
         return hold.strip()
     return hold + _leave(chosen, inputs, shared, nodes, named_jobs(jobs))
@@ -43,6 +47,8 @@ def with_warnings(summary: str, powered_off: Sequence[str], lost: Sequence[str])
 
 def _hold(part: Component, cohort: Cohort) -> str:
     exposed = f"; still exposed: {named_nodes(cohort.exposed)}" if cohort.exposed else ""
+    if set(BUILD).issuperset(cohort.versions):
+        return f"Have someone look at what the nodes of {part.id} share{exposed}. "
     return f"Hold the rollout of {part.id}{exposed}. "
 
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from heeler.agents.correlate.diagnosis import Diagnosis
+from heeler.events.vendors import EXPORTERS
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 
 _MOST_NODES = 64  # that are looked at
 _MOST_CONFLICTS = 2
-_POLLED = ("dcgm", "ibstat")
+_POLLED = (*EXPORTERS, "ibstat")
 
 
 def unknowns(diagnosis: Diagnosis, spares: Sequence[str], fleet: Fleet, policy: Policy) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
-from heeler.events.incidents import Option
+from heeler.events.incidents import Cohort, Option
 from heeler.events.record import plain
 from heeler.policies.policy import Policy
 from heeler.policies.pricing.inputs import PricingInputs
@@ -79,10 +79,10 @@ def _constraint(
         came_to = "could not be tried" if failed.result == "untried" else "did not cure it"
         return f"{tried} {came_to}, so it needs {row_of(inputs.min_remedy).noun}."
     if cohort := group[0].cohort:
-        return (
-            f"It struck {cohort.affected:,} of the {cohort.members:,} nodes that share this version. "
-            f"The chance of that by accident is {cohort.chance:.0e}, so no part is sent for repair."
-        )
+        return _why_a_cohort(cohort, group[0].root.version_to_blame)
+    if due := group[0].due:
+        nodes = "The node" if inputs.nodes == 1 else "Its nodes"
+        return f"{nodes} may stop from {due:%Y-%m-%d %H:%M} UTC, whatever Heeler does."
     if inputs.min_remedy not in NEEDS_EMPTY_NODE:
         return _passive(inputs, group[0], policy)
     subject = f"{len(group)} incidents share this node. It" if len(group) > 1 else "It"
@@ -92,6 +92,15 @@ def _constraint(
     if inputs.effect == "unsafe":
         return f"{subject} may give wrong results, so it cannot stay in service and {needs}."
     return f"{subject} can still run work, but {needs}."
+
+
+def _why_a_cohort(cohort: Cohort, is_version: bool) -> str:
+    so = ", so no part is sent for repair" if is_version else ""
+    shared = "version" if is_version else " and ".join(cohort.versions)
+    return (
+        f"It struck {cohort.affected:,} of the {cohort.members:,} nodes that share this {shared}. "
+        f"The chance of that by accident is {cohort.chance:.0e}{so}."
+    )
 
 
 def _why_a_lemon(finding: EnrichedFinding, policy: Policy) -> str:

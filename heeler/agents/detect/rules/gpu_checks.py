@@ -11,9 +11,11 @@ from datetime import timedelta
 from statistics import median_low
 from typing import ClassVar
 
-from heeler.agents.detect.dcgm_columns import CLOCK, GENERATION, NVLINKS, POWER, REASONS, WIDTH, WORKING
+from heeler.agents.detect.columns import WORKING
 from heeler.agents.detect.gpu_readings import Column, GpuReadings, known
+from heeler.events.facts import Scrape
 from heeler.events.hardware import Gpu
+from heeler.events.vendors import Roles, profile
 from heeler.policies.policy import Policy
 
 Verdicts = Sequence[bool | None]  # by row: whether the GPU has the fault, or None if the scrape cannot tell
@@ -223,21 +225,22 @@ class Spinning(GpuCheck):
         return "spinning"
 
 
-def checks(policy: Policy, fields: Collection[str]) -> list[GpuCheck]:
+def checks(policy: Policy, scrape: Scrape) -> list[GpuCheck]:
     """Those that a scrape with these fields can be put to, in order."""
-    return [check for check in _all_checks(policy, fields) if check.field in fields]
+    every = _all_checks(policy, scrape.fields, profile(scrape.vendor).roles)
+    return [check for check in every if check.field in scrape.fields]
 
 
-def _all_checks(policy: Policy, fields: Collection[str]) -> Iterator[GpuCheck]:
+def _all_checks(policy: Policy, fields: Collection[str], roles: Roles) -> Iterator[GpuCheck]:
     catalogue, margin = policy.catalogue, policy.detection.clock_below
     yield from (BitsSet(fault, field, mask, fault == catalogue.heat) for field, mask, fault in catalogue.bits)
     yield from (AboveLimit(fault, field, most) for field, most, fault in catalogue.limits)
     yield from (InState(fault, field, states) for field, states, fault in catalogue.states)
     temperatures = tuple(field for field in catalogue.hot_above if field in fields)
-    if catalogue.heat and temperatures and not any(field in fields for field in REASONS):
+    if catalogue.heat and temperatures and not any(field in fields for field in roles.throttle_reasons):
         yield HotAndSlow(catalogue.heat, temperatures[0], temperatures, margin)
-    yield NarrowLink(catalogue.classify(NarrowLink.kind, None, ""), WIDTH)
-    yield SlowLink(catalogue.classify(SlowLink.kind, None, ""), GENERATION)
-    yield LowClock(catalogue.classify(LowClock.kind, None, ""), CLOCK, margin)
-    yield Spinning(catalogue.classify(Spinning.kind, None, ""), POWER, policy.detection.stall_after)
-    yield NvlinksDown(catalogue.classify(NvlinksDown.kind, None, ""), NVLINKS)
+    yield NarrowLink(catalogue.classify(NarrowLink.kind, None, ""), roles.link_width)
+    yield SlowLink(catalogue.classify(SlowLink.kind, None, ""), roles.link_generation)
+    yield LowClock(catalogue.classify(LowClock.kind, None, ""), roles.clock, margin)
+    yield Spinning(catalogue.classify(Spinning.kind, None, ""), roles.power, policy.detection.stall_after)
+    yield NvlinksDown(catalogue.classify(NvlinksDown.kind, None, ""), roles.links_up)

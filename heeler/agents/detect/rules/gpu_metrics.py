@@ -1,11 +1,11 @@
-"""Judge a scrape of DCGM's fields: the GPUs that it shows, the values that have changed, and each check."""
+"""Judge a scrape of a node's GPUs: the GPUs that it shows, the values that have changed, and each check."""
 
 from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
 
+from heeler.agents.detect.columns import column
 from heeler.agents.detect.condition import Condition, ConditionState
-from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, RECOVERY_ACTION, TEMPERATURE, XID, column
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.gpu_readings import FASTEST, MOST_WATTS, GpuReadings
 from heeler.agents.detect.missing_fields import gaps
@@ -15,19 +15,20 @@ from heeler.events.component import Component, node_component
 from heeler.events.facts import Exported, Message, Scrape
 from heeler.events.hardware import Gpu, Gpus
 from heeler.events.record import digest
+from heeler.events.vendors import EXPORTERS, Vendor, profile
 from heeler.policies.catalogue import Catalogue
 
-_RECOVERY_XID = 154
+_RECOVERY_XID, _RECOVERY_ACTION = 154, "DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION"
 COUNT_KINDS = ("gpu_missing", "gpu_count")  # found from the number of GPUs in a scrape
 
 
 def judge(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
-    if builder.signal.source == "dcgm":
+    if builder.signal.source in EXPORTERS:
         _note_gpus(builder, entry, time, scrape)
         _note_fields(builder, time, scrape)
     gpus = _note_clocks(builder, time, scrape)
     _judge_values(builder, entry, time, scrape)
-    for check in checks(builder.policy, scrape.fields):
+    for check in checks(builder.policy, scrape):
         _run_check(builder, entry, time, scrape, gpus, check)
     _tell_status(builder, time, scrape, gpus)
     for field in sorted(scrape.fields.keys() & builder.policy.catalogue.rising.keys()):
@@ -35,34 +36,35 @@ def judge(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -
             counters.judge_counters(builder, entry, time, _part(scrape.node, gpu.id), {field: total})
 
 
-def judged_by_change(catalogue: Catalogue) -> set[str]:
+def judged_by_change(scrape: Scrape, catalogue: Catalogue) -> set[str]:
     """The fields that are compared with their last values, and not put to a check."""
-    return {*_remembered(catalogue), *catalogue.rising}
+    return {*_remembered(scrape, catalogue), *catalogue.rising}
 
 
-def _remembered(catalogue: Catalogue) -> tuple[str, ...]:
-    return XID, *catalogue.flags, *catalogue.counters
+def _remembered(scrape: Scrape, catalogue: Catalogue) -> tuple[str, ...]:
+    return profile(scrape.vendor).roles.last_error, *catalogue.flags, *catalogue.counters
 
 
 def _note_fields(builder: FindingBuilder, time: datetime, scrape: Scrape) -> None:
     """Tell the owner which detectors a node's first whole page leaves blind, and of any change to that."""
     fields = int(digest(*sorted(scrape.fields))[:12], 16)
-    if TEMPERATURE in scrape.fields and builder.reading("fields") != fields:
+    vendor = profile(scrape.vendor)
+    if vendor.roles.temperature in scrape.fields and builder.reading("fields") != fields:
         builder.set_reading("fields", time, fields)
-        blind = tuple(gap.detector for gap in gaps(builder.policy, scrape.fields) if gap.blind)
-        builder.emit_if_changed(Exported(node=scrape.node, blind=blind), time)
+        blind = tuple(gap.detector for gap in gaps(builder.policy, scrape.fields, vendor) if gap.blind)
+        builder.emit_if_changed(Exported(node=scrape.node, blind=blind, vendor=scrape.vendor), time)
 
 
 def _note_gpus(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
     """Where each sample has its own time stamp, a page has one GPU, and says nothing of the rest."""
-    known = builder.memory.gpus
+    known, source = builder.memory.gpus, builder.signal.source
     before = len(known)
     if any(known.get(gpu.index or 0) != gpu for gpu in scrape.gpus):
         known.update((gpu.index or 0, gpu) for gpu in scrape.gpus)
-        builder.emit_if_changed(Gpus(node=scrape.node, source="dcgm", gpus=tuple(known.values())), time)
+        builder.emit_if_changed(Gpus(node=scrape.node, source=source, gpus=tuple(known.values())), time)
     if len(scrape.gpus) > 1:
-        text = f"DCGM shows {len(scrape.gpus)} GPUs, and has shown {len(known)}"
-        message = Message(kind="gpu_missing", component=node_component(scrape.node), text=text, sensor="dcgm")
+        text = f"Its exporter shows {len(scrape.gpus)} GPUs, and has shown {len(known)}"
+        message = Message(kind="gpu_missing", component=node_component(scrape.node), text=text, sensor=source)
         fault = builder.policy.catalogue.classify(message.kind, None, "")
         builder.judge(entry, time, message, fault, len(scrape.gpus) < len(known))
     if len(known) > before and builder.is_active(_count_fault(builder), f"gpus {before}"):
@@ -73,7 +75,7 @@ def _note_gpus(builder: FindingBuilder, entry: str, time: datetime, scrape: Scra
 
 
 def _count(node: str, gpus: int) -> Message:
-    text = f"DCGM shows {gpus} GPUs"
+    text = f"Its exporter shows {gpus} GPUs"
     return Message(
         kind="gpu_count", code=gpus, component=node_component(node), text=text, sensor=f"gpus {gpus}"
     )
@@ -98,30 +100,44 @@ def _part(node: str, id: str, type: str = "gpu") -> Component:
     return Component(type=type, node=node, id=id)
 
 
-def _xids(builder: FindingBuilder, scrape: Scrape) -> Iterable[tuple[Gpu, float]]:
-    """Each GPU's last Xid.
+def _last_errors(builder: FindingBuilder, scrape: Scrape) -> Iterable[tuple[Gpu, float]]:
+    """Each GPU's last error code, such as an Xid.
 
-    Recent exporters show no series until there is an Xid, so a whole page with none shows a zero.
+    Recent exporters show no series until there is an error, so a whole page with none shows a zero.
     """
-    shown = dict(column(scrape, XID))
-    if builder.signal.source != "dcgm" or TEMPERATURE not in scrape.fields or builder.has_lone_xids:
+    roles = profile(scrape.vendor).roles
+    shown = dict(column(scrape, roles.last_error))
+    if (
+        builder.signal.source not in EXPORTERS
+        or roles.temperature not in scrape.fields
+        or builder.has_lone_errors
+    ):
         return shown.items()
     return ((gpu, shown.get(gpu, 0)) for gpu in scrape.gpus)
 
 
 def _judge_values(builder: FindingBuilder, entry: str, time: datetime, scrape: Scrape) -> None:
     catalogue, fold = builder.policy.catalogue, builder.policy.correlation.fold
-    for field in _remembered(catalogue):
-        for gpu, value in _xids(builder, scrape) if field == XID else column(scrape, field):
+    vendor = profile(scrape.vendor)
+    for field in _remembered(scrape, catalogue):
+        is_code = field == vendor.roles.last_error
+        for gpu, value in _last_errors(builder, scrape) if is_code else column(scrape, field):
             key = f"{builder.signal.source}/{gpu.id if gpu.index is None else gpu.index}/{field}"
             read_at, before = builder.memory.readings.get(key, (time, None))
             still_set = value and field in catalogue.flags and time - read_at >= fold
             if time >= read_at and (value != before or still_set):
                 builder.set_reading(key, time, value)
-                if (field, value) == (XID, _RECOVERY_XID) and gpu in dict(column(scrape, RECOVERY_ACTION)):
+                if is_code and value == _RECOVERY_XID and gpu in dict(column(scrape, _RECOVERY_ACTION)):
                     continue  # that field says which recovery it is
                 _judge_value(
-                    builder, digest(entry, key), time, _part(scrape.node, gpu.id), field, before, value
+                    builder,
+                    digest(entry, key),
+                    time,
+                    _part(scrape.node, gpu.id),
+                    vendor,
+                    field,
+                    before,
+                    value,
                 )
 
 
@@ -130,6 +146,7 @@ def _judge_value(
     entry: str,
     time: datetime,
     gpu: Component,
+    vendor: Vendor,
     field: str,
     before: float | None,
     value: float,
@@ -137,10 +154,10 @@ def _judge_value(
     catalogue, live = builder.policy.catalogue, builder.is_live(time)
     changed = before not in (None, value)
     text = f"{field} went from {before:g} to {value:g}" if changed else f"{field} is {value:g}"
-    if field == XID and value > 0:
+    if field == vendor.roles.last_error and value > 0:
         # The gauge holds the last code for good, so what it shows at first sight may be of any age.
-        message = Message(kind="xid", code=int(value), component=gpu, text=text)
-        fault = catalogue.classify("xid", int(value), "")
+        message = Message(kind=vendor.error_code, code=int(value), component=gpu, text=text)
+        fault = catalogue.classify(vendor.error_code, int(value), "")
         builder.count(entry, time, message, fault, live and before is not None, dated=before is not None)
     elif fault := catalogue.flags.get(field, ""):
         message = Message(kind="flag", component=gpu, text=text, sensor=f"{field} {gpu.id}")
@@ -174,13 +191,14 @@ def _run_check(
 def vouched(scrape: Scrape, catalogue: Catalogue) -> set[str]:
     """The faults that a GPU must be free of to be told to the owner as well."""
     faults = {fault for field, _, fault in catalogue.bits if field in scrape.fields}
-    judges_heat = scrape.fields.keys() >= {TEMPERATURE, CLOCK, BUSY}
+    roles = profile(scrape.vendor).roles
+    judges_heat = scrape.fields.keys() >= {roles.temperature, roles.clock, roles.busy}
     return faults | ({catalogue.heat} if catalogue.heat and judges_heat else set())
 
 
 def _tell_status(builder: FindingBuilder, time: datetime, scrape: Scrape, readings: GpuReadings) -> None:
     if faults := vouched(scrape, builder.policy.catalogue):
-        gpus = builder.memory.gpus.values() if builder.signal.source == "dcgm" else scrape.gpus
+        gpus = builder.memory.gpus.values() if builder.signal.source in EXPORTERS else scrape.gpus
         healthy = (g.id for g in gpus if all(_is_well(builder.condition(fault, g.id)) for fault in faults))
         builder.status(scrape.node, healthy, time, (readings.fastest, readings.hot_clock))
 

@@ -1,4 +1,4 @@
-"""Scrape one node's dcgm-exporter."""
+"""Scrape one node's GPU exporter."""
 
 import asyncio
 from datetime import timedelta
@@ -49,8 +49,8 @@ class PageEndpoint(Endpoint):
 
 
 class Exporter:
-    def __init__(self, endpoint: Endpoint, node: str, every: timedelta) -> None:
-        self.name, self.every = f"dcgm {node}", every
+    def __init__(self, name: str, endpoint: Endpoint, node: str, every: timedelta) -> None:
+        self.name, self.every = name, every
         self._endpoint, self._node = endpoint, node
         self._layout: dcgm_fast_parse.PageLayout | None = None
 

@@ -44,6 +44,7 @@ class RedfishTarget:
         managers = await session.members(root.get("Managers"))
         self._compare_clocks(managers)
         owners = [*await session.members(root.get("Systems")), *await session.members(root.get("Chassis"))]
+        owners += await _plant(session, root)
         for owner in (*owners, *managers):
             for log in await session.members(owner.get("LogServices")):
                 if not _OTHER_LOGS.search(str(log.get("Id"))):
@@ -103,9 +104,23 @@ class RedfishTarget:
             await output.keep_telemetry([await output.read(origin, body, self._node)])
 
 
+async def _plant(session: RedfishSession, root: Resource) -> list[Resource]:
+    """The cooling units, loops and PDUs of a service that is not a server's."""
+    found = []
+    for kind, names in (
+        ("ThermalEquipment", ("CDUs", "CoolingLoops")),
+        ("PowerEquipment", ("RackPDUs", "FloorPDUs")),
+    ):
+        equipment = await session.follow(root, kind)
+        for name in names:
+            found += await session.members(equipment.get(name))
+    return found
+
+
 async def _sensors(session: RedfishSession, owner: Resource) -> AsyncIterator[list[Resource]]:
     """A system's or a chassis's, in the older schema and in the one that replaced it."""
     yield [await session.follow(owner, name) for name in ("Thermal", "Power")]
+    yield [owner] if str(owner.get("@odata.type")).startswith("#Cooling") else []
     cooling = await session.follow(owner, "ThermalSubsystem")
     for holder, name in (
         (await session.follow(cooling, "LeakDetection"), "LeakDetectors"),
@@ -113,6 +128,8 @@ async def _sensors(session: RedfishSession, owner: Resource) -> AsyncIterator[li
         (await session.follow(owner, "PowerSubsystem"), "PowerSupplies"),
         (owner, "Sensors"),
         (owner, "PCIeDevices"),
+        (await session.follow(owner, "LeakDetection"), "LeakDetectors"),
+        *((owner, name) for name in ("Pumps", "SecondaryCoolantConnectors", "Mains", "Branches", "Outlets")),
     ):
         yield await session.members(holder.get(name))
 

@@ -1,4 +1,4 @@
-"""PCIe links and InfiniBand ports, from sysfs."""
+"""PCIe links, and the ports of InfiniBand, RoCE and EFA, from sysfs."""
 
 import asyncio
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from heeler.sources.collectors.target import TargetOutput
 from heeler.sources.host import sysfs
 
 _PORT_FILES = ("state", "phys_state", "link_layer", "counters/*", "hw_counters/*")
+_FILES = (*(f"*/ports/*/{name}" for name in _PORT_FILES), "*/device/net/*/carrier_changes")
 
 
 class Devices:
@@ -36,8 +37,8 @@ class Devices:
 
 def port_listing(folder: Path) -> Iterator[str]:
     """What `grep -H` prints on the host, wherever its sysfs is mounted here."""
-    for pattern in _PORT_FILES:
-        for file in sorted(folder.glob(f"*/ports/*/{pattern}")):
+    for pattern in _FILES:
+        for file in sorted(folder.glob(pattern)):
             try:
                 value = plain(file.read_text(errors="replace"), 64)
             except OSError:  # a driver refuses the counters that its hardware lacks

@@ -1,0 +1,1 @@
+"""Replace a rented node: report its host as faulty, and get another."""

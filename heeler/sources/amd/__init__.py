@@ -1,0 +1,1 @@
+"""Readers for AMD Instinct GPUs. The driver's kernel lines are rules, in `policies/rules/amd.toml`."""
