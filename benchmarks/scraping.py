@@ -10,12 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
+from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, GENERATION, LOADED, WIDTH, WORKING, XID
 
 from benchmarks import exporters
 from benchmarks.exporters import FIELDS, SAMPLES
 from benchmarks.figures import Figure
 from benchmarks.processes import cpu_seconds, peak_mib
-from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, GENERATION, LOADED, WIDTH, WORKING, XID
 from heeler.policies.policy import load_policy
 from tests.collect.rig import running
 from tests.service.process import Service

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from heeler.agents import departures, quarantine
+from heeler.agents import departures, operator_requests, quarantine
 from heeler.agents.correlate import evidence
 from heeler.agents.execute import validation
 from heeler.agents.execute.step_context import nodes_in_remedy, remedy_started
@@ -12,7 +12,19 @@ from heeler.agents.state.store import State
 from heeler.agents.state.tick_context import TickContext
 from heeler.agents.state.writers import history_records, node_records, operator_records, plan_records
 from heeler.errors import BadInput
-from heeler.events.commands import Answer, Handback, Inspection, Opinion, Pause, Removal, Reply
+from heeler.events.commands import (
+    Answer,
+    Handback,
+    Inspection,
+    Opinion,
+    Pause,
+    Removal,
+    RepairOrder,
+    RepairUpdate,
+    Reply,
+    Silence,
+    Unsilence,
+)
 from heeler.events.inbox import OperatorCommand
 from heeler.events.incidents import Approval, Incident, Option
 from heeler.events.listings import Departure
@@ -37,7 +49,7 @@ def handle_command(command: OperatorCommand, context: TickContext, task_queue: T
         if command.id in context.state.replies:
             raise _Refused("That has been heard already.")
         accepted, text = True, _apply(command, context, task_queue)
-    except _Refused as refusal:
+    except (_Refused, BadInput) as refusal:
         accepted, text = False, str(refusal)
     reply = Reply(
         cluster=command.cluster,
@@ -81,6 +93,14 @@ def _apply(command: OperatorCommand, context: TickContext, task_queue: TaskQueue
             return _inspect(command, context)
         case Removal():
             return _remove(command, context)
+        case Silence():
+            return operator_requests.silence(command, context, task_queue)
+        case Unsilence():
+            return operator_requests.unsilence(command, context)
+        case RepairOrder():
+            return operator_requests.order_repair(command, context)
+        case RepairUpdate():
+            return operator_requests.update_repair(command, context)
         case Opinion():
             return _record_verdict(command, context, task_queue)
 

@@ -15,13 +15,14 @@ from heeler.agents.execute.clearance import objection
 from heeler.agents.execute.step_context import remedies_in_progress
 from heeler.agents.execute.task_queue import TaskQueue, may_claim
 from heeler.agents.fleet_facts import fleet_of, learn_facts
+from heeler.agents.history.avoid import Avoided, avoid
 from heeler.agents.history.risk_ranking import Ranking, rank
 from heeler.agents.history.unexplained import TemplateIndex, Unexplained
 from heeler.agents.publish import own_incidents
 from heeler.agents.state import audit_chain, audit_snapshot, health_renewals, listings
 from heeler.agents.state.clock_rewind import rewind
 from heeler.agents.state.retired_faults import retire
-from heeler.agents.state.rows import Attempt, TaskState
+from heeler.agents.state.rows import Attempt, PastFault, Repair, TaskState
 from heeler.agents.state.store import ONLY, Row, State, StoredFinding
 from heeler.agents.state.stored_policy import stored_policy
 from heeler.agents.state.tick_context import TickContext
@@ -30,7 +31,7 @@ from heeler.agents.step_guard import StepGuard
 from heeler.agents.tick import Conclusion
 from heeler.events.audit import AuditRecord
 from heeler.events.clocks import SET_BACK
-from heeler.events.commands import Memo, Reply
+from heeler.events.commands import Memo, Reply, Silence
 from heeler.events.effects import Claim, Effect, Outcome, Treatment
 from heeler.events.inbox import (
     Configuration,
@@ -172,6 +173,27 @@ class Owner:
         """The nodes and GPUs that are likeliest to fail again. It changes nothing."""
         diagnoses, _ = self.diagnose(now)
         return rank(self._state, self.fleet, self.policy, diagnoses, now)
+
+    def avoid(self, gpus: int, hours: float, now: datetime) -> list[Avoided]:
+        """The nodes that such a job should stay off."""
+        return avoid(gpus, hours, self.diagnose(now)[0], self._context(now))
+
+    def silences(self) -> list[Silence]:
+        """Those that are to come, hold now, or have ended lately."""
+        return sorted(self._state.silences.values(), key=lambda one: (one.end, one.id))
+
+    def repairs(self) -> list[Repair]:
+        """Those under way and the last year's, the latest first."""
+        return sorted(self._state.repairs.values(), key=lambda one: (one.opened, one.node), reverse=True)
+
+    def marks_on(self, node: str) -> list[str]:
+        return [
+            kind for kind in ("probation", "restricted", "power_cap") if f"{kind}/{node}" in self._state.marks
+        ]
+
+    def faults_of_gpu(self, identity: str) -> list[PastFault]:
+        """Those of its incidents that have closed."""
+        return self._state.past_faults_of_part[identity]
 
     def unexplained(self, since: datetime | None = None, node: str | None = None) -> list[Unexplained]:
         """The templates of the error lines that no rule takes, those that matter most first."""

@@ -8,6 +8,7 @@ from heeler.agents.correlate.diagnosis import Diagnosis, is_own_fault
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.correlate.rules.cohorts import may_have_cohort
 from heeler.agents.correlate.rules.lemons import as_history, is_past_fault, lone_crashes
+from heeler.agents.execute import repairs
 from heeler.agents.history import returned_hosts
 from heeler.agents.history.fault_history import FaultHistory, worst_on_each_node
 from heeler.agents.history.success_rates import learn_from_warnings
@@ -70,6 +71,7 @@ def forget(
     if is_due or (had_evidence and not state.evidence):
         _forget_past_faults(state, troubled, policy, now)
         returned_hosts.forget(state, now)
+        repairs.forget(state, now)
         _forget_attempts(state, troubled, now - policy.risk.longest_lemon_window)
         _forget_recoveries(state, troubled, fleet, horizon)
         _forget_facts(state, {run.id for finding in findings for run in finding.runs}, fleet, horizon)

@@ -27,6 +27,8 @@ class SlurmConnectorSettings(Section):
     # Words that go before `scontrol`, `squeue` and `scancel`, such as `["sudo"]`.
     prefix: tuple[str, ...] = ()
     reservation: Word | None = None  # the reservation that holds your spares
+    # Added to the weight of a node that is restricted or on probation, so that it is used last; 0 for none.
+    weight: Annotated[int, Field(ge=0, le=1_000_000_000)] = 1000
     timeout: Period = timedelta(seconds=20)  # for each command
 
 

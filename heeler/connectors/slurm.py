@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_exponential
 
 from heeler.clients import subprocesses
-from heeler.connectors import safe_names, scheduler
+from heeler.connectors import safe_names, scheduler, slurm_placement
 from heeler.connectors.connector import MayAct, Report
 from heeler.connectors.scheduler import RUN_IS_OVER, STOPPED, Occupant, SchedulerView
 from heeler.connectors.settings import SlurmConnectorSettings
@@ -45,7 +45,7 @@ class _Job(NamedTuple):
 
 
 class SlurmConnector:
-    kinds = scheduler.KINDS | {"checkpoint"}
+    kinds = scheduler.KINDS | {"checkpoint", "reserve", "unreserve"}
 
     def __init__(self, settings: SlurmConnectorSettings) -> None:
         self._settings = settings
@@ -61,11 +61,14 @@ class SlurmConnector:
                 return await self._requeue(task, may_act)
             case "checkpoint":
                 return await self._signal(task, may_act)
+            case "reserve" | "unreserve":
+                return await slurm_placement.reserve(task, self._run, may_act)
         async with self._editing:
             if task.kind in ("free_spare", "keep_spare"):
                 return await self._reserve(task, may_act)
             feature = f"heeler_{safe_names.mark(task)}"
-            return await self._feature(safe_names.node(task), feature, task.kind == "mark", may_act)
+            report = await self._feature(node := safe_names.node(task), feature, task.kind == "mark", may_act)
+            return report if report is STOPPED else await self._weigh(node, may_act) or report
 
     async def check(self) -> str:
         configuration = await self._run("scontrol", "show", "config")
@@ -192,6 +195,28 @@ class SlurmConnector:
             await self._update(f"nodename={node}", change)
         return Report(
             "done" if changes else "needless", f"it has {'the' if wanted else 'no'} feature {feature}"
+        )
+
+    async def _weigh(self, node: str, may_act: MayAct) -> Report | None:
+        """Slurm uses the lightest nodes first. A weight that the site has set since stays as it is."""
+        fields = scontrol_text.fields_of(await self._record(node))
+        features, weight = fields.get("AvailableFeatures", "").split(","), int(fields.get("Weight", 1))
+        is_marked = bool(self._settings.weight) and not set(features).isdisjoint(slurm_placement.MARKS)
+        saved = slurm_placement.saved_weight(features)
+        if not (is_marked or saved):
+            return None
+        feature, own, heavier = saved or slurm_placement.to_save(weight, self._settings.weight)
+        if is_marked and await self._feature(node, feature, True, may_act) is STOPPED:
+            return STOPPED
+        before, after = (own, heavier) if is_marked else (heavier, own)
+        if weight == before:
+            if not await may_act():
+                return STOPPED
+            await self._update(f"nodename={node}", f"weight={after}")
+        return (
+            STOPPED
+            if not is_marked and await self._feature(node, feature, False, may_act) is STOPPED
+            else None
         )
 
     async def _reserve(self, task: Task, may_act: MayAct) -> Report:

@@ -1,12 +1,14 @@
 """What people tell a cluster's owner, and what it says back."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import StringConstraints
 
-from heeler.events.record import Name, Record
+from heeler.events.record import Name, Record, Time
 
 Note = Annotated[str, StringConstraints(max_length=1000)]
+Stops = Literal["notices", "actions", "both"]
 
 
 class Command(Record):
@@ -62,6 +64,50 @@ class Opinion(Command):
     type: Literal["opinion"] = "opinion"
     incident: Name
     right: bool
+
+
+class Silence(Command):
+    """Suppress, for a time, what all of the given matchers fit. Its `note` is the reason."""
+
+    type: Literal["silence"] = "silence"
+    nodes: Annotated[str, StringConstraints(min_length=1, max_length=100_000)] | None = None  # a host list
+    rack: Name | None = None
+    pool: Name | None = None
+    fault: Name | None = None
+    job: Name | None = None
+    stops: Stops = "both"
+    start: Time | None = None  # by default, at once
+    end: Time
+    maintenance: bool = False  # the nodes are being worked on, so their faults count against no part
+    reserve: bool = True  # whether maintenance also gets a Slurm reservation
+
+    def holds_at(self, time: datetime) -> bool:
+        return (self.start or self.time) <= time < self.end
+
+
+class Unsilence(Command):
+    type: Literal["unsilence"] = "unsilence"
+    silence: Name  # the id of the command that made it
+
+
+class RepairOrder(Command):
+    """Send a node for repair, though Heeler has found no fault. Its `note` says why."""
+
+    type: Literal["repair_order"] = "repair_order"
+    node: Name
+    now: bool = False  # its work may not stay
+
+
+class RepairUpdate(Command):
+    """What is known of a node's latest repair. What is left out stays as it was."""
+
+    type: Literal["repair_update"] = "repair_update"
+    node: Name
+    ticket: Name | None = None
+    part: Name | None = None
+    old_serial: Name | None = None
+    new_serial: Name | None = None
+    vendor_state: Name | None = None
 
 
 class Reply(Record):

@@ -13,6 +13,8 @@ Kind = Literal[
     "release",  # uncordon it, if it was Heeler that cordoned it
     "mark",  # give it `mark` as a feature or a label
     "unmark",
+    "reserve",  # keep work off `nodes` from `started` to `until`, for maintenance
+    "unreserve",
     "free_spare",  # take it out of the reserve
     "keep_spare",  # put it there, in place of the spare that it took
     "checkpoint",  # send `signal` to the job
@@ -74,7 +76,8 @@ class Task(Model):
     may_lose_work: bool = False  # a person has approved the loss of a job that cannot be restarted
     gpus: tuple[str, ...] = ()  # the sick ones, by PCI address or as GPU3; none means the whole node
     nics: tuple[str, ...] = ()  # the sick ones, by device name (mlx5_3) or PCI address
-    nodes: tuple[Name, ...] = Field(default=(), exclude_if=not_)  # those to test in pairs
+    nodes: tuple[Name, ...] = Field(default=(), exclude_if=not_)  # those to test in pairs, or to reserve
+    until: Time | None = Field(default=None, exclude_if=not_)
     replaces: Name | None = None  # the cordoned node that a spare is freed for
     mark: str | None = None
     signal: str | None = None

@@ -5,7 +5,20 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from heeler.events.commands import Answer, Handback, Inspection, Memo, Opinion, Pause, Removal, Reply
+from heeler.events.commands import (
+    Answer,
+    Handback,
+    Inspection,
+    Memo,
+    Opinion,
+    Pause,
+    Removal,
+    RepairOrder,
+    RepairUpdate,
+    Reply,
+    Silence,
+    Unsilence,
+)
 from heeler.events.component import Component
 from heeler.events.effects import Claim, Outcome
 from heeler.events.facts import Checkpoint, Exported, FleetFact, Job, Node, Paced, Queue, UnknownError
@@ -150,7 +163,18 @@ class Quarantine(Record):
     pauses: bool = False
 
 
-OperatorCommand = Answer | Pause | Handback | Inspection | Opinion | Removal
+OperatorCommand = (
+    Answer
+    | Pause
+    | Handback
+    | Inspection
+    | Opinion
+    | Removal
+    | Silence
+    | Unsilence
+    | RepairOrder
+    | RepairUpdate
+)
 InboxRecord = Annotated[
     Finding
     | Recovery

@@ -24,6 +24,16 @@ class Location(Model):
     uuid: str | None = None
 
 
+class Silenced(Model):
+    """A silence that covers all that is unresolved in an incident."""
+
+    id: str
+    by: str
+    reason: str
+    until: Time
+    stops: str  # `notices`, `actions` or `both`
+
+
 class Cohort(Model):
     """The nodes that share the versions to blame."""
 
@@ -145,6 +155,7 @@ class Incident(Record):
     action_detail: str = ""  # the step that it has reached, or why it is held, cancelled or stuck
     approval: Approval | None = None
     danger: bool = False  # to people or to the building, such as a coolant leak
+    silences: tuple[Silenced, ...] = ()
     own_fault: bool = False  # a job's own, by its own output, and so no concern of the operator
 
 
@@ -170,3 +181,8 @@ class Action(Record):
     jobs: tuple[str, ...] = ()
     part: int = 1
     parts: int = 1
+
+
+def is_muted(incident: Incident) -> bool:
+    """Whether a silence keeps people from being told of it."""
+    return any(one.stops != "actions" for one in incident.silences)

@@ -91,6 +91,7 @@ class JobDefaults(Section):
     lull: Duration
     pcie_share: Chance
     tolerant_pcie_share: Chance
+    avoid_above_usd: Dollars
 
 
 class Effort(Section):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import astuple
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from heeler.events.component import gpu_by_index
@@ -63,6 +64,20 @@ class Identities(ValueHistory[Gpus]):
             return None
         time, fact = max(reversed(self._seen[name]), key=lambda one: (one[0], one[1].node, one[1].source))
         return time, fact.node, next(gpu for gpu in reversed(fact.gpus) if name in (gpu.uuid, gpu.serial))
+
+    def sightings(self, name: str) -> list[tuple[datetime, str, Gpu]]:
+        """Each time and node at which a UUID or a serial number has been reported, the oldest first."""
+        seen = sorted(self._seen.get(name, ()), key=lambda one: (one[0], one[1].node))
+        return [
+            (time, fact.node, gpu)
+            for time, fact in seen
+            for gpu in fact.gpus
+            if name in (gpu.uuid, gpu.serial)
+        ]
+
+    def known_as(self, text: str, most: int) -> list[str]:
+        """The UUIDs and serial numbers that hold some text."""
+        return list(islice((name for name in self._seen if text in name), most))
 
     def conflicts(self, node: str) -> Iterator[Conflict]:
         """The conflicts among a node's GPUs.

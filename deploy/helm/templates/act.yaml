@@ -28,6 +28,13 @@ rules:
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]
     verbs: [get]
+  # To restrict one GPU, where DRA hands them out.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [devicetaintrules]
+    verbs: [list, create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -9,9 +9,9 @@ from typing import Any, Literal
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, grouped
 from heeler.agents.correlate.job_accounts import job_accounts
 from heeler.events.component import Component, job_component, node_component
-from heeler.events.incidents import BlastRadius, Cause, Cohort, Symptom
+from heeler.events.incidents import BlastRadius, Cause, Cohort, Silenced, Symptom
 from heeler.events.job_failures import FailedJob
-from heeler.events.record import UNKNOWN, amended
+from heeler.events.record import UNKNOWN, amended, plain
 from heeler.events.size_limits import NODES_ROOM, OTHERS_ROOM, fitted
 from heeler.policies.policy import Policy
 from heeler.policies.remedies import NEEDS_EMPTY_NODE
@@ -20,6 +20,7 @@ from heeler.topology.fleet import Fleet
 from heeler.topology.jobs import Run
 
 _MOST_SYMPTOMS = 20
+_MOST_SILENCES = 4
 _STOP_ALL = (
     "pcie_switch",
     "switch",
@@ -74,6 +75,23 @@ class Diagnosis:
         )
 
     @cached_property
+    def silences(self) -> tuple[Silenced, ...]:
+        """None unless all that is left of it is silenced. Notices stop only if they do for all of that."""
+        left = [
+            finding for finding in self.findings if not finding.cleared and finding.fault.effect != "none"
+        ]
+        if self.status != "open" or not left or not all(finding.silences for finding in left):
+            return ()
+        is_muted = all(any(one.stops != "actions" for one in finding.silences) for finding in left)
+        fitting = {
+            one.id: one for finding in left for one in finding.silences if is_muted or one.stops == "actions"
+        }
+        return tuple(
+            Silenced(id=one.id, by=one.by, reason=plain(one.note), until=one.end, stops=one.stops)
+            for _, one in sorted(fitting.items())[:_MOST_SILENCES]
+        )
+
+    @cached_property
     def jobs(self) -> tuple[str, ...]:
         return tuple(sorted(self.named_jobs.union(self.blast.jobs)))
 
@@ -109,6 +127,7 @@ class Diagnosis:
             ),
             "symptoms": self.symptoms(),
             "danger": self.danger,
+            "silences": self.silences,
             "jobs": self.failed_jobs,
             "own_fault": is_own_fault(self.findings),
         }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from heeler.agents.state.rows import Attempt
+from heeler.events.commands import Silence
 from heeler.events.component import Component
 from heeler.events.hardware import BUILD
 from heeler.events.inbox import Finding
@@ -42,6 +43,7 @@ class EnrichedFinding:
     well: bool = False  # its own source has taken it back, though a remedy under way keeps it unresolved
     planned: bool = False  # it began during maintenance, so it does not count against the part
     silenced: bool = False  # that maintenance still goes on, so no plan answers it
+    silences: tuple[Silence, ...] = ()  # those that people have made, and that fit it now
     cure: Attempt | None = None
     outlived: Attempt | None = None  # the strongest remedy that has failed on it
     failure: Failure | None = (
@@ -79,6 +81,11 @@ class EnrichedFinding:
     def due(self) -> datetime | None:
         """When its node will stop, whatever Heeler does."""
         return self.time + self.fault.stops_within if self.fault.stops_within else self.raw.due
+
+    @property
+    def held_by(self) -> Silence | None:
+        """A silence that stops every action on it."""
+        return next((one for one in self.silences if one.stops != "notices"), None)
 
     @property
     def is_measured(self) -> bool:

@@ -44,7 +44,7 @@ def classify_new(context: TickContext) -> None:
 
 
 def _is_planned(finding: Finding, node: str, context: TickContext) -> bool:
-    if context.policy.catalogue[finding.fault].danger:
+    if context.policy.catalogue[finding.fault].danger or finding.source == "operator":
         return False
     if context.access.in_maintenance(node, finding.time):
         return True

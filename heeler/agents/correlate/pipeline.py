@@ -19,6 +19,7 @@ from heeler.agents.correlate.rules.maintenance import mark_planned
 from heeler.agents.correlate.rules.rented_nodes import put_off_distant_deadlines, replace_rented
 from heeler.agents.correlate.rules.shared_parts import attribute_to_shared_parts
 from heeler.agents.correlate.rules.shared_services import attribute_to_shared_services
+from heeler.agents.correlate.rules.silenced import note_silences
 from heeler.agents.correlate.rules.suspects import attribute_to_suspects
 from heeler.agents.correlate.rules.switch_links import attribute_to_switches
 from heeler.agents.correlate.rules.symptoms import attach_symptoms
@@ -48,7 +49,8 @@ RULES: tuple[Callable[[list[EnrichedFinding], RuleContext], None], ...] = (
     attribute_to_suspects,  # after those: a node is suspected only of what nothing else explains
     mark_lemons,  # after both: a part is not a lemon for a shared cause
     escalate,  # after those, since it raises the remedy that they have settled on
-    replace_rented,  # last, since any of them may ask for a repair
+    replace_rented,  # after that, since any of them may ask for a repair
+    note_silences,  # last, since a silence may name the fault that they have settled on
 )
 
 

@@ -70,7 +70,9 @@ class ApprovalCheck:
         self._blockers: dict[str, Blocker] = {}
         for node in nodes:
             latest = max((finding.time for finding in self._on.get(node, ())), default=self._now)
-            if blocker := context.access.blocker(node, latest, self.danger):
+            if blocker := _silence_on(self._on.get(node, [])) or context.access.blocker(
+                node, latest, self.danger
+            ):
                 self._blockers[node] = blocker
 
     def blocked(self, plan_record: PlanRecord) -> dict[str, Blocker]:
@@ -259,6 +261,8 @@ class ApprovalCheck:
         """What stops a plan whatever anyone has approved."""
         plan_record = amended(result.plan_record, waiting=result.state == PlanState.AWAITING_APPROVAL)
         blocker = self.blocks_all(plan_record) if result.option.when != "never" else None
+        if result.option.remedy in ("restrict", "power_cap"):
+            blocker = blocker or _silence_on(self._unresolved)
         if self._mode(result.option) == "observe":
             state, detail = PlanState.OBSERVED, ""
         elif pause := self._context.state.pause:
@@ -303,3 +307,13 @@ class ApprovalCheck:
     def _stands_on(self, counts: Callable[[EnrichedFinding], bool]) -> bool:
         """Whether that part of the evidence alone would ask as much of every node."""
         return all(need(filter(counts, findings)) == need(findings) for findings in self._on.values())
+
+
+def _silence_on(findings: Sequence[EnrichedFinding]) -> Blocker | None:
+    """What holds a plan, if silences stop the actions on all of these."""
+    silence = findings[0].held_by if findings and all(finding.held_by for finding in findings) else None
+    if silence is None:
+        return None
+    return Blocker(
+        PlanState.HELD, None, f"{silence.by} has silenced it until {silence.end:%Y-%m-%d %H:%M} UTC."
+    )

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
+from functools import cached_property
 from operator import attrgetter
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.decide.shared_repairs import shared_parts
 from heeler.agents.decide.spares import Placement, SpareAllocator
-from heeler.agents.history import success_rates
+from heeler.agents.history import repair_times, success_rates
 from heeler.agents.history.fault_history import FaultHistory, ages
 from heeler.agents.state.rows import Tally
 from heeler.agents.state.tick_context import TickContext
@@ -61,9 +62,14 @@ class FleetInputs:
         return self._fading(inputs, nodes, unresolved)._replace(
             crash_chance=crash_chance,
             success=success,
+            repair_takes=self._repair_takes,
             earlier=ages(earlier, clock),
             capacity=self._capacity(nodes, placement, max(diagnosis.as_of for diagnosis in group)),
         ), tallies
+
+    @cached_property
+    def _repair_takes(self) -> float | None:
+        return repair_times.mean_hours(self._state)
 
     def take(self, decision: Decision, inputs: PricingInputs) -> None:
         """Count a plan's repairs and spares against later plans.

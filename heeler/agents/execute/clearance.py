@@ -23,7 +23,8 @@ def objection(task_state: TaskState, context: TickContext, begun: bool = False) 
     # The first pods of a job to be evicted end its run, and the others must still follow.
     if not task_state.wanted and not (begun and task.kind == "move_job"):
         return "No plan wants it any more."
-    if reason := next(filter(None, map(context.access.off_limits, task.nodes)), None):
+    tested = task.nodes if task.kind == "test_pairs" else ()
+    if reason := next(filter(None, map(context.access.off_limits, tested)), None):
         return reason
     if task.kind not in _DISRUPTIVE or task.node is None:
         return None

@@ -9,8 +9,8 @@ from heeler.agents.state.rows import NodeMark, TaskState
 from heeler.agents.state.store import State
 from heeler.agents.state.tick_context import TickContext
 
-_Kind = Literal["restricted", "probation", "power_cap"]
-KINDS: dict[str, _Kind] = {"restrict": "restricted", "power_cap": "power_cap"}
+MarkKind = Literal["restricted", "probation", "power_cap"]
+KINDS: dict[str, MarkKind] = {"restrict": "restricted", "power_cap": "power_cap"}
 
 
 def forget(state: State, nodes: Container[str]) -> None:
@@ -26,23 +26,30 @@ class LabelsAndCaps:
         modes = (context.policy.mode, *(rule.mode for rule in context.policy.modes))
         self._only_observes = all(mode == "observe" for mode in modes)
 
-    def ensure(self, node: str, kind: _Kind, action: str, until: datetime | None = None) -> TaskState:
+    def ensure(
+        self,
+        node: str,
+        kind: MarkKind,
+        action: str,
+        until: datetime | None = None,
+        gpus: tuple[str, ...] = (),
+    ) -> TaskState:
         key = f"{kind}/{node}"
         self._wanted.add(key)
         mark = self._marks.get(key)
         if mark is None or (mark.until and mark.until <= self._now):  # it may be coming off already
             mark = self._marks[key] = NodeMark(
-                node=node, kind=kind, action=action, since=self._now, until=until
+                node=node, kind=kind, action=action, since=self._now, until=until, gpus=gpus
             )
         elif (mark.until, mark.action) != (until, action):
             mark = self._marks[key] = mark.model_copy(update={"until": until, "action": action})
         return self._put_on(key, mark)
 
-    def keep(self, node: str, kind: _Kind) -> None:
+    def keep(self, node: str, kind: MarkKind) -> None:
         """Its plan is waiting, and has not ended."""
         self._wanted.add(f"{kind}/{node}")
 
-    def lift(self, node: str, kind: _Kind) -> TaskState | None:
+    def lift(self, node: str, kind: MarkKind) -> TaskState | None:
         """None if there is no such mark."""
         key = f"{kind}/{node}"
         if (mark := self._marks.get(key)) is None:
@@ -86,7 +93,7 @@ class LabelsAndCaps:
             )
         else:
             task_state = self._task_queue.ensure(
-                self._id(mark), "mark", mark.action, node=mark.node, mark=mark.kind
+                self._id(mark), "mark", mark.action, node=mark.node, mark=mark.kind, gpus=mark.gpus
             )
         if task_state.touched and not mark.placed:
             self._marks[key] = mark.model_copy(update={"placed": True})

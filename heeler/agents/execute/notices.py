@@ -33,22 +33,10 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], context: StepContext) ->
         return plan.after(PlanEvent.STEPS_DONE if state == PlanState.DONE else PlanEvent.NO_CONNECTOR, detail)
     if plan.state != PlanState.READY:
         return plan
-    _probe(plan, diagnoses[plan.id], context)
-    paired_tests.ask(plan.id, diagnoses[plan.id], context)
-    tasks: list[TaskState] = []
-    for step in plan.steps:
-        if notice := _NOTICES.get(step.kind):
-            diagnosis = diagnoses[plan.id]
-            id = task_id(notice, plan.id, diagnosis.cause.kind)
-            told = None if _is_set(id, context) else dossier(diagnosis, decision.summary, plan.jobs, context)
-            tasks.append(
-                context.task_queue.ensure(
-                    id, notice, plan.id, node=diagnosis.cause.component.node, dossier=told
-                )
-            )
-        elif step.kind in KINDS:
-            nodes = (node for node in decision.targets if not context.access.off_limits(node))
-            tasks += (context.marks.ensure(node, KINDS[step.kind], plan.id) for node in nodes)
+    if not diagnoses[plan.id].root.held_by:
+        _probe(plan, diagnoses[plan.id], context)
+        paired_tests.ask(plan.id, diagnoses[plan.id], context)
+    tasks = list(_tasks(plan, diagnoses[plan.id], context))
     if still_on := [one for one in _power_off(plan, context) if one.result and not one.succeeded]:
         detail = f"Power off {still_on[0].task.node} by hand. {trouble(still_on[0])}"
         return plan.after(PlanEvent.STEP_STUCK, detail)
@@ -60,6 +48,22 @@ def run(plan: Plan, diagnoses: Mapping[str, Diagnosis], context: StepContext) ->
     untold = any(one.task.kind in _NOTICES for one in skipped)
     detail = _UNTOLD if untold else trouble(skipped[0]) if skipped else ""
     return plan.after(PlanEvent.NO_CONNECTOR if len(skipped) == len(tasks) else PlanEvent.STEPS_DONE, detail)
+
+
+def _tasks(plan: Plan, diagnosis: Diagnosis, context: StepContext) -> Iterator[TaskState]:
+    is_muted = any(one.stops != "actions" for one in diagnosis.silences)
+    for step in plan.steps:
+        if (notice := _NOTICES.get(step.kind)) and not (is_muted and notice == "notify"):
+            id, summary = task_id(notice, plan.id, diagnosis.cause.kind), plan.decision.summary
+            told = None if _is_set(id, context) else dossier(diagnosis, summary, plan.jobs, context)
+            yield context.task_queue.ensure(
+                id, notice, plan.id, node=diagnosis.cause.component.node, dossier=told
+            )
+        elif step.kind in KINDS:
+            held = {one.node for one in diagnosis.unresolved if one.held_by}
+            for node in plan.decision.targets:
+                if node not in held and not context.access.off_limits(node):
+                    yield context.mark(node, KINDS[step.kind], plan.id)
 
 
 def _probe(plan: Plan, diagnosis: Diagnosis, context: StepContext) -> None:

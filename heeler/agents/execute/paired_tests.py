@@ -52,7 +52,9 @@ def ask(action: str, diagnosis: Diagnosis, context: StepContext) -> None:
 
 def _untested(run: Run, context: StepContext) -> list[str]:
     """The run's nodes that are idle, less those that another job's failure has lately had tested."""
-    tested = {node for one in context.state.tasks.values() for node in one.task.nodes}
+    tested = {
+        node for one in context.state.tasks.values() if one.task.kind == _KIND for node in one.task.nodes
+    }
     machines = (context.fleet.machines[context.fleet.machines.name(node)] for node in run.nodes)
     return [one.name for one in machines if one.name not in tested and is_free(one, context)][:_MOST]
 

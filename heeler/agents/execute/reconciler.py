@@ -7,7 +7,7 @@ from typing import Any
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.decide.planner import Plan
-from heeler.agents.execute import notices, plan_sync, validation
+from heeler.agents.execute import maintenance, notices, plan_sync, repairs, validation
 from heeler.agents.execute.dossiers import locate
 from heeler.agents.execute.labels_and_caps import LabelsAndCaps
 from heeler.agents.execute.step_context import (
@@ -75,6 +75,8 @@ class Reconciler:
             self._conclude(node, halted.get(node) or self._advance(remediations[node]))
         plans = [self._with_progress(notices.run(plan, diagnoses, context)) for plan in self._plans]
         notices.tell_tenants(context)
+        maintenance.follow(context)
+        repairs.follow(plans, context)
         context.marks.sweep()
         if wake := context.task_queue.sweep(context.policy.correlation.memory):
             context.wake_at(wake)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
-from heeler.agents.execute.labels_and_caps import LabelsAndCaps
+from heeler.agents.execute.labels_and_caps import LabelsAndCaps, MarkKind
 from heeler.agents.execute.task_queue import TaskQueue, task_id, trouble
 from heeler.agents.state.rows import Attempt, AttemptResult, NodeRemediation, TaskState
 from heeler.agents.state.store import State
@@ -16,6 +16,7 @@ from heeler.agents.state.writers import finding_records
 from heeler.events.effects import Kind
 from heeler.events.inbox import Recovery
 from heeler.policies.remedies import NEEDS_EMPTY_NODE, row_of
+from heeler.topology import blast
 
 POLL_TAKES = timedelta(minutes=2)  # a scheduler's answer can be this much older than its stamp
 
@@ -40,6 +41,17 @@ class StepContext(TickContext):
 
     def findings(self, node: str) -> list[EnrichedFinding]:
         return [finding for finding, _ in self.sick.get(node, ())]
+
+    def mark(self, node: str, kind: MarkKind, action: str) -> TaskState:
+        """A restriction also names the GPUs that it is about, where those are not all of the node's."""
+        parts = [one.component for one in self.findings(node) if one.fault.eased_by == "restrict"]
+        behind = [blast.gpus_behind(self.fleet, part) for part in parts] if kind == "restricted" else []
+        gpus = (
+            self.fleet.identities.find(node, id) for ids in behind if None not in behind for id in ids or ()
+        )
+        return self.marks.ensure(
+            node, kind, action, gpus=tuple(sorted({gpu.uuid for gpu in gpus if gpu and gpu.uuid}))
+        )
 
     def ask(self, remediation: NodeRemediation, kind: Kind, **fields: Any) -> TaskState:
         """A task on the remediation's node."""

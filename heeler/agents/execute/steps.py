@@ -43,7 +43,7 @@ def _cordon(remediation: NodeRemediation, context: StepContext) -> StepResult:
 
 
 def _mark(step: str, remediation: NodeRemediation, context: StepContext) -> StepResult:
-    marking = context.marks.ensure(remediation.node, KINDS[step], remediation.action)
+    marking = context.mark(remediation.node, KINDS[step], remediation.action)
     return _DONE if marking.result else _RUNNING
 
 

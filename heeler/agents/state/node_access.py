@@ -4,6 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple, get_args
 
+from heeler.agents.state import silences
 from heeler.agents.state.rows import NodeRemediation
 from heeler.agents.state.store import State
 from heeler.events.facts import OUR_REASON
@@ -91,6 +92,9 @@ class NodeAccess:
     def in_maintenance(self, node: str, time: datetime) -> bool:
         machine = self._fleet.machines[node]
         windows = (window for window in self._policy.maintenance if window.start <= time < window.end)
+        planned = (one for one in self._state.silences.values() if one.maintenance and one.holds_at(time))
+        if any(silences.covers(one, machine, self._policy) for one in planned):
+            return True
         return "maintenance" in machine.marks or any(window.holds(machine) for window in windows)
 
     def drained_by_person(self, node: str) -> bool:

@@ -108,6 +108,25 @@ class PastFault(Finding, StoredByAlias):
     under: str | None = None  # for an application's fault: whose code it was
 
 
+class Repair(Model):
+    """One node's repair or replacement, from the plan that asked for it to the node's return."""
+
+    node: str
+    incident: str
+    title: str  # of the fault
+    state: Literal["planned", "draining", "in_repair", "validating", "returned", "cancelled"] = "planned"
+    is_replacement: bool = False  # of a rented node
+    opened: datetime
+    began: datetime | None = None  # when the node was empty, and its ticket was due
+    done: datetime | None = None  # when a technician said so
+    closed: datetime | None = None
+    ticket: str | None = None
+    part: str | None = None
+    old_serial: str | None = None
+    new_serial: str | None = None
+    vendor_state: str | None = None
+
+
 class ReturnedGpu(Model):
     """A GPU of a rented host that was given back as faulty."""
 
@@ -205,6 +224,7 @@ class NodeMark(Model):
     since: datetime
     until: datetime | None = None  # None while a plan wants it
     placed: bool = False
+    gpus: tuple[str, ...] = ()  # the UUIDs of those that are restricted, where it is not the whole node
 
 
 class Stamp(Model):

@@ -13,6 +13,7 @@ from heeler.agents.state.rows import (
     NodeRemediation,
     PastFault,
     PlanRecord,
+    Repair,
     ReturnedGpu,
     Spend,
     Stamp,
@@ -22,7 +23,7 @@ from heeler.agents.state.rows import (
 )
 from heeler.agents.state.table import Index, Table
 from heeler.errors import HeelerError, explain
-from heeler.events.commands import Memo, Pause, Reply
+from heeler.events.commands import Memo, Pause, Reply, Silence
 from heeler.events.inbox import Configuration, Dated, Finding, Quarantine, Recovery
 from heeler.events.incidents import Action, Incident
 from heeler.events.record import Model
@@ -120,6 +121,8 @@ class State:
         self.renewals_due = Table(Stamp)
         self.templates = Table(TemplateRecord)
         self.returned_gpus = Table(ReturnedGpu)  # by serial number, and by UUID
+        self.silences = Table(Silence)
+        self.repairs = Table(Repair)
         # The keys are stored, so they stay as they are when an attribute is renamed.
         self._tables: dict[str, Table[Any]] = {
             "progress": self.progress,
@@ -148,6 +151,8 @@ class State:
             "renewals": self.renewals,
             "renewals_due": self.renewals_due,
             "templates": self.templates,
+            "silences": self.silences,
+            "repairs": self.repairs,
             "returned_gpus": self.returned_gpus,
         }
         # These spare a tick the weeks of history that have nothing to do with its incidents.
@@ -156,6 +161,8 @@ class State:
         self.departures = Index(self.facts, lambda one: one.dated.fact.type == "departure")
         self.recoveries_on = Index(self.recoveries, lambda one: short_name(one.node))
         self.attempts_on = Index(self.attempts, lambda one: one.node)
+        self.repairs_on = Index(self.repairs, lambda one: one.node)
+        self.open_repairs = Index(self.repairs, lambda one: one.closed is None)
         self.attempts_to_tally = Index(self.attempts, lambda one: one.is_trial and one.held is None)
         self.past_faults_on = Index(self.past_faults, lambda one: one.component.node)
         self.past_faults_of_kind = Index(self.past_faults, lambda one: one.fault)

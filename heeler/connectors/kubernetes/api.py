@@ -34,6 +34,14 @@ class KubernetesApi:
         answer = await self._endpoint.get(path, {})
         return None if answer.status == 404 else await self._object(answer)
 
+    async def listed(self, path: str, query: dict[str, str]) -> list[Item] | None:
+        """None if the server has no such resource, or the token may not list it."""
+        answer = await self._endpoint.get(path, query)
+        return None if answer.status in (403, 404) else (await self._object(answer)).get("items") or []
+
+    async def send(self, method: str, path: str, body: Item | None = None) -> None:
+        await self._object(await self._endpoint.request(method, self._endpoint.below(path, {}), json=body))
+
     async def patch_node(self, name: str, patch: Item) -> bool:
         """False if the patch names a version and the node has changed since."""
         link = self._endpoint.below(f"/api/v1/nodes/{name}", {"fieldManager": self.MANAGER})

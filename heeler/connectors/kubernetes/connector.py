@@ -6,6 +6,7 @@ from typing import Any
 
 from heeler.connectors import safe_names, scheduler
 from heeler.connectors.connector import MayAct, Report
+from heeler.connectors.kubernetes import device_taints
 from heeler.connectors.kubernetes.api import Item, KubernetesApi
 from heeler.connectors.kubernetes.eviction import MOVING, Eviction, evict_others, run_of
 from heeler.connectors.scheduler import STOPPED, Occupant, SchedulerView
@@ -38,6 +39,13 @@ class KubernetesConnector:
     async def perform(self, task: Task, may_act: MayAct) -> Report:
         if task.kind == "move_job":
             return await Eviction(self._api, task, may_act).carry_out()
+        gpus = await device_taints.sync(self._api, task, may_act) if task.mark == "restricted" else None
+        if gpus is STOPPED:
+            return STOPPED
+        report = await self._edit_node(task, may_act)
+        return gpus if gpus and report.result == "needless" else report
+
+    async def _edit_node(self, task: Task, may_act: MayAct) -> Report:
         name = safe_names.node(task)
         for conflicts in range(_MOST_CONFLICTS):
             node = await self._api.node(name)
@@ -113,7 +121,8 @@ def _edit(node: Item, task: Task) -> Edit:
         case "release":
             return _release(node, task)
         case "mark" | "unmark":
-            key, wanted, taints = f"heeler/{safe_names.mark(task)}", task.kind == "mark", {}
+            key, wanted = f"heeler/{safe_names.mark(task)}", task.kind == "mark"
+            taints = _tainted(node, key, wanted, "PreferNoSchedule")
         case _:
             key, wanted = _SPARE, task.kind == "keep_spare"
             taints = _tainted(node, _SPARE, wanted)
@@ -148,10 +157,10 @@ def _release(node: Item, task: Task) -> Edit:
     return patch, look.foreign(task) or Report("needless", "it is not cordoned", look.boot)
 
 
-def _tainted(node: Item, key: str, wanted: bool) -> dict[str, Any]:
+def _tainted(node: Item, key: str, wanted: bool, effect: str = "NoSchedule") -> dict[str, Any]:
     """The change to its spec, if one is needed."""
     taints = node["spec"].get("taints") or []
     others = [taint for taint in taints if taint["key"] != key]
     if (len(others) < len(taints)) == wanted:
         return {}
-    return {"taints": others + ([{"key": key, "effect": "NoSchedule"}] if wanted else [])}
+    return {"taints": others + ([{"key": key, "effect": effect}] if wanted else [])}

@@ -99,7 +99,7 @@ def _rung(inputs: PricingInputs, remedy: Remedy, chance: float, policy: Policy) 
     return Rung(
         remedy,
         chance,
-        visits * (takes + queue(inputs, policy)),
+        visits * (takes + queue(inputs, policy)) if inputs.repair_takes is None else inputs.repair_takes,
         visits * labour,
         visits * effort.parts_usd,
     )

@@ -67,6 +67,7 @@ class PricingInputs(NamedTuple):
     gpu_hour: float | None = None  # where it is not the policy's
     earlier: tuple[float, ...] = ()  # the time since each earlier fault of these nodes ended
     success: Mapping[Remedy, float] = {}  # where the site has taught otherwise
+    repair_takes: float | None = None  # the mean of the site's own repairs, once it has had a few
     capacity: FleetCapacity = FleetCapacity()
 
     @property

@@ -60,6 +60,8 @@ def _of_the_remedy(
     elif chosen.remedy in ("replace", "stand_by"):
         away = span(policy.remedies[cast(Remedy, chosen.remedy)].takes)
         yield f"The node is taken to be back after {away}."
+    elif chosen.remedy == "repair" and inputs.repair_takes is not None:
+        yield f"A repair takes {span(timedelta(hours=inputs.repair_takes))}, as the latest here did."
     elif chosen.remedy == "repair":
         takes, queue = (
             span(policy.remedies["repair"].takes),

@@ -1,10 +1,10 @@
-"""Write the pause, the replies to commands, and the notifiers' memos."""
+"""Write the pause, the silences, the replies to commands, and the notifiers' memos."""
 
 from collections.abc import Container
 from datetime import datetime
 
 from heeler.agents.state.store import ONLY, State
-from heeler.events.commands import Memo, Pause, Reply
+from heeler.events.commands import Memo, Pause, Reply, Silence
 
 
 def pause(state: State, command: Pause) -> None:
@@ -21,11 +21,16 @@ def save_reply(state: State, reply: Reply) -> None:
     state.replies[reply.id] = reply
 
 
+def save_silence(state: State, silence: Silence) -> None:
+    state.silences[silence.id] = silence
+
+
 def save_memo(state: State, memo: Memo) -> None:
     state.memos[f"{memo.incident}/{memo.keeper}"] = memo
 
 
 def forget(state: State, horizon: datetime, incidents: Container[str | None]) -> None:
-    """Drop the replies from before `horizon`, and the memos on all but these incidents."""
+    """Drop the replies and silences from before `horizon`, and the memos on all but these incidents."""
     state.replies.drop(lambda _, reply: reply.time < horizon)
+    state.silences.drop(lambda _, silence: silence.end < horizon)
     state.memos.drop(lambda _, memo: memo.incident not in incidents)
