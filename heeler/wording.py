@@ -25,7 +25,7 @@ _PARTS = {
     "file_system": "file system",
 }
 _MOST_RANGES = 6
-_WHOLE_DOLLARS = 1000  # cents
+WHOLE_DOLLARS = 1000  # cents
 # The scheduler's, the CFO's and the operator's cost, as a person reads them.
 COSTS = ("Lost job time", "Idle hardware and parts", "Labour")
 WHENS = {"never": "", "after_job": " after the job", "at_checkpoint": " at the checkpoint", "now": " now"}
@@ -34,14 +34,14 @@ WHENS = {"never": "", "after_job": " after the job", "at_checkpoint": " at the c
 def usd(amount: float) -> str:
     """Whole dollars from $10 up, and cents below."""
     cents = shown_cents(amount)
-    size = f"{abs(cents) / 100:,.2f}" if 0 < abs(cents) < _WHOLE_DOLLARS else f"{abs(cents) // 100:,}"
+    size = f"{abs(cents) / 100:,.2f}" if 0 < abs(cents) < WHOLE_DOLLARS else f"{abs(cents) // 100:,}"
     return f"{'-' if cents < 0 else ''}${size}"
 
 
 def shown_cents(amount: float) -> int:
     """The amount that `usd` shows. Half a dollar rounds up, as in the console."""
     cents = round(abs(amount) * 100)
-    cents = cents if cents < _WHOLE_DOLLARS else (cents + 50) // 100 * 100
+    cents = cents if cents < WHOLE_DOLLARS else (cents + 50) // 100 * 100
     return -cents if amount < 0 else cents
 
 
@@ -59,7 +59,7 @@ def apportioned(total: int, parts: Sequence[float]) -> list[int]:
 def option_prices(option: Option) -> list[str]:
     """An option's three ledgers and its total, rounded so that the ledgers add up to the total as shown."""
     total, parts = shown_cents(option.total_usd), (option.scheduler_usd, option.cfo_usd, option.operator_usd)
-    if total < _WHOLE_DOLLARS:
+    if total < WHOLE_DOLLARS:
         return [*map(usd, parts), usd(option.total_usd)]
     return [*(f"${dollars:,}" for dollars in apportioned(total // 100, parts)), usd(option.total_usd)]
 

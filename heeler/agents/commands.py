@@ -4,7 +4,7 @@ from datetime import datetime
 
 from heeler.agents import departures, operator_requests, quarantine
 from heeler.agents.correlate import evidence
-from heeler.agents.execute import validation
+from heeler.agents.execute import repairs, validation
 from heeler.agents.execute.step_context import nodes_in_remedy, remedy_started
 from heeler.agents.execute.task_queue import TaskQueue
 from heeler.agents.state.rows import Attempt, PlanRecord
@@ -45,9 +45,10 @@ class _Refused(Exception):
 
 
 def handle_command(command: OperatorCommand, context: TickContext, task_queue: TaskQueue) -> Reply:
+    incident = _incident_of(command, context)
     try:
-        if command.id in context.state.replies:
-            raise _Refused("That has been heard already.")
+        if first := context.state.replies.get(command.id):
+            raise _Refused(f"{first.by} sent that already, {_how(first.via, first.time)}. {first.text}")
         accepted, text = True, _apply(command, context, task_queue)
     except (_Refused, BadInput) as refusal:
         accepted, text = False, str(refusal)
@@ -58,13 +59,28 @@ def handle_command(command: OperatorCommand, context: TickContext, task_queue: T
         command=command.type,
         by=command.by,
         via=command.via,
-        incident=command.incident if isinstance(command, Answer | Opinion) else None,
+        incident=incident,
         accepted=accepted,
         text=plain(text, 1000),
+        note=plain(command.note, 1000),
     )
     if accepted:
         operator_records.save_reply(context.state, reply)
     return reply
+
+
+def _incident_of(command: OperatorCommand, context: TickContext) -> str | None:
+    if isinstance(command, Answer | Opinion | Silence):
+        return command.incident
+    if isinstance(command, Handback | RepairUpdate):
+        repair = repairs.under_way(context.state, node := context.fleet.machines.name(command.node))
+        remediation = context.state.remediations.get(node)
+        return remediation.action if remediation else repair.incident if repair else None
+    return None
+
+
+def _how(via: str | None, time: datetime | None) -> str:
+    return f"through {via}" + (f" at {time:%Y-%m-%d %H:%M} UTC" if time else "")
 
 
 def start_afresh(state: State, now: datetime) -> None:
@@ -161,7 +177,8 @@ def _answerable_plan(answer: Answer, state: State) -> tuple[Incident, PlanRecord
         why = f': "{before.note}"' if before.note else ""
         raise _Refused(f"{before.by} has rejected it{why}. {_OVERRIDE}")
     if incident.revision != answer.revision:
-        raise _Refused(f"That was revision {answer.revision}, and the plan is now at {incident.revision}.")
+        moved = f"That was revision {answer.revision}, and the plan is now at {incident.revision}."
+        raise _Refused(f"{_answered(before)} {moved}" if before and before.by else moved)
     if incident.action_state == PlanState.OBSERVED or (
         incident.action_state == PlanState.PAUSED and answer.approve
     ):
@@ -179,10 +196,14 @@ def _answerable_plan(answer: Answer, state: State) -> tuple[Incident, PlanRecord
     )
     same = "approved" if answer.approve else "rejected"
     if before and (before.answer == same or (before.answer == "approved" and not retracts)):
-        raise _Refused(f"{before.by} has {before.answer} it already.")
+        raise _Refused(_answered(before))
     if before and before.answer == "expired" and not changes:
         raise _Refused("No one answered in time, and an option that needs no approval was taken.")
     return incident, plan_record
+
+
+def _answered(approval: Approval) -> str:
+    return f"{approval.by} has {approval.answer} it already, {_how(approval.via, approval.answered_at)}."
 
 
 def _is_under_way(action: str, plan_record: PlanRecord, state: State) -> bool:
@@ -219,6 +240,8 @@ def _pause(command: Pause, state: State, task_queue: TaskQueue) -> str:
 
 def _hand_back(command: Handback, context: TickContext, task_queue: TaskQueue) -> str:
     state, node = context.state, context.fleet.machines.name(command.node)
+    if command.repair:
+        operator_requests.check_repair_may_end(node, state)
     if held := command.node if command.node in state.quarantined else state.quarantine_of(node):
         if command.done:
             raise _Refused(f"It is quarantined. Say `heeler retry {held}` or `heeler verdict {held} wrong`.")

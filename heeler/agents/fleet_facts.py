@@ -6,7 +6,7 @@ from heeler.agents import departures
 from heeler.agents.execute import external_changes
 from heeler.agents.state.listings import repeated_facts
 from heeler.agents.state.store import State
-from heeler.agents.state.writers import fact_records, template_records
+from heeler.agents.state.writers import fact_records, pace_records, template_records
 from heeler.events.facts import Job, Node, Paced, UnknownError
 from heeler.events.hardware import Versions
 from heeler.events.inbox import Dated, Snapshot
@@ -30,6 +30,8 @@ def learn_facts(snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) 
             yield dated
         elif isinstance(dated.fact, UnknownError):
             template_records.add(state, dated.fact, fleet.machines.name(dated.fact.node), dated.time)
+        elif isinstance(dated.fact, Paced):
+            pace_records.add(state, dated.fact, dated.time, snapshot.received)
         elif _may_be_kept(dated, state, fleet):
             yield from _keep(dated, snapshot, state, fleet, policy)
 
@@ -39,7 +41,7 @@ def _may_be_kept(dated: Dated, state: State, fleet: Fleet) -> bool:
         return False
     if isinstance(dated.fact, Node) and fleet.machines.has_left(dated.fact.name):
         return departures.comes_back(dated.fact, dated.time, state, fleet)
-    return not isinstance(dated.fact, Listing | Paced)
+    return not isinstance(dated.fact, Listing)
 
 
 def _says_less(dated: Dated, state: State, fleet: Fleet) -> bool:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from heeler.agents.execute import repairs
 from heeler.agents.execute.task_queue import TaskQueue
 from heeler.agents.state import silences
-from heeler.agents.state.store import StoredFinding
+from heeler.agents.state.store import State, StoredFinding
 from heeler.agents.state.tick_context import TickContext
 from heeler.agents.state.writers import finding_records, operator_records
 from heeler.errors import BadInput
@@ -29,6 +29,8 @@ _DETAILS = {"ticket", "part", "old_serial", "new_serial", "vendor_state"}
 
 def silence(command: Silence, context: TickContext, task_queue: TaskQueue) -> str:
     _check_times(command, context)
+    if command.incident:
+        command = _with_matchers_of(command.incident, command, context)
     nodes = _checked_nodes(command, context)
     if command.fault and command.fault not in context.policy.faults:
         raise BadInput(f"The catalogue has no fault {command.fault}.")
@@ -87,6 +89,32 @@ def update_repair(command: RepairUpdate, context: TickContext) -> str:
     return f"The repair of {node} now has its {', '.join(key.replace('_', ' ') for key in given)}."
 
 
+def check_repair_may_end(node: str, state: State) -> None:
+    """A ticket system must not end a stuck drain or a validation by saying that a repair is done."""
+    repair = repairs.under_way(state, node)
+    if repair is None:
+        raise BadInput(f"{node} has no repair under way.")
+    if repair.state != "in_repair" and node in state.remediations:
+        raise BadInput(f"The repair of {node} is {repair.state}, and does not wait for a technician.")
+
+
+def _with_matchers_of(id: str, command: Silence, context: TickContext) -> Silence:
+    published = context.state.incidents.get(id)
+    if published is None or published.incident.status != "open":
+        raise BadInput(f"There is no open incident {id}.")
+    if silences.names_nodes(command) or command.fault or command.job:
+        raise BadInput("Give an incident, or else nodes, a rack, a pool, a fault or a job.")
+    cause = published.incident.cause
+    fault, part = context.policy.catalogue[cause.kind], cause.component
+    if fault.danger or fault.stops_within or published.incident.danger:
+        raise BadInput(f"{id} is a danger to people or to the building, which no silence hides.")
+    if part.type == "job":
+        return command.model_copy(update={"fault": cause.kind, "job": part.id})
+    logged = (one.finding.component.node for one in context.state.evidence.values() if one.incident == id)
+    nodes = {part.node} if part.node else {context.fleet.machines.name(node) for node in logged if node}
+    return command.model_copy(update={"fault": cause.kind, "nodes": hostlist.compress(nodes) or None})
+
+
 def _check_times(command: Silence, context: TickContext) -> None:
     if not command.note.strip():
         raise BadInput("A silence needs a reason.")
@@ -95,7 +123,7 @@ def _check_times(command: Silence, context: TickContext) -> None:
     if sum(one.end > context.now for one in context.state.silences.values()) >= _MOST_SILENCES:
         raise BadInput(f"There are {_MOST_SILENCES:,} silences already.")
     if command.id in context.state.silences:
-        raise BadInput("That has been heard already.")
+        raise BadInput(f"There is a silence {command.id} already.")
 
 
 def _checked_nodes(command: Silence, context: TickContext) -> list[str]:

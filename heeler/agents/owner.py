@@ -22,17 +22,18 @@ from heeler.agents.publish import own_incidents
 from heeler.agents.state import audit_chain, audit_snapshot, health_renewals, listings
 from heeler.agents.state.clock_rewind import rewind
 from heeler.agents.state.retired_faults import retire
-from heeler.agents.state.rows import Attempt, PastFault, Repair, TaskState
+from heeler.agents.state.rows import Attempt, PastFault, Repair, StepTime, TaskState
 from heeler.agents.state.store import ONLY, Row, State, StoredFinding
 from heeler.agents.state.stored_policy import stored_policy
 from heeler.agents.state.tick_context import TickContext
-from heeler.agents.state.writers import finding_records, operator_records
+from heeler.agents.state.writers import finding_records, operator_records, pace_records
 from heeler.agents.step_guard import StepGuard
 from heeler.agents.tick import Conclusion
 from heeler.events.audit import AuditRecord
 from heeler.events.clocks import SET_BACK
 from heeler.events.commands import Memo, Reply, Silence
 from heeler.events.effects import Claim, Effect, Outcome, Treatment
+from heeler.events.facts import Job
 from heeler.events.inbox import (
     Configuration,
     Finding,
@@ -185,6 +186,12 @@ class Owner:
     def repairs(self) -> list[Repair]:
         """Those under way and the last year's, the latest first."""
         return sorted(self._state.repairs.values(), key=lambda one: (one.opened, one.node), reverse=True)
+
+    def step_times(self, job: Job) -> list[StepTime]:
+        """Those that the site reported, or the job's own tenant."""
+        keys = {pace_records.key(id, by) for id in (job.id, job.alias) if id for by in (None, job.tenant)}
+        records = filter(None, map(self._state.paces.get, keys))
+        return sorted((one for record in records for one in record.steps), key=lambda one: one.time)
 
     def marks_on(self, node: str) -> list[str]:
         return [

@@ -20,9 +20,10 @@ from heeler.agents.state.writers import (
     incident_records,
     node_records,
     operator_records,
+    pace_records,
     plan_records,
 )
-from heeler.events.facts import Checkpoint, Job
+from heeler.events.facts import PACED_EVERY, Checkpoint, Job
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 from heeler.topology.history import subject
@@ -72,6 +73,7 @@ def forget(
         _forget_past_faults(state, troubled, policy, now)
         returned_hosts.forget(state, now)
         repairs.forget(state, now)
+        pace_records.forget(state, min(horizon, now - 2 * PACED_EVERY))
         _forget_attempts(state, troubled, now - policy.risk.longest_lemon_window)
         _forget_recoveries(state, troubled, fleet, horizon)
         _forget_facts(state, {run.id for finding in findings for run in finding.runs}, fleet, horizon)

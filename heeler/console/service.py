@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from heeler.agents.owner import Owner
 from heeler.console.fleet.overview_cache import OverviewCache
 from heeler.console.load_shedding import LoadShedder
 from heeler.streams.runtime import Runtime, Unavailable
@@ -19,7 +20,8 @@ from heeler.views.database import Views
 T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
-_FOLDED = (Topic.INCIDENTS, Topic.DEAD_LETTERS)
+_FOLDED = (Topic.INCIDENTS, Topic.DEAD_LETTERS, Topic.OUTCOMES)
+_REST = 4  # times as long as a costly question took
 _EXPIRE_EVERY = 600  # seconds
 _FOLLOW_EVERY = 1  # seconds; it keeps short what a question has to catch up on
 
@@ -35,6 +37,7 @@ class Service:
         self._views = views
         self._thread = ThreadPoolExecutor(1, "views")
         self._turn = asyncio.Lock()
+        self._studying, self._rested_at = asyncio.Lock(), 0.0
         self._caught_up = False
         self._failure: str | None = None
 
@@ -64,6 +67,20 @@ class Service:
             return await self._call(question)
         await self._catch_up()
         return await self._call(question)
+
+    async def study(self, question: Callable[[Owner], T]) -> T | None:
+        """Consult the owner on what takes it long. However many ask, these get only a share of its time."""
+
+        def timed(owner: Owner) -> T:
+            began = time.thread_time()
+            try:
+                return question(owner)
+            finally:
+                self._rested_at = time.monotonic() + (time.thread_time() - began) * _REST
+
+        async with self._studying:
+            await asyncio.sleep(self._rested_at - time.monotonic())
+            return await self.runtime.consult(timed)
 
     def close(self) -> None:
         self._thread.shutdown()

@@ -1,9 +1,10 @@
 """What people tell a cluster's owner, and what it says back."""
 
 from datetime import datetime
+from operator import not_
 from typing import Annotated, Literal
 
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from heeler.events.record import Name, Record, Time
 
@@ -42,6 +43,7 @@ class Handback(Command):
     type: Literal["handback"] = "handback"
     node: Name
     done: bool
+    repair: bool = Field(default=False, exclude_if=not_)  # it may end a repair, and no other step
 
 
 class Inspection(Command):
@@ -75,6 +77,7 @@ class Silence(Command):
     pool: Name | None = None
     fault: Name | None = None
     job: Name | None = None
+    incident: Name | None = None  # stands for that incident's fault, on its nodes or its job
     stops: Stops = "both"
     start: Time | None = None  # by default, at once
     end: Time
@@ -121,6 +124,7 @@ class Reply(Record):
     incident: str | None = None
     accepted: bool
     text: str
+    note: str = Field(default="", exclude_if=not_)  # the command's
 
 
 class Memo(Record):

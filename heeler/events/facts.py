@@ -162,6 +162,8 @@ class Paced(Model):
     type: Literal["paced"] = "paced"
     job: Name
     tenant: Name | None = None
+    step: int = Field(default=0, exclude_if=not_)
+    seconds: float = Field(default=0, exclude_if=not_)  # that its steps take lately
 
 
 class Node(StoredByAlias):

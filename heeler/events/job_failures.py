@@ -1,5 +1,6 @@
 """How a job failed: what its ranks showed, what detect made of that, and what its incident says."""
 
+from operator import not_
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -52,6 +53,7 @@ class RankEvent(Model):
     ranks: RankRanges = ""
     tasks: RankRanges = ""  # srun's numbers, where the lines give no rank
     hosts: Annotated[tuple[Name, ...], Field(max_length=MOST_HOSTS)] = ()
+    waiting: RankRanges = Field(default="", exclude_if=not_)  # the ranks that dumps show to wait for these
     part: _Text = ""
     waited: Annotated[float, Field(ge=0, le=1e9)] = 0  # seconds
     fatal: bool = True  # false if a job that runs well may show it too
@@ -116,10 +118,19 @@ class Failure(Model):
     gpus: tuple[Name, ...] = ()  # those of its ranks
     summary: str
     evidence: tuple[EvidenceLine, ...]
+    waiting: RankRanges = Field(default="", exclude_if=not_)  # the ranks that waited, or lost a peer
     waited: float = 0  # the seconds for which it hung before it failed
     fatal: bool = True  # false if it counts only once something else shows that the job failed
     resumed: Time | None = None  # when the job made a step again
     roll: Roll | None = None  # where its ranks waited, and none showed a fault
+
+
+class RankPicture(Model):
+    """A job's ranks when it failed."""
+
+    size: int  # as far as its output says
+    per_host: int  # zero if that is not known
+    waiting: RankRanges  # those that waited for where it began, or lost it as a peer
 
 
 class FailedJob(Model):
@@ -131,6 +142,7 @@ class FailedJob(Model):
     ranks: tuple[int, ...] = ()  # where it began, and never the victims
     nodes: tuple[str, ...] = ()
     gpus: tuple[str, ...] = ()  # those of its ranks, where its output says
+    picture: RankPicture | None = Field(default=None, exclude_if=not_)
     summary: str
     evidence: tuple[EvidenceLine, ...] = ()
     resumed: Time | None = None

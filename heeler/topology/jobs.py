@@ -107,6 +107,11 @@ class Schedule:
     def running(self, at: datetime) -> list[Run]:
         return self._running((run for runs in self._runs.values() for run in runs.values()), at)
 
+    def latest_runs(self) -> list[Run]:
+        """Each job's."""
+        runs = (max(own.values(), key=lambda run: run.job.started) for own in self._runs.values())
+        return [run for run in runs if not self._is_duplicate(run)]
+
     def runs_on(self, node: str, at: datetime) -> tuple[Run, ...]:
         """The runs that held a node's GPUs at a given time."""
         machine, runs = self._machines[node], self._running(self._ever_on(node), at)

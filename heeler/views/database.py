@@ -10,10 +10,10 @@ from pydantic import ValidationError
 from heeler.errors import HeelerError
 from heeler.events.incidents import Incident
 from heeler.events.signals import DeadLetter
-from heeler.views import incident_index, timeline
+from heeler.views import incident_index, replies, timeline
 
-FORMAT = 6
-INCIDENTS, DEAD_LETTERS = "incidents", "dead-letters"
+FORMAT = 7
+INCIDENTS, DEAD_LETTERS, OUTCOMES = "incidents", "dead-letters", "outcomes"
 
 _log = logging.getLogger(__name__)
 _SCHEMA = """
@@ -49,12 +49,12 @@ class Views:
         except (OSError, sqlite3.Error) as error:
             raise HeelerError(f"cannot make the views in {path}: {error}") from None
         self._path, self._source = path, log
-        self.register, self.timeline = incident_index.IncidentIndex(self._db), timeline.Timeline(self._db)
+        self._attach()
 
     def empty(self) -> None:
         """For damage that shows only once a page is read."""
         self._start_afresh(self._path, self._source)
-        self.register, self.timeline = incident_index.IncidentIndex(self._db), timeline.Timeline(self._db)
+        self._attach()
 
     def position(self, topic: str) -> int:
         """The offset to read next."""
@@ -63,10 +63,11 @@ class Views:
         )
 
     def fold(self, topic: str, records: Iterable[tuple[int, str]], following: int) -> None:
+        note = {INCIDENTS: self._note_incident, DEAD_LETTERS: self._note_letter, OUTCOMES: self.replies.enter}
         with self._db:
             for offset, value in records:
                 try:
-                    (self._note_letter if topic == DEAD_LETTERS else self._note_incident)(offset, value)
+                    note[topic](offset, value)
                 except ValidationError:
                     _log.warning("the views leave out offset %d of %s, which they cannot read", offset, topic)
             self._db.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", (topic, following))
@@ -74,6 +75,8 @@ class Views:
     def expire(self, topic: str, beginning: int) -> None:
         """Drop what has no record left from that offset on, unless it is an incident that is still open."""
         with self._db:
+            if topic == OUTCOMES:
+                self.replies.expire(beginning)
             gone = self._db.execute(_EXPIRE, {"topic": topic, "beginning": beginning}).fetchall()
             if gone and topic == DEAD_LETTERS:
                 self._db.execute("UPDATE source SET expired_letters = expired_letters + ?", (len(gone),))
@@ -102,12 +105,17 @@ class Views:
     def close(self) -> None:
         self._db.close()
 
+    def _attach(self) -> None:
+        self.register = incident_index.IncidentIndex(self._db)
+        self.replies = replies.Replies(self._db)
+        self.timeline = timeline.Timeline(self._db, self.replies)
+
     def _start_afresh(self, path: Path, log: str) -> None:
         self._db.close()
         for suffix in ("", "-wal", "-shm"):
             path.with_name(path.name + suffix).unlink(missing_ok=True)
         self._db = _open(path)
-        schema = _SCHEMA + incident_index.SCHEMA + timeline.SCHEMA
+        schema = _SCHEMA + incident_index.SCHEMA + timeline.SCHEMA + replies.SCHEMA
         self._db.executescript(f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {FORMAT};")
         with self._db:
             self._db.execute("INSERT INTO source VALUES (?, 0)", (log,))

@@ -1,6 +1,6 @@
 """A month of the whole fleet, for whoever pays for it. What is measured stays apart from the modelled."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
@@ -87,7 +87,7 @@ def fleet_report(history: History, month: str | None = None) -> FleetReport:
         history.policy(period.start).mode,
         *(p.mode for time, _, p in history.policies if period.holds(time)),
     ]
-    hours = _hours(history, losses, period)
+    hours = HourCounter(history).hours(losses, period)
     seen = hours.installed - hours.unknown
     costs = grouped(
         [loss for loss in losses if loss.past_incident],
@@ -105,7 +105,7 @@ def fleet_report(history: History, month: str | None = None) -> FleetReport:
         measured_share=_measured_share(history, period),
         losses=ledgers("all", losses),
         assumed_usd=round(sum(loss.usd for loss in losses if loss.assumed), 2),
-        by_cause=grouped(losses, _cause),
+        by_cause=grouped(losses, cause_of),
         by_model=grouped(losses, lambda loss: loss.model),
         by_kind=grouped(losses, lambda loss: loss.kind),
         costliest=tuple(
@@ -138,17 +138,27 @@ def _claims(losses: list[Loss], history: History) -> Iterator[Claim]:
         )
 
 
-def _hours(history: History, losses: list[Loss], period: Span) -> Hours:
-    usage, since = history.usage, dict[str, datetime]()
-    firsts = ((node, busy[0].start) for node, busy in usage.busy.items() if busy)
-    for node, time in (*usage.installed.items(), *firsts):
-        name = usage.machines.name(node)
-        since[name] = min(time, since.get(name, time))
-    installed = seen = 0.0
-    for node, start in since.items():
-        for span in Span(start, period.end).within(period).without(usage.away.get(node, [])):
-            installed += usage.gpus(node) * span.hours
-            seen += usage.gpus(node) * _seen_hours(span, history)
+class HourCounter:
+    """Where the GPU-hours of any period went."""
+
+    def __init__(self, history: History) -> None:
+        self._history, usage = history, history.usage
+        self._gpus: Counter[tuple[datetime, tuple[Span, ...]]] = Counter()  # by since when, and when away
+        for node, start in usage.known_since.items():
+            self._gpus[start, tuple(usage.away.get(node, ()))] += usage.gpus(node)
+
+    def hours(self, losses: list[Loss], period: Span) -> Hours:
+        """`losses` are those within the period."""
+        installed = seen = 0.0
+        for (start, away), gpus in self._gpus.items():
+            for span in Span(start, period.end).within(period).without(away):
+                installed += gpus * span.hours
+                seen += gpus * _seen_hours(span, self._history)
+        return _split(installed, seen, self._history, losses, period)
+
+
+def _split(installed: float, seen: float, history: History, losses: list[Loss], period: Span) -> Hours:
+    usage = history.usage
     past_runs = (past_run for some in usage.past_runs.values() for past_run in some)
     held = sum(past_run.gpus * _seen_hours(past_run.span.within(period), history) for past_run in past_runs)
     lost = sum(loss.gpu_hours for loss in losses if loss.ledger == "scheduler")
@@ -184,7 +194,7 @@ def _measured_share(history: History, period: Span) -> float | None:
     return round(measured / sum(held.values()), 4) if any(held.values()) else None
 
 
-def _cause(loss: Loss) -> str:
+def cause_of(loss: Loss) -> str:
     if loss.past_incident:
         return loss.past_incident.latest.cause.title
     if loss.kind == "maintenance":

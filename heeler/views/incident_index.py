@@ -1,28 +1,31 @@
 """Incidents by what people look for. Its rows are narrow, so that a search of them all stays quick."""
 
 import sqlite3
+from datetime import datetime
 from typing import NamedTuple
 
 from heeler.events.incidents import Incident
 from heeler.events.record import Model, Time, digest
+from heeler.views import search_words
 from heeler.wording import named_part
 
 SCHEMA = """
 CREATE TABLE register (
     first INTEGER PRIMARY KEY, id TEXT, status TEXT, origin TEXT, asking INTEGER, action TEXT, stuck INTEGER,
-    hourly REAL, loser TEXT, words TEXT, own_fault INTEGER
+    hourly REAL, loser TEXT, own_fault INTEGER, state TEXT, opened REAL, changed REAL
 );
 CREATE INDEX register_by_status ON register (status);
 CREATE INDEX register_of_questions ON register (asking) WHERE asking = 1;
 CREATE INDEX register_of_troubles ON register (stuck) WHERE stuck = 1;
+CREATE INDEX register_by_change ON register (changed);
+CREATE TABLE words (first INTEGER PRIMARY KEY, words TEXT);
 CREATE TABLE involved (node TEXT, first INTEGER, PRIMARY KEY (node, first)) WITHOUT ROWID;
 CREATE TABLE jobs (job TEXT, first INTEGER, PRIMARY KEY (job, first)) WITHOUT ROWID;
 CREATE TABLE tenancy (tenant TEXT, first INTEGER, words TEXT, PRIMARY KEY (tenant, first)) WITHOUT ROWID;
 CREATE INDEX tenancy_by_incident ON tenancy (first);
 """
-_NAMES = 64  # of an incident's nodes, and of its jobs, that words can find
 _OPERATORS = "status = 'open' AND NOT own_fault"  # the open incidents that are the operator's concern
-_WORDS = 8
+_LATEST = "SELECT value FROM latest WHERE topic = 'incidents' AND id = ?"
 _MOST_OF_A_JOB = 50
 _PAGE_BYTES = 16 * 1024 * 1024
 
@@ -43,6 +46,8 @@ class Summary(Model):
     action: str | None
     action_state: str | None
     asking: bool
+    changed_at: Time
+    silenced: bool
 
 
 class Filter(NamedTuple):
@@ -52,6 +57,7 @@ class Filter(NamedTuple):
     asking: bool = False
     words: str = ""
     tenant: str | None = None
+    state: str | None = None  # of an open incident's plan
 
 
 class Found(NamedTuple):
@@ -84,6 +90,8 @@ def summarise(incident: Incident) -> Summary:
         action=incident.action,
         action_state=incident.action_state,
         asking=is_asking(incident),
+        changed_at=incident.time,
+        silenced=bool(incident.silences),
     )
 
 
@@ -102,12 +110,9 @@ class IncidentIndex:
         """
         cause, decision, blast = incident.cause, incident.decision, incident.blast_radius
         nodes = [*filter(None, [cause.component.node]), *decision.nodes, *decision.targets, *decision.spares]
-        common = [incident.id, cause.title, cause.kind]  # what any tenant may search
-        names = [named_part(cause.component), *nodes[:_NAMES], *blast.jobs[:_NAMES]]
-        words = _joined([*common, *names, *(share.tenant for share in blast.tenants)])
         facts = (incident.status, cause.origin, is_asking(incident), incident.action or incident.id)
         self._db.execute(
-            "INSERT OR REPLACE INTO register VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO register VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 first,
                 incident.id,
@@ -115,21 +120,24 @@ class IncidentIndex:
                 incident.action_state == "stuck",
                 decision.waiting_usd_per_hour,
                 digest(*blast.jobs) if blast.jobs else incident.action or incident.id,
-                words,
                 incident.own_fault,
+                incident.action_state if incident.status == "open" else None,
+                incident.opened_at.timestamp(),
+                incident.time.timestamp(),
             ),
         )
+        self._db.execute("INSERT OR REPLACE INTO words VALUES (?, ?)", (first, search_words.for_operators(incident)))
         self._db.executemany("INSERT OR IGNORE INTO involved VALUES (?, ?)", ((n, first) for n in nodes))
         jobs = (*blast.jobs, *(one.job for one in incident.jobs))
         self._db.executemany("INSERT OR IGNORE INTO jobs VALUES (?, ?)", ((job, first) for job in jobs))
         self._db.execute("DELETE FROM tenancy WHERE first = ?", (first,))
         self._db.executemany(
             "INSERT OR IGNORE INTO tenancy VALUES (?, ?, ?)",
-            ((share.tenant, first, _joined([*common, *share.jobs])) for share in blast.tenants),
+            ((share.tenant, first, search_words.for_a_tenant(incident, share)) for share in blast.tenants),
         )
 
     def drop(self, firsts: list[int]) -> None:
-        for table in ("register", "tenancy"):
+        for table in ("register", "tenancy", "words"):
             self._db.executemany(f"DELETE FROM {table} WHERE first = ?", ((first,) for first in firsts))
         for table in ("involved", "jobs"):
             self._db.execute(f"DELETE FROM {table} WHERE first NOT IN (SELECT first FROM register)")
@@ -147,19 +155,21 @@ class IncidentIndex:
     def find(self, wanted: Filter, start: int | None, most: int, newest: bool = False) -> Found:
         """Find incidents, in the order of their first records, on which every worker agrees."""
         tables = [*(["tenancy"] if wanted.tenant else []), *(["involved"] if wanted.node else []), "register"]
-        lead = tables[0]  # the narrowest, whose words are also the ones that this caller may search
+        words = search_words.sought(wanted.words)
+        if words and not wanted.tenant:
+            tables.insert(len(tables) - 1, "words")
+        lead = tables[0]  # the narrowest
         tests = [
             ("register.status = ?", wanted.status) if wanted.status else ("+register.status != ?", "merged"),
+            ("register.status = 'open' AND state = ?", wanted.state or None),
             ("origin = ?", wanted.origin or None),
             ("NOT own_fault AND ?", None if wanted.origin or wanted.tenant or wanted.words else True),
             ("node = ?", wanted.node or None),
             ("tenant = ?", wanted.tenant or None),
             ("asking = 1 AND ?", wanted.asking or None),
             (f"{lead}.first {'<=' if newest else '>='} ?", start),
-            *(
-                (f"instr({'tenancy' if wanted.tenant else 'register'}.words, ?)", word)
-                for word in wanted.words.casefold().split()[:_WORDS]
-            ),
+            *((f"instr({'tenancy' if wanted.tenant else 'words'}.words, ?)", word) for word in words),
+            ("0 = ?", 1 if wanted.words.strip() and not words else None),
         ]
         given = [(test, value) for test, value in tests if value is not None]
         direction = "DESC" if newest else "ASC"
@@ -181,12 +191,21 @@ class IncidentIndex:
 
     def dearest(self, most: int) -> list[Summary]:
         """The open incidents that cost the most an hour."""
-        ids = f"SELECT id FROM register WHERE {_OPERATORS} ORDER BY hourly DESC, first DESC LIMIT ?"
-        rows = self._db.execute(
-            f"SELECT value FROM latest WHERE topic = 'incidents' AND id IN ({ids})", (most,)
-        )
-        found = (summarise(Incident.model_validate_json(value)) for (value,) in rows)
+        found = self._summaries(f"{_OPERATORS} ORDER BY hourly DESC, first DESC", (), most)
         return sorted(found, key=lambda one: (one.usd_per_hour, one.opened_at), reverse=True)
+
+    def needing_people(self, most: int) -> list[Summary]:
+        """The open incidents whose plans do not go on until somebody acts, the costliest first."""
+        waits = "asking OR state IN ('stuck', 'paused', 'held', 'rejected', 'cancelled')"
+        return self._summaries(f"{_OPERATORS} AND ({waits}) ORDER BY hourly DESC", (), most)
+
+    def opened_since(self, time: datetime, most: int) -> list[Summary]:
+        test = "changed >= ? AND opened >= ? AND +status != 'merged' AND NOT own_fault ORDER BY opened DESC"
+        return self._summaries(test, (time.timestamp(),) * 2, most)
+
+    def closed_since(self, time: datetime, most: int) -> list[Summary]:
+        test = "changed >= ? AND +status NOT IN ('open', 'merged') AND NOT own_fault ORDER BY changed DESC"
+        return self._summaries(test, (time.timestamp(),), most)
 
     def quarantined(self) -> list[Summary]:
         """The open incidents that stand for what the owner failed on."""
@@ -208,12 +227,13 @@ class IncidentIndex:
         open, hourly = self._db.execute(f"SELECT total(n), total(hourly) FROM ({losers})").fetchone()
         return Totals(int(open), self._plans("asking"), self._plans("stuck"), round(hourly, 2))
 
+    def _summaries(self, test: str, values: tuple[object, ...], most: int) -> list[Summary]:
+        ids = self._db.execute(f"SELECT id FROM register WHERE {test} LIMIT ?", (*values, most)).fetchall()
+        rows = (self._db.execute(_LATEST, id).fetchone() for id in ids)
+        return [summarise(Incident.model_validate_json(value)) for (value,) in rows]
+
     def _plans(self, flag: str) -> int:
         (count,) = self._db.execute(
             f"SELECT count(DISTINCT action) FROM register WHERE {flag} = 1"
         ).fetchone()
         return int(count)
-
-
-def _joined(words: list[str]) -> str:
-    return " ".join(dict.fromkeys(words)).casefold()

@@ -2,9 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 from heeler.events.incidents import Incident, Symptom
 from heeler.events.record import Model, Time
+from heeler.views.replies import Replies
 from heeler.wording import named_blast, named_incident, named_part, named_sign
 
 SCHEMA = """
@@ -26,8 +28,8 @@ class Moment(Model):
 
 
 class Timeline:
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
+    def __init__(self, db: sqlite3.Connection, replies: Replies) -> None:
+        self._db, self._replies = db, replies
 
     def extend(self, before: Incident | None, after: Incident) -> None:
         moments = (*_evidence(before, after), *_conduct(before, after))
@@ -39,12 +41,17 @@ class Timeline:
         self._db.executemany("DELETE FROM moments WHERE incident = ?", ((id,) for id in incidents))
 
     def of(self, incident: str, skipped: int, most: int) -> list[Moment]:
-        """An incident's moments, in the order in which they were learned."""
+        """An incident's moments, in the order in which they were learned, and then people's commands."""
         rows = self._db.execute(
-            "SELECT value FROM moments WHERE incident = ? ORDER BY rowid LIMIT ? OFFSET ?",
-            (incident, most, skipped),
+            "SELECT value FROM moments WHERE incident = ? ORDER BY rowid LIMIT ?", (incident, skipped + most)
         )
-        return [Moment.model_validate_json(value) for (value,) in rows]
+        commands = (
+            Moment(time=one.time, kind="answer", text=f"{one.by}: {one.text}", detail=one.note)
+            for one in reversed(self._replies.about(incident))
+            if one.command != "answer"
+        )
+        moments = chain((Moment.model_validate_json(value) for (value,) in rows), commands)
+        return list(islice(moments, skipped, skipped + most))
 
 
 def _evidence(before: Incident | None, after: Incident) -> Iterator[Moment]:
@@ -70,7 +77,13 @@ def _conduct(before: Incident | None, after: Incident) -> Iterator[Moment]:
     if approval and approval.answer and (before is None or before.approval != approval):
         text = approval.answer.capitalize() + (f" by {approval.by}" if approval.by else "")
         text = "Nobody answered in time" if approval.answer == "expired" else text
-        yield Moment(time=approval.answered_at or time, kind="answer", text=text)
+        yield Moment(time=approval.answered_at or time, kind="answer", text=text, detail=approval.note)
+    if before and before.silences and not after.silences and after.status == "open":
+        yield Moment(time=time, kind="action", text="It is no longer silenced")
+    known = {one.id for one in before.silences} if before else ()
+    for silence in (one for one in after.silences if one.id not in known):
+        text = f"Silenced by {silence.by} until {silence.until:%Y-%m-%d %H:%M} UTC"
+        yield Moment(time=time, kind="action", text=text, detail=silence.reason)
     state = after.action_state
     if state and (
         before is None or (before.action_state, before.action_detail) != (state, after.action_detail)

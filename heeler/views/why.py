@@ -72,7 +72,7 @@ def why(
     """`ending` is what its output shows where that opened no incident, such as its time limit."""
     run = next(iter(fleet.schedule.runs_of(job, at)), None)
     names = {job, *(filter(None, (run.job.id, run.job.alias)) if run else ())}
-    state = _state(run, at)
+    state = run_state(run, at)
     current = [one for one in incidents if one.status not in ("merged", "dismissed")]
     told = [
         (own, one)
@@ -122,7 +122,7 @@ def for_its_owner(answer: Why) -> Why:
     return answer.model_copy(update={"evidence": evidence, "lost_usd": None})
 
 
-def _state(run: Run | None, at: datetime) -> str:
+def run_state(run: Run | None, at: datetime) -> str:
     if run is None:
         return "unknown"
     if run.job.ended is None or run.job.ended > at:

@@ -83,7 +83,7 @@ def test_it_waits_and_runs_once_and_a_forged_stale_or_repeated_click_does_nothin
     assert (len(heard), len(replies)) == (7 + 2 * forged,) * 2
     assert [one["by"] for one in replies if one["accepted"]] == [f"ada ({ADA})"]
     assert (len(slack.messages), controls(final), f"Approved by ada ({ADA})" in words(final)) == (1, {}, True)
-    assert "the fault has not come back" in words(final)
+    assert "which cleared the fault" in words(final)
     assert [secret for secret in SECRETS.values() if secret in trail] == []
 
 

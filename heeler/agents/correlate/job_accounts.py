@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.events.duration import hours
-from heeler.events.job_failures import FailedJob
+from heeler.events.job_failures import FailedJob, Failure, RankPicture
 from heeler.events.rank_ranges import unpack
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
@@ -13,6 +13,7 @@ from heeler.topology.jobs import Run
 
 _MOST_JOBS = 16  # the latest, so that an incident fits in a record
 _MOST_RANKS = 512
+_MOST_RANGES = 2000  # characters
 _OUTCOMES = {"no_progress": "hung", "slow_job": "slow"}
 
 
@@ -46,6 +47,7 @@ def account(finding: EnrichedFinding, fleet: Fleet, policy: Policy) -> FailedJob
         ranks=tuple(sorted(unpack(failure.ranks))[:_MOST_RANKS]),
         nodes=failure.hosts,
         gpus=failure.gpus,
+        picture=_picture(failure),
         summary=failure.summary,
         evidence=failure.evidence,
         resumed=failure.resumed,
@@ -53,6 +55,15 @@ def account(finding: EnrichedFinding, fleet: Fleet, policy: Policy) -> FailedJob
         if run and failure.outcome != "slow"
         else None,
     )
+
+
+def _picture(failure: Failure) -> RankPicture | None:
+    """None if no rank is known, or if the ranks that waited are too scattered to fit in a record."""
+    lasts = (int(ranks.replace("-", ",").split(",")[-1]) for ranks in (failure.ranks, failure.waiting) if ranks)
+    size = max(failure.roll.size if failure.roll else 0, max(lasts, default=-1) + 1)
+    if not size or len(failure.waiting) > _MOST_RANGES:
+        return None
+    return RankPicture(size=size, per_host=failure.roll.per_host if failure.roll else 0, waiting=failure.waiting)
 
 
 def lost_usd(run: Run, failed: datetime, idle: timedelta, fleet: Fleet, policy: Policy) -> float:

@@ -43,6 +43,10 @@ def follow(plans: Iterable[Plan], context: StepContext) -> None:
             state.repairs[key] = changed
 
 
+def under_way(state: State, node: str) -> Repair | None:
+    return next((one for one in state.repairs_on[node] if one.closed is None), None)
+
+
 def update(state: State, node: str, **fields: Any) -> Repair | None:
     """Change the node's latest repair. A vendor may answer after the node is back."""
     key = max(state.repairs_on.keys(node), key=lambda key: state.repairs[key].opened, default=None)

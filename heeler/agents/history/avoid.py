@@ -22,7 +22,7 @@ class Avoided(Model):
 
 
 def avoid(gpus: int, run_hours: float, diagnoses: list[Diagnosis], context: TickContext) -> list[Avoided]:
-    """Nodes that are cordoned are left out, since no job gets them."""
+    """Nodes that are cordoned or leased are left out, since no job gets them."""
     sick: dict[str, list[EnrichedFinding]] = defaultdict(list)
     for finding in (
         one for diagnosis in diagnoses if diagnosis.status == "open" for one in diagnosis.unresolved
@@ -35,7 +35,8 @@ def avoid(gpus: int, run_hours: float, diagnoses: list[Diagnosis], context: Tick
     return [
         avoided
         for node in sorted(sick.keys() | past.keys())
-        if context.fleet.machines[node].cordon_reason is None and not context.fleet.machines.has_left(node)
+        if context.fleet.machines[node].cordon_reason is None
+        and not (context.fleet.machines.has_left(node) or context.access.is_leased(node))
         for avoided in _judge(node, sick[node], ages(past.get(node, []), context.now), work, context)
     ]
 

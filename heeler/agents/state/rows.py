@@ -9,7 +9,7 @@ from pydantic import Field
 from heeler.events.effects import Result, Task, Treatment
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Approval, Decision
-from heeler.events.record import Model, StoredByAlias
+from heeler.events.record import Model, StoredByAlias, Time
 from heeler.policies.remedies import NEEDS_EMPTY_NODE, Remedy
 
 # `released`: the node was cordoned and uncordoned, and had no remedy in between.
@@ -125,6 +125,19 @@ class Repair(Model):
     old_serial: str | None = None
     new_serial: str | None = None
     vendor_state: str | None = None
+
+
+class StepTime(Model):
+    time: Time
+    step: int
+    seconds: float
+
+
+class PaceRecord(Model):
+    """A job's step time at its start, and each time that it has changed."""
+
+    received: datetime
+    steps: tuple[StepTime, ...]
 
 
 class ReturnedGpu(Model):

@@ -11,6 +11,7 @@ from heeler.agents.state.rows import (
     ExternalChange,
     NodeMark,
     NodeRemediation,
+    PaceRecord,
     PastFault,
     PlanRecord,
     Repair,
@@ -123,6 +124,7 @@ class State:
         self.returned_gpus = Table(ReturnedGpu)  # by serial number, and by UUID
         self.silences = Table(Silence)
         self.repairs = Table(Repair)
+        self.paces = Table(PaceRecord)
         # The keys are stored, so they stay as they are when an attribute is renamed.
         self._tables: dict[str, Table[Any]] = {
             "progress": self.progress,
@@ -153,6 +155,7 @@ class State:
             "templates": self.templates,
             "silences": self.silences,
             "repairs": self.repairs,
+            "paces": self.paces,
             "returned_gpus": self.returned_gpus,
         }
         # These spare a tick the weeks of history that have nothing to do with its incidents.

@@ -18,6 +18,7 @@ from heeler.topology import blast as blasts
 from heeler.topology import lookup
 from heeler.topology.fleet import Fleet
 from heeler.topology.overview import overview
+from heeler.views.blast_worth import blast_worth
 from heeler.wording import named_nodes, named_part, usd
 
 _MOST_JOBS = 20
@@ -79,45 +80,21 @@ def blast(
     """
     loaded = settings.load(config)
     taken, fleet = _read(paths, at, node, loaded)
-    part = lookup.find(fleet, component)
-    assumed = loaded.policy.jobs.gpus_per_node
-
-    def hourly(gpus: int, nodes: Collection[str]) -> float:
-        prices = [loaded.policy.prices.of(fleet.machines[node].model) for node in nodes]
-        return gpus * fmean(prices or [loaded.policy.prices.gpu_hour])
-
-    hit = blasts.blast_of(fleet, part, taken.at, assumed)
-    effect = "slows" if blasts.is_redundant(fleet, part) else "stops"
-    runs = sorted(hit.runs, key=lambda run: (-fleet.run_gpus(run, assumed), run.id))
-    jobs = [(run, fleet.run_gpus(run, assumed)) for run in runs]
-    working = sum(gpus for _, gpus in jobs)
-    idle = hourly(max(hit.gpus - working, 0), hit.others)
-    total = idle + sum(hourly(gpus, run.nodes) for run, gpus in jobs)
+    hit = blast_worth(lookup.find(fleet, component), fleet, loaded.policy, taken.at)
     if as_json:
-        json_output.print_json(
-            at=taken.at,
-            component=part,
-            effect=effect,
-            gpus=hit.gpus,
-            job_gpus=working,
-            usd_per_hour=round(total, 2),
-            jobs=hit.jobs,
-            nodes=hit.nodes,
-        )
+        json_output.print_json(at=taken.at, **hit.model_dump(exclude={"shares"}))
         return
     report = IncidentPrinter()
-    verb = "stop" if effect == "stops" else "slow down, since each switch under it has another way up"
-    report.line(f"If {named_part(part)} stopped, {_worth(hit.gpus, total)} would {verb}.", "bold")
-    for run, gpus in jobs[:_MOST_JOBS]:
-        report.line(
-            f"  job {run.job.id}: {_worth(gpus, hourly(gpus, run.nodes))}, on {named_nodes(run.nodes)}"
-        )
+    verb = "stop" if hit.effect == "stops" else "slow down, since each switch under it has another way up"
+    worth = _worth(hit.gpus, hit.usd_per_hour)
+    report.line(f"If {named_part(hit.component)} stopped, {worth} would {verb}.", "bold")
+    jobs = [one for one in hit.shares if one.job]
+    for one in jobs[:_MOST_JOBS]:
+        report.line(f"  job {one.job}: {_worth(one.gpus, one.usd_per_hour)}, on {named_nodes(one.nodes)}")
     if len(jobs) > _MOST_JOBS:
         report.line(f"  and {counted(len(jobs) - _MOST_JOBS, 'smaller job')}")
-    if hit.gpus > working:
-        report.line(
-            f"  no known job: {_worth(hit.gpus - working, idle)}, on {named_nodes(sorted(hit.others))}"
-        )
+    for one in hit.shares[len(jobs) :]:
+        report.line(f"  no known job: {_worth(one.gpus, one.usd_per_hour)}, on {named_nodes(one.nodes)}")
 
 
 def _worth(gpus: int, hourly: float) -> str:

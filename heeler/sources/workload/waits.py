@@ -17,12 +17,14 @@ class Culprits(NamedTuple):
     kind: EventKind
     ranks: set[int]
     text: str
+    waiting: frozenset[int] = frozenset()
 
     def event(self, job: str, path: str, nodes: Iterable[str], fatal: bool) -> RankEvent:
         return RankEvent(
             job=job,
             kind=self.kind,
             ranks=pack(self.ranks),
+            waiting=pack(self.waiting),
             hosts=tuple(sorted({plain(node, 253) for node in nodes})[:MOST_HOSTS]),
             fatal=fatal,
             evidence=EvidenceLine(path=path, text=plain(self.text, 600)),
@@ -34,7 +36,8 @@ def follow(dumps: Mapping[int, DumpSummary]) -> Culprits | None:
     job = _Job(dumps)
     # Gloo's dumps do not list the groups. A rank that waits for a missing one then seems to wait for nobody.
     last = (job.behind, job.missing) if job.listed else (job.missing, job.behind)
-    return next((found for rule in (job.mismatch, job.left_behind, *last) for found in rule()), None)
+    found = next((found for rule in (job.mismatch, job.left_behind, *last) for found in rule()), None)
+    return found and found._replace(waiting=frozenset(job.waiting - found.ranks))
 
 
 class _Job:
@@ -48,6 +51,14 @@ class _Job:
                 self._members[group].add(rank)
         for group, members in self._members.items():
             members |= self.listed.get(group, set())
+        slowest = {group: self._slowest(group) for group in self._members}
+        # Gloo marks a collective that timed out as finished.
+        self._timed_out = {
+            rank: dump.last
+            for rank, dump in dumps.items()
+            if dump.last and slowest[dump.last.group] < dump.last.number
+        }
+        self.waiting = {rank for rank, dump in dumps.items() if dump.is_waiting or rank in self._timed_out}
 
     def mismatch(self) -> Iterator[Culprits]:
         for group, members in sorted(self._members.items()):
@@ -77,14 +88,9 @@ class _Job:
     def behind(self) -> Iterator[Culprits]:
         """A process that is stuck has not entered what others wait in, and waits for nobody itself."""
         awaited: dict[str, Collective] = {}  # the furthest in each group
-        waiting: set[int] = set()
-        slowest = {group: self._slowest(group) for group in self._members}
+        waiting = self.waiting
         for rank, dump in self._dumps.items():
-            # Gloo marks a collective that timed out as finished.
-            last = dump.last if dump.last and slowest[dump.last.group] < dump.last.number else None
-            if dump.is_waiting or last:
-                waiting.add(rank)
-            for one in filter(None, (dump.unfinished, last)):
+            for one in filter(None, (dump.unfinished, self._timed_out.get(rank))):
                 awaited[one.group] = max(one, awaited.get(one.group, one))
         late = {
             rank: one
@@ -118,7 +124,7 @@ class _Job:
 
     def _slowest(self, group: str) -> int:
         places = (self._dumps[rank].places.get(group) for rank in self._members[group] & self._dumps.keys())
-        return min(place.entered for place in places if place)
+        return min((place.entered for place in places if place), default=0)
 
 
 def _ranks(text: str) -> set[int]:

@@ -50,6 +50,12 @@ class History:
         self._heard: dict[str, Any] = {}
         self._parts: list[AuditRecord] | None = []  # of a snapshot; None once no snapshot is needed
         self._defaults = load_policy()
+        self.read_on(records, until, about)
+        if self.span.start == EVER:
+            raise BadInput("the audit trail has no records")
+
+    def read_on(self, records: Iterable[AuditRecord], until: datetime = EVER, about: str | None = None) -> None:
+        """Take in the records that follow those that it has."""
         for entry in records:
             try:
                 if (time := heard_at(entry)) and time - AFTERMATH > min(until, self._quiet_since(about)):
@@ -61,8 +67,6 @@ class History:
                 raise HeelerError(
                     f"this release cannot read record {entry.sequence}: {explain(error)}"
                 ) from error
-        if self.span.start == EVER:
-            raise BadInput("the audit trail has no records")
         self._bind()
 
     def policy(self, at: datetime) -> Policy:
@@ -207,6 +211,9 @@ class History:
                 self._treatments[treatment.action].append(treatment)
 
     def _bind(self) -> None:
+        self.usage.take_stock()
+        for one in self.past_incidents.values():
+            one.take_stock()
         for finding in sorted(self._findings.values(), key=lambda finding: (finding.time, finding.id)):
             if past_incident := self.past_incidents.get(finding.incident or ""):
                 past_incident.findings.append(finding)

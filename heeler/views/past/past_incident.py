@@ -16,7 +16,7 @@ _REMEDIES = (*DONE_TO_NODE, "ticket")
 
 @dataclass(eq=False)
 class PastIncident:
-    """What is worked out from it is worked out once, so ask only when it has been told whole."""
+    """What is worked out from it is kept until `take_stock`."""
 
     latest: Incident
     turns: list[Incident]  # each record that told more than a new price or count
@@ -27,6 +27,7 @@ class PastIncident:
     findings: list[Finding] = field(default_factory=list)  # in time order
     effects: list[Effect] = field(default_factory=list)
     treatments: list[Treatment] = field(default_factory=list)
+    _named: set[str] = field(default_factory=set)  # the nodes that its own records have named
 
     @property
     def id(self) -> str:
@@ -77,11 +78,17 @@ class PastIncident:
             found[effect.job].append(effect)
         return dict(found)
 
+    def take_stock(self) -> None:
+        """Drop what was worked out, and what was taken from findings and from absorbed incidents."""
+        for name in ("span", "acted", "decided", "findings_on", "effects_on"):
+            vars(self).pop(name, None)
+        self.findings, self.nodes = [], set(self._named)
+
     def add(self, incident: Incident) -> None:
         if not self.turns or _gist(incident) != _gist(self.turns[-1]):
             self.turns.append(incident)
         self.latest, decision = incident, incident.decision
-        self.nodes.update(decision.nodes, decision.targets, filter(None, [incident.cause.component.node]))
+        self._named.update(decision.nodes, decision.targets, filter(None, [incident.cause.component.node]))
         self.jobs.update(incident.blast_radius.jobs)
         self.actions.update(filter(None, [incident.action]))
 

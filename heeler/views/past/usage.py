@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from heeler.events.facts import PACED_EVERY, Checkpoint, Job, Node, Paced
-from heeler.events.hardware import Status
+from heeler.events.hardware import Status, Versions
 from heeler.events.inbox import Dated
 from heeler.events.listings import Departure, Repeat
 from heeler.policies.policy import Policy
@@ -17,7 +17,7 @@ from heeler.topology import hostlist
 from heeler.topology.nodes import SCHEDULERS, MachineIndex
 from heeler.views.past.spans import EVER, Span, joined
 
-FACTS = ("node", "job", "checkpoint", "status", "departure", "paced")  # the types that it learns from
+FACTS = ("node", "job", "checkpoint", "status", "departure", "paced", "versions")  # the types that it learns from
 SECOND = timedelta(seconds=1)  # schedulers give a run's start in whole seconds
 _POLL_TAKES = timedelta(minutes=2)
 
@@ -44,7 +44,7 @@ class PastRun:
 
 
 class Usage:
-    """Learn everything first: what is worked out from it is worked out once."""
+    """What is worked out from it is kept until `take_stock`."""
 
     def __init__(self) -> None:
         self.machines = MachineIndex()
@@ -52,12 +52,14 @@ class Usage:
         self.covered: dict[str, list[Span]] = defaultdict(list)  # when some source could show its faults
         self.away: dict[str, list[Span]] = defaultdict(list)  # when each had left the cluster
         self.instances: dict[str, list[tuple[datetime, str]]] = {}  # each rented node's, and since when
+        self.versions: dict[tuple[str, str], list[tuple[datetime, str]]] = {}  # by node and kind, and since when
         self.gpus_a_node = 0
         self._latest: dict[str, Dated] = {}  # the facts that a repeat may stand for, by key
         self._dated: dict[datetime, set[str]] = defaultdict(set)  # their keys
         self._paced: dict[tuple[str, str | None], list[datetime]] = defaultdict(list)
         self._states: dict[tuple[str, str], list[tuple[datetime, bool, str | None, bool]]] = defaultdict(list)
         self._idle: dict[str, list[datetime]] = defaultdict(list)  # when each was found to have fallen idle
+        self._told: set[tuple[str, str]] = set()  # the versions that do not rest on an inventory
         self._heard: dict[tuple[str, str], datetime] = {}
         self._jobs: dict[str, dict[str, tuple[datetime, Job]]] = defaultdict(dict)
         self._saved: dict[tuple[str, str | None], set[datetime]] = defaultdict(set)
@@ -71,6 +73,9 @@ class Usage:
             case Node():
                 self._learn_node(fact, dated.time)
                 self._note_instance(fact, dated.time)
+                self._note_versions(fact.name, fact.versions, dated.time, fact.source == "inventory")
+            case Versions() if not fact.ended:
+                self._note_versions(fact.node, fact.versions.items(), dated.time, False)
             case Departure():
                 self.learn_departure(fact.node, dated.time)
             case Paced():
@@ -89,6 +94,17 @@ class Usage:
             known = self.instances.setdefault(self.machines.name(node.name), [])
             if not known or known[-1][1] != node.instance:
                 known.append((time, node.instance))
+
+    def _note_versions(
+        self, node: str, versions: Iterable[tuple[str, str]], time: datetime, is_listed: bool
+    ) -> None:
+        """What an inventory lists counts only until the node or its scheduler says otherwise."""
+        for kind, version in versions:
+            known = self.versions.setdefault(key := (self.machines.name(node), kind), [])
+            if not known or (known[-1][1] != version and time >= known[-1][0] and not (is_listed and key in self._told)):
+                known.append((time, version))
+            if not is_listed:
+                self._told.add(key)
 
     def learn_repeats(self, repeats: Sequence[Repeat], policy: Policy) -> None:
         keys = {since: sorted(self._dated.get(since, ())) for since in {one.since for one in repeats}}
@@ -114,6 +130,21 @@ class Usage:
         Slurm shows only a requeued job's latest run, so this may be all that ends the one before.
         """
         self._moved[job].append(time)
+
+    def take_stock(self) -> None:
+        """Work everything out afresh when it is next wanted, since more has been learned."""
+        for name in ("past_runs", "held", "busy", "cordons", "known_since"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def known_since(self) -> dict[str, datetime]:
+        """When each node was first listed, or first had a job."""
+        since: dict[str, datetime] = {}
+        firsts = ((node, busy[0].start) for node, busy in self.busy.items() if busy)
+        for node, time in (*self.installed.items(), *firsts):
+            name = self.machines.name(node)
+            since[name] = min(time, since.get(name, time))
+        return since
 
     def gpus(self, node: str) -> int:
         machine = self.machines[node]

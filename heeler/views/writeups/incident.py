@@ -122,7 +122,7 @@ def _cost(review: Review) -> Iterator[Block]:
         f"Actual, from the decision on{', so far' if review.accruing else ''}": review.actual,
         "Already lost by then": review.sunk,
     }
-    yield table(f"Cost | {COST_COLUMNS}", ([name, *dollars(one)] for name, one in rows.items()))
+    yield table(f"Cost | {COST_COLUMNS}", ([name, *dollars([one])[0]] for name, one in rows.items()))
     if review.by_kind:
         yield by_ledger("Loss", ((KINDS.get(one.name, one.name), one) for one in review.by_kind))
     caveats = ["A prediction is an average over all that might have followed, such as a remedy failing."]

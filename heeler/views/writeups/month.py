@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from heeler.views.fleet_report import FleetReport
 from heeler.views.render.document import Block, Heading, Lines, ReportDocument, Text, facts, note, table
 from heeler.views.tenant_report import Downtime, Episode, TenantReport
-from heeler.views.writeups.figures import KINDS, amount, by_ledger, moment, period
-from heeler.wording import listed, named_jobs, usd
+from heeler.views.writeups.figures import KINDS, amount, amounts, by_ledger, moment, period
+from heeler.wording import apportioned, listed, named_jobs, usd
 
 _SIDES = {"hardware": "Hardware and facility", "application": "Your application", "unknown": "Not determined"}
 
@@ -48,14 +48,12 @@ def _hours(report: FleetReport) -> Iterator[Block]:
         "Out of service": hours.out_of_service,
         "Idle, spares included": hours.idle,
         **({"Unknown": hours.unknown} if hours.unknown else {}),
-        "Installed": hours.installed,
     }
     if hours.installed:
         yield Heading(text="Where the GPU-hours went")
-        yield table(
-            "Use | >GPU-hours | >Share",
-            ((name, amount(n), f"{n / hours.installed:.2%}") for name, n in rows.items()),
-        )
+        parts = list(rows.values())
+        shares = (f"{share / 10_000:.2%}" for share in (*apportioned(10_000, parts), 10_000))
+        yield table("Use | >GPU-hours | >Share", zip((*rows, "Installed"), amounts(parts), shares, strict=True))
         yield note(
             "A GPU is productive while a job holds it and loses nothing to a fault, however busy it is."
         )
@@ -66,7 +64,11 @@ def _losses(report: FleetReport) -> Iterator[Block]:
     if not report.by_kind:
         yield Text(text="None that Heeler saw." if report.gpu_hours.unknown else "None.")
         return
-    yield by_ledger("Cause", [*((one.name, one) for one in report.by_cause), ("All", report.losses)])
+    yield note(
+        "Lost job time is work that jobs lost or did slowly. Idle hardware and parts is nodes out of service, "
+        "and the parts that were replaced. Labour is people's time."
+    )
+    yield by_ledger("Cause", ((one.name, one) for one in report.by_cause))
     yield by_ledger("Model", ((one.name, one) for one in report.by_model))
     yield by_ledger("Loss", ((KINDS.get(one.name, one.name), one) for one in report.by_kind))
     yield note(

@@ -65,11 +65,11 @@ def _constraint(
         root = group[0].root
         if cure := root.cure:
             remedy = row_of(cure.remedy).noun
-            return f"It had {remedy} at {cure.remedied:%Y-%m-%d %H:%M} UTC, and the fault has not come back."
+            return f"It had {remedy} at {cure.remedied:%Y-%m-%d %H:%M} UTC, which cleared the fault."
         how = "Its sensor cleared it or the node rebooted" if root.raw.sensor else "The node rebooted"
         if root.raw.polled or root.cleared == root.replaced:
             how = "It was seen to be well" if root.cleared != root.replaced else "The GPU was replaced"
-        return f"{how} at {cleared:%Y-%m-%d %H:%M} UTC, and the fault has not come back."
+        return f"{how} at {cleared:%Y-%m-%d %H:%M} UTC, which ended the incident."
     if inputs.status == "expired":
         return f"Nothing more has been reported for {span(policy.correlation.quiet)}."
     if inputs.lemon:

@@ -220,6 +220,7 @@ class _FailedJob:
             gpus=_holding(self._hosts.gpus, ranks),
             summary=culprit.did if culprit.did[:1].isupper() else f"{who} {culprit.did}.",
             evidence=tuple(lines)[:_MOST_LINES],
+            waiting=pack((self._victims | unpack(*(one.raw.waiting for one in culprit.events))) - ranks),
             waited=max((one.raw.waited for one in self._timeouts), default=0),
             fatal=is_sure,
             resumed=resumed,

@@ -1,6 +1,7 @@
 """Turn a job's pace into findings: a straggler where a few nodes are to blame, and a slow job where not."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
+from statistics import median
 
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.rules.step_baseline import StepBaseline
@@ -10,13 +11,16 @@ from heeler.events.facts import PACED_EVERY, Message, Paced, Step
 from heeler.events.inbox import Dated
 
 _MOST_STRAGGLERS = 64
+_NEW_PACE = 0.1  # the change in a job's step time that the owner is told of
+_PACE_GAP = timedelta(minutes=1)  # and at most so often
+_MILESTONES = (16, 64, 256, 1024)  # it is also told after these many steps
 _STEADY = 0.2  # a loss that moves by less than this share of itself is not news
 
 
 def judge_step(builder: FindingBuilder, entry: str, time: datetime, step: Step) -> None:
-    _tell_paced(builder, time, step.job)
     before = builder.memory.paces.get(step.job) or StepBaseline()
     pace = builder.memory.paces[step.job] = before.after(step, time, builder.policy.detection)
+    _tell_paced(builder, time, step, pace)
     if pace is before:
         return
     few = not pace.lag.shared and len(pace.lag.lagging) <= _MOST_STRAGGLERS
@@ -37,11 +41,16 @@ def judge_step(builder: FindingBuilder, entry: str, time: datetime, step: Step) 
     )
 
 
-def _tell_paced(builder: FindingBuilder, time: datetime, job: str) -> None:
-    told = builder.memory.told
-    if "paced" not in told or time - told["paced"].last >= PACED_EVERY:
-        told["paced"] = LastSent(job, time, time)
-        builder.facts.append(Dated(time=time, fact=Paced(job=job, tenant=builder.signal.tenant)))
+def _tell_paced(builder: FindingBuilder, time: datetime, step: Step, pace: StepBaseline) -> None:
+    """The owner hears of a job's step time when it changes, so a steady job adds little to the trail."""
+    told, seconds = builder.memory.told.get("pace"), median(pace.recent or [max(step.seconds, 0)])
+    if told and time - told.last < PACED_EVERY:
+        has_changed = abs(seconds - float(told.content)) > _NEW_PACE * float(told.content)
+        if pace.steps not in _MILESTONES and not (has_changed and time - told.last >= _PACE_GAP):
+            return
+    builder.memory.told["pace"] = LastSent(str(seconds), time, time)
+    fact = Paced(job=step.job, tenant=builder.signal.tenant, step=step.step, seconds=round(seconds, 4))
+    builder.facts.append(Dated(time=time, fact=fact))
 
 
 def _judge(builder: FindingBuilder, entry: str, time: datetime, message: Message, loss: float) -> None:
