@@ -15,6 +15,7 @@ from heeler.agents.execute.clearance import objection
 from heeler.agents.execute.step_context import remedies_in_progress
 from heeler.agents.execute.task_queue import TaskQueue, may_claim
 from heeler.agents.fleet_facts import fleet_of, learn_facts
+from heeler.agents.history import repair_times
 from heeler.agents.history.avoid import Avoided, avoid
 from heeler.agents.history.risk_ranking import Ranking, rank
 from heeler.agents.history.unexplained import TemplateIndex, Unexplained
@@ -186,6 +187,10 @@ class Owner:
     def repairs(self) -> list[Repair]:
         """Those under way and the last year's, the latest first."""
         return sorted(self._state.repairs.values(), key=lambda one: (one.opened, one.node), reverse=True)
+
+    def repair_hours(self) -> float | None:
+        """The mean of the latest repairs, once there have been a few."""
+        return repair_times.mean_hours(self._state)
 
     def step_times(self, job: Job) -> list[StepTime]:
         """Those that the site reported, or the job's own tenant."""

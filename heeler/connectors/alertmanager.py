@@ -13,7 +13,7 @@ from heeler.connectors.notifier import Trouble, askers, question
 from heeler.connectors.notifier_port import NotifierPort
 from heeler.connectors.settings import AlertmanagerSettings
 from heeler.errors import HeelerError
-from heeler.events.incidents import Incident
+from heeler.events.incidents import Incident, is_muted
 from heeler.events.record import Model, batches, plain
 from heeler.settings.limits import Limits
 from heeler.sources.alertmanager import OWN_ALERT
@@ -94,7 +94,7 @@ class Pager:
             return
         common = {**self._settings.labels, "alertname": OWN_ALERT, "cluster": port.cluster}
         incidents = [one.incident for one in statuses if one.incident.status == "open"]
-        incidents = [one for one in incidents if not one.own_fault]
+        incidents = [one for one in incidents if not (one.own_fault or is_muted(one))]
         asking = set(askers(incidents).values())
         wanted = {a.key: a for a in (_alert(one, one.id in asking, common) for one in incidents)}
         afresh = time.monotonic() >= self._resend_due

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
-from heeler.events.commands import Answer, Reply
+from heeler.events.commands import Answer, Opinion, Reply, Silence
 from heeler.events.incidents import Incident
 
 
@@ -27,8 +27,8 @@ class NotifierPort(Protocol):
         Once it returns, `incidents` gives the memo, here and on any later owner.
         """
 
-    async def answer(self, answer: Answer) -> Reply | None:
-        """Give the owner an answer.
+    async def answer(self, answer: Answer | Opinion | Silence) -> Reply | None:
+        """Give the owner what a person has said.
 
         It works on any worker. None if the answer is stored but the owner has not yet replied.
         """

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from heeler.agents.owner import Owner
 from heeler.connectors.notifier_port import IncidentStatus
-from heeler.events.commands import Answer, Memo, Reply
+from heeler.events.commands import Answer, Memo, Opinion, Reply, Silence
 from heeler.events.inbox import OperatorCommand
 from heeler.streams.runtime import Runtime, Unavailable
 from heeler.streams.topics import Topic, outcome_key
@@ -29,7 +29,7 @@ class CommandSender:
                 return await self._reply(outcome_key(self.cluster, "reply", command.id), start), start
         return None, start
 
-    async def answer(self, answer: Answer) -> Reply | None:
+    async def answer(self, answer: Answer | Opinion | Silence) -> Reply | None:
         reply, _ = await self.order(answer)
         return reply
 

@@ -12,7 +12,10 @@ from heeler.streams.runtime import Unavailable
 _log = logging.getLogger(__name__)
 _OUTAGE = 2  # seconds after which to try again
 
-NOT_THE_OWNER = "only the worker that owns the cluster knows its nodes, and this one does not own it"
+
+class NotTheOwner(Exception):
+    def __str__(self) -> str:
+        return "only the worker that owns the cluster knows its nodes, and this one does not own it"
 
 
 def refusal(status: int, message: str, retry_after: float | None = None) -> web.Response:
@@ -32,6 +35,8 @@ async def in_json(request: web.Request, handler: Handler) -> web.StreamResponse:
         return refusal(400, "the request's body is cut short or wrongly encoded")
     except ValueError as error:
         return refusal(400, explain(error))
+    except NotTheOwner as error:
+        return refusal(409, str(error))
     except Busy as error:
         return refusal(429, f"{error}; try again", error.seconds)
     except Unavailable as error:

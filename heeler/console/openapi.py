@@ -55,7 +55,7 @@ def _document() -> _Json:
 
 
 def _described(one: Operation, schemas: _Schemas) -> _Json:
-    writes = one.route.startswith("POST")
+    writes = one.route.startswith("POST") and not one.is_question
     success = {"description": "It is stored." if writes else "OK"}
     described: _Json = {
         "operationId": re.sub(r"\W+", "_", one.route.replace("/v1", "").lower()).strip("_"),

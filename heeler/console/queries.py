@@ -6,7 +6,8 @@ from aiohttp import web
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from heeler.errors import BadInput
-from heeler.events.record import Model
+from heeler.events.record import Model, Time
+from heeler.policies.rules.rule import Log
 
 Q = TypeVar("Q", bound=Model)
 
@@ -42,7 +43,40 @@ class Search(PageQuery):
     origin: _Text | None = Field(None, description="Jobs' own faults are listed only with this or `q`.")
     node: _Text | None = Field(None, description="A node at fault, in a plan, or used as a spare.")
     asking: bool = Field(False, description="Only those whose plan waits for an answer.")
-    q: _Text | None = Field(None, description="Words to find in its id, cause, nodes, jobs or tenants.")
+    state: _Text | None = Field(None, description="Only open ones whose plan is in this state.")
+    q: _Text | None = Field(
+        None, description="Words to find: codes, nodes, jobs, serial numbers or log text."
+    )
+
+
+class Words(Query):
+    q: _Text = Field("", description="What to find.")
+
+
+class JobSearch(PageQuery):
+    q: _Text = Field("", description="A part of a job's id, or of its tenant's name.")
+
+
+class Since(Query):
+    since: Time | None = Field(None, description="By default, 12 hours ago.")
+
+
+class JobSize(Query):
+    gpus: Annotated[int, Field(ge=1, le=10_000_000), _within(1, 10_000_000)] = 8
+    hours: float = Field(24, gt=0, le=24 * 366, description="For how long it runs.")
+
+
+class PartQuery(Query):
+    part: Annotated[str, Field(max_length=600, description="As `heeler topology blast` takes it.")]
+
+
+class ModeQuery(Query):
+    mode: Literal["observe", "approve", "auto"] | None = Field(None, description="By default, the settings'.")
+
+
+class DraftQuery(Query):
+    line: Annotated[str, Field(max_length=2000, description="A log line, or a template.")]
+    log: Log | None = None
 
 
 class RackSearch(PageQuery):
@@ -61,8 +95,12 @@ class ReportQuery(Query):
     )
 
 
-class Monthly(ReportQuery):
+class MonthQuery(Query):
     month: _Text | None = Field(None, description="Such as `2026-03`, in UTC.")
+
+
+class Monthly(MonthQuery, ReportQuery):
+    pass
 
 
 def parse(request: web.Request, model: type[Q]) -> Q:

@@ -1,12 +1,15 @@
 """What an operator's requests hold, and what comes back."""
 
 import uuid
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, Field
 
-from heeler.events.commands import Note
-from heeler.events.record import Model, Name
+from heeler.errors import BadInput
+from heeler.events.commands import Note, Stops
+from heeler.events.duration import parse_duration
+from heeler.events.record import Model, Name, Time
 
 
 def _printable(text: str) -> str:
@@ -15,12 +18,20 @@ def _printable(text: str) -> str:
     return text
 
 
+_HostList = Annotated[
+    str, Field(min_length=1, max_length=100_000, description="A host list."), AfterValidator(_printable)
+]
+
+
 class Request(Model):
     model_config = ConfigDict(extra="forbid")
 
     id: Name = Field(default_factory=lambda: uuid.uuid4().hex, description="A repeat of an id does nothing.")
     by: Name | None = Field(None, description="Who asks. Where there are tokens, the token's name is used.")
     note: Note = ""
+
+    def as_command(self, now: datetime) -> dict[str, Any]:
+        return self.model_dump()
 
 
 class Rejection(Request):
@@ -34,9 +45,7 @@ class ApprovalRequest(Rejection):
 
 
 class Validation(Request):
-    nodes: Annotated[
-        str, Field(min_length=1, max_length=100_000, description="A host list."), AfterValidator(_printable)
-    ]
+    nodes: _HostList
 
 
 class RemovalRequest(Validation):
@@ -45,6 +54,44 @@ class RemovalRequest(Validation):
 
 class Verdict(Request):
     right: bool = Field(description="Whether Heeler was right about the cause.")
+
+
+class SilenceRequest(Request):
+    """It covers what all of the given matchers fit. Its `note` is the reason, and its `id` is its name."""
+
+    nodes: _HostList | None = None
+    rack: Name | None = None
+    pool: Name | None = None
+    fault: Name | None = None
+    job: Name | None = None
+    incident: Name | None = Field(None, description="In place of matchers: its fault, on its nodes.")
+    stops: Stops = "both"
+    start: Time | None = Field(None, description="By default, at once.")
+    end: Time | None = None
+    lasts: Name | None = Field(None, description="In place of `end`, a duration such as `2h`.")
+    maintenance: bool = Field(False, description="The nodes' faults then count against no part.")
+    reserve: bool = Field(True, description="Whether maintenance also gets a Slurm reservation.")
+
+    def as_command(self, now: datetime) -> dict[str, Any]:
+        if (self.end is None) == (self.lasts is None):
+            raise BadInput("end: give either `end` or `lasts`")
+        return self.model_dump() | {"end": self.end or (self.start or now) + parse_duration(self.lasts)}
+
+
+class RepairRequest(Request):
+    """Its `note` says what is wrong."""
+
+    now: bool = Field(False, description="Whether the node's work must leave at once.")
+
+
+class RepairDetails(Request):
+    """What is left out stays as it was."""
+
+    ticket: Name | None = None
+    part: Name | None = None
+    old_serial: Name | None = None
+    new_serial: Name | None = None
+    vendor_state: Name | None = None
 
 
 class CommandReceipt(Model):

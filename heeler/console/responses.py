@@ -6,13 +6,21 @@ from collections.abc import Iterable
 from aiohttp import web
 from pydantic import JsonValue
 
+from heeler.agents.history.avoid import Avoided
 from heeler.agents.history.blind_spots import BlindSpot
 from heeler.agents.history.unexplained import Unexplained
+from heeler.agents.state.rows import Repair
 from heeler.console.fleet.overview import FleetSummary
+from heeler.events.commands import Reply, Silence
 from heeler.events.incidents import Incident
-from heeler.events.record import Model
+from heeler.events.record import Model, Time
 from heeler.events.signals import DeadLetter, Receipt
 from heeler.views.incident_index import Summary
+from heeler.views.jobs import JobSummary
+from heeler.views.render.document import ReportDocument
+from heeler.views.render.html_page import webpage
+from heeler.views.render.markdown import markdown
+from heeler.views.repairs import WantedRepair
 from heeler.views.timeline import Moment
 
 
@@ -68,6 +76,56 @@ class FleetResponse(Model):
     standing: FleetSummary | None  # None on a worker that does not own the cluster
 
 
+class Jobs(Paged):
+    jobs: list[JobSummary]
+
+
+class Silences(Model):
+    silences: list[Silence]
+
+
+class Repairs(Model):
+    repairs: list[Repair]  # those under way and the last year's, the latest first
+    wanted: list[WantedRepair]  # by rack, with those that are put off
+    mean_hours: float | None  # that the latest took, which is what plans count on; None until there are a few
+
+
+class Avoid(Model):
+    exclude: str  # a host list, as `sbatch --exclude` takes it
+    nodes: list[Avoided]  # each with its reason; empty for a tenant
+
+
+class NodeHealth(Model):
+    refuse: bool  # it is unfit, and Heeler is neither observing, paused nor told to leave it
+    fit: bool  # no open incident says that work on it would fail
+    why: str = ""
+    incident: str | None = None
+
+
+class Matches(Model):
+    """The first few of each. A tenant gets only incidents and jobs."""
+
+    incidents: list[Summary]
+    jobs: list[JobSummary]
+    nodes: list[str]
+    gpus: list[str]  # serial numbers and UUIDs
+    lines: list[Unexplained]
+
+
+class Handover(Model):
+    since: Time
+    needing_people: list[Summary]
+    repairs: list[Repair]  # those that wait for a technician
+    silences: list[Silence]  # those that have yet to end
+    opened: list[Summary]
+    closed: list[Summary]
+    commands: list[Reply]
+
+
+class DraftedRule(Model):
+    toml: str
+
+
 class Rack(Model):
     name: str
     health: str  # that of its worst node
@@ -92,6 +150,15 @@ class Entries(Model):
 
 def answer(body: Model, status: int = 200) -> web.Response:
     return web.json_response(text=body.model_dump_json(), status=status)
+
+
+def document(paper: ReportDocument, format: str) -> web.Response:
+    """As a file to save, in Markdown or HTML, or else as its blocks."""
+    if format not in ("markdown", "html"):
+        return answer(paper)
+    text, suffix = (webpage(paper), "html") if format == "html" else (markdown(paper), "md")
+    saved = {"Content-Disposition": f'attachment; filename="heeler.{suffix}"'}
+    return web.Response(text=text, content_type=f"text/{format}", headers=saved)
 
 
 def listing(name: str, values: Iterable[str], following: int | None) -> web.Response:

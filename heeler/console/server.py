@@ -15,9 +15,13 @@ from heeler.console.auth import AuthMiddleware
 from heeler.console.errors import in_json
 from heeler.console.fleet.routes import FleetRoutes
 from heeler.console.route_table import operation
+from heeler.console.routes.handover import HandoverRoutes
 from heeler.console.routes.incidents import IncidentRoutes
 from heeler.console.routes.ingest import IngestRoutes
 from heeler.console.routes.jobs import JobRoutes
+from heeler.console.routes.placement import PlacementRoutes
+from heeler.console.routes.repairs import RepairRoutes
+from heeler.console.routes.search import SearchRoutes
 from heeler.console.routes.service import ServiceRoutes
 from heeler.console.service import Service
 from heeler.errors import HeelerError
@@ -41,6 +45,10 @@ def application(
         IncidentRoutes(service),
         JobRoutes(service),
         FleetRoutes(service),
+        HandoverRoutes(service),
+        PlacementRoutes(service, context),
+        RepairRoutes(service),
+        SearchRoutes(service),
     ):
         app.add_routes(part.routes())
     app.add_routes([*static_files.routes(), *routes])

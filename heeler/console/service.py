@@ -11,6 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from heeler.agents.owner import Owner
+from heeler.console.errors import NotTheOwner
 from heeler.console.fleet.overview_cache import OverviewCache
 from heeler.console.load_shedding import LoadShedder
 from heeler.streams.runtime import Runtime, Unavailable
@@ -68,8 +69,14 @@ class Service:
         await self._catch_up()
         return await self._call(question)
 
-    async def study(self, question: Callable[[Owner], T]) -> T | None:
-        """Consult the owner on what takes it long. However many ask, these get only a share of its time."""
+    async def ask_owner(self, question: Callable[[Owner], T]) -> T:
+        answers = await self.runtime.consult(lambda owner: [question(owner)])
+        if answers is None:
+            raise NotTheOwner
+        return answers[0]
+
+    async def study(self, question: Callable[[Owner], T]) -> T:
+        """Ask the owner what takes it long. However many ask, these get only a share of its time."""
 
         def timed(owner: Owner) -> T:
             began = time.thread_time()
@@ -80,7 +87,7 @@ class Service:
 
         async with self._studying:
             await asyncio.sleep(self._rested_at - time.monotonic())
-            return await self.runtime.consult(timed)
+            return await self.ask_owner(timed)
 
     def close(self) -> None:
         self._thread.shutdown()

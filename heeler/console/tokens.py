@@ -27,7 +27,7 @@ class Bearer(Section):
 class StaffBearer(Bearer):
     """One of the site's own people or programs. An operator's name goes on its answers."""
 
-    role: Literal["viewer", "operator", "collector"]  # what the holder may do
+    role: Literal["viewer", "operator", "collector", "technician"]  # what the holder may do
 
 
 class Tenant(Bearer):

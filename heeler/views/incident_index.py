@@ -126,7 +126,9 @@ class IncidentIndex:
                 incident.time.timestamp(),
             ),
         )
-        self._db.execute("INSERT OR REPLACE INTO words VALUES (?, ?)", (first, search_words.for_operators(incident)))
+        self._db.execute(
+            "INSERT OR REPLACE INTO words VALUES (?, ?)", (first, search_words.for_operators(incident))
+        )
         self._db.executemany("INSERT OR IGNORE INTO involved VALUES (?, ?)", ((n, first) for n in nodes))
         jobs = (*blast.jobs, *(one.job for one in incident.jobs))
         self._db.executemany("INSERT OR IGNORE INTO jobs VALUES (?, ?)", ((job, first) for job in jobs))

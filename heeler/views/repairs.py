@@ -60,13 +60,18 @@ def evidence(node: str, incidents: Iterable[Incident], owner: Owner) -> ReportDo
     fleet, repair = owner.fleet, next((one for one in owner.repairs() if one.node == node), None)
     machine, gpus = fleet.machines[node], fleet.identities.gpus(node)
     versions = {name.replace("_", " ").capitalize(): value for name, value in fleet.versions(node).items()}
-    blocks: list[Block] = [facts({"Model": machine.model, "Rack": machine.rack, **versions, **_details(repair)})]
+    blocks: list[Block] = [
+        facts({"Model": machine.model, "Rack": machine.rack, **versions, **_details(repair)})
+    ]
     if gpus:
         rows = ((gpu.id, gpu.slot or "", gpu.serial or "", gpu.uuid or "") for gpu in gpus)
         blocks += [Heading(text="GPUs"), table("Address | Slot | Serial number | UUID", rows)]
     blocks += (block for one in incidents if not one.own_fault for block in _fault(node, one))
     if tried := [one for one in owner.attempts_on(node) if one.result != "released"]:
-        rows = ((f"{one.ended:%Y-%m-%d %H:%M}", one.remedy.replace("_", " "), one.result, one.detail) for one in tried)
+        rows = (
+            (f"{one.ended:%Y-%m-%d %H:%M}", one.remedy.replace("_", " "), one.result, one.detail)
+            for one in tried
+        )
         blocks += [Heading(text="What has been tried"), table("Ended (UTC) | Remedy | Result | Detail", rows)]
     if asked := _VENDORS_ASK.get(fleet.vendor(node) or "nvidia"):
         blocks.append(note(f"For a GPU, a vendor may also ask for the output of {asked}, from the node."))
@@ -91,6 +96,9 @@ def _fault(node: str, incident: Incident) -> Iterator[Block]:
         location = incident.location or Location()
         yield Heading(text=f"{incident.opened_at:%Y-%m-%d %H:%M} UTC: {incident.cause.title}")
         yield facts({"Part": named_part(incident.cause.component), "Serial number": location.serial})
-        rows = ((named_sign(one), named_part(one.component), ", ".join(one.sources), f"{one.count:,}") for one in own)
+        rows = (
+            (named_sign(one), named_part(one.component), ", ".join(one.sources), f"{one.count:,}")
+            for one in own
+        )
         yield table("Symptom | Part | Seen by | >Times", rows)
         yield Lines(lines=tuple(f"{one.time:%Y-%m-%d %H:%M:%S} {one.text}" for one in own))

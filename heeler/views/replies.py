@@ -32,5 +32,7 @@ class Replies:
         return self._latest("time >= ?", time.timestamp())
 
     def _latest(self, test: str, value: object) -> list[Reply]:
-        rows = self._db.execute(f"SELECT value FROM replies WHERE {test} ORDER BY time DESC LIMIT ?", (value, _MOST))
+        rows = self._db.execute(
+            f"SELECT value FROM replies WHERE {test} ORDER BY time DESC LIMIT ?", (value, _MOST)
+        )
         return [Reply.model_validate_json(value) for (value,) in rows]

@@ -59,11 +59,15 @@ def account(finding: EnrichedFinding, fleet: Fleet, policy: Policy) -> FailedJob
 
 def _picture(failure: Failure) -> RankPicture | None:
     """None if no rank is known, or if the ranks that waited are too scattered to fit in a record."""
-    lasts = (int(ranks.replace("-", ",").split(",")[-1]) for ranks in (failure.ranks, failure.waiting) if ranks)
+    lasts = (
+        int(ranks.replace("-", ",").split(",")[-1]) for ranks in (failure.ranks, failure.waiting) if ranks
+    )
     size = max(failure.roll.size if failure.roll else 0, max(lasts, default=-1) + 1)
     if not size or len(failure.waiting) > _MOST_RANGES:
         return None
-    return RankPicture(size=size, per_host=failure.roll.per_host if failure.roll else 0, waiting=failure.waiting)
+    return RankPicture(
+        size=size, per_host=failure.roll.per_host if failure.roll else 0, waiting=failure.waiting
+    )
 
 
 def lost_usd(run: Run, failed: datetime, idle: timedelta, fleet: Fleet, policy: Policy) -> float:

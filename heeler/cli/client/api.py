@@ -29,7 +29,7 @@ class _Unavailable(HeelerError):
     pass
 
 
-class _Refused(HeelerError):
+class Refused(HeelerError):
     pass
 
 
@@ -57,7 +57,7 @@ class Client:
         """The errors that no rule takes, and what is not seen. Only the owner tells, and never a tenant."""
         try:
             answer = self._request("GET", "/v1/unexplained")
-        except _Refused:
+        except Refused:
             return [], []
         unexplained = list(map(Unexplained.model_validate, answer["unexplained"]))
         return unexplained, list(map(BlindSpot.model_validate, answer["blind_spots"]))
@@ -69,7 +69,7 @@ class Client:
         """Why a dead letter still cannot be used, if it cannot."""
         try:
             self._request("POST", f"/v1/dead-letters/{quote(id, safe='')}/retry")
-        except _Refused as error:
+        except Refused as error:
             return str(error)
         return None
 
@@ -81,8 +81,12 @@ class Client:
     def post(self, path: str, body: dict[str, Any]) -> Any:
         return self._request("POST", path, json.dumps(body))
 
-    def get(self, path: str) -> Any:
-        return self._request("GET", path)
+    def get(self, path: str, **query: object) -> Any:
+        given = {name: value for name, value in query.items() if value is not None}
+        return self._request("GET", f"{path}?{urlencode(given)}" if given else path)
+
+    def post_text(self, path: str, text: str) -> Any:
+        return self._request("POST", path, text)
 
     def _pages(self, path: str, name: str) -> Iterator[Any]:
         start = 0
@@ -131,4 +135,4 @@ class Client:
             raise HeelerError(f"{problem}. {NO_TOKEN_ADVICE}")
         if seconds := retry_after(response):
             raise Busy(plain(str(problem)), seconds)
-        raise (_Unavailable if response.status_code == 503 else _Refused)(str(problem))
+        raise (_Unavailable if response.status_code == 503 else Refused)(str(problem))

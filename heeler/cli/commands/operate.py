@@ -25,7 +25,7 @@ _revision = click.option(
 )
 
 
-def _order(command: Callable[..., None]) -> Callable[..., None]:
+def order_flags(command: Callable[..., None]) -> Callable[..., None]:
     note = click.option("--note", default="", metavar="TEXT", help="For the audit trail.")
     return note(flags.url(flags.config(command)))
 
@@ -37,7 +37,7 @@ def _order(command: Callable[..., None]) -> Callable[..., None]:
     "--option", type=click.IntRange(1), metavar="N", help="Run this option, as `incidents ID` numbers them."
 )
 @click.option("--override", is_flag=True, help="Run it though someone has rejected it.")
-@_order
+@order_flags
 def approve(**options: Any) -> None:
     """Let an incident's plan run."""
     _answer("approve", **options)
@@ -46,21 +46,21 @@ def approve(**options: Any) -> None:
 @click.command()
 @click.argument("id")
 @_revision
-@_order
+@order_flags
 def reject(**options: Any) -> None:
     """Keep an incident's plan from running."""
     _answer("reject", **options)
 
 
 @click.command()
-@_order
+@order_flags
 def pause(**options: Any) -> None:
     """Stop all effects at once."""
     _pause("pause", **options)
 
 
 @click.command()
-@_order
+@order_flags
 def resume(**options: Any) -> None:
     """End a pause, and decide every open incident afresh."""
     _pause("resume", **options)
@@ -68,7 +68,7 @@ def resume(**options: Any) -> None:
 
 @click.command()
 @click.argument("node")
-@_order
+@order_flags
 def done(**options: Any) -> None:
     """Say that a node's repair, or its stuck step, is done.
 
@@ -79,7 +79,7 @@ def done(**options: Any) -> None:
 
 @click.command()
 @click.argument("node")
-@_order
+@order_flags
 def retry(**options: Any) -> None:
     """Try a node's stuck step, or a quarantined incident, again."""
     _hand_back("retry", **options)
@@ -123,25 +123,22 @@ def _confirm(incident: Incident, number: int | None) -> None:
 
 @click.command()
 @click.argument("nodes")
-@_order
+@order_flags
 def remove(nodes: str, note: str, url: str | None, config: Path | None) -> None:
     """Say that some nodes have left the cluster.
 
     NODES is a host list such as gpu[001-064]. Their incidents close, and they stop counting in budgets,
     spares and reports.
     """
-    with closing(Client(url, settings.load(config).site)) as client:
-        give(client, "/v1/removals", nodes=nodes, note=note)
+    send(url, config, "/v1/removals", nodes=nodes, note=note)
 
 
 def _pause(verb: str, note: str, url: str | None, config: Path | None) -> None:
-    with closing(Client(url, settings.load(config).site)) as client:
-        give(client, f"/v1/{verb}", note=note)
+    send(url, config, f"/v1/{verb}", note=note)
 
 
 def _hand_back(verb: str, node: str, note: str, url: str | None, config: Path | None) -> None:
-    with closing(Client(url, settings.load(config).site)) as client:
-        give(client, f"/v1/nodes/{quote(node, safe='')}/{verb}", note=note)
+    send(url, config, f"/v1/nodes/{quote(node, safe='')}/{verb}", note=note)
 
 
 @click.command()
@@ -155,8 +152,13 @@ def verdict(id: str, mark: str, note: str, url: str | None, config: Path | None)
 
     The latest mark stands, and `heeler shadow` makes a precision of them for each kind of fault.
     """
+    send(url, config, f"/v1/incidents/{quote(plain(id), safe='')}/verdict", right=mark == "right", note=note)
+
+
+def send(url: str | None, config: Path | None, path: str, **fields: Any) -> None:
+    """Give the service one command, and print its reply."""
     with closing(Client(url, settings.load(config).site)) as client:
-        give(client, f"/v1/incidents/{quote(plain(id), safe='')}/verdict", right=mark == "right", note=note)
+        give(client, path, **fields)
 
 
 def give(client: Client, path: str, **fields: Any) -> CommandReceipt:

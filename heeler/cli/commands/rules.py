@@ -1,7 +1,5 @@
 """`heeler rules`."""
 
-import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,10 +9,8 @@ from heeler.cli import flags, settings
 from heeler.cli.inputs.paths import read
 from heeler.cli.render import json_output
 from heeler.cli.settings import Settings
-from heeler.errors import HeelerError
 from heeler.events.record import plain
 from heeler.policies.policy import Policy
-from heeler.policies.rules import templates
 from heeler.policies.rules.engine import LONGEST_LINE
 from heeler.policies.rules.rule import LOGS
 from heeler.sources.host.rule_drafts import drafted_rule
@@ -80,5 +76,3 @@ def _show_lines(paths: Sequence[str], loaded: Settings, format: str | None, as_j
         json_output.print_json(lines=rows)
     json_output.warn_of_problems(taken)
     taken.require_something()
-
-

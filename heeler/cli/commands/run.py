@@ -14,12 +14,13 @@ from heeler.cli import flags
 from heeler.cli.process import gc_tuning, log_setup
 from heeler.cli.process.config_reload import Reloader
 from heeler.cli.process.notifiers import notifiers
-from heeler.cli.settings import Settings
+from heeler.cli.settings import Settings, Site
 from heeler.connectors.dispatcher import configured_connectors
 from heeler.console.auth import AuthMiddleware
 from heeler.console.command_sender import CommandSender
 from heeler.console.load_shedding import LoadShedder
 from heeler.console.routes.operate import OperatorRoutes
+from heeler.console.routes.preview import PreviewRoutes
 from heeler.console.routes.reports import ReportRoutes
 from heeler.console.server import serve
 from heeler.console.service import Service
@@ -143,7 +144,11 @@ def _serve(
     log_setup.configure()
     service = Service(runtime, views, LoadShedder(loaded.site.service))
     operating = OperatorRoutes(CommandSender(runtime))
-    routes = [*operating.routes(), *ReportRoutes(service, operating).routes()]
+    routes = [
+        *operating.routes(),
+        *ReportRoutes(service, operating).routes(),
+        *PreviewRoutes(service, Site.model_fields).routes(),
+    ]
 
     def chores() -> list[Awaitable[None]]:
         return [*beside(runtime), gc_tuning.tend()]

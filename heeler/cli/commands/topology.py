@@ -1,8 +1,7 @@
 """`heeler topology show` and `heeler topology blast`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 
 import click
 
@@ -14,7 +13,6 @@ from heeler.cli.render.topology_svg import draw
 from heeler.cli.render.topology_tree import print_outline
 from heeler.errors import HeelerError
 from heeler.streams.offline import informed
-from heeler.topology import blast as blasts
 from heeler.topology import lookup
 from heeler.topology.fleet import Fleet
 from heeler.topology.overview import overview

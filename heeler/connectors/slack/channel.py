@@ -13,7 +13,7 @@ from heeler.connectors.notifier_port import IncidentStatus, NotifierPort
 from heeler.connectors.slack import message
 from heeler.connectors.slack.api import SlackApi, SlackRefused, Throttled
 from heeler.errors import HeelerError
-from heeler.events.incidents import Incident
+from heeler.events.incidents import Incident, is_muted
 from heeler.events.record import Model, digest
 
 KEEPER = "slack"
@@ -99,7 +99,7 @@ class SlackChannel:
         for incident in incidents:
             card, asker = self._cards[incident.id], asking.get(plan_of(incident))
             stale, asks = card.drawn != (incident.sequence, asker), asker == incident.id
-            late = _overdue(incident) if asks else None
+            late = _overdue(incident) if asks and not is_muted(incident) else None
             if not (stale or (late and late not in reminded)):
                 card.rest = 0
             elif now >= card.tried + card.rest:
@@ -128,7 +128,11 @@ class SlackChannel:
     async def _draw(self, update: _Update) -> bool:
         _, incident, asker, card = update
         body = message.render(incident, asker, answerable=bool(self._api.settings.approvers))
-        wanted = digest(body) != card.content if card.place else incident.status == "open"
+        wanted = (
+            digest(body) != card.content
+            if card.place
+            else incident.status == "open" and not is_muted(incident)
+        )
         if wanted and card.place:
             card.drawn, card.content = None, ""  # a call that fails may yet have arrived
             try:

@@ -6,7 +6,7 @@ import uuid
 from collections import deque
 from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints, ValidationError
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
@@ -14,9 +14,10 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt,
 from heeler.connectors.notifier import Trouble
 from heeler.connectors.notifier_port import NotifierPort
 from heeler.connectors.slack.api import SlackApi, Throttled
-from heeler.connectors.slack.message import escaped
+from heeler.connectors.slack.message import SILENCES, escaped
 from heeler.errors import HeelerError
-from heeler.events.commands import Answer, Reply
+from heeler.events.commands import Answer, Opinion, Reply, Silence
+from heeler.events.duration import parse_duration
 from heeler.events.record import UNKNOWN, Model, digest, plain
 
 _MOST_A_MINUTE = 10  # requests that are audited though nothing in them can be trusted
@@ -36,13 +37,25 @@ class _User(_Known):
 
 
 class _Choice(Model):
-    value: Annotated[str, StringConstraints(pattern=r"^[a-z_]{1,60} [a-z_]{1,60}$")]
+    value: Annotated[str, StringConstraints(pattern=r"^([a-z_]{1,60} [a-z_]{1,60}|[0-9][hd])$")]
 
 
 class _Action(Model):
-    action_id: Literal["approve", "choose", "reject"]
+    action_id: Literal["approve", "choose", "reject", "silence", "dismiss"]
     block_id: Annotated[str, StringConstraints(pattern=r"^v1 [!-~]{1,63} [!-~]{1,100} [0-9]{1,9} \w{1,40}$")]
     selected_option: _Choice | None = None
+    action_ts: Annotated[str, StringConstraints(max_length=40)] = ""
+
+    @property
+    def choice(self) -> str:
+        return self.selected_option.value if self.selected_option else ""
+
+    @property
+    def is_heelers(self) -> bool:
+        """Whether its choice is one that its control offers."""
+        if self.action_id == "silence":
+            return self.choice in SILENCES
+        return " " in self.choice if self.action_id == "choose" else not self.choice
 
 
 class _Click(Model):
@@ -68,7 +81,7 @@ class Clicks:
             click = _Click.model_validate(payload)
         except ValidationError:
             click = None
-        if click and (click.actions[0].action_id == "choose") == bool(click.actions[0].selected_option):
+        if click and click.actions[0].is_heelers:
             self._tasks.create_task(self._handle(click))
         else:
             self.turn_away("It came from Slack, but not from one of Heeler's buttons.")
@@ -108,32 +121,42 @@ class Clicks:
             reply, stored = await self._hand_in(answer), True
             text = reply.text if reply else "Your answer is stored. The message will show what comes of it."
         with self._trouble.caught():
-            await self._whisper(click, answer.refusal or text)
+            await self._whisper(click, self._refusal(click) or text)
             if stored:
                 self._trouble.over()
 
-    def _answer(self, click: _Click) -> Answer:
-        action, user = click.actions[0], click.user
-        _, cluster, incident, revision, _ = action.block_id.split(" ")
-        when, remedy = action.selected_option.value.split(" ") if action.selected_option else (None, None)
-        refusal = self._refusal(click, cluster)
+    def _answer(self, click: _Click) -> Answer | Opinion | Silence:
+        """A click that is refused is kept for the audit as a refused answer, whatever it asked for."""
+        action, user, refusal, now = click.actions[0], click.user, self._refusal(click), datetime.now(UTC)
+        _, _, incident, revision, _ = action.block_id.split(" ")
+        common: dict[str, Any] = {
+            "cluster": self._port.cluster,
+            "time": now,
+            "by": f"{plain(user.username, 80)} ({user.id})" if user.username.strip() else user.id,
+            "via": "slack",
+            "incident": incident,
+        }
+        if action.action_id in ("silence", "dismiss") and not refusal:
+            id = digest("slack", user.id, action.block_id, action.action_id, action.choice, action.action_ts)
+            if action.action_id == "dismiss":
+                return Opinion(**common, id=id, right=False)
+            return Silence(
+                **common, id=id, note="Silenced in Slack.", end=now + parse_duration(action.choice)
+            )
+        when, remedy = action.choice.split(" ") if action.action_id == "choose" else (None, None)
         return Answer(
-            cluster=self._port.cluster,
-            time=datetime.now(UTC),
+            **common,
             # Not from the time of the click, so that a second click is a repeat as much as a replay is.
             id=digest("slack", user.id, action.block_id, action.action_id, when, remedy, refusal),
-            by=f"{plain(user.username, 80)} ({user.id})" if user.username.strip() else user.id,
-            via="slack",
-            incident=incident,
             revision=int(revision),
-            approve=action.action_id != "reject",
+            approve=action.action_id in ("approve", "choose"),
             when=when,
             remedy=remedy,
             refusal=refusal,
         )
 
-    def _refusal(self, click: _Click, cluster: str) -> str | None:
-        settings = self._api.settings
+    def _refusal(self, click: _Click) -> str | None:
+        settings, cluster = self._api.settings, click.actions[0].block_id.split(" ")[1]
         teams = {click.team and click.team.id, click.user.team_id} - {None}
         if teams != {settings.team}:
             return "Only people of the workspace in slack.team may answer."
@@ -145,7 +168,7 @@ class Clicks:
             )
         return None
 
-    async def _hand_in(self, answer: Answer) -> Reply | None:
+    async def _hand_in(self, answer: Answer | Opinion | Silence) -> Reply | None:
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(HeelerError),
             stop=stop_after_attempt(_ATTEMPTS),

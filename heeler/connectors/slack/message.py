@@ -13,6 +13,8 @@ from heeler.wording import named_blast, named_incident, named_part, option_price
 
 Block = dict[str, Any]
 
+SILENCES = {"1h": "an hour", "8h": "8 hours", "1d": "a day", "3d": "3 days", "7d": "a week"}
+
 # Slack's limits, in characters.
 _HEADER, _SECTION, _FIELD, _LABEL, _CONFIRM = 150, 3000, 2000, 75, 300
 _ROWS = 24  # of the table, which then fits a section
@@ -46,6 +48,8 @@ def render(incident: Incident, asker: str | None, answerable: bool) -> dict[str,
         if asks:
             command = f"heeler approve {incident.id} --revision {incident.revision}"
             blocks.append(_buttons(incident, approval) if answerable else _section(f"Answer with: {command}"))
+    if incident.status == "open":
+        blocks += _silences(incident, answerable)
     footer = f"{incident.id}, revision {incident.revision}, cluster {incident.cluster}"
     blocks.append(_context(f"{footer}, since {incident.opened_at:%Y-%m-%d %H:%M} UTC"))
     return {"text": escaped(f"{title}. {state} {gist}", 1000), "blocks": blocks, "parse": "none"}
@@ -146,12 +150,43 @@ def _buttons(incident: Incident, approval: Approval) -> Block:
     }
 
 
+def _silences(incident: Incident, answerable: bool) -> list[Block]:
+    """Who has silenced it, and the controls that silence or dismiss it. `clicks.py` reads their ids back."""
+    told = [
+        f"Silenced by {one.by} until {one.until:%Y-%m-%d %H:%M} UTC: {one.reason}"
+        for one in incident.silences
+    ]
+    blocks = [_context(*told)] if told else []
+    if not answerable or incident.danger:
+        return blocks
+    menu = {
+        "type": "static_select",
+        "action_id": "silence",
+        "placeholder": _text("Silence", _LABEL),
+        "options": [
+            {"text": _text(f"For {name}", _LABEL), "value": lasts} for lasts, name in SILENCES.items()
+        ],
+        "confirm": _confirm("Nobody is told of this fault, and nothing is done about it.", "Silence"),
+    }
+    dismiss = {
+        "type": "button",
+        "action_id": "dismiss",
+        "text": _text("Dismiss", _LABEL),
+        "confirm": _confirm(
+            "Heeler is wrong about this. The incident closes, and its plan stops.", "Dismiss"
+        ),
+    }
+    id = f"v1 {incident.cluster} {incident.id} {incident.revision} open"
+    return [*blocks, {"type": "actions", "block_id": id, "elements": [menu, dismiss]}]
+
+
 def _button(action: str, style: str) -> Block:
     return {"type": "button", "action_id": action, "style": style, "text": _text(action.capitalize(), _LABEL)}
 
 
-def _confirm(text: str) -> Block:
-    words = {"title": "Carry it out?", "text": text, "confirm": "Approve", "deny": "Cancel"}
+def _confirm(text: str, verb: str = "Approve") -> Block:
+    title = "Carry it out?" if verb == "Approve" else f"{verb} it?"
+    words = {"title": title, "text": text, "confirm": verb, "deny": "Cancel"}
     return {key: _text(value, _CONFIRM) for key, value in words.items()}
 
 

@@ -7,16 +7,17 @@ from itertools import islice
 from aiohttp import web
 
 from heeler.agents.history.blind_spots import blind_spots
-from heeler.console.errors import NOT_THE_OWNER, refusal
+from heeler.console.errors import NotTheOwner, refusal
 from heeler.console.fleet.overview import HEALTHS, FleetOverview
 from heeler.console.fleet.profile import RECENT, profile
 from heeler.console.fleet.radius import radius
-from heeler.console.queries import RackSearch, parse
-from heeler.console.responses import FleetResponse, Rack, Racks, Unknowns, answer
+from heeler.console.queries import DraftQuery, RackSearch, parse
+from heeler.console.responses import DraftedRule, FleetResponse, Rack, Racks, Unknowns, answer
 from heeler.console.routes.incidents import incident_id, no_such_incident
 from heeler.console.service import Service
 from heeler.events.incidents import Incident
 from heeler.events.record import plain
+from heeler.sources.host.rule_drafts import drafted_rule
 from heeler.streams.topics import Topic
 
 _DEAREST = 8
@@ -32,6 +33,7 @@ class FleetRoutes:
             web.get("/v1/racks", self._racks),
             web.get("/v1/nodes/{node}", self._node),
             web.get("/v1/unexplained", self._unexplained),
+            web.get("/v1/rules/draft", self._draft),
             web.get("/v1/incidents/{id}/radius", self._radius),
         ]
 
@@ -52,7 +54,7 @@ class FleetRoutes:
     async def _racks(self, request: web.Request) -> web.Response:
         search = parse(request, RackSearch)
         if (survey := await self._service.overview_cache.latest()) is None:
-            return refusal(409, NOT_THE_OWNER)
+            raise NotTheOwner
         names = [name for name in survey.racks if search.name in (None, name)]
         start = search.start or 0
         end = start + search.limit
@@ -62,20 +64,24 @@ class FleetRoutes:
     async def _node(self, request: web.Request) -> web.Response:
         node, survey = plain(request.match_info["node"], 253), await self._service.overview_cache.latest()
         health, now = survey.health.get(node, "unknown") if survey else "unknown", datetime.now(UTC)
-        found = await self._runtime.consult(lambda owner: profile(owner, node, health, now))
-        if survey and node not in survey.health and not (found and found.unexplained):
+        found = await self._service.ask_owner(lambda owner: profile(owner, node, health, now))
+        if survey and node not in survey.health and not found.unexplained:
             return refusal(404, f"nothing is known of a node {node!r}")
-        return answer(found) if found else refusal(409, NOT_THE_OWNER)
+        return answer(found)
 
     async def _unexplained(self, _: web.Request) -> web.Response:
         now = datetime.now(UTC)
-        found = await self._runtime.consult(
+        found = await self._service.study(
             lambda owner: Unknowns(
                 unexplained=tuple(owner.unexplained(now - RECENT)),
                 blind_spots=tuple(blind_spots(owner.fleet, owner.policy, now)),
             )
         )
-        return answer(found) if found else refusal(409, NOT_THE_OWNER)
+        return answer(found)
+
+    async def _draft(self, request: web.Request) -> web.Response:
+        asked = parse(request, DraftQuery)
+        return answer(DraftedRule(toml=drafted_rule(asked.line, asked.log)))
 
     async def _radius(self, request: web.Request) -> web.Response:
         id = incident_id(request)

@@ -44,11 +44,13 @@ class IncidentRoutes:
         search, tenant = parse(request, Search), caller(request).tenant
         if tenant and (search.node or search.asking):
             raise BadInput(f"{'node' if search.node else 'asking'}: a tenant cannot filter by it")
-        wanted = Filter(search.status, search.origin, search.node, search.asking, search.q or "", tenant)
+        wanted = Filter(
+            search.status, search.origin, search.node, search.asking, search.q or "", tenant, search.state
+        )
 
         def page(views: Views) -> web.Response:
             found = views.register.find(wanted, search.start, search.limit, search.order == "newest")
-            shown = filter(None, (_as_seen(value, tenant) for value in found.values))
+            shown = filter(None, (as_seen(value, tenant) for value in found.values))
             return listing(name, map(shape, shown), found.next)
 
         return await self._service.ask(page)
@@ -56,7 +58,7 @@ class IncidentRoutes:
     async def _incident(self, request: web.Request) -> web.Response:
         id = incident_id(request)
         value = await self._service.ask(lambda views: views.get(Topic.INCIDENTS, id))
-        shown = value and _as_seen(value, caller(request).tenant)
+        shown = value and as_seen(value, caller(request).tenant)
         return web.json_response(text=shown) if shown else no_such_incident(id)
 
     async def _timeline(self, request: web.Request) -> web.Response:
@@ -77,7 +79,7 @@ def no_such_incident(id: str) -> web.Response:
     return refusal(404, f"there is no incident {id!r}")
 
 
-def _as_seen(value: str, tenant: str | None) -> str | None:
+def as_seen(value: str, tenant: str | None) -> str | None:
     if tenant is None:
         return value
     own = for_tenant(Incident.model_validate_json(value), tenant)

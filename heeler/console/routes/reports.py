@@ -5,16 +5,17 @@ import threading
 import time
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from operator import methodcaller
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from aiohttp import web
 
 from heeler.console import queries
 from heeler.console.auth import caller
 from heeler.console.errors import refusal
-from heeler.console.requests import Verdict
-from heeler.console.responses import answer
+from heeler.console.requests import Request, Verdict
+from heeler.console.responses import answer, document
 from heeler.console.routes.incidents import incident_id, no_such_incident
 from heeler.console.routes.operate import OperatorRoutes
 from heeler.console.service import Service
@@ -28,12 +29,13 @@ from heeler.streams.topics import Topic
 from heeler.views.fleet_report import fleet_report
 from heeler.views.past.history import History
 from heeler.views.past.spans import month_span
-from heeler.views.render.html_page import webpage
-from heeler.views.render.markdown import markdown
 from heeler.views.review import review
 from heeler.views.shadow import shadow
 from heeler.views.tenant_report import tenant_report
+from heeler.views.trends import trends
 from heeler.views.writeups import Subject, write_up
+
+T = TypeVar("T")
 
 _KEPT_FOR = 10  # times as long as it took to read, so that one page left open cannot keep the service busy
 _QUICK = 1  # second; what is read faster than this is always read afresh
@@ -52,7 +54,9 @@ class ReportRoutes:
             web.get("/v1/report", self._report),
             web.get("/v1/report/tenants/{tenant}", self._statement),
             web.get("/v1/shadow", self._shadow),
-            web.post("/v1/incidents/{id}/verdict", self._verdict),
+            web.get("/v1/trends", self._trends),
+            web.post("/v1/incidents/{id}/verdict", partial(self._judge, Verdict, {})),
+            web.post("/v1/incidents/{id}/dismiss", partial(self._judge, Request, {"right": False})),
         ]
 
     async def _review(self, request: web.Request) -> web.Response:
@@ -84,27 +88,33 @@ class ReportRoutes:
         )
         return _written(found, asked.format)
 
-    async def _verdict(self, request: web.Request) -> web.Response:
+    async def _judge(
+        self, body: type[Request], fields: dict[str, bool], request: web.Request
+    ) -> web.Response:
         """The owner cannot check the id, since it has forgotten all but the latest incidents."""
         id = incident_id(request)
         if await self._opened(id) is None:
             return no_such_incident(id)
-        return await self._operating.give(request, Verdict, Opinion, incident=id)
+        return await self._operating.give(request, body, Opinion, incident=id, **fields)
 
     async def _monthly(
         self, request: web.Request, make: Callable[[History, str | None], Subject]
     ) -> web.Response:
         asked = queries.parse(request, queries.Monthly)
+        return _written(await self._of_a_month(asked.month, make), asked.format)
 
+    async def _trends(self, request: web.Request) -> web.Response:
+        return answer(await self._of_a_month(queries.parse(request, queries.MonthQuery).month, trends))
+
+    async def _of_a_month(self, asked: str | None, make: Callable[[History, str | None], T]) -> T:
         def read(pager: Pager) -> History:
-            month = asked.month or ((newest := reader.newest(pager)) and f"{newest:%Y-%m}")
+            month = asked or ((newest := reader.newest(pager)) and f"{newest:%Y-%m}")
             if not month:
                 raise Unavailable("the audit trail has no records yet")
             span = month_span(month)
             return History(_from(pager, span.start), until=span.end)
 
-        found = await self._months.ask(asked.month, read, lambda history: make(history, asked.month))
-        return _written(found, asked.format)
+        return await self._months.ask(asked, read, lambda history: make(history, asked))
 
     async def _opened(self, id: str) -> datetime | None:
         """When it, or the incident that absorbed it, had its first sign."""
@@ -130,9 +140,7 @@ class _Reader:
         self._runtime, self._turn = runtime, asyncio.Lock()
         self._kept: _CachedReport | None = None
 
-    async def ask(
-        self, key: str | None, read: Callable[[Pager], History], make: Callable[[History], Subject]
-    ) -> Subject:
+    async def ask(self, key: str | None, read: Callable[[Pager], History], make: Callable[[History], T]) -> T:
         loop, given_up = asyncio.get_running_loop(), threading.Event()
 
         def pager(start: int, most: int) -> Leaf:
@@ -163,11 +171,4 @@ def _from(pager: Pager, since: datetime | None) -> ChainVerifier:
 
 
 def _written(subject: Subject, format: Literal["json", "markdown", "html", "paper"]) -> web.Response:
-    if format == "json":
-        return answer(subject)
-    paper = write_up(subject)
-    if format == "paper":
-        return answer(paper)
-    text, suffix = (webpage(paper), "html") if format == "html" else (markdown(paper), "md")
-    saved = {"Content-Disposition": f'attachment; filename="heeler.{suffix}"'}
-    return web.Response(text=text, content_type=f"text/{format}", headers=saved)
+    return answer(subject) if format == "json" else document(write_up(subject), format)

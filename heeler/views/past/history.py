@@ -54,7 +54,9 @@ class History:
         if self.span.start == EVER:
             raise BadInput("the audit trail has no records")
 
-    def read_on(self, records: Iterable[AuditRecord], until: datetime = EVER, about: str | None = None) -> None:
+    def read_on(
+        self, records: Iterable[AuditRecord], until: datetime = EVER, about: str | None = None
+    ) -> None:
         """Take in the records that follow those that it has."""
         for entry in records:
             try:

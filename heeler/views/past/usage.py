@@ -17,7 +17,15 @@ from heeler.topology import hostlist
 from heeler.topology.nodes import SCHEDULERS, MachineIndex
 from heeler.views.past.spans import EVER, Span, joined
 
-FACTS = ("node", "job", "checkpoint", "status", "departure", "paced", "versions")  # the types that it learns from
+FACTS = (
+    "node",
+    "job",
+    "checkpoint",
+    "status",
+    "departure",
+    "paced",
+    "versions",
+)  # the types that it learns from
 SECOND = timedelta(seconds=1)  # schedulers give a run's start in whole seconds
 _POLL_TAKES = timedelta(minutes=2)
 
@@ -52,7 +60,9 @@ class Usage:
         self.covered: dict[str, list[Span]] = defaultdict(list)  # when some source could show its faults
         self.away: dict[str, list[Span]] = defaultdict(list)  # when each had left the cluster
         self.instances: dict[str, list[tuple[datetime, str]]] = {}  # each rented node's, and since when
-        self.versions: dict[tuple[str, str], list[tuple[datetime, str]]] = {}  # by node and kind, and since when
+        self.versions: dict[
+            tuple[str, str], list[tuple[datetime, str]]
+        ] = {}  # by node and kind, and since when
         self.gpus_a_node = 0
         self._latest: dict[str, Dated] = {}  # the facts that a repeat may stand for, by key
         self._dated: dict[datetime, set[str]] = defaultdict(set)  # their keys
@@ -101,7 +111,9 @@ class Usage:
         """What an inventory lists counts only until the node or its scheduler says otherwise."""
         for kind, version in versions:
             known = self.versions.setdefault(key := (self.machines.name(node), kind), [])
-            if not known or (known[-1][1] != version and time >= known[-1][0] and not (is_listed and key in self._told)):
+            if not known or (
+                known[-1][1] != version and time >= known[-1][0] and not (is_listed and key in self._told)
+            ):
                 known.append((time, version))
             if not is_listed:
                 self._told.add(key)

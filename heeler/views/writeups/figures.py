@@ -53,7 +53,9 @@ def dollars(rows: Sequence[Ledgers]) -> list[list[str]]:
     shares = apportioned(total // unit, cells)
     table = [shares[first : first + 3] for first in range(0, len(shares), 3)]
     table.append([sum(column) for column in zip(*table, strict=True)])
-    return [[f"${share * unit / 100:,.{places if share else 0}f}" for share in (*row, sum(row))] for row in table]
+    return [
+        [f"${share * unit / 100:,.{places if share else 0}f}" for share in (*row, sum(row))] for row in table
+    ]
 
 
 def by_ledger(what: str, rows: Iterable[tuple[str, Ledgers]]) -> TableBlock:

@@ -53,7 +53,9 @@ def _hours(report: FleetReport) -> Iterator[Block]:
         yield Heading(text="Where the GPU-hours went")
         parts = list(rows.values())
         shares = (f"{share / 10_000:.2%}" for share in (*apportioned(10_000, parts), 10_000))
-        yield table("Use | >GPU-hours | >Share", zip((*rows, "Installed"), amounts(parts), shares, strict=True))
+        yield table(
+            "Use | >GPU-hours | >Share", zip((*rows, "Installed"), amounts(parts), shares, strict=True)
+        )
         yield note(
             "A GPU is productive while a job holds it and loses nothing to a fault, however busy it is."
         )
