@@ -1,12 +1,10 @@
 // Approving and rejecting. The dialog holds the revision that was read, so a plan that changes behind it is refused.
 
-import { Lost, path, post } from "./api.js";
-import { h, patch } from "./dom.js";
-import { facts, since } from "./parts.js";
-import { capital, option as named, part, usd } from "./words.js";
-
-const NEWS_MS = 6000;
-let fading;
+import { path } from "./api.js";
+import { confirm } from "./dialog.js";
+import { h } from "./dom.js";
+import { incidentLink, since } from "./parts.js";
+import { capital, meaning, option as named, part, usd } from "./words.js";
 
 export const isAsking = ({ action, approval }) => Boolean(action && approval && !approval.answer);
 
@@ -37,74 +35,44 @@ export function question(incident, visit) {
   );
 }
 
-export function ask(incident, approve, { refresh }, instead) {
-  const verb = approve ? "approve" : "reject";
-  const option = instead ?? incident.decision.options[0];
-  const id = crypto.getRandomValues(new Uint32Array(4)).join("-"); // so that sending it again does nothing more
-  const rejection = approve && incident.approval?.answer === "rejected" && incident.approval;
-  const problem = h("p.problem", { role: "alert" });
-
-  async function onsubmit(event) {
-    event.preventDefault();
-    const { note, confirm } = event.target.elements;
-    const choice = instead && { when: instead.when, remedy: instead.remedy };
-    confirm.disabled = true;
-    try {
-      const heard = await post(path`v1/incidents/${incident.id}/${verb}`, {
-        id,
-        revision: incident.revision,
-        note: note.value,
-        ...choice,
-        ...(rejection && { override: true }),
-      });
-      if (heard.accepted === false) return patch(problem, heard.text);
-      dialog.close();
-      announce(heard.text);
-    } catch (error) {
-      patch(
-        problem,
-        `${capital(error.message)}.${error instanceof Lost ? " It is safe to send this again." : ""}`,
-      );
-      confirm.disabled = false;
-    } finally {
-      refresh();
-    }
-  }
-
-  const dialog = h(
-    "dialog",
-    { onclose: () => dialog.remove(), "aria-labelledby": "asking" },
-    h(
-      "form",
-      { onsubmit },
-      h("h2", { id: "asking" }, `${capital(verb)} ${instead ? "another option" : "this plan"}?`),
-      h("p.lead", instead ? `${named(instead)}.` : incident.decision.summary),
-      facts([
-        ["Incident", `${part(incident.cause.component)}: ${incident.cause.title}`],
-        ["Cost", `${usd(option.total_usd)}, of which the plan causes ${usd(option.own_usd)}`],
-        ["Revision", String(incident.revision)],
-        ["Rejected by", rejection && [rejection.by, rejection.note].filter(Boolean).join(": ")],
-      ]),
-      h(
-        "label",
-        "A note for the audit trail (optional)",
-        h("input", { name: "note", maxlength: 1000, autocomplete: "off" }),
-      ),
-      problem,
-      h(
-        ".buttons",
-        h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-        h("button.primary", { name: "confirm" }, rejection ? "Override and approve" : capital(verb)),
-      ),
-    ),
+/** The control with which a person takes an answer back. */
+export function retraction(incident, visit) {
+  const { action_state, approval, status } = incident;
+  if (!visit.mayAnswer || status !== "open") return null;
+  if (action_state === "rejected")
+    return h("button", { onclick: () => ask(incident, true, visit) }, "Approve after all");
+  return (
+    approval?.answer === "approved" &&
+    ["ready", "running", "held"].includes(action_state) &&
+    h("button", { onclick: () => ask(incident, false, visit) }, "Withdraw approval")
   );
-  document.body.append(dialog);
-  dialog.showModal();
 }
 
-function announce(text) {
-  const news = document.getElementById("news");
-  patch(news, h("p", text));
-  clearTimeout(fading);
-  fading = setTimeout(() => patch(news, null), NEWS_MS);
+export function ask(incident, approve, visit, instead) {
+  const { id, cause, decision, approval, revision } = incident;
+  const verb = approve ? "approve" : "reject";
+  const option = instead ?? decision.options[0];
+  const rejection = approve && approval?.answer === "rejected" && approval;
+  const choice = instead && { when: instead.when, remedy: instead.remedy };
+  const hourly = usd(decision.waiting_usd_per_hour);
+  confirm(
+    {
+      title: `${capital(verb)} ${instead ? "another option" : "this plan"}?`,
+      lead: approve
+        ? (instead && `${named(instead)}.`) || decision.summary
+        : `The fault then stays, and goes on costing ${hourly} an hour.`,
+      about: [
+        ["Incident", `${part(cause.component)}: ${cause.title}`],
+        approve ? ["Effect", meaning(option)] : ["Will not run", decision.summary],
+        ["Cost", approve && `${usd(option.total_usd)}, of which the plan causes ${usd(option.own_usd)}`],
+        ["Revision", String(revision)],
+        ["Rejected by", rejection && [rejection.by, rejection.note].filter(Boolean).join(": ")],
+      ],
+      verb: rejection ? "Override and approve" : capital(verb),
+      route: path`v1/incidents/${id}/${verb}`,
+      body: (values) => ({ ...values, revision, ...choice, ...(rejection && { override: true }) }),
+      link: incidentLink(id, approve ? "Follow the plan" : "See the incident"),
+    },
+    visit,
+  );
 }

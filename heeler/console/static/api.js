@@ -28,6 +28,8 @@ export function query(parameters) {
 
 export const get = (route, parameters = {}, patience) => call(route + query(parameters), {}, patience);
 export const post = (route, body) => call(route, { method: "POST", body: JSON.stringify(body) });
+export const postText = (route, body, patience) => call(route, { method: "POST", body }, patience);
+export const getText = (route, parameters, patience) => call(route + query(parameters), {}, patience, "text");
 
 /** Every page of a list, or as many as hold `most`. */
 export async function all(route, name, parameters = {}, most = Infinity) {
@@ -49,12 +51,12 @@ export function optional(promise) {
   });
 }
 
-async function call(url, request, patience = PATIENCE_MS) {
+async function call(url, request, patience = PATIENCE_MS, as = "json") {
   const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {};
   let response, body;
   try {
     response = await fetch(url, { ...request, headers, signal: AbortSignal.timeout(patience) });
-    body = await response.json();
+    body = await response[response.ok ? as : "json"]();
   } catch {
     throw new Lost("Heeler does not answer");
   }

@@ -4,14 +4,20 @@ import { question } from "./answers.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { options } from "./options.js";
-import { empty, heading, incidentLink } from "./parts.js";
+import { card, empty, heading, incidentLink, incidentTable } from "./parts.js";
 import { counted, part, usd } from "./words.js";
 
 const MOST = 100;
 
-export const load = () => get("v1/incidents", { asking: true, limit: MOST });
+export async function load() {
+  const [asking, paused] = await Promise.all([
+    get("v1/incidents", { asking: true, limit: MOST }),
+    get("v1/summaries", { state: "paused", limit: MOST }),
+  ]);
+  return { ...asking, paused: paused.summaries };
+}
 
-export function view({ incidents, next }, visit) {
+export function view({ incidents, next, paused }, visit) {
   const hourly = ([first]) => first.decision.waiting_usd_per_hour;
   const plans = [...Map.groupBy(incidents, (one) => one.action).values()].sort(
     (a, b) => hourly(b) - hourly(a),
@@ -25,9 +31,11 @@ export function view({ incidents, next }, visit) {
       plans.length > 0 &&
         h("span.note", `${counted(plans.length, "plan")}, costing ${usd(total)} an hour to leave waiting`),
     ),
-    plans.length
-      ? plans.map((plan) => entry(plan, visit))
-      : h("section.card", empty(`No plan is waiting for an answer.${observing}`)),
+    plans.map((plan) => entry(plan, visit)),
+    paused.length > 0 &&
+      card("Paused", h("p.note", "These plans are decided afresh when Heeler resumes."), incidentTable(paused)),
+    plans.length + paused.length === 0 &&
+      h("section.card", empty(`No plan is waiting for an answer.${observing}`)),
     next !== null &&
       h(
         "p.note",

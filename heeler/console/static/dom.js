@@ -1,11 +1,14 @@
 // Elements are built from values and never from markup, so text stays text.
 
 const HANDLERS = ["onclick", "oninput", "onsubmit", "onkeydown", "onclose"];
+const DRAWN = ["svg", "path"];
 
 /** `h("td.number", {title}, ...children)`. Attributes are optional, and a child that is false or null is left out. */
 export function h(spec, ...rest) {
   const [tag, ...classes] = spec.split(".");
-  const element = document.createElement(tag || "div");
+  const element = DRAWN.includes(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag || "div");
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (value === false || value == null) continue;
@@ -47,6 +50,7 @@ function update(old, fresh) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
   }
+  const isNewValue = old.getAttribute("value") !== fresh.getAttribute("value"); // else what was typed stays
   for (const name of old.getAttributeNames()) {
     if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   }
@@ -57,7 +61,7 @@ function update(old, fresh) {
   }
   for (const name of HANDLERS) old[name] = fresh[name];
   patch(old, [...fresh.childNodes]);
-  if (fresh.matches("input[value], select[value]") && old !== document.activeElement) {
+  if (isNewValue && fresh.matches("input[value], select[value]") && old !== document.activeElement) {
     old.value = fresh.getAttribute("value");
   }
 }

@@ -86,7 +86,11 @@ function fleetFigures({ spares, sources }) {
 
 function floor(racks, counts) {
   if (!racks.length)
-    return empty("No node is known yet. Start heeler collect, or give heeler send an inventory.");
+    return h(
+      "p.empty",
+      ["No node is known yet. Start ", h("code", "heeler collect"), ". To look around first, run "],
+      [h("code", "heeler send examples/last-night"), " in Heeler's checkout, or ", h("code", "heeler demo --serve"), "."],
+    );
   const present = Object.entries(HEALTHS).filter(([health]) => counts[health]);
   const drawn = racks[0].nodes
     ? h(".racks", walkable("Nodes"), racks.map(cabinet))

@@ -1,40 +1,87 @@
 // One incident: what broke, whom it hurts, what each way out costs, and what has happened so far.
 
-import { ask, isAsking, question } from "./answers.js";
-import { all, get, path } from "./api.js";
+import { isAsking, question, retraction } from "./answers.js";
+import { all, get, optional, path } from "./api.js";
+import { retryButton, silenceButton, stepButtons, unsilenceButton, verdictButtons } from "./controls.js";
 import { h } from "./dom.js";
 import { options } from "./options.js";
-import { card, facts, figure, heading, incidentLink, nodeLink, some, standing, table } from "./parts.js";
+import {
+  badge,
+  card,
+  facts,
+  figure,
+  gpuLink,
+  heading,
+  incidentLink,
+  incidentTable,
+  jobLink,
+  nodeLink,
+  some,
+  standing,
+  table,
+} from "./parts.js";
 import { radius } from "./radius.js";
-import { ago, capital, clock, counted, moment, number, part, spaced, usd } from "./words.js";
+import { ago, capital, clock, counted, minute, moment, number, part, spaced, usd } from "./words.js";
 
 const MOST_MOMENTS = 5000;
 const NAMED = 6;
+const WRITING_MS = 600_000;
 
-export async function load({ name, tenant, memory }) {
+export async function load({ name, tenant, memory, refresh }) {
   const route = path`v1/incidents/${name}`;
   const incident = await get(route);
-  if (!tenant && memory.sequence !== incident.sequence) {
-    const timeline = all(`${route}/timeline`, "moments", {}, MOST_MOMENTS);
-    [memory.moments, memory.drawing] = await Promise.all([timeline, get(`${route}/radius`)]);
+  if (tenant) return { incident };
+  if (memory.sequence !== incident.sequence) {
+    memory.drawing = await get(`${route}/radius`);
     memory.sequence = incident.sequence;
+    // A review can take seconds, so the page does not wait for it.
+    if (!["open", "merged"].includes(incident.status))
+      get(`${route}/review`, {}, WRITING_MS).then(
+        (review) => (memory.review = review) && refresh(),
+        () => (memory.review = null),
+      );
   }
-  return { incident, moments: memory.moments, drawing: memory.drawing };
+  const [moments, steps, repeats] = await Promise.all([
+    all(`${route}/timeline`, "moments", {}, MOST_MOMENTS),
+    stepsOf(incident),
+    repeatsOf(incident),
+  ]);
+  return { incident, moments, steps, repeats, drawing: memory.drawing, review: memory.review };
 }
 
-export function view({ incident, moments, drawing }, visit) {
-  const { id, cause, decision, merged_into } = incident;
-  const review =
-    !visit.tenant && h("a.button.last", { href: path`#/incidents/${id}/review` }, "Read the review");
+/** Where its plan has come to on its first few nodes. */
+async function stepsOf({ action_state, decision }) {
+  const nodes = ["running", "stuck"].includes(action_state) ? decision.nodes.slice(0, NAMED) : [];
+  const found = await Promise.all(nodes.map((node) => optional(get(path`v1/nodes/${node}`))));
+  return found.map((node) => node.treatment).filter(Boolean);
+}
+
+/** The other incidents of the same fault on the same part. */
+async function repeatsOf({ id, cause }) {
+  if (!cause.component.node) return [];
+  const { summaries } = await get("v1/summaries", { node: cause.component.node, q: cause.kind, order: "newest" });
+  const subject = summaries.find((one) => one.id === id)?.subject;
+  return summaries.filter((one) => one.id !== id && one.subject === subject);
+}
+
+export function view({ incident, moments, steps, repeats, drawing, review }, visit) {
+  const { id, cause, decision, merged_into, status } = incident;
+  const buttons = h(
+    ".buttons.last",
+    visit.glance?.quarantined.some((one) => one.id === id) && retryButton(id, visit),
+    status === "open" && !incident.danger && silenceButton({ incident: id }, visit),
+    !merged_into && verdictButtons(incident, visit),
+    !visit.tenant && h("a.button", { href: path`#/incidents/${id}/review` }, "Read the review"),
+  );
   const top = [
-    heading(cause.title, standing(incident), review),
+    heading(cause.title, standing(incident), buttons),
     h(
       "p.subtitle",
       `${part(cause.component)} · ${id}`,
       merged_into && [" · now part of ", incidentLink(merged_into)],
     ),
     isAsking(incident) && question(incident, visit),
-    h(".figures", { "data-key": "figures" }, figures(incident, visit.tenant)),
+    h(".figures", { "data-key": "figures" }, figures(incident, visit.tenant), review && finalCost(review)),
   ];
   if (visit.tenant) return [top, card("Plan", h("p.lead", decision.summary))];
   return [
@@ -44,7 +91,8 @@ export function view({ incident, moments, drawing }, visit) {
       { "data-key": "columns" },
       h(
         ".stack",
-        card(incident.status === "open" ? "Plan" : "Outcome", plan(incident, visit)),
+        card(status === "open" ? "Plan" : "Outcome", plan(incident, steps, visit)),
+        repeats.length > 0 && card("The same fault on this part", incidentTable(repeats)),
         card("Blast radius", radius(drawing, incident)),
         card("Evidence", evidence(incident.symptoms)),
         incident.unexplained?.length > 0 &&
@@ -55,10 +103,15 @@ export function view({ incident, moments, drawing }, visit) {
   ];
 }
 
+function finalCost({ actual, sunk, accruing }) {
+  const note = `${usd(sunk.total_usd)} of it before the decision`;
+  return figure(accruing ? "Cost so far" : "Final cost", usd(actual.total_usd + sunk.total_usd), note);
+}
+
 function figures({ status, cause, blast_radius: blast, decision, opened_at }, tenant) {
   const [chosen] = decision.options;
   const jobs = blast.jobs.length
-    ? [blast.jobs.length > 1 ? "jobs " : "job ", some(blast.jobs, 2)]
+    ? [blast.jobs.length > 1 ? "jobs " : "job ", some(blast.jobs, 2, jobLink)]
     : "no known job";
   return [
     figure("Blast radius", counted(blast.gpus, "GPU"), [`${counted(blast.node_count, "node")}, `, jobs]),
@@ -77,20 +130,30 @@ function figures({ status, cause, blast_radius: blast, decision, opened_at }, te
   ];
 }
 
-function plan(incident, visit) {
-  const { decision, action_detail, action_state, status } = incident;
-  const retract =
-    visit.mayAnswer &&
-    action_state === "rejected" &&
-    h("button", { onclick: () => ask(incident, true, visit) }, "Approve after all");
+function plan(incident, steps, visit) {
+  const { decision, action_detail, action_state, approval, silences = [], status } = incident;
+  const isRejected = status === "open" && action_state === "rejected";
+  const rejected = `Nothing is being done, and the fault costs ${usd(decision.waiting_usd_per_hour)} an hour.`;
+  const silence = ({ id, by, until, reason }) =>
+    h("p.progress", badge("silenced"), `By ${by} until ${minute(until)}: ${reason}`, unsilenceButton(id, visit));
+  const step = (one) =>
+    h("p.progress", badge(one.state), nodeLink(one.node), `: ${one.detail}`, stepButtons(one, visit));
   return [
-    status === "open" && !isAsking(incident) && h("p.lead", decision.summary),
+    status === "open" && !isAsking(incident) && h("p.lead", isRejected ? rejected : decision.summary),
+    isRejected && h("p", `The plan that was rejected: ${decision.summary}`),
     h("p", decision.why),
+    approval?.by && h("p", answer(approval)),
+    silences.map(silence),
     action_detail &&
       !isAsking(incident) &&
-      h("p.progress", { "data-key": "progress" }, standing(incident), action_detail, retract),
+      h("p.progress", { "data-key": "progress" }, standing(incident)[0], action_detail, retraction(incident, visit)),
+    steps.filter((one) => one.state !== "running").map(step),
     status === "open" && [options(incident, visit), assumptions(decision.assumptions)],
   ];
+}
+
+function answer({ answer, by, via, answered_at, note }) {
+  return `${capital(answer)} by ${by}, through ${via}, at ${minute(answered_at)}${note ? `: “${note}”` : "."}`;
 }
 
 function assumptions(made) {
@@ -125,7 +188,7 @@ function evidence(symptoms) {
   const row = (one) =>
     h(
       "tr",
-      h("td.what", h("b", capital(spaced(one.fault))), h("code", one.text)),
+      h("td.what", h("b", capital(spaced(one.fault))), " ", h("code", one.text)),
       h("td", one.sources.join(", ")),
       h("td.number", number(one.count)),
       h("td.number", one.nodes > 0 && number(one.nodes)),
@@ -145,15 +208,15 @@ function details({ cause, location, cohort, decision, blast_radius: blast, actio
     ["Node", cause.component.node && nodeLink(cause.component.node)],
     ["Rack", location?.rack],
     ["Slot", location?.slot],
-    ["Serial", location?.serial],
-    ["UUID", location?.uuid],
+    ["Serial", location?.serial && gpuLink(location.serial)],
+    ["UUID", location?.uuid && gpuLink(location.uuid)],
     [
       "Cohort",
       cohort && `${versions.join(", ")}: ${number(cohort.affected)} of ${counted(cohort.members, "node")}`,
     ],
     ["Cordons", some(decision.nodes, NAMED, nodeLink)],
     ["Spares", some(decision.spares, NAMED, nodeLink)],
-    ["Jobs", some(blast.jobs, NAMED)],
+    ["Jobs", some(blast.jobs, NAMED, jobLink)],
     ["Tenants", some(blast.tenants, NAMED, (share) => share.tenant)],
     ["Plan", action && [`revision ${revision}`, action !== id && [", shared with ", incidentLink(action)]]],
   ]);

@@ -2,21 +2,22 @@
 
 import { get, query } from "./api.js";
 import { h } from "./dom.js";
-import { empty, heading, incidentTable } from "./parts.js";
-import { capital } from "./words.js";
+import { empty, heading, incidentTable, pager } from "./parts.js";
+import { capital, spaced } from "./words.js";
 
 const PAGE = 50;
 const TYPING_MS = 150;
 const STATUSES = ["open", "resolved", "expired", "dismissed", "merged"];
+const STATES = ["awaiting_approval", "running", "stuck", "rejected", "held", "paused", "observed"];
 const ORIGINS = ["hardware", "firmware", "application", "configuration", "facility", "unknown"];
 
-export function load({ parameters: { q, status, origin, node, from } }) {
-  return get("v1/summaries", { q, status, origin, node, from, order: "newest", limit: PAGE });
+export function load({ parameters: { q, status, state, origin, node, from }, tenant }) {
+  const own = tenant ? {} : { node };
+  return get("v1/summaries", { q, status, state, origin, ...own, from, order: "newest", limit: PAGE });
 }
 
 export function view({ summaries, next }, visit) {
   const { from, ...filters } = visit.parameters;
-  const to = (start, label) => h("a", { href: `#/incidents${query({ ...filters, from: start })}` }, label);
   const nothing = Object.keys(filters).length
     ? "No incident fits these filters."
     : "There have been no incidents.";
@@ -25,8 +26,7 @@ export function view({ summaries, next }, visit) {
     h(
       "section.card",
       summaries.length ? incidentTable(summaries, { prices: !visit.tenant }) : empty(nothing),
-      (from != null || next !== null) &&
-        h("p.more", from != null && to(null, "← Newest"), next !== null && to(next, "Older →")),
+      pager("incidents", visit.parameters, next),
     ),
   ];
 }
@@ -34,7 +34,10 @@ export function view({ summaries, next }, visit) {
 function form(filters, { memory, refresh, tenant }) {
   function oninput(event) {
     const address = `#/incidents${query(Object.fromEntries(new FormData(event.currentTarget)))}`;
-    history.replaceState(null, "", address);
+    // Back undoes each choice, and all that was typed in one go.
+    const isTyping = event.target.matches("input");
+    history[isTyping && memory.wasTyping ? "replaceState" : "pushState"](null, "", address);
+    memory.wasTyping = isTyping;
     clearTimeout(memory.typing);
     memory.typing = setTimeout(refresh, TYPING_MS);
   }
@@ -43,12 +46,12 @@ function form(filters, { memory, refresh, tenant }) {
       "select",
       { name, value: filters[name] ?? "", "aria-label": capital(name) },
       h("option", { value: "" }, `Any ${name}`),
-      values.map((value) => h("option", { value, selected: value === filters[name] }, capital(value))),
+      values.map((value) => h("option", { value, selected: value === filters[name] }, capital(spaced(value)))),
     );
-  const placeholder = `Find a fault${tenant ? " or job" : ", node, job or tenant"}`;
+  const placeholder = "Filter by words";
   return h(
     "form.filters",
-    { role: "search", oninput, onsubmit: (event) => event.preventDefault() },
+    { oninput, onsubmit: (event) => event.preventDefault() },
     h("input", {
       type: "search",
       name: "q",
@@ -58,7 +61,8 @@ function form(filters, { memory, refresh, tenant }) {
       "aria-label": placeholder,
     }),
     choice("status", STATUSES),
+    choice("state", STATES),
     choice("origin", ORIGINS),
-    filters.node && h("input", { name: "node", value: filters.node, "aria-label": "Node" }),
+    filters.node && !tenant && h("input", { name: "node", value: filters.node, "aria-label": "Node" }),
   );
 }

@@ -4,12 +4,10 @@ const STEPS = { j: 1, k: -1 };
 const CELLS = "a.cell";
 
 export function shortcuts(event) {
-  if (event.target.closest("input, select, dialog") || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.closest("input, select, textarea, dialog") || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "/") {
     event.preventDefault();
-    const search = document.querySelector("input[type=search]");
-    if (search) search.focus();
-    else location.hash = "#/incidents";
+    document.querySelector("#bar input")?.focus();
   } else if (event.key in STEPS) {
     const links = [...document.querySelectorAll("[data-row]")].map((row) => row.querySelector("a"));
     links[Math.max(links.indexOf(document.activeElement) + STEPS[event.key], 0)]?.focus();

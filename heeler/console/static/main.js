@@ -4,31 +4,16 @@
 // `name` in the address, its `parameters`, the `session`, and a `memory` that lasts until the address changes.
 
 import { dropToken, get, hasToken, Lost, Refused } from "./api.js";
-import * as approvals from "./approvals.js";
+import { barOf, brand } from "./bar.js";
 import { h, patch } from "./dom.js";
-import * as fleet from "./fleet.js";
-import * as incident from "./incident.js";
-import * as incidents from "./incidents.js";
 import { shortcuts } from "./keys.js";
-import * as node from "./node.js";
-import { report, review } from "./papers.js";
+import { PAGES, TABS } from "./pages.js";
 import { empty, heading, refusal } from "./parts.js";
 import { signIn } from "./signin.js";
-import { capital, clock } from "./words.js";
+import { clock } from "./words.js";
 
 const EVERY_MS = 2000;
 const SLOW_MS = 300;
-const ROUTES = [
-  [/^(?:racks\/(.+))?$/, fleet, ""],
-  [/^incidents$/, incidents, "incidents"],
-  [/^incidents\/([^/]+)$/, incident, "incidents"],
-  [/^incidents\/([^/]+)\/review$/, review, "incidents"],
-  [/^nodes\/(.+)$/, node, ""],
-  [/^approvals$/, approvals, "approvals"],
-  [/^report$/, report, "report"],
-];
-const TABS = { "": "Fleet", incidents: "Incidents", approvals: "Approvals", report: "Report" };
-const TENANTS_TABS = ["incidents", "report"];
 
 const [bar, link, main] = ["bar", "link", "page"].map((id) => document.getElementById(id));
 let memory = {};
@@ -40,7 +25,7 @@ async function refresh() {
   clearTimeout(timer);
   const mine = ++turn;
   try {
-    const draw = await prepare();
+    const draw = await prepare(mine);
     if (mine !== turn) return;
     draw();
     freshAt = Date.now();
@@ -55,20 +40,32 @@ async function refresh() {
   if (!document.hidden) timer = setTimeout(refresh, EVERY_MS);
 }
 
-async function prepare() {
+async function prepare(mine) {
   const session = await get("v1/session");
   if (session.role === "collector") throw new Refused(401, "a collector's token can read nothing");
-  const tenant = session.role === "tenant";
-  const [address, search] = location.hash.replace(/^#\/?/, "").split("?");
-  const where = address || (tenant ? "incidents" : "");
-  const [pattern, page, tab] = ROUTES.find(([pattern]) => pattern.test(where)) ?? [];
-  const glance = tenant ? null : await get("v1/fleet");
-  patch(bar, frame(session, glance, tab));
-  if (!page) throw new Refused(404, "there is no such page");
-  const parameters = Object.fromEntries(new URLSearchParams(search));
+  const isStaff = !(session.role in TABS);
+  const tabs = TABS[isStaff ? "staff" : session.role];
+  const [where, search] = location.hash.replace(/^#\/?/, "").split("?");
+  const [pattern, page, tab, otherRole] = PAGES.find(([pattern]) => pattern.test(where)) ?? [];
+  if (page && !isStaff && otherRole !== session.role) {
+    history.replaceState(null, "", `#/${tabs[0]}`);
+    return prepare(mine);
+  }
   const mayAnswer = session.role ? session.role === "operator" : !session.anonymous;
-  const name = decoded(where.match(pattern)[1]);
-  const visit = { name, parameters, session, tenant, mayAnswer, glance, memory, refresh };
+  const visit = {
+    name: page && decoded(where.match(pattern)[1]),
+    parameters: Object.fromEntries(new URLSearchParams(search)),
+    session,
+    isStaff,
+    tenant: session.role === "tenant",
+    mayAnswer,
+    mayRepair: mayAnswer || session.role === "technician",
+    glance: isStaff ? await get("v1/fleet") : null,
+    memory,
+    refresh,
+  };
+  if (mine === turn) patch(bar, barOf(visit, tabs, tab, { signIn: () => askForToken(null), signOut }));
+  if (!page) throw new Refused(404, "there is no such page");
   const data = await page.load(visit);
   return () => show(page.view(data, visit));
 }
@@ -76,7 +73,7 @@ async function prepare() {
 function show(elements) {
   if (!memory.shown) {
     main.replaceChildren();
-    main.focus({ preventScroll: true });
+    if (!document.activeElement.matches("#bar input")) main.focus({ preventScroll: true });
     scrollTo(0, 0);
   }
   memory.shown = true;
@@ -89,32 +86,6 @@ function showLink(error) {
   patch(link, error && h("p", h("b", `${error.message}.`), `${age} Trying again.`));
   document.body.classList.toggle("stale", Boolean(error));
 }
-
-function frame(session, glance, current) {
-  const tab = (to) =>
-    h(
-      "a",
-      { href: `#/${to}`, "aria-current": to === current && "page" },
-      TABS[to],
-      to === "approvals" && glance.asking > 0 && h("span.count", glance.asking),
-    );
-  const { mode, paused_by } = glance?.standing ?? {};
-  return [
-    brand(),
-    h("nav", { "aria-label": "Pages" }, (glance ? Object.keys(TABS) : TENANTS_TABS).map(tab)),
-    h(
-      ".who",
-      h("span", session.cluster),
-      mode && h("span.badge", `${capital(mode)} mode`),
-      paused_by && h("span.badge.ask", `Paused by ${paused_by}`),
-      session.role && h("span", `${session.name} (${session.role})`),
-      session.anonymous && h("button", { onclick: () => askForToken(null) }, "Sign in"),
-      hasToken() && h("button", { onclick: signOut }, "Sign out"),
-    ),
-  ];
-}
-
-const brand = () => h("span.brand", h("img", { src: "static/icon.svg", alt: "" }), "Heeler");
 
 function askForToken(problem) {
   clearTimeout(timer);
@@ -129,10 +100,13 @@ function askForToken(problem) {
 
 function signOut() {
   dropToken();
+  patch(bar, brand());
+  main.replaceChildren();
   arrive();
 }
 
 function arrive() {
+  document.querySelector("dialog")?.close();
   const mine = (memory = {});
   // The page before must not pass for this one, however long this one takes.
   setTimeout(() => mine === memory && !mine.shown && main.replaceChildren(empty("Loading…")), SLOW_MS);

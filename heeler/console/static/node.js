@@ -1,22 +1,29 @@
 // One node, and its history.
 
 import { get, optional, path, query, Refused } from "./api.js";
+import { doneButton, nodeButtons, stepButtons } from "./controls.js";
 import { h } from "./dom.js";
 import { healthOf } from "./fleet.js";
+import { interior } from "./interior.js";
 import {
   badge,
   card,
   empty,
   facts,
+  gpuLink,
   heading,
   incidentLink,
   incidentTable,
+  jobLink,
   refusal,
   since,
   some,
   table,
 } from "./parts.js";
-import { capital, number, spaced } from "./words.js";
+import { repairTable } from "./repairs.js";
+import { silenceTable } from "./silences.js";
+import { templateTable } from "./unexplained.js";
+import { capital, spaced } from "./words.js";
 
 const LATEST = 25;
 const NAMED = 16;
@@ -29,7 +36,8 @@ export async function load({ name }) {
   return { node, history };
 }
 
-export function view({ node, history }, { name }) {
+export function view({ node, history }, visit) {
+  const { name } = visit;
   const older = h(
     "p.more",
     h("a", { href: `#/incidents${query({ node: name, from: history.next })}` }, "Older →"),
@@ -42,15 +50,26 @@ export function view({ node, history }, { name }) {
     history.next !== null && older,
   );
   if (node instanceof Refused) return [heading(name), card("Now", refusal(node)), incidents];
+  const isSick = ["faulty", "suspect"].includes(node.health) && !node.treatment && !node.repair;
+  const buttons = h(
+    ".buttons.last",
+    isSick && doneButton(name, "Someone has repaired it, outside any plan.", visit),
+    nodeButtons(node, visit),
+    h("a.button", { href: path`#/nodes/${name}/evidence` }, "Evidence"),
+  );
   return [
-    heading(name, healthOf(node.health)),
+    heading(name, healthOf(node.health), buttons),
     h(
       ".columns",
       h(
         ".stack",
-        node.treatment && card("Treatment", treatment(node.treatment)),
+        node.treatment && card("Treatment", treatment(node.treatment, visit)),
+        node.repair && card("Repair", repairTable([node.repair], visit)),
+        node.hit_by.length > 0 && card("Faults elsewhere that reach it", incidentTable(node.hit_by)),
+        node.silences.length > 0 && card("Silences", silenceTable(node.silences, visit)),
+        card("Inside", interior(node)),
         incidents,
-        node.unexplained.length > 0 && card("Errors that no rule explains", unexplained(node.unexplained)),
+        node.unexplained.length > 0 && card("Errors that no rule explains", templateTable(node.unexplained)),
         node.remedies.length > 0 && card("Remedies", remedies(node.remedies)),
         node.gpus.length > 0 && card("GPUs", gpus(node.gpus)),
       ),
@@ -65,7 +84,8 @@ function now(node) {
     ["Model", node.model],
     ["State", node.state ? capital(node.state) : "No scheduler has said"],
     ["Cordoned for", node.closed],
-    ["Jobs", some(node.jobs, NAMED)],
+    ["Jobs", some(node.jobs, NAMED, jobLink)],
+    ["Marked", node.marks.map(spaced).join(", ")],
     ["Switches", some(node.switches, NAMED)],
     ["NVLink domain", node.nvlink_domain],
     ...Object.entries(node.versions).map(([what, version]) => [capital(spaced(what)), version]),
@@ -73,7 +93,8 @@ function now(node) {
   ]);
 }
 
-function treatment({ state, remedy, step, detail, action, started }) {
+function treatment(shown, visit) {
+  const { state, remedy, step, detail, action, started } = shown;
   return [
     h(
       "p.progress",
@@ -81,20 +102,10 @@ function treatment({ state, remedy, step, detail, action, started }) {
       capital(spaced(remedy)),
       step && `, at the step “${spaced(step)}”. `,
       detail,
+      stepButtons(shown, visit),
     ),
     h("p.note", "Begun ", since(started), action.startsWith("inc-") && [", for ", incidentLink(action)]),
   ];
-}
-
-function unexplained(templates) {
-  const row = ({ sample, node_count, like_nodes, last, incident }) =>
-    h(
-      "tr",
-      h("td.what", h("code", sample), incident && h("span.note", "Just before ", incidentLink(incident))),
-      h("td.number", `${number(node_count)} of ${number(like_nodes)}`),
-      h("td.number", since(last)),
-    );
-  return table(["A sample line", ">Like nodes", ">Last"], templates.slice(0, LATEST).map(row));
 }
 
 function remedies(tried) {
@@ -115,7 +126,7 @@ function gpus(cards) {
   const row = (gpu) =>
     h(
       "tr",
-      columns.map(([key]) => h("td", h("code", gpu[key]))),
+      columns.map(([key]) => h("td", gpu[key] && ["serial", "uuid"].includes(key) ? gpuLink(gpu[key]) : gpu[key])),
     );
   return table(
     columns.map(([, label]) => label),

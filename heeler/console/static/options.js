@@ -3,7 +3,7 @@
 import { ask, isAsking } from "./answers.js";
 import { h } from "./dom.js";
 import { legend } from "./parts.js";
-import { counted, option as named, usd } from "./words.js";
+import { counted, meaning, option as named, usd } from "./words.js";
 
 const LEDGERS = { scheduler: "Lost job time", cfo: "Idle hardware and parts", operator: "Labour" };
 const IN_SIGHT = 5;
@@ -20,7 +20,8 @@ export function options(incident, visit) {
   );
   const totals = first.map((option) => option.total_usd);
   const scale = Math.max(...totals.filter((total) => total <= WIDEST * (totals[0] || Infinity)), 1);
-  const choose = visit.mayAnswer && isAsking(incident) && ((option) => ask(incident, true, visit, option));
+  const mayChoose = visit.mayAnswer && (isAsking(incident) || incident.action_state === "rejected");
+  const choose = mayChoose && ((option) => ask(incident, true, visit, option));
   const bars = (some) =>
     h(
       "ol.options",
@@ -60,5 +61,6 @@ function bar(option, chosen, scale, choose) {
       "span.pick",
       chosen ? h("span.badge.busy", "The plan") : choose && option.allowed && h("button", instead, "Choose"),
     ),
+    option.allowed && h("span.meaning", meaning(option)),
   );
 }

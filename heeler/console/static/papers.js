@@ -1,77 +1,97 @@
-// An incident's review and the month's report. The service writes them as blocks of plain text.
+// Reviews, reports and a vendor's evidence. The service writes them as blocks of plain text.
 
-import { get, optional, path, query, Refused } from "./api.js";
+import { get, optional, path, Refused } from "./api.js";
 import { h } from "./dom.js";
-import { facts, figure, heading, incidentLink, refusal, table } from "./parts.js";
+import { documentButtons } from "./downloads.js";
+import { facts, figure, heading, incidentLink, queryForm, refusal, table } from "./parts.js";
+import { shareBar } from "./plots.js";
 
 const MONTHS = 12;
-const REPORT_KEEPS_MS = 60_000; // the service reads a month of its trail to write one
+const MONTH_KEEPS_MS = 60_000; // the service reads a month of its trail to answer
 const WRITING_MS = 600_000;
 const INCIDENT_ID = /^inc-\w+$/;
 const SHARE = /^(100|\d?\d)(\.\d+)?%$/;
-
-const written = (route, month) => get(route, { month, format: "paper" }, WRITING_MS);
+const PAPER = { format: "paper" };
 
 export const review = {
   async load({ name, memory }) {
     const route = path`v1/incidents/${name}`;
     const { sequence } = await get(route);
-    if (memory.sequence !== sequence) memory.paper = await written(`${route}/review`);
+    if (memory.sequence !== sequence) memory.paper = await get(`${route}/review`, PAPER, WRITING_MS);
     memory.sequence = sequence;
     return memory.paper;
   },
   view: (paper, { name }) => [
-    heading("Review", h("a.button.last", { href: path`#/incidents/${name}` }, "Back to the incident")),
+    heading(
+      "Review",
+      h(
+        ".buttons.last",
+        documentButtons(`review ${name}`, path`v1/incidents/${name}/review`),
+        h("a.button", { href: path`#/incidents/${name}` }, "Back to the incident"),
+      ),
+    ),
     h("p.subtitle", paper.title),
     sections(paper),
   ],
 };
 
-export const report = {
-  async load({ tenant, session, parameters: { month }, memory }) {
-    if (!memory.paper || Date.now() - memory.at > REPORT_KEEPS_MS) {
-      memory.paper = await optional(
-        written(tenant ? path`v1/report/tenants/${session.name}` : "v1/report", month),
-      );
-      memory.at = Date.now();
-    }
-    return memory.paper;
-  },
-  view(paper, { parameters }) {
-    if (paper instanceof Refused)
-      return [heading("Report", months(parameters.month)), h("section.card", refusal(paper))];
-    const { title, blocks } = paper;
-    const headline = blocks[0]?.type === "facts" ? blocks[0].rows : [];
-    return [
-      heading(title, months(parameters.month)),
-      h(
-        ".figures.paper",
-        headline.map(([label, value]) => figure(label, value)),
-      ),
-      sections({ blocks: blocks.slice(headline.length ? 1 : 0) }),
-    ];
-  },
+export const evidence = {
+  load: ({ name }) => get(path`v1/nodes/${name}/evidence`),
+  view: (paper, { name }) => [
+    heading(paper.title, h(".buttons.last", documentButtons(`evidence ${name}`, path`v1/nodes/${name}/evidence`))),
+    h("p.subtitle", "This is for a vendor, so it names no job, tenant or price."),
+    sections(paper),
+  ],
 };
 
-function months(chosen) {
+export const report = monthlyPage(
+  "report",
+  ({ tenant, session }) => (tenant ? path`v1/report/tenants/${session.name}` : "v1/report"),
+  ["shadow", "Compare with what people did"],
+);
+export const shadow = monthlyPage("shadow", () => "v1/shadow", ["report", "The month's report"]);
+
+function monthlyPage(page, routeOf, [otherPage, otherLabel]) {
+  return {
+    load: (visit) => monthly(routeOf(visit), PAPER, visit),
+    view(paper, visit) {
+      const { month } = visit.parameters;
+      if (paper instanceof Refused) return [heading("Report", months(page, month)), h("section.card", refusal(paper))];
+      const { title, blocks } = paper;
+      const headline = blocks[0]?.type === "facts" ? blocks[0].rows : [];
+      return [
+        heading(title, months(page, month)),
+        h(
+          ".buttons",
+          visit.isStaff && h("a.button", { href: `#/${otherPage}` }, otherLabel),
+          documentButtons(title, routeOf(visit), { month }),
+        ),
+        h(
+          ".figures.paper",
+          headline.map(([label, value]) => figure(label, value)),
+        ),
+        sections({ blocks: blocks.slice(headline.length ? 1 : 0) }),
+      ];
+    },
+  };
+}
+
+/** What a route says of the month that the address names. It is asked again only now and then. */
+export async function monthly(route, more, { parameters: { month }, memory }) {
+  if (!memory.answer || Date.now() - memory.at > MONTH_KEEPS_MS) {
+    memory.answer = await optional(get(route, { month, ...more }, WRITING_MS));
+    memory.at = Date.now();
+  }
+  return memory.answer;
+}
+
+export function months(page, chosen) {
   const now = new Date();
   const before = (_, back) =>
     new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - back)).toISOString().slice(0, 7);
-  const offered = new Set([...Array.from({ length: MONTHS }, before), ...(chosen ? [chosen] : [])]);
-  function onsubmit(event) {
-    event.preventDefault();
-    location.hash = `#/report${query({ month: event.target.elements.month.value })}`;
-  }
-  return h(
-    "form.filters",
-    { onsubmit },
-    h(
-      "select",
-      { name: "month", "aria-label": "Month" },
-      [...offered].map((month) => h("option", { selected: month === chosen }, month)),
-    ),
-    h("button", "Show"),
-  );
+  const offered = [...Array.from({ length: MONTHS }, before), ...(chosen ? [chosen] : [])];
+  const options = Object.fromEntries(offered.map((month) => [month, month]));
+  return queryForm(page, [{ name: "month", label: "Month", options, value: chosen }], "Show");
 }
 
 function sections({ blocks }) {
@@ -109,7 +129,6 @@ function block({ type, text, rows, columns, numeric, lines }) {
 }
 
 function entry(value) {
-  if (SHARE.test(value))
-    return [h(".track.share", h(".fill", { style: { width: value } })), h("span", value)];
+  if (SHARE.test(value)) return [shareBar(parseFloat(value) / 100), h("span", value)];
   return INCIDENT_ID.test(value) ? incidentLink(value) : value;
 }

@@ -1,7 +1,8 @@
 // What several pages show.
 
-import { path } from "./api.js";
+import { path, query } from "./api.js";
 import { h } from "./dom.js";
+import { csvButton } from "./downloads.js";
 import { ago, capital, moment, number, spaced, usd } from "./words.js";
 
 const TONES = {
@@ -15,19 +16,32 @@ const TONES = {
   done: "good",
   resolved: "good",
   cured: "good",
+  paused: "ask",
+  in_repair: "ask",
+  draining: "busy",
+  validating: "busy",
+  returned: "good",
+  crashed: "bad",
+  hung: "bad",
+  slow: "ask",
+  completed: "good",
 };
 
 export const incidentLink = (id, ...label) =>
   h("a", { href: path`#/incidents/${id}` }, label.length ? label : id);
 export const nodeLink = (name) => h("a", { href: path`#/nodes/${name}` }, name);
+export const jobLink = (id) => h("a", { href: path`#/jobs/${id}` }, id);
+export const gpuLink = (name) => h("a", { href: path`#/gpus/${name}` }, name);
 export const badge = (state) => h("span.badge", { class: TONES[state] }, capital(spaced(state)));
 export const since = (time) => h("time", { datetime: time, title: moment(time) }, ago(time));
 export const empty = (text) => h("p.empty", text);
 export const refusal = (error) => empty(`${capital(error.message)}.`);
 
 /** What has become of an incident's plan, or else of the incident. */
-export const standing = ({ status, action_state }) =>
-  badge(status === "open" ? (action_state ?? status) : status);
+export const standing = ({ status, action_state, silenced, silences }) => [
+  badge(status === "open" ? (action_state ?? status) : status),
+  (silenced || silences?.length > 0) && [" ", badge("silenced")],
+];
 
 export function heading(title, ...beside) {
   return h(".heading", h("h1", title), beside);
@@ -58,12 +72,41 @@ export function some(items, most, show = (item) => item) {
     : [];
 }
 
-/** A heading that starts with `>` is that of a column of numbers. */
+/** A heading that starts with `>` is that of a column of numbers, and an empty one that of a column of buttons. */
 export function table(headings, rows) {
   const head = headings.map((text) =>
     h("th", { scope: "col", class: text[0] === ">" && "number" }, text.replace(/^>/, "")),
   );
-  return h(".scroller", h("table", h("thead", h("tr", head)), h("tbody", rows)));
+  for (const row of rows) {
+    [...row.cells].forEach((cell, place) => (cell.dataset.label = head[place].textContent)); // for a phone
+  }
+  return h(".table", h(".scroller", h("table", h("thead", h("tr", head)), h("tbody", rows))), csvButton());
+}
+
+/** A labelled input, or a choice among `options`, which maps each value to its label. */
+export function field({ label, options, ...attributes }) {
+  const choice = ([value, text]) => h("option", { value, selected: value === attributes.value }, text);
+  const control = options
+    ? h("select", attributes, Object.entries(options).map(choice))
+    : h("input", { autocomplete: "off", ...attributes });
+  return h("label", label, control);
+}
+
+/** A form whose values go into the page's address, beside those that are `kept`. */
+export function queryForm(page, fields, verb, kept = {}) {
+  function onsubmit(event) {
+    event.preventDefault();
+    location.hash = `#/${page}${query({ ...kept, ...Object.fromEntries(new FormData(event.target)) })}`;
+  }
+  return h("form.filters", { onsubmit }, fields.map(field), h("button", verb));
+}
+
+export function pager(page, { from, ...filters }, next) {
+  const to = (start, label) => h("a", { href: `#/${page}${query({ ...filters, from: start })}` }, label);
+  return (
+    (from != null || next !== null) &&
+    h("p.more", from != null && to(null, "← Newest"), next !== null && to(next, "Older →"))
+  );
 }
 
 export function incidentTable(summaries, { prices = true } = {}) {
@@ -71,7 +114,7 @@ export function incidentTable(summaries, { prices = true } = {}) {
     h(
       "tr",
       { "data-key": one.id, "data-row": true },
-      h("td.what", incidentLink(one.id, one.title), h("span.note", one.subject)),
+      h("td.what", incidentLink(one.id, one.title), " ", h("span.note", one.subject)),
       h("td", standing(one)),
       h("td.plan", one.status === "open" && one.plan),
       h("td.number", number(one.gpus)),

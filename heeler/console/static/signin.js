@@ -2,10 +2,16 @@ import { keepToken } from "./api.js";
 import { h } from "./dom.js";
 import { capital } from "./words.js";
 
+const LONGEST = 4000;
+
 export function signIn(problem, then) {
   function onsubmit(event) {
     event.preventDefault();
-    keepToken(event.target.elements.token.value.trim());
+    const { token } = event.target.elements;
+    // The service would refuse so long a header before it could say why.
+    token.setCustomValidity(token.value.length > LONGEST ? "No token is this long." : "");
+    if (!token.reportValidity()) return;
+    keepToken(token.value.trim());
     then();
   }
   const field = {
@@ -14,6 +20,7 @@ export function signIn(problem, then) {
     required: true,
     pattern: "[ -~]+",
     autocomplete: "current-password",
+    oninput: (event) => event.target.setCustomValidity(""),
   };
   return h(
     "form.card.signin",

@@ -67,8 +67,8 @@ def _losses(report: FleetReport) -> Iterator[Block]:
         yield Text(text="None that Heeler saw." if report.gpu_hours.unknown else "None.")
         return
     yield note(
-        "Lost job time is work that jobs lost or did slowly. Idle hardware and parts is nodes out of service, "
-        "and the parts that were replaced. Labour is people's time."
+        "Lost job time is work that jobs lost or did slowly. Idle hardware and parts is nodes out of "
+        "service, and the parts that were replaced. Labour is people's time."
     )
     yield by_ledger("Cause", ((one.name, one) for one in report.by_cause))
     yield by_ledger("Model", ((one.name, one) for one in report.by_model))

@@ -1,0 +1,54 @@
+// Files to take away: any table as CSV, and what the service writes as Markdown or HTML.
+
+import { getText } from "./api.js";
+import { h } from "./dom.js";
+import { announce } from "./news.js";
+import { capital } from "./words.js";
+
+const WRITING_MS = 600_000;
+const FORMATS = { markdown: ["Markdown", "md"], html: ["HTML", "html"] };
+const FORMULA = /^[=+\-@]/;
+const NUMBER = /^[+-]?\$?[\d,.]+%?$/;
+
+export function csvButton() {
+  function onclick(event) {
+    const holder = event.target.closest(".table");
+    const title = holder.closest(".card")?.querySelector("h2") ?? document.querySelector("h1");
+    const wanted = [...holder.querySelectorAll("th")].map((heading) => heading.textContent !== "");
+    const lines = [...holder.querySelectorAll("tr")].map((row) =>
+      [...row.cells].filter((_, place) => wanted[place]).map(field),
+    );
+    // The first character tells a spreadsheet that this is UTF-8.
+    save(`${fileName(title.textContent)}.csv`, `\ufeff${lines.map((line) => `${line.join(",")}\r\n`).join("")}`);
+  }
+  return h("button.csv", { onclick, type: "button", title: "Download this table" }, "CSV");
+}
+
+/** A spreadsheet runs what begins like a formula, so such text gets an apostrophe. */
+function field(cell) {
+  const parts = [...cell.childNodes].map((part) => part.dateTime ?? part.textContent);
+  const text = parts.join(cell.matches(".what") ? " " : "").replace(/\s+/g, " ").trim();
+  const inert = FORMULA.test(text) && !NUMBER.test(text) ? `'${text}` : text;
+  return `"${inert.replaceAll('"', '""')}"`;
+}
+
+export function documentButtons(name, route, parameters = {}) {
+  async function download(format, suffix) {
+    try {
+      save(`${fileName(name)}.${suffix}`, await getText(route, { ...parameters, format }, WRITING_MS));
+    } catch (error) {
+      announce(`${capital(error.message)}.`);
+    }
+  }
+  return Object.entries(FORMATS).map(([format, [label, suffix]]) =>
+    h("button", { type: "button", onclick: () => download(format, suffix), title: `Download ${name}` }, label),
+  );
+}
+
+const fileName = (title) => `heeler-${title.toLowerCase().replace(/[^a-z0-9]+/g, "-").slice(0, 60)}`;
+
+function save(name, text) {
+  const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  h("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
