@@ -1,12 +1,16 @@
 import ssl
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from selenium.webdriver import Keys
 
+from heeler.sim.demo import formats
+from tests.console.browser import chromium
 from tests.service.process import Service, fresh_xid
 
-ROLES = {"vi": "viewer", "olga": "operator", "cole": "collector"}
+ROLES = {"vi": "viewer", "olga": "operator", "cole": "collector", "tess": "technician"}
 
 
 def bearing(name):
@@ -22,6 +26,29 @@ def settings(folder, service=""):
         text += f'{table}\nname = "{name}"\ntoken = {{ file = "{folder}/{name}" }}\n'
     Path(folder, "service.toml").write_text(text)
     return Path(folder, "service.toml")
+
+
+def sign_in(browser, service, name, page=""):
+    browser.open(f"{service.url}/healthz")
+    browser.run("sessionStorage.clear()")
+    browser.open(f"{service.url}/#/{page}")
+    browser.sees("Your token")
+    browser.press(f"secret-of-{name}", Keys.ENTER)
+
+
+@pytest.fixture(scope="module")
+def running():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(running):
+    running.resize(1360)
+    yield running
+    errors = running.errors()
+    running.open("about:blank")
+    assert errors == []
 
 
 def job(id, account, nodes):
@@ -45,6 +72,9 @@ def guarded(tmp_path_factory, tls):
     with Service("--config", config, verify=trust, headers=bearing("olga")) as service:
         jobs = [job(7001, "vision", "shared"), job(9002, "speech", "shared"), job(9003, "speech", "alone")]
         service.http.post("/v1/ingest", json={"meta": {}, "jobs": jobs})
+        service.http.post(
+            "/v1/ingest", content=formats.dcgm_page(datetime.now(UTC), "shared", {"GPU_TEMP": [50] * 8})
+        )
         service.http.post("/v1/ingest", content=fresh_xid("shared") + fresh_xid("alone", 48))
         assert len(service.settled()) == 2
         del service.http.headers["Authorization"]

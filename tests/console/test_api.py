@@ -13,8 +13,11 @@ from tests.support.needs import until
 def test_every_answer_is_what_the_description_says(guarded):
     id = guarded.http.get("/v1/incidents", headers=bearing("vi")).json()["incidents"][0]["id"]
     names = {"id": id, "node": "shared", "tenant": "vision", "topic": "audit", "job": "7001"}
+    names["gpu"] = guarded.http.get("/v1/nodes/shared", headers=bearing("vi")).json()["gpus"][0]["uuid"]
+    required = {"GET /v1/blast": {"part": "shared"}, "GET /v1/rules/draft": {"line": "foo: command 7 failed"}}
     for one in (one for one in OPERATIONS if one.route.startswith("GET") and one.answer):
-        response = guarded.http.get(one.route.split()[1].format(**names), headers=bearing("vi"))
+        path = one.route.split()[1].format(**names)
+        response = guarded.http.get(path, params=required.get(one.route), headers=bearing("vi"))
         assert response.status_code == 200, one.route
         assert one.answer.model_validate_json(response.text).model_dump(mode="json") == response.json()
 
@@ -40,6 +43,10 @@ def test_the_description_has_every_public_route_and_each_schema_that_it_refers_t
         ("/v1/incidents?staus=open", "staus"),
         ("/v1/incidents?q=" + "x" * 254, "q"),
         ("/v1/racks?nodes=2", "nodes"),
+        ("/v1/avoid?gpus=0", "gpus"),
+        ("/v1/avoid?hours=nan", "hours"),
+        ("/v1/handover?since=yesterday", "since"),
+        ("/v1/preview?mode=on", "mode"),
         ("/v1/incidents/x/timeline?limit=", "limit"),
     ],
 )

@@ -15,17 +15,41 @@ from heeler.reporter import Reporter
 from tests.console.conftest import bearing
 from tests.service.process import Service, fresh_xid
 
-CALLERS = {"none": None, "viewer": "vi", "operator": "olga", "collector": "cole", "tenant": "vision"}
+CALLERS = {
+    "none": None,
+    "viewer": "vi",
+    "operator": "olga",
+    "collector": "cole",
+    "tenant": "vision",
+    "technician": "tess",
+}
 # Written apart from the table that it checks. A route that is not named here is for the site's own people.
 OPEN = {"GET /healthz", "GET /readyz", "GET /openapi.json", "GET /", "GET /static/{name}"}
-FOR_COLLECTORS = {"POST /v1/ingest", "POST /private/deliveries", "GET /v1/session"}
+FOR_COLLECTORS = {
+    "POST /v1/ingest",
+    "POST /private/deliveries",
+    "GET /v1/session",
+    "GET /v1/nodes/{node}/health",
+}
+FOR_TECHNICIANS = {
+    "GET /v1/session",
+    "GET /v1/repairs",
+    "GET /v1/gpus/{gpu}",
+    "GET /v1/nodes/{node}/evidence",
+    "POST /v1/nodes/{node}/repair/details",
+    "POST /v1/nodes/{node}/repair/done",
+}
 FOR_TENANTS = {
     "POST /v1/reports",
     "GET /v1/session",
     "GET /v1/incidents",
     "GET /v1/incidents/{id}",
     "GET /v1/summaries",
+    "GET /v1/jobs",
     "GET /v1/jobs/{job}",
+    "GET /v1/jobs/{job}/page",
+    "GET /v1/search",
+    "GET /v1/avoid",
     "GET /v1/report/tenants/{tenant}",
 }
 
@@ -37,6 +61,7 @@ def is_allowed(role, route):
         "operator": route != "POST /v1/reports",
         "collector": route in FOR_COLLECTORS,
         "tenant": route in FOR_TENANTS,
+        "technician": route in FOR_TECHNICIANS,
     }[role]  # fmt: skip
 
 
@@ -82,6 +107,23 @@ def test_a_tenant_sees_only_its_own_incidents_and_no_other_name_in_them(guarded)
     }
     assert found == {"7001": 1, "speech": 0}
     assert get("vision", "/v1/incidents?node=shared").status_code == 400
+
+
+def test_a_tenant_learns_nothing_of_another_from_jobs_or_a_search(guarded):
+    def get(path, name="vision"):
+        return guarded.http.get(path, headers=bearing(name))
+
+    assert [one["id"] for one in get("/v1/jobs").json()["jobs"]] == ["7001"]
+    for words in ("speech", "9002", "job 9003", "alone", "GPU-", "gone"):
+        assert any(get(f"/v1/search?q={words}", "vi").json().values()), words
+        assert not any(get(f"/v1/search?q={words}").json().values()), words
+        assert get(f"/v1/jobs?q={words}").json()["jobs"] == []
+    for path in ("/v1/jobs", "/v1/jobs/7001/page", "/v1/search?q=7001"):
+        assert "7001" in get(path).text
+        assert not re.search(r"speech|\b900[23]\b|alone|gone", get(path).text)
+    hidden, absent = get("/v1/jobs/9002/page"), get("/v1/jobs/1234/page")
+    assert (hidden.status_code, hidden.text.replace("9002", "1234")) == (404, absent.text)
+    assert get("/v1/avoid").json()["nodes"] == []
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
@@ -9,8 +10,8 @@ from urllib.parse import quote
 import pytest
 from selenium.webdriver import Keys
 
-from tests.console.browser import chromium
-from tests.console.conftest import bearing, job, settings
+from heeler.sim.demo import formats
+from tests.console.conftest import bearing, job, settings, sign_in
 from tests.service.process import Service, fresh_xid
 from tests.support.needs import until
 
@@ -18,20 +19,6 @@ pytestmark = pytest.mark.browser
 
 MARKUP = "<img src=x onerror=alert(1)>"
 ARRIVAL = "Uncorrectable GPU memory error"
-
-
-@pytest.fixture(scope="module")
-def running():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def browser(running):
-    yield running
-    errors = running.errors()
-    running.open("about:blank")
-    assert errors == []
 
 
 @pytest.fixture(scope="module")
@@ -46,16 +33,12 @@ def site(tmp_path_factory):
         post("/v1/ingest", content=fresh_xid("n2").replace("gone", MARKUP))
         said = {"type": "corruption", "job": "7001", "node": "n1", "detail": MARKUP}
         post("/v1/reports", content=json.dumps(said), headers=bearing("vision"))
+        post(
+            "/v1/ingest", content=formats.kernel(datetime.now(UTC), "n3", f"foo_core: error {MARKUP} failed")
+        )
+        post("/v1/silences", json={"nodes": "n3", "lasts": "1h", "note": MARKUP})
         assert len(service.settled()) == 2
         yield service
-
-
-def sign_in(browser, service, name, page=""):
-    browser.open(f"{service.url}/healthz")
-    browser.run("sessionStorage.clear()")
-    browser.open(f"{service.url}/#/{page}")
-    browser.sees("Your token")
-    browser.press(f"secret-of-{name}", Keys.ENTER)
 
 
 def test_an_incident_of_the_demo_arrives_is_approved_runs_and_is_reviewed(browser):
@@ -84,7 +67,18 @@ def test_markup_from_logs_and_tenants_stays_text_on_every_page(browser, site):
     browser.sees("Racks")
     ids = [incident["id"] for incident in site.incidents()]
     stories = [f"incidents/{id}{more}" for id in ids for more in ("", "/review")]
-    for page in ("", "nodes/n1", f"racks/{quote(MARKUP)}", f"nodes/{quote(MARKUP)}", *stories):
+    named = [f"{page}{quote(MARKUP)}" for page in ("racks/", "nodes/", "search?q=", "jobs/")]
+    others = [
+        "jobs",
+        "jobs/9002",
+        "silences",
+        "handover",
+        "trends",
+        "preview",
+        "unexplained",
+        "nodes/n2/evidence",
+    ]
+    for page in ("", "nodes/n1", *named, *others, *stories):
         browser.open("about:blank")
         browser.open(f"{site.url}/#/{page}")
         browser.sees(MARKUP, "main")
@@ -107,8 +101,11 @@ def test_each_role_is_shown_what_is_its_own(browser, site):
     browser.sees("An operator must answer.")
     assert browser.text("main button") == ""
     sign_in(browser, site, "vision")
+    browser.sees("7001", "tbody")
+    assert (browser.text("h1"), "9002" in browser.text()) == ("Your jobs", False)
+    assert browser.text("nav").split() == ["Jobs", "Incidents", "Placement", "Report"]
+    browser.click("Incidents")
     browser.sees("job 7001")
-    assert (browser.text("nav").split(), "9002" in browser.text()) == (["Incidents", "Report"], False)
     browser.press("j", Keys.ENTER)
     browser.sees("Blast radius")
     browser.click("Report")
@@ -126,11 +123,9 @@ def test_a_plan_can_be_found_and_answered_by_keyboard_alone(browser, site):
     tab_to("Nodes. Use the arrow keys.")
     browser.press(Keys.RIGHT, Keys.RIGHT)
     assert browser.focus == "n2: Faulty"
-    browser.press("/")
-    browser.sees("Any status")
-    browser.press("/", "9002")
-    until(lambda: "n1" not in browser.text("tbody"))
-    browser.press(Keys.TAB, Keys.TAB, Keys.TAB, Keys.ENTER)
+    browser.press("/", "xid 79", Keys.ENTER)
+    browser.sees("n2, GPU", "tbody")
+    browser.press(Keys.TAB, "j", Keys.ENTER)
     browser.sees("Timeline")
     tab_to("Reject")
     browser.press(Keys.ENTER, "not today", Keys.ENTER)

@@ -27,7 +27,5 @@ def mcp(url: str | None, config: Path | None) -> None:
     with closing(Client(url, settings.load(config).site)) as client:
         session = Session.model_validate(client.get("/v1/session"))
         if session.role not in (None, "viewer", "tenant"):
-            raise HeelerError(
-                f"{session.name} has the role {session.role}, and this needs viewer or tenant"
-            )
+            raise HeelerError(f"{session.name} has the role {session.role}, and this needs viewer or tenant")
         server(client, session.name if session.role == "tenant" else None).run()
