@@ -13,6 +13,7 @@ import pytest
 from heeler.connectors.alertmanager import Pager
 from heeler.connectors.settings import AlertmanagerSettings
 from heeler.errors import HeelerError
+from heeler.events.incidents import Silenced
 from heeler.settings.limits import Limits
 from tests.collect.rig import running, serving
 from tests.conftest import QUICK
@@ -175,3 +176,14 @@ def test_an_alert_outlasts_heeler_and_reaches_each_member_of_a_cluster(alertmana
     with in_background(away.run(desk)), in_background(up.run(desk)):
         alertmanager.holds("leak critical")
     assert datetime.fromisoformat(alertmanager.alerts()[0]["endsAt"]) > datetime.now(UTC) + timedelta(days=7)
+
+
+def test_a_silence_ends_an_alert_and_its_end_fires_it_again(alertmanager):
+    silences = (Silenced(id="s", by="ada", reason="known", until=datetime.now(UTC), stops="notices"),)
+    desk = FakeNotifierPort(incident("a"), incident("b"))
+    with in_background(alertmanager.pager().run(desk)):
+        alertmanager.holds("a warning", "b warning")
+        desk.show(incident("a", silences=silences))
+        alertmanager.holds("b warning")
+        desk.show(incident("a"))
+        alertmanager.holds("a warning", "b warning")

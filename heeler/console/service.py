@@ -13,6 +13,7 @@ from typing import TypeVar
 from heeler.agents.owner import Owner
 from heeler.console.errors import NotTheOwner
 from heeler.console.fleet.overview_cache import OverviewCache
+from heeler.console.histories import PresentReader
 from heeler.console.load_shedding import LoadShedder
 from heeler.streams.runtime import Runtime, Unavailable
 from heeler.streams.topics import Topic
@@ -35,6 +36,7 @@ class Service:
     def __init__(self, runtime: Runtime, views: Views, shedder: LoadShedder) -> None:
         self.runtime, self.shedder = runtime, shedder
         self.overview_cache = OverviewCache(runtime)
+        self.present_month = PresentReader(runtime)
         self._views = views
         self._thread = ThreadPoolExecutor(1, "views")
         self._turn = asyncio.Lock()
@@ -53,6 +55,7 @@ class Service:
             self._follow(),
             self.shedder.watch(self.runtime),
             self.overview_cache.keep_graph_built(),
+            self.present_month.follow(),
         ]
 
     async def expire(self) -> None:

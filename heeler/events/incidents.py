@@ -1,6 +1,9 @@
 """Incidents and actions, as other programs read them. Enumerations are open, so they are plain strings."""
 
+from operator import not_
 from typing import Literal
+
+from pydantic import Field
 
 from heeler.events.component import Component
 from heeler.events.job_failures import FailedJob
@@ -156,6 +159,8 @@ class Incident(Record):
     approval: Approval | None = None
     danger: bool = False  # to people or to the building, such as a coolant leak
     silences: tuple[Silenced, ...] = ()
+    # The moment that its jobs and prices describe, if it is from files that are over a day old.
+    as_of: Time | None = Field(default=None, exclude_if=not_)
     own_fault: bool = False  # a job's own, by its own output, and so no concern of the operator
 
 

@@ -107,6 +107,9 @@ class Schedule:
     def running(self, at: datetime) -> list[Run]:
         return self._running((run for runs in self._runs.values() for run in runs.values()), at)
 
+    def is_running(self, run: Run, at: datetime) -> bool:
+        return bool(self._running([run], at))
+
     def latest_runs(self) -> list[Run]:
         """Each job's."""
         runs = (max(own.values(), key=lambda run: run.job.started) for own in self._runs.values())

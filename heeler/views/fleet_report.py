@@ -9,7 +9,7 @@ from heeler.events.record import Model, Time
 from heeler.views.past.history import History
 from heeler.views.past.losses import Ledgers, Loss, LossTotals, grouped, ledgers, unweighted
 from heeler.views.past.past_incident import PastIncident
-from heeler.views.past.spans import Span
+from heeler.views.past.spans import Span, month_span
 from heeler.wording import named_incident
 
 _COSTLIEST = 10
@@ -65,6 +65,7 @@ class FleetReport(Model):
     end: Time
     modes: tuple[str, ...]
     incidents: int
+    began_earlier: int = 0  # of those, the ones whose first sign was before the month
     gpu_hours: Hours
     productive_share: float | None  # of the GPU-hours that are not unknown; None if no job is known
     measured_share: float | None  # of jobs' GPU-hours, those with step times: only these show every slowdown
@@ -100,6 +101,10 @@ def fleet_report(history: History, month: str | None = None) -> FleetReport:
         end=period.end,
         modes=tuple(dict.fromkeys(modes)),
         incidents=sum(period.holds(past_incident.published) for past_incident in past_incidents),
+        began_earlier=sum(
+            period.holds(one.published) and one.latest.opened_at < month_span(month).start
+            for one in past_incidents
+        ),
         gpu_hours=hours,
         productive_share=round(hours.productive / seen, 4) if seen > 0 and history.usage.past_runs else None,
         measured_share=_measured_share(history, period),

@@ -48,6 +48,7 @@ class Summary(Model):
     asking: bool
     changed_at: Time
     silenced: bool
+    as_of: Time | None
 
 
 class Filter(NamedTuple):
@@ -72,6 +73,11 @@ class Totals(NamedTuple):
     usd_per_hour: float
 
 
+def _hourly(incident: Incident) -> float:
+    """What it costs now."""
+    return incident.decision.waiting_usd_per_hour if incident.status == "open" and not incident.as_of else 0
+
+
 def summarise(incident: Incident) -> Summary:
     decision = incident.decision
     return Summary(
@@ -86,12 +92,13 @@ def summarise(incident: Incident) -> Summary:
         plan=decision.summary,
         when=decision.when,
         total_usd=decision.options[0].total_usd if decision.options else None,
-        usd_per_hour=decision.waiting_usd_per_hour if incident.status == "open" else 0,
+        usd_per_hour=_hourly(incident),
         action=incident.action,
         action_state=incident.action_state,
         asking=is_asking(incident),
         changed_at=incident.time,
         silenced=bool(incident.silences),
+        as_of=incident.as_of,
     )
 
 
@@ -118,7 +125,7 @@ class IncidentIndex:
                 incident.id,
                 *facts,
                 incident.action_state == "stuck",
-                decision.waiting_usd_per_hour,
+                _hourly(incident),
                 digest(*blast.jobs) if blast.jobs else incident.action or incident.id,
                 incident.own_fault,
                 incident.action_state if incident.status == "open" else None,
@@ -199,7 +206,8 @@ class IncidentIndex:
     def needing_people(self, most: int) -> list[Summary]:
         """The open incidents whose plans do not go on until somebody acts, the costliest first."""
         waits = "asking OR state IN ('stuck', 'paused', 'held', 'rejected', 'cancelled')"
-        return self._summaries(f"{_OPERATORS} AND ({waits}) ORDER BY hourly DESC", (), most)
+        found = self._summaries(f"{_OPERATORS} AND ({waits}) ORDER BY hourly DESC", (), most)
+        return [one for one in found if not (one.silenced and one.action_state == "held")]
 
     def opened_since(self, time: datetime, most: int) -> list[Summary]:
         test = "changed >= ? AND opened >= ? AND +status != 'merged' AND NOT own_fault ORDER BY opened DESC"
@@ -236,6 +244,6 @@ class IncidentIndex:
 
     def _plans(self, flag: str) -> int:
         (count,) = self._db.execute(
-            f"SELECT count(DISTINCT action) FROM register WHERE {flag} = 1"
+            f"SELECT count(DISTINCT action) FROM register WHERE {flag} = 1 AND NOT own_fault"
         ).fetchone()
         return int(count)

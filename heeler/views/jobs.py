@@ -45,12 +45,12 @@ def listed_runs(owner: Owner, tenant: str | None, words: str) -> list[Run]:
 
 
 def summaries(runs: Sequence[Run], owner: Owner, now: datetime) -> list[JobSummary]:
-    troubled = _troubled(owner)
+    troubled, schedule = _troubled(owner), owner.fleet.schedule
     return [
         JobSummary(
             id=run.job.id,
             tenant=run.job.tenant,
-            state=run_state(run, now),
+            state=run_state(run, now) if run.job.ended or schedule.is_running(run, now) else "unknown",
             nodes=run.job.nodes,
             node_count=len(run.nodes),
             gpus=owner.fleet.run_gpus(run, owner.policy.jobs.gpus_per_node),

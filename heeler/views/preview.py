@@ -40,12 +40,16 @@ class Preview(Model):
 
 
 def preview(cluster: str, rows: Iterable[Row], policy: Policy, now: datetime) -> Preview:
-    """Plans that only watch are left out."""
+    """Plans that only watch, or tell a tenant of its own fault, are left out."""
     owner = Owner(cluster, State(rows))
     owner.apply(configuration(cluster, policy, now))
     owner.apply(Tick(cluster=cluster, time=now))
     leading = (one for one in owner.incidents() if one.status == "open" and one.action == one.id)
-    plans = [_plan(one, owner, now) for one in leading if one.decision.remedy not in ("none", "watch")]
+    plans = [
+        _plan(one, owner, now)
+        for one in leading
+        if one.decision.remedy not in ("none", "watch") and not one.own_fault
+    ]
     order = {"runs": 0, "asks": 1, "waits": 2}
     return Preview(
         at=now,

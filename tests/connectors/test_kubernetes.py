@@ -175,13 +175,14 @@ def test_an_unsettled_reboot_is_settled_by_looking(cluster, do):
     assert (do("reset_gpu", unsettled=True).result, Path("rebooted").exists()) == ("unknown", False)
 
 
-def test_marks_are_labels_and_a_spare_is_tainted_too(cluster, do):
+def test_marks_are_labels_and_soft_taints_and_a_spares_taint_is_hard(cluster, do):
     assert [
         do(kind, mark="restricted").result
         for kind in ("free_spare", "mark", "mark", "keep_spare", "keep_spare")
     ] == ["needless", "done", "needless", "done", "needless"]
     assert cluster.node("gpu1")["metadata"]["labels"] == {"heeler/restricted": "true", "heeler/spare": "true"}
-    assert state(cluster)[1] == ["heeler/spare"]
+    effects = {taint["key"]: taint["effect"] for taint in cluster.node("gpu1")["spec"]["taints"]}
+    assert effects == {"heeler/restricted": "PreferNoSchedule", "heeler/spare": "NoSchedule"}
     assert [do(kind, mark="restricted").result for kind in ("unmark", "free_spare")] == ["done", "done"]
     assert (cluster.node("gpu1")["metadata"].get("labels"), state(cluster)[1]) == (None, [])
 
@@ -284,3 +285,21 @@ def test_a_job_is_not_moved_off_a_node_that_has_booted_since_its_fault(cluster, 
         "rebooted",
         2,
     )
+
+
+def test_a_restriction_taints_its_one_gpu_and_is_undone_exactly(cluster, do):
+    rules, slices = (
+        "/apis/resource.k8s.io/v1alpha3/devicetaintrules",
+        "/apis/resource.k8s.io/v1/resourceslices",
+    )
+    devices = [{"name": f"gpu-{n}", "attributes": {"uuid": {"string": f"GPU-{n}"}}} for n in range(2)]
+    pool = {"name": "gpu1", "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": "gpu.nvidia.com", "nodeName": "gpu1", "pool": pool, "devices": devices}
+    cluster.create(slices, {"metadata": {"name": "gpu1"}, "spec": spec})
+    theirs = cluster.patch(f"{NODES}/gpu1", {"spec": {"taints": [THEIRS]}})["spec"]["taints"]
+    assert [do("mark", mark="restricted", gpus=("GPU-1",)).result for _ in range(2)] == ["done", "needless"]
+    (rule,) = cluster.http.get(rules).json()["items"]
+    assert rule["spec"]["deviceSelector"] == {"driver": "gpu.nvidia.com", "pool": "gpu1", "device": "gpu-1"}
+    assert do("unmark", mark="restricted").result == "done"
+    assert (cluster.http.get(rules).json()["items"], cluster.node("gpu1")["spec"]["taints"]) == ([], theirs)
+    cluster.http.delete(f"{slices}/gpu1")

@@ -148,7 +148,8 @@ def test_a_checkpoint_signal_reaches_the_tasks_or_the_batch_shell(slurm, do, tmp
 def test_a_mark_comes_and_goes_beside_the_sites_features(slurm, do):
     for node, own in (("gpu1", []), ("gpu3", ["spare"])):
         assert [do("mark", node, mark="probation").result for _ in range(2)] == ["done", "needless"]
-        assert slurm.show(node, "%f %b").split() == [",".join([*own, "heeler_probation"])] * 2
+        features = [set(listed.split(",")) for listed in slurm.show(node, "%f %b").split()]
+        assert features == [{*own, "heeler_probation", "heeler_weight_1_1001"}] * 2
         assert [do("unmark", node, mark="probation").result for _ in range(2)] == ["done", "needless"]
         assert slurm.show(node, "%f %b").replace("(null)", "").split() == own * 2
 
@@ -266,3 +267,38 @@ def test_a_node_in_a_maintenance_reservation_is_left_alone(slurm, do):
     slurm("scontrol", "create", "reservation", *window.split())
     until(lambda: "maint" in slurm.show("gpu1", "%T"))
     assert do("contain")[:2] == ("blocked", "gpu1 is under maintenance")
+
+
+def test_a_marked_node_is_used_last_until_its_last_mark_goes(slurm, do):
+    def next_node():
+        node = slurm.job(slurm.submit()[0], "NodeList").strip()
+        slurm.empty()
+        return node
+
+    do("mark", mark="probation")
+    do("mark", mark="restricted")
+    do("unmark", mark="probation")
+    assert (slurm.show("gpu1", "%w"), next_node()) == ("1001", "gpu2")
+    do("unmark", mark="restricted")
+    assert (slurm.show("gpu1", "%w %f"), next_node()) == ("1 (null)", "gpu1")
+
+
+def test_the_sites_weight_comes_back_and_one_that_it_set_meanwhile_stays(slurm, do):
+    slurm.update("gpu1", "weight=7")
+    do("mark", mark="probation")
+    assert slurm.show("gpu1", "%w") == "1007"
+    do("unmark", mark="probation")
+    assert slurm.show("gpu1", "%w") == "7"
+    do("mark", mark="probation")
+    slurm.update("gpu1", "weight=50")
+    do("unmark", mark="probation")
+    assert slurm.show("gpu1", "%w %f") == "50 (null)"
+
+
+def test_maintenance_keeps_long_jobs_off_and_lets_short_ones_run(slurm, do):
+    start = datetime.now(UTC) + timedelta(hours=1)
+    window = {"nodes": ("gpu1", "gpu2"), "started": start, "until": start + timedelta(hours=2)}
+    assert [do("reserve", None, **window).result for _ in range(2)] == ["done", "needless"]
+    placed = [slurm.job(slurm.submit(f"--time={minutes}")[0], "NodeList").strip() for minutes in (120, 10)]
+    assert placed == ["gpu3", "gpu1"]
+    assert [do("unreserve", None).result for _ in range(2)] == ["done", "needless"]

@@ -37,8 +37,8 @@ def site(width, tmp_path_factory):
     config, now = settings(tmp_path_factory.mktemp("site")), datetime.now(UTC)
     with Service("--config", config, "--mode", "approve", headers=bearing("olga")) as service:
         post = service.http.post
-        cables = "".join(f"n{n},R{n % 2},h100,mlx5_0=leaf0;mlx5_1=leaf1\n" for n in range(1, 9))
-        post("/v1/ingest", content=f"node,rack,model,cables\n{cables}")
+        cables = "".join(f"n{n},R{n % 2},h100,mlx5_{nic},leaf{nic}\n" for n in range(1, 9) for nic in (0, 1))
+        post("/v1/ingest", content=f"node,rack,model,nic,switch\n{cables}")
         post(
             "/v1/ingest",
             json={"meta": {}, "jobs": [job(7001, "vision", "n[1-2]"), job(9002, "=speech", "n[3-6]")]},
@@ -152,7 +152,7 @@ def test_a_nodes_page_draws_its_insides_with_the_fault(browser, site):
     sign_in(browser, site, "olga", "nodes/n2")
     browser.sees("GPU fell off the bus", ".part.gpu.faulty")
     assert [browser.count(f".part.{kind}") for kind in ("numa", "pcie_switch", "gpu")] == [2, 4, 8]
-    browser.sees("leaf1", ".part.nic")
+    browser.sees("leaf1, rail 1", ".part.nic")
     browser.fits("node")
     browser.click("GPU-", "[data-key=GPUs]")
     browser.sees("GPU fell off the bus", "[data-key=Faults]")

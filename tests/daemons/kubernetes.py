@@ -48,7 +48,8 @@ class Cluster:
             f"--tls-private-key-file={self.key} --token-auth-file={self.home}/tokens --authorization-mode=RBAC "
             f"--anonymous-auth=false --service-account-key-file={self.key} --allow-privileged=true "
             f"--service-account-signing-key-file={self.key} --service-account-issuer={self.url} "
-            "--service-cluster-ip-range=10.96.0.0/24 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
+            "--service-cluster-ip-range=10.96.0.0/24 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition "
+            "--feature-gates=DRADeviceTaints=true --runtime-config=resource.k8s.io/v1alpha3=true"
         )
         self.server = self._stack.enter_context(
             running("kube-apiserver", *flags.split(), log=self.home / "api.log")

@@ -132,7 +132,7 @@ class Slurm:
         for node in NODES:
             features = "spare" * (node == "gpu3")
             self.update(node, "state=resume")
-            self.update(node, "activefeatures=")
+            self.update(node, "activefeatures=", "weight=1")
             self.update(node, f"availablefeatures={features}", f"activefeatures={features}")
         self._wait_until_idle()
 

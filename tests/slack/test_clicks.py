@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 from heeler.connectors.slack import clicks
+from heeler.events.incidents import Silenced
 from tests.collect.rig import certificate
 from tests.slack.workspace import ADA, EVE, form, press, refusal, signed
-from tests.support.fake_notifier_port import FakeNotifierPort, asking
+from tests.support.fake_notifier_port import FakeNotifierPort, asking, incident
+from tests.support.log_builder import at
 from tests.support.needs import need, until
 
 pytestmark = pytest.mark.slack
@@ -171,3 +173,29 @@ def test_a_socket_that_ends_is_opened_again_whatever_slack_says_meanwhile(slack,
     slack.click(press(message))
     assert until(lambda: desk.answers)[0].approve
     assert not slack.mishaps["apps.connections.open"]
+
+
+@either_way
+def test_an_approver_silences_or_dismisses_and_anyone_else_is_refused(slack, desk, message):
+    for click in (
+        press(message, "silence", choice=2),
+        press(message, "dismiss"),
+        press(message, "silence", user=EVE),
+    ):
+        slack.click(click)
+    until(lambda: len(slack.whispers) == 3)
+    silence, dismissal, refused = desk.answers
+    assert (silence.incident, (silence.end - silence.time).days, silence.by) == ("inc-1", 1, f"ada ({ADA})")
+    assert (dismissal.type, dismissal.incident, dismissal.right) == ("opinion", "inc-1", False)
+    assert "slack.approvers" in refused.refusal
+
+
+def test_a_silenced_incident_is_posted_only_once_its_silence_ends_and_a_jobs_own_fault_never(slack, running):
+    silences = (Silenced(id="s", by="ada", reason="known", until=at(600), stops="both"),)
+    with running(
+        FakeNotifierPort(asking("inc-1", silences=silences), incident("inc-2", own_fault=True))
+    ) as desk:
+        desk.is_looked_at()
+        assert not slack.messages
+        desk.show(asking("inc-1"))
+        slack.shows("inc-1")

@@ -36,8 +36,17 @@ def form(payload):
 
 
 def controls(message):
-    block = next((block for block in message["blocks"] if block["type"] == "actions"), {"elements": []})
-    return {element["action_id"]: element | {"block_id": block["block_id"]} for element in block["elements"]}
+    """Those that answer a plan."""
+    return {name: one for name, one in every_control(message).items() if name not in ("silence", "dismiss")}
+
+
+def every_control(message):
+    blocks = (block for block in message["blocks"] if block["type"] == "actions")
+    return {
+        one["action_id"]: one | {"block_id": block["block_id"]}
+        for block in blocks
+        for one in block["elements"]
+    }
 
 
 def words(message):
@@ -45,7 +54,7 @@ def words(message):
 
 
 def press(message, action="approve", user=ADA, team=TEAM, choice=0):
-    control = controls(message)[action]
+    control = every_control(message)[action]
     pressed = {key: control[key] for key in ("type", "action_id", "block_id")} | {
         "action_ts": str(time.time())
     }

@@ -67,7 +67,12 @@ class FakeNotifierPort:
         self.answers.append(answer)
         await asyncio.to_thread(self.replies.wait, 30)
         heard = answer.model_dump(include={"cluster", "time", "id", "by", "via"})
-        return Reply(**heard, command="answer", accepted=not answer.refusal, text="The owner's <reply>.")
+        return Reply(
+            **heard,
+            command=answer.type,
+            accepted=not getattr(answer, "refusal", None),
+            text="The owner's <reply>.",
+        )
 
     def _may_fail(self, call):
         if call in self.failing:

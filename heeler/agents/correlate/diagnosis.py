@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal
 
@@ -21,6 +21,7 @@ from heeler.topology.jobs import Run
 
 _MOST_SYMPTOMS = 20
 _MOST_SILENCES = 4
+_LONG_PAST = timedelta(days=1)
 _STOP_ALL = (
     "pcie_switch",
     "switch",
@@ -44,6 +45,7 @@ class Diagnosis:
     status: Status
     as_of: datetime  # the moment to price it at: now, or the moment that imported evidence describes
     clock: datetime  # the same, but running on since the import
+    is_past: bool = False  # `as_of` is so long ago that its jobs and prices say nothing of today
 
     @property
     def opened_at(self) -> datetime:
@@ -129,6 +131,7 @@ class Diagnosis:
             "danger": self.danger,
             "silences": self.silences,
             "jobs": self.failed_jobs,
+            "as_of": self.as_of if self.is_past else None,
             "own_fault": is_own_fault(self.findings),
         }
 
@@ -210,7 +213,19 @@ def diagnose(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy, now:
     jobs = (finding.raw.component for finding in findings)
     named = frozenset(job.id for job in jobs if job.type == "job") - {UNKNOWN}
     accounts = job_accounts(findings, fleet, policy)
-    return Diagnosis(root, findings, unresolved, cause, hit, named, accounts, status, as_of, clock)
+    return Diagnosis(
+        root,
+        findings,
+        unresolved,
+        cause,
+        hit,
+        named,
+        accounts,
+        status,
+        as_of,
+        clock,
+        now - as_of > _LONG_PAST,
+    )
 
 
 def is_own_fault(findings: list[EnrichedFinding]) -> bool:

@@ -210,7 +210,10 @@ class ApprovalCheck:
         if not self._stands_on(lambda finding: finding.raw.live):
             return Question("old_news", _OLD_NEWS, PlanState.HELD)
         question = self.doubt(option)
-        if self._mode(option) == "approve":
+        # No operator sees a job's own fault, so a notice of one that asked would never be answered.
+        if self._mode(option) == "approve" and not (
+            option.remedy == "notify" and is_own_fault(self._unresolved)
+        ):
             question = question or Question("mode", "In this mode every plan asks.")
         if (plan_record.finished and option.when == "never") or not self.is_stale(
             amended(plan_record, option=None)

@@ -128,11 +128,7 @@ class SlackChannel:
     async def _draw(self, update: _Update) -> bool:
         _, incident, asker, card = update
         body = message.render(incident, asker, answerable=bool(self._api.settings.approvers))
-        wanted = (
-            digest(body) != card.content
-            if card.place
-            else incident.status == "open" and not is_muted(incident)
-        )
+        wanted = digest(body) != card.content if card.place else _deserves_a_post(incident)
         if wanted and card.place:
             card.drawn, card.content = None, ""  # a call that fails may yet have arrived
             try:
@@ -164,6 +160,10 @@ class SlackChannel:
         if not isinstance(ts, str) or not 0 < len(ts) < 100:
             raise HeelerError("Slack took a message, and did not say where it is")
         return _Place(channel=channel, ts=ts, reminded=reminded)
+
+
+def _deserves_a_post(incident: Incident) -> bool:
+    return incident.status == "open" and not (incident.own_fault or is_muted(incident))
 
 
 def _overdue(incident: Incident) -> str | None:

@@ -89,7 +89,8 @@ def fleet_overview(owner: Owner, now: datetime) -> FleetOverview:
 def _troubled(incidents: list[Incident], gpu_hour: float) -> dict[str, Health]:
     troubled: dict[str, Health] = {}
     for incident in incidents:
-        if incident.decision.waiting_usd_per_hour > _FELT * incident.blast_radius.gpus * gpu_hour:
+        is_felt = incident.decision.waiting_usd_per_hour > _FELT * incident.blast_radius.gpus * gpu_hour
+        if is_felt and not incident.as_of:
             troubled |= dict.fromkeys(incident.blast_radius.nodes, "affected")
     for incident in incidents:
         at_fault = filter(None, [incident.cause.component.node, *incident.decision.targets])

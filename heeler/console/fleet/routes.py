@@ -38,6 +38,7 @@ class FleetRoutes:
         ]
 
     async def _fleet(self, _: web.Request) -> web.Response:
+        self._service.present_month.keep_warm()  # every page of the console asks for this
         totals, dearest, quarantined = await self._service.ask(
             lambda v: (v.register.totals(), v.register.dearest(_DEAREST), v.register.quarantined()[:_DEAREST])
         )

@@ -1,19 +1,17 @@
 """Reviews and reports, each from no more of the audit topic than it needs."""
 
-import asyncio
-import threading
-import time
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from operator import methodcaller
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 
 from aiohttp import web
 
 from heeler.console import queries
 from heeler.console.auth import caller
 from heeler.console.errors import refusal
+from heeler.console.histories import PastReader, from_state_before
 from heeler.console.requests import Request, Verdict
 from heeler.console.responses import answer, document
 from heeler.console.routes.incidents import incident_id, no_such_incident
@@ -21,10 +19,7 @@ from heeler.console.routes.operate import OperatorRoutes
 from heeler.console.service import Service
 from heeler.events.commands import Opinion
 from heeler.events.incidents import Incident
-from heeler.streams.audit import reader
-from heeler.streams.audit.reader import Leaf, Pager
-from heeler.streams.audit.verify import ChainVerifier
-from heeler.streams.runtime import Runtime, Unavailable
+from heeler.streams.audit.reader import Pager
 from heeler.streams.topics import Topic
 from heeler.views.fleet_report import fleet_report
 from heeler.views.past.history import History
@@ -37,16 +32,12 @@ from heeler.views.writeups import Subject, write_up
 
 T = TypeVar("T")
 
-_KEPT_FOR = 10  # times as long as it took to read, so that one page left open cannot keep the service busy
-_QUICK = 1  # second; what is read faster than this is always read afresh
-_PATIENCE = 60  # seconds for one page
-
 
 class ReportRoutes:
     def __init__(self, service: Service, operating: OperatorRoutes) -> None:
         self._service, self._operating = service, operating
         # Apart, so that a review does not wait for a month.
-        self._incidents, self._months = _Reader(service.runtime), _Reader(service.runtime)
+        self._incidents, self._months = PastReader(service.runtime), PastReader(service.runtime)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -64,9 +55,13 @@ class ReportRoutes:
         opened = await self._opened(id)
         if opened is None:
             return no_such_incident(id)
-        found = await self._incidents.ask(
-            id, lambda pager: History(_from(pager, opened), about=id), lambda history: review(history, id)
-        )
+        make, present = partial(review, id=id), self._service.present_month
+        if opened >= month_span(present.month).start:
+            found = await present.ask(make)
+        else:
+            found = await self._incidents.ask(
+                id, lambda pager: History(from_state_before(pager, opened), about=id), make
+            )
         return _written(found, asked.format)
 
     async def _report(self, request: web.Request) -> web.Response:
@@ -83,7 +78,7 @@ class ReportRoutes:
         since = month_span(asked.month).start if asked.month else None
         found = await self._months.ask(
             f"since {since}",  # to the end, since a mark can come at any time
-            lambda pager: History(_from(pager, since)),
+            lambda pager: History(from_state_before(pager, since)),
             lambda history: shadow(history, asked.month),
         )
         return _written(found, asked.format)
@@ -107,12 +102,13 @@ class ReportRoutes:
         return answer(await self._of_a_month(queries.parse(request, queries.MonthQuery).month, trends))
 
     async def _of_a_month(self, asked: str | None, make: Callable[[History, str | None], T]) -> T:
+        present = self._service.present_month
+        if asked is None or asked == present.month:
+            return await present.ask(lambda history: make(history, asked))
+
         def read(pager: Pager) -> History:
-            month = asked or ((newest := reader.newest(pager)) and f"{newest:%Y-%m}")
-            if not month:
-                raise Unavailable("the audit trail has no records yet")
-            span = month_span(month)
-            return History(_from(pager, span.start), until=span.end)
+            span = month_span(asked)
+            return History(from_state_before(pager, span.start), until=span.end)
 
         return await self._months.ask(asked, read, lambda history: make(history, asked))
 
@@ -125,49 +121,6 @@ class ReportRoutes:
             incident = Incident.model_validate_json(value)
             times[id], id = incident.opened_at, incident.merged_into or id
         return min(times.values(), default=None)
-
-
-class _CachedReport(NamedTuple):
-    key: str | None
-    until: float
-    history: History
-
-
-class _Reader:
-    """It reads for one request at a time, in a thread."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._turn = runtime, asyncio.Lock()
-        self._kept: _CachedReport | None = None
-
-    async def ask(self, key: str | None, read: Callable[[Pager], History], make: Callable[[History], T]) -> T:
-        loop, given_up = asyncio.get_running_loop(), threading.Event()
-
-        def pager(start: int, most: int) -> Leaf:
-            if given_up.is_set():
-                raise Unavailable("the service is stopping")
-            page = asyncio.run_coroutine_threadsafe(self._runtime.read(Topic.AUDIT, start, most), loop)
-            return reader.leaf(page.result(_PATIENCE))
-
-        async with self._turn:
-            try:
-                return await asyncio.to_thread(lambda: make(self._history(key, lambda: read(pager))))
-            finally:
-                given_up.set()
-
-    def _history(self, key: str | None, read: Callable[[], History]) -> History:
-        began = time.monotonic()
-        if self._kept and self._kept.key == key and began < self._kept.until:
-            return self._kept.history
-        self._kept = None
-        history = read()
-        if (took := time.monotonic() - began) > _QUICK:
-            self._kept = _CachedReport(key, time.monotonic() + _KEPT_FOR * took, history)
-        return history
-
-
-def _from(pager: Pager, since: datetime | None) -> ChainVerifier:
-    return ChainVerifier(reader.links(pager, reader.seek_state(pager, since) if since else 0))
 
 
 def _written(subject: Subject, format: Literal["json", "markdown", "html", "paper"]) -> web.Response:

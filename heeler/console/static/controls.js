@@ -43,7 +43,7 @@ function timed({ start, end, lasts, ...others }) {
 
 /** `about` is an incident's id or a node, as the service takes them. With neither, the person gives matchers. */
 export function silenceButton(about, visit) {
-  const matchers = [...PLACES, { name: "fault", label: "Fault, such as gpu_fallen_off_bus" }, { name: "job", label: "Job" }];
+  const matchers = [...PLACES, { name: "fault", label: "Fault, such as gpu_off_bus" }, { name: "job", label: "Job" }];
   const command = {
     title: about ? `Silence ${about.incident ?? about.nodes}?` : "A new silence",
     lead: "Findings are still recorded, and are decided afresh when it ends.",

@@ -80,6 +80,8 @@ export function view({ incident, moments, steps, repeats, drawing, review }, vis
       `${part(cause.component)} · ${id}`,
       merged_into && [" · now part of ", incidentLink(merged_into)],
     ),
+    incident.as_of &&
+      h("p.question", `This is from old files. Its jobs, plan and prices are as of ${minute(incident.as_of)}.`),
     isAsking(incident) && question(incident, visit),
     h(".figures", { "data-key": "figures" }, figures(incident, visit.tenant), review && finalCost(review)),
   ];
@@ -108,7 +110,7 @@ function finalCost({ actual, sunk, accruing }) {
   return figure(accruing ? "Cost so far" : "Final cost", usd(actual.total_usd + sunk.total_usd), note);
 }
 
-function figures({ status, cause, blast_radius: blast, decision, opened_at }, tenant) {
+function figures({ status, cause, blast_radius: blast, decision, opened_at, as_of }, tenant) {
   const [chosen] = decision.options;
   const jobs = blast.jobs.length
     ? [blast.jobs.length > 1 ? "jobs " : "job ", some(blast.jobs, 2, jobLink)]
@@ -118,7 +120,7 @@ function figures({ status, cause, blast_radius: blast, decision, opened_at }, te
     !tenant &&
       status === "open" && [
         figure(
-          "Being lost",
+          as_of ? "Being lost then" : "Being lost",
           [usd(decision.waiting_usd_per_hour), " ", h("small", "an hour")],
           "until it is dealt with",
           { tone: decision.waiting_usd_per_hour > 0 && "bad" },

@@ -82,7 +82,7 @@ function now(node) {
   return facts([
     ["Rack", node.rack && h("a", { href: path`#/racks/${node.rack}` }, node.rack)],
     ["Model", node.model],
-    ["State", node.state ? capital(node.state) : "No scheduler has said"],
+    ["Last listed as", node.state ? capital(node.state) : "No scheduler has said"],
     ["Cordoned for", node.closed],
     ["Jobs", some(node.jobs, NAMED, jobLink)],
     ["Marked", node.marks.map(spaced).join(", ")],

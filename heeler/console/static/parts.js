@@ -3,7 +3,7 @@
 import { path, query } from "./api.js";
 import { h } from "./dom.js";
 import { csvButton } from "./downloads.js";
-import { ago, capital, moment, number, spaced, usd } from "./words.js";
+import { ago, capital, minute, moment, number, spaced, usd } from "./words.js";
 
 const TONES = {
   awaiting_approval: "ask",
@@ -116,7 +116,7 @@ export function incidentTable(summaries, { prices = true } = {}) {
       { "data-key": one.id, "data-row": true },
       h("td.what", incidentLink(one.id, one.title), " ", h("span.note", one.subject)),
       h("td", standing(one)),
-      h("td.plan", one.status === "open" && one.plan),
+      h("td.plan", one.status === "open" && [one.as_of && h("b", `As of ${minute(one.as_of)}: `), one.plan]),
       h("td.number", number(one.gpus)),
       prices && h("td.number", one.usd_per_hour ? usd(one.usd_per_hour) : ""),
       h("td.number", since(one.opened_at)),

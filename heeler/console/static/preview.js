@@ -53,7 +53,7 @@ function plans({ at, mode, plans }) {
     h("p.lead", { "data-key": "sum" }, `In ${mode} mode at ${clock(at)} UTC, ${sum}.`),
     Object.entries(OUTCOMES).map(
       ([outcome, title]) =>
-        of(outcome).length > 0 && card(title, table(["Incident", "Plan", "Interrupts", ">Costs"], of(outcome).map(row))),
+        of(outcome).length > 0 && card(title, table(["Incident", "Plan", "Interrupts", ">The plan's own cost"], of(outcome).map(row))),
     ),
   ];
 }

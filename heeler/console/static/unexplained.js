@@ -19,14 +19,14 @@ export async function load({ parameters: { line, log, from } }) {
 }
 
 export function view({ unexplained, blind_spots, letters, draft }, visit) {
-  const spot = ({ source, nodes, text }) => h("tr", h("td.what", text), h("td", source), h("td.number", number(nodes)));
+  const spot = ({ source, nodes, text }) => h("tr", h("td.what", text), h("td.number", source), h("td.number", number(nodes)));
   return [
     heading("Unexplained"),
     draft && card("A rule for this line", draft instanceof Refused ? refusal(draft) : rule(draft.toml)),
     card("Errors that no rule explains", unexplained.length ? templateTable(unexplained) : empty("None this week.")),
     card(
       "Blind spots",
-      blind_spots.length ? table(["What Heeler cannot see", "Source", ">Nodes"], blind_spots.map(spot)) : empty("None."),
+      blind_spots.length ? table(["What Heeler cannot see", ">Source", ">Nodes"], blind_spots.map(spot)) : empty("None."),
     ),
     letters.dead_letters.length > 0 &&
       card(

@@ -44,6 +44,11 @@ class ChainVerifier:
     def last(self) -> int:
         return (self.first or 1) + self.count - 1
 
+    def followed_by(self, links: Iterable[Link]) -> Iterator[AuditRecord]:
+        """The records of links that come after those that it has checked."""
+        self._links = links
+        return iter(self)
+
     def __iter__(self) -> Iterator[AuditRecord]:
         for where, fields in self._links:
             entry = self._intact(where, fields)

@@ -19,12 +19,13 @@ def for_the_cfo(report: FleetReport) -> ReportDocument:
         if hours.unknown
         else None
     )
+    earlier = f". {report.began_earlier:,} began in an earlier month, whose report has what was lost then."
     summary = {
         "Covers": period(report.start, report.end),
         "Unknown": unseen,
         "Productive": "Unknown: no job was reported" if share is None else f"{share:.1%} of {of_what}",
         "Measured losses": _measured_losses(report),
-        "Incidents": f"{report.incidents:,}",
+        "Incidents": f"{report.incidents:,}{earlier if report.began_earlier else ''}",
         "Mode": ", then ".join(report.modes),
     }
     blocks = (facts(summary), *_hours(report), *_losses(report), *_claims(report), *_savings(report))
