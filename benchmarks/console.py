@@ -106,6 +106,8 @@ def _figure(what: str, milliseconds: list[float]) -> Figure:
 
 def time_requests(service: Service, node: str, middle: int) -> Iterator[Figure]:
     until(lambda: service.http.get("/v1/fleet").json()["asking"] == FAULTS)
+    cold = service.http.get("/v1/report").raise_for_status().elapsed.total_seconds()
+    yield Figure("the month's report, asked for as the console first opens after a start", cold, "s")
     asking = service.http.get("/v1/summaries?asking=true").json()["summaries"]
     widest = max(asking, key=lambda one: one["gpus"])["id"]
     for path in (
@@ -117,6 +119,7 @@ def time_requests(service: Service, node: str, middle: int) -> Iterator[Figure]:
         "/v1/summaries?order=newest&limit=50&q=no-such-word",
         f"/v1/summaries?order=newest&node={node}",
         f"/v1/nodes/{node}",
+        f"/v1/nodes/{node}/health",
         f"/v1/incidents/{widest}/radius",
         "/metrics",
     ):
@@ -131,6 +134,15 @@ def time_requests(service: Service, node: str, middle: int) -> Iterator[Figure]:
         f"#/nodes/{node}": ".facts",
         "#/approvals": ".approval",
         "#/report": ".paper",
+        "#/trends": ".plot",
+        "#/handover": "tbody",
+        "#/jobs": "tbody",
+        "#/jobs/1": ".facts",
+        "#/repairs": ".card",
+        "#/placement": ".card",
+        "#/unexplained": ".card",
+        "#/search?q=xid+79": "tbody",
+        "#/preview": "[data-key=sum]",
     }
     with chromium() as browser:
         browser.driver.set_script_timeout(300)

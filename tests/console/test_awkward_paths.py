@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -13,6 +13,7 @@ from tests.collect.rig import append
 from tests.console.conftest import bearing, settings, sign_in
 from tests.service.process import Service, fresh_xid
 from tests.support.fake_notifier_port import in_background
+from tests.support.job_output import raised
 from tests.support.needs import until
 from tools.kafka import free_ports
 
@@ -66,12 +67,10 @@ def test_an_approved_plan_that_still_waits_is_withdrawn(browser):
 
 def test_a_long_list_is_paged_and_back_undoes_a_filter(browser):
     with Service() as service:
-        now = datetime.now(UTC)
-        jobs = "".join(formats.slurm_job(now, str(n), [f"n{n}"], 1, 9, "") for n in range(60))
-        service.http.post("/v1/ingest", content=jobs)
-        service.http.post("/v1/ingest", content="".join(fresh_xid(f"n{n}", 13) for n in range(60)))
-        assert len(service.settled()) == 60
-        browser.open(f"{service.url}/#/incidents")
+        for job in range(60):
+            service.http.post(f"/v1/ingest?job={job}", content=raised(0, "KeyError: 'x'"))
+        browser.open(f"{service.url}/#/incidents?origin=application")
+        until(lambda: len(service.http.get("/v1/summaries?origin=application").json()["summaries"]) == 60)
         until(lambda: browser.count("tbody tr") == 50)
         browser.click("Older")
         until(lambda: browser.count("tbody tr") == 10)
@@ -85,18 +84,16 @@ def test_a_long_list_is_paged_and_back_undoes_a_filter(browser):
 
 def test_a_merged_incident_leads_to_the_one_that_absorbed_it(browser):
     with Service() as service:
-        nodes = [f"n{n}" for n in range(1, 17)]
-        service.http.post("/v1/ingest", content=formats.topology_conf(nodes, 4))
-        down = "mlx5_core 0000:1c:00.0 ibp28s0: Link down"
-        service.http.post("/v1/ingest", content=formats.kernel(datetime.now(UTC), "n1", down))
-        service.settled()
-        others = "".join(formats.kernel(datetime.now(UTC), node, down) for node in nodes[1:4])
-        service.http.post("/v1/ingest", content=others)
-        until(lambda: "leaf1" in service.http.get("/v1/summaries").text)
+        jobs = "".join(formats.slurm_job(datetime.now(UTC), str(n), [f"n{n}"], 1, 9, "") for n in range(60))
+        service.http.post("/v1/ingest", content=jobs)
+        service.http.post("/v1/ingest", content=fresh_xid("n0", 13) + fresh_xid("n1", 13))
+        assert len(service.settled()) == 2
+        service.http.post("/v1/ingest", content="".join(fresh_xid(f"n{n}", 13) for n in range(2, 60)))
         (merged, *_) = until(lambda: service.http.get("/v1/incidents?status=merged").json()["incidents"])
         browser.open(f"{service.url}/#/incidents/{merged['id']}")
+        browser.sees("Merged", ".heading")
         browser.click(merged["merged_into"], ".subtitle")
-        browser.sees("leaf1", ".subtitle")
+        browser.sees("480 GPUs", ".figures")
 
 
 def test_a_stuck_plan_is_retried_and_ended_across_a_restart(browser):
@@ -123,7 +120,9 @@ def test_a_stuck_plan_is_retried_and_ended_across_a_restart(browser):
 
 def test_a_fault_that_came_back_links_to_its_first_time(browser):
     with Service() as service:
-        service.http.post("/v1/ingest", content=fresh_xid("n1"))
+        service.http.post(
+            "/v1/ingest", content=formats.xid(datetime.now(UTC) - timedelta(hours=1), "n1", 0, 79, "gone")
+        )
         (first,) = service.settled()
         service.http.post("/v1/nodes/n1/done")
         until(lambda: service.incidents()[0]["status"] == "resolved")
@@ -160,8 +159,7 @@ def test_every_page_says_the_same_of_old_files(browser, heeler):
         browser.click("Jobs", "nav")
         browser.sees("Unknown", "[data-key='4711']")
         browser.click("Report", "nav")
-        browser.sees("2 began in an earlier month")
-        assert service.http.get("/v1/report?month=2026-03").json()["losses"]["total_usd"] > 0
+        browser.sees("2 began before this month")
 
 
 def test_it_works_behind_a_proxy_that_ends_tls(browser, tls):

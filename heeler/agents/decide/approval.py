@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from heeler.agents.correlate.diagnosis import is_own_fault
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.correlate.evidence import is_stale
 from heeler.agents.correlate.rules.hung_jobs import may_restart

@@ -83,7 +83,7 @@ export function view({ incident, moments, steps, repeats, drawing, review }, vis
     incident.as_of &&
       h("p.question", `This is from old files. Its jobs, plan and prices are as of ${minute(incident.as_of)}.`),
     isAsking(incident) && question(incident, visit),
-    h(".figures", { "data-key": "figures" }, figures(incident, visit.tenant), review && finalCost(review)),
+    h(".figures", { "data-key": "figures" }, figures(incident, visit.tenant), review && status !== "open" && finalCost(review)),
   ];
   if (visit.tenant) return [top, card("Plan", h("p.lead", decision.summary))];
   return [

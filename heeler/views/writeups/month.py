@@ -19,7 +19,9 @@ def for_the_cfo(report: FleetReport) -> ReportDocument:
         if hours.unknown
         else None
     )
-    earlier = f". {report.began_earlier:,} began in an earlier month, whose report has what was lost then."
+    earlier = (
+        f". {report.began_earlier:,} began before this month, and their reviews have what was lost then."
+    )
     summary = {
         "Covers": period(report.start, report.end),
         "Unknown": unseen,

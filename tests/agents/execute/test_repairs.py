@@ -6,7 +6,7 @@ from tests.support.fake_cluster import FakeCluster
 from tests.support.gpu_identities import OLD, seen, strike
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, nodes
 
-UNASKED = {"approval": {"above_usd": 1e6}, "budget": {"usd_per_hour": 1e6}}
+UNASKED = {"approval": {"threshold_usd": 1e6, "usd_per_hour": 1e6}}
 
 
 def state(cluster):

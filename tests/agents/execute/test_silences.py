@@ -24,7 +24,7 @@ def test_a_silenced_fault_is_recorded_and_is_acted_on_when_the_silence_ends(matc
 
 
 @pytest.mark.parametrize(
-    "matchers", [{"nodes": "n02"}, {"nodes": "n01", "fault": "nvlink_failed"}, {"job": "8"}]
+    "matchers", [{"nodes": "n02"}, {"nodes": "n01", "fault": "nvlink_error"}, {"job": "8"}]
 )
 def test_a_silence_covers_only_what_all_of_its_matchers_fit(matchers):
     cluster = FakeCluster().job("7", nodes(1, 2))
