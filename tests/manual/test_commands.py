@@ -16,7 +16,7 @@ from tests.support.needs import need, until
 GUIDE = "docs/going-live.md"
 DEPLOY = "docs/deploy.md"
 # These speak of a service that is running already, and has had a bad night.
-SERVED = [DEPLOY, *(f"docs/{name}.md" for name in ("api", "commands", "diagnosis", "operating"))]
+SERVED = [DEPLOY, *(f"docs/{name}.md" for name in ("api", "commands", "diagnosis", "on-call", "operating"))]
 # Each page, or each section of the page on deploying, that has no test of its own below.
 PARTS = [
     *(
