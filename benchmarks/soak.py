@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
-from itertools import count
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -23,14 +22,16 @@ from heeler.console.service import Service
 from heeler.console.settings import ServiceSettings
 from heeler.events.commands import Reply
 from heeler.events.effects import Effect, Treatment
-from heeler.events.facts import Scrape
 from heeler.events.incidents import Incident
-from heeler.events.signals import DeadLetter, Delivery, Entry, Signal
 from heeler.policies.policy import load_policy
-from heeler.sim.adapter import facts
+from heeler.sim.adapter import facts, texts
 from heeler.sim.adapter.connectors import SimulatedConnectors
+from heeler.sim.adapter.intake import CLUSTER, Intake
+from heeler.sim.adapter.job_feed import JobFeed
 from heeler.sim.adapter.scheduler_feed import Listings
 from heeler.sim.adapter.sensors import SimulatedSensors
+from heeler.sim.demo import feed, formats
+from heeler.sim.demo.formats import RawInput
 from heeler.sim.simulation import Simulation
 from heeler.sim.worlds import DAY, GPUS, MINUTE, WORLDS, World
 from heeler.streams.audit.reader import links
@@ -44,7 +45,6 @@ from heeler.streams.embedded.runtime import Embedded
 from heeler.streams.topics import Topic
 from heeler.views.database import Views
 
-CLUSTER = "default"
 WORLD = replace(WORLDS["typical"], nodes=64, days=30, failures=4, bugs=4, false_alarms=4)
 RETENTION = Retention(input=timedelta(hours=1), output=timedelta(days=5))
 SEED = 1
@@ -63,49 +63,37 @@ class Day(NamedTuple):
 
 
 class Seat:
-    """The simulator's sensors and hands, with a data directory between them."""
+    """The simulator's sensors and connectors, with a data directory between them."""
 
     def __init__(self, simulation: Simulation, runtime: Embedded, scrape_every: float) -> None:
         self._controls = controls = simulation.controls
         self._env, self._runtime = controls.env, runtime
         self._owner = runtime.owner_at(facts.START)
-        self._ids, self._random = map(str, count(1)), Random(SEED)
-        self._read = dict.fromkeys(_HEARD, 0)
-        self._alarm, self._scrapes = None, {}
-        self._sensors = SimulatedSensors(controls, self._send)
-        self._hands = SimulatedConnectors(controls, self._owner, self._tell, self._sensors.look_at)
-        self._listings = Listings(controls, self._send)
-        simulation.listeners += [self._listings.hear, self._sensors.hear]
+        self._random, self._read, self._alarm = Random(SEED), dict.fromkeys(_HEARD, 0), None
+        intake = Intake(self._env, self._deliver)
+        self._sensors = SimulatedSensors(controls, intake)
+        self._hands = SimulatedConnectors(controls, self._owner, self._tell, self._sensors.look_at, intake)
+        self._listings = Listings(controls, intake)
+        intake.post(texts.inventory(controls.nodes, rented=False))
+        simulation.listeners += [self._listings.hear, self._sensors.hear, JobFeed(controls, intake).hear]
         self._env.process(self._routine(scrape_every))
 
     def _routine(self, every):
-        """Every node's exporter, showing what the sensors last did; and something that cannot be read."""
+        """Every node's exporter; and something that cannot be read."""
         while True:
             yield self._env.timeout(every)
-            now, signals = facts.when(self._env.now), []
+            now, pages = facts.when(self._env.now), []
             for node in self._controls.nodes:
-                scrape = self._scrapes.get(node) or facts.scrape(node, (), self._controls.is_loaded(node))
-                heat = {
-                    "DCGM_FI_DEV_GPU_TEMP": tuple(float(self._random.randint(55, 65)) for _ in range(GPUS))
-                }
-                scrape = scrape.model_copy(update={"fields": scrape.fields | heat})
-                signals.append(self._signal(f"node/{node}", "dcgm", [(self._env.now, scrape)]))
-            letter = DeadLetter(cluster=CLUSTER, time=now, id=next(self._ids), origin="soak", reason="noise")
-            self._runtime.accept(Delivery(signals=tuple(signals), dead_letters=(letter,)), now)
-            self._work()
+                heat = formats.dcgm_page(
+                    now, node, {"GPU_TEMP": [self._random.randint(55, 65) for _ in range(GPUS)]}
+                )
+                pages.append(self._sensors.scrape(node, self._env.now) + heat)
+            inputs = (RawInput(now, text) for text in (*pages, f"noise at {self._env.now}"))
+            self._deliver(feed.delivery(CLUSTER, list(map(feed.read, inputs)), now))
 
-    def _send(self, subject, source, said):
-        self._scrapes |= {fact.node: fact for _, fact in said if isinstance(fact, Scrape)}
-        signal = self._signal(subject, source, said)
-        self._runtime.accept(Delivery(signals=(signal,)), signal.received)
+    def _deliver(self, delivery):
+        self._runtime.accept(delivery, facts.when(self._env.now))
         self._work()
-
-    def _signal(self, subject, source, said):
-        entries = tuple(Entry(id=next(self._ids), time=facts.when(time), fact=fact) for time, fact in said)
-        stamps = {"id": next(self._ids), "time": entries[-1].time, "received": facts.when(self._env.now)}
-        return Signal(
-            cluster=CLUSTER, subject=subject, source=source, origin="soak", entries=entries, **stamps
-        )
 
     def _tell(self, record):
         self._runtime.tell_owner(record)

@@ -9,7 +9,7 @@ from heeler.sim.worlds import GPUS, HOUR, World
 Use = Literal[
     "work",  # progress that lasted
     "launch",
-    "checkpoints",  # those that a job would have written anyway
+    "checkpoints",  # those that a job would have written anyway, and its own pauses
     "idle",  # spares among them
     "rollback",
     "hang",

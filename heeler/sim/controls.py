@@ -10,6 +10,7 @@ from heeler.sim.hardware import Hardware, Process
 from heeler.sim.observations import ListedRun
 from heeler.sim.randomness import RandomStreams
 from heeler.sim.repairs import SimulatedRepairs
+from heeler.sim.rollout import Rollout
 from heeler.sim.scheduler import SimulatedScheduler
 from heeler.sim.worlds import MINUTE
 
@@ -17,6 +18,8 @@ When = Literal["now", "at_checkpoint", "after_job"]
 Remedy = Literal["reset", "reboot", "diagnose", "validate", "repair"]
 
 _LABOUR = {"approve": 10 * MINUTE, "unstick": 30 * MINUTE}
+_FREED_FOR = 10 * MINUTE  # a spare that no job has taken by then goes back into the reservation
+_PROBE = 30  # seconds
 
 
 class Controls:
@@ -27,9 +30,10 @@ class Controls:
         scheduler: SimulatedScheduler,
         hardware: Hardware,
         simulated_repairs: SimulatedRepairs,
+        rollout: Rollout,
         accounts: Accounts,
     ) -> None:
-        self.env = env
+        self.env, self.is_rented, self._rollout = env, randomness.world.rented, rollout
         self._randomness, self._scheduler, self._pool = randomness, scheduler, scheduler.pool
         self._hardware, self._simulated_repairs, self._accounts = hardware, simulated_repairs, accounts
         self._asked: Counter[str] = Counter()
@@ -37,6 +41,20 @@ class Controls:
     @property
     def nodes(self) -> list[str]:
         return list(self._pool.nodes)
+
+    @property
+    def spares(self) -> list[str]:
+        """Those that are still in the reservation."""
+        return self._pool.reserved
+
+    def lacks(self, job: str) -> int:
+        """The nodes that it waits for."""
+        found = self._scheduler.jobs.get(job)
+        return found.order.nodes - len(found.nodes) if found else 0
+
+    def is_running(self, run: ListedRun) -> bool:
+        present = self.run_on(run.nodes[0])
+        return present is not None and (present.job, present.started) == (run.job, run.started)
 
     def cordon_reason(self, node: str) -> str | None:
         return self._pool.nodes[node].cordon_reason
@@ -74,6 +92,24 @@ class Controls:
     def uncordon(self, node: str) -> None:
         self._pool.uncordon(self._pool.nodes[node])
         self._scheduler.place()
+
+    def free_spare(self, node: str) -> bool:
+        """False if it is not in the reservation."""
+        if node not in self.spares:
+            return False
+        self._pool.freed.append(node)
+        self.env.timeout(_FREED_FOR).callbacks.append(lambda _: self._pool.freed.remove(node))
+        self._scheduler.place()
+        return True
+
+    def hold_rollout(self) -> None:
+        self.env.process(self._rollout.hold())
+
+    def take_stacks(self, node: str) -> Process:
+        """Returns the node that they set apart in the job on this one, if any."""
+        yield self.env.timeout(_PROBE)
+        job = self._pool.nodes[node].job
+        return job.clues.in_stacks if job and job.phase in ("hung", "stalled") else None
 
     def mark(self, node: str, mark: str, wanted: bool) -> None:
         marks = self._pool.nodes[node].marks

@@ -38,6 +38,8 @@ class FaultType:
     warning: str | None = None  # the sign that may come first
     slowdown: tuple[float, float] = (0, 0)  # the least and the most of a job's pace that it takes
     lasting: bool = False  # a drag that stays until its job ends
+    lasts: float | None = None  # the mean life of one that passes, where that is not the world's
+    outside: bool = False  # its cause is not on the node, so no remedy there helps
 
     @property
     def is_hardware(self) -> bool:

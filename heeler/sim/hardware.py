@@ -10,11 +10,11 @@ from simpy import Environment, Event
 
 from heeler.sim.accounts import NO_FAULT
 from heeler.sim.fault_types import FALSE_ALARMS, Cure
-from heeler.sim.jobs import SimulatedJob
+from heeler.sim.jobs import Clues, SimulatedJob
 from heeler.sim.observations import STATES, UNDER_LOAD, Listener, Observed
 from heeler.sim.randomness import DrawnFault, RandomStreams
 from heeler.sim.scheduler import SimulatedScheduler
-from heeler.sim.worlds import DAY, HOUR, MINUTE
+from heeler.sim.worlds import DAY, GPUS, HOUR, MINUTE
 
 Process = Generator[Event, Any, Any]
 
@@ -24,6 +24,8 @@ _STAYS_DEAD = 0.4  # the share of broken parts that no reboot brings back
 _QUICK, _SLOW = 4 * HOUR, 6 * DAY  # the mean times to a relapse
 _CAPPED = 0.5  # what is left of a thermal slowdown under a power cap...
 _CAP_COSTS = 0.06  # ...which by itself takes this much
+_VICTIMS = 24  # the most nodes of a job that log its death, where they are loud
+_VICTIM_SIGNS = {"xid45": 0.8, "xid43": 0.1, "xid31": 0.1}
 _X8 = 35 / 19  # how much longer a transfer takes over half the lanes
 
 
@@ -64,8 +66,20 @@ class Hardware:
     def befall(self, faults: Sequence[DrawnFault]) -> Process:
         for fault in faults:
             yield self._env.timeout(max(fault.time - self._env.now, 0))
-            if (node := self._names[fault.node]) not in self.off:
-                self._begin(ActiveFault(fault, node))
+            self.inflict(fault)
+
+    def inflict(self, fault: DrawnFault) -> ActiveFault:
+        active = ActiveFault(fault, self._names[fault.node])
+        if active.node not in self.off:
+            self._begin(active)
+        return active
+
+    def clues(self, active: ActiveFault) -> Clues:
+        world = self._randomness.world
+        chance = self._randomness.of(active.fault.id, "clues", active.crashes).random()
+        return Clues(
+            *(active.node if chance < share else None for share in (world.in_stacks, world.in_output))
+        )
 
     def worst(self, node: str) -> ActiveFault | None:
         active_faults = self.active_faults.get(node, ())
@@ -118,6 +132,8 @@ class Hardware:
     def apply(self, node: str, remedy: Cure) -> None:
         for active in list(self.active_faults.get(node, ())):
             fault, repaired = active.fault, remedy == Cure.REPAIR
+            if fault.fault_type.outside:
+                continue
             active.repairs += repaired
             botched = repaired and self._randomness.botches(fault, active.repairs)
             if remedy >= fault.cure and not botched:
@@ -144,9 +160,8 @@ class Hardware:
                 self._env.process(self._sound(active))
             case "bug" if job and job.phase == "running":
                 self._say(active, fault.fault_type.sign)
-                self._scheduler.crash(
-                    job, active.name, MINUTE if fault.fault_type.sign else self._randomness.world.hang
-                )
+                hang = MINUTE if fault.fault_type.sign else self._randomness.world.hang
+                self._scheduler.crash(job, active.name, hang, self.clues(active))
             case "drag" if job:
                 self._env.process(self._drag(active, job))
             case "dead" | "crash":
@@ -158,7 +173,7 @@ class Hardware:
                 self._admit(active)
                 self.changed(active.node)
                 if fault.lasts < inf:
-                    self._env.timeout(fault.lasts).callbacks.append(lambda _: self._pass(active))
+                    self._env.timeout(fault.lasts).callbacks.append(lambda _: self.let_pass(active))
                 else:
                     self.alarm("slowdown", active)
 
@@ -174,7 +189,7 @@ class Hardware:
         if not self.active_faults[active.node]:
             del self.active_faults[active.node]
 
-    def _pass(self, active: ActiveFault) -> None:
+    def let_pass(self, active: ActiveFault) -> None:
         if self.stands(active):
             self._end(active)
             self.changed(active.node)
@@ -212,10 +227,13 @@ class Hardware:
         if fault_type.sign not in STATES and (job or fault_type.sign != "corruption"):
             self._say(active, fault_type.sign)
         self._show(active.node)
-        if job:
-            self._scheduler.crash(
-                job, active.name, self._randomness.world.hang if len(job.nodes) > 1 else MINUTE
-            )
+        if job and len(job.nodes) > 1:
+            self._scheduler.crash(job, active.name, self._randomness.world.hang, self.clues(active))
+            self._alarm_victims(active, job)
+        elif job and not (
+            fault_type.outside and fault_type.sign == "port_down"
+        ):  # it can do without a fabric
+            self._scheduler.crash(job, active.name, MINUTE, Clues())
         self.alarm("strike", active)
         if active.dead:
             return
@@ -223,6 +241,13 @@ class Hardware:
             self._relapse(active)
         else:
             self._end(active)
+
+    def _alarm_victims(self, active: ActiveFault, job: SimulatedJob) -> None:
+        others = [node for node in job.nodes if node != active.node] if self._randomness.world.loud else []
+        random = self._randomness.of(active.fault.id, "victims", active.crashes)
+        for node in random.sample(others, min(len(others), _VICTIMS)):
+            (sign,) = random.choices(list(_VICTIM_SIGNS), list(_VICTIM_SIGNS.values()))
+            self._tell(Observed(node, random.randrange(GPUS), sign))
 
     def _revives(self, fault: DrawnFault, remedy: Cure) -> bool:
         broken = fault.outage is not None or self._randomness.of(fault.id, "broken").random() < _STAYS_DEAD

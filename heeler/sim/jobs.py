@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from math import floor
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from simpy import Event
 
@@ -10,7 +10,14 @@ from heeler.sim.accounts import NO_FAULT, Accounts
 from heeler.sim.observations import ListedRun
 from heeler.sim.randomness import JobOrder
 
-Phase = Literal["waiting", "starting", "running", "saving", "hung", "done"]
+Phase = Literal["waiting", "starting", "running", "saving", "stalled", "hung", "done"]
+
+
+class Clues(NamedTuple):
+    """The node, if any, that is set apart in a job that stands still."""
+
+    in_stacks: str | None = None
+    in_output: str | None = None
 
 
 @dataclass(eq=False)
@@ -34,6 +41,10 @@ class SimulatedJob:
     slowed_by: str = NO_FAULT
     drags: dict[str, tuple[float, str]] = field(default_factory=dict)  # by fault: how much, and its name
     shown: tuple[float, dict[str, float]] = field(default_factory=lambda: (0, {}))  # its pace as last told
+    stepping_since: float = 0
+    stalled_by: str | None = None  # None in a pause of its own
+    seems_stalled: bool = False  # as last told
+    clues: Clues = field(default_factory=Clues)
 
     @property
     def cycle(self) -> float:
@@ -72,6 +83,11 @@ class SimulatedJob:
                 accounts.use("launch", elapsed)
             case "starting" | "saving":
                 accounts.use("restart", elapsed, cause)
+            case "stalled":
+                self.origin += now - start
+                accounts.use(
+                    "hang" if self.stalled_by else "checkpoints", elapsed, self.stalled_by or NO_FAULT
+                )
             case "hung":
                 accounts.use("hang", elapsed, cause)
             case "waiting":

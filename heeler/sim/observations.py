@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-STATES = frozenset(("throttled", "low_clock", "narrow_link", "port_down"))  # the signs that a poll sees
-UNDER_LOAD = frozenset(("throttled", "low_clock"))
+UNDER_LOAD = frozenset(("throttled", "low_clock", "pausing", "paused"))
+STATES = UNDER_LOAD | {"narrow_link", "port_down"}  # the signs that a poll sees
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Habits:
     restart: float
     pcie_share: float
     on_request: bool
+    restart_if_hung: bool
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,56 @@ class TimedOut:
     """A job's collectives have given up waiting."""
 
     run: ListedRun
+    behind: str | None  # the node of a rank that had not entered the collective, if its output shows one
 
 
-News = Observed | Booted | ListedNode | ListedRun | PaceChange | TimedOut
+@dataclass(frozen=True)
+class Stalled:
+    """A job that reports its steps has stopped making them."""
+
+    run: ListedRun
+    stepped_for: float  # since it last began to
+    announced: bool = False  # its log said that it would pause
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """A job that had stalled makes steps again, in that run or a later one."""
+
+    run: ListedRun
+
+
+@dataclass(frozen=True)
+class Raised:
+    """A rank has printed a traceback."""
+
+    run: ListedRun
+    node: str
+    error: str
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A job lacks nodes, and there are spares in the reservation."""
+
+    job: str
+    lacks: int
+
+
+@dataclass(frozen=True)
+class Announced:
+    """A cloud will stop a node at `due` or, with None, has done so and is finished."""
+
+    node: str
+    due: float | None
+
+
+@dataclass(frozen=True)
+class DriverLoaded:
+    node: str
+    version: str
+
+
+JobNews = PaceChange | TimedOut | Stalled | Resumed | Raised
+News = Observed | Booted | ListedNode | ListedRun | Waiting | Announced | DriverLoaded | JobNews
 Listener = Callable[[News], None]

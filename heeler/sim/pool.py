@@ -36,14 +36,22 @@ class SimulatedNodes:
         self._reserve = round(world.spares * world.nodes)
         self.free = {name: self.nodes[name] for name in names[: world.nodes - self._reserve]}
         self.spares = {name: self.nodes[name] for name in names[world.nodes - self._reserve :]}
+        self.freed: list[str] = []  # the spares that have been taken out of the reservation
+
+    @property
+    def reserved(self) -> list[str]:
+        """The spares that no job gets until someone frees them."""
+        has_reservation = self._accounts.world.reservation
+        return [name for name in self.spares if name not in self.freed] if has_reservation else []
 
     def find(self, order: JobOrder, most: int, spares: bool) -> list[SimulatedNode]:
         """Free nodes for a job.
 
         A job of several nodes gets one that is on probation only if there is no other.
         """
-        offered = (*self.free.values(), *(self.spares.values() if spares else ()))
-        fit = [node for node in offered if node.suits(order)]
+        reserved = self.reserved if spares else self.spares
+        offered = (*self.free.values(), *self.spares.values())
+        fit = [node for node in offered if node.suits(order) and node.name not in reserved]
         if order.nodes > 1:
             fit.sort(key=lambda node: "probation" in node.marks)
         return fit[:most]

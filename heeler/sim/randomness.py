@@ -7,6 +7,7 @@ from math import inf, log
 from random import Random
 
 from heeler.sim.fault_types import FAILURES, FALSE_ALARMS, FAULT_TYPES, NOTICES, Cure, FaultType
+from heeler.sim.fleet_fault_types import ADDED
 from heeler.sim.worlds import DAY, GPUS, HOUR, MINUTE, World
 
 _BURST = 3  # the mean number of nodes in one, as in InfiniteHBD
@@ -57,9 +58,8 @@ class RandomStreams:
         world = self.world
         frailty = self.of("frailty")
         weights = [frailty.gammavariate(world.evenness, 1 / world.evenness) for _ in range(world.nodes)]
-        faults = (
-            fault for fault_type in FAULT_TYPES.values() for fault in self._active_faults(fault_type, weights)
-        )
+        types = (*FAULT_TYPES.values(), *(ADDED[name] for name in world.added))
+        faults = (fault for fault_type in types for fault in self._active_faults(fault_type, weights))
         return sorted(faults, key=lambda fault: (fault.time, fault.id))
 
     def fault(self, id: str, time: float, node: int, fault_type: FaultType) -> DrawnFault:
@@ -69,7 +69,8 @@ class RandomStreams:
         warns = random.random() < world.warned and fault_type.warning is not None
         lead, slowdown = random.expovariate(1 / world.lead) * warns, random.uniform(*fault_type.slowdown)
         passes = cure == Cure.TIME and not fault_type.lasting
-        lasts = random.lognormvariate(log(world.transient) - _TRANSIENT_SPREAD**2 / 2, _TRANSIENT_SPREAD)
+        mean = fault_type.lasts or world.transient
+        lasts = random.lognormvariate(log(mean) - _TRANSIENT_SPREAD**2 / 2, _TRANSIENT_SPREAD)
         return DrawnFault(id, time, node, gpu, fault_type, cure, lead, slowdown, lasts if passes else inf)
 
     def botches(self, fault: DrawnFault, repair: int) -> bool:
@@ -124,7 +125,7 @@ class RandomStreams:
 
     def _active_faults(self, fault_type: FaultType, frailty: list[float]) -> Iterator[DrawnFault]:
         world, random = self.world, self.of("onsets", fault_type.name)
-        together = world.bursty if fault_type.nature == "dead" else 0
+        together = world.bursty if fault_type.nature == "dead" and fault_type in FAILURES else 0
         onsets = 1 - together + together / _BURST  # for each fault
         rate = fault_type.rate * self._scale(fault_type) * onsets * world.nodes / (1000 * DAY)
         time = 0.0
@@ -145,6 +146,8 @@ class RandomStreams:
 
     def _scale(self, fault_type: FaultType) -> float:
         world = self.world
+        if fault_type.name in world.added:
+            return 1
         if fault_type in FAILURES:
             return world.bugs if fault_type.nature == "bug" else world.failures
         if fault_type in (*FALSE_ALARMS, *NOTICES):

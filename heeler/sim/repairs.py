@@ -12,7 +12,6 @@ from heeler.sim.randomness import RandomStreams
 from heeler.sim.worlds import HOUR, MINUTE
 
 _RESET, _REBOOT, _VALIDATE, _DIAGNOSE = 2 * MINUTE, 15 * MINUTE, 30 * MINUTE, 90 * MINUTE
-_HANDS_ON = 2 * HOUR
 _PART_SPREAD, _LONGEST = 1.55, 3000 * HOUR  # InfiniteHBD's longest outage is about this
 _NOTHING_FOUND = 14 * HOUR  # the median wait where no part is needed
 
@@ -31,6 +30,7 @@ class SimulatedRepairs:
         self._env, self._randomness, self._hardware = env, randomness, hardware
         self._accounts, self._tell = accounts, tell
         self._technicians = Resource(env, randomness.world.technicians)
+        self._hands_on = randomness.world.hands_on
         self._visits: Counter[str] = Counter()
         self._due: dict[str, tuple[float, str]] = {}  # when each repair should end, and its cause
 
@@ -55,13 +55,13 @@ class SimulatedRepairs:
         hardware = self._hardware
         cause, wait = hardware.cause(node), self._wait(node, self._broken(node))
         self._visits[node] += 1
-        self._due[node] = self._env.now + wait + _HANDS_ON, cause
+        self._due[node] = self._env.now + wait + self._hands_on, cause
         self._charge(cause)
         hardware.off.add(node)
         yield self._env.timeout(wait)
         with self._technicians.request() as turn:
             yield turn
-            yield self._env.timeout(_HANDS_ON)
+            yield self._env.timeout(self._hands_on)
         hardware.off.discard(node)
         self._due.pop(node, None)
         return self._boot(node, Cure.REPAIR)
@@ -78,13 +78,13 @@ class SimulatedRepairs:
                 continue
             active.repairs += begun
             while not active.repairs or self._randomness.botches(active.fault, active.repairs):
-                self._accounts.owe(self._wait(node, active) + _HANDS_ON, active.name)
+                self._accounts.owe(self._wait(node, active) + self._hands_on, active.name)
                 self._charge(active.name)
                 active.repairs += 1
 
     def _charge(self, cause: str) -> None:
         self._accounts.repairs += 1
-        self._accounts.labour(_HANDS_ON, cause)
+        self._accounts.labour(self._hands_on, cause)
         self._accounts.parts(cause)
 
     def _broken(self, node: str) -> ActiveFault | None:
@@ -94,9 +94,10 @@ class SimulatedRepairs:
 
     def _wait(self, node: str, active: ActiveFault | None) -> float:
         if active is None:
-            return self._randomness.delay(_NOTHING_FOUND, 1, node, "visit", self._visits[node])
+            median = min(_NOTHING_FOUND, self._randomness.world.part_wait)
+            return self._randomness.delay(median, 1, node, "visit", self._visits[node])
         if active.fault.outage is not None:
-            return max(active.fault.outage - _HANDS_ON, 0)
+            return max(active.fault.outage - self._hands_on, 0)
         wait = self._randomness.delay(
             self._randomness.world.part_wait, _PART_SPREAD, active.fault.id, "part", active.repairs
         )

@@ -7,7 +7,7 @@ from statistics import NormalDist, fmean, stdev
 from heeler.events.record import Model
 from heeler.sim.accounts import LEDGERS, Accounts
 from heeler.sim.runner import HEELER, Result
-from heeler.sim.worlds import World
+from heeler.sim.worlds import SETS, World
 
 _FEW = (12.706, 4.303, 3.182, 2.776)  # Student's t for 95%, where the series below is poor
 
@@ -59,6 +59,7 @@ class BacktestResults(Model):
     days: float
     seeds: tuple[int, ...]
     worlds: tuple[WorldResult, ...]
+    sets: tuple[WorldResult, ...]  # the same sums over each set of worlds, if more than one set was run
     overall: WorldResult  # each seed's sum over the worlds; for goodput, its mean
 
 
@@ -77,7 +78,14 @@ def summarise(worlds: Sequence[World], results: Sequence[Result], gpus: int) -> 
     each = (_world_result(w.name, w.about, [one for one in results if one.world == w.name]) for w in worlds)
     overall = _world_result("overall", "all the worlds together", results)
     seeds = tuple(sorted({result.seed for result in results}))
-    return BacktestResults(gpus=gpus, days=worlds[0].days, seeds=seeds, worlds=tuple(each), overall=overall)
+    by_set = {
+        name: [one for one in results if one.world in {world.name for world in members}]
+        for name, members in SETS.items()
+    }
+    sets = (_world_result(name, "together", own) for name, own in by_set.items() if all(by_set.values()))
+    return BacktestResults(
+        gpus=gpus, days=worlds[0].days, seeds=seeds, worlds=tuple(each), sets=tuple(sets), overall=overall
+    )
 
 
 _Runs = Mapping[int, Sequence[Accounts]]  # by seed

@@ -8,8 +8,17 @@ from typing import Protocol
 from simpy import Environment
 
 from heeler.sim.accounts import Accounts
-from heeler.sim.jobs import Phase, SimulatedJob
-from heeler.sim.observations import Habits, ListedRun, Listener, PaceChange, TimedOut
+from heeler.sim.jobs import Clues, Phase, SimulatedJob
+from heeler.sim.observations import (
+    Habits,
+    ListedRun,
+    Listener,
+    PaceChange,
+    Resumed,
+    Stalled,
+    TimedOut,
+    Waiting,
+)
 from heeler.sim.pool import SimulatedNode, SimulatedNodes
 from heeler.sim.randomness import JobOrder
 from heeler.sim.worlds import HOUR
@@ -46,6 +55,7 @@ class SimulatedScheduler:
         self._short = [job for team in range(len(teams)) if (job := self._next_of(team))]
         self._queue: list[JobOrder] = []
         self._placing = False
+        self.outage: str | None = None  # what keeps every job from making steps
 
     def place(self) -> None:
         """Start whatever can start, once all that is happening at this moment has happened."""
@@ -53,12 +63,22 @@ class SimulatedScheduler:
             self._placing = True
             self._env.timeout(0).callbacks.append(lambda _: self._place())
 
-    def crash(self, job: SimulatedJob, cause: str, hang: float) -> None:
-        if job.phase in ("starting", "running", "saving"):
-            self._enter(job, "hung")
+    def crash(self, job: SimulatedJob, cause: str, hang: float, clues: Clues) -> None:
+        if job.phase in ("starting", "running", "saving", "stalled"):
+            self._stand_still(job, "hung", clues)
             job.roll_back(self._accounts, cause)
             self._accounts.interruptions += 1
             self._after(hang, job, self._time_out)
+
+    def stall(self, job: SimulatedJob, cause: str | None, clues: Clues, announced: bool = False) -> None:
+        """The job loses no work, and makes none until `go_on`."""
+        if job.phase == "running":
+            self._stand_still(job, "stalled", clues, announced)
+            job.stalled_by = cause
+
+    def go_on(self, job: SimulatedJob) -> None:
+        if job.phase == "stalled" and not self.outage:
+            self._step(job)
 
     def requeue(self, job: SimulatedJob, cause: str) -> None:
         if job.phase in ("waiting", "done"):
@@ -112,6 +132,8 @@ class SimulatedScheduler:
             self._shed(job)
         self._short = [job for job in self._short if not self._fill(job)]
         self.pool.restock()
+        for job in (job for job in self._short if self.pool.reserved and _may_have_spares(job)):
+            self._tell(Waiting(job.order.id, job.order.nodes - len(job.nodes)))
         while self.pool.free and (new := self._admit()):
             if not self._fill(new):
                 self._short.append(new)
@@ -134,7 +156,7 @@ class SimulatedScheduler:
                 self.health.load_changed([node.name])
 
     def _fill(self, job: SimulatedJob) -> bool:
-        spares = job.team is not None or job.cause is not None
+        spares = _may_have_spares(job)
         while (lacks := job.order.nodes - len(job.nodes)) and (
             found := self.pool.find(job.order, lacks, spares)
         ):
@@ -148,7 +170,9 @@ class SimulatedScheduler:
 
     def _start(self, job: SimulatedJob) -> None:
         order, now = job.order, self._env.now
-        habits = Habits(order.interval, order.restart, order.pcie_share, order.on_request)
+        habits = Habits(
+            order.interval, order.restart, order.pcie_share, order.on_request, self._is_watched(job)
+        )
         limit = now + order.restart + (order.work - job.saved) * order.slack + HOUR
         requeued, said = job.cause is not None, habits if order.hinted else None
         job.run = ListedRun(order.id, tuple(sorted(job.nodes)), now, limit, requeued, said)
@@ -164,9 +188,29 @@ class SimulatedScheduler:
         self._resume(job)
 
     def _resume(self, job: SimulatedJob) -> None:
-        self._enter(job, "running")
+        job.book(self._env.now, self._accounts)
         job.origin = self._env.now
+        self._step(job)
+        if self.outage:
+            self.stall(job, self.outage, Clues())
+
+    def _step(self, job: SimulatedJob) -> None:
+        self._enter(job, "running")
+        job.stepping_since = self._env.now
+        if job.run and job.seems_stalled:
+            job.seems_stalled = False
+            self._tell(Resumed(job.run))
         self.repace(job)
+
+    def _stand_still(self, job: SimulatedJob, phase: Phase, clues: Clues, announced: bool = False) -> None:
+        was_stepping, job.clues = job.phase == "running", clues
+        self._enter(job, phase)
+        if job.run and was_stepping and self._is_watched(job):
+            job.seems_stalled = True
+            self._tell(Stalled(job.run, self._env.now - job.stepping_since, announced))
+
+    def _is_watched(self, job: SimulatedJob) -> bool:
+        return job.order.reporting and self._accounts.world.progress
 
     def _extend(self, job: SimulatedJob) -> None:
         """Staff raise a time limit rather than see a job lost."""
@@ -177,7 +221,7 @@ class SimulatedScheduler:
 
     def _time_out(self, job: SimulatedJob) -> None:
         if job.run and len(job.nodes) > 1:
-            self._tell(TimedOut(job.run))
+            self._tell(TimedOut(job.run, job.clues.in_output))
         self.requeue(job, "")
 
     def _finish(self, job: SimulatedJob) -> None:
@@ -223,3 +267,7 @@ class SimulatedScheduler:
     def _after(self, delay: float, job: SimulatedJob, then: Callable[[SimulatedJob], None]) -> None:
         turn = job.turn
         self._env.timeout(delay).callbacks.append(lambda _: then(job) if job.turn == turn else None)
+
+
+def _may_have_spares(job: SimulatedJob) -> bool:
+    return job.team is not None or job.cause is not None

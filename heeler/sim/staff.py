@@ -5,14 +5,16 @@ from collections import Counter
 from heeler.sim.accounts import Accounts
 from heeler.sim.controls import Controls, When
 from heeler.sim.hardware import ActiveFault, Hardware, Process
+from heeler.sim.observations import News, Waiting
 from heeler.sim.randomness import RandomStreams
 from heeler.sim.scheduler import SimulatedScheduler
 from heeler.sim.worlds import DAY, HOUR, MINUTE
 
-_SILENT = ("silence", "cpu_error")  # the signs of a host that has stopped
+_SILENT = ("silence", "cpu_error", "panic")  # the signs of a host that has stopped
 _SLURMD_TIMEOUT = 5 * MINUTE
 _HEALTH_CHECK = 15 * MINUTE  # for a dead node that no job's prolog has found by then
 _LOOKING, _HUNTING = 30 * MINUTE, 2 * HOUR  # labour: for a drained node, and to find a slow one
+_FREEING = 10 * MINUTE  # labour, for a job that waits for a spare
 _CRASHES = 3  # after these they stop rebooting a node, and send it for repair
 _NOTICED, _COMPLAINT = 0.05, DAY  # users complain of a slowdown of this much, after this long on average
 
@@ -29,10 +31,18 @@ class Staff:
         self._randomness, self._controls, self._env = randomness, controls, controls.env
         self._nodes, self._hardware, self._accounts = scheduler.pool.nodes, hardware, accounts
         self._calls: Counter[str] = Counter()
+        self._waiting: set[str] = set()  # the jobs that someone is on their way to
+
+    def read_queue(self, news: News) -> None:
+        if isinstance(news, Waiting) and news.job not in self._waiting:
+            self._waiting.add(news.job)
+            self._env.process(self._free_spares(news.job))
 
     def hear(self, what: str, active: ActiveFault) -> None:
         if what == "prolog":
             self._take(active, "Prolog error", "after_job", _LOOKING)
+        elif active.fault.fault_type.outside and active.fault.fault_type.sign not in _SILENT:
+            return
         elif what == "slowdown":
             self._env.process(self._await_complaint(active))
         elif active.fault.fault_type.sign in _SILENT:
@@ -58,7 +68,24 @@ class Staff:
 
     def _take(self, active: ActiveFault, reason: str, when: When, labour: float) -> None:
         if self._controls.cordon(active.node, reason, by="staff"):
-            self._env.process(self._attend(active, when, labour))
+            is_outside = active.fault.fault_type.outside
+            self._env.process(self._wait_out(active) if is_outside else self._attend(active, when, labour))
+
+    def _wait_out(self, active: ActiveFault) -> Process:
+        """They know of a dead switch or a cloud's maintenance, and leave its nodes to the health check."""
+        while self._hardware.stands(active):
+            yield self._env.timeout(MINUTE)
+        self._controls.uncordon(active.node)
+
+    def _free_spares(self, job: str) -> Process:
+        self._calls[job] += 1
+        median = self._randomness.world.on_call
+        yield self._env.timeout(self._randomness.delay(median, 1, job, "spare", self._calls[job]))
+        self._waiting.remove(job)
+        if spares := self._controls.spares[: self._controls.lacks(job)]:
+            self._accounts.labour(_FREEING, "shortage")
+        for spare in spares:
+            self._controls.free_spare(spare)
 
     def _attend(self, active: ActiveFault, when: When, labour: float) -> Process:
         controls, node, id = self._controls, active.node, active.fault.id

@@ -1,9 +1,10 @@
 """The worlds in which policies are tried, and the seeds. They were fixed before any policy was tuned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 GPUS = 8  # in a node
+NODES_A_RACK, NODES_A_LEAF = 4, 32
 
 TUNING_SEEDS = range(1, 1000)
 TEST_SEEDS = range(1101, 2000)  # nothing may be tuned on these; those in between have been seen
@@ -56,9 +57,19 @@ class World:
     thoroughness: float = 0.6  # the chance that half an hour under load shows up a hidden fault
     on_call: float = HOUR  # the median time for staff to get to a node that the scheduler has drained
     approver: float = 10 * MINUTE  # and to answer a question
+    hands_on: float = 2 * HOUR  # the labour of a repair
+
+    added: tuple[str, ...] = ()  # the types of `fleet_fault_types.py` that it has
+    progress: bool = False  # a job that reports its steps can be seen to stop, and asks to be restarted then
+    in_stacks: float = 0  # the chance that a hung job's stacks set the culprit apart
+    in_output: float = 0  # and that its output does, once it has timed out
+    reservation: bool = False  # a job gets a spare only once a policy or a person frees one
+    loud: bool = False  # the other nodes of a job that dies log errors too
+    rented: bool = False
 
 
-_WORLDS = (
+# Each fault is one node's, and the scheduler hands out the spares.
+NODE_WORLDS = (
     World("typical", "Llama 3's failures on a busy fleet with jobs of all sizes"),
     World(
         "stubborn",
@@ -113,4 +124,37 @@ _WORLDS = (
         slow_nodes=0,
     ),
 )
-WORLDS = {world.name: world for world in _WORLDS}
+
+_FLEET = World("", "", progress=True, in_stacks=0.7, in_output=0.4, reservation=True)
+
+
+def _fleet(name: str, about: str, *added: str) -> World:
+    return replace(_FLEET, name=name, about=about, added=("pause", *added))
+
+
+# Each is `typical`, with one more kind of trouble.
+FLEET_WORLDS = (
+    _fleet("shared", "leaves, racks and the file system fail", "leaf_down", "hot_rack", "storage_outage"),
+    replace(_fleet("cascades", "the victims of a fault are louder than its cause", "pause_storm"), loud=True),
+    _fleet(
+        "no_xid",
+        "hosts, drives and NICs fail, and log no Xid",
+        *("kernel_panic", "cpu_stuck", "dead_drive", "nic_firmware", "host_memory", "gpu_wont_start"),
+    ),
+    replace(
+        _fleet("hangs", "nodes hang jobs and log nothing, and a timeout takes half an hour", "stuck_node"),
+        hang=30 * MINUTE,
+    ),
+    _fleet("tenant_bugs", "jobs crash by their own fault, again and again on one rank", "exception"),
+    _fleet("bad_rollout", "a driver that hangs GPUs is rolled out over four days", "bad_driver"),
+    replace(
+        _fleet("rented", "a cloud announces maintenance, and replaces bad hosts", "cloud_maintenance"),
+        rented=True,
+        technicians=64,
+        part_wait=HOUR,
+        hands_on=10 * MINUTE,
+        botched=0.05,
+    ),
+)
+SETS = {"node worlds": NODE_WORLDS, "fleet worlds": FLEET_WORLDS}
+WORLDS = {world.name: world for world in (*NODE_WORLDS, *FLEET_WORLDS)}

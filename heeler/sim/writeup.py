@@ -23,8 +23,7 @@ def paper(results: BacktestResults) -> ReportDocument:
         blocks += [Heading(text=_heading(world_result)), table(_COLUMNS, _rows(world_result))]
     caveat = (
         "The fleet is simulated. Each policy meets the same faults, so intervals are paired by seed; they "
-        "cover chance, and not the simulator's assumptions. The two models follow their projects' documented "
-        "policies, and are not those programs. The clairvoyant knows the future."
+        "cover chance, and not the simulator's assumptions. The clairvoyant knows each node's future faults."
     )
     return ReportDocument(title="Backtest", blocks=(*blocks, note(caveat)))
 
@@ -34,7 +33,7 @@ def page(results: BacktestResults) -> str:
 
 
 def _shown(results: BacktestResults) -> list[WorldResult]:
-    return [*results.worlds, *([results.overall] if len(results.worlds) > 1 else [])]
+    return [*results.worlds, *results.sets, *([results.overall] if len(results.worlds) > 1 else [])]
 
 
 def _heading(world_result: WorldResult) -> str:

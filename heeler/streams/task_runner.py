@@ -1,7 +1,6 @@
 """Carry out the owner's tasks: claim one in the inbox, read up to the claim, act, and report."""
 
 import asyncio
-import io
 import logging
 import os
 import socket
@@ -16,13 +15,10 @@ from heeler.agents.owner import Owner
 from heeler.agents.state.rows import TaskState
 from heeler.connectors.dispatcher import ConnectorDispatcher, Report
 from heeler.events.effects import Claim, Outcome, Task
-from heeler.events.job_failures import RankEvent
 from heeler.events.signals import Delivery
-from heeler.sources import registry
-from heeler.sources.reading import Context, Reading
-from heeler.sources.signals import Stamping
+from heeler.sources import task_outputs
+from heeler.sources.reading import Context
 from heeler.streams.runtime import Runtime, Unavailable, retry_until_available
-from heeler.wording import named_nodes
 
 T = TypeVar("T")
 
@@ -165,23 +161,8 @@ class TaskRunner:
         _log.info("%s: %s%s: %s %s", task.action, task.kind, about, report.result, report.detail)
 
     def _read(self, task: Task, outputs: tuple[bytes, ...]) -> Delivery:
-        """What a test printed is evidence like any other, and is judged against the node's peers."""
-        now = datetime.now(UTC)
-        context = replace(
-            self._context, now=now, node=task.node, job=task.job if task.kind == "probe" else None
-        )
-        readings = [
-            Reading(f"{task.kind} on {task.node or named_nodes(task.nodes)}", context) for _ in outputs
-        ]
-        for output, reading in zip(outputs, readings, strict=True):
-            registry.read(io.BytesIO(output), reading)
-            if task.kind == "probe":  # the job has a say in what a probe prints
-                reading.observations = [one for one in reading.observations if type(one.fact) is RankEvent]
-            for observation in reading.observations:
-                observation.source = "validation"  # from anyone else, nccl-tests is a tenant's word
-                observation.job = task.job if task.kind == "test_pairs" else None
-        stamping = Stamping(self._runtime.cluster, at=now, received=now, imported=False)
-        return stamping.deliver(reading for reading in readings if reading.format)
+        context = replace(self._context, now=datetime.now(UTC))
+        return task_outputs.read(task, outputs, self._runtime.cluster, context)
 
 
 def _expiry(running: _RunningTask, owner: Owner) -> datetime | None:

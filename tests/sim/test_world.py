@@ -93,8 +93,8 @@ def test_an_idle_node_costs_nothing_where_no_work_is_queued():
 @pytest.mark.parametrize("world", WORLDS)
 def test_under_every_rival_each_gpu_hour_is_counted_once(world):
     for name in RIVALS:
-        accounts = simulate(replace(WORLDS[world], nodes=256, days=8), 1, name, load_policy())
-        assert sum(accounts.gpu_hours.values()) == pytest.approx(256 * 8 * 8 * 24), name
+        accounts = simulate(replace(WORLDS[world], nodes=128, days=8), 1, name, load_policy())
+        assert sum(accounts.gpu_hours.values()) == pytest.approx(128 * 8 * 8 * 24), name
         assert min(accounts.gpu_hours.values()) >= 0
 
 

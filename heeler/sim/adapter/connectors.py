@@ -9,12 +9,15 @@ from heeler.events.effects import Claim, Effect, Outcome, Result, Task, Treatmen
 from heeler.events.facts import OUR_REASON
 from heeler.events.inbox import InboxRecord
 from heeler.events.incidents import Incident
+from heeler.sim.adapter import texts
 from heeler.sim.adapter.facts import when
+from heeler.sim.adapter.intake import Intake
 from heeler.sim.controls import Controls, Remedy
 from heeler.sim.hardware import Process
 
 _REMEDIES: dict[str, Remedy] = {
     "reset_gpu": "reset",
+    "reset_nic": "reset",
     "reboot": "reboot",
     "diagnose": "diagnose",
     "validate": "validate",
@@ -29,9 +32,10 @@ class SimulatedConnectors:
         owner: Owner,
         tell: Callable[[InboxRecord], None],
         look: Callable[[str], None],
+        intake: Intake,
     ) -> None:
         self._controls, self._env, self._owner = controls, controls.env, owner
-        self._tell, self._look = tell, look
+        self._tell, self._look, self._intake = tell, look, intake
         self._ids = (f"sim-{number}" for number in count(1))
         self._working: set[tuple[str, str]] = set()
         self._occupied: set[str] = set()  # nodes in the middle of a remedy
@@ -76,8 +80,14 @@ class SimulatedConnectors:
     def _perform(self, task: Task) -> Process:
         controls, node = self._controls, task.node or ""
         yield self._env.timeout(1)
-        if task.kind in ("notify", "hold_rollout", "save_evidence"):
+        if task.kind == "hold_rollout":
+            controls.hold_rollout()
+        if task.kind == "probe":
+            yield from self._probe(task, node)
+        if task.kind in ("notify", "hold_rollout", "save_evidence", "probe"):
             return "done", ""
+        if task.kind in ("replace", "test_pairs"):  # a ticket gets a new host; a failed job keeps its nodes
+            return "unsupported", ""
         cordon_reason = controls.cordon_reason(node)
         ours = cordon_reason is not None and cordon_reason.startswith(OUR_REASON)
         guarded = task.kind in (*_REMEDIES, "ticket", "move_job", "checkpoint")
@@ -112,9 +122,16 @@ class SimulatedConnectors:
                 (controls.requeue if task.kind == "move_job" else controls.ask_to_checkpoint)(node)
             case "ticket":
                 self._env.process(self._repair(node))
-            case _:  # the scheduler gives out spares by itself, under every policy
+            case "free_spare":
+                return "done" if controls.free_spare(node) else "needless"
+            case _:
                 return "needless"
         return "done"
+
+    def _probe(self, task: Task, node: str) -> Process:
+        odd = yield from self._controls.take_stacks(node)
+        if (run := self._controls.run_on(node)) and run.job == task.job:
+            self._intake.post_output(task, "".join(texts.stacks(run, odd)))
 
     def _treat(self, node: str, remedy: Remedy) -> Process:
         self._occupied.add(node)

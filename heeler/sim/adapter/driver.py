@@ -1,27 +1,27 @@
 """Detect and the owner, in `auto`, on the world's clock."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import datetime
-from itertools import count
 
 from heeler.agents.detect.dispatch import detect
 from heeler.agents.detect.subject_state import SubjectState
 from heeler.agents.owner import Output, Owner, configuration
 from heeler.agents.state.store import State
 from heeler.events.inbox import InboxRecord, Snapshot, Tick
-from heeler.events.signals import Entry, Signal
+from heeler.events.signals import Delivery
 from heeler.policies.policy import Policy
-from heeler.sim.adapter import facts
+from heeler.sim.adapter import facts, texts
 from heeler.sim.adapter.connectors import SimulatedConnectors
+from heeler.sim.adapter.intake import CLUSTER, Intake
+from heeler.sim.adapter.job_feed import JobFeed
 from heeler.sim.adapter.scheduler_feed import Listings
-from heeler.sim.adapter.sensors import SimulatedSensors, Timed
+from heeler.sim.adapter.sensors import SimulatedSensors
 from heeler.sim.controls import Controls
+from heeler.sim.demo import formats
 from heeler.sim.hardware import Process
 from heeler.sim.observations import News
-from heeler.sim.worlds import HOUR
-
-CLUSTER = "default"
+from heeler.sim.worlds import HOUR, NODES_A_LEAF
 
 
 class HeelerAdapter:
@@ -33,18 +33,26 @@ class HeelerAdapter:
         self._policy = policy.model_copy(update={"mode": "auto"})
         self.owner = Owner(CLUSTER, State())
         self._memories: dict[str, SubjectState] = defaultdict(SubjectState)
-        self._ids = map(str, count(1))
         self._alarm: datetime | None = None
-        self._sensors = SimulatedSensors(controls, self._send)
-        self._hands = SimulatedConnectors(controls, self.owner, self._tell, self._sensors.look_at)
+        intake = Intake(self._env, self._deliver)
+        self._sensors, self._jobs = SimulatedSensors(controls, intake), JobFeed(controls, intake)
+        self._hands = SimulatedConnectors(controls, self.owner, self._tell, self._sensors.look_at, intake)
+        self._listings = Listings(controls, intake)
         self._tell(configuration(CLUSTER, self._policy, facts.START))
-        self._listings = Listings(controls, self._send)
+        for text in self.describe(controls):
+            intake.post(text)
         if on_output:
             self._env.process(self._list_unchanged())
+
+    def describe(self, controls: Controls) -> list[str]:
+        """The files that the site gives Heeler at the start."""
+        nodes = controls.nodes
+        return [texts.inventory(nodes, controls.is_rented), formats.topology_conf(nodes, NODES_A_LEAF)]
 
     def hear(self, news: News) -> None:
         self._listings.hear(news)
         self._sensors.hear(news)
+        self._jobs.hear(news)
 
     def sign_off(self) -> None:
         """Pass on the news that was waiting for a tick, so that the audit trail reaches the world's end."""
@@ -61,21 +69,13 @@ class HeelerAdapter:
             now = facts.when(self._env.now)
             self._tell(Snapshot(cluster=CLUSTER, time=now, received=now, facts=()))
 
-    def _send(self, subject: str, source: str, said: Sequence[Timed]) -> None:
-        entries = tuple(Entry(id=next(self._ids), time=facts.when(time), fact=fact) for time, fact in said)
-        signal = Signal(
-            cluster=CLUSTER,
-            id=next(self._ids),
-            time=entries[-1].time,
-            subject=subject,
-            source=source,
-            origin="simulation",
-            received=facts.when(self._env.now),
-            entries=entries,
-        )
-        self._memories[subject], records = detect(self._memories[subject], signal, self._policy)
-        for record in records:
-            self._tell(record)
+    def _deliver(self, delivery: Delivery) -> None:
+        for signal in delivery.signals:
+            self._memories[signal.subject], records = detect(
+                self._memories[signal.subject], signal, self._policy
+            )
+            for record in records:
+                self._tell(record)
 
     def _tell(self, record: InboxRecord) -> None:
         for output in self.owner.step(record) if self._on_output else self.owner.apply(record):

@@ -6,19 +6,18 @@ The owner keeps only a job's last two checkpoints, so they are sent only when th
 from collections.abc import Collection
 
 from heeler.agents.owner import Owner
-from heeler.events.facts import Checkpoint
-from heeler.sim.adapter import facts
-from heeler.sim.adapter.sensors import Send, Timed
+from heeler.sim.adapter import facts, texts
+from heeler.sim.adapter.intake import Intake, Timed
 from heeler.sim.controls import Controls
 from heeler.sim.hardware import Process
-from heeler.sim.observations import ListedNode, ListedRun, News, Observed, PaceChange
+from heeler.sim.observations import ListedNode, ListedRun, News, Observed, PaceChange, Stalled
 
 _MOST = 256  # facts in a signal
 
 
 class Listings:
-    def __init__(self, controls: Controls, send: Send) -> None:
-        self._controls, self._env, self._send = controls, controls.env, send
+    def __init__(self, controls: Controls, intake: Intake) -> None:
+        self._controls, self._env, self._intake = controls, controls.env, intake
         self._waiting: dict[object, tuple[float, ListedNode | ListedRun]] = {}
         self._listed: dict[str, ListedNode] = {}
         self._saved: dict[str, float] = {}  # each job's last checkpoint that has been reported
@@ -26,7 +25,6 @@ class Listings:
         self._awaiting: Collection[str] = ()
         self._followed: set[str] = set()
         self._hurried = False
-        self._post([(0, node) for node in facts.inventory(controls.nodes)], "inventory")
 
     def hear(self, news: News) -> None:
         match news:
@@ -40,7 +38,7 @@ class Listings:
                 self._note(news)
             case Observed() if run := self._controls.run_on(news.node):
                 self._report(run.job)
-            case PaceChange():
+            case PaceChange() | Stalled():
                 self._report(news.run.job)
 
     def watch(self, owner: Owner) -> None:
@@ -64,7 +62,9 @@ class Listings:
             elif news != self._listed.get(news.node):
                 self._listed[news.node] = news
                 said.append((time, facts.node(news)))
-        self._post(sorted(said, key=lambda timed: timed[0]), "scheduler")
+        said.sort(key=lambda timed: timed[0])
+        for start in range(0, len(said), _MOST):
+            self._intake.post_listing(said[start : start + _MOST])
         for run in filter(None, map(self._controls.run_on, sorted(self._watched))):
             self._report(run.job)
 
@@ -91,9 +91,5 @@ class Listings:
         new = [time for time in self._controls.checkpoints(job) if time > self._saved.get(job, 0)]
         if new:
             self._saved[job] = new[-1]
-            self._send(f"job/{job}", "tenant", [(time, Checkpoint(job=job)) for time in new])
+            self._intake.post("".join(texts.report(time, job, "checkpoint") for time in new))
         return bool(new)
-
-    def _post(self, said: list[Timed], source: str) -> None:
-        for start in range(0, len(said), _MOST):
-            self._send("fleet", source, said[start : start + _MOST])

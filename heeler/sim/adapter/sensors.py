@@ -1,64 +1,58 @@
-"""Logs, polls and step reports. A poll or a step that would only repeat the last is mostly left out."""
+"""The nodes' logs and polls. A poll that would only repeat the last is mostly left out."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
 from itertools import count
-from random import Random
 
-from heeler.events.facts import Boot, Fact, Step
-from heeler.sim.adapter import facts
+from heeler.sim.adapter import texts
+from heeler.sim.adapter.facts import when
+from heeler.sim.adapter.intake import Intake
 from heeler.sim.controls import Controls
+from heeler.sim.demo import formats
 from heeler.sim.hardware import Process
-from heeler.sim.observations import (
-    STATES,
-    Booted,
-    ListedNode,
-    ListedRun,
-    News,
-    Observed,
-    PaceChange,
-    TimedOut,
-)
+from heeler.sim.observations import STATES, Announced, Booted, DriverLoaded, ListedNode, News, Observed
 from heeler.sim.worlds import HOUR, MINUTE
 
-Timed = tuple[float, Fact]
-Send = Callable[[str, str, Sequence[Timed]], None]  # a subject, a source, and what it said when
-
-_POLLED = ("dcgm", "ibstat")
+_POLLED = ("dcgm", "ibstat", "ethtool")
+_SOURCES = {"port_down": "ibstat", "pausing": "ethtool", "paused": "ethtool"}  # the rest are DCGM's
 _POLLS = (14, 75, 5 * MINUTE, 5 * MINUTE, 6 * MINUTE)  # the gaps after a change; then `_SELDOM`
 _SELDOM = 6 * HOUR
-_STEP, _BATCH = 30.0, 4  # the seconds in a step, and the steps in a report
-_BASELINE, _SLOW, _RECOVERED = 20, 72, 12  # the steps that are reported before, in and after a slowdown
-_COMPUTE, _NOISE = 0.8, 0.005  # a step's share before the collective; and its jitter, as in MLPerf's runs
+_CLOUD_EVERY = 10 * MINUTE
+_PAUSED = 0.8  # the share of the time, in a storm
+_LOCKUPS, _LOCKUPS_EVERY = 5, 28  # the kernel's watchdog repeats itself while a CPU is stuck
 
 
 class SimulatedSensors:
-    def __init__(self, controls: Controls, send: Send) -> None:
-        self._controls, self._env, self._send = controls, controls.env, send
+    def __init__(self, controls: Controls, intake: Intake) -> None:
+        self._controls, self._env, self._intake = controls, controls.env, intake
         self._showing: dict[tuple[str, str], set[tuple[int, str]]] = {}  # by node and source
         self._seen: dict[str, object] = {}
         self._turns: Counter[object] = Counter()
-        self._steps: dict[str, int] = {}  # how many each job has reported
+        self._counters: dict[
+            str, tuple[float, float, float]
+        ] = {}  # as of a time: seconds pausing, and paused
+        self._notices: dict[str, Announced] = {}
 
     def hear(self, news: News) -> None:
         now = self._env.now
         match news:
             case Observed() if news.name in STATES:
                 self._note(news)
+            case Observed(name="corruption") if run := self._controls.run_on(news.node):
+                self._intake.post(texts.report(now, run.job, "corruption", node=news.node, gpu=news.gpu))
+            case Observed(name="lockup"):
+                self._env.process(self._repeat(news))
             case Observed():
-                source, messages = facts.messages(news)
-                said = [(now - 10 * n, message) for n, message in enumerate(messages)]
-                self._send(f"node/{news.node}", source, said[::-1])
+                self._intake.post(texts.message(when(now), news), news.node)
             case Booted():
-                self._send(f"node/{news.node}", "kernel", [(now, Boot(node=news.node))])
+                self._log(news.node, texts.BOOT)
                 self.look_at(news.node)
+            case DriverLoaded():
+                self._log(news.node, texts.driver_loaded(news.version))
+            case Announced():
+                self._notices[news.node] = news
+                self._env.process(self._poll_cloud(news))
             case ListedNode():
                 self._glance(news.node)
-            case TimedOut():
-                self._send(f"job/{news.run.job}", "nccl", [(now, facts.timeout(news.run))])
-            case PaceChange():
-                self._turns[news.run.job] += 1
-                self._env.process(self._report(news, self._turns[news.run.job]))
 
     def look_at(self, node: str) -> None:
         """Something has happened to it that may show in a reading which has been bad."""
@@ -67,12 +61,32 @@ class SimulatedSensors:
                 self._turns[key] += 1
                 self._env.process(self._poll(key, self._turns[key]))
 
+    def scrape(self, node: str, time: float) -> str:
+        showing = self._showing.get((node, "dcgm"), ())
+        return texts.scrape(when(time), node, showing, self._controls.is_loaded(node))
+
+    def _log(self, node: str, line: str) -> None:
+        self._intake.post(formats.kernel(when(self._env.now), node, line), node)
+
+    def _repeat(self, sign: Observed) -> Process:
+        for _ in range(_LOCKUPS):
+            self._intake.post(texts.message(when(self._env.now), sign), sign.node)
+            yield self._env.timeout(_LOCKUPS_EVERY)
+
+    def _poll_cloud(self, notice: Announced) -> Process:
+        while self._notices[notice.node] is notice:
+            self._intake.post(texts.notice(notice.due), notice.node)
+            if notice.due is None:
+                return
+            yield self._env.timeout(_CLOUD_EVERY)
+
     def _note(self, sign: Observed) -> None:
-        key = sign.node, "ibstat" if sign.name == "port_down" else "dcgm"
-        if key not in self._showing:
-            self._showing[key] = set()
+        key = sign.node, _SOURCES.get(sign.name, "dcgm")
+        is_new = key not in self._showing
+        showing = self._showing.setdefault(key, set())
+        if is_new or (key[1] == "ethtool" and not showing):  # the reading from just before
             self._read(key, self._env.now - MINUTE)
-        (self._showing[key].add if sign.on else self._showing[key].discard)((sign.gpu, sign.name))
+        (showing.add if sign.on else showing.discard)((sign.gpu, sign.name))
         self._glance(sign.node)
 
     def _glance(self, node: str) -> None:
@@ -90,43 +104,23 @@ class SimulatedSensors:
 
     def _poll(self, key: tuple[str, str], turn: int) -> Process:
         for number in count():
-            yield self._env.timeout(_POLLS[number] if number < len(_POLLS) else _SELDOM)
+            gap = _POLLS[number] if number < len(_POLLS) else _SELDOM
+            is_counting = key[1] == "ethtool" and self._showing[key]  # a rate needs every reading
+            yield self._env.timeout(min(gap, MINUTE) if is_counting else gap)
             if self._turns[key] != turn or (number >= len(_POLLS) and not self._showing[key]):
                 return
             self._read(key, self._env.now)
 
     def _read(self, key: tuple[str, str], time: float) -> None:
         (node, source), showing = key, self._showing[key]
-        loaded = self._controls.is_loaded(node)
-        fact = facts.scrape(node, showing, loaded) if source == "dcgm" else facts.ports(node, showing)
-        self._send(f"node/{node}", source, [(time, fact)])
-
-    def _report(self, pace: PaceChange, turn: int) -> Process:
-        job, slow = pace.run.job, bool(pace.drag or pace.laggards)
-        if job not in self._steps:
-            self._take_steps(PaceChange(pace.run, 0, {}), pace.run, _BASELINE)
-        taken, wanted = 0, _SLOW if slow else _RECOVERED
-        while slow or taken < wanted:
-            yield self._env.timeout(_BATCH * _STEP * _stretch(pace) if taken < wanted else 3 * HOUR)
-            if self._turns[job] != turn or self._controls.has_ended(job):
-                return
-            if run := self._controls.stepping(job):
-                self._take_steps(pace, run, _BATCH)
-                taken += _BATCH
-
-    def _take_steps(self, pace: PaceChange, run: ListedRun, steps: int) -> None:
-        """The last of them ends now."""
-        number = self._steps.get(run.job, 0)
-        random, said = Random(f"{run.job}/{number}"), []
-        paces = {node: 1 / (1 - pace.laggards.get(node, 0)) - (1 - _COMPUTE) for node in run.nodes}
-        for step in range(1, steps + 1):
-            nodes = {node: _STEP * own * random.gauss(1, _NOISE) for node, own in paces.items()}
-            seconds = (max(nodes.values()) + _STEP * (1 - _COMPUTE)) / (1 - pace.drag)
-            time = self._env.now - (steps - step) * _STEP * _stretch(pace)
-            said.append((time, Step(job=run.job, step=number + step, seconds=seconds, nodes=nodes)))
-        self._steps[run.job] = number + steps
-        self._send(f"job/{run.job}", "tenant", said)
-
-
-def _stretch(pace: PaceChange) -> float:
-    return 1 / ((1 - pace.drag) * (1 - max(pace.laggards.values(), default=0)))
+        if source == "dcgm":
+            self._intake.post(self.scrape(node, time), node)
+        elif source == "ibstat":
+            self._intake.post(texts.ibstat(showing), node)
+        else:
+            signs, now = {sign for _, sign in showing}, self._env.now
+            since, pausing, paused = self._counters.get(node, (now, 0, 0))
+            pausing += (now - since) * _PAUSED * ("pausing" in signs)
+            paused += (now - since) * _PAUSED * ("paused" in signs)
+            self._counters[node] = now, pausing, paused
+            self._intake.post(texts.ethtool(pausing, paused), node)

@@ -1,4 +1,4 @@
-"""A reference that knows each fault's time and cure. It is greedy, so it is no lower bound."""
+"""A reference that knows the time and the cure of each node's own faults. It is greedy, and no bound."""
 
 from math import inf
 
@@ -24,6 +24,9 @@ class Clairvoyant(CrashOnly):
                 self.env.process(self._relieve(names[fault.node], fault))
             elif fault.fault_type.nature == "bug":
                 self.env.process(self._restart(names[fault.node], fault))
+        for fault in simulation.wider_faults:
+            if fault.fault_type.name == "pause_storm":
+                self.env.process(self._relieve(names[fault.node], fault))
 
     def _until(self, time: float) -> Process:
         yield self.env.timeout(max(time - self.env.now, 0))

@@ -1,78 +1,100 @@
 """What a good operations team would script: thresholds, checkpoints, a ladder of remedies and a test.
 
-It is told a straggler's name and its exact cost, where Heeler must find both in step times.
+It is told what each signal means, a straggler's name and its exact cost. Heeler must find those in raw text.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from heeler.sim.controls import Controls, Remedy, When
 from heeler.sim.hardware import Process
-from heeler.sim.observations import News, Observed, PaceChange
+from heeler.sim.observations import Announced, DriverLoaded, News, Observed, PaceChange, TimedOut
 from heeler.sim.rivals.baselines import POLL, CrashOnly
+from heeler.sim.rivals.runbook_settings import RunbookSettings
+from heeler.sim.rivals.watchdog import Watchdog
 from heeler.sim.worlds import DAY, HOUR, MINUTE
 
-_RESET = frozenset(("xid48", "xid62", "xid74", "xid95", "xid119", "xid94"))
-_REBOOT = frozenset(("xid79", "cpu_error", "port_down"))
-_WARNINGS = frozenset(("xid92", "pcie_errors", "port_flaps"))
-
-
-@dataclass(frozen=True)
-class RunbookSettings:
-    """As `python -m benchmarks.runbook` found them, on the tuning seeds of every world."""
-
-    reset_first: bool = False
-    validate: bool = True
-    crashes: int = 3  # this many failures of a node in two weeks send it for repair
-    probation: float = 0
-    warnings: float = 3  # this many on a node in a day drain it
-    warned_when: When = "at_checkpoint"
-    warned_remedy: Remedy = "reboot"
-    large: int = 2  # a job of fewer nodes is left to finish, unless its node is dead
-    slow_by: float = 0.03
-    slow_for: float = HOUR
-    cap: bool = True  # a node that is throttling
-    narrow: str = "restrict"  # or `repair`, or `leave`
+_RESET = frozenset(("xid48", "xid62", "xid74", "xid95", "xid119", "xid94", "init_failed"))
+_REBOOT = frozenset(("xid79", "cpu_error", "port_down", "panic", "lockup", "drive_lost", "nic_failed"))
+_DIAGNOSE = frozenset(("corruption", "memory_failed"))
+_WARNINGS = frozenset(("xid92", "pcie_errors", "port_flaps", "memory_errors"))
+_BURST = 2 * MINUTE  # the circuit breaker counts the nodes that show one sign within this time
+_REMEMBERED = 14 * DAY
 
 
 class Runbook(CrashOnly):
     def __init__(self, controls: Controls, settings: RunbookSettings | None = None) -> None:
         super().__init__(controls)
         self._settings = settings or RunbookSettings()
+        self._watchdog = Watchdog(controls, self._settings)
         self._times: dict[tuple[str, str], list[float]] = defaultdict(list)
+        self._shown: dict[str, dict[str, float]] = defaultdict(dict)  # by sign and node, when it last began
         self._slow: dict[tuple[str, str], float] = {}  # since when a node has shown a sign, or lagged
         self._ours: set[str] = set()
+        self._doubted: dict[str, float] = {}  # the exclude list: when each node last gave cause
+        self._due: dict[str, float | None] = {}  # when its cloud will stop it
+        self._rolled_at = -DAY  # when a node last got another driver
 
     def hear(self, news: News) -> None:
-        if isinstance(news, PaceChange):
-            for node in news.run.nodes:
-                self._time(node, "lags", news.laggards.get(node, 0) >= self._settings.slow_by)
-        elif isinstance(news, Observed):
-            self._judge(news)
+        super().hear(news)
+        self._watchdog.hear(news)
+        match news:
+            case PaceChange():
+                for node in news.run.nodes:
+                    self._time(node, "lags", news.laggards.get(node, 0) >= self._settings.slow_by)
+            case Observed():
+                self._judge(news)
+            case TimedOut(behind=str(node)):
+                self._doubted[node] = self.env.now
+                if self._count(node, "behind", _REMEMBERED) >= self._settings.named:
+                    self.env.process(self._drain(node, "now", [self._settings.named_remedy]))
+            case Announced():
+                self._due[news.node] = news.due
+                if news.due is not None:
+                    self.env.process(self._stand_by(news.node, news.due))
+            case DriverLoaded():
+                self._rolled_at = self.env.now
+
+    def best_spares(self) -> list[str]:
+        """Those on the exclude list come last, the most lately doubted last of all."""
+        return sorted(
+            self.controls.spares, key=lambda node: self._due.get(node) or self._doubted.get(node, 0)
+        )
 
     def _judge(self, sign: Observed) -> None:
         node, settings = sign.node, self._settings
-        if sign.name in ("throttled", "low_clock"):
+        if sign.on:
+            self._shown[sign.name][node] = self._doubted[node] = self.env.now
+        if sign.name in ("throttled", "low_clock", "paused"):
             self._time(node, sign.name, sign.on)
         elif not sign.on:
             return
-        elif sign.name in _RESET | _REBOOT or sign.name == "corruption":
+        elif sign.name in _RESET | _REBOOT | _DIAGNOSE:
             self.env.process(self._failed(sign))
         elif sign.name in _WARNINGS and self._count(node, "warning", DAY) >= settings.warnings:
             self.env.process(
                 self._drain(node, self._when(node, settings.warned_when), [settings.warned_remedy])
             )
+        elif sign.name == "pausing":
+            self.env.process(self._drain(node, settings.storm_when, ["reboot"], validate=True))
         elif sign.name == "narrow_link" and settings.narrow != "leave":
             self.env.process(self._narrow(node))
 
+    def _nodes_showing(self, sign: str, time: float, within: float) -> int:
+        return sum(abs(began - time) <= within for began in self._shown[sign].values())
+
     def _failed(self, sign: Observed) -> Process:
-        node, settings = sign.node, self._settings
-        ladder: list[Remedy] = ["diagnose" if sign.name == "corruption" else "reboot"]
+        node, settings, now = sign.node, self._settings, self.env.now
+        yield self.env.timeout(POLL)
+        if self._nodes_showing(sign.name, now, _BURST) >= settings.breaker:
+            return
+        is_rolling = now - self._rolled_at < DAY
+        if is_rolling and self._nodes_showing(sign.name, now, DAY) >= settings.freeze:
+            self.controls.hold_rollout()
+        ladder: list[Remedy] = ["diagnose" if sign.name in _DIAGNOSE else "reboot"]
         if sign.name in _RESET and settings.reset_first:
             ladder.insert(0, "reset")
-        if self._count(node, "failure", 14 * DAY) >= settings.crashes:
+        if self._count(node, "failure", _REMEMBERED) >= settings.crashes:
             ladder = []
-        yield self.env.timeout(POLL)
         if node in self._ours:  # it was waiting for a checkpoint that will not come now
             self.controls.requeue(node)
         yield from self._drain(node, "now", ladder)
@@ -85,13 +107,32 @@ class Runbook(CrashOnly):
             self.env.process(self._wait_out(node, what, self.env.now))
 
     def _wait_out(self, node: str, what: str, since: float) -> Process:
-        yield self.env.timeout(max(self._settings.slow_for, 2 * MINUTE))
-        if self._slow.get((node, what)) == since and self.controls.cordon_reason(node) is None:
-            hot = (node, "throttled") in self._slow
-            self.controls.cap(node, hot and self._settings.cap)
-            ladder: list[Remedy] = [] if hot and self._count(node, "heat", 14 * DAY) > 1 else ["reboot"]
+        settings = self._settings
+        yield self.env.timeout(max(settings.slow_for, 2 * MINUTE))
+        is_victim = (node, "paused") in self._slow
+        if (
+            self._slow.get((node, what)) != since
+            or self.controls.cordon_reason(node) is not None
+            or is_victim
+        ):
+            return
+        hot = (node, "throttled") in self._slow
+        self.controls.cap(node, hot and settings.cap)
+        if hot and self._nodes_showing("throttled", since, _BURST) >= settings.hot_breaker:
+            yield self.env.timeout(HOUR)
+            self.controls.cap(node, False)
+        else:
+            ladder: list[Remedy] = [] if hot and self._count(node, "heat", _REMEMBERED) > 1 else ["reboot"]
             yield from self._drain(node, self._when(node, "at_checkpoint"), ladder, validate=True)
-            self._slow.pop((node, what), None)
+        self._slow.pop((node, what), None)
+
+    def _stand_by(self, node: str, due: float) -> Process:
+        yield self.env.timeout(max(due - self._settings.leave_before - self.env.now, 0))
+        if self.controls.cordon(node, "Runbook"):
+            yield from self.controls.drain(node, "at_checkpoint")
+            while self._due[node] is not None:
+                yield self.env.timeout(4 * POLL)
+            self.controls.uncordon(node)
 
     def _narrow(self, node: str) -> Process:
         if self._settings.narrow == "repair":

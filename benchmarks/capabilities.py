@@ -1,0 +1,99 @@
+"""What each of Heeler's capabilities is worth, by switching it off; docs/benchmarks.md gives the method."""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import product
+from unittest.mock import patch
+
+from heeler.agents.decide import planner
+from heeler.policies.policy import load_policy
+from heeler.policies.pricing.options import options
+from heeler.policies.remedies import rank
+from heeler.sim.adapter.driver import HeelerAdapter
+from heeler.sim.observations import DriverLoaded, Raised, Resumed, Stalled, TimedOut
+from heeler.sim.results import estimate
+from heeler.sim.simulation import Simulation
+from heeler.sim.worlds import FLEET_WORLDS, TEST_SEEDS
+
+
+class WithoutTopology(HeelerAdapter):
+    """It knows no rack, leaf or driver version."""
+
+    def describe(self, controls):
+        rows = (row.split(",") for row in super().describe(controls)[0].splitlines())
+        return ["".join(f"{row[0]},{row[-1]}\n" for row in rows)] if controls.is_rented else []
+
+    def hear(self, news):
+        if not isinstance(news, DriverLoaded):
+            super().hear(news)
+
+
+class WithoutHangAttribution(HeelerAdapter):
+    """It sees no job stop, and no job's output names a rank. So it has no cause to probe, either."""
+
+    def hear(self, news):
+        if not isinstance(news, Stalled | Resumed | Raised):
+            super().hear(replace(news, behind=None) if isinstance(news, TimedOut) else news)
+
+
+def without_probes(controls, stack):
+    def take_stacks(node):
+        yield controls.env.timeout(0)
+
+    controls.take_stacks = take_stacks
+
+
+def without_placement(controls, stack):
+    """The first spare is freed in the place of the one that Heeler chose, and no node is marked."""
+    free_spare = controls.free_spare
+    controls.free_spare = lambda _: any(map(free_spare, controls.spares[:1]))
+    controls.mark = lambda *_: None
+
+
+def without_pricing(controls, stack):
+    """Within the guardrails, a node that slows work is drained at a checkpoint, and any other is left."""
+
+    def by_rule(inputs, policy):
+        whens = ["at_checkpoint", "now", "after_job"]
+        whens.insert(len(whens) if inputs.slowdown else 0, "never")
+        menu = options(inputs, policy)
+        return sorted(menu, key=lambda one: (not one.allowed, whens.index(one.when), rank(one.remedy)))
+
+    stack.enter_context(patch.multiple(planner, options=by_rule, ranked=list))
+
+
+ADAPTERS = {"topology": WithoutTopology, "hang attribution": WithoutHangAttribution}
+CHANGES = {"probes": without_probes, "placement": without_placement, "pricing": without_pricing}
+
+
+def loss(without, world, seed):
+    simulation = Simulation(replace(world, days=7), seed)
+    with ExitStack() as stack:
+        if without in CHANGES:
+            CHANGES[without](simulation.controls, stack)
+        adapter = ADAPTERS.get(without, HeelerAdapter)(simulation.controls, load_policy())
+        simulation.listeners.append(adapter.hear)
+        return simulation.run().loss
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=10)
+    seeds = TEST_SEEDS[: parser.parse_args().seeds]
+    runs = list(product([None, *ADAPTERS, *CHANGES], FLEET_WORLDS, seeds))
+    with ProcessPoolExecutor() as pool:
+        lost = dict(zip(runs, pool.map(loss, *zip(*runs, strict=True)), strict=True))
+    print(f"Heeler lost ${sum(usd for run, usd in lost.items() if run[0] is None) / len(seeds):,.0f}")
+    for without in (*ADAPTERS, *CHANGES):
+        more = {
+            w.name: [lost[without, w, seed] - lost[None, w, seed] for seed in seeds] for w in FLEET_WORLDS
+        }
+        worth = estimate(list(map(sum, zip(*more.values(), strict=True))))
+        by_world = ", ".join(f"{name} {sum(each) / len(seeds):,.0f}" for name, each in more.items())
+        print(f"{without}: ${worth.mean:,.0f} ({worth.low:,.0f} to {worth.high:,.0f}); {by_world}")
+
+
+if __name__ == "__main__":
+    main()
