@@ -10,12 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
-from heeler.agents.detect.dcgm_columns import BUSY, CLOCK, GENERATION, LOADED, WIDTH, WORKING, XID
 
 from benchmarks import exporters
 from benchmarks.exporters import FIELDS, SAMPLES
 from benchmarks.figures import Figure
 from benchmarks.processes import cpu_seconds, peak_mib
+from heeler.agents.detect.columns import LOADED, WORKING
+from heeler.events.vendors import NVIDIA
 from heeler.policies.policy import load_policy
 from tests.collect.rig import running
 from tests.service.process import Service
@@ -25,6 +26,8 @@ from tools.kafka import free_ports
 NODES, EVERY = 1000, 10
 WARM_UP, ROUNDS = 2, 6
 _REASONS = "DCGM_FI_DEV_CLOCKS_EVENT_REASONS"
+BUSY, CLOCK, XID = NVIDIA.roles.busy, NVIDIA.roles.clock, NVIDIA.roles.last_error
+WIDTH, GENERATION = NVIDIA.roles.link_width, NVIDIA.roles.link_generation
 
 
 def rules() -> Iterator[tuple[str, str, float]]:

@@ -13,7 +13,7 @@ import click
 from heeler.cli import flags, settings
 from heeler.cli.client.connection import Connection
 from heeler.cli.client.sinks import HttpSink, KafkaSink
-from heeler.cli.process import log_setup
+from heeler.cli.process import gc_tuning, log_setup
 from heeler.cli.settings import Site
 from heeler.errors import HeelerError
 from heeler.events.record import plain
@@ -75,4 +75,8 @@ async def _until_stopped(collector: Collector, once: bool) -> list[str]:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    return await collector.run(stop, once)
+    tending = asyncio.create_task(gc_tuning.tend())
+    try:
+        return await collector.run(stop, once)
+    finally:
+        tending.cancel()

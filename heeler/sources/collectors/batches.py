@@ -3,14 +3,16 @@
 import asyncio
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import islice
+from math import ceil
 from typing import NamedTuple
 
 from heeler.events.record import batches
 from heeler.events.signals import DeadLetter, Signal
 from heeler.settings.limits import MIB, Limits
-from heeler.sources.collectors.spool import Spool
 
 _MOST_WAITING = 20_000  # only a disk that hangs lets so many gather, and then the oldest give way
+_A_DELIVERY = 512  # scrapes
 
 
 class Encoded(NamedTuple):
@@ -31,20 +33,27 @@ def bodies(records: Iterable[Encoded], limits: Limits) -> Iterator[bytes]:
 
 
 class ScrapeBuffer:
-    """Scrapes on their way to the spool. If a crash loses them, the next ones say the same."""
+    """Scrapes that wait to be sent or spooled. If a crash loses them, the next ones say the same."""
 
-    def __init__(self, spool: Spool, limits: Limits) -> None:
+    def __init__(self) -> None:
         self.filled = asyncio.Event()
-        self._spool, self._limits = spool, limits
-        self._waiting: deque[Encoded] = deque(maxlen=_MOST_WAITING)
+        self._waiting: deque[Signal | DeadLetter] = deque(maxlen=_MOST_WAITING)
 
     def add(self, records: Iterable[Signal | DeadLetter]) -> None:
-        self._waiting.extend(map(encoded, records))
+        self._waiting.extend(records)
         self.filled.set()
 
-    async def stow(self) -> None:
-        made = list(bodies(self._waiting, self._limits))
-        self._waiting.clear()
-        self.filled.clear()
-        if made:
-            await asyncio.to_thread(self._spool.add, "", made, None, events=False)
+    @property
+    def deliveries(self) -> int:
+        """How many it takes to carry all that waits."""
+        return ceil(len(self._waiting) / _A_DELIVERY)
+
+    def oldest(self) -> tuple[Signal | DeadLetter, ...]:
+        return tuple(islice(self._waiting, _A_DELIVERY))
+
+    def remove(self, records: Iterable[Signal | DeadLetter]) -> None:
+        for record in records:
+            if self._waiting and self._waiting[0] is record:
+                self._waiting.popleft()
+        if not self._waiting:
+            self.filled.clear()

@@ -11,7 +11,8 @@ from tenacity import AsyncRetrying, retry_if_result, wait_exponential, wait_rand
 
 from heeler.errors import HeelerError
 from heeler.events.record import plain
-from heeler.sources.collectors.batches import ScrapeBuffer
+from heeler.events.signals import DeadLetter, Signal
+from heeler.sources.collectors.batches import ScrapeBuffer, bodies, encoded
 from heeler.sources.collectors.forwarder import Forwarder, Sink
 from heeler.sources.collectors.spool import Spool
 from heeler.sources.collectors.target import Target, TargetOutput
@@ -33,7 +34,8 @@ class Collector:
     ) -> None:
         self._targets, self._spool, self._sink = targets, spool, sink
         self._kept = asyncio.Event()
-        self._buffer = ScrapeBuffer(spool, context.limits)
+        self._buffer = ScrapeBuffer()
+        self._limits = context.limits
         self._outputs = {
             t.name: TargetOutput(t.name, cluster, context, spool, self._kept.set, self._buffer)
             for t in targets
@@ -91,8 +93,16 @@ class Collector:
             await asyncio.sleep(_STOW_EVERY)
 
     async def _stow(self) -> None:
-        await self._attempt("the spool", self._buffer.stow())
-        self._kept.set()
+        for _ in range(self._buffer.deliveries):
+            records = self._buffer.oldest()
+            await self._attempt("the spool", self._send_or_spool(records))
+            self._buffer.remove(records)
+
+    async def _send_or_spool(self, records: Sequence[Signal | DeadLetter]) -> None:
+        if records and not await self._forwarder.send_now(records):
+            made = list(bodies(map(encoded, records), self._limits))
+            await asyncio.to_thread(self._spool.add, "", made, None, events=False)
+            self._kept.set()
 
     async def _keep_delivering(self) -> None:
         while True:

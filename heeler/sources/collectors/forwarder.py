@@ -10,10 +10,11 @@ from typing import Protocol
 from pydantic import ValidationError
 
 from heeler.errors import Busy, HeelerError, explain
-from heeler.events.signals import Delivery
+from heeler.events.signals import DeadLetter, Delivery, Signal
 from heeler.sources.collectors.spool import Batch, Spool
 
 _log = logging.getLogger(__name__)
+_AT_ONCE = 2  # seconds, after which what was to be sent at once is spooled after all
 
 
 class Refused(HeelerError):
@@ -33,6 +34,7 @@ class Forwarder:
     def __init__(self, spool: Spool, sink: Sink, most_bytes: int) -> None:
         self._spool, self._sink, self._most = spool, sink, most_bytes
         self.set_aside: set[int] = set()
+        self._turn = asyncio.Lock()  # at the sink
         self._busy: Busy | None = None
         self._held: dict[bool, float] = {}  # until when the service wants no events (True), or no telemetry
 
@@ -40,6 +42,21 @@ class Forwarder:
     def rest(self) -> float | None:
         """The seconds until the service will take what it last turned away."""
         return max(min(self._held.values()) - time.monotonic(), 0) if self._held else None
+
+    async def send_now(self, records: Sequence[Signal | DeadLetter]) -> bool:
+        """Whether they have been delivered. Nothing overtakes what is in the spool."""
+        if not self._spool.is_empty:
+            return False
+        delivery = Delivery(
+            signals=tuple(one for one in records if isinstance(one, Signal)),
+            dead_letters=tuple(one for one in records if isinstance(one, DeadLetter)),
+        )
+        try:
+            async with asyncio.timeout(_AT_ONCE), self._turn:
+                await self._sink.deliver(delivery)
+        except (HeelerError, OSError):  # `drain` meets the same trouble, and reports it
+            return False
+        return True
 
     async def drain(self) -> None:
         """Deliver all that is in the spool.
@@ -67,7 +84,9 @@ class Forwarder:
 
     async def _carry(self, batches: Sequence[Batch]) -> None:
         try:
-            await self._sink.deliver(await asyncio.to_thread(_joined, batches))
+            delivery = await asyncio.to_thread(_joined, batches)
+            async with self._turn:
+                await self._sink.deliver(delivery)
         except Refused as refusal:
             if len(batches) > 1:
                 await self._carry(batches[: len(batches) // 2])

@@ -64,6 +64,10 @@ class Spool:
         with self._turn:
             self._opened.close()
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(self._sizes.values())
+
     def cursor(self, target: str) -> str | None:
         with self._transaction():
             row = self._db.execute("SELECT cursor FROM cursors WHERE target = ?", (target,)).fetchone()

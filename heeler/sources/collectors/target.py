@@ -10,14 +10,14 @@ from typing import Protocol, TypeVar
 
 from heeler.errors import HeelerError
 from heeler.events.facts import Heartbeat
-from heeler.events.record import Model, plain
-from heeler.events.signals import DeadLetter, Signal
+from heeler.events.record import Model, digest, plain
+from heeler.events.signals import DeadLetter, Entry, Signal
 from heeler.settings.limits import Limits
 from heeler.sources import registry
 from heeler.sources.collectors import batches, dedupe
 from heeler.sources.collectors.spool import Spool
 from heeler.sources.reading import Context, Reading
-from heeler.sources.signals import Stamping
+from heeler.sources.signals import Stamping, subject_of
 
 Cursor = TypeVar("Cursor", bound=Model)
 
@@ -120,13 +120,32 @@ class TargetOutput:
         self._on_kept()
 
     async def keep_scrape(self, reading: Reading) -> None:
-        """Telemetry that may wait a moment in memory, to share a write with other nodes'."""
+        """Telemetry that may wait a moment in memory, to travel with other nodes'."""
         if self._buffer is None:
             await self.keep_telemetry([reading])
         else:
             records = self._records([reading], imported=False)
             self._buffer.add(records)
             self._note_reported(records)
+
+    async def keep_plain_scrape(self, reading: Reading) -> None:
+        """The same, more cheaply, for a page that is one node's, whole and undated."""
+        if self._buffer is None:
+            await self.keep_telemetry([reading])
+            return
+        now, facts = reading.context.now, [one.fact for one in reading.observations]
+        id = digest(self._target, now.timestamp())
+        signal = Signal(
+            cluster=self._cluster,
+            id=id,
+            time=now,
+            subject=subject_of(facts[0]),
+            source=reading.source,
+            origin=reading.path,
+            received=now,
+            entries=tuple(Entry(id=f"{id}-{n}", time=now, fact=fact) for n, fact in enumerate(facts)),
+        )
+        self._buffer.add([signal])
 
     def _keep(self, readings: Sequence[Reading], cursor: Model | None, events: bool, imported: bool) -> None:
         records = self._records(readings, imported)

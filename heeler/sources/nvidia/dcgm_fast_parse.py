@@ -4,11 +4,12 @@
 which cell.
 """
 
+import re
 import sys
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from functools import lru_cache
 from math import inf, nan
 
 from heeler.events.dcgm_fields import CONVERSIONS, usual_name
@@ -26,8 +27,9 @@ _Column = tuple[float | None, ...]
 class PageLayout:
     format: str
     source: str
-    fingerprint: int  # of all but the last words
-    lines: Sequence[int]  # those that are samples
+    splitter: re.Pattern[bytes]  # its groups are the text before a value, the value, and so on
+    fingerprint: int  # of all but the values
+    values: Sequence[int]  # the groups that hold DCGM's, and not the exporter's own
     cells: Sequence[int]  # the sample that fills each, a column at a time; -1 for none
     repeats: tuple[tuple[int, int], ...]  # a cell, and a further sample of it
     conversions: tuple[tuple[int, Callable[[float], float]], ...]  # the samples that are in another unit
@@ -39,16 +41,16 @@ class PageLayout:
         """False, with `reading` untouched, if the page does not fit."""
         if len(page) > _MOST_BYTES or b"\r" in page:  # the reader takes that for the end of a line
             return False
-        heads, words = _split(page)
-        if hash(heads) != self.fingerprint:
+        pieces = found.groups() if (found := self.splitter.fullmatch(page)) else ()
+        if hash(pieces[::2]) != self.fingerprint:
             return False
         try:
-            fields = self._fields([*map(float, map(words.__getitem__, self.lines)), nan])
+            fields = self._fields([*map(float, map(pieces.__getitem__, self.values)), nan])
         except ValueError:
             return False
         if tuple(map(fields.get, dcgm_exporter.POWER_LIMITS)) != self.limits:
             return False
-        reading.format, reading.source, reading.records = self.format, self.source, len(self.lines)
+        reading.format, reading.source, reading.records = self.format, self.source, len(self.values)
         reading.observe(self.scrape.model_copy(update={"fields": fields}))
         for versions in self.versions:
             reading.observe(versions)
@@ -80,7 +82,8 @@ def learn_layout(page: bytes, reading: Reading) -> PageLayout | None:
     ):
         return None
     try:
-        samples = dict(_samples(page, scrape))
+        samples, (between, places) = dict(_samples(page, scrape)), _cut(page)
+        values = array("i", map(places.__getitem__, samples))
     except (ValueError, KeyError):  # it needed decoding, or mending, before it could be read
         return None
     cells, repeats = array("i", [-1]) * (len(scrape.fields) * len(scrape.gpus)), []
@@ -92,8 +95,9 @@ def learn_layout(page: bytes, reading: Reading) -> PageLayout | None:
     layout = PageLayout(
         reading.format,
         reading.source,
-        hash(_split(page)[0]),
-        array("i", samples),
+        _splitter(tuple(map(len, between))),
+        hash(between),
+        values,
         cells,
         tuple(repeats),
         tuple((n, CONVERSIONS[name]) for n, (name, _) in enumerate(samples.values()) if name in CONVERSIONS),
@@ -106,10 +110,23 @@ def learn_layout(page: bytes, reading: Reading) -> PageLayout | None:
     return layout if fits else None
 
 
-def _split(page: bytes) -> tuple[tuple[bytes, ...], tuple[bytes, ...]]:
-    """Each line up to its last word, and that word."""
-    heads, _, words = zip(*map(bytes.rpartition, page.split(b"\n"), repeat(b" ")), strict=True)
-    return heads, words
+def _cut(page: bytes) -> tuple[tuple[bytes, ...], dict[int, int]]:
+    """The pieces of the page between its values; and, by line, the group that will hold each value."""
+    pieces, places = [b""], {}
+    for number, line in enumerate(page.splitlines(keepends=True)):
+        if b" " in line and not line.startswith(b"#"):
+            places[number] = 2 * len(pieces) - 1
+            pieces[-1] += line[: line.rfind(b" ") + 1]
+            pieces.append(b"\n" * line.endswith(b"\n"))
+        else:
+            pieces[-1] += line
+    return tuple(pieces), places
+
+
+@lru_cache(maxsize=256)
+def _splitter(lengths: tuple[int, ...]) -> re.Pattern[bytes]:
+    """It steps over each piece by its length, which takes a third of the time of a split into lines."""
+    return re.compile(rb"([^ \n]*+)".join(b"(.{%d})" % length for length in lengths), re.DOTALL)
 
 
 def _samples(page: bytes, scrape: Scrape) -> Iterator[tuple[int, tuple[str, int | None]]]:

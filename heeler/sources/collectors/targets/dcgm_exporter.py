@@ -58,9 +58,11 @@ class Exporter:
         url = self._endpoint.link
         page = (await self._endpoint.request("GET", url)).checked().body
         reading = output.begin(url, self._node)
-        if not (self._layout and self._layout.read(page, reading)):
-            reading = await output.read_answer(url, page, self._node)
-            self._layout = await asyncio.to_thread(dcgm_fast_parse.learn_layout, page, reading)
+        if self._layout and self._layout.read(page, reading):
+            await output.keep_plain_scrape(reading)
+            return
+        reading = await output.read_answer(url, page, self._node)
+        self._layout = await asyncio.to_thread(dcgm_fast_parse.learn_layout, page, reading)
         await output.keep_scrape(reading)
 
     async def close(self) -> None:
