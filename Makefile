@@ -50,7 +50,7 @@ drill: $(READY) pytorch
 
 chaos: $(READY)
 	$(PYTHON) tools/kafka.py --fetch
-	$(BIN)/python -m tests.kafka.chaos --incidents 2000 --kills 50
+	$(BIN)/python -m tests.kafka.chaos --incidents 10000 --kills 10
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks

@@ -18,6 +18,7 @@ BENCHMARKS = [
     "triage",
     "starting",
     "latency",
+    "repeats",
     "scaling",
     "soak",
     "topology",

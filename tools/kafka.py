@@ -1,4 +1,4 @@
-"""One real Apache Kafka broker on loopback, empty each time. Run this file for one on port 9092."""
+"""Real Apache Kafka brokers on loopback, empty each time. Run this file for one on port 9092."""
 
 import atexit
 import base64
@@ -11,9 +11,11 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 VERSION = os.environ.get("KAFKA_VERSION", "4.0.2")
 JARS = Path(__file__).parent.parent / ".tools" / f"kafka-{VERSION}"
@@ -47,6 +49,17 @@ def free_ports(count: int) -> list[int]:
     return ports
 
 
+class Quorum(NamedTuple):
+    """A cluster's id, and the port of each of its controllers."""
+
+    id: str
+    ports: list[int]
+
+
+def quorum(size: int) -> Quorum:
+    return Quorum(base64.b64encode(uuid.uuid4().bytes, b"AB").decode().rstrip("="), free_ports(size))
+
+
 class Broker:
     """`listeners` maps further security protocols to their ports. `scram` has `--add-scram` arguments."""
 
@@ -57,33 +70,35 @@ class Broker:
         listeners: Mapping[str, int] | None = None,
         settings: Mapping[str, object] | None = None,
         scram: Sequence[str] = (),
+        member_of: Quorum | None = None,
+        id: int = 1,
     ) -> None:
-        self.port = port
+        self.port, self.id = port, id
         self.url = f"kafka://127.0.0.1:{port}"
         self._file = home / "server.properties"
-        (controller,) = free_ports(1)
+        cluster, controllers = member_of or quorum(1)
+        voters = (f"{n}@127.0.0.1:{port}" for n, port in enumerate(controllers, 1))
         ports = {"PLAINTEXT": port, **(listeners or {})}
         advertised = ",".join(f"{protocol}://127.0.0.1:{number}" for protocol, number in ports.items())
         properties = {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "node.id": id,
+            "controller.quorum.voters": ",".join(voters),
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"{advertised},CONTROLLER://127.0.0.1:{controller}",
+            "listeners": f"{advertised},CONTROLLER://127.0.0.1:{controllers[id - 1]}",
             "advertised.listeners": advertised,
             "listener.security.protocol.map": ",".join(
                 ["CONTROLLER:PLAINTEXT", *(f"{p}:{p}" for p in ports)]
             ),
             "log.dirs": home / "data",
             "auto.create.topics.enable": "false",
-            "offsets.topic.replication.factor": 1,
+            "offsets.topic.replication.factor": len(controllers),
             "offsets.topic.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
             **(settings or {}),
         }
         self._file.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        cluster = base64.b64encode(uuid.uuid4().bytes, b"AB").decode().rstrip("=")
         format = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", str(self._file)]
         subprocess.run(
             _java(*format, *(f"--add-scram={user}" for user in scram)), check=True, capture_output=True
@@ -102,6 +117,23 @@ class Broker:
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
+
+
+@contextmanager
+def cluster(home: Path, size: int) -> Iterator[list[Broker]]:
+    """Each broker is also a controller."""
+    voters, brokers = quorum(size), []
+    for id, port in enumerate(free_ports(size), 1):
+        (folder := home / f"broker{id}").mkdir()
+        brokers.append(Broker(folder, port, member_of=voters, id=id))
+    with ExitStack() as stack:
+        with ThreadPoolExecutor(size) as pool:  # none listens until most of them run
+            started = [pool.submit(broker.start) for broker in brokers]
+        for broker in brokers:
+            stack.callback(broker.kill)
+        for one in started:
+            one.result()
+        yield brokers
 
 
 def _java(*arguments: str | Path) -> list[str | Path]:

@@ -1,4 +1,4 @@
-"""Two workers take a stream of faults while they are killed, paused and joined, and the broker is restarted.
+"""Two workers take a stream of faults while they are killed, paused and joined, and brokers are killed.
 
 Run this module for the long form. A checker outside the system then reads the topics and judges them.
 """
@@ -22,26 +22,32 @@ import httpx
 
 from heeler.events.audit import AuditRecord
 from heeler.sim.demo import formats
+from heeler.streams.kafka.topic_layout import TopicLayout
+from heeler.streams.topics import Topic
 from tests.kafka import wire
 from tests.service.process import Service
 from tests.support.needs import until
 from tools import kafka
 
 PAUSE = 12  # seconds: well past the session timeout of 8
+LAYOUT = TopicLayout("heeler", "default", 6)
 
 
 class Chaos:
-    def __init__(self, broker, incidents, kills, seed=0):
-        self._broker, self._random = broker, Random(seed)
-        Path("heeler.toml").write_text(f'[correlation]\nsettle = "1s"\n[kafka]\nbroker = "{broker.url}"\n')
-        self._blows = ["kill"] * kills + ["pause", "join", "restart broker"] * max(1, kills // 10)
+    def __init__(self, brokers, incidents, kills, seed=0):
+        self._brokers, self._broker, self._random = brokers, brokers[0], Random(seed)
+        url = ",".join(broker.url for broker in brokers)
+        Path("heeler.toml").write_text(f'[correlation]\nsettle = "1s"\n[kafka]\nbroker = "{url}"\n')
+        to_brokers = "kill leader" if len(brokers) > 1 else "restart broker"
+        self._blows = ["kill"] * kills + ["pause", "join", to_brokers] * max(1, kills // 3)
         self._random.shuffle(self._blows)
         self._nodes = [f"node{number:05}" for number in range(incidents)]
         # Far enough apart in event time to be no burst.
         self._start = datetime.now(UTC) - timedelta(minutes=incidents + 1)
         self._workers = []
         self._read_to = 0
-        self.takeovers = []
+        self._probes = 0
+        self.takeovers, self.failovers = [], []
 
     def run(self):
         """Returns figures. Raises AssertionError if a promise is broken."""
@@ -102,16 +108,33 @@ class Chaos:
         (survivor,) = (worker for worker in self._workers if worker is not victim)
         survivor.wait_until_ready()
         victim.process.kill()
-        killed = time.monotonic()
-        # Taken over means that faults on every partition of the signals topic reach incidents again.
-        probes = [f"probe{len(self.takeovers)}-{number}" for number in range(24)]
-        text = "".join(
-            formats.xid(datetime.now(UTC), probe, 0, 9000 + len(self.takeovers), "probe") for probe in probes
-        )
-        until(lambda: self._post(survivor, text))
-        self._await_incident_on(survivor, set(probes))
-        self.takeovers.append(time.monotonic() - killed)
+        self.takeovers.append(self._seconds_to_recover(survivor))
         self._workers[self._workers.index(victim)] = self._worker()
+
+    def _kill_leader(self):
+        """The broker that leads the inbox's partition or, the next time, the audit trail's."""
+        topic, number = LAYOUT.place((Topic.INBOX, Topic.AUDIT)[len(self.failovers) % 2])
+        (leader,) = (one["leader"] for one in self._partitions([topic]) if one["partition"] == number)
+        (victim,) = (broker for broker in self._brokers if broker.id == leader)
+        victim.kill()
+        self.failovers.append(self._seconds_to_recover(self._workers[0]))
+        victim.start()
+        until(lambda: all(len(one["isr"]) == len(self._brokers) for one in self._partitions(None)))
+
+    def _partitions(self, topics):
+        described = wire.administer(self._broker, lambda admin: admin.describe_topics(topics))
+        return [partition for topic in described for partition in topic["partitions"]]
+
+    def _seconds_to_recover(self, worker):
+        """Until faults on every partition of the signals topic reach incidents again."""
+        began, self._probes = time.monotonic(), self._probes + 1
+        probes = [f"probe{self._probes}-{number}" for number in range(24)]
+        text = "".join(
+            formats.xid(datetime.now(UTC), probe, 0, 9000 + self._probes, "probe") for probe in probes
+        )
+        until(lambda: self._post(worker, text))
+        self._await_incident_on(worker, set(probes))
+        return time.monotonic() - began
 
     def _await_incident_on(self, worker, nodes):
         position = self._read_to
@@ -203,11 +226,15 @@ class Chaos:
             "revisions": len(plans),
             "audit_records": len(chain),
             "identical_repeats": sum(map(len, outputs.values())) - len(copies),
-            "takeover_seconds": {
-                "median": round(statistics.median(self.takeovers), 1),
-                "most": round(max(self.takeovers), 1),
-            },
+            "takeover_seconds": _spread(self.takeovers),
+            "failover_seconds": _spread(self.failovers),
         }
+
+
+def _spread(seconds):
+    return (
+        {"median": round(statistics.median(seconds), 1), "most": round(max(seconds), 1)} if seconds else None
+    )
 
 
 def main():
@@ -217,13 +244,8 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         os.chdir(home)
-        broker = kafka.Broker(Path(home), *kafka.free_ports(1))
-        broker.start()
-        try:
-            with redirect_stdout(sys.stderr):  # the workers' logs
-                figures = Chaos(broker, options.incidents, options.kills, options.seed).run()
-        finally:
-            broker.kill()
+        with kafka.cluster(Path(home), 3) as brokers, redirect_stdout(sys.stderr):  # the workers' logs
+            figures = Chaos(brokers, options.incidents, options.kills, options.seed).run()
     print(json.dumps({"kafka": kafka.VERSION, **figures}, indent=2))
 
 
