@@ -29,6 +29,7 @@ Conclusion = Finding | Incident | Action | Effect | Treatment | Reply
 # Between ticks, unless `correlation.review` is longer still.
 _SLOWEST = timedelta(hours=1)
 _AT_REST = timedelta(hours=2)  # with no decision that time alone may turn
+_TOGETHER = timedelta(milliseconds=50)  # faults that arrive within this time are decided in one tick
 
 
 class TickResult(NamedTuple):
@@ -96,7 +97,7 @@ def _settled(
     times = [_settles(diagnosis.findings, context) for diagnosis in new]
     last = max(times, default=context.now)
     for diagnosis, own in zip(new, times, strict=True):
-        if diagnosis.danger or context.has_come(min(last, own + context.policy.correlation.settle)):
+        if diagnosis.danger or context.has_come(min(last, own + _TOGETHER)):
             settled.append(diagnosis)
     return settled
 

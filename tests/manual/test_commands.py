@@ -103,7 +103,7 @@ def test_a_new_fault_gets_its_remedy(terminal):
 def test_going_live_on_slurm(slurm, terminal):
     terminal.environment["SLURM_CONF"] = slurm.environment["SLURM_CONF"]
     for command, _ in follow(terminal, GUIDE, "On Slurm"):
-        if not command.startswith("heeler approve"):
+        if not command.startswith(("heeler approve", "heeler preview --mode auto")):
             assert slurm.show("gpu1", "%T") == "idle"
     until(lambda: Path("ssh.log").exists() and "gpu1 sudo reboot" in Path("ssh.log").read_text())
     assert slurm.show("gpu1", "%T %E").startswith("drained heeler:")
@@ -140,7 +140,7 @@ def test_going_live_on_kubernetes(kubernetes_cluster, terminal, on_kafka, dead_p
             modes.append(in_force(terminal)["mode"])
         elif command.startswith("heeler approve"):
             until(lambda: cluster.node("gpu1")["spec"].get("unschedulable"))
-        else:
+        elif not command.startswith("heeler preview"):
             assert not cluster.node("gpu1")["spec"].get("unschedulable")
     assert modes == ["observe", "approve", "auto"]
 

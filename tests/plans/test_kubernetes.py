@@ -54,7 +54,8 @@ def test_nothing_is_evicted_or_rebooted_until_the_budget_allows_and_then_the_pla
     assert (cluster.pods(), sushy.resets()) == (["again-gpu2", "again-gpu3"], ["gpu1"])
     assert sushy.resets(Path("validated-gpu1")) == ["gpu1"]
     node = cluster.node("gpu1")
-    assert (node["spec"].get("unschedulable"), node["spec"]["taints"]) == (None, [THEIRS, SPARE])
+    probation = {"key": "heeler/probation", "effect": "PreferNoSchedule"}
+    assert (node["spec"].get("unschedulable"), node["spec"]["taints"]) == (None, [THEIRS, SPARE, probation])
     assert node["metadata"]["labels"] == {"heeler/spare": "true", "heeler/probation": "true"}
     assert "annotations" not in node["metadata"]
 

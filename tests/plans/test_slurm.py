@@ -51,7 +51,7 @@ def test_the_job_restarts_on_the_spare_and_the_node_is_rebooted_validated_and_re
     assert [sushy.resets(path) for path in (evidence / "bmc.out", Path("validated-gpu1"))] == [[], ["gpu1"]]
     assert ("drain" in slurm.show("gpu1", "%T"), set(slurm.show("gpu1", "%b").split(","))) == (
         False,
-        {"spare", "heeler_probation"},
+        {"spare", "heeler_probation", "heeler_weight_1_1001"},
     )
     assert " Nodes=gpu1 " in slurm("scontrol", "show", "reservation")
 

@@ -121,7 +121,10 @@ class Service:
         settle = float(
             [r for r in heard if r["type"] == "configuration"][-1]["policy"]["correlation"]["settle"][:-1]
         )
-        newest = max(datetime.fromisoformat(record["received"]) for record in heard if "received" in record)
+        # A finding settles from when it first came, however often it has grown since.
+        firsts = {one["id"]: one for one in reversed(heard) if one["type"] == "finding"}
+        arrivals = firsts.values() or [one for one in heard if "received" in one]
+        newest = max(datetime.fromisoformat(one["received"]) for one in arrivals)
         return datetime.fromisoformat(heard[-1]["time"]) >= newest + timedelta(seconds=settle)
 
     def _until(self, condition):

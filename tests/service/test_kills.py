@@ -103,4 +103,4 @@ def test_no_effect_is_lost_and_none_is_done_twice(slurm_daemons, runtime, heeler
     assert reported == {"contain", "move_job", "save_evidence", "reboot", "validate", "mark", "release"}
     assert [done[effect] for effect in ("drain", "requeue", "reboot", "probation", "resume")] == [1] * 5
     assert slurm.job(job, "State RestartCnt NodeList").split() == ["RUNNING", "1", "gpu[1,3]"]
-    assert slurm.show("gpu2", "%T %f") == "idle heeler_probation"
+    assert slurm.show("gpu2", "%T %f") == "idle heeler_probation,heeler_weight_1_1001"

@@ -19,7 +19,10 @@ from heeler.views.gpu_history import GpuHistory
 @flags.url
 @flags.config
 def gpu(name: str, as_json: bool, url: str | None, config: Path | None) -> None:
-    """Follow one GPU across nodes, with its faults and repairs. NAME is its serial number or its UUID."""
+    """Follow one GPU across nodes, with its faults and repairs.
+
+    NAME is its serial number or its UUID.
+    """
     with closing(Client(url, settings.load(config).site)) as client:
         found = GpuHistory.model_validate(client.get(f"/v1/gpus/{quote(plain(name), safe='')}"))
     if as_json:

@@ -111,7 +111,7 @@ def _moment(flag: str, text: str, after: datetime, zone: tzinfo | None) -> datet
 @flags.url
 @flags.config
 def silences(as_json: bool, url: str | None, config: Path | None) -> None:
-    """List the silences and maintenance windows that have yet to end."""
+    """List the silences and maintenance windows."""
     with closing(Client(url, settings.load(config).site)) as client:
         every = Silences.model_validate(client.get("/v1/silences")).silences
     found = [one for one in every if one.end > datetime.now(UTC)]

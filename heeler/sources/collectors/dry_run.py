@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from heeler.errors import HeelerError
 from heeler.events.facts import Scrape
 from heeler.events.record import Model
+from heeler.events.vendors import VENDORS
 from heeler.sources.collectors.target import Cursor, Target, TargetOutput
 from heeler.sources.collectors.targets.journal import Journal
 from heeler.sources.collectors.targets.log_glob import LogGlob
@@ -17,6 +18,7 @@ from heeler.sources.reading import Context, Reading
 
 _AT_ONCE = 128  # sockets, well within the usual limit on open files
 _GOODBYE = 5  # seconds to log out
+_EXPORTERS = {vendor.exporter for vendor in VENDORS.values()}
 
 
 @dataclass
@@ -25,7 +27,7 @@ class DryRun:
     problem: str | None = None
     records: int = 0
     skipped: int = 0
-    fields: dict[str, set[str]] = field(default_factory=dict)  # DCGM's, by node
+    fields: dict[str, set[str]] = field(default_factory=dict)  # an exporter's, by node
 
 
 class _Enough(Exception):
@@ -57,7 +59,7 @@ class _Tally(TargetOutput):
         for reading in readings:
             trial.records, trial.skipped = trial.records + reading.records, trial.skipped + reading.skipped
             for seen in reading.observations:
-                if isinstance(seen.fact, Scrape) and seen.source == "dcgm":
+                if isinstance(seen.fact, Scrape) and seen.source in _EXPORTERS:
                     trial.fields.setdefault(seen.fact.node, set()).update(seen.fact.fields)
 
 

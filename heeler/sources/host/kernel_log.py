@@ -18,7 +18,7 @@ from heeler.policies.rules.phrases import PhraseSearch
 from heeler.policies.rules.rule import PROGRESS
 from heeler.sources.host import kernel_line, rule_lines
 from heeler.sources.host.kernel_line import KernelLine
-from heeler.sources.host.storms import Repeats, Storms
+from heeler.sources.host.storms import PAUSE, Repeats, Run, Storms
 from heeler.sources.input import normalise
 from heeler.sources.input.document import Block
 from heeler.sources.input.line_search import lines_with
@@ -40,7 +40,6 @@ _BOOT_MARKER = re.compile(r"-- (?:Boot [0-9a-f]+|Reboot) --")
 _A_SECOND_ON = re.compile(r"\[ *[1-9]\d*\.\d+\]|^\d+,\d+,\d{7,},", re.MULTILINE)
 _LOOK_BACK = 16 * 1024  # characters searched for the stamp that an unstamped line shares
 _REMEMBERED = 32_768  # verdicts on lines, since a log repeats itself
-_XID_PAUSE = 60  # seconds that end a run of like Xids
 _TRACE = 8192  # characters searched for the call trace that follows a line
 _REBOOT_SECONDS = 60  # a log in seconds since boot does not say how long the node was down
 
@@ -104,7 +103,7 @@ class KernelLog:
         self._needs_text = lru_cache(_REMEMBERED)(self._catalogue.needs_text)
         self.saw_nccl = False  # in the last block, which spares most blocks a second search
         self._repeats = Repeats()
-        self._xids = Storms(reading.context, after=rule_lines.STORM, pause=_XID_PAUSE)
+        self._xids = Storms(reading.context, after=rule_lines.STORM, pause=PAUSE)
         self._steps = StepLines(reading)
         self._rule_lines = rule_lines.RuleLines(reading, self._add)
 
@@ -114,7 +113,7 @@ class KernelLog:
         is_repeat, on_line = self._repeats.absorb, reading.context.on_line
         for start, end in lines_with(_search(self._rules), text):
             line = text[start:end]
-            if not on_line and "Xid (" not in line and is_repeat(line):  # each Xid is read
+            if not on_line and is_repeat(line):
                 continue
             try:  # as `reading.record` does, but only a bad line is worth counting lines for
                 taken_by = self._take(text, start, end)
@@ -193,15 +192,16 @@ class KernelLog:
         line = self._with_a_stamp(kernel_line.parse(text[start:end], context), text, start)
         node = context.host(line.host)
         if coded := xid.coded(line.message, node):
-            for message in coded:
-                self._add_xid(message, line, node)
+            runs = [self._add_xid(message, line, node) for message in coded]
+            if len(runs) == 1 and runs[0]:
+                self._repeats.note(text[start:end], runs[0])
         else:
             self._read_rarer(line, node, text, start, end)
         self._reading.logged_by.add(node)
         return bool(coded) or len(self._reading.observations) > before
 
-    def _add_xid(self, message: Message, line: KernelLine, node: str) -> None:
-        """In a storm, the Xids of one GPU that mean the same are folded."""
+    def _add_xid(self, message: Message, line: KernelLine, node: str) -> Run | None:
+        """In a storm, the Xids of one GPU that mean the same are folded. Returns the run that it lengthened."""
         is_plain = message.kind == "xid" and not self._needs_text(message.code)
         fault = (
             self._plain_xid(message.code)
@@ -212,8 +212,11 @@ class KernelLog:
         if self._catalogue[fault].withdraws:
             self._xids.end(node)
             self._add(message, line, node)
-        elif not self._xids.extend(node, key, line):
+        elif run := self._xids.extend(node, key, line):
+            return run
+        else:
             self._xids.start(node, key, line, self._add(message, line, node))
+        return None
 
     def _read_rarer(self, line: KernelLine, node: str, text: str, start: int, end: int) -> None:
         if _BOOT.match(line.message):

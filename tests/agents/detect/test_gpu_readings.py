@@ -9,6 +9,7 @@ import pytest
 from heeler.agents.detect.missing_fields import gaps
 from heeler.events.dcgm_fields import usual_name
 from heeler.events.inbox import Finding
+from heeler.events.vendors import NVIDIA
 from heeler.policies.policy import load_policy
 from heeler.sim.demo import formats
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, at, nodes
@@ -46,7 +47,7 @@ def test_the_names_and_units_of_exporter_4_9_give_the_same_incidents():
 @pytest.mark.parametrize("path", COUNTERS, ids=lambda path: path.name)
 def test_the_counters_files_leave_no_detector_blind(path):
     rows = csv.reader(line for line in path.read_text().splitlines() if line and not line.startswith("#"))
-    assert list(gaps(load_policy(), {usual_name(row[0]) for row in rows})) == []
+    assert list(gaps(load_policy(), {usual_name(row[0]) for row in rows}, NVIDIA)) == []
 
 
 def test_an_xid_whose_series_appears_only_then_is_live_and_its_relapse_is_seen():
