@@ -27,7 +27,7 @@ class Reporter:
     def __init__(self, url: str | None = None, job: str | None = None, token: str | None = None) -> None:
         """The defaults are $HEELER_URL, $HEELER_JOB or $SLURM_JOB_ID, and $HEELER_TOKEN."""
         self.dropped = 0
-        self._is_stepping = False
+        self._is_starting, self._is_stepping = True, False
         self._url = url or os.environ.get("HEELER_URL")
         self._job = job or os.environ.get("HEELER_JOB") or os.environ.get("SLURM_JOB_ID")
         self._token = token or os.environ.get("HEELER_TOKEN")
@@ -49,7 +49,9 @@ class Reporter:
 
         `nodes` has each node's compute time before the collective, and `stages` its pipeline stage.
         """
-        self._is_stepping = True
+        if self._is_starting:  # the time since an earlier run's last step is no pause of the job's own
+            self.pause()
+        self._is_starting, self._is_stepping = False, True
         self._report("step", step=step, seconds=seconds, nodes=nodes, stages=stages)
 
     def checkpoint(self) -> None:

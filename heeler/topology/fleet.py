@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from math import ceil
 
 from heeler.events.component import Component, is_address, node_component
@@ -57,6 +57,8 @@ class Fleet:
         self._first_versions: dict[str, str] = {}
         self._fabric: tuple[int, Fabric] | None = None  # at a revision of its own
         self._version_index: tuple[int, VersionIndex] | None = None  # at one of the roster
+        self._upgrades: dict[tuple[str, str], dict[str, datetime]] = defaultdict(dict)
+        self._unread: set[str] = set()  # the nodes whose upgrades are yet to be worked out
 
     def learn(self, dated: Dated) -> None:  # noqa: C901 (one case for each kind of fact)
         """Take in a fact, in place of any with the same key."""
@@ -84,6 +86,7 @@ class Fleet:
                 (self.formerly if fact.ended else self.reported).learn(fact, dated.time)
                 self._compare(fact.versions.items())
                 self._recount(fact.node)
+                self._unread.add(fact.node)
             case Template() | Layout():
                 self.layouts.learn(fact)
             case Guest():
@@ -111,6 +114,7 @@ class Fleet:
             case Versions():
                 (self.formerly if fact.ended else self.reported).forget(fact, dated.time)
                 self._version_index = None
+                self._unread.add(fact.node)
             case Guest():
                 self.guests.forget(fact, dated.time)
             case Template():
@@ -233,6 +237,20 @@ class Fleet:
         for fact in reversed(self.reported.nearest(node, at)):
             versions |= fact.versions
         return versions
+
+    @property
+    def upgrades(self) -> dict[tuple[str, str], dict[str, datetime]]:
+        """By version, when each node was seen to change to it from another."""
+        while self._unread:
+            node = self.machines.name(self._unread.pop())
+            for taken in self._upgrades.values():
+                taken.pop(node, None)
+            for time in sorted(time for time, _ in (*self.reported.of(node), *self.formerly.of(node))):
+                before = self.versions(node, time - timedelta.resolution)
+                for name, value in self.versions(node, time).items():
+                    if before.get(name, value) != value:
+                        self._upgrades[name, value][node] = time
+        return {version: taken for version, taken in self._upgrades.items() if taken}
 
     def listed_versions(self, node: str) -> dict[str, str]:
         return next(

@@ -197,7 +197,7 @@ def diagnose(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy, now:
     status: Status = (
         "open" if unresolved or (not quiet and _leading(findings)[0].version_to_blame) else "resolved"
     )
-    if unresolved and quiet and not any(finding.fault.lasts for finding in unresolved):
+    if unresolved and quiet and not any(_outlasts_silence(finding, clock) for finding in unresolved):
         status = "expired"
     unresolved = [finding for finding in unresolved if not finding.silenced]
     hit = _blast(findings, answerable, unresolved, as_of, fleet, policy)
@@ -226,6 +226,11 @@ def diagnose(findings: list[EnrichedFinding], fleet: Fleet, policy: Policy, now:
         clock,
         now - as_of > _LONG_PAST,
     )
+
+
+def _outlasts_silence(finding: EnrichedFinding, clock: datetime) -> bool:
+    """A cloud's notice may be given only once, days before it is due."""
+    return finding.fault.lasts or (finding.raw.due is not None and finding.raw.due > clock)
 
 
 def is_own_fault(findings: list[EnrichedFinding]) -> bool:

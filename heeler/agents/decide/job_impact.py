@@ -105,6 +105,8 @@ def _has_stopped(finding: EnrichedFinding, run: Run | None, at: datetime, policy
 
     A job that is still there long after a crash has survived it, or has restarted in place.
     """
+    if finding.raw.kind == "no_progress":  # it is a symptom of a fault on one of these nodes
+        return finding.caused_by is not None and not finding.cleared
     # Where jobs share a node and it is not known whose GPU it was, each is priced as if it still ran.
     if finding.fault.effect not in ("dead", "crash") or (run is not None and finding.runs != (run,)):
         return False

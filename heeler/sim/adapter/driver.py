@@ -47,7 +47,11 @@ class HeelerAdapter:
     def describe(self, controls: Controls) -> list[str]:
         """The files that the site gives Heeler at the start."""
         nodes = controls.nodes
-        return [texts.inventory(nodes, controls.is_rented), formats.topology_conf(nodes, NODES_A_LEAF)]
+        return [
+            texts.inventory(nodes, controls.is_rented),
+            formats.topology_conf(nodes, NODES_A_LEAF),
+            texts.first_logs(nodes),
+        ]
 
     def hear(self, news: News) -> None:
         self._listings.hear(news)

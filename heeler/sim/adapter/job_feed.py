@@ -32,7 +32,7 @@ class JobFeed:
             case Raised():
                 self._intake.post(texts.traceback(news), job=news.run.job)
             case PaceChange():
-                if news.run.job not in self._steps:
+                if not _is_slow(self._pace(news.run)) and news.run.job not in self._stalls:
                     self._take_steps(news.run, _BASELINE)
                 self._paces[news.run.job] = news
                 self._env.process(self._report(news.run, self._next_turn(news.run)))
@@ -53,7 +53,7 @@ class JobFeed:
 
     def _report(self, run: ListedRun, turn: int) -> Process:
         job, pace = run.job, self._pace(run)
-        slow = bool(pace.drag or pace.laggards)
+        slow = _is_slow(pace)
         taken, wanted = 0, _SLOW if slow else _RECOVERED
         while slow or taken < wanted:
             yield self._env.timeout(_BATCH * _length(pace) if taken < wanted else 3 * HOUR)
@@ -98,6 +98,10 @@ class JobFeed:
         if lines:
             self._steps[run.job] = number + steps, now
             self._intake.post("".join(lines))
+
+
+def _is_slow(pace: PaceChange) -> bool:
+    return bool(pace.drag or pace.laggards)
 
 
 def _length(pace: PaceChange) -> float:

@@ -37,10 +37,14 @@ _BMC = {
 
 def inventory(nodes: list[str], rented: bool) -> str:
     rows = (
-        f"{node},R{number // NODES_A_RACK + 1:02},{OLD_DRIVER},{f'i-{number:017x}' if rented else ''}\n"
+        f"{node},R{number // NODES_A_RACK + 1:02},{f'i-{number:017x}' if rented else ''}\n"
         for number, node in enumerate(nodes)
     )
-    return "".join(("node,rack,driver,instance\n", *rows))
+    return "".join(("node,rack,instance\n", *rows))
+
+
+def first_logs(nodes: list[str]) -> str:
+    return "".join(formats.kernel(START, node, driver_loaded(OLD_DRIVER)) for node in nodes)
 
 
 def message(time: datetime, sign: Observed) -> str:

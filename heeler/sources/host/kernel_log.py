@@ -201,7 +201,7 @@ class KernelLog:
         return bool(coded) or len(self._reading.observations) > before
 
     def _add_xid(self, message: Message, line: KernelLine, node: str) -> Run | None:
-        """In a storm, the Xids of one GPU that mean the same are folded. Returns the run that it lengthened."""
+        """In a storm, the Xids of one GPU that mean the same are folded. Returns the longer run."""
         is_plain = message.kind == "xid" and not self._needs_text(message.code)
         fault = (
             self._plain_xid(message.code)

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import combinations
-from math import exp, lgamma
+from itertools import chain, combinations
+from math import exp, lgamma, log, ulp
 
 from heeler.agents.correlate.enriched_finding import EnrichedFinding, SharedCause, grouped
 from heeler.agents.correlate.rule_context import RuleContext
@@ -40,7 +40,8 @@ def attribute_to_cohorts(findings: list[EnrichedFinding], context: RuleContext) 
         struck = {node: time for time, node in sorted((t, n) for t, n in seen if n and t >= oldest)}
         if len(struck) >= policy.correlation.cohort_nodes:
             version_index = _at_the_time(_peers(recent, struck, fleet), struck, latest, fleet)
-            _blame(recent, set(struck), _without_stale_listings(version_index, struck, fleet), fleet, policy)
+            version_index = _without_stale_listings(version_index, struck, fleet)
+            _blame(recent, struck, version_index, fleet, policy)
 
 
 def _at_the_time(now: VersionIndex, struck: dict[str, datetime], at: datetime, fleet: Fleet) -> VersionIndex:
@@ -66,8 +67,7 @@ def _without_stale_listings(
         if (running := fleet.versions(node, time)[name]) != listed
         and (name, running) in fleet.live_versions(node)
     }
-    if doubted:
-        doubted -= {version for node in version_index.nodes for version in fleet.live_versions(node)}
+    doubted = {one for one in doubted if all(one not in fleet.live_versions(n) for n in version_index.nodes)}
     if not doubted:
         return version_index
     return VersionIndex(
@@ -97,10 +97,20 @@ def _peers(findings: list[EnrichedFinding], struck: Iterable[str], fleet: Fleet)
 
 
 def _blame(
-    findings: list[EnrichedFinding], sick: set[str], version_index: VersionIndex, fleet: Fleet, policy: Policy
+    findings: list[EnrichedFinding],
+    struck: dict[str, datetime],
+    version_index: VersionIndex,
+    fleet: Fleet,
+    policy: Policy,
 ) -> None:
-    timing = policy.correlation
-    while best := min(_tests(sick, version_index, timing.cohort_nodes), default=None):
+    timing, sick = policy.correlation, set(struck)
+    while best := min(
+        chain(
+            _tests(sick, version_index, timing.cohort_nodes),
+            _rollout_tests(struck, version_index, fleet, policy),
+        ),
+        default=None,
+    ):
         chance, _, places, values = best
         if chance >= timing.cohort_chance:
             return
@@ -168,6 +178,37 @@ def _tests(
                 )
 
 
+def _rollout_tests(
+    struck: dict[str, datetime], version_index: VersionIndex, fleet: Fleet, policy: Policy
+) -> Iterator[tuple[float, int, tuple[int, ...], Running]]:
+    """A binomial test of each version that is going out, by its share of the node-hours since it began to.
+
+    A count of nodes would take too long to tell, since most of the members have only just got the version.
+    """
+    latest, nodes = max(struck.values()), version_index.nodes
+    going = {
+        version: taken
+        for version, taken in fleet.upgrades.items()
+        if latest - policy.risk.lemon_window < min(taken.values()) < latest
+    }
+    for (name, value), taken in going.items():
+        place, began = VERSIONS.index(name), min(taken.values())
+        since = [node for node, time in struck.items() if time >= began and node in nodes]
+        members = sum(nodes[node][place] == value for node in since)
+        if members >= policy.correlation.cohort_nodes:
+            spans = (latest - taken.get(node, began) for node, own in nodes.items() if own[place] == value)
+            share = sum(max(span / (latest - began), 0) for span in spans) / len(nodes)
+            chance = 1 - _at_most(members - 1, len(since), share)
+            yield len(going) * max(chance, ulp(1)), 1, (place,), (value,)
+
+
+def _at_most(count: int, trials: int, chance: float) -> float:
+    if not 0 < chance < 1:
+        return 0
+    logs = (_ways(trials, k) + k * log(chance) + (trials - k) * log(1 - chance) for k in range(count + 1))
+    return sum(map(exp, logs))
+
+
 def _tally(counts: Counter[Running], places: tuple[int, ...]) -> Counter[Running]:
     tally: Counter[Running] = Counter()
     for versions, count in counts.items():
@@ -194,7 +235,7 @@ def _telling(members: set[str], version_index: VersionIndex) -> dict[str, str]:
 def _tail(nodes: int, members: int, sick: int, both: int) -> float:
     """The chance that at least `both` of the sick are members, if the fault strikes at random."""
     ways = (_ways(members, k) + _ways(nodes - members, sick - k) for k in range(both, min(members, sick) + 1))
-    return sum(exp(log - _ways(nodes, sick)) for log in ways)
+    return sum(exp(one - _ways(nodes, sick)) for one in ways)
 
 
 def _ways(of: int, chosen: int) -> float:

@@ -13,6 +13,11 @@ def mark_hung_nodes(findings: list[EnrichedFinding], context: RuleContext) -> No
             continue
         if stall.caused_by or stall.shared_cause or not (stall.node and stall.runs):
             continue
+        # Rank 0 often saves or evaluates while the others wait, so it must stand apart for longer.
+        is_rank_0 = stall.failure is not None and stall.failure.ranks == "0"
+        if is_rank_0 and context.now < (enough := hang.time + context.policy.detection.stall_after):
+            context.state.wake_at(enough)
+            continue
         # The restart ends the hang, and must not end the plan that goes on to test the node.
         if not hang.cleared or context.recoveries.has_been_answered(stall.node, stall.raw.id):
             stall.name, stall.fault = _HUNG_ON_NODE, context.policy.catalogue[_HUNG_ON_NODE]
