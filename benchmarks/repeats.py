@@ -19,7 +19,7 @@ APART = timedelta(microseconds=500)
 MESSAGES = {
     "an Xid": "NVRM: Xid (PCI:0000:1b:00): 31, pid=4411, name=python3, Ch 00000008, MMU Fault",
     "a rule's line": "nvme nvme1: Disabling device after reset failure: -19",
-    "a harmless line": "eth0: renamed from veth1",
+    "a harmless line": "usb 1-1: new high-speed USB device number 2 using xhci_hcd",
 }
 
 

@@ -88,7 +88,8 @@ def _settled(
 ) -> list[Diagnosis]:
     """The published diagnoses, and the new ones whose evidence has had time to arrive.
 
-    Faults that arrive together wait for each other, so that their order does not decide the spares.
+    Faults that arrive together wait for each other, so that their order does not decide the spares. A live
+    fault waits only for a moment, since its job is waiting too.
     """
     settled: list[Diagnosis] = []
     new: list[Diagnosis] = []
@@ -97,7 +98,9 @@ def _settled(
     times = [_settles(diagnosis.findings, context) for diagnosis in new]
     last = max(times, default=context.now)
     for diagnosis, own in zip(new, times, strict=True):
-        if diagnosis.danger or context.has_come(min(last, own + _TOGETHER)):
+        is_import = all(finding.raw.as_of for finding in diagnosis.findings)
+        patience = context.policy.correlation.settle if is_import else _TOGETHER
+        if diagnosis.danger or context.has_come(min(last, own + patience)):
             settled.append(diagnosis)
     return settled
 

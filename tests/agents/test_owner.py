@@ -16,11 +16,11 @@ def test_nothing_is_published_until_it_has_settled_however_many_ticks_come():
     assert [incident.cause.kind for incident in driver.said(Incident)] == ["gpu_off_bus"]
 
 
-def test_a_stream_of_other_faults_delays_one_by_no_more_than_a_second_settle_time():
+def test_a_stream_of_other_faults_delays_no_live_one():
     driver = OwnerDriver()
     for second in range(0, 12, 3):
         driver.hear(LogBuilder().xid(f"n{second}", 1000 + second, when=second), second)
-    assert [incident.cause.component.node for incident in driver.wait(10).incidents] == ["n0"]
+    assert [incident.cause.component.node for incident in driver.wait(11.1).incidents] == ["n0", "n3", "n6"]
 
 
 def test_late_evidence_joins_the_incident_without_revising_its_plan():

@@ -87,7 +87,6 @@ def test_a_watchdog_cuts_a_hang_short_and_throws_away_work_in_a_long_pause():
         ("nic_firmware", Cure.REBOOT, "nic_failure"),
         ("gpu_wont_start", Cure.RESET, "init_failure"),
         ("host_memory", Cure.TIME, "host_memory_failed"),
-        ("stuck_node", Cure.REBOOT, "hung_on_node"),
         ("pause_storm", Cure.RESET, "pause_storm"),
     ],
 )
@@ -95,6 +94,19 @@ def test_heeler_finds_each_fault_in_the_raw_text_and_takes_no_victim(name, cure,
     accounts, incidents = under_heeler(fault(name, cure, slowdown=0.4), world=replace(SMALL, loud=True))
     assert (kind, "gpu004") in {(one.cause.kind, one.cause.component.node) for one in incidents}
     assert set(drained(accounts)) <= {"gpu004"}
+
+
+@pytest.mark.parametrize(("node", "minutes"), [(3, 5), (0, 10)])
+def test_heeler_ends_a_hang_on_the_node_that_the_stacks_name_and_gives_rank_0_longer(node, minutes):
+    job = JobOrder("1", 30, 10 * DAY, reporting=True)  # a restart of 60 nodes would need approval
+    accounts, _ = under_heeler(fault("stuck_node", Cure.REBOOT, node), job=job)
+    assert drained(accounts) == [f"gpu00{node + 1}"]
+    assert minutes < accounts.gpu_hours["hang"] / 240 * 60 < minutes + 2
+
+
+def test_a_job_that_hangs_on_a_dead_drive_waits_for_no_checkpoint():
+    accounts, _ = under_heeler(fault("dead_drive", Cure.REBOOT))
+    assert accounts.gpu_hours["hang"] / GPUS * 60 < 7
 
 
 def test_a_tenants_bug_takes_no_node():
@@ -116,3 +128,12 @@ def test_a_driver_that_is_rolled_back_fails_no_more():
     faults = [fault("bad_driver", Cure.RESET, node, 4.1 * DAY + node * 4 * HOUR) for node in range(10)]
     assert under(CrashOnly, *faults, world=world).interruptions == 10
     assert 3 <= under(runbook(), *faults, world=world).interruptions < 8
+
+
+def test_heeler_holds_a_rollout_whose_nodes_fail():
+    world = replace(SMALL, days=3, added=("bad_driver",))
+    # Only the nodes that have the driver fail.
+    faults = [fault("bad_driver", Cure.RESET, node, 1.1 * DAY + node * 20 * MINUTE) for node in range(64)]
+    accounts, incidents = under_heeler(*faults, world=world)
+    assert {one.cause.component.id for one in incidents if one.cohort} == {"driver 580.65.06"}
+    assert ("operator", "bad_driver") in accounts.usd

@@ -65,7 +65,7 @@ class FindingBuilder:
         key = self._signature(message, fault)
         if seen is None and self._was_counted(time, key):
             return
-        new = self.new_lines(entry, message)
+        new = min(self.new_lines(entry, message), self._beyond_last_run(time, message, key))
         self.note_seen(entry, live)
         if new and new != message.count:
             message = message.model_copy(update={"count": new})
@@ -96,6 +96,19 @@ class FindingBuilder:
         if message.lasted:
             remember(memory.folded, entry, max(message.count, counted), _MOST_SEEN)
         return max(message.count - counted, 0)
+
+    def _beyond_last_run(self, time: datetime, message: Message, key: str) -> int:
+        """How many of a message's lines came after the last run of like lines, if it begins within that run.
+
+        A ring buffer that is sent again begins at a later line, so its runs have other ids.
+        """
+        first, last = self.memory.spans.get(f"run/{key}", (time, time))
+        end, overlaps = self.end_of(time, message), first < time < last
+        if message.lasted and end > last:
+            remember(self.memory.spans, f"run/{key}", (first if overlaps else time, end), _MOST_FINDINGS)
+        if not overlaps:
+            return message.count
+        return round((message.count - 1) * ((end - last) / (end - time))) if end > last else 0
 
     def note_seen(self, entry: str, live: bool) -> None:
         remember(self.memory.seen, entry, live or self.memory.seen.get(entry, False), _MOST_SEEN)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from functools import cache
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from heeler.sources.input.document import Block
@@ -30,14 +31,21 @@ def split(text: str, headings: Sequence[re.Pattern[str]]) -> list[Section]:
 
 
 def _sections(text: str, headings: Sequence[re.Pattern[str]]) -> Iterator[Section]:
-    whole, start, host = Block(1, text), 0, None
+    whole, padded, start, host = Block(1, text), f"\n{text}", 0, None
     for prompt in (*_PROMPT.finditer(text), None):
         end = prompt.start() if prompt else len(text)
-        cuts = {found.start() for heading in headings for found in heading.finditer(text, start, end)}
+        found = (_after_a_newline(heading).finditer(padded, start, end + 1) for heading in headings)
+        cuts = {heading.start() for heading in chain(*found)}
         for first, last in pairwise(sorted({start, *cuts, end})):
             yield Section(Block(whole.line_at(first), text[first:last]), host)
         if prompt:
             start, host = prompt.end(), _host(prompt)
+
+
+@cache
+def _after_a_newline(heading: re.Pattern[str]) -> re.Pattern[str]:
+    """`re` finds a literal many times as fast as it finds the start of a line."""
+    return re.compile(f"\n(?:{heading.pattern})", heading.flags)
 
 
 def _host(prompt: re.Match[str]) -> str | None:

@@ -170,3 +170,22 @@ def test_an_inventory_that_the_sick_nodes_contradict_makes_no_cohort_until_a_nod
         line = f"NVRM: loading NVIDIA UNIX x86_64 Kernel Module  {version}  Mon Jan  5 10:00:00 UTC 2026"
         logs.add(f"nodes/{node}/dmesg.log", formats.kernel(at(-HOUR), node, line))
     assert any(incident.cohort for incident in struck(logs, NEW[:4]).incidents(DAY)) == is_cohort
+
+
+@pytest.mark.parametrize(("first_wave", "is_blamed"), [(2, True), (30, False)])
+def test_a_version_that_is_going_out_is_judged_by_its_share_of_the_node_hours(first_wave, is_blamed):
+    """Half of the nodes have it by the third fault, so a count of nodes would blame nothing."""
+
+    def load(node, version, when):
+        logs.add(
+            f"nodes/{node}/boots", formats.kernel(at(when), node, f"NVRM: loading NVIDIA UNIX {version} x")
+        )
+
+    logs = LogBuilder()
+    for number, node in enumerate(SITE.nodes):
+        load(node, "570.1", -5 * DAY)
+        if number < 32:
+            load(node, "580.1", -3 * DAY if number < first_wave else -0.5 * DAY)
+    for number in range(3):
+        logs.xid(SITE.nodes[number], 119, when=-3600 * number)
+    assert any(incident.cohort for incident in logs.incidents(0)) == is_blamed

@@ -169,7 +169,7 @@ def test_a_storm_is_folded_as_it_is_read_and_counted_once_though_its_log_is_sent
             "nodes/n01/dmesg.log", "".join(kernel(at(n / 10), "n01", line) for n in range(lines))
         )
 
-    assert len(next(storm(20_000).readings()).observations) == 5001
+    assert len(next(storm(20_000).readings()).observations) == 101
     driver = OwnerDriver().hear(storm(6000), HOUR, imported=True).hear(storm(7000), HOUR, imported=True)
     (evidence,) = driver.state.evidence.values()
     assert (evidence.finding.count, evidence.finding.last) == (7000, at(699.9))

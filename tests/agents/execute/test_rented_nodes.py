@@ -172,3 +172,9 @@ def test_the_node_that_joins_in_place_of_one_given_back_is_validated():
 def test_each_clouds_notice_is_read(document, kind):
     (listed,) = facts(read(json.dumps(document), node="n01"))
     assert [(listed.node, one.kind, one.due) for one in listed.notices] == [("n01", kind, at(120))]
+
+
+def test_a_notice_that_is_given_once_days_ahead_is_not_forgotten():
+    logs = aws(due=3 * DAY)
+    cluster = rented(mode="observe").see(logs).run(2 * DAY)
+    assert cluster.incident.status == "open"
