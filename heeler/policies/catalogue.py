@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import timedelta
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self, get_args
 
@@ -189,7 +190,7 @@ class Fault(Section):
         found = subcode(text) if self.subcodes else None
         return found is not None and any(some.cover(found) for some in self.subcodes)
 
-    @property
+    @cached_property
     def dcgm_fields(self) -> tuple[str, ...]:
         tables = (self.dcgm_above, self.dcgm_bits, self.dcgm_is, self.slows_above)
         return *self.dcgm_flag, *self.dcgm_counter, *self.rising, *(name for one in tables for name in one)

@@ -15,11 +15,11 @@ from heeler.sources.slurm import fields
 from heeler.sources.slurm.jobs import Fields, Jobs
 from heeler.topology import hostlist
 
+_CAPITALS = r"^(?=[A-Z_:/() \t]+$)"  # this comes first, since most lines fail it at once
 SINFO = re.compile(
-    r"^(?=.*\b(?:NODELIST|HOSTNAMES)\b(?!\())(?=.*\b(?:STATE|REASON)\b)(?!.*JOBID)[A-Z_:/() \t]+$",
-    re.MULTILINE,
+    rf"{_CAPITALS}(?=.*\b(?:NODELIST|HOSTNAMES)\b(?!\())(?=.*\b(?:STATE|REASON)\b)(?!.*JOBID).+", re.MULTILINE
 )
-SQUEUE = re.compile(r"^(?=.*\bJOBID\b)(?=.*\bNODELIST\b)(?=.*\b(?:ST|STATE)\b)[A-Z_:/() \t]+$", re.MULTILINE)
+SQUEUE = re.compile(rf"{_CAPITALS}(?=.*\bJOBID\b)(?=.*\bNODELIST\b)(?=.*\b(?:ST|STATE)\b).+", re.MULTILINE)
 _NODE_STATES = {
     "alloc": "ALLOCATED", "comp": "COMPLETING", "drng": "DRAINING", "failg": "FAILING", "mix": "MIXED",
     "inval": "INVALID_REG", "resv": "RESERVED", "boot": "REBOOT_ISSUED", "reboot": "REBOOT_ISSUED",
