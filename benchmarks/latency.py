@@ -22,8 +22,8 @@ from tests.support.needs import until
 from tools import kafka
 
 NODES, FAULTS = 12_500, 100
-OPEN = 20  # a node boots again this many faults after its own
-SETTLE, APART = 0.3, 0.6  # seconds; faults that come within the settle time would wait for each other
+OPEN = 10  # a node boots again this many rounds after its fault
+SETTLE, BEHIND, APART = 0.3, 0.2, 0.8  # seconds; another fault comes while each is settling
 SCRAPED_EVERY = 15  # seconds, by Prometheus
 TARGET = 250  # ms
 _SETTINGS = f'[correlation]\nsettle = "{SETTLE}s"\nburst_nodes = {10 * FAULTS}\n'
@@ -36,10 +36,12 @@ class Stopwatch:
     def say(self, line: str) -> None:
         self._http.post("/v1/ingest", content=line).raise_for_status()
 
-    def fault(self, node: str) -> float:
+    def fault(self, node: str, other: str) -> float:
         """The milliseconds beyond the settle time."""
         began = time.perf_counter()
         self.say(formats.xid(datetime.now(UTC), node, 0, 79, "GPU has fallen off the bus."))
+        time.sleep(max(began + BEHIND - time.perf_counter(), 0))
+        self.say(formats.xid(datetime.now(UTC), other, 0, 119, "Timeout waiting for RPC from GSP0!"))
         time.sleep(max(began + SETTLE - time.perf_counter(), 0))
         while not any(node in action["nodes"] for action in self._actions()):
             assert time.perf_counter() < began + 120, f"no action for {node}"
@@ -60,23 +62,27 @@ def timed(name: str, workers: Sequence[Service], nodes: int, faults: int) -> Ite
     load = context.Process(target=reporting.report, args=(intake.url, nodes, scrapes), daemon=True)
     prometheus = context.Process(target=_scrape, args=(service.url,), daemon=True)
     fleet = reporting.Fleet(nodes)
-    sick = Random(1).sample(fleet.busy, faults)
+    chosen = Random(1).sample(fleet.busy, 2 * faults)
+    sick = list(zip(chosen[::2], chosen[1::2], strict=True))
     with ExitStack() as stack:
         for process in (load, prometheus):
             process.start()
             stack.callback(process.join)
             stack.callback(process.kill)
         until(lambda: scrapes.value >= nodes or not load.is_alive(), 900)
-        # A fault that came while the sick nodes' own were settling would wait for them too.
         until(lambda: len(service.incidents()) >= fleet.sick, 300)
         until(lambda: service.metric("heeler_lag_seconds") < 1, 300)
         assert load.is_alive()
         began, stored, worked, times = time.monotonic(), scrapes.value, _worked(workers), []
-        for number, node in enumerate(sick):
+        for number, pair in enumerate(sick):
             following = time.monotonic() + APART
-            times.append(watch.fault(node))
+            times.append(watch.fault(*pair))
             if number >= OPEN:
-                watch.say(formats.kernel(datetime.now(UTC), sick[number - OPEN], "Linux version 6.8.0"))
+                boots = (
+                    formats.kernel(datetime.now(UTC), node, "Linux version 6.8.0")
+                    for node in sick[number - OPEN]
+                )
+                watch.say("".join(boots))
             time.sleep(max(following - time.monotonic(), 0))
         seconds, offered = time.monotonic() - began, nodes / reporting.EVERY
         rate, share = (scrapes.value - stored) / seconds, (_worked(workers) - worked) / seconds
