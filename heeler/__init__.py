@@ -1,3 +1,3 @@
 """Raw GPU-fleet signals in, one priced decision out."""
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -30,10 +31,16 @@ def git_url():
     return f"git+{ROOT.as_uri()}"
 
 
+def printed(*command):
+    return json.loads(subprocess.check_output(["elsewhere/bin/heeler", *command, "--json"]))
+
+
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_demo_runs_from_an_install(source):
+def test_the_demo_triage_and_why_run_from_an_install(source):
     venv.create("elsewhere")
     install = [sys.executable, "-m", "pip", "--python", "elsewhere", "install", "--quiet", "--no-compile"]
     subprocess.run([*install, "--constraint", ROOT / "requirements.txt", source()], check=True)
-    result = subprocess.run(["elsewhere/bin/heeler", "demo", "--json"], capture_output=True, check=True)
-    assert "gpu_off_bus" in {incident["cause"]["kind"] for incident in json.loads(result.stdout)["incidents"]}
+    shutil.copytree(ROOT / "examples/last-night", "night")
+    for command in (["demo"], ["triage", "night"]):
+        assert "gpu_off_bus" in {incident["cause"]["kind"] for incident in printed(*command)["incidents"]}
+    assert printed("why", "4711", "night")["exclude"] == ["gpu007"]

@@ -13,9 +13,10 @@ from tests.support.log_builder import LogBuilder, read
 from tools import schemas, settings_reference
 
 
-def test_the_readme_shows_what_the_demo_prints(heeler):
-    (example,) = blocks("README.md", "text")
-    assert example in heeler("demo").stdout
+def test_the_readme_shows_what_why_and_the_demo_print(heeler):
+    why, demo = blocks("README.md", "text")
+    assert why in heeler("why", "4711", ROOT / "examples/last-night").stdout
+    assert demo in heeler("demo").stdout
 
 
 @pytest.mark.parametrize("page", ["docs/configuration.md", "docs/pricing.md", "docs/diagnosis.md"])
