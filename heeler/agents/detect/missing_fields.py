@@ -29,9 +29,10 @@ def gaps(policy: Policy, exported: Collection[str], vendor: Vendor) -> Iterator[
         )
 
     def applies(field: str) -> bool:
-        if not field.startswith(_NVLINK):
-            return field.startswith(vendor.field_prefixes)
-        return field.startswith(_NVLINK5) == any(name.startswith(_NVLINK5) for name in exported)
+        is_own = field.startswith(vendor.field_prefixes)
+        if is_own and field.startswith(_NVLINK):
+            return field.startswith(_NVLINK5) == any(name.startswith(_NVLINK5) for name in exported)
+        return is_own
 
     for detector, needed in (
         (vendor.error_code, [roles.last_error]),
