@@ -5,6 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import product
+from statistics import fmean
 from unittest.mock import patch
 
 from heeler.agents.decide import planner
@@ -15,7 +16,7 @@ from heeler.sim.adapter.driver import HeelerAdapter
 from heeler.sim.observations import DriverLoaded, Raised, Resumed, Stalled, TimedOut
 from heeler.sim.results import estimate
 from heeler.sim.simulation import Simulation
-from heeler.sim.worlds import FLEET_WORLDS, TEST_SEEDS
+from heeler.sim.worlds import TEST_SEEDS, WORLDS
 
 
 class WithoutTopology(HeelerAdapter):
@@ -66,10 +67,20 @@ def without_pricing(controls, stack):
 
 ADAPTERS = {"topology": WithoutTopology, "hang attribution": WithoutHangAttribution}
 CHANGES = {"probes": without_probes, "placement": without_placement, "pricing": without_pricing}
+# Each in the worlds that were made to need it.
+TRIED = (
+    ("topology", "shared"),
+    ("topology", "bad_rollout"),
+    ("hang attribution", "hangs"),
+    ("probes", "hangs"),
+    ("placement", "shared"),
+    ("pricing", "shared"),
+)
 
 
-def loss(without, world, seed):
-    simulation = Simulation(replace(world, days=7), seed)
+def loss(trial, seed):
+    without, world = trial
+    simulation = Simulation(replace(WORLDS[world], days=7), seed)
     with ExitStack() as stack:
         if without in CHANGES:
             CHANGES[without](simulation.controls, stack)
@@ -80,19 +91,18 @@ def loss(without, world, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=15)
     seeds = TEST_SEEDS[: parser.parse_args().seeds]
-    runs = list(product([None, *ADAPTERS, *CHANGES], FLEET_WORLDS, seeds))
+    runs = list(product([*TRIED, *sorted({(None, world) for _, world in TRIED})], seeds))
     with ProcessPoolExecutor() as pool:
         lost = dict(zip(runs, pool.map(loss, *zip(*runs, strict=True)), strict=True))
-    print(f"Heeler lost ${sum(usd for run, usd in lost.items() if run[0] is None) / len(seeds):,.0f}")
-    for without in (*ADAPTERS, *CHANGES):
-        more = {
-            w.name: [lost[without, w, seed] - lost[None, w, seed] for seed in seeds] for w in FLEET_WORLDS
-        }
-        worth = estimate(list(map(sum, zip(*more.values(), strict=True))))
-        by_world = ", ".join(f"{name} {sum(each) / len(seeds):,.0f}" for name, each in more.items())
-        print(f"{without}: ${worth.mean:,.0f} ({worth.low:,.0f} to {worth.high:,.0f}); {by_world}")
+    for without, world in TRIED:
+        whole = [lost[(None, world), seed] for seed in seeds]
+        worth = estimate([lost[(without, world), seed] - usd for seed, usd in zip(seeds, whole, strict=True)])
+        print(
+            f"{without} in {world}: ${worth.mean:,.0f} ({worth.low:,.0f} to {worth.high:,.0f}) "
+            f"of ${fmean(whole):,.0f}"
+        )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ A remedy's time, labour and chance of success are settings, under `[remedies]` i
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, cast
 
 from heeler.events.effects import Kind
@@ -98,8 +99,12 @@ def is_enough(remedy: Remedy, needed: Remedy) -> bool:
 
 def enough_for(needs: Iterable[Remedy]) -> Remedy:
     """The weakest remedy that cures faults with all of these needs."""
-    distinct = set(needs)
-    return next(remedy for remedy in REMEDIES if all(is_enough(remedy, one) for one in distinct))
+    return _enough_for(frozenset(needs))
+
+
+@cache
+def _enough_for(needs: frozenset[Remedy]) -> Remedy:
+    return next(remedy for remedy in REMEDIES if all(is_enough(remedy, one) for one in needs))
 
 
 def candidates(needed: Remedy) -> list[Remedy]:

@@ -51,7 +51,9 @@ def _share(tenant: str, runs: list[Run], gpus_a_node: float) -> Share:
     return Share(
         tenant=tenant,
         gpus=sum(run.job.gpus or round(gpus_a_node * len(run.nodes)) for run in runs),
-        node_count=len({node for run in runs for node in run.nodes}),
+        node_count=len(
+            runs[0].nodes if len(runs) == 1 else frozenset().union(*(run.members for run in runs))
+        ),
         jobs=tuple(sorted({run.job.id for run in runs})[:_JOBS_A_SHARE]),
     )
 

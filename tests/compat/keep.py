@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import tarfile
@@ -114,6 +115,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, time_machine.travel(time.time() - _AGE):
         Path(scratch, "sitecustomize.py").write_text(_ELSEWHEN)
         os.environ["PYTHONPATH"] = os.pathsep.join([scratch, ".", str(RELEASES.parents[2])])
+        os.environ["XDG_STATE_HOME"] = scratch
+        socket.gethostname = lambda: "example"  # the service's token is found by it
         (made := Path(scratch, __version__)).mkdir()
         for write in (settings, data_directory, spool, broker_topics, public_surface):
             with contextlib.chdir(tempfile.mkdtemp(dir=scratch)):
