@@ -190,7 +190,9 @@ class _FailedJob:
                 )
 
     def slow(self) -> Iterator[_Culprit]:
-        if (events := self._of("slow")) and len(events) == len(self._events):
+        """torchrun often loses a peer as a job that has run well ends, and goes on."""
+        harmless = [one for one in self._of("lost_peer") if not one.raw.fatal]
+        if (events := self._of("slow")) and len(events) + len(harmless) == len(self._events):
             yield _Culprit(
                 "rank_slow", events[-1:], events[-1].raw.evidence.text, events[-1].ranks, events[-1].raw.hosts
             )
