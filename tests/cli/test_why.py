@@ -387,12 +387,13 @@ def test_the_slow_rank_is_named_and_not_its_partner_which_is_late_too(why, slow)
 
 
 def test_a_slow_rank_is_named_though_torchrun_loses_a_peer_as_the_job_ends(why):
-    output = (
-        started(nodes(1, 2), 2)
-        + "E0301 09:50:40.0 1 torch/distributed/elastic/agent/server/api.py:1] Error waiting on exit barrier.\n"
-        + raised(None, "torch.distributed.DistNetworkError: Failed to recv, got 0 bytes.")
+    prefix = "E0301 09:50:40.0 1 torch/distributed/elastic/agent/server/api.py:1] "
+    lost = raised(None, "torch.distributed.DistNetworkError: Failed to recv, got 0 bytes.")
+    output = started(nodes(1, 2), 2) + "".join(prefix + line for line in lost.splitlines(keepends=True))
+    assert gist(why(output, on(1, 2), paced(lambda rank, step: rank == 1 and step > 8)))[1:3] == (
+        "rank_slow",
+        [1],
     )
-    assert gist(why(output, on(1, 2), paced(lambda rank, step: rank == 1)))[1:3] == ("rank_slow", [1])
 
 
 @pytest.mark.parametrize(
