@@ -204,7 +204,9 @@ def test_a_node_that_the_sites_script_has_slurm_resume_is_drained_again(slurm, b
 
     def boot_when_asked():
         until(lambda: "REBOOT_ISSUED" in slurm("scontrol", "show", "node", "gpu1"))
-        until(lambda: time.time() > int(before) + 5)
+        # Slurm compares whole seconds, and waits for a boot that is later than its request.
+        later = max(int(before) + 5, time.time() + 2)
+        until(lambda: time.time() > later)
         slurm.boot("gpu1")
 
     with ThreadPoolExecutor() as pool:
