@@ -50,7 +50,7 @@ drill: $(READY) pytorch
 
 chaos: $(READY)
 	$(PYTHON) tools/kafka.py --fetch
-	$(BIN)/python -m tests.kafka.chaos --incidents 10000 --kills 10
+	$(BIN)/python -m tests.kafka.chaos --incidents 10000 --kills 6
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks

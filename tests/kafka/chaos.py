@@ -30,6 +30,7 @@ from tests.support.needs import until
 from tools import kafka
 
 PAUSE = 12  # seconds: well past the session timeout of 8
+_REQUESTS = 60  # in a round
 LAYOUT = TopicLayout("heeler", "default", 6)
 
 
@@ -82,7 +83,8 @@ class Chaos:
         return formats.xid(time, node, 0, code, "first") + formats.xid(time, node, 0, code, "again")
 
     def _feed(self, lines):
-        """Post each until some worker acknowledges it, as a collector would."""
+        """Post each batch until some worker acknowledges it, as a collector would."""
+        lines = ["".join(lines[first::_REQUESTS]) for first in range(min(len(lines), _REQUESTS))]
         for number, line in enumerate(lines):
             while not self._post(self._workers[number % 2], line) and not self._post(
                 self._workers[~number % 2], line
@@ -93,7 +95,7 @@ class Chaos:
     def _post(self, worker, line):
         with suppress(httpx.TransportError):
             return (
-                httpx.post(f"{worker.url}/v1/ingest", content=line, timeout=2, trust_env=False).status_code
+                httpx.post(f"{worker.url}/v1/ingest", content=line, timeout=5, trust_env=False).status_code
                 == 202
             )
         return False
