@@ -91,7 +91,7 @@ def loss(trial, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=15)
+    parser.add_argument("--seeds", type=int, default=12)
     seeds = TEST_SEEDS[: parser.parse_args().seeds]
     runs = list(product([*TRIED, *sorted({(None, world) for _, world in TRIED})], seeds))
     with ProcessPoolExecutor() as pool:
