@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+EXTRAS := .venv/.extras
 
 # The tests start Heeler hundreds of times, and it would be compiled afresh for each.
 unexport PYTHONDONTWRITEBYTECODE
@@ -20,7 +21,8 @@ test-fast: $(READY)
 	$(BIN)/pytest -n logical -m 'not slurm and not kubernetes and not kafka' \
 		--ignore tests/sources/test_real_tools.py tests/agents tests/policies tests/sources tests/topology tests/streams
 
-lint: $(READY)
+# mypy checks the code against the SDKs of the optional extras.
+lint: $(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
@@ -40,8 +42,7 @@ pytorch:
 	@[ -x .tools/pytorch/bin/torchrun ] || micromamba create -q -y -p "$(CURDIR)/.tools/pytorch" -c conda-forge python=3.12 pytorch-cpu py-spy
 
 # The SDKs of the optional extras, and what their tests run against. They take half a gigabyte.
-extras: $(READY)
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements-extras.txt
+extras: $(EXTRAS)
 	@[ -x .tools/ec2-metadata-mock/ec2-metadata-mock ] || GOBIN="$(CURDIR)/.tools/ec2-metadata-mock" \
 		go install github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@v1.13.0
 
@@ -70,4 +71,8 @@ $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
+	@touch $@
+
+$(EXTRAS): requirements-extras.txt $(READY)
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --requirement requirements-extras.txt
 	@touch $@
