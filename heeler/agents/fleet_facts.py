@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from heeler.agents import departures
-from heeler.agents.execute import external_changes
+from heeler.agents.execute import external_changes, validation
 from heeler.agents.state.listings import repeated_facts
 from heeler.agents.state.store import State
 from heeler.agents.state.writers import fact_records, pace_records, template_records
@@ -62,6 +62,8 @@ def _keep(dated: Dated, snapshot: Snapshot, state: State, fleet: Fleet, policy: 
         former = _outdated_versions(old.dated, dated) if old else None
         if old and isinstance(dated.fact, Node):
             external_changes.notice(old.dated, dated, state, policy)
+        if isinstance(dated.fact, Node):
+            validation.notice_replacement(dated.fact, snapshot.received, state, fleet)
         for fact in filter(None, [former, dated]):
             fact_records.add(state, fleet, fact, snapshot.received)
         yield dated

@@ -179,6 +179,7 @@ def _forget_attempts(state: State, troubled: set[str | None], long_ago: datetime
         if later[attempt.node] > _HISTORY or (attempt.ended < long_ago and attempt.node not in troubled):
             history_records.remove_attempt(state, key)
     node_records.forget_external_changes(state, long_ago, troubled)
+    node_records.forget_old_replacements(state, long_ago)
 
 
 def _forget_plans(state: State, horizon: datetime) -> None:

@@ -83,6 +83,7 @@ class Settings:
     site: Site
     policy: Policy
     names_mode: bool = False
+    file: Path | None = None  # where they were read from
 
     def context(self, node: str | None = None) -> Context:
         """How input is read under these settings. `node` is for input that names none."""
@@ -94,17 +95,17 @@ class Settings:
 
 def load(path: Path | None, mode: str | None = None) -> Settings:
     """Read the settings. `mode` comes from the command line, and wins over the file's."""
-    table = _read(path or DEFAULT_FILE) if path or DEFAULT_FILE.exists() else {}
+    file = path or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+    table = _read(file) if file else {}
     site_table = {key: table.pop(key) for key in Site.model_fields if key in table}
     try:
         site, policy = Site.model_validate(site_table), load_policy(table)
     except ValueError as error:
-        raise HeelerError(f"{path or DEFAULT_FILE}: {explain(error, _MOST_PROBLEMS)}") from None
+        raise HeelerError(f"{file}: {explain(error, _MOST_PROBLEMS)}") from None
     if table and (size := len(policy.model_dump_json(exclude_none=True).encode())) > MAX_INNER_BYTES:
-        raise HeelerError(
-            f"{path or DEFAULT_FILE}: the policy takes {size:,} bytes, and the limit is {MAX_INNER_BYTES:,}"
-        )
-    return Settings(site, policy.model_copy(update={"mode": mode}) if mode else policy, "mode" in table)
+        raise HeelerError(f"{file}: the policy takes {size:,} bytes, and the limit is {MAX_INNER_BYTES:,}")
+    policy = policy.model_copy(update={"mode": mode}) if mode else policy
+    return Settings(site, policy, "mode" in table, file)
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -59,6 +59,7 @@ class JobSearch(PageQuery):
 
 class Since(Query):
     since: Time | None = Field(None, description="By default, 12 hours ago.")
+    limit: Annotated[int, Field(ge=1, le=100_000, description="For each list."), _within(1, 100_000)] = 100
 
 
 class JobSize(Query):

@@ -4,7 +4,7 @@ import uuid
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, Base64Bytes, ConfigDict, Field
 
 from heeler.errors import BadInput
 from heeler.events.commands import Note, Stops
@@ -92,6 +92,20 @@ class RepairDetails(Request):
     old_serial: Name | None = None
     new_serial: Name | None = None
     vendor_state: Name | None = None
+
+
+class Upload(Model):
+    name: Annotated[str, Field(max_length=1000, description="With its folders, as `nodes/gpu1/kern.log`.")]
+    content: Base64Bytes
+    modified: Time | None = None
+
+
+class ToolRequest(Model):
+    model_config = ConfigDict(extra="forbid")
+
+    options: dict[Name, Annotated[str, Field(max_length=253)]] = Field(default_factory=dict)
+    files: Annotated[tuple[Upload, ...], Field(max_length=20_000)] = ()
+    columns: Annotated[int, Field(ge=40, le=400, description="The width of the output.")] = 100
 
 
 class CommandReceipt(Model):

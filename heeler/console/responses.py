@@ -11,6 +11,7 @@ from heeler.agents.history.blind_spots import BlindSpot
 from heeler.agents.history.unexplained import Unexplained
 from heeler.agents.state.rows import Repair
 from heeler.console.fleet.overview import FleetSummary
+from heeler.console.tools import Tool
 from heeler.events.commands import Reply, Silence
 from heeler.events.incidents import Incident
 from heeler.events.record import Model, Time
@@ -26,6 +27,18 @@ from heeler.views.timeline import Moment
 
 class Problem(Model):
     error: str
+
+
+class Tools(Model):
+    tools: dict[str, Tool]
+
+
+class Printed(Model):
+    """What a command wrote to its standard output, and to its standard error."""
+
+    succeeded: bool
+    output: str
+    messages: str
 
 
 class Health(Model):

@@ -36,7 +36,7 @@ class Operation(NamedTuple):
     answer: type[BaseModel] | None = None
     query: type[BaseModel] | None = None
     body: type[BaseModel] | str | None = None  # a model, or a media type
-    is_question: bool = False  # it is a POST that stores nothing
+    is_question: bool = False  # it is a POST that is answered with 200, and not with 202
 
 
 # A route that admits tenants must itself keep each to what is theirs: see `caller(request).tenant`.
@@ -95,6 +95,9 @@ OPERATIONS = (
     Operation("GET /v1/preview", VIEWERS, "What would run now in another mode", Preview, queries.ModeQuery),
     Operation("POST /v1/preview", OPERATORS, "What would run now under the given heeler.toml",
               Preview, queries.ModeQuery, "application/toml", is_question=True),
+    Operation("GET /v1/tools", VIEWERS, "The commands that the console can run", responses.Tools),
+    Operation("POST /v1/tools/{tool}", OPERATORS, "Run one of them on the service's host",
+              responses.Printed, body=requests.ToolRequest, is_question=True),
 
     Operation("GET /v1/silences", VIEWERS, "Silences and maintenance windows", responses.Silences),
     Operation("POST /v1/silences", OPERATORS, "Make a silence or a maintenance window",
@@ -156,6 +159,8 @@ PROVISIONAL = (
     "GET /v1/search",
     "GET /v1/handover",
     "GET /v1/trends",
+    "GET /v1/tools",
+    "POST /v1/tools/{tool}",
 )
 
 _BY_ROUTE = {one.route: one for one in OPERATIONS}

@@ -199,7 +199,6 @@ class Node(StoredByAlias):
     cooling_loop: Name | None = Field(default=None, exclude_if=not_)
     power_feeds: tuple[Name, ...] = Field(default=(), exclude_if=not_)
     instance: Name | None = Field(default=None, exclude_if=not_)  # a cloud's id for it, if it is rented
-    joined: Time | None = Field(default=None, exclude_if=not_)  # when a rented node joined the cluster
     addresses: tuple[Name, ...] = Field(default=(), exclude_if=not_)  # its IP addresses
     brief: bool = Field(default=False, exclude_if=not_)  # from `sinfo`, which omits its marks and GPUs
 

@@ -26,13 +26,13 @@ class Replies:
         self._db.execute("DELETE FROM replies WHERE first < ?", (beginning,))
 
     def about(self, incident: str) -> list[Reply]:
-        return self._latest("incident = ?", incident)
+        return self._latest("incident = ?", incident, _MOST)
 
-    def since(self, time: datetime) -> list[Reply]:
-        return self._latest("time >= ?", time.timestamp())
+    def since(self, time: datetime, most: int) -> list[Reply]:
+        return self._latest("time >= ?", time.timestamp(), most)
 
-    def _latest(self, test: str, value: object) -> list[Reply]:
+    def _latest(self, test: str, value: object, most: int) -> list[Reply]:
         rows = self._db.execute(
-            f"SELECT value FROM replies WHERE {test} ORDER BY time DESC LIMIT ?", (value, _MOST)
+            f"SELECT value FROM replies WHERE {test} ORDER BY time DESC LIMIT ?", (value, most)
         )
         return [Reply.model_validate_json(value) for (value,) in rows]

@@ -56,12 +56,18 @@ class Browser:
         assert self.run(TOO_WIDE) == []
 
     def fill(self, label, text, within="dialog"):
-        self.sees(label, within)
-        labels = self.driver.find_elements(By.CSS_SELECTOR, f"{within} label")
-        control = next(one for one in labels if one.text.startswith(label)).find_element(By.CSS_SELECTOR, "*")
+        control = self._control(label, within)
         if control.tag_name != "select":
             control.clear()
         control.send_keys(text)
+
+    def choose_files(self, label, path):
+        self._control(label, "main").send_keys(str(path))
+
+    def _control(self, label, within):
+        self.sees(label, within)
+        labels = self.driver.find_elements(By.CSS_SELECTOR, f"{within} label")
+        return next(one for one in labels if one.text.startswith(label)).find_element(By.CSS_SELECTOR, "*")
 
     def confirm(self, verb, reply):
         self.click(verb, "dialog")

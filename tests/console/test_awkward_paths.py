@@ -72,6 +72,7 @@ def test_a_long_list_is_paged_and_back_undoes_a_filter(browser):
         browser.open(f"{service.url}/#/incidents?origin=application")
         until(lambda: len(service.http.get("/v1/summaries?origin=application").json()["summaries"]) == 60)
         until(lambda: browser.count("tbody tr") == 50)
+        assert len(browser.download("CSV").splitlines()) == 1 + 60
         browser.click("Older")
         until(lambda: browser.count("tbody tr") == 10)
         browser.click("← Newest")

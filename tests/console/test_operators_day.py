@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from selenium.webdriver import Keys
@@ -16,6 +17,7 @@ from tests.support.needs import until
 
 pytestmark = pytest.mark.browser
 
+EXAMPLE = Path(__file__).parents[2] / "examples/last-night"
 ODD_LINE = "foo_core 0000:3c:00.0: command 17 timed out"
 
 
@@ -265,3 +267,20 @@ def test_a_tenant_and_a_technician_land_on_their_own_pages(browser, site):
     sign_in(browser, site, "tess", "approvals")
     browser.sees("Repairs", "h1")
     assert browser.text("nav") == "Repairs"
+
+
+def test_last_nights_files_are_triaged_and_the_trail_is_exported(browser, site):
+    sign_in(browser, site, "olga", "tools")
+    browser.sees("Triage some logs", "main")
+    browser.fits("tools")
+    browser.click("Triage some logs")
+    browser.choose_files("A folder", EXAMPLE)
+    browser.fill("Pasted text", "hello", "main")
+    browser.click("Run", "main")
+    browser.sees("gpu007", "pre.printed")
+    browser.sees("Not read: pasted", "main")
+    browser.fits("triage")
+    browser.click("Tools", "nav")
+    browser.click("Export the audit trail")
+    browser.fill("jsonl or csv", "csv", "main")
+    assert "incident" in {one["type"] for one in rows(browser.download("Run"))}

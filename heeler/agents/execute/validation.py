@@ -4,11 +4,14 @@ from datetime import datetime
 
 from heeler.agents.execute.step_context import StepContext, node_task
 from heeler.agents.state.rows import Authorisation, NodeRemediation
+from heeler.agents.state.store import State
 from heeler.agents.state.tick_context import TickContext
 from heeler.agents.state.writers import node_records
 from heeler.events.component import node_component
+from heeler.events.facts import Node
 from heeler.events.inbox import Finding
 from heeler.events.record import digest
+from heeler.topology.fleet import Fleet
 from heeler.topology.nodes import Machine
 
 _STEPS = ("contain", "await_job", "validate", "release")
@@ -55,23 +58,28 @@ def schedule(context: StepContext) -> None:
         admit(node, f"val-{digest(now.timestamp())[:10]}", context, scheduled=True)
 
 
-def admit_replacements(context: StepContext) -> None:
-    """Validate the rented nodes that join, under new names, after one has been given back."""
-    state, machines = context.state, context.fleet.machines
-    given_back = [one.changed for one in state.tasks.values() if one.result == "given_back"]
-    if not given_back or state.pause:
+def notice_replacement(node: Node, time: datetime, state: State, fleet: Fleet) -> None:
+    """Note an instance that the fleet does not know yet, if another has lately been given back."""
+    name = fleet.machines.name(node.name)
+    if node.instance is None or any(one.instance == node.instance for one in fleet.machines.accounts(name)):
         return
-    for machine in machines:
-        joined = max(filter(None, (one.joined for one in machines.accounts(machine.name))), default=None)
-        if (
-            joined
-            and joined >= min(given_back)
-            and machine.name not in state.validated
-            and is_free(machine, context)
-        ):
-            admit(
-                machine.name, f"val-{digest(machine.name, joined.timestamp())[:10]}", context, scheduled=True
-            )
+    if name in state.remediations:  # it has kept its name, and its own plan validates it
+        return
+    if any(one.result == "given_back" for one in state.tasks.values()):
+        node_records.note_replacement(state, name, time)
+        state.wake_at(time)
+
+
+def admit_replacements(context: StepContext) -> None:
+    """Validate each new rented node as soon as it is idle."""
+    state, machines = context.state, context.fleet.machines
+    if state.pause:
+        return
+    for name, joined in sorted(state.replacements.items()):
+        machine = machines[machines.name(name)]
+        if is_free(machine, context):
+            node_records.forget_replacement(state, name)
+            admit(machine.name, f"val-{digest(name, joined.time.timestamp())[:10]}", context, scheduled=True)
 
 
 def is_testing(remediation: NodeRemediation, context: StepContext) -> bool:

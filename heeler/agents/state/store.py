@@ -106,9 +106,10 @@ class State:
         self.actions = Table(Action)  # the live ones, without their lists of names
         self.plan_records = Table(PlanRecord)  # by action
         self.spending = Table(Spend)
-        self.remediations = Table(NodeRemediation)  # by node, as are the next two
+        self.remediations = Table(NodeRemediation)  # by node, as are the next three
         self.external_changes = Table(ExternalChange)
         self.validated = Table(Stamp)
+        self.replacements = Table(Stamp)  # new rented nodes that are still to be validated
         self.tasks = Table(TaskState)
         self.attempts = Table(Attempt)
         self.marks = Table(NodeMark)
@@ -141,6 +142,7 @@ class State:
             "charts": self.remediations,
             "overrules": self.external_changes,
             "validated": self.validated,
+            "replacements": self.replacements,
             "tasks": self.tasks,
             "attempts": self.attempts,
             "marks": self.marks,

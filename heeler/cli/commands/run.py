@@ -13,6 +13,7 @@ import click
 from heeler.cli import flags
 from heeler.cli.process import gc_tuning, log_setup
 from heeler.cli.process.config_reload import Reloader
+from heeler.cli.process.installation import installation
 from heeler.cli.process.notifiers import notifiers
 from heeler.cli.settings import Settings, Site
 from heeler.connectors.dispatcher import configured_connectors
@@ -22,6 +23,7 @@ from heeler.console.load_shedding import LoadShedder
 from heeler.console.routes.operate import OperatorRoutes
 from heeler.console.routes.preview import PreviewRoutes
 from heeler.console.routes.reports import ReportRoutes
+from heeler.console.routes.tools import ToolRoutes
 from heeler.console.server import serve
 from heeler.console.service import Service
 from heeler.console.tokens import Tokens
@@ -102,7 +104,8 @@ def keep_running(
     log = embedded.log
     views = Views(log.directory / "views.sqlite", log.id, log.end(Topic.INCIDENTS))
     with closing(views), closing(EmbeddedLoop(embedded, loaded.site.service.reserve_bytes)) as pump:
-        _serve(pump, views, loaded, address, auth, beside, context, f"data in {log.directory}")
+        where, trail = f"data in {log.directory}", f"--data-dir={log.directory}"
+        _serve(pump, views, loaded, address, auth, beside, context, where, trail)
 
 
 def _on_kafka(
@@ -124,7 +127,7 @@ def _on_kafka(
         closing(Views(Path(scratch, "views.sqlite"))) as views,
     ):
         where = f"{' and '.join(dict.fromkeys(roles))} on {broker}"
-        _serve(worker, views, loaded, address, auth, beside, context, where)
+        _serve(worker, views, loaded, address, auth, beside, context, where, f"--broker={broker}")
 
 
 def _serve(
@@ -136,6 +139,7 @@ def _serve(
     beside: Beside,
     context: Context,
     where: str,
+    trail: str,
 ) -> None:
     def announce(url: str) -> None:
         mode = loaded.policy.mode
@@ -148,6 +152,7 @@ def _serve(
         *operating.routes(),
         *ReportRoutes(service, operating).routes(),
         *PreviewRoutes(service, Site.model_fields).routes(),
+        *ToolRoutes(service, installation(loaded, trail)).routes(),
     ]
 
     def chores() -> list[Awaitable[None]]:

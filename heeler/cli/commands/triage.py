@@ -18,7 +18,7 @@ from heeler.streams.offline import conclude
 @flags.at
 @flags.node
 @flags.format
-@click.option("--prometheus", metavar="URL", help="Also read DCGM's metrics from this Prometheus.")
+@click.option("--prometheus", metavar="URL", help="Also read the GPUs' metrics from this Prometheus.")
 @click.option(
     "--last", metavar="DURATION", default="1h", show_default=True, help="How far back to read them."
 )
@@ -48,8 +48,9 @@ def triage(
         from heeler.cli.inputs import prometheus_range
 
         with prometheus_range.saved(prometheus, last, at, loaded.site) as samples:
-            taken = read([*paths, str(samples)], at, node, loaded)
-        taken.readings[-1].path = prometheus
+            taken = read([*paths, *map(str, samples)], at, node, loaded)
+        for reading in taken.readings[-len(samples) :]:
+            reading.path = prometheus
     else:
         taken = read(paths, at, node, loaded, format)
     conclusions = conclude(taken.signals(), loaded.site.cluster, loaded.policy, taken.at)

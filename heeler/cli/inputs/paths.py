@@ -10,15 +10,15 @@ from heeler.agents.history.blind_spots import BlindSpot, blind_spots
 from heeler.agents.owner import Owner
 from heeler.cli.settings import Settings
 from heeler.errors import BadInput, HeelerError
-from heeler.events.record import UNKNOWN, plain
-from heeler.events.signals import DeadLetter, Signal
-from heeler.settings.limits import MIB
+from heeler.events.record import UNKNOWN, batches, plain
+from heeler.events.signals import DeadLetter, Delivery, Signal
+from heeler.settings.limits import MIB, Limits
 from heeler.sources import registry
 from heeler.sources.capture_time import captured_at
 from heeler.sources.input import files, tar, timestamps
 from heeler.sources.merge import join
 from heeler.sources.reading import OnLine, Reading
-from heeler.sources.signals import Stamping
+from heeler.sources.signals import Stamping, in_order
 from heeler.sources.slurm import tables
 from heeler.sources.workload import rank_files
 
@@ -61,6 +61,18 @@ class PathInput:
 
     def dead_letters(self) -> tuple[DeadLetter, ...]:
         return self.stamping.dead_letters(self.readings)
+
+    def deliveries(self, limits: Limits) -> list[Delivery]:
+        """Each fits in a request. There is always one, so that a service that is down is noticed."""
+        records: list[Signal | DeadLetter] = [*in_order(self.signals()), *self.dead_letters()]
+        parts = batches(records, lambda one: len(one.model_dump_json().encode()), limits.request_bytes // 2)
+        return [
+            Delivery(
+                signals=tuple(record for record in part if isinstance(record, Signal)),
+                dead_letters=tuple(record for record in part if isinstance(record, DeadLetter)),
+            )
+            for part in list(parts) or [()]
+        ]
 
     def require_something(self) -> None:
         if not any(reading.format for reading in self.readings):

@@ -1,4 +1,4 @@
-"""A past range of Prometheus's samples, as a file that `triage` reads beside the others."""
+"""A past range of Prometheus's samples, as files that `triage` reads beside the others."""
 
 import asyncio
 from collections.abc import Iterator
@@ -18,7 +18,8 @@ from heeler.sources.reading import Context
 
 
 @contextmanager
-def saved(url: str, last: str, at: str | None, site: Site) -> Iterator[Path]:
+def saved(url: str, last: str, at: str | None, site: Site) -> Iterator[list[Path]]:
+    """A file for each vendor."""
     now, option = datetime.now(UTC), "--prometheus"
     try:
         server = PrometheusSettings(url=url)
@@ -31,24 +32,25 @@ def saved(url: str, last: str, at: str | None, site: Site) -> Iterator[Path]:
     if site.collect.prometheus and site.collect.prometheus.url == server.url:
         server = site.collect.prometheus  # its token is for that server alone
     with TemporaryDirectory(prefix="heeler-") as scratch:
-        path = Path(scratch, "prometheus")
         try:
-            asyncio.run(_save(server, end - span, end, path, site))
+            asyncio.run(_save(server, end - span, end, Path(scratch), site))
         except HeelerError as error:
             raise HeelerError(f"--prometheus: {error}") from None
-        yield path
+        yield sorted(Path(scratch).iterdir())
 
 
-async def _save(server: PrometheusSettings, start: datetime, end: datetime, path: Path, site: Site) -> None:
+async def _save(server: PrometheusSettings, start: datetime, end: datetime, folder: Path, site: Site) -> None:
     source = Prometheus(Endpoint(server.url, server, server.tls(), site.limits, server.token), server)
+    size = 0
     try:
-        with path.open("wb") as file:
-            async for _, page in source.pages(round(start.timestamp() * 1000), round(end.timestamp() * 1000)):
-                file.write(page)
-                if file.tell() > site.limits.file_bytes:
-                    raise HeelerError("the samples are over limits.file_bytes: shorten --last")
-            if not file.tell():
-                span = f"from {start:%Y-%m-%dT%H:%M:%SZ} to {end:%Y-%m-%dT%H:%M:%SZ}"
-                raise HeelerError(f"nothing matches {server.selector} {span}")
+        async for _, pages in source.pages(round(start.timestamp() * 1000), round(end.timestamp() * 1000)):
+            for vendor, page in pages.items():
+                with (folder / vendor).open("ab") as file:
+                    size += file.write(page)
+            if size > site.limits.file_bytes:
+                raise HeelerError("the samples are over limits.file_bytes: shorten --last")
+        if not size:
+            span = f"from {start:%Y-%m-%dT%H:%M:%SZ} to {end:%Y-%m-%dT%H:%M:%SZ}"
+            raise HeelerError(f"nothing matches {server.selector} {span}")
     finally:
         await source.close()

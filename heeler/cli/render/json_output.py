@@ -1,5 +1,7 @@
 """Output for programs, and warnings."""
 
+from collections.abc import Iterator
+
 import click
 from pydantic_core import to_json
 
@@ -21,35 +23,34 @@ def input_json(reading: Reading) -> dict[str, object]:
 
 
 def warn_of_problems(taken: PathInput) -> None:
+    for warning in warnings(taken):
+        click.echo(warning, err=True)
+
+
+def warnings(taken: PathInput) -> Iterator[str]:
     for reading in taken.readings:
         if reading.problem:
-            click.echo(
-                f"{'Read in part' if reading.format else 'Not read'}: {reading.path}: {reading.problem}",
-                err=True,
-            )
+            yield f"{'Read in part' if reading.format else 'Not read'}: {reading.path}: {reading.problem}"
         if reading.format:
             for reject in reading.rejects[:_MOST_WARNINGS]:
-                click.echo(f"Skipped: {reading.path}, {reject.where}: {reject.reason}", err=True)
+                yield f"Skipped: {reading.path}, {reject.where}: {reject.reason}"
             if reading.skipped > _MOST_WARNINGS:
-                click.echo(f"Skipped: {reading.path}: {reading.skipped - _MOST_WARNINGS:,} more", err=True)
+                yield f"Skipped: {reading.path}: {reading.skipped - _MOST_WARNINGS:,} more"
     if len(taken.unnamed) > 1:
         hint = "If they are not, put each under nodes/NAME/."
-        click.echo(
-            f"Note: {len(taken.unnamed)} inputs name no node and were taken to be one node's. {hint}",
-            err=True,
-        )
-    _warn_of_times(taken)
+        yield f"Note: {len(taken.unnamed)} inputs name no node and were taken to be one node's. {hint}"
+    yield from _warnings_of_times(taken)
 
 
-def _warn_of_times(taken: PathInput) -> None:
+def _warnings_of_times(taken: PathInput) -> Iterator[str]:
     later = +taken.stamping.later
     if later and taken.stamping.leaves_out_later:
-        click.echo(f"Left out: {later.total():,} of the records came after --at", err=True)
+        yield f"Left out: {later.total():,} of the records came after --at"
     elif later:
         ahead = f"{later.total():,} of the records are dated in the future, and were taken as the newest"
-        click.echo(f"Note: {ahead}. Check the clock of {named_nodes(list(later))}, and `timezone`.", err=True)
+        yield f"Note: {ahead}. Check the clock of {named_nodes(list(later))}, and `timezone`."
     for reading in taken.readings:
         if any(one.stamp and one.fact.type == "message" for one in reading.observations):
             undated = "has no dates, so its last line is taken as new, and its faults may be long past"
-            click.echo(f"Note: {reading.path} {undated}. Use `dmesg --time-format iso`.", err=True)
+            yield f"Note: {reading.path} {undated}. Use `dmesg --time-format iso`."
             return

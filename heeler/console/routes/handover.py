@@ -14,7 +14,6 @@ from heeler.events.commands import Silence
 from heeler.views.database import Views
 
 _SHIFT = timedelta(hours=12)
-_MOST = 100  # incidents in each list
 
 
 class HandoverRoutes:
@@ -29,7 +28,8 @@ class HandoverRoutes:
 
     async def _handover(self, request: web.Request) -> web.Response:
         now = datetime.now(UTC)
-        since = parse(request, Since).since or now - _SHIFT
+        asked = parse(request, Since)
+        since = asked.since or now - _SHIFT
         repairs, silences = list[Repair](), list[Silence]()
         with suppress(NotTheOwner):
             repairs, silences = await self._service.ask_owner(
@@ -39,12 +39,12 @@ class HandoverRoutes:
         def handover(views: Views) -> Handover:
             return Handover(
                 since=since,
-                needing_people=views.register.needing_people(_MOST),
+                needing_people=views.register.needing_people(asked.limit),
                 repairs=[one for one in repairs if one.state == "in_repair"],
                 silences=[one for one in silences if one.end > now],
-                opened=views.register.opened_since(since, _MOST),
-                closed=views.register.closed_since(since, _MOST),
-                commands=views.replies.since(since),
+                opened=views.register.opened_since(since, asked.limit),
+                closed=views.register.closed_since(since, asked.limit),
+                commands=views.replies.since(since, asked.limit),
             )
 
         return answer(await self._service.ask(handover))

@@ -18,7 +18,7 @@ from heeler.events.incidents import Incident
 from heeler.views.incident_index import Filter, summarise
 from heeler.views.jobs import listed_runs, summaries
 
-_MOST = 20  # of each kind
+_MOST = 20  # of each kind but log lines
 
 
 class SearchRoutes:
@@ -55,5 +55,5 @@ def _known_to(owner: Owner, text: str, tenant: str | None) -> Matches:
         jobs=jobs,
         nodes=nsmallest(_MOST, nodes, key=lambda name: (len(name), name)),
         gpus=owner.fleet.identities.known_as(text, _MOST),
-        lines=lines[:_MOST],
+        lines=lines,
     )

@@ -28,6 +28,7 @@ export function query(parameters) {
 
 export const get = (route, parameters = {}, patience) => call(route + query(parameters), {}, patience);
 export const post = (route, body) => call(route, { method: "POST", body: JSON.stringify(body) });
+export const postFor = (as, route, body, patience) => call(route, { method: "POST", body: JSON.stringify(body) }, patience, as);
 export const postText = (route, body, patience) => call(route, { method: "POST", body }, patience);
 export const getText = (route, parameters, patience) => call(route + query(parameters), {}, patience, "text");
 

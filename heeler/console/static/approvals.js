@@ -4,7 +4,7 @@ import { question } from "./answers.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { options } from "./options.js";
-import { card, empty, heading, incidentLink, incidentTable } from "./parts.js";
+import { card, empty, everyIncident, heading, incidentLink, incidentTable } from "./parts.js";
 import { counted, part, usd } from "./words.js";
 
 const MOST = 100;
@@ -33,7 +33,11 @@ export function view({ incidents, next, paused }, visit) {
     ),
     plans.map((plan) => entry(plan, visit)),
     paused.length > 0 &&
-      card("Paused", h("p.note", "These plans are decided afresh when Heeler resumes."), incidentTable(paused)),
+      card(
+        "Paused",
+        h("p.note", "These plans are decided afresh when Heeler resumes."),
+        incidentTable(paused, { every: everyIncident({ state: "paused" }) }),
+      ),
     plans.length + paused.length === 0 &&
       h("section.card", empty(`No plan is waiting for an answer.${observing}`)),
     next !== null &&

@@ -10,18 +10,24 @@ const FORMATS = { markdown: ["Markdown", "md"], html: ["HTML", "html"] };
 const FORMULA = /^[=+\-@]/;
 const NUMBER = /^[+-]?\$?[\d,.]+%?$/;
 
-export function csvButton() {
-  function onclick(event) {
+/** `everyRow` gives the rows of a table that shows only some. */
+export function csvButton(everyRow) {
+  async function onclick(event) {
     const holder = event.target.closest(".table");
     const title = holder.closest(".card")?.querySelector("h2") ?? document.querySelector("h1");
-    const wanted = [...holder.querySelectorAll("th")].map((heading) => heading.textContent !== "");
-    const lines = [...holder.querySelectorAll("tr")].map((row) =>
-      [...row.cells].filter((_, place) => wanted[place]).map(field),
-    );
-    // The first character tells a spreadsheet that this is UTF-8.
-    save(`${fileName(title.textContent)}.csv`, `\ufeff${lines.map((line) => `${line.join(",")}\r\n`).join("")}`);
+    const name = `${fileName(title.textContent)}.csv`;
+    const [head, ...shown] = holder.querySelectorAll("tr");
+    const wanted = [...head.cells].map((heading) => heading.textContent !== "");
+    const line = (row) => `${[...row.cells].filter((_, place) => wanted[place]).map(field).join(",")}\r\n`;
+    try {
+      const rows = everyRow ? await everyRow() : shown;
+      // The first character tells a spreadsheet that this is UTF-8.
+      save(name, `\ufeff${[head, ...rows].map(line).join("")}`);
+    } catch (error) {
+      announce(`${capital(error.message)}.`);
+    }
   }
-  return h("button.csv", { onclick, type: "button", title: "Download this table" }, "CSV");
+  return h("button.csv", { onclick, type: "button", title: "Download every row of this table" }, "CSV");
 }
 
 /** A spreadsheet runs what begins like a formula, so such text gets an apostrophe. */
@@ -47,8 +53,8 @@ export function documentButtons(name, route, parameters = {}) {
 
 const fileName = (title) => `heeler-${title.toLowerCase().replace(/[^a-z0-9]+/g, "-").slice(0, 60)}`;
 
-function save(name, text) {
-  const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+export function save(name, content) {
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
   h("a", { href, download: name }).click();
   URL.revokeObjectURL(href);
 }

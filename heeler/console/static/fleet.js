@@ -3,7 +3,7 @@
 import { all, path, Refused } from "./api.js";
 import { h } from "./dom.js";
 import { walkable } from "./keys.js";
-import { card, empty, figure, heading, incidentTable, legend, nodeLink, since, table } from "./parts.js";
+import { card, empty, everyIncident, figure, heading, incidentTable, legend, nodeLink, since, table } from "./parts.js";
 import { counted, number, usd } from "./words.js";
 
 export const HEALTHS = {
@@ -49,7 +49,7 @@ export function view(racks, { name, glance }) {
     ),
     card(
       "Open incidents, the costliest first",
-      dearest.length ? incidentTable(dearest) : empty("None."),
+      dearest.length ? incidentTable(dearest, { every: everyIncident({ status: "open" }) }) : empty("None."),
       more,
     ),
   ];

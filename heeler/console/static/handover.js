@@ -7,30 +7,38 @@ import { repairTable } from "./repairs.js";
 import { silenceTable } from "./silences.js";
 import { minute } from "./words.js";
 
-const MOST = 100; // that the service gives of each list
+const SHOWN = 100; // of each list
+const EVERY = 100_000; // the most that the service gives
 
-export const load = ({ parameters: { since } }) => get("v1/handover", { since: since && `${since}Z` });
+export const load = ({ parameters: { since } }) => get("v1/handover", { since: since && `${since}Z`, limit: SHOWN });
 
-export function view({ since, needing_people, repairs, silences, opened, closed, commands }, visit) {
+export function view(handover, visit) {
+  const { since, repairs, silences, commands } = handover;
   const from = { name: "since", label: "Since (UTC)", type: "datetime-local", value: visit.parameters.since };
-  const incidents = (title, some, nothing) =>
+  const everyOf = (list) => async () => (await get("v1/handover", { since, limit: EVERY }))[list];
+  const cutShort = (list) => handover[list].length >= SHOWN && h("p.note", `These are the first ${SHOWN}. The CSV has all.`);
+  const incidents = (title, list, nothing) =>
     card(
       title,
-      some.length ? incidentTable(some) : empty(nothing),
-      some.length >= MOST && h("p.note", `These are the first ${MOST}.`),
+      handover[list].length ? incidentTable(handover[list], { every: everyOf(list) }) : empty(nothing),
+      cutShort(list),
     );
   return [
     heading("Handover", h("span.note", `Since ${minute(since)}`), queryForm("handover", [from], "Show")),
-    incidents("Plans that need a person now", needing_people, "None."),
+    incidents("Plans that need a person now", "needing_people", "None."),
     repairs.length > 0 && card("Repairs that wait for a technician", repairTable(repairs, visit)),
     silences.length > 0 && card("Silences", silenceTable(silences, visit)),
-    incidents("Opened", opened, "No incident has opened."),
-    incidents("Closed", closed, "No incident has closed."),
-    card("What people did", commands.length ? commandTable(commands) : empty("Nothing.")),
+    incidents("Opened", "opened", "No incident has opened."),
+    incidents("Closed", "closed", "No incident has closed."),
+    card(
+      "What people did",
+      commands.length ? commandTable(commands, everyOf("commands")) : empty("Nothing."),
+      cutShort("commands"),
+    ),
   ];
 }
 
-function commandTable(commands) {
+function commandTable(commands, every) {
   const row = ({ time, by, via, text, note, incident }) =>
     h(
       "tr",
@@ -39,5 +47,5 @@ function commandTable(commands) {
       h("td", incident?.startsWith("inc-") && incidentLink(incident)),
       h("td.number", minute(time)),
     );
-  return table(["What", "Who", "Incident", ">When"], commands.map(row));
+  return table(["What", "Who", "Incident", ">When"], commands.map(row), async () => (await every()).map(row));
 }

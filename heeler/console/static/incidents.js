@@ -2,7 +2,7 @@
 
 import { get, query } from "./api.js";
 import { h } from "./dom.js";
-import { empty, heading, incidentTable, pager } from "./parts.js";
+import { empty, everyIncident, heading, incidentTable, pager } from "./parts.js";
 import { capital, spaced } from "./words.js";
 
 const PAGE = 50;
@@ -11,9 +11,11 @@ const STATUSES = ["open", "resolved", "expired", "dismissed", "merged"];
 const STATES = ["awaiting_approval", "running", "stuck", "rejected", "held", "paused", "observed"];
 const ORIGINS = ["hardware", "firmware", "application", "configuration", "facility", "unknown"];
 
-export function load({ parameters: { q, status, state, origin, node, from }, tenant }) {
-  const own = tenant ? {} : { node };
-  return get("v1/summaries", { q, status, state, origin, ...own, from, order: "newest", limit: PAGE });
+export const load = (visit) =>
+  get("v1/summaries", { ...wanted(visit), from: visit.parameters.from, order: "newest", limit: PAGE });
+
+function wanted({ parameters: { q, status, state, origin, node }, tenant }) {
+  return { q, status, state, origin, node: tenant ? null : node };
 }
 
 export function view({ summaries, next }, visit) {
@@ -25,7 +27,9 @@ export function view({ summaries, next }, visit) {
     heading("Incidents", form(filters, visit)),
     h(
       "section.card",
-      summaries.length ? incidentTable(summaries, { prices: !visit.tenant }) : empty(nothing),
+      summaries.length
+        ? incidentTable(summaries, { prices: !visit.tenant, every: everyIncident(wanted(visit)) })
+        : empty(nothing),
       pager("incidents", visit.parameters, next),
     ),
   ];

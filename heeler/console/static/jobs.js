@@ -1,6 +1,6 @@
 // The jobs, those in trouble first.
 
-import { get } from "./api.js";
+import { all, get } from "./api.js";
 import { h } from "./dom.js";
 import { badge, empty, heading, incidentLink, jobLink, pager, queryForm, since, table } from "./parts.js";
 import { number } from "./words.js";
@@ -14,11 +14,12 @@ export function view({ jobs, next }, { parameters, tenant }) {
   const nothing = parameters.q ? "No job fits that." : "No scheduler has listed a job.";
   return [
     heading(tenant ? "Your jobs" : "Jobs", queryForm("jobs", [{ name: "q", label, value: parameters.q }], "Find")),
-    h("section.card", jobs.length ? jobTable(jobs) : empty(nothing), pager("jobs", parameters, next)),
+    h("section.card", jobs.length ? jobTable(jobs, parameters.q) : empty(nothing), pager("jobs", parameters, next)),
   ];
 }
 
-export function jobTable(jobs) {
+/** `jobs` are some of those that fit the words `q`. */
+export function jobTable(jobs, q) {
   const row = (one) =>
     h(
       "tr",
@@ -30,5 +31,6 @@ export function jobTable(jobs) {
       h("td.number", number(one.gpus)),
       h("td.number", since(one.started)),
     );
-  return table(["Job", "The scheduler says", "Open incident", ">Nodes", ">GPUs", ">Started"], jobs.map(row));
+  const everyRow = async () => (await all("v1/jobs", "jobs", { q })).map(row);
+  return table(["Job", "The scheduler says", "Open incident", ">Nodes", ">GPUs", ">Started"], jobs.map(row), everyRow);
 }

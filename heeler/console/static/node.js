@@ -9,6 +9,7 @@ import {
   badge,
   card,
   empty,
+  everyIncident,
   facts,
   gpuLink,
   heading,
@@ -45,7 +46,7 @@ export function view({ node, history }, visit) {
   const incidents = card(
     "Incidents",
     history.summaries.length
-      ? incidentTable(history.summaries)
+      ? incidentTable(history.summaries, { every: everyIncident({ node: name }) })
       : empty("It has not been at fault, in a plan, or used as a spare."),
     history.next !== null && older,
   );

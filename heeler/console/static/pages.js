@@ -15,6 +15,7 @@ import * as preview from "./preview.js";
 import * as repairs from "./repairs.js";
 import * as search from "./search.js";
 import * as silences from "./silences.js";
+import * as tools from "./tools.js";
 import * as trends from "./trends.js";
 import * as unexplained from "./unexplained.js";
 
@@ -40,6 +41,7 @@ export const PAGES = [
   [/^trends$/, trends, "trends"],
   [/^report$/, report, "report", "tenant"],
   [/^shadow$/, shadow, "report"],
+  [/^tools(?:\/(.+))?$/, tools, "tools"],
 ];
 
 // The first is where each lands.
@@ -57,6 +59,7 @@ export const TABS = {
     "preview",
     "trends",
     "report",
+    "tools",
   ],
   tenant: ["jobs", "incidents", "placement", "report"],
   technician: ["repairs"],

@@ -1,6 +1,6 @@
 // What several pages show.
 
-import { path, query } from "./api.js";
+import { all, path, query } from "./api.js";
 import { h } from "./dom.js";
 import { csvButton } from "./downloads.js";
 import { ago, capital, minute, moment, number, spaced, usd } from "./words.js";
@@ -72,15 +72,18 @@ export function some(items, most, show = (item) => item) {
     : [];
 }
 
-/** A heading that starts with `>` is that of a column of numbers, and an empty one that of a column of buttons. */
-export function table(headings, rows) {
+/**
+ * A heading that starts with `>` is that of a column of numbers, and an empty one that of a column of buttons.
+ * Where `rows` are only some, `everyRow` gives them all, for the CSV.
+ */
+export function table(headings, rows, everyRow) {
   const head = headings.map((text) =>
     h("th", { scope: "col", class: text[0] === ">" && "number" }, text.replace(/^>/, "")),
   );
   for (const row of rows) {
     [...row.cells].forEach((cell, place) => (cell.dataset.label = head[place].textContent)); // for a phone
   }
-  return h(".table", h(".scroller", h("table", h("thead", h("tr", head)), h("tbody", rows))), csvButton());
+  return h(".table", h(".scroller", h("table", h("thead", h("tr", head)), h("tbody", rows))), csvButton(everyRow));
 }
 
 /** A labelled input, or a choice among `options`, which maps each value to its label. */
@@ -109,7 +112,11 @@ export function pager(page, { from, ...filters }, next) {
   );
 }
 
-export function incidentTable(summaries, { prices = true } = {}) {
+/** Fetches all the incidents that fit some filters. */
+export const everyIncident = (filters) => () => all("v1/summaries", "summaries", { order: "newest", ...filters });
+
+/** Where `summaries` are only some, `every` fetches them all. */
+export function incidentTable(summaries, { prices = true, every } = {}) {
   const row = (one) =>
     h(
       "tr",
@@ -124,6 +131,7 @@ export function incidentTable(summaries, { prices = true } = {}) {
   return table(
     ["Incident", "State", "Plan", ">GPUs", ...(prices ? [">An hour"] : []), ">Opened"],
     summaries.map(row),
+    every && (async () => (await every()).map(row)),
   );
 }
 

@@ -90,6 +90,7 @@ function worth({ component, effect, gpus, usd_per_hour, shares }) {
   const lost = `${counted(gpus, "GPU")} worth ${usd(usd_per_hour)} an hour`;
   return [
     h("p.lead", `If ${named(component)} stopped, ${lost} would ${effect === "stops" ? "stop" : "slow down"}.`),
-    shares.length > 0 && table(["Job", "Nodes", ">GPUs", ">An hour"], shares.slice(0, MOST_JOBS).map(row)),
+    shares.length > 0 &&
+      table(["Job", "Nodes", ">GPUs", ">An hour"], shares.slice(0, MOST_JOBS).map(row), () => shares.map(row)),
   ];
 }

@@ -69,7 +69,7 @@ function failures(kind, rates) {
   const headings = [capital(spaced(kind)), ">Failures", ">Node-days", ">In 1,000 node-days"];
   const [worst, rest] = [rates.slice(0, 10), rates.slice(10)];
   return [
-    table(headings, worst.map(row)),
+    table(headings, worst.map(row), () => rates.map(row)),
     rest.length > 0 && h("details", h("summary", `The first ${rates.length}`), table(headings, rates.map(row))),
   ];
 }

@@ -1,6 +1,6 @@
 // What Heeler saw and could not explain, what it cannot see, and what it could not read.
 
-import { get, optional, path, query, Refused } from "./api.js";
+import { all, get, optional, path, query, Refused } from "./api.js";
 import { commandButton } from "./dialog.js";
 import { h } from "./dom.js";
 import { card, empty, heading, incidentLink, nodeLink, refusal, since, some, table } from "./parts.js";
@@ -56,7 +56,8 @@ export function templateTable(templates) {
       h("td.number", since(last)),
       h("td", h(".buttons", h("a.button", { href: `#/unexplained${query({ line: sample, log })}` }, "Draft a rule"))),
     );
-  return table(["A sample line", "Lately on", ">Like nodes", ">Times", ">Last", ""], templates.slice(0, MOST).map(row));
+  const headings = ["A sample line", "Lately on", ">Like nodes", ">Times", ">Last", ""];
+  return table(headings, templates.slice(0, MOST).map(row), () => templates.map(row));
 }
 
 function deadLetters(letters, visit) {
@@ -68,5 +69,6 @@ function deadLetters(letters, visit) {
       h("td.number", since(time)),
       h("td", visit.mayAnswer && h(".buttons", commandButton("Retry", retry(id), visit))),
     );
-  return table(["Why, and where it came from", ">When", ""], letters.map(row));
+  const everyRow = async () => (await all("v1/dead-letters", "dead_letters")).map(row);
+  return table(["Why, and where it came from", ">When", ""], letters.map(row), everyRow);
 }

@@ -120,8 +120,8 @@ class RedfishEventSettings(Section):
 
 class PrometheusSettings(Server):
     token: Secret | None = None  # a bearer token
-    # The series to read; narrow it if the server holds several clusters.
-    selector: str = '{__name__=~"DCGM_.+"}'
+    # The series to read, of DCGM and of AMD's exporter; narrow it if the server holds several clusters.
+    selector: str = '{__name__=~"DCGM_.+|(.+_)?(gpu|pcie)_.+"}'
     every: Period = timedelta(seconds=30)  # between polls
     # How far behind to read, since a scrape is stamped when it starts and stored when it ends.
     lag: Period = timedelta(seconds=15)

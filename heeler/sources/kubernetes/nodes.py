@@ -51,7 +51,6 @@ class _Metadata(Part):
     name: str
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
-    creation_timestamp: Time | None = None
 
 
 class _Taint(Part):
@@ -200,7 +199,6 @@ def node(node: KubeNode) -> Node:
             "model": next(filter(None, map(labels.get, vendor.model_labels)), None),
             "vendor": None if vendor is NVIDIA and not gpus else vendor.name,
             "instance": instance,
-            "joined": instance and node.metadata.creation_timestamp,
             "domain": next(filter(None, map(labels.get, _DOMAIN)), None),
             "switches": list(dict.fromkeys(filter(None, map(labels.get, tiers)))),
             "versions": list(normalise.versions(versions).items()),

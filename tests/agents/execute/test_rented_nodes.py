@@ -150,14 +150,31 @@ def test_a_replacement_whose_outcome_is_unknown_waits_for_a_person():
     )
 
 
-def test_the_node_that_joins_in_place_of_one_given_back_is_validated():
+def one_given_back():
     cluster = rented()
     cluster.script["replace"] = ["given_back"]
     cluster.xid("n01", 64).run(10 * MINUTE).remove("n01")
-    cluster._tell(
-        cluster._node("n99"), Node(source="cloud", name="n99", instance="i-00000099", joined=at(cluster.now))
-    )
-    assert cluster.run(HOUR).done("validate") == [("validate", "n99")]
+    return cluster
+
+
+def joins(cluster, node):
+    return cluster._tell(cluster._node(node), Node(source="cloud", name=node, instance=instance(node)))
+
+
+def test_the_node_that_joins_in_place_of_one_given_back_is_validated_once():
+    cluster = joins(one_given_back(), "n99")
+    assert cluster.run(MINUTE).done("contain")[-1] == ("contain", "n99")
+    assert joins(cluster.run(HOUR), "n99").run(HOUR).done("validate") == [("validate", "n99")]
+
+
+def test_a_new_node_that_a_job_takes_at_once_is_validated_when_the_job_ends():
+    cluster = joins(one_given_back(), "n99").job("8", ["n99"]).listed_for(DAY)
+    assert cluster.done("validate") == []
+    assert cluster.end("8").listed_for(HOUR).done("validate") == [("validate", "n99")]
+
+
+def test_a_node_that_joins_when_none_was_given_back_is_not_validated():
+    assert joins(rented(), "n99").run(HOUR).done("validate") == []
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,18 @@ def mark_validated(state: State, node: str, time: datetime) -> None:
     state.validated[node] = Stamp(time=time)
 
 
+def note_replacement(state: State, node: str, time: datetime) -> None:
+    state.replacements[node] = Stamp(time=time)
+
+
+def forget_replacement(state: State, node: str) -> None:
+    state.replacements.pop(node)
+
+
+def forget_old_replacements(state: State, horizon: datetime) -> None:
+    state.replacements.drop(lambda _, joined: joined.time < horizon)
+
+
 def note_external_change(state: State, node: str, change: ExternalChange) -> None:
     state.external_changes[node] = change
 

@@ -1,4 +1,4 @@
-"""DCGM's metrics from a Prometheus, written out again as the exporter's text.
+"""GPUs' metrics from a Prometheus, written out again as their exporters' text.
 
 It asks for the samples as they were scraped. A query in steps would repeat some, and miss a brief Xid.
 """
@@ -6,6 +6,7 @@ It asks for the samples as they were scraped. A query in steps would repeat some
 import asyncio
 import logging
 import re
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from datetime import timedelta
 from time import time as now
@@ -16,6 +17,8 @@ from pydantic import ValidationError
 from heeler.clients.http import Endpoint
 from heeler.errors import HeelerError, explain
 from heeler.events.record import Model, plain
+from heeler.events.vendors import AMD, NVIDIA
+from heeler.sources.amd import fields as amd_fields
 from heeler.sources.collectors.settings import PrometheusSettings
 from heeler.sources.collectors.target import TargetOutput
 
@@ -62,24 +65,25 @@ class Prometheus:
             )
             start = end - _FURTHEST_BACK
         found = end - start < _SLICE  # a short span may fall between two scrapes
-        async for until, page in self.pages(start, end, skew if abs(skew) > _CLOSE_ENOUGH else 0):
-            readings = [await output.read_answer(self.name, page)] if page else []
+        async for until, pages in self.pages(start, end, skew if abs(skew) > _CLOSE_ENOUGH else 0):
+            readings = [await output.read_answer(self.name, page) for page in pages.values()]
             await output.keep_telemetry(readings, _Place(until=until))
-            found = found or bool(page)
+            found = found or bool(pages)
         if not found:
             _log.warning("prometheus: nothing recent matches %s", self._selector)
 
     async def close(self) -> None:
         await self._endpoint.close()
 
-    async def pages(self, start: int, end: int, shift: int = 0) -> AsyncIterator[tuple[int, bytes]]:
-        """The samples after `start` and up to `end`, a slice at a time, each with its end."""
+    async def pages(
+        self, start: int, end: int, shift: int = 0
+    ) -> AsyncIterator[tuple[int, dict[str, bytes]]]:
+        """The samples after `start` and up to `end`, a slice at a time: its end, and each vendor's page."""
         for after in range(start, end, _SLICE):
             until = min(after + _SLICE, end)
             query = f"{self._selector}[{until - after}ms]"
             matrix = await self._query(_Matrix, query=query, time=f"{until / 1000:.3f}")
-            text = await asyncio.to_thread("".join, _lines(matrix, after, shift))
-            yield until, text.encode(errors="replace")
+            yield until, await asyncio.to_thread(_pages, matrix, after, shift)
 
     async def _query(self, shape: type[Result], **query: str) -> Result:
         answer = await self._endpoint.get("/api/v1/query", query)
@@ -92,16 +96,31 @@ class Prometheus:
             raise HeelerError(f"its answer is not Prometheus's: {explain(error, 1)}") from None
 
 
-def _lines(matrix: _Matrix, after: int, shift: int) -> Iterator[str]:
+def _pages(matrix: _Matrix, after: int, shift: int) -> dict[str, bytes]:
+    lines: dict[str, list[str]] = defaultdict(list)
     for series in matrix.result:
-        labels = dict(series.metric)
-        name = labels.pop("__name__", "")
-        if "instance" in labels and not any(key.lower() == "hostname" for key in labels):
-            labels["Hostname"] = re.sub(r":\d+$", "", labels["instance"])
-        written = ",".join(f'{key}="{value.translate(_ESCAPES)}"' for key, value in labels.items())
-        for seconds, value in series.values:
-            if (stamp := round(seconds * 1000)) > after:  # before version 3, a range includes its start
-                yield f"{name}{{{written}}} {value} {stamp + shift}\n"
+        if vendor := _vendor(series):
+            lines[vendor] += _lines(series, after, shift)
+    return {vendor: "".join(page).encode(errors="replace") for vendor, page in lines.items() if page}
+
+
+def _vendor(series: _Series) -> str | None:
+    """None for a series of any other exporter."""
+    name = series.metric.get("__name__", "")
+    if name.startswith("DCGM_"):
+        return NVIDIA.name
+    return AMD.name if "gpu_id" in series.metric and amd_fields.filled_by(name) else None
+
+
+def _lines(series: _Series, after: int, shift: int) -> Iterator[str]:
+    labels = dict(series.metric)
+    name = labels.pop("__name__")
+    if "instance" in labels and not any(key.lower() == "hostname" for key in labels):
+        labels["Hostname"] = re.sub(r":\d+$", "", labels["instance"])
+    written = ",".join(f'{key}="{value.translate(_ESCAPES)}"' for key, value in labels.items())
+    for seconds, value in series.values:
+        if (stamp := round(seconds * 1000)) > after:  # before version 3, a range includes its start
+            yield f"{name}{{{written}}} {value} {stamp + shift}\n"
 
 
 def _milliseconds(duration: timedelta) -> int:
