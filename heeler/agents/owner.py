@@ -77,11 +77,11 @@ class Owner:
     Only `step` and `apply` change anything. The other public methods are queries.
     """
 
-    def __init__(self, cluster: str, state: State) -> None:
+    def __init__(self, cluster: str, state: State, fleet: Fleet | None = None) -> None:
         self.cluster = cluster
         self._state = state
         self._policy: Policy | None = None
-        self.fleet = fleet_of(state)
+        self.fleet = fleet or fleet_of(state)
         self._guard = StepGuard(state, self._step, self._on_undo)
 
     @property
@@ -179,6 +179,17 @@ class Owner:
     def avoid(self, gpus: int, hours: float, now: datetime) -> list[Avoided]:
         """The nodes that such a job should stay off."""
         return avoid(gpus, hours, self.diagnose(now)[0], self._context(now))
+
+    def incidents_under(self, policy: Policy, now: datetime) -> list[Incident]:
+        """The incidents as they would be after a tick under another policy. It changes nothing."""
+        state = self._state.copy()
+        state.update_progress(
+            forgets_from=now + _LONG_GAP
+        )  # forgetting would change the fleet, which is shared
+        trial = Owner(self.cluster, state, self.fleet)
+        trial.apply(configuration(self.cluster, policy, now))
+        trial.apply(Tick(cluster=self.cluster, time=now))
+        return trial.incidents()
 
     def silences(self) -> list[Silence]:
         """Those that are to come, hold now, or have ended lately."""

@@ -46,7 +46,7 @@ _ALL = (
         command="triage",
         title="Triage some logs",
         summary="What broke, and what to do. The service learns nothing from the files.",
-        options=(_NODE, _AT, Option(name="details", label="With every option's cost", kind="flag")),
+        options=(_NODE, _AT, Option(name="details", label="Every option's cost (--details)", kind="flag")),
         reads="files",
     ),
     Tool(

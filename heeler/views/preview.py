@@ -1,15 +1,13 @@
 """What would run at this moment under another policy. It is tried on a copy of the owner's state."""
 
-from collections.abc import Iterable
 from datetime import datetime
 
-from heeler.agents.owner import Owner, configuration
-from heeler.agents.state.store import Row, State
-from heeler.events.inbox import Tick
+from heeler.agents.owner import Owner
 from heeler.events.incidents import Incident
 from heeler.events.plan_state import PlanState
 from heeler.events.record import Model, Time
 from heeler.policies.policy import Policy
+from heeler.topology.fleet import Fleet
 from heeler.wording import named_incident
 
 _OUTCOMES = {PlanState.AWAITING_APPROVAL: "asks", PlanState.READY: "runs", PlanState.RUNNING: "runs"}
@@ -39,14 +37,12 @@ class Preview(Model):
     plans: tuple[PreviewedPlan, ...]
 
 
-def preview(cluster: str, rows: Iterable[Row], policy: Policy, now: datetime) -> Preview:
+def preview(owner: Owner, policy: Policy, now: datetime) -> Preview:
     """Plans that only watch, or tell a tenant of its own fault, are left out."""
-    owner = Owner(cluster, State(rows))
-    owner.apply(configuration(cluster, policy, now))
-    owner.apply(Tick(cluster=cluster, time=now))
-    leading = (one for one in owner.incidents() if one.status == "open" and one.action == one.id)
+    incidents = owner.incidents_under(policy, now)
+    leading = (one for one in incidents if one.status == "open" and one.action == one.id)
     plans = [
-        _plan(one, owner, now)
+        _plan(one, owner.fleet, policy, now)
         for one in leading
         if one.decision.remedy not in ("none", "watch") and not one.own_fault
     ]
@@ -58,8 +54,8 @@ def preview(cluster: str, rows: Iterable[Row], policy: Policy, now: datetime) ->
     )
 
 
-def _plan(incident: Incident, owner: Owner, now: datetime) -> PreviewedPlan:
-    decision, fleet = incident.decision, owner.fleet
+def _plan(incident: Incident, fleet: Fleet, policy: Policy, now: datetime) -> PreviewedPlan:
+    decision = incident.decision
     moved = decision.nodes if decision.when in ("now", "at_checkpoint") else ()
     runs = {run.job.id: run for node in moved for run in fleet.schedule.runs_on(node, now)}
     return PreviewedPlan(
@@ -76,7 +72,7 @@ def _plan(incident: Incident, owner: Owner, now: datetime) -> PreviewedPlan:
             Interrupted(
                 job=id,
                 tenant=run.job.tenant,
-                gpus=fleet.run_gpus(run, owner.policy.jobs.gpus_per_node),
+                gpus=fleet.run_gpus(run, policy.jobs.gpus_per_node),
                 lost=run.job.lost_if_stopped is not None,
             )
             for id, run in sorted(runs.items())

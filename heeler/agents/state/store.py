@@ -228,6 +228,12 @@ class State:
         self.update_progress(treatments=self.current_progress.treatments + 1)
         return self.current_progress.treatments
 
+    def copy(self) -> "State":
+        copied = State()
+        for table, own in zip(copied.tables(), self.tables(), strict=True):
+            table.fill_from(own)
+        return copied
+
     def rows(self) -> list[Row]:
         return [Row(name, *row) for name, table in self._tables.items() for row in table.rows()]
 

@@ -73,6 +73,12 @@ class Table(MutableMapping[str, M], Generic[M]):
         self.begin()
         return bool(before)
 
+    def fill_from(self, other: "Table[M]") -> None:
+        """Take another table's rows. No row is ever changed in place, so the two can share them."""
+        self._rows = dict(other.items())
+        for index, theirs in zip(self.indexes, other.indexes, strict=True):
+            index.fill_from(theirs)
+
     def load(self, key: str, value: str) -> None:
         self._put(key, self._model.model_validate_json(value))
 
@@ -114,6 +120,9 @@ class Index(Generic[M]):
 
     def keys(self, group: Hashable) -> list[str]:
         return list(self._groups.get(group, ()))
+
+    def fill_from(self, other: "Index[M]") -> None:
+        self._groups = {group: dict(rows) for group, rows in other._groups.items()}
 
     def add(self, key: str, row: M) -> None:
         self._groups.setdefault(self._by(row), {})[key] = row

@@ -1,9 +1,9 @@
 """A paper, at a terminal."""
 
 from rich import box
-from rich.console import Console
 from rich.table import Table as Grid
 
+from heeler.cli.render import terminal
 from heeler.views.render.document import Heading, ReportDocument, TableBlock, Text
 
 _WIDTH = 120
@@ -11,8 +11,7 @@ _WIDTH = 120
 
 def print_document(paper: ReportDocument) -> None:
     """Its headings, texts and tables."""
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.width = min(console.width, _WIDTH) if console.is_terminal else _WIDTH
+    console = terminal.console(_WIDTH)
     console.print(paper.title, style="bold")
     for block in paper.blocks:
         match block:

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 import click
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from heeler.agents.history.blind_spots import BlindSpot
 from heeler.agents.history.unexplained import Unexplained
-from heeler.cli.render import options
+from heeler.cli.render import options, terminal
 from heeler.events.inbox import Finding
 from heeler.events.incidents import Incident, Symptom
 from heeler.events.record import plain
@@ -28,8 +28,7 @@ class IncidentPrinter:
     def __init__(self, details: bool = False, look_ahead: timedelta | None = None) -> None:
         """With `details`, an incident also shows its assumptions, every option and every sample line."""
         self._details, self._look_ahead = details, look_ahead
-        self._console = Console(markup=False, emoji=False, highlight=False)
-        self._console.width = min(self._console.width, _WIDTH) if self._console.is_terminal else _WIDTH
+        self._console = terminal.console(_WIDTH)
 
     def incidents(
         self, incidents: Sequence[Incident], at: datetime | None = None, unexplained: int = 0

@@ -20,7 +20,6 @@ class PreviewRoutes:
     def __init__(self, service: Service, site_keys: Collection[str]) -> None:
         """`site_keys` are those of heeler.toml that are not policy, and so change no plan."""
         self._service, self._site_keys = service, site_keys
-        self._turn = asyncio.Lock()  # each preview holds a copy of the owner's state
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/v1/preview", self._of_a_mode), web.post("/v1/preview", self._of_settings)]
@@ -35,10 +34,7 @@ class PreviewRoutes:
 
     async def _preview(self, request: web.Request, policy: Policy) -> web.Response:
         tried = policy.model_copy(update={"mode": parse(request, ModeQuery).mode or policy.mode})
-        async with self._turn:
-            rows = await self._service.study(lambda owner: owner.rows())
-            cluster = self._service.runtime.cluster
-            return answer(await asyncio.to_thread(preview, cluster, rows, tried, datetime.now(UTC)))
+        return answer(await self._service.study(lambda owner: preview(owner, tried, datetime.now(UTC))))
 
     def _policy(self, content: bytes) -> Policy:
         try:

@@ -20,8 +20,8 @@ def test_a_preview_names_the_jobs_that_the_change_of_mode_then_interrupts():
     cluster = FakeCluster(mode="observe").job("7", nodes(1, 2), tenant="vision").job("8", nodes(3, 4))
     cluster.xid("n01").run(MINUTE)
     before = cluster.owner.rows()
-    (plan,) = preview("default", before, load_policy({"mode": "auto"}), at(cluster.now)).plans
-    (asked,) = preview("default", before, load_policy({"mode": "approve"}), at(cluster.now)).plans
+    (plan,) = preview(cluster.owner, load_policy({"mode": "auto"}), at(cluster.now)).plans
+    (asked,) = preview(cluster.owner, load_policy({"mode": "approve"}), at(cluster.now)).plans
     assert (plan.outcome, asked.outcome, cluster.owner.rows()) == ("runs", "asks", before)
     assert [(one.job, one.tenant, one.gpus) for one in plan.interrupts] == [("7", "vision", 16)]
     assert cluster.switch(mode="auto").run(HOUR).done("move_job") == [("move_job", "7")]
