@@ -15,6 +15,7 @@ pytestmark = pytest.mark.kubernetes
 
 STARTED = datetime(2026, 3, 1, 10, tzinfo=UTC)
 RUN = {"job": "default/train", "started": STARTED}
+DRA = "/apis/resource.k8s.io/v1"
 THEIRS = {"key": "example.com/theirs", "effect": "NoSchedule"}
 REMEDIES = """
 [act.commands]
@@ -287,19 +288,62 @@ def test_a_job_is_not_moved_off_a_node_that_has_booted_since_its_fault(cluster, 
     )
 
 
-def test_a_restriction_taints_its_one_gpu_and_is_undone_exactly(cluster, do):
-    rules, slices = (
-        "/apis/resource.k8s.io/v1alpha3/devicetaintrules",
-        "/apis/resource.k8s.io/v1/resourceslices",
-    )
+@pytest.fixture
+def two_devices(cluster):
     devices = [{"name": f"gpu-{n}", "attributes": {"uuid": {"string": f"GPU-{n}"}}} for n in range(2)]
     pool = {"name": "gpu1", "generation": 1, "resourceSliceCount": 1}
     spec = {"driver": "gpu.nvidia.com", "nodeName": "gpu1", "pool": pool, "devices": devices}
-    cluster.create(slices, {"metadata": {"name": "gpu1"}, "spec": spec})
+    cluster.create(f"{DRA}/resourceslices", {"metadata": {"name": "gpu1"}, "spec": spec})
+    yield
+    cluster.http.delete(f"{DRA}/resourceslices/gpu1")
+
+
+def test_a_restriction_taints_its_one_gpu_and_is_undone_exactly(cluster, do, two_devices):
+    rules = "/apis/resource.k8s.io/v1alpha3/devicetaintrules"
     theirs = cluster.patch(f"{NODES}/gpu1", {"spec": {"taints": [THEIRS]}})["spec"]["taints"]
     assert [do("mark", mark="restricted", gpus=("GPU-1",)).result for _ in range(2)] == ["done", "needless"]
     (rule,) = cluster.http.get(rules).json()["items"]
     assert rule["spec"]["deviceSelector"] == {"driver": "gpu.nvidia.com", "pool": "gpu1", "device": "gpu-1"}
     assert do("unmark", mark="restricted").result == "done"
     assert (cluster.http.get(rules).json()["items"], cluster.node("gpu1")["spec"]["taints"]) == ([], theirs)
-    cluster.http.delete(f"{slices}/gpu1")
+
+
+def test_the_real_scheduler_takes_a_node_on_probation_last(cluster, do):
+    def placed(name):
+        cluster.add_pod(name, node=None)
+        return until(lambda: cluster.http.get(f"{PODS}/{name}").json()["spec"].get("nodeName"))
+
+    nodes = len(cluster.http.get(NODES).json()["items"])
+    do("mark", mark="probation")
+    with cluster.scheduler():
+        assert [placed(f"pod-{number}") == "gpu1" for number in range(nodes)] == [False] * (nodes - 1) + [
+            True
+        ]
+
+
+def test_the_real_scheduler_gives_out_a_restricted_gpu_only_once_it_is_unmarked(cluster, do, two_devices):
+    claims = f"{DRA}/namespaces/default/resourceclaims"
+
+    def claim(name):
+        request = {"name": "gpu", "exactly": {"deviceClassName": "gpu"}}
+        cluster.create(claims, {"metadata": {"name": name}, "spec": {"devices": {"requests": [request]}}})
+        container = {"name": "train", "image": "x", "resources": {"claims": [{"name": "gpu"}]}}
+        spec = {"containers": [container], "resourceClaims": [{"name": "gpu", "resourceClaimName": name}]}
+        cluster.create(PODS, {"metadata": {"name": name}, "spec": spec})
+
+    def device(name):
+        allocation = cluster.http.get(f"{claims}/{name}").json()["status"].get("allocation")
+        return allocation and allocation["devices"]["results"][0]["device"]
+
+    cluster.create(f"{DRA}/deviceclasses", {"metadata": {"name": "gpu"}, "spec": {}})
+    do("mark", mark="restricted", gpus=("GPU-0",))
+    with cluster.scheduler():
+        claim("first")
+        assert until(lambda: device("first")) == "gpu-1"
+        claim("second")
+        until(lambda: "Unschedulable" in cluster.http.get(f"{PODS}/second").text)
+        do("unmark", mark="restricted")
+        assert until(lambda: device("second")) == "gpu-0"
+    for name in ("first", "second"):
+        cluster.patch(f"{claims}/{name}", {"metadata": {"finalizers": None}})
+    cluster.http.delete(claims).raise_for_status()

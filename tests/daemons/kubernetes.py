@@ -20,6 +20,7 @@ PODS = "/api/v1/namespaces/default/pods"
 NODES = "/api/v1/nodes"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
+DEVICE_TAINTS = "--feature-gates=DRADeviceTaints=true"
 JOB = "batch.kubernetes.io/job-name"
 
 
@@ -49,7 +50,7 @@ class Cluster:
             f"--anonymous-auth=false --service-account-key-file={self.key} --allow-privileged=true "
             f"--service-account-signing-key-file={self.key} --service-account-issuer={self.url} "
             "--service-cluster-ip-range=10.96.0.0/24 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition "
-            "--feature-gates=DRADeviceTaints=true --runtime-config=resource.k8s.io/v1alpha3=true"
+            f"{DEVICE_TAINTS} --runtime-config=resource.k8s.io/v1alpha3=true"
         )
         self.server = self._stack.enter_context(
             running("kube-apiserver", *flags.split(), log=self.home / "api.log")
@@ -114,9 +115,7 @@ class Cluster:
         status["conditions"] = [{"type": "Ready", "status": "True"}]
         self.patch(f"{PODS}/{name}/status", {"status": status})
 
-    @contextmanager
-    def job_controller(self):
-        """The real one. It serves nothing, and runs no other controller."""
+    def _kubeconfig(self):
         cluster = {"server": self.url, "certificate-authority": str(self.cert)}
         config = {
             "apiVersion": "v1",
@@ -127,7 +126,22 @@ class Cluster:
             "current-context": "rig",
         }
         (self.home / "kubeconfig").write_text(json.dumps(config))
-        flags = f"--kubeconfig={self.home}/kubeconfig --controllers=job --leader-elect=false --secure-port=0"
+        return self.home / "kubeconfig"
+
+    @contextmanager
+    def scheduler(self):
+        """The real one. It serves nothing."""
+        for node in self.http.get(NODES).json()["items"]:
+            room = {"allocatable": {"pods": "110", "nvidia.com/gpu": "8"}}
+            self.patch(f"{NODES}/{node['metadata']['name']}/status", {"status": room})
+        flags = f"--kubeconfig={self._kubeconfig()} --leader-elect=false --secure-port=0 {DEVICE_TAINTS}"
+        with running("kube-scheduler", *flags.split(), log=self.home / "scheduler.log"):
+            yield
+
+    @contextmanager
+    def job_controller(self):
+        """The real one. It serves nothing, and runs no other controller."""
+        flags = f"--kubeconfig={self._kubeconfig()} --controllers=job --leader-elect=false --secure-port=0"
         with running("kube-controller-manager", *flags.split(), log=self.home / "controller.log"):
             try:
                 yield
@@ -203,7 +217,9 @@ class Cluster:
 @contextmanager
 def started(home, tls):
     need(
-        all(map(shutil.which, ("etcd", "kube-apiserver", "kube-controller-manager", "helm"))),
+        all(
+            map(shutil.which, ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "helm"))
+        ),
         "needs etcd, kube-apiserver and helm on PATH: conda-forge's etcd, kubernetes-server and kubernetes-helm",
     )
     with ExitStack() as stack:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from heeler.agents.detect import messages
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.rules import (
     counters,
@@ -126,7 +127,7 @@ def _judge(builder: FindingBuilder, index: int, time: datetime) -> None:
         case Heartbeat():
             builder.status(fact.node, (), time)
         case Message():
-            builder.message(entry.id, time, fact)
+            messages.record(builder, entry.id, time, fact)
         case Boot():
             builder.boot(entry.id, time, fact, builder.signal.entries[index + 1 :])
         case Gpus():

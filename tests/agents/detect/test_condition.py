@@ -1,6 +1,6 @@
 import pytest
 
-from heeler.agents.detect.condition import Condition
+from heeler.agents.detect.condition_state import Condition
 from tests.support.log_builder import at
 
 

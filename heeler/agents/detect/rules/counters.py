@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from statistics import median
 
+from heeler.agents.detect import conditions
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.leaky_bucket import Bucket
 from heeler.events.component import Component, node_component
@@ -34,19 +35,19 @@ def judge_counters(
         text = f"{name} is rising, and has reached {total:,.0f}"
         message = Message(kind="counter", component=part, text=text, sensor=key)
         if after.full:
-            builder.set_firing(entry, time, message, fault)
+            conditions.set_firing(builder, entry, time, message, fault)
         elif before and before.full:
-            builder.set_resolved(time, message, fault)
+            conditions.set_resolved(builder, time, message, fault)
 
 
 def judge_sensors(builder: FindingBuilder, entry: str, time: datetime, sensors: Sensors) -> None:
     for sensor in sensors.sensors:
         fault = builder.policy.catalogue.sensors.get(sensor.kind)
-        if fault and (not sensor.ok or builder.is_active(fault, sensor.id)):
+        if fault and (not sensor.ok or conditions.is_active(builder, fault, sensor.id)):
             message = Message(
                 kind="sensor", component=node_component(sensors.node), text=sensor.text, sensor=sensor.id
             )
-            builder.judge(entry, time, message, fault, not sensor.ok)
+            conditions.judge(builder, entry, time, message, fault, not sensor.ok)
 
 
 def judge_benchmark(builder: FindingBuilder, entry: str, time: datetime, run: Benchmark) -> None:
@@ -63,10 +64,10 @@ def judge_benchmark(builder: FindingBuilder, entry: str, time: datetime, run: Be
         return
     for node, bandwidth in results.items():
         slow = bandwidth < usual * (1 - builder.policy.detection.bandwidth_below)
-        if slow != builder.is_active(fault, node) or (slow and node == run.node):
+        if slow != conditions.is_active(builder, fault, node) or (slow and node == run.node):
             text = f"{bandwidth:g} GB/s, where {len(results) - 1} like nodes reach {usual:g} ({run.test})"
             message = Message(kind="bandwidth", component=node_component(node), text=text, sensor=node)
-            builder.judge(entry, time, message, fault, slow)
+            conditions.judge(builder, entry, time, message, fault, slow)
 
 
 def judge_gpu_counts(builder: FindingBuilder, entry: str, time: datetime, nodes: Sequence[Node]) -> None:
@@ -88,9 +89,9 @@ def judge_gpu_counts(builder: FindingBuilder, entry: str, time: datetime, nodes:
         usual = builder.reading(f"usual/{node.flavour or ''}") or 0
         # Peers that offer over twice as many are sharing theirs.
         expected = max(node.gpus or 0, usual if usual <= 2 * (node.usable or 0) else 0)
-        if node.usable and (node.usable < expected or builder.is_active(fault, node.name)):
+        if node.usable and (node.usable < expected or conditions.is_active(builder, fault, node.name)):
             text = f"It offers {node.usable} of {expected:g} GPUs"
             message = Message(
                 kind="gpu_missing", component=node_component(node.name), text=text, sensor=node.name
             )
-            builder.judge(entry, time, message, fault, node.usable < expected)
+            conditions.judge(builder, entry, time, message, fault, node.usable < expected)

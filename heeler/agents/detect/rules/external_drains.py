@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
+from heeler.agents.detect import conditions
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.events.component import node_component
 from heeler.events.facts import OUR_REASON, Message, Node
@@ -36,11 +37,11 @@ def judge_cordons(builder: FindingBuilder, nodes: Iterable[tuple[str, datetime, 
             fault = policy.catalogue.classify(message.kind, None, message.text)
             known = before.pop((fault, message.sensor), None) is not None
             if known or room > 0 or policy.catalogue[fault].remedy in NEEDS_EMPTY_NODE:
-                builder.set_firing(entry, time, message, fault)
+                conditions.set_firing(builder, entry, time, message, fault)
                 room -= not known
         for gone in before.values():
             message = Message(kind=gone.kind, component=gone.component, text="", sensor=gone.sensor)
-            builder.set_resolved(time, message, gone.fault)
+            conditions.set_resolved(builder, time, message, gone.fault)
 
 
 def _troubles(node: Node, policy: Policy) -> Iterator[Message]:

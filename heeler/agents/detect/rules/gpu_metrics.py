@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
 
+from heeler.agents.detect import conditions
 from heeler.agents.detect.columns import column
-from heeler.agents.detect.condition import Condition, ConditionState
+from heeler.agents.detect.condition_state import Condition, ConditionState
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.gpu_readings import FASTEST, MOST_WATTS, GpuReadings
 from heeler.agents.detect.missing_fields import gaps
@@ -66,12 +67,12 @@ def _note_gpus(builder: FindingBuilder, entry: str, time: datetime, scrape: Scra
         text = f"Its exporter shows {len(scrape.gpus)} GPUs, and has shown {len(known)}"
         message = Message(kind="gpu_missing", component=node_component(scrape.node), text=text, sensor=source)
         fault = builder.policy.catalogue.classify(message.kind, None, "")
-        builder.judge(entry, time, message, fault, len(scrape.gpus) < len(known))
-    if len(known) > before and builder.is_active(_count_fault(builder), f"gpus {before}"):
-        builder.set_resolved(time, _count(scrape.node, before), _count_fault(builder))
+        conditions.judge(builder, entry, time, message, fault, len(scrape.gpus) < len(known))
+    if len(known) > before and conditions.is_active(builder, _count_fault(builder), f"gpus {before}"):
+        conditions.set_resolved(builder, time, _count(scrape.node, before), _count_fault(builder))
     # Nearly all nodes are built with a power of two. The owner, who has the inventory, can tell of the rest.
     if len(scrape.gpus) == len(known) and len(known).bit_count() > 1:
-        builder.set_firing(entry, time, _count(scrape.node, len(known)), _count_fault(builder))
+        conditions.set_firing(builder, entry, time, _count(scrape.node, len(known)), _count_fault(builder))
 
 
 def _count(node: str, gpus: int) -> Message:
@@ -177,15 +178,15 @@ def _run_check(
     for row, (gpu, holds) in enumerate(zip(scrape.gpus, check.verdicts(gpus), strict=False)):
         if holds is None:
             continue
-        before = builder.condition(check.fault, sensor := check.sensor(gpu))
+        before = conditions.current(builder, check.fault, sensor := check.sensor(gpu))
         if holds or (check.notes_health if before is None else before.state is not ConditionState.RESOLVED):
             part = _part(scrape.node, scrape.node if check.part == "node" else gpu.id, check.part)
             message = Message(kind=check.kind, component=part, text=check.describe(gpus, row), sensor=sensor)
-            loss = check.loss(gpus, row, builder.severity(check.fault, sensor)) if holds else None
+            loss = check.loss(gpus, row, conditions.severity(builder, check.fault, sensor)) if holds else None
             if check.unbroken and not holds:
-                builder.reset(time, message, check.fault)
+                conditions.reset(builder, time, message, check.fault)
             else:
-                builder.judge(entry, time, message, check.fault, holds, loss, check.persists())
+                conditions.judge(builder, entry, time, message, check.fault, holds, loss, check.persists())
 
 
 def vouched(scrape: Scrape, catalogue: Catalogue) -> set[str]:
@@ -199,7 +200,9 @@ def vouched(scrape: Scrape, catalogue: Catalogue) -> set[str]:
 def _tell_status(builder: FindingBuilder, time: datetime, scrape: Scrape, readings: GpuReadings) -> None:
     if faults := vouched(scrape, builder.policy.catalogue):
         gpus = builder.memory.gpus.values() if builder.signal.source in EXPORTERS else scrape.gpus
-        healthy = (g.id for g in gpus if all(_is_well(builder.condition(fault, g.id)) for fault in faults))
+        healthy = (
+            g.id for g in gpus if all(_is_well(conditions.current(builder, fault, g.id)) for fault in faults)
+        )
         builder.status(scrape.node, healthy, time, (readings.fastest, readings.hot_clock))
 
 

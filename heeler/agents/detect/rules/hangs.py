@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from heeler.agents.detect import conditions
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.rules import job_failures, slow_jobs
 from heeler.agents.detect.rules.progress import JobProgress
@@ -22,10 +23,10 @@ def judge_step(builder: FindingBuilder, entry: str, time: datetime, step: Step) 
     if step.undated and builder.signal.as_of:
         return
     message = _message(builder, step.job, "")
-    was_hung = builder.is_active(_FAULT, message.sensor)
+    was_hung = conditions.is_active(builder, _FAULT, message.sensor)
     builder.memory.progress[step.job] = before.after_step(step, time, was_hung)
     if was_hung:  # the step's own stamp may be by a clock that is behind
-        builder.set_resolved(max(time, before.followed or time), message, _FAULT)
+        conditions.set_resolved(builder, max(time, before.followed or time), message, _FAULT)
     job_failures.note_step(builder, time, step.job)
 
 
@@ -43,7 +44,7 @@ def judge_followed(builder: FindingBuilder, entry: str, time: datetime, followed
         progress = builder.memory.progress[followed.job] = progress.model_copy(
             update={"started": followed.started}
         )
-        builder.set_resolved(time, _message(builder, followed.job, ""), _FAULT)
+        conditions.set_resolved(builder, time, _message(builder, followed.job, ""), _FAULT)
     failure = builder.memory.failures.get(followed.job)
     patience = progress.patience(builder.policy.detection)
     if patience is None or (failure and not failure.resumed and failure.has_ended):
@@ -55,9 +56,11 @@ def judge_followed(builder: FindingBuilder, entry: str, time: datetime, followed
         usual = f"{progress.usual.total_seconds():,.1f} s"
         text = f"It has made no step since step {progress.step}. Until then it showed one every {usual}."
         message = _message(builder, followed.job, text)
-        if not builder.is_active(_FAULT, message.sensor):  # so that the finding begins when the silence did
-            builder.set_firing(entry, since, message, _FAULT)
-        builder.set_firing(entry, time, message, _FAULT)
+        if not conditions.is_active(
+            builder, _FAULT, message.sensor
+        ):  # so that the finding begins when the silence did
+            conditions.set_firing(builder, entry, since, message, _FAULT)
+        conditions.set_firing(builder, entry, time, message, _FAULT)
 
 
 def judge_collectives(builder: FindingBuilder, entry: str, time: datetime, news: CollectiveCount) -> None:
@@ -76,11 +79,11 @@ def judge_collectives(builder: FindingBuilder, entry: str, time: datetime, news:
         builder.set_reading("ras/moved", time, has_moved)
         builder.set_reading("ras/count", time, news.count)
         if count != news.count or not is_same_run:
-            builder.set_resolved(time, message, _FAULT)
+            conditions.set_resolved(builder, time, message, _FAULT)
     elif builder.reading("ras/moved") and time - since >= builder.policy.detection.stall_after:
-        if not builder.is_active(_FAULT, message.sensor):
-            builder.set_firing(entry, since, message, _FAULT)
-        builder.set_firing(entry, time, message, _FAULT)
+        if not conditions.is_active(builder, _FAULT, message.sensor):
+            conditions.set_firing(builder, entry, since, message, _FAULT)
+        conditions.set_firing(builder, entry, time, message, _FAULT)
 
 
 def _message(builder: FindingBuilder, job: str, text: str) -> Message:

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from heeler.agents.detect import messages
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.rules.failure_record import FailureRecord, merged_hosts
 from heeler.agents.detect.rules.first_failure import REACTIONS, first_failure
@@ -15,7 +16,7 @@ def judge_event(builder: FindingBuilder, entry: str, time: datetime, event: Rank
     memory = builder.memory
     if entry in memory.seen:
         return
-    builder.note_seen(entry, builder.is_live(time))
+    messages.note_seen(builder, entry, builder.is_live(time))
     record = memory.failures.get(event.job)
     fault = builder.policy.catalogue.classify("job_error", None, event.evidence.text)
     if record and record.is_over_by(time, event, is_reaction=event.kind == "error" and fault in REACTIONS):
@@ -35,7 +36,7 @@ def judge_hosts(builder: FindingBuilder, entry: str, time: datetime, hosts: Rank
         builder.failed_jobs.add(hosts.job)
         if entry not in memory.seen:
             memory.failures[hosts.job] = record.model_copy(update={"count": record.count + 1})
-    builder.note_seen(entry, live=False)
+    messages.note_seen(builder, entry, live=False)
     memory.rank_hosts[hosts.job] = merged_hosts(memory.rank_hosts.get(hosts.job), hosts)
 
 

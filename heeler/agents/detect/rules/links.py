@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from heeler.agents.detect import conditions
 from heeler.agents.detect.findings import BOOTED, FindingBuilder
 from heeler.agents.detect.subject_state import Sighting
 from heeler.events.component import Component, switch_component
@@ -51,9 +52,9 @@ def _judge_link(
 ) -> None:
     fault = builder.policy.catalogue.classify(message.kind, None, "")
     if loss > 0:
-        builder.set_firing(entry, time, message, fault, min(round(loss, 3), 0.999))
+        conditions.set_firing(builder, entry, time, message, fault, min(round(loss, 3), 0.999))
     else:
-        builder.set_resolved(time, message, fault)
+        conditions.set_resolved(builder, time, message, fault)
 
 
 def judge_ports(builder: FindingBuilder, entry: str, time: datetime, ports: Ports) -> None:
@@ -68,15 +69,15 @@ def judge_ports(builder: FindingBuilder, entry: str, time: datetime, ports: Port
     starting = booted is not None and timedelta() <= time - booted < _STARTING
     for port in ports.ports:
         component = Component(type="nic", node=ports.node, id=port.name)
-        was_up = builder.condition(faults["port_down"], port.name) is not None
+        was_up = conditions.current(builder, faults["port_down"], port.name) is not None
         for kind, fault in faults.items():
             message = Message(
                 kind=kind, component=component, text=f"{port.name} is {port.state}", sensor=port.name
             )
             if port.up:
-                builder.set_resolved(time, message, fault)
+                conditions.set_resolved(builder, time, message, fault)
             elif port.up is False and not starting and was_up == (kind == "port_down"):
-                builder.set_firing(entry, time, message, fault)
+                conditions.set_firing(builder, entry, time, message, fault)
     builder.status(ports.node, (port.name for port in ports.ports if port.up), time)
     if guids := {port.name: port.guid for port in ports.ports if port.guid}:
         builder.emit_if_changed(Nics(node=ports.node, guids=guids), time)
@@ -106,9 +107,9 @@ def judge_switch(builder: FindingBuilder, entry: str, time: datetime, switch: Sw
         text = f"{lost.total()} of its {len(trunks)} links to switches are gone, {lost[peer]} to {peer}"
         message = Message(kind="cables_lost", component=switch_component(switch.name), text=text, sensor=peer)
         if lost[peer]:
-            builder.set_firing(entry, now, message, fault, round(lost.total() / len(trunks), 3))
-        elif builder.is_active(fault, peer):
-            builder.set_resolved(now, message, fault)
+            conditions.set_firing(builder, entry, now, message, fault, round(lost.total() / len(trunks), 3))
+        elif conditions.is_active(builder, fault, peer):
+            conditions.set_resolved(builder, now, message, fault)
 
 
 def _withdraw_under_former_names(builder: FindingBuilder, switch: Switch, time: datetime) -> None:

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from heeler.agents.detect import messages
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.subject_state import TemplateCount
 from heeler.events.component import node_component
@@ -20,13 +21,13 @@ def judge(builder: FindingBuilder, entry: str, time: datetime, message: Message)
     catalogue, node = builder.policy.catalogue, message.component.node
     hit = catalogue.rules.hit(message.kind, message.text)
     if hit is None:
-        if node and (new := builder.new_lines(entry, message)):
-            builder.note_seen(entry, live=False)
+        if node and (new := messages.new_lines(builder, entry, message)):
+            messages.note_seen(builder, entry, live=False)
             _count_unknown(builder, time, message.model_copy(update={"count": new}), node)
     elif hit.rule.fault != HARMLESS:
         made = hit.message(message.kind, message.text, node_component(node) if node else message.component)
         counted = {"count": max(message.count, made.count), "lasted": message.lasted}
-        builder.message(entry, time, made.model_copy(update=counted))
+        messages.record(builder, entry, time, made.model_copy(update=counted))
 
 
 def _count_unknown(builder: FindingBuilder, time: datetime, message: Message, node: str) -> None:

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from heeler.agents.detect import conditions
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.events.component import node_component
 from heeler.events.facts import Message
@@ -26,8 +27,10 @@ def judge(builder: FindingBuilder, entry: str, time: datetime, listed: Notices) 
             sensor=sensor,
             due=notice.due or time,
         )
-        builder.set_firing(entry, time, message, builder.policy.catalogue.classify(message.kind, None, ""))
+        conditions.set_firing(
+            builder, entry, time, message, builder.policy.catalogue.classify(message.kind, None, "")
+        )
     for finding in list(builder.memory.findings.values()):
         if finding.due and finding.source == builder.signal.source and finding.sensor not in sensors:
             message = Message(kind=finding.kind, component=finding.component, text="", sensor=finding.sensor)
-            builder.set_resolved(time, message, finding.fault)
+            conditions.set_resolved(builder, time, message, finding.fault)

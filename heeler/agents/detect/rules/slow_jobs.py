@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from statistics import median
 
+from heeler.agents.detect import conditions
 from heeler.agents.detect.findings import FindingBuilder
 from heeler.agents.detect.rules.step_baseline import StepBaseline
 from heeler.agents.detect.subject_state import LastSent
@@ -57,9 +58,11 @@ def _judge(builder: FindingBuilder, entry: str, time: datetime, message: Message
     if tenant := builder.signal.tenant:  # what one tenant takes back must leave another's word in place
         message = message.model_copy(update={"sensor": f"{tenant}/{message.sensor}"})
     fault = builder.policy.catalogue.classify(message.kind, None, "")
-    before = builder.severity(fault, message.sensor)
+    before = conditions.severity(builder, fault, message.sensor)
     if loss > 0:
         steady = abs(loss - before) <= before * _STEADY
-        builder.set_firing(entry, time, message, fault, before if steady else round(loss, 3) or None)
-    elif builder.is_active(fault, message.sensor):
-        builder.set_resolved(time, message, fault)
+        conditions.set_firing(
+            builder, entry, time, message, fault, before if steady else round(loss, 3) or None
+        )
+    elif conditions.is_active(builder, fault, message.sensor):
+        conditions.set_resolved(builder, time, message, fault)
