@@ -249,11 +249,12 @@ class Job(Model):
 
 
 class Queue(Model):
-    """Where pending work waits for nodes. It has no ids or counts, so that it seldom changes."""
+    """Where pending work waits for nodes. It has no counts, so that it seldom changes."""
 
     type: Literal["queue"] = "queue"
     source: Literal["scheduler", "kubernetes"]
     waiting: tuple[Constraints, ...] = ()
+    requeued: tuple[Name, ...] = Field(default=(), exclude_if=not_)  # Slurm's pending jobs that have run
 
 
 _Described = (

@@ -91,6 +91,11 @@ class Schedule:
         """What pending work asks of nodes, by the queues that have been listed since a given time."""
         return [asked for time, queue in self._queues.values() if time >= since for asked in queue.waiting]
 
+    def requeued(self, since: datetime, now: datetime) -> list[Run]:
+        """The last run of each job that waits to start again, by the same queues."""
+        jobs = {job for time, queue in self._queues.values() if time >= since for job in queue.requeued}
+        return [run for job in sorted(jobs) for run in self.runs_of(job, now)]
+
     def learn_checkpoint(self, checkpoint: Checkpoint, time: datetime) -> None:
         self._checkpoints[checkpoint.job, checkpoint.tenant].add(time)
 

@@ -127,16 +127,27 @@ class ApprovalCheck:
         if question is None:
             return self.going_on(best, amended(plan_record, approval=None, option=None))
         approval = self._put(question, before)
-        if approval.overdue and self._now >= approval.asked_at + self._policy.approval.give_up_after:
-            unasked = (o for o in allowed if self._mode(o) == "auto" and not self._asked(o, plan_record))
-            if self._mode(best) == "auto" and (cheaper := next(unasked, None)):
-                expired = approval.model_copy(update={"answer": "expired"})
-                return self.going_on(cheaper, plan_record.model_copy(update={"approval": expired}))
-        plan_record = amended(plan_record, approval=approval, option=None)
-        result = ApprovalResult(
-            best, plan_record, question.state, question.reason, self._may_contain(best, question)
+        fallback = self._fallback(allowed, best, approval, plan_record)
+        if fallback and not _only_waits(fallback):
+            expired = approval.model_copy(update={"answer": "expired"})
+            return self.going_on(fallback, plan_record.model_copy(update={"approval": expired}))
+        # To wait for the job's end takes only a cordon, and a late answer can still save the rest of the job.
+        may_contain = self._may_contain(best, question) or (
+            fallback is not None and fallback.when == "after_job"
         )
+        plan_record = amended(plan_record, approval=approval, option=None)
+        result = ApprovalResult(best, plan_record, question.state, question.reason, may_contain)
         return self._halted(result)
+
+    def _fallback(
+        self, allowed: Sequence[Option], best: Option, approval: Approval, plan_record: PlanRecord
+    ) -> Option | None:
+        """The cheapest option that needs no approval, once a question has had no answer for too long."""
+        is_late = approval.overdue and self._now >= approval.asked_at + self._policy.approval.give_up_after
+        if not is_late or self._mode(best) != "auto":
+            return None
+        unasked = (one for one in allowed if self._mode(one) == "auto" and not self._asked(one, plan_record))
+        return next(unasked, None)
 
     def going_on(self, option: Option, plan_record: PlanRecord) -> ApprovalResult:
         return self._halted(ApprovalResult(option, plan_record, PlanState.READY))
@@ -311,6 +322,10 @@ class ApprovalCheck:
     def _stands_on(self, counts: Callable[[EnrichedFinding], bool]) -> bool:
         """Whether that part of the evidence alone would ask as much of every node."""
         return all(need(filter(counts, findings)) == need(findings) for findings in self._on.values())
+
+
+def _only_waits(option: Option) -> bool:
+    return option.when == "after_job" or option.remedy in ("none", "watch")
 
 
 def _silence_on(findings: Sequence[EnrichedFinding]) -> Blocker | None:

@@ -1,13 +1,13 @@
 """Bring each node's remediation into line with its plan, and advance it as far as it can go."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from heeler.agents.correlate.diagnosis import Diagnosis
 from heeler.agents.correlate.enriched_finding import EnrichedFinding
 from heeler.agents.decide.planner import Plan
-from heeler.agents.execute import maintenance, notices, plan_sync, repairs, validation
+from heeler.agents.execute import maintenance, notices, plan_sync, repairs, stranded_jobs, validation
 from heeler.agents.execute.dossiers import locate
 from heeler.agents.execute.labels_and_caps import LabelsAndCaps
 from heeler.agents.execute.step_context import (
@@ -36,10 +36,10 @@ _WORST_FIRST = ("stuck", "running", "waiting", "failed", "cancelled", "done")
 
 class Reconciler:
     def __init__(
-        self, cluster: str, context: TickContext, diagnoses: Iterable[Diagnosis], plans: list[Plan]
+        self, cluster: str, context: TickContext, diagnoses: Collection[Diagnosis], plans: list[Plan]
     ) -> None:
         self.findings: list[Finding] = []  # what validation has found by itself
-        self._cluster, self._plans = cluster, plans
+        self._cluster, self._diagnoses, self._plans = cluster, diagnoses, plans
         self._state, self._now = context.state, context.now
         sick: dict[str, list[tuple[EnrichedFinding, Diagnosis]]] = defaultdict(list)
         for diagnosis in (diagnosis for diagnosis in diagnoses if diagnosis.status == "open"):
@@ -75,6 +75,7 @@ class Reconciler:
             self._conclude(node, halted.get(node) or self._advance(remediations[node]))
         plans = [self._with_progress(notices.run(plan, diagnoses, context)) for plan in self._plans]
         notices.tell_tenants(context)
+        stranded_jobs.free_spares(self._diagnoses, plans, context)
         maintenance.follow(context)
         repairs.follow(plans, context)
         context.marks.sweep()

@@ -6,11 +6,12 @@ The owner keeps only a job's last two checkpoints, so they are sent only when th
 from collections.abc import Collection
 
 from heeler.agents.owner import Owner
+from heeler.events.facts import Queue
 from heeler.sim.adapter import facts, texts
 from heeler.sim.adapter.intake import Intake, Timed
 from heeler.sim.controls import Controls
 from heeler.sim.hardware import Process
-from heeler.sim.observations import ListedNode, ListedRun, News, Observed, PaceChange, Stalled
+from heeler.sim.observations import ListedNode, ListedRun, News, Observed, PaceChange, Stalled, Waiting
 
 _MOST = 256  # facts in a signal
 
@@ -25,6 +26,9 @@ class Listings:
         self._awaiting: Collection[str] = ()
         self._followed: set[str] = set()
         self._hurried = False
+        self._started: set[str] = set()  # the jobs that have run, and are not over
+        self._requeued: set[str] = set()
+        self._queue = Queue(source="scheduler")  # as last listed
 
     def hear(self, news: News) -> None:
         match news:
@@ -36,6 +40,9 @@ class Listings:
             case ListedRun():
                 self._waiting[news.job, news.started] = self._env.now, news
                 self._note(news)
+            case Waiting() if news.job in self._started and news.job not in self._requeued:
+                self._requeued.add(news.job)
+                self._hurry()
             case Observed() if run := self._controls.run_on(news.node):
                 self._report(run.job)
             case PaceChange() | Stalled():
@@ -62,6 +69,10 @@ class Listings:
             elif news != self._listed.get(news.node):
                 self._listed[news.node] = news
                 said.append((time, facts.node(news)))
+        queue = Queue(source="scheduler", requeued=tuple(sorted(self._requeued)))
+        if queue != self._queue:
+            self._queue = queue
+            said.append((self._env.now, queue))
         said.sort(key=lambda timed: timed[0])
         for start in range(0, len(said), _MOST):
             self._intake.post_listing(said[start : start + _MOST])
@@ -69,6 +80,8 @@ class Listings:
             self._report(run.job)
 
     def _note(self, run: ListedRun) -> None:
+        (self._started.discard if self._controls.has_ended(run.job) else self._started.add)(run.job)
+        self._requeued.discard(run.job)
         if run.ended is not None and not self._controls.has_ended(run.job):
             self._report(run.job)
         if len(self._waiting) >= _MOST or any(node in self._watched for node in run.nodes):

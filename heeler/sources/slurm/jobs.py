@@ -37,8 +37,10 @@ _ENDED = set(_ENDINGS)
 _WAITING = re.compile(r"PENDING|REQUEUE|EXPEDITING|SPECIAL_EXIT|RESV_DEL_HOLD|REVOKED")
 # The other reasons, such as a hold, a dependency or a limit, would keep a job off a node that fell free.
 _WAITS_FOR_NODES = re.compile(r"None|Priority|Resources|ReqNodeNotAvail|Nodes.required|NodeDown|$")
+# Slurm holds a requeued job back for two minutes, which is time to find it a node.
+_WILL_RESTART = re.compile(f"BeginTime|Cleaning|{_WAITS_FOR_NODES.pattern}")
 _FEATURE = re.compile(r"(?<![*\w.-])[\w.-]+")
-_MOST_WAITING = 256  # kinds of request
+_MOST_WAITING = 256  # kinds of request, and requeued jobs
 _INDEXES = re.compile(r"(?<![\w:])gpu[^,()]{0,200}\(IDX:([\d,-]+)\)")
 _MOST_GPUS = 1024
 _HINT = re.compile(r"\b([A-Za-z_]+)=([^\s,;]+)")
@@ -78,7 +80,8 @@ class Jobs:
         self._reading = reading
         self._heterogeneous: dict[tuple[str, datetime], Observation] = {}
         self._queue: Observation | None = None
-        self._waiting: dict[Constraints, None] = {}
+        self._waiting: set[Constraints] = set()
+        self._requeued: set[str] = set()
 
     def add(self, fields: Fields, where: int | str) -> None:
         if not fields.states & (_HOLDS_NODES | _ENDED):
@@ -103,13 +106,20 @@ class Jobs:
         if not _WAITING.search(" ".join(fields.states)):
             raise BadInput(f"the job's state, {'+'.join(sorted(fields.states))!r:.60}, is missing or unknown")
         wants_gpus = fields.gpus or fields.gpus_per_node or fields.partitions
-        if "PENDING" in fields.states and wants_gpus and _WAITS_FOR_NODES.match(fields.reason):
-            asked = _constraints(fields).model_copy(update={"required": "", "excluded": ""})
-            if asked not in self._waiting and len(self._waiting) < _MOST_WAITING:
-                self._waiting[asked] = None
-                queue = Queue(source="scheduler", waiting=tuple(sorted(self._waiting, key=repr)))
-                self._queue = self._queue or self._reading.observe(queue)
-                self._queue.fact = queue
+        if "PENDING" not in fields.states or not wants_gpus:
+            return
+        waiting, requeued = self._waiting, self._requeued
+        before = len(waiting) + len(requeued)
+        if _WAITS_FOR_NODES.match(fields.reason) and len(waiting) < _MOST_WAITING:
+            waiting.add(_constraints(fields).model_copy(update={"required": "", "excluded": ""}))
+        if fields.requeued and _WILL_RESTART.match(fields.reason) and len(requeued) < _MOST_WAITING:
+            requeued.add(plain(fields.id, 253))
+        if len(waiting) + len(requeued) > before:
+            queue = Queue(
+                source="scheduler", waiting=tuple(sorted(waiting, key=repr)), requeued=tuple(sorted(requeued))
+            )
+            self._queue = self._queue or self._reading.observe(queue)
+            self._queue.fact = queue
 
 
 def _job(fields: Fields, start: datetime, reading: Reading, where: int | str) -> Job:

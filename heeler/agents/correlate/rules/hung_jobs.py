@@ -13,9 +13,9 @@ def mark_hung_nodes(findings: list[EnrichedFinding], context: RuleContext) -> No
             continue
         if stall.caused_by or stall.shared_cause or not (stall.node and stall.runs):
             continue
-        # Rank 0 often saves or evaluates while the others wait, so it must stand apart for longer.
+        # Rank 0 often saves or evaluates while the others wait, so it gets the time of a pause.
         is_rank_0 = stall.failure is not None and stall.failure.ranks == "0"
-        if is_rank_0 and context.now < (enough := hang.time + context.policy.detection.stall_after):
+        if is_rank_0 and context.now < (enough := hang.time + context.policy.detection.longest_pause):
             context.state.wake_at(enough)
             continue
         # The restart ends the hang, and must not end the plan that goes on to test the node.

@@ -1,0 +1,87 @@
+"""A job that Slurm has requeued gets a spare for each node that it has lost."""
+
+import pytest
+
+from heeler.events.facts import Queue
+from tests.support.fake_cluster import FakeCluster
+from tests.support.log_builder import DAY, HOUR, MINUTE, facts, nodes, read
+
+PENDING = (
+    "JobId={id} JobName=x\n   JobState=PENDING Reason={reason}\n   Restarts={restarts}\n   Partition=gpu\n\n"
+)
+
+
+class WithSpares(FakeCluster):
+    """Job 7 has n01 to n04, n05 and n06 are reserved, and nothing else is free."""
+
+    def __init__(self, **settings):
+        self.reserved = {"n05", "n06"}
+        super().__init__(size=6, **settings)
+        self.job("7", nodes(1, 4)).run(MINUTE)
+
+    def _node(self, name):
+        return super()._node(name).model_copy(update={"spare": name in self.reserved})
+
+    def loses(self, *lost, reason="Not responding", requeued=("7",)):
+        for node in lost:
+            self.cordon(node, reason)
+        return self.end("7")._tell(Queue(source="scheduler", requeued=requeued)).run(5 * MINUTE)
+
+    @property
+    def exchanges(self):
+        return self.done("free_spare", "keep_spare")
+
+    @property
+    def freed(self):
+        return {task.replaces: task.node for task in self.tasks if task.kind == "free_spare"}
+
+
+@pytest.mark.parametrize("restart_each_record", [False, True])
+def test_each_lost_node_is_exchanged_once_for_a_spare_of_its_own(restart_each_record):
+    cluster = WithSpares(restart_each_record=restart_each_record).loses("n02", "n03").listed_for(DAY)
+    assert cluster.freed == {"n02": "n05", "n03": "n06"}
+    assert (cluster.done("keep_spare"), len(cluster.exchanges)) == (
+        [("keep_spare", "n02"), ("keep_spare", "n03")],
+        4,
+    )
+
+
+def test_a_node_that_was_cordoned_to_wait_for_the_job_is_made_good_too():
+    cluster = WithSpares().xid("n02", 63).run(10 * MINUTE)
+    assert (cluster.incident.decision.when, list(cluster.cordoned)) == ("after_job", ["n02"])
+    assert cluster.loses().freed == {"n02": "n05"}
+
+
+def test_a_job_that_a_plan_has_moved_gets_no_second_spare():
+    cluster = WithSpares().xid("n02").run(MINUTE, until="move_job").run(20)
+    cluster._tell(Queue(source="scheduler", requeued=("7",))).run(30)
+    assert [task.node for task in cluster.tasks if task.kind == "free_spare"] == ["n05"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "loss"),
+    [
+        ({"mode": "observe"}, {}),
+        ({"mode": "approve"}, {}),
+        ({"marks": {"n02": ("ignore",)}}, {}),
+        ({}, {"reason": "sam: new cables"}),
+        ({}, {"requeued": ()}),
+    ],
+)
+def test_no_spare_is_freed_unless_heeler_may_act_and_the_job_waits(settings, loss):
+    assert WithSpares(**settings).loses("n02", **loss).run(HOUR).exchanges == []
+
+
+def test_a_pause_holds_it_back_until_the_resume():
+    cluster = WithSpares()
+    cluster.pause()
+    assert cluster.loses("n02").exchanges == []
+    cluster.pause(False)
+    assert cluster.run(MINUTE).freed == {"n02": "n05"}
+
+
+def test_only_jobs_that_have_run_and_will_run_again_are_listed():
+    jobs = [(1, "BeginTime", 1), (2, "Resources", 2), (3, "Resources", 0), (4, "JobHeldAdmin", 1)]
+    text = "".join(PENDING.format(id=id, reason=reason, restarts=restarts) for id, reason, restarts in jobs)
+    (queue,) = facts(read(text))
+    assert queue.requeued == ("1", "2")
