@@ -255,6 +255,7 @@ class Queue(Model):
     source: Literal["scheduler", "kubernetes"]
     waiting: tuple[Constraints, ...] = ()
     requeued: tuple[Name, ...] = Field(default=(), exclude_if=not_)  # Slurm's pending jobs that have run
+    next_sizes: tuple[Number, ...] = Field(default=(), exclude_if=not_)  # in nodes, of those first in line
 
 
 _Described = (

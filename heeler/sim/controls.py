@@ -47,6 +47,10 @@ class Controls:
         """Those that are still in the reservation."""
         return self._pool.reserved
 
+    def size(self, job: str) -> int:
+        """The nodes that it asks for."""
+        return self._scheduler.jobs[job].order.nodes
+
     def lacks(self, job: str) -> int:
         """The nodes that it waits for."""
         found = self._scheduler.jobs.get(job)

@@ -16,6 +16,7 @@ from heeler.topology.nodes import MachineIndex
 _TEARDOWN = timedelta(minutes=2)
 _NEARBY = timedelta(hours=1)
 _NEVER = datetime.max.replace(tzinfo=UTC)
+_LATEST_FIRST = 5  # usual intervals, for a job's first checkpoint
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +92,32 @@ class Schedule:
         """What pending work asks of nodes, by the queues that have been listed since a given time."""
         return [asked for time, queue in self._queues.values() if time >= since for asked in queue.waiting]
 
-    def requeued(self, since: datetime, now: datetime) -> list[Run]:
-        """The last run of each job that waits to start again, by the same queues."""
-        jobs = {job for time, queue in self._queues.values() if time >= since for job in queue.requeued}
-        return [run for job in sorted(jobs) for run in self.runs_of(job, now)]
+    def awaiting_nodes(self, since: datetime, now: datetime) -> list[Run]:
+        """The runs whose nodes a pending job needs again, by the same queues.
+
+        One is the last run of a job that is requeued. Or it has ended since then on a node that is now out of
+        service, and a job of its size is first in line, as the next in a chain of jobs is.
+        """
+        queues = [queue for time, queue in self._queues.values() if time >= since]
+        requeued = sorted({job for queue in queues for job in queue.requeued})
+        runs = [run for job in requeued for run in self.runs_of(job, now)]
+        sizes = {size for queue in queues for size in queue.next_sizes}
+        for node in sorted(self._machines.in_state["out"]) if sizes else ():
+            for run in _latest(self._ever_on(node)):
+                if run.job.ended and run.job.ended >= since and len(run.nodes) in sizes:
+                    runs.append(run)
+        return [run for run in dict.fromkeys(runs) if run in self.runs_of(run.job.id, now)]
+
+    def checkpoint_interval(self, run: Run, until: datetime, usual: timedelta) -> timedelta:
+        """What the job says, or else what its checkpoints show, or else the usual."""
+        saved = self.checkpoints(run, until)
+        if run.job.hints.checkpoint_every:
+            return run.job.hints.checkpoint_every
+        if len(saved) > 1:
+            return saved[-1] - saved[-2]
+        # A much later first one only shows that nothing reported those before it.
+        first = saved[0] - run.job.started if saved else usual
+        return first if usual < first <= _LATEST_FIRST * usual else usual
 
     def learn_checkpoint(self, checkpoint: Checkpoint, time: datetime) -> None:
         self._checkpoints[checkpoint.job, checkpoint.tenant].add(time)

@@ -113,7 +113,9 @@ class ApprovalCheck:
         best = allowed[0]
         if plan_record.begun and not plan_record.begun.cured:
             closing = next((option for option in allowed if option.when != "never"), best)
-            best = best if best.total_usd < closing.total_usd * _REOPENS else closing
+            # A checkpoint that never came is no reason to stop the job without one.
+            if not plan_record.missed_checkpoint and best.total_usd >= closing.total_usd * _REOPENS:
+                best = closing
         before = (
             plan_record.approval
             if plan_record.approval and plan_record.approval.answer != "approved"

@@ -157,14 +157,14 @@ def _known(
             ran = wording.span(at - job.started)
             assumed.append(f"loses all {ran} of its run if it is stopped, as {job.lost_if_stopped}")
     elif saved or hints.kind != "inference":
-        reported = saved[-1] - saved[-2] if len(saved) > 1 else None
-        interval = hints.checkpoint_every or reported or defaults.checkpoint_every
+        interval = fleet.schedule.checkpoint_interval(run, at, defaults.checkpoint_every)
         if not hints.checkpoint_every:
             assumed.append(
-                f"checkpoints every {wording.span(interval)}{', as it last did' if reported else ''}"
+                f"checkpoints every {wording.span(interval)}{', as it last did' if len(saved) > 1 else ''}"
             )
         unsaved = at - saved[-1] if saved else min(interval / 2, at - job.started)
-        until = interval - unsaved if unsaved < interval else interval / 2
+        is_overdue = unsaved >= interval + policy.execution.checkpoint_grace  # writing one takes time too
+        until = interval / 2 if is_overdue else max(interval - unsaved, timedelta())
         if not saved and not stopped:
             assumed.append(f"has {wording.span(unsaved)} of unsaved work")
     share = 1.0

@@ -150,8 +150,9 @@ def _unsaved(remediation: NodeRemediation, run: Run, context: StepContext) -> St
         # A job that never reports its checkpoints is taken at its word.
         if asking.result == "done" and not saved and context.has_come(asking.changed + grace):
             return None
-    reported = saved[-1] - saved[-2] if len(saved) > 1 else None
-    interval = job.hints.checkpoint_every or reported or context.policy.jobs.checkpoint_every
+    interval = context.fleet.schedule.checkpoint_interval(
+        run, context.now, context.policy.jobs.checkpoint_every
+    )
     overdue = context.has_come(remediation.since + interval + grace)
     if overdue and plan_records.mark_checkpoint_missed(context.state, remediation.action):
         context.wake_at(context.now)

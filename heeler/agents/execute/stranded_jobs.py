@@ -1,4 +1,4 @@
-"""Free spares for a job that waits to restart, in place of those of its nodes that are out of service.
+"""Free spares for a pending job, in place of those of its nodes that are out of service.
 
 A plan frees the spares of a job that it moves. This is for a job that stopped in some other way.
 """
@@ -22,26 +22,25 @@ def free_spares(diagnoses: Collection[Diagnosis], plans: Iterable[Plan], context
     if context.state.pause:
         return
     now, spares = context.now, None
-    for run in context.fleet.schedule.requeued(now - context.policy.correlation.fresh, now):
-        for node in [node for node in run.nodes if _needs_a_spare(node, run, context)]:
+    for run in context.fleet.schedule.awaiting_nodes(now - context.policy.correlation.fresh, now):
+        if lost := sorted(node for node in run.nodes if _needs_a_spare(node, run, context)):
             spares = spares or _allocator(diagnoses, plans, context)
             spares.taken.update(run.nodes)  # the job has these anyway
-            ran = min(run.seen, run.job.ended - _SECOND) if run.job.ended else run.seen
-            chosen = spares.choose([node], (), ran)
-            spares.take([node], chosen)
-            # The scheduler needs no help with a node that is not reserved.
-            for spare in (one for one in chosen.spares[:1] if context.fleet.machines[one].spare):
-                plan = context.state.remediations.get(node)
-                action = plan.action if plan else f"spare-{digest(run.id)[:10]}"
-                context.task_queue.ensure(
-                    _id(node, run),
-                    "free_spare",
-                    action,
-                    detached=True,
-                    node=spare,
-                    replaces=node,
-                    job=run.job.id,
-                )
+            last_ran = min(run.seen, run.job.ended - _SECOND) if run.job.ended else run.seen
+            chosen = spares.choose(lost, (), last_ran)
+            spares.take(lost, chosen)
+            for node, spare in zip(lost, chosen.spares, strict=False):
+                _free(spare, node, run, context)
+
+
+def _free(spare: str, node: str, run: Run, context: StepContext) -> None:
+    """The scheduler needs no help with a node that is not reserved."""
+    if context.fleet.machines[spare].spare:
+        remediation = context.state.remediations.get(node)
+        action = remediation.action if remediation else f"spare-{digest(run.id)[:10]}"
+        context.task_queue.ensure(
+            _id(node, run), "free_spare", action, detached=True, node=spare, replaces=node, job=run.job.id
+        )
 
 
 def _id(node: str, run: Run) -> str:
@@ -55,7 +54,7 @@ def _needs_a_spare(node: str, run: Run, context: StepContext) -> bool:
         return False
     if (asked := context.state.tasks.get(_id(node, run))) and (asked.wanted or asked.result):
         return False
-    if context.access.off_limits(node) or context.access.drained_by_person(node):
+    if context.access.off_limits(node):
         return False
     if remediation and remediation.cordoned_at:
         mode = context.access.mode([node], remediation.faults, remediation.remedy)

@@ -27,7 +27,7 @@ class Listings:
         self._followed: set[str] = set()
         self._hurried = False
         self._started: set[str] = set()  # the jobs that have run, and are not over
-        self._requeued: set[str] = set()
+        self._pending: dict[str, int] = {}  # the sizes of those that lack nodes
         self._queue = Queue(source="scheduler")  # as last listed
 
     def hear(self, news: News) -> None:
@@ -40,8 +40,8 @@ class Listings:
             case ListedRun():
                 self._waiting[news.job, news.started] = self._env.now, news
                 self._note(news)
-            case Waiting() if news.job in self._started and news.job not in self._requeued:
-                self._requeued.add(news.job)
+            case Waiting() if news.job not in self._pending:
+                self._pending[news.job] = self._controls.size(news.job)
                 self._hurry()
             case Observed() if run := self._controls.run_on(news.node):
                 self._report(run.job)
@@ -69,7 +69,8 @@ class Listings:
             elif news != self._listed.get(news.node):
                 self._listed[news.node] = news
                 said.append((time, facts.node(news)))
-        queue = Queue(source="scheduler", requeued=tuple(sorted(self._requeued)))
+        requeued, sizes = self._started & self._pending.keys(), set(self._pending.values()) - {1}
+        queue = Queue(source="scheduler", requeued=tuple(sorted(requeued)), next_sizes=tuple(sorted(sizes)))
         if queue != self._queue:
             self._queue = queue
             said.append((self._env.now, queue))
@@ -81,7 +82,7 @@ class Listings:
 
     def _note(self, run: ListedRun) -> None:
         (self._started.discard if self._controls.has_ended(run.job) else self._started.add)(run.job)
-        self._requeued.discard(run.job)
+        self._pending.pop(run.job, None)
         if run.ended is not None and not self._controls.has_ended(run.job):
             self._report(run.job)
         if len(self._waiting) >= _MOST or any(node in self._watched for node in run.nodes):

@@ -39,10 +39,12 @@ _WAITING = re.compile(r"PENDING|REQUEUE|EXPEDITING|SPECIAL_EXIT|RESV_DEL_HOLD|RE
 _WAITS_FOR_NODES = re.compile(r"None|Priority|Resources|ReqNodeNotAvail|Nodes.required|NodeDown|$")
 # Slurm holds a requeued job back for two minutes, which is time to find it a node.
 _WILL_RESTART = re.compile(f"BeginTime|Cleaning|{_WAITS_FOR_NODES.pattern}")
+_IS_NEXT = re.compile(r"Resources|ReqNodeNotAvail|Nodes.required")  # only nodes are lacking
 _FEATURE = re.compile(r"(?<![*\w.-])[\w.-]+")
-_MOST_WAITING = 256  # kinds of request, and requeued jobs
+_MOST_WAITING = 256  # entries in each list of the queue
 _INDEXES = re.compile(r"(?<![\w:])gpu[^,()]{0,200}\(IDX:([\d,-]+)\)")
 _MOST_GPUS = 1024
+_MOST_NODES = 2**16
 _HINT = re.compile(r"\b([A-Za-z_]+)=([^\s,;]+)")
 
 
@@ -62,6 +64,7 @@ class Fields:
     tenant: str = ""
     alias: str = ""  # an array task's other name
     leader: str = ""  # the id of the heterogeneous job that it is a part of
+    size: int | None = None  # the fewest nodes that it asks for
     reason: str = ""  # for which it is pending
     may_requeue: bool = True
     batch: bool = True
@@ -82,6 +85,7 @@ class Jobs:
         self._queue: Observation | None = None
         self._waiting: set[Constraints] = set()
         self._requeued: set[str] = set()
+        self._sizes: set[int] = set()
 
     def add(self, fields: Fields, where: int | str) -> None:
         if not fields.states & (_HOLDS_NODES | _ENDED):
@@ -108,15 +112,24 @@ class Jobs:
         wants_gpus = fields.gpus or fields.gpus_per_node or fields.partitions
         if "PENDING" not in fields.states or not wants_gpus:
             return
-        waiting, requeued = self._waiting, self._requeued
-        before = len(waiting) + len(requeued)
+        waiting, requeued, sizes = self._waiting, self._requeued, self._sizes
+        before = len(waiting) + len(requeued) + len(sizes)
         if _WAITS_FOR_NODES.match(fields.reason) and len(waiting) < _MOST_WAITING:
             waiting.add(_constraints(fields).model_copy(update={"required": "", "excluded": ""}))
         if fields.requeued and _WILL_RESTART.match(fields.reason) and len(requeued) < _MOST_WAITING:
             requeued.add(plain(fields.id, 253))
-        if len(waiting) + len(requeued) > before:
+        if (
+            _IS_NEXT.match(fields.reason)
+            and 1 < (fields.size or 0) < _MOST_NODES
+            and len(sizes) < _MOST_WAITING
+        ):
+            sizes.add(fields.size or 0)
+        if len(waiting) + len(requeued) + len(sizes) > before:
             queue = Queue(
-                source="scheduler", waiting=tuple(sorted(waiting, key=repr)), requeued=tuple(sorted(requeued))
+                source="scheduler",
+                waiting=tuple(sorted(waiting, key=repr)),
+                requeued=tuple(sorted(requeued)),
+                next_sizes=tuple(sorted(sizes)),
             )
             self._queue = self._queue or self._reading.observe(queue)
             self._queue.fact = queue

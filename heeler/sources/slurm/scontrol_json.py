@@ -62,6 +62,7 @@ class _Job(Model):
     array_job_id: Number = None
     array_task_id: Number = None
     het_job_id: Number = None
+    node_count: Number = None
     state_reason: Text = ""
     requeue: bool | None = None
     batch_flag: bool | None = None
@@ -184,6 +185,7 @@ def _fields(job: _Job, reported: datetime | None) -> Fields:
         tenant=job.account or job.user_name,
         alias=f"{job.array_job_id}_{job.array_task_id}" if in_array else "",
         leader=str(job.het_job_id or ""),
+        size=job.node_count,
         reason=job.state_reason,
         may_requeue=job.requeue is not False,
         batch=job.batch_flag is not False,

@@ -130,6 +130,7 @@ def _job(text: str, reading: Reading) -> Fields:
     unlimited = fields.get("TimeLimit") == "UNLIMITED" and fields.get("JobState") == "RUNNING"
     gpus = (slurm_fields.count_gpus(fields.get(key, "")) for key in ("AllocTRES", "TRES", "JOB_GRES"))
     task = fields.get("ArrayTaskId", "")
+    size = re.match(r"[0-9]{1,7}", fields.get("NumNodes", ""))  # a pending job has a range, such as 4-4
     return Fields(
         id=fields.get("JobId", ""),
         states={fields.get("JobState", "")},
@@ -145,6 +146,7 @@ def _job(text: str, reading: Reading) -> Fields:
         tenant=fields.get("Account") or fields.get("UserId", "").partition("(")[0],
         alias=f"{fields.get('ArrayJobId')}_{task}" if task.isdecimal() else "",
         leader=fields.get("HetJobId", "") if "HetJobOffset" in fields else "",
+        size=int(size[0]) if size else None,
         reason=fields.get("Reason", ""),
         may_requeue=fields.get("Requeue") != "0",
         batch=fields.get("BatchFlag") != "0",

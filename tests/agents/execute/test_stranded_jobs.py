@@ -6,9 +6,7 @@ from heeler.events.facts import Queue
 from tests.support.fake_cluster import FakeCluster
 from tests.support.log_builder import DAY, HOUR, MINUTE, facts, nodes, read
 
-PENDING = (
-    "JobId={id} JobName=x\n   JobState=PENDING Reason={reason}\n   Restarts={restarts}\n   Partition=gpu\n\n"
-)
+PENDING = "JobId={id} JobName=x\n   JobState=PENDING Reason={reason}\n   Restarts={restarts}\n   Partition=gpu\n   NumNodes={id}-{id}\n\n"
 
 
 class WithSpares(FakeCluster):
@@ -22,10 +20,14 @@ class WithSpares(FakeCluster):
     def _node(self, name):
         return super()._node(name).model_copy(update={"spare": name in self.reserved})
 
-    def loses(self, *lost, reason="Not responding", requeued=("7",)):
+    def loses(self, *lost, requeued=("7",), next_sizes=()):
         for node in lost:
-            self.cordon(node, reason)
-        return self.end("7")._tell(Queue(source="scheduler", requeued=requeued)).run(5 * MINUTE)
+            self.cordon(node, "Not responding")
+        return (
+            self.end("7")
+            ._tell(Queue(source="scheduler", requeued=requeued, next_sizes=next_sizes))
+            .run(5 * MINUTE)
+        )
 
     @property
     def exchanges(self):
@@ -52,6 +54,14 @@ def test_a_node_that_was_cordoned_to_wait_for_the_job_is_made_good_too():
     assert cluster.loses().freed == {"n02": "n05"}
 
 
+def test_the_next_job_of_a_chain_gets_a_spare():
+    assert WithSpares().loses("n02", requeued=(), next_sizes=(4,)).freed == {"n02": "n05"}
+
+
+def test_no_spare_is_freed_where_there_are_too_few_to_start_the_job():
+    assert WithSpares().loses("n01", "n02", "n03").exchanges == []
+
+
 def test_a_job_that_a_plan_has_moved_gets_no_second_spare():
     cluster = WithSpares().xid("n02").run(MINUTE, until="move_job").run(20)
     cluster._tell(Queue(source="scheduler", requeued=("7",))).run(30)
@@ -64,7 +74,7 @@ def test_a_job_that_a_plan_has_moved_gets_no_second_spare():
         ({"mode": "observe"}, {}),
         ({"mode": "approve"}, {}),
         ({"marks": {"n02": ("ignore",)}}, {}),
-        ({}, {"reason": "sam: new cables"}),
+        ({}, {"requeued": (), "next_sizes": (3,)}),
         ({}, {"requeued": ()}),
     ],
 )
@@ -80,8 +90,8 @@ def test_a_pause_holds_it_back_until_the_resume():
     assert cluster.run(MINUTE).freed == {"n02": "n05"}
 
 
-def test_only_jobs_that_have_run_and_will_run_again_are_listed():
+def test_the_queue_lists_the_jobs_that_will_run_again_and_the_sizes_of_those_first_in_line():
     jobs = [(1, "BeginTime", 1), (2, "Resources", 2), (3, "Resources", 0), (4, "JobHeldAdmin", 1)]
     text = "".join(PENDING.format(id=id, reason=reason, restarts=restarts) for id, reason, restarts in jobs)
     (queue,) = facts(read(text))
-    assert queue.requeued == ("1", "2")
+    assert (queue.requeued, queue.next_sizes) == (("1", "2"), (2, 3))

@@ -35,11 +35,10 @@ def put_off_distant_deadlines(findings: list[EnrichedFinding], context: RuleCont
 def _acts_from(finding: EnrichedFinding, context: RuleContext) -> datetime | None:
     """None for a notice that has begun."""
     policy, schedule = context.policy, context.fleet.schedule
-    intervals = list[timedelta]()
-    for run in schedule.runs_on(finding.node or "", context.now):
-        saved = schedule.checkpoints(run, context.now)
-        reported = saved[-1] - saved[-2] if len(saved) > 1 else None
-        if not run.job.hints.checkpoint_signal:
-            intervals.append(run.job.hints.checkpoint_every or reported or policy.jobs.checkpoint_every)
+    intervals = (
+        schedule.checkpoint_interval(run, context.now, policy.jobs.checkpoint_every)
+        for run in schedule.runs_on(finding.node or "", context.now)
+        if not run.job.hints.checkpoint_signal
+    )
     lead = max(intervals, default=timedelta()) + _LEEWAY * policy.execution.checkpoint_grace
     return finding.due and finding.due - lead
