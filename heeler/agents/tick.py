@@ -1,5 +1,6 @@
 """One tick: correlate, decide, execute and publish, and then drop what is no longer needed."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -89,18 +90,19 @@ def _settled(
     """The published diagnoses, and the new ones whose evidence has had time to arrive.
 
     Faults that arrive together wait for each other, so that their order does not decide the spares. A live
-    fault waits only for a moment, since its job is waiting too.
+    fault waits only for those that came a moment after it, since its job is waiting too.
     """
     settled: list[Diagnosis] = []
     new: list[Diagnosis] = []
     for diagnosis in diagnoses:
         (settled if publisher.is_published(diagnosis) else new).append(diagnosis)
     times = [_settles(diagnosis.findings, context) for diagnosis in new]
-    last = max(times, default=context.now)
+    in_order = sorted(times)
     for diagnosis, own in zip(new, times, strict=True):
         is_import = all(finding.raw.as_of for finding in diagnosis.findings)
         patience = context.policy.correlation.settle if is_import else _TOGETHER
-        if diagnosis.danger or context.has_come(min(last, own + patience)):
+        last_together = in_order[bisect_right(in_order, own + patience) - 1]
+        if diagnosis.danger or context.has_come(last_together):
             settled.append(diagnosis)
     return settled
 

@@ -195,3 +195,10 @@ def test_no_record_passes_the_limit_however_many_nodes_fail():
     assert len(incident.blast_radius.nodes) < incident.blast_radius.node_count == 1200
     assert [node for action in driver.actions for node in action.nodes] == sorted(names)
     assert [action.part for action in driver.actions] == list(range(1, driver.actions[0].parts + 1))
+
+
+def test_a_live_fault_waits_only_for_one_that_came_a_moment_after_it():
+    driver = OwnerDriver()
+    for node, second in (("n1", 0), ("n2", 0.04), ("n3", 1)):
+        driver.hear(LogBuilder().xid(node, 79), second)
+    assert [one.time for one in driver.wait(7).incidents] == [at(5.04), at(5.04), at(6)]

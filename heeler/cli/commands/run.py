@@ -1,6 +1,7 @@
 """`heeler run`."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -39,6 +40,8 @@ from heeler.streams.topics import Topic
 from heeler.views.database import Views
 
 _ALL_ROLES = ("detect", "decide")
+# Seconds. A request changes threads many times, and at each it would wait out Python's own 5 ms.
+_THREAD_TURN = 0.001
 
 Beside = Callable[[Runtime], Sequence[Awaitable[None]]]  # what runs for as long as the service does
 
@@ -146,6 +149,7 @@ def _serve(
         click.echo(f"Listening on {url} (cluster {runtime.cluster}, {mode} mode, {where})", err=True)
 
     log_setup.configure()
+    sys.setswitchinterval(_THREAD_TURN)
     service = Service(runtime, views, LoadShedder(loaded.site.service))
     operating = OperatorRoutes(CommandSender(runtime))
     routes = [

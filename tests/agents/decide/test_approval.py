@@ -4,9 +4,10 @@ import pytest
 
 from heeler.events.audit import AuditRecord
 from heeler.events.commands import Pause
+from heeler.sim.demo import formats
 from tests.support.approvals import LOW_LIMITS, asking
 from tests.support.fake_cluster import DISRUPTIVE, FakeCluster
-from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, nodes
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, at, nodes
 from tests.support.sick_clusters import HUNGRY, MAIN, ROW_REMAP_PENDING, SMALL, narrow, off_the_bus
 from tests.support.tenant_reports import Sent, report
 
@@ -108,6 +109,20 @@ def test_in_auto_only_silence_then_takes_the_cheapest_option_that_needs_no_appro
     assert incident.approval.answer == state
     assert (incident.decision.when == "never") == (mode == "auto")
     assert cluster.done("move_job") == []
+
+
+def test_a_question_stays_open_where_silence_would_only_wait_for_the_job_to_end():
+    cluster = FakeCluster(approval={"threshold_usd": 60}).job("900", nodes(1, 16), left=20 * DAY)
+    stuck = {"GPU_UTIL": [99] * 8, "SM_CLOCK": [900] + [1980] * 7, "CLOCK_THROTTLE_REASONS": [0] * 8}
+    for _ in range(6):
+        cluster.see(LogBuilder().add("page", formats.dcgm_page(at(cluster.now), "n03", stuck))).run(
+            5 * MINUTE
+        )
+    assert (cluster.incident.action_state, cluster.done()) == ("awaiting_approval", [])
+    cluster.run(HOUR)
+    assert (cluster.incident.action_state, cluster.done()) == ("awaiting_approval", [("contain", "n03")])
+    assert cluster.answer(when="now", remedy="reset_gpu").accepted
+    assert cluster.run(10 * MINUTE).done("move_job") == [("move_job", "900")]
 
 
 def test_past_the_budget_of_nodes_it_stops_and_asks_and_counts_those_that_others_took_out():

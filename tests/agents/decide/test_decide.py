@@ -1,5 +1,7 @@
 import pytest
 
+from heeler.events.facts import Hints
+from tests.support.fake_cluster import FakeCluster
 from tests.support.log_builder import HOUR, MINUTE, LogBuilder, OwnerDriver, nodes
 
 
@@ -191,3 +193,12 @@ def test_a_busy_node_is_not_taken_for_idle_because_only_its_last_job_is_known():
     logs = LogBuilder().job("7", ["n01"], left=0, when=-5 * HOUR).xid("n01", 63)
     logs.files["jobs.txt"] = logs.files["jobs.txt"].replace("RUNNING", "COMPLETED")
     assert logs.incident().decision.when == "after_job"
+
+
+@pytest.mark.parametrize(
+    ("ran", "interval"), [(2 * HOUR, "2 h"), (20 * MINUTE, "60 min"), (20 * HOUR, "60 min")]
+)
+def test_a_jobs_first_checkpoint_shows_a_longer_interval_than_the_usual(ran, interval):
+    cluster = FakeCluster(mode="observe").job("7", nodes(1, 4), Hints(restart="15m"), ran=ran).checkpoint("7")
+    assumed = cluster.xid("n01", 63).run(MINUTE).incident.decision.assumptions
+    assert f"Job 7 checkpoints every {interval}." in assumed

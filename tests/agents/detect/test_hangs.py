@@ -93,6 +93,13 @@ def test_a_hang_is_probed_and_the_restart_away_from_the_culprit_asks_unless_the_
     assert (decision.nodes, decision.remedy, decision.needs_approval) == (("n02",), "diagnose", asks)
 
 
+def test_rank_0_may_work_alone_for_as_long_as_a_pause():
+    driver = hear(silent(stepping(OPTED_IN, mode="auto"), 45, 90), stacks(odd=0), 100)
+    assert [one.decision.nodes for one in silent(driver, 105, 29 * MINUTE).incidents if one.action] == [()]
+    silent(driver, 29 * MINUTE + 10, 32 * MINUTE)
+    assert [one.decision.nodes for one in driver.incidents if one.action] == [("n01",)]
+
+
 def test_a_fault_that_the_node_logged_is_answered_as_if_there_were_no_hang():
     driver = stepping(mode="auto").hear(LogBuilder().xid("n02", 79, when=41), 41)
     (incident,) = hear(silent(driver, 45, 90), stacks(odd=11), 100).wait(110).incidents

@@ -50,6 +50,13 @@ def moved_at(cluster):
     return (effect.time - at(0)).total_seconds()
 
 
+def test_a_checkpoint_that_takes_a_minute_longer_than_its_interval_is_waited_for():
+    due = 6 * HOUR + 20 * MINUTE
+    cluster = announced(rented().job("7", nodes(1, 16)), 6 * HOUR, due=due)
+    assert cluster.run(20).job("8", ["n20"]).run(40).done("move_job") == []
+    assert cluster.checkpoint("7").run(MINUTE).done("move_job") == [("move_job", "7")]
+
+
 def test_the_job_moves_at_its_last_checkpoint_before_the_deadline_and_the_node_returns_after_it():
     cluster = announced(rented().job("7", nodes(1, 16)), 5 * HOUR)
     assert (cluster.cordoned, cluster.done()) == ({}, [("notify", "n01")])
