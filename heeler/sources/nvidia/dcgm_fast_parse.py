@@ -6,11 +6,12 @@ which cell.
 
 import re
 import sys
-from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from math import inf, nan
+from math import inf, isfinite
+from operator import itemgetter
+from typing import Any
 
 from heeler.events.dcgm_fields import CONVERSIONS, usual_name
 from heeler.events.facts import Fact, Scrape
@@ -21,6 +22,7 @@ from heeler.sources.reading import Reading
 _MOST_BYTES = 4 * 1024 * 1024  # a page is read in one go, which holds up the collector's other work
 
 _Column = tuple[float | None, ...]
+_Picker = Callable[[Sequence[Any]], tuple[Any, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +31,8 @@ class PageLayout:
     source: str
     splitter: re.Pattern[bytes]  # its groups are the text before a value, the value, and so on
     fingerprint: int  # of all but the values
-    values: Sequence[int]  # the groups that hold DCGM's, and not the exporter's own
-    cells: Sequence[int]  # the sample that fills each, a column at a time; -1 for none
+    values: _Picker  # the groups that hold DCGM's, and not the exporter's own
+    cells: _Picker  # the sample that fills each, a column at a time; -1 for none
     repeats: tuple[tuple[int, int], ...]  # a cell, and a further sample of it
     conversions: tuple[tuple[int, Callable[[float], float]], ...]  # the samples that are in another unit
     scrape: Scrape  # with no values
@@ -45,12 +47,13 @@ class PageLayout:
         if hash(pieces[::2]) != self.fingerprint:
             return False
         try:
-            fields = self._fields([*map(float, map(pieces.__getitem__, self.values)), nan])
+            numbers = list(map(float, self.values(pieces)))
         except ValueError:
             return False
+        fields = self._fields(numbers)
         if tuple(map(fields.get, dcgm_exporter.POWER_LIMITS)) != self.limits:
             return False
-        reading.format, reading.source, reading.records = self.format, self.source, len(self.values)
+        reading.format, reading.source, reading.records = self.format, self.source, len(numbers)
         reading.observe(self.scrape.model_copy(update={"fields": fields}))
         for versions in self.versions:
             reading.observe(versions)
@@ -58,11 +61,15 @@ class PageLayout:
 
     def _fields(self, numbers: list[float]) -> dict[str, _Column]:
         least = float(dcgm_exporter.LEAST_BLANK)
-        samples = [one if -inf < one < least or not dcgm_exporter.is_blank(one) else None for one in numbers]
+        samples: list[float | None] = [*numbers, None]
+        if not (isfinite(sum(numbers)) and max(numbers) < least):
+            samples[:-1] = [
+                one if -inf < one < least or not dcgm_exporter.is_blank(one) else None for one in numbers
+            ]
         for sample, convert in self.conversions:
             if (value := samples[sample]) is not None:
                 samples[sample] = convert(value)
-        cells = list(map(samples.__getitem__, self.cells))
+        cells = list(self.cells(samples))
         for cell, sample in self.repeats:
             cells[cell] = max(
                 (one for one in (cells[cell], samples[sample]) if one is not None), default=None
@@ -83,10 +90,12 @@ def learn_layout(page: bytes, reading: Reading) -> PageLayout | None:
         return None
     try:
         samples, (between, places) = dict(_samples(page, scrape)), _cut(page)
-        values = array("i", map(places.__getitem__, samples))
+        values = tuple(map(places.__getitem__, samples))
     except (ValueError, KeyError):  # it needed decoding, or mending, before it could be read
         return None
-    cells, repeats = array("i", [-1]) * (len(scrape.fields) * len(scrape.gpus)), []
+    cells, repeats = [-1] * (len(scrape.fields) * len(scrape.gpus)), []
+    if min(len(values), len(cells)) < 2:  # a picker of one place gives no tuple
+        return None
     for sample, (_, cell) in enumerate(samples.values()):
         if cell is not None and cells[cell] < 0:
             cells[cell] = sample
@@ -97,8 +106,8 @@ def learn_layout(page: bytes, reading: Reading) -> PageLayout | None:
         reading.source,
         _splitter(tuple(map(len, between))),
         hash(between),
-        values,
-        cells,
+        _picker(values),
+        _picker(tuple(cells)),
         tuple(repeats),
         tuple((n, CONVERSIONS[name]) for n, (name, _) in enumerate(samples.values()) if name in CONVERSIONS),
         scrape.model_copy(update={"fields": dict.fromkeys(map(sys.intern, scrape.fields), ())}),
@@ -127,6 +136,11 @@ def _cut(page: bytes) -> tuple[tuple[bytes, ...], dict[int, int]]:
 def _splitter(lengths: tuple[int, ...]) -> re.Pattern[bytes]:
     """It steps over each piece by its length, which takes a third of the time of a split into lines."""
     return re.compile(rb"([^ \n]*+)".join(b"(.{%d})" % length for length in lengths), re.DOTALL)
+
+
+@lru_cache(maxsize=256)  # like nodes share one
+def _picker(places: tuple[int, ...]) -> _Picker:
+    return itemgetter(*places)
 
 
 def _samples(page: bytes, scrape: Scrape) -> Iterator[tuple[int, tuple[str, int | None]]]:

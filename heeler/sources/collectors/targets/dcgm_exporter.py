@@ -2,9 +2,11 @@
 
 import asyncio
 from datetime import timedelta
+from functools import cached_property
 
 import aiohttp
 import httpx
+import yarl
 
 from heeler.clients.http import AGENT, Endpoint, HttpResponse
 from heeler.events.record import plain
@@ -19,6 +21,10 @@ class PageEndpoint(Endpoint):
     """It asks through aiohttp: httpx would take more CPU over a page than all the rest of Heeler does."""
 
     _session: aiohttp.ClientSession | None = None
+
+    @cached_property
+    def _parsed(self) -> yarl.URL:
+        return yarl.URL(self.link)
 
     async def close(self) -> None:
         used, self._session = self._session, None
@@ -35,7 +41,7 @@ class PageEndpoint(Endpoint):
             read_bufsize=_BUFFER,
             timeout=aiohttp.ClientTimeout(),
         )
-        link = self.link if url is self.url else str(url)
+        link = self._parsed if url is self.url else yarl.URL(str(url))
         try:
             async with self._session.request(
                 method, link, headers=headers, allow_redirects=False
