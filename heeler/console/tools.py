@@ -17,6 +17,7 @@ class Tool(Model):
     title: str
     summary: str
     options: tuple[Option, ...] = ()
+    always: tuple[str, ...] = ()  # flags that it is given every time
     reads: Literal["files", "files_if_any", "trail", "export"] | None = None
     writes: Literal["text", "file"] = "text"
 
@@ -29,7 +30,7 @@ class Tool(Model):
         known = {option.name: option for option in self.options}
         if unknown := given.keys() - known.keys():
             raise BadInput(f"options: {self.command} has no {min(unknown)!r:.60}")
-        options, arguments = [], []
+        options, arguments = list(self.always), []
         for name, option in known.items():
             if option.kind == "argument":
                 arguments.append(given.get(name, ""))
@@ -105,6 +106,7 @@ _ALL = (
         command="doctor",
         title="Check the sources and connectors",
         summary="Each is tried from the service's host, and nothing is changed.",
+        always=("--skip-service",),
     ),
     Tool(
         command="audit verify",

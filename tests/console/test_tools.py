@@ -80,6 +80,7 @@ def test_what_is_sent_reaches_the_owner_once(service):
 
 def test_the_services_own_settings_and_trail_are_used(service):
     assert "$7.50 a GPU-hour" in printed(service, "spares", gpus="512")
+    assert "nothing is at" not in printed(service, "doctor")
     assert printed(service, "audit-verify").startswith("Intact")
     assert "differ" in printed(service, "replay")
     assert json.loads(use(service, "audit-export").text.splitlines()[-1])

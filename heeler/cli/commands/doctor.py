@@ -31,9 +31,10 @@ _PATIENCE = 10  # seconds, for the service
 
 
 @click.command()
+@click.option("--skip-service", is_flag=True, help="Do not look for the service.")
 @flags.as_json
 @flags.config
-def doctor(config: Path | None, as_json: bool) -> None:
+def doctor(skip_service: bool, config: Path | None, as_json: bool) -> None:
     """Check the settings, and each source and connector.
 
     It changes nothing, and is safe beside a running service or collector. It exits 2 if a check fails.
@@ -47,7 +48,7 @@ def doctor(config: Path | None, as_json: bool) -> None:
     else:
         where = config or (DEFAULT_FILE if DEFAULT_FILE.exists() else "no file, so the defaults")
         valid = Check("settings", "ok", f"{where}: cluster {loaded.site.cluster}, {loaded.policy.mode} mode")
-        checks = [valid, *asyncio.run(_examine(loaded))]
+        checks = [valid, *asyncio.run(_examine(loaded, skip_service))]
     if as_json:
         print_json(checks=checks)
     else:
@@ -65,11 +66,12 @@ def _show(checks: list[Check]) -> None:
             click.echo(f"{'':{width + 13}}{plain(field)}")
 
 
-async def _examine(loaded: Settings) -> list[Check]:
+async def _examine(loaded: Settings, skip_service: bool) -> list[Check]:
     site = loaded.site
+    has_service = site.collect.url or not site.kafka.broker
     parts = [
         *([_tried("broker", _broker(site))] if site.kafka.broker else []),
-        *([_service(site)] if site.collect.url or not site.kafka.broker else []),
+        *([_service(site)] if has_service and not skip_service else []),
         *([_tried("access", _access(site))] if site.tokens or site.tenants or site.service.cert_file else []),
         source_checks(site, loaded.policy),
         _connectors(site),

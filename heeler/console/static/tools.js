@@ -32,7 +32,11 @@ export function view(tools, visit) {
 const entry = ([name, { title, summary }]) =>
   h("li", h("a", { href: path`#/tools/${name}` }, title), h("span.note", summary));
 
-const result = ({ output, messages }) => [output && h("pre.printed", output), messages && h("pre.draft", messages)];
+const result = ({ output, messages }) => [
+  output && h("pre.printed", output),
+  messages && h("pre.draft", messages),
+  !output && !messages && empty("There is nothing to show."),
+];
 
 function form(tool, { name, memory, refresh }) {
   async function onsubmit(event) {
