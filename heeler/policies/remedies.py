@@ -25,6 +25,7 @@ class RemedyRow:
     label: str  # as an option: "Reboot"
     noun: str  # in a sentence: "a reboot"
     order: str = ""  # in a plan's summary: "reboot {it}"
+    meaning: str = ""  # to an approver: "The node is emptied and rebooted."
     task: Kind | None = None  # the task that does it
     needs_empty_node: bool = False
     saves_evidence: bool = False  # first, since the remedy would wipe it
@@ -38,38 +39,60 @@ class RemedyRow:
 
 
 REMEDIES: dict[Remedy, RemedyRow] = {
-    "none": RemedyRow(0, "Do nothing", "doing nothing"),
-    "watch": RemedyRow(1, "Watch", "watching"),
-    "notify": RemedyRow(2, "Tell the owner", "telling someone"),
-    "restrict": RemedyRow(3, "Restrict", "a restriction", "keep {it} for work that barely uses PCIe"),
-    "power_cap": RemedyRow(4, "Cap the power", "a power cap", task="power_cap"),
+    "none": RemedyRow(
+        0, "Do nothing", "doing nothing",
+        meaning="The fault stays.",
+    ),
+    "watch": RemedyRow(
+        1, "Watch", "watching",
+        meaning="Heeler decides again if the fault grows.",
+    ),
+    "notify": RemedyRow(
+        2, "Tell the owner", "telling someone",
+        meaning="A person is told.",
+    ),
+    "restrict": RemedyRow(
+        3, "Restrict", "a restriction", "keep {it} for work that barely uses PCIe",
+        meaning="The node is labelled, for work that barely uses PCIe.",
+    ),
+    "power_cap": RemedyRow(
+        4, "Cap the power", "a power cap", task="power_cap",
+        meaning="The GPUs run at less power.",
+    ),
     "reset_gpu": RemedyRow(
         5, "Reset the GPU", "a GPU reset", "reset the GPU{s}", task="reset_gpu",
         needs_empty_node=True, escalates_to="reboot", is_restart=True, resets="gpu",
+        meaning="The node is emptied, and its GPU is reset.",
     ),
     "reset_nic": RemedyRow(
         5, "Reset the NIC", "a NIC reset", "reset the NIC{s}", task="reset_nic",
         needs_empty_node=True, escalates_to="reboot", is_restart=True, resets="nic", always_priced=False,
+        meaning="The node is emptied, and its NIC is reset.",
     ),
     "reboot": RemedyRow(
         6, "Reboot", "a reboot", "reboot {it}", task="reboot",
         needs_empty_node=True, saves_evidence=True, escalates_to="repair", is_restart=True,
+        meaning="The node is emptied and rebooted.",
     ),
     "diagnose": RemedyRow(
         7, "Diagnose", "a diagnosis", "run diagnostics on {it}", task="diagnose",
         needs_empty_node=True, escalates_to="repair",
+        meaning="The node is emptied and tested.",
     ),
     "repair": RemedyRow(
         8, "Repair", "a repair", "send {it} for repair", task="ticket",
         needs_empty_node=True, saves_evidence=True,
+        meaning="The node is emptied, and a ticket is opened.",
     ),
     "stand_by": RemedyRow(
         9, "Stand by", "standing by", "keep {it} empty until that is over",
         needs_empty_node=True, always_priced=False,
+        meaning="The nodes are emptied until the cause is mended.",
     ),
     "replace": RemedyRow(
         10, "Replace", "a replacement", "have the cloud replace {it}", task="replace",
         needs_empty_node=True, saves_evidence=True, always_priced=False,
+        meaning="The node is emptied, and given back to its provider for another.",
     ),
 }  # fmt: skip
 

@@ -12,23 +12,42 @@ from tests.support.needs import until
 
 pytestmark = [pytest.mark.slurm, on_each_release]
 
+WITH_SPARES = '[collect.slurm]\nevery = "0.5s"\n[act.slurm]\nreservation = "spares"\n'
 
-def test_the_job_restarts_on_the_spare_and_the_node_is_rebooted_validated_and_resumed(
-    slurm, sushy, runtime, monkeypatch
-):
+
+def beside_a_spare(slurm, monkeypatch):
+    """A job that runs on gpu1 and gpu2, with gpu3 reserved."""
     spares = "reservationname=spares nodes=gpu3 starttime=now duration=infinite users=nobody"
     slurm("scontrol", "create", "reservation", *spares.split())
     job, _ = slurm.submit("-N2", script="srun sleep 600")
     assert slurm.job(job, "NodeList") == "gpu[1-2]"
     monkeypatch.setenv("SLURM_CONF", slurm.environment["SLURM_CONF"])
-    settings = '[collect.slurm]\nevery = "0.5s"\n[act.slurm]\nreservation = "spares"\n'
+    return job
+
+
+def test_a_job_that_slurm_requeues_from_a_node_that_is_down_restarts_on_the_spare(slurm, monkeypatch):
+    job = beside_a_spare(slurm, monkeypatch)
+    with acting(WITH_SPARES) as site:
+        site.has_heard_of(job)
+        slurm.update("gpu2", "state=down", "reason=Not responding")
+        until(lambda: ("free_spare", "gpu3") in site.effects("done"))
+    slurm("scontrol", "update", f"jobid={job}", "starttime=now")  # Slurm would hold it back for two minutes
+    until(lambda: slurm.job(job, "State RestartCnt NodeList") == "RUNNING 1 gpu[1,3]")
+    assert " Nodes=gpu2 " in slurm("scontrol", "show", "reservation")
+    assert slurm.show("gpu2", "%E") == "Not responding"
+
+
+def test_the_job_restarts_on_the_spare_and_the_node_is_rebooted_validated_and_resumed(
+    slurm, sushy, runtime, monkeypatch
+):
+    job = beside_a_spare(slurm, monkeypatch)
     at_boot = []
 
     def boot(node):
         at_boot.append((slurm.show(node, "%T %E"), slurm("squeue", "-h", "-w", node)))
         slurm.boot(node)
 
-    with sushy.wired_to(boot), acting(settings + sushy.settings + witnesses(sushy.log)) as site:
+    with sushy.wired_to(boot), acting(WITH_SPARES + sushy.settings + witnesses(sushy.log)) as site:
         site.has_heard_of(job)
         site.logs_xid("gpu1", 79)
         incident = site.incident(status="resolved")

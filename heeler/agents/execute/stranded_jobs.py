@@ -11,6 +11,7 @@ from heeler.agents.decide.planner import Plan
 from heeler.agents.decide.spares import SpareAllocator
 from heeler.agents.execute.step_context import POLL_TAKES, StepContext
 from heeler.agents.execute.task_queue import task_id
+from heeler.agents.state import silences
 from heeler.events.record import digest
 from heeler.topology.jobs import Run
 
@@ -23,6 +24,8 @@ def free_spares(diagnoses: Collection[Diagnosis], plans: Iterable[Plan], context
         return
     now, spares = context.now, None
     for run in context.fleet.schedule.awaiting_nodes(now - context.policy.correlation.fresh, now):
+        if now - run.seen > context.policy.jobs.replacement_wait:  # it no longer waits for those nodes alone
+            continue
         if lost := sorted(node for node in run.nodes if _needs_a_spare(node, run, context)):
             spares = spares or _allocator(diagnoses, plans, context)
             spares.taken.update(run.nodes)  # the job has these anyway
@@ -54,12 +57,20 @@ def _needs_a_spare(node: str, run: Run, context: StepContext) -> bool:
         return False
     if (asked := context.state.tasks.get(_id(node, run))) and (asked.wanted or asked.result):
         return False
-    if context.access.off_limits(node):
+    if context.access.off_limits(node) or context.access.is_leased(node) or _is_silenced(node, context):
         return False
     if remediation and remediation.cordoned_at:
         mode = context.access.mode([node], remediation.faults, remediation.remedy)
         return remediation.replaced_by is None and mode != "observe"
     return context.access.mode([node], (), "none") == "auto"
+
+
+def _is_silenced(node: str, context: StepContext) -> bool:
+    holding = (
+        one for one in context.state.silences.values() if one.stops != "notices" and one.holds_at(context.now)
+    )
+    machine = context.fleet.machines[node]
+    return any(silences.names_nodes(one) and silences.covers(one, machine, context.policy) for one in holding)
 
 
 def _allocator(

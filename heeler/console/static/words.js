@@ -1,27 +1,7 @@
 // Amounts, times and Heeler's open enumerations, in words.
 
-const WHENS = { never: "", after_job: " after the job", at_checkpoint: " at the checkpoint", now: " now" };
-const REMEDIES = {
-  none: "do nothing",
-  notify: "tell the owner",
-  power_cap: "cap the power",
-  reset_gpu: "reset the GPU",
-  reset_nic: "reset the NIC",
-};
-const MEANINGS = {
-  none: "The fault stays.",
-  watch: "Heeler decides again if the fault grows.",
-  notify: "A person is told.",
-  restrict: "The node is labelled, for work that barely uses PCIe.",
-  power_cap: "The GPUs run at less power.",
-  reset_gpu: "The node is emptied, and its GPU is reset.",
-  reset_nic: "The node is emptied, and its NIC is reset.",
-  reboot: "The node is emptied and rebooted.",
-  diagnose: "The node is emptied and tested.",
-  repair: "The node is emptied, and a ticket is opened.",
-  replace: "The node is emptied, and given back to its provider for another.",
-  stand_by: "The nodes are emptied until the cause is mended.",
-};
+import { REMEDIES, WHENS } from "./remedies.js";
+
 const FOR_JOBS = {
   never: "No job restarts.",
   after_job: "Jobs finish first, and none restarts.",
@@ -58,12 +38,12 @@ export function ago(time) {
 
 export function option({ when, remedy }) {
   const restrict = `restrict, and ${when === "never" ? "leave" : "move"} the work`;
-  const name = remedy === "restrict" ? restrict : (REMEDIES[remedy] ?? spaced(remedy));
+  const name = remedy === "restrict" ? restrict : (REMEDIES[remedy]?.label ?? spaced(remedy));
   return capital(name + (WHENS[when] ?? ` ${spaced(when)}`));
 }
 
 /** What an option does to the node, and to the jobs on it. */
-export const meaning = ({ when, remedy }) => [MEANINGS[remedy], FOR_JOBS[when]].filter(Boolean).join(" ");
+export const meaning = ({ when, remedy }) => [REMEDIES[remedy]?.meaning, FOR_JOBS[when]].filter(Boolean).join(" ");
 
 export function part({ type, node, id }) {
   if (type === "node") return id;

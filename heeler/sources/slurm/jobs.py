@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from heeler.errors import BadInput
@@ -88,6 +88,8 @@ class Jobs:
         self._sizes: set[int] = set()
 
     def add(self, fields: Fields, where: int | str) -> None:
+        if _is_between_runs(fields, self._reading.context.now):
+            fields = replace(fields, states={"PENDING"})
         if not fields.states & (_HOLDS_NODES | _ENDED):
             self._add_waiting(fields)
             return
@@ -133,6 +135,17 @@ class Jobs:
             )
             self._queue = self._queue or self._reading.observe(queue)
             self._queue.fact = queue
+
+
+def _is_between_runs(fields: Fields, now: datetime) -> bool:
+    """Whether it has been requeued, and its last run is still being cleared away.
+
+    Slurm then lists the nodes that are not yet clear, with the present moment as the job's start.
+    """
+    if "COMPLETING" not in fields.states or not fields.requeued or fields.states & _ENDED:
+        return False
+    has_not_run = fields.end is None or fields.end > now or fields.start == fields.reported
+    return "PENDING" in fields.states or has_not_run
 
 
 def _job(fields: Fields, start: datetime, reading: Reading, where: int | str) -> Job:

@@ -2,9 +2,10 @@
 
 import pytest
 
+from heeler.events.commands import Silence
 from heeler.events.facts import Queue
 from tests.support.fake_cluster import FakeCluster
-from tests.support.log_builder import DAY, HOUR, MINUTE, facts, nodes, read
+from tests.support.log_builder import DAY, HOUR, MINUTE, at, facts, nodes, read
 
 PENDING = "JobId={id} JobName=x\n   JobState=PENDING Reason={reason}\n   Restarts={restarts}\n   Partition=gpu\n   NumNodes={id}-{id}\n\n"
 
@@ -20,14 +21,13 @@ class WithSpares(FakeCluster):
     def _node(self, name):
         return super()._node(name).model_copy(update={"spare": name in self.reserved})
 
-    def loses(self, *lost, requeued=("7",), next_sizes=()):
+    def loses(self, *lost, **queue):
         for node in lost:
             self.cordon(node, "Not responding")
-        return (
-            self.end("7")
-            ._tell(Queue(source="scheduler", requeued=requeued, next_sizes=next_sizes))
-            .run(5 * MINUTE)
-        )
+        return self.end("7").waits(**queue)
+
+    def waits(self, requeued=("7",), next_sizes=()):
+        return self._tell(Queue(source="scheduler", requeued=requeued, next_sizes=next_sizes)).run(5 * MINUTE)
 
     @property
     def exchanges(self):
@@ -75,11 +75,22 @@ def test_a_job_that_a_plan_has_moved_gets_no_second_spare():
         ({"mode": "approve"}, {}),
         ({"marks": {"n02": ("ignore",)}}, {}),
         ({}, {"requeued": (), "next_sizes": (3,)}),
+        ({"marks": {"n02": ("leased",)}}, {}),
         ({}, {"requeued": ()}),
     ],
 )
 def test_no_spare_is_freed_unless_heeler_may_act_and_the_job_waits(settings, loss):
     assert WithSpares(**settings).loses("n02", **loss).run(HOUR).exchanges == []
+
+
+def test_a_silence_of_the_node_holds_it_back():
+    cluster = WithSpares()
+    assert cluster.order(Silence, nodes="n02", end=at(HOUR), note="known").accepted
+    assert cluster.loses("n02").exchanges == []
+
+
+def test_a_job_that_has_long_been_pending_gets_none_when_one_of_its_old_nodes_fails():
+    assert WithSpares().loses().run(5 * HOUR).cordon("n02", "Not responding").waits().exchanges == []
 
 
 def test_a_pause_holds_it_back_until_the_resume():
@@ -95,3 +106,14 @@ def test_the_queue_lists_the_jobs_that_will_run_again_and_the_sizes_of_those_fir
     text = "".join(PENDING.format(id=id, reason=reason, restarts=restarts) for id, reason, restarts in jobs)
     (queue,) = facts(read(text))
     assert (queue.requeued, queue.next_sizes) == (("1", "2"), (2, 3))
+
+
+@pytest.mark.parametrize(
+    ("ran", "end", "kind"), [("00:00:00", "Unknown", "queue"), ("00:05:00", "2026-03-01T09:55:00", "job")]
+)
+def test_a_requeued_job_that_is_still_completing_has_not_started_again(ran, end, kind):
+    text = (
+        f"JobId=7 JobName=x\n   JobState=COMPLETING Reason=None\n   Restarts=1\n   RunTime={ran}\n"
+        f"   StartTime=2026-03-01T09:50:00 EndTime={end}\n   Partition=gpu\n   NodeList=n01\n"
+    )
+    assert [fact.type for fact in facts(read(text))] == [kind]
