@@ -136,8 +136,8 @@ def _checked_nodes(command: Silence, context: TickContext) -> list[str]:
     nodes = sorted(
         one.name for one in context.fleet.machines if silences.covers(command, one, context.policy)
     )
-    if not nodes and not (
-        command.nodes and not (command.rack or command.pool)
-    ):  # a log may be all that names it
+    # A node that is given by name need not be known, since a log may be all that names it.
+    is_by_name = command.nodes and not (command.rack or command.pool)
+    if not nodes and not is_by_name:
         raise BadInput("No node that Heeler knows fits that.")
     return nodes

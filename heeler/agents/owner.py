@@ -183,9 +183,8 @@ class Owner:
     def incidents_under(self, policy: Policy, now: datetime) -> list[Incident]:
         """The incidents as they would be after a tick under another policy. It changes nothing."""
         state = self._state.copy()
-        state.update_progress(
-            forgets_from=now + _LONG_GAP
-        )  # forgetting would change the fleet, which is shared
+        # Forgetting would change the fleet, which is shared.
+        state.update_progress(forgets_from=now + _LONG_GAP)
         trial = Owner(self.cluster, state, self.fleet)
         trial.apply(configuration(self.cluster, policy, now))
         trial.apply(Tick(cluster=self.cluster, time=now))

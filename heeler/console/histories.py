@@ -113,9 +113,8 @@ class PresentReader(TrailReader):
 
     async def follow(self) -> None:
         while await self._wanted.wait():
-            with suppress(
-                HeelerError, ValueError, TimeoutError
-            ):  # the next request meets it too, and says why
+            with suppress(HeelerError, ValueError, TimeoutError):
+                # The next request meets it too, and says why.
                 await self._in_a_thread(self._read)
             await asyncio.sleep(_FOLLOW_EVERY)
             if time.monotonic() - self._wanted_at > _FOLLOW_FOR:

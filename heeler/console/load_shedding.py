@@ -33,9 +33,8 @@ class LoadShedder:
         self.refused: Counter[Kind] = Counter()  # requests
         self._patience = {"telemetry": settings.shed_after, "events": settings.refuse_after}
         self._clock = clock
-        self._ends: dict[Topic, deque[tuple[float, int]]] = defaultdict(
-            deque
-        )  # not yet reached, and since when
+        # Each topic's ends that its agent has not yet reached, and since when.
+        self._ends: dict[Topic, deque[tuple[float, int]]] = defaultdict(deque)
         self._in_hand = 0
         self._refusing: dict[Kind, float] = {}  # when each kind was last turned away, if lately
 

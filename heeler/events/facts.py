@@ -227,9 +227,8 @@ class Job(Model):
     gpus: GpuCount | None = None
     mig_gpus: Annotated[float, Field(gt=0, le=1e8)] | None = None  # `gpus` before it was rounded up
     uncounted: bool = False  # it holds GPUs, and the listing does not say how many
-    holds: dict[str, tuple[Number, ...]] = Field(
-        default_factory=dict
-    )  # host list -> its GPUs there, by index
+    # For each host list, the job's GPUs there, by index.
+    holds: dict[str, tuple[Number, ...]] = Field(default_factory=dict)
     pods: dict[Name, Name] = Field(default_factory=dict, exclude_if=not_)  # host name or address -> its node
     started: Time
     ended: Time | None = None

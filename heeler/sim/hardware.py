@@ -230,9 +230,8 @@ class Hardware:
         if job and len(job.nodes) > 1:
             self._scheduler.crash(job, active.name, self._randomness.world.hang, self.clues(active))
             self._alarm_victims(active, job)
-        elif job and not (
-            fault_type.outside and fault_type.sign == "port_down"
-        ):  # it can do without a fabric
+        elif job and not (fault_type.outside and fault_type.sign == "port_down"):
+            # A job on one node outlives a dead leaf, since it needs no fabric.
             self._scheduler.crash(job, active.name, MINUTE, Clues())
         self.alarm("strike", active)
         if active.dead:

@@ -72,9 +72,8 @@ class SimulatedRepairs:
             self._accounts.owe(max(end - self._env.now, 0), cause)
         for node in sorted(self._hardware.active_faults):
             active, begun = self._broken(node), node in self._due
-            if active is None or (
-                active.fault.fault_type.nature == "narrow" and not begun
-            ):  # that can be lived with
+            if active is None or (active.fault.fault_type.nature == "narrow" and not begun):
+                # That can be lived with.
                 continue
             active.repairs += begun
             while not active.repairs or self._randomness.botches(active.fault, active.repairs):

@@ -248,7 +248,8 @@ def _read_json(document: Document, reading: Reading) -> None:
     except BadInput:
         if not (
             nccl_log.recognises(document.head) or job_output.recognises(document.head) or reading.context.job
-        ):  # a job's output may well begin with a line of JSON
+        ):
+            # A job's output may well begin with a line of JSON.
             raise
         _read_text(document, reading)
         return

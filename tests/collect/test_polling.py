@@ -44,7 +44,8 @@ def test_each_node_is_scraped_and_a_bad_line_is_reported_once():
 
 
 def test_an_exporter_is_followed_as_its_values_and_its_labels_change():
-    pages = [PAGE.format(node="n", xid=xid) for xid in (0, 31, 79)]
+    page = PAGE + PAGE.replace("XID_ERRORS", "GPU_TEMP").replace("{xid}", "40")
+    pages = [page.format(node="n", xid=xid) for xid in (0, 31, 79)]
     pages[2] = pages[2].replace('gpu="0"', 'gpu="1"')
 
     def exporter(request):
@@ -52,7 +53,7 @@ def test_an_exporter_is_followed_as_its_values_and_its_labels_change():
 
     with serving(exporter) as url, Rig(f'dcgm = [{{ url = "{url}/metrics" }}]') as rig:
         seen = [
-            (one.gpus[0].index, *one.fields.values(), len(rig.bodies))
+            (one.gpus[0].index, one.fields["DCGM_FI_DEV_XID_ERRORS"], len(rig.bodies))
             for _ in "123"
             for one in rig.poll("scrape")
         ]

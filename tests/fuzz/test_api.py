@@ -19,7 +19,7 @@ from tests.service.process import Service, fresh_xid
 from tests.support.needs import until
 
 QUERIES = {"from": "0", "limit": "5", "order": "newest", "status": "open", "origin": "hardware", "node": "n01", "asking": "true", "q": "n01 off", "name": "R1", "nodes": "false", "job": "9", "format": "html", "state": "stuck", "since": "2026-03-01T00:00:00Z", "gpus": "64", "hours": "1.5", "part": "n01/GPU0", "mode": "auto", "line": "foo: command 7 failed", "log": "kernel", "month": f"{datetime.now(UTC):%Y-%m}"}  # fmt: skip
-FIELDS = {"by": "olga", "note": "a note", "revision": 1, "when": "now", "remedy": "reboot", "nodes": "n[01-02]", "right": True, "override": False, "rack": None, "pool": None, "fault": "gpu_off_bus", "job": "9", "incident": None, "stops": "both", "start": "2026-03-01T00:00:00Z", "end": None, "lasts": "2h", "maintenance": False, "reserve": True, "now": False, "ticket": "T-1", "part": "GPU 3", "old_serial": "1", "new_serial": "2", "vendor_state": "shipped"}  # fmt: skip
+FIELDS = {"by": "olga", "note": "a note", "revision": 1, "when": "now", "remedy": "reboot", "nodes": "n[01-02]", "right": True, "override": False, "rack": None, "pool": None, "fault": "gpu_off_bus", "job": "9", "incident": None, "stops": "both", "start": "2026-03-01T00:00:00Z", "end": None, "lasts": "2h", "maintenance": False, "reserve": True, "now": False, "ticket": "T-1", "part": "GPU 3", "old_serial": "1", "new_serial": "2", "vendor_state": "shipped", "options": {"node": "n01"}, "files": [{"name": "nodes/n01/kern.log", "content": "b29wcwo=", "modified": "2026-03-01T00:00:00Z"}], "columns": 80}  # fmt: skip
 HEADERS = {"Authorization": "Bearer a", "Host": "[::1]:80", "Origin": "http://a", "Content-Type": "text/plain; charset=utf-8", "Content-Encoding": "gzip"}  # fmt: skip
 
 
@@ -87,6 +87,7 @@ def test_any_request_gets_an_answer_or_a_reason(service, operation, data):
         "name": "main.js",
         "gpu": "GPU-1",
         "silence": "a",
+        "tool": "triage",
     }
     target = path.format(
         **{name: data.draw(words(value)) for name, value in good.items() if f"{{{name}}}" in path}

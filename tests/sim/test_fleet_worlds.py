@@ -96,10 +96,12 @@ def test_heeler_finds_each_fault_in_the_raw_text_and_takes_no_victim(name, cure,
     assert set(drained(accounts)) <= {"gpu004"}
 
 
-@pytest.mark.parametrize(("node", "minutes"), [(3, 5), (0, 10)])
+@pytest.mark.parametrize(("node", "minutes"), [(3, 5), (0, 30)])
 def test_heeler_ends_a_hang_on_the_node_that_the_stacks_name_and_gives_rank_0_longer(node, minutes):
     job = JobOrder("1", 30, 10 * DAY, reporting=True)  # a restart of 60 nodes would need approval
-    accounts, _ = under_heeler(fault("stuck_node", Cure.REBOOT, node), job=job)
+    accounts, _ = under_heeler(
+        fault("stuck_node", Cure.REBOOT, node), world=replace(SMALL, hang=HOUR), job=job
+    )
     assert drained(accounts) == [f"gpu00{node + 1}"]
     assert minutes < accounts.gpu_hours["hang"] / 240 * 60 < minutes + 2
 

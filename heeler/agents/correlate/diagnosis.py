@@ -22,13 +22,14 @@ from heeler.topology.jobs import Run
 _MOST_SYMPTOMS = 20
 _MOST_SILENCES = 4
 _LONG_PAST = timedelta(days=1)
+# The parts whose failure stops all their nodes, unlike a hot rack or a bad version.
 _STOP_ALL = (
     "pcie_switch",
     "switch",
     "nvlink_domain",
     "cooling_loop",
     "power_feed",
-)  # unlike a hot rack or a bad version
+)
 
 Status = Literal["open", "resolved", "expired"]
 

@@ -147,9 +147,8 @@ def _plan_facts(
     unresolved, nodes = group[0].unresolved, tuple(sorted(share.nodes))
     if nodes and group[0].claims_nodes:
         unresolved = [finding for node in nodes for finding in sick.get(node, ())]
-    elif any(
-        finding.fault.eased_by for finding in unresolved
-    ):  # it must not cap a node that another plan holds
+    elif any(finding.fault.eased_by for finding in unresolved):
+        # It must not cap a node that another plan holds.
         nodes = tuple(node for node in nodes if node not in sick) or nodes
     as_of = max(diagnosis.as_of for diagnosis in group)
     job_symptoms = [

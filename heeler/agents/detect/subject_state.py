@@ -54,9 +54,8 @@ class SubjectState(StateHeader):
     # By signature, how many more events a BMC has pushed than its log has shown, and the time of the last.
     unmatched: dict[str, tuple[datetime, int]] = Field(default_factory=dict)
     gpus: dict[int, Gpu] = Field(default_factory=dict)
-    told: dict[str, LastSent] = Field(
-        default_factory=dict
-    )  # what the owner has heard, and need not hear again
+    # What the owner has heard, and need not hear again.
+    told: dict[str, LastSent] = Field(default_factory=dict)
     buckets: dict[str, Bucket] = Field(default_factory=dict)
     paces: dict[str, StepBaseline] = Field(default_factory=dict)  # a job's, under its id
     progress: dict[str, JobProgress] = Field(default_factory=dict)  # the same

@@ -75,9 +75,8 @@ def _changes(remediation: NodeRemediation, plan: Plan | None, context: StepConte
         )
     if remediation.remedy == "validate":
         return {}
-    if plan is None and any(
-        finding.fault.remedy in NEEDS_EMPTY_NODE for finding in findings
-    ):  # its plan is still settling
+    if plan is None and any(finding.fault.remedy in NEEDS_EMPTY_NODE for finding in findings):
+        # Its plan is still settling.
         return {"steps": ()}
     busy = context.fleet.schedule.runs_on(remediation.node, context.now)
     tests = remediation.unfit and remediation.cordoned_at is not None and not busy

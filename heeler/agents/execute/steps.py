@@ -71,9 +71,8 @@ def _remedy(kind: Kind, remediation: NodeRemediation, context: StepContext) -> S
 
 
 def _repair(remediation: NodeRemediation, context: StepContext) -> StepResult:
-    before = context.state.tasks.get(
-        node_task(remediation, "ticket")
-    )  # it is asked for at each tick for days
+    # The ticket is asked for at each tick, for days.
+    before = context.state.tasks.get(node_task(remediation, "ticket"))
     ticket = context.ask(
         remediation, "ticket", **({} if before and before.result else _about(remediation, context))
     )

@@ -6,7 +6,8 @@ from rich.console import Console
 
 
 def console(widest: int) -> Console:
-    """A file or a pipe gets the full width, unless $COLUMNS gives one."""
+    """A file or a pipe gets the full width. The console's Tools page gives its own in $HEELER_COLUMNS."""
     made = Console(markup=False, emoji=False, highlight=False)
-    made.width = min(made.width, widest) if made.is_terminal or "COLUMNS" in os.environ else widest
+    available = made.width if made.is_terminal else int(os.environ.get("HEELER_COLUMNS", widest))
+    made.width = min(available, widest)
     return made

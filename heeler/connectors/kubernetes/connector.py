@@ -104,9 +104,8 @@ def _look(item: Item) -> SchedulerView:
         for entry in item["metadata"].get("managedFields") or ()
         if "f:unschedulable" in (entry.get("fieldsV1") or {}).get("f:spec", {})
     }
-    if (
-        owners and KubernetesApi.MANAGER not in owners
-    ):  # opened and cordoned again, with our annotation left on it
+    if owners and KubernetesApi.MANAGER not in owners:
+        # Opened and cordoned again, with our annotation left on it.
         node.metadata.annotations.pop(_REASON, None)
     boot = node.status.node_info.get("bootID") or None
     return SchedulerView(

@@ -103,7 +103,7 @@ class ToolRoutes:
 
 
 async def _run(words: Sequence[str], columns: int) -> subprocesses.Finished:
-    environment = {**os.environ, "COLUMNS": str(columns), "TERM": "dumb", "PYTHONUTF8": "1"}
+    environment = {**os.environ, "HEELER_COLUMNS": str(columns), "TERM": "dumb", "PYTHONUTF8": "1"}
     finished = await subprocesses.run([*_HEELER, *words], _LONGEST, _MOST_OUTPUT, environment)
     return finished._replace(name=f"heeler {words[0]}")
 

@@ -84,9 +84,8 @@ class JobFeed:
         steps = min(most, round((now - last) / length)) if number else most
         random, lines = Random(f"{run.job}/{number}"), []
         if steps and number and not follows_last and now - last > (steps + 1) * length:
-            lines.append(
-                texts.report(last + 1, run.job, "pause")
-            )  # it stands for the steps that were left out
+            # It stands for the steps that were left out.
+            lines.append(texts.report(last + 1, run.job, "pause"))
         paces = {node: 1 / (1 - pace.laggards.get(node, 0)) - (1 - _COMPUTE) for node in run.nodes}
         for step in range(1, steps + 1):
             nodes = {node: round(_STEP * own * random.gauss(1, _NOISE), 3) for node, own in paces.items()}

@@ -124,9 +124,8 @@ def _sensor(kind: str, part: dict[str, Any]) -> Sensor | None:
     name = _text(part, *(("Id", "Name") if kind == "pcie_device" else ("Name", "FanName", "Id", "MemberId")))
     if health not in _HEALTH or status.get("State") == "Absent" or not name:
         return None
-    if (
-        kind in ("cooling_unit", "circuit") and health == "Warning"
-    ):  # a filter or a spare pump needs attention
+    if kind in ("cooling_unit", "circuit") and health == "Warning":
+        # A filter or a spare pump needs attention.
         health = "OK"
     if _text(part, "BreakerState") == "Tripped":
         health = "Critical"

@@ -160,9 +160,8 @@ def _read_test(test: _Rows, reading: Reading) -> None:
             errors.setdefault(gpu, []).append(error)
         elif remark.level == "Error":
             _report(_ENVIRONMENT, test.name, gpu, [error], reading)
-    if (
-        None in errors and len(errors) > 1 and not general
-    ):  # all failed, and the remarks say which were to blame
+    if None in errors and len(errors) > 1 and not general:
+        # All failed, and the remarks say which were to blame.
         del errors[None]
     for gpu, own in errors.items():
         _report(test.section, test.name, gpu, own or general, reading)

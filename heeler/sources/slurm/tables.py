@@ -63,9 +63,8 @@ def read_sinfo(blocks: Iterable[Block], reading: Reading) -> None:
 def read_squeue(blocks: Iterable[Block], reading: Reading) -> None:
     """Jobs are taken to have been listed now. `redate` corrects that for files that were saved earlier."""
     blocks, jobs = list(blocks), Jobs(reading)
-    listed = timestamps.ctime(
-        blocks[0].text.lstrip().partition("\n")[0], reading.context
-    )  # as `squeue -l` prints
+    # `squeue -l` prints the time first.
+    listed = timestamps.ctime(blocks[0].text.lstrip().partition("\n")[0], reading.context)
     for number, heading, line in columns.under_headings(mixed_log.rows(blocks, reading), {"JOBID"}):
         with reading.record(number, line):
             # A pending job's reason may hold spaces, as may any job's name.

@@ -24,9 +24,8 @@ from heeler.views.past.past_incident import PastIncident
 from heeler.views.past.spans import EVER, Span, month_span
 
 AFTERMATH = timedelta(days=1)  # how far past its subject a trail is read, for the restarts that follow
-_SILENCE = timedelta(
-    hours=6
-)  # a collector reports every few minutes, and an open incident is reviewed hourly
+# A collector reports every few minutes, and an open incident is reviewed hourly.
+_SILENCE = timedelta(hours=6)
 
 
 class History:

@@ -17,6 +17,7 @@ from heeler.topology import hostlist
 from heeler.topology.nodes import SCHEDULERS, MachineIndex
 from heeler.views.past.spans import EVER, Span, joined
 
+# The types of fact that `Usage` learns from.
 FACTS = (
     "node",
     "job",
@@ -25,7 +26,7 @@ FACTS = (
     "departure",
     "paced",
     "versions",
-)  # the types that it learns from
+)
 SECOND = timedelta(seconds=1)  # schedulers give a run's start in whole seconds
 _POLL_TAKES = timedelta(minutes=2)
 

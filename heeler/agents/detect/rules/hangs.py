@@ -56,9 +56,8 @@ def judge_followed(builder: FindingBuilder, entry: str, time: datetime, followed
         usual = f"{progress.usual.total_seconds():,.1f} s"
         text = f"It has made no step since step {progress.step}. Until then it showed one every {usual}."
         message = _message(builder, followed.job, text)
-        if not conditions.is_active(
-            builder, _FAULT, message.sensor
-        ):  # so that the finding begins when the silence did
+        # The finding begins when the silence did.
+        if not conditions.is_active(builder, _FAULT, message.sensor):
             conditions.set_firing(builder, entry, since, message, _FAULT)
         conditions.set_firing(builder, entry, time, message, _FAULT)
 
