@@ -23,6 +23,7 @@ _SET_FLAGS, _SET_ADDRESS, _UP = 0x8914, 0x8916, 1
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, help="runs of each fault")
+    parser.add_argument("--first-seed", type=int, default=1000, help="the rules were tuned on those below 45")
     parser.add_argument("--faults", nargs="*", choices=failures.FAULTS, default=failures.FAULTS)
     parser.add_argument("--no-restart", action="store_true", help="leave out the hang under a running Heeler")
     parser.add_argument("--no-link", action="store_true", help="leave out the broken link")
@@ -34,7 +35,7 @@ def main():
         os.chdir(scratch)
         os.environ |= {"TZ": "UTC", "XDG_STATE_HOME": scratch}
         results = []
-        for seed, fault in enumerate(list(options.faults) * options.rounds):
+        for seed, fault in enumerate(list(options.faults) * options.rounds, options.first_seed):
             results.append(failures.run(slurm, folder / f"{seed}-{fault}", fault, seed))
             print(json.dumps(results[-1]), flush=True)
         if not options.no_restart:

@@ -13,6 +13,7 @@ from heeler.sources.workload.waits import Culprits
 _FEWEST_RANKS = 3
 _SHARE = 0.2  # of the time, for which every other rank must have waited longer than the slow one
 _FEWEST_DELAYS = 3  # a checkpoint delays one collective, and a slow rank many
+_FIRST_TIMED = 2  # the ranks enter a group's first collective as they start, which says nothing of their pace
 _LONGEST = 4  # a delay counts for at most this many usual ones
 
 _Group = dict[int, Sequence[float]]  # each member's times, for the same collectives
@@ -47,7 +48,7 @@ def _groups(dumps: Mapping[int, DumpSummary]) -> list[_Group]:
             places[name].append((rank, place.entered + 1 - len(place.times), place.times))
     groups = []
     for members in places.values():
-        first = max(start for _, start, _ in members)
+        first = max(_FIRST_TIMED, *(start for _, start, _ in members))
         count = min(start + len(times) for _, start, times in members) - first
         if len(members) > 1 and count >= _FEWEST_DELAYS:
             groups.append({rank: times[first - start :][:count] for rank, start, times in members})

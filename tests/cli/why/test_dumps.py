@@ -10,6 +10,7 @@ from tests.cli.why.conftest import gist, on
 from tests.support.job_output import (
     ECC,
     LOST,
+    TIMED_OUT,
     dump,
     entry,
     pickled,
@@ -41,6 +42,24 @@ def test_waits_are_followed_past_a_rank_that_waits_in_another_group(why):
         ahead, ahead, [entry("0", 7), entry("b", 5, finished=False)], [entry("b", 4), entry("0", 7)]
     )
     assert gist(why(files=files)) == ("hung", "rank_stalled", [3], [])
+
+
+def test_a_rank_that_seems_behind_in_gloos_dumps_and_timed_out_itself_is_a_victim(why):
+    """Gloo marks the collective in which rank 3 timed out as finished. The last node froze, and left no dumps."""
+    ahead = [entry("a", 4), entry("0", 9)]
+    entries = [ahead, ahead, [entry("0", 8), entry("b", 4)], [entry("b", 3), entry("0", 8)]]
+    files = {f"trace_{rank}": pickled(dump({}, *own)) for rank, own in enumerate(entries)}
+    output = started(nodes(1, 3), 2) + "".join(raised(rank, TIMED_OUT) for rank in range(4))
+    assert gist(why(output, on(1, 3), files)) == ("hung", "rank_stalled", [4, 5], ["n03"])
+
+
+def test_of_two_ranks_that_seem_behind_the_one_that_did_not_time_out_is_the_cause(why):
+    entries = [
+        own for pair in "ab" for own in ([entry("0", 8), entry(pair, 4)], [entry(pair, 3), entry("0", 8)])
+    ]
+    files = {f"trace_{rank}": pickled(dump({}, *own)) for rank, own in enumerate(entries)}
+    output = started(nodes(1, 2), 2) + "".join(raised(rank, TIMED_OUT) for rank in (0, 2, 3))
+    assert gist(why(output, on(1, 2), files)) == ("hung", "rank_stalled", [1], ["n01"])
 
 
 def test_a_rank_that_the_others_have_gone_past_is_the_cause(why):
@@ -196,6 +215,11 @@ def test_the_slow_rank_is_named_and_not_its_partner_which_is_late_too(why, slow)
     answer = why(started(nodes(1, 2), 2), on(1, 2), paced(lambda rank, step: rank == slow and step > 8))
     assert gist(answer) == ("slow", "rank_slow", [slow], [f"n0{1 + slow // 2}"])
     assert (answer["retry"], answer["exclude"], answer["lost_usd"]) == (True, [], None)
+
+
+def test_ranks_that_start_at_different_times_do_not_hide_a_slow_one(why):
+    files = paced(lambda rank, step: 60 * (rank == 3 and step == 1) + (rank == 1 and step > 8))
+    assert gist(why(None, on(1, 2), files))[1:3] == ("rank_slow", [1])
 
 
 def test_a_slow_rank_is_named_though_torchrun_loses_a_peer_as_the_job_ends(why):

@@ -166,7 +166,12 @@ class _FailedJob:
             for event in reversed(self._of(kind)):
                 fault = "collectives_mismatched" if kind == "mismatch" else "rank_stalled"
                 hosts = tuple(self._hosts.addresses.get(host, host) for host in event.raw.hosts)
-                yield _Culprit(fault, [event], event.raw.evidence.text, event.ranks, hosts)
+                if not (victims := self._victims_among(event)):
+                    yield _Culprit(fault, [event], event.raw.evidence.text, event.ranks, hosts)
+                elif ranks := event.ranks - victims:
+                    yield _Culprit(
+                        fault, [event], "had not entered a collective that others waited in", ranks
+                    )
 
     def idle(self) -> Iterator[_Culprit]:
         """A rank that had no work in one group may have been waiting in another."""
@@ -282,6 +287,12 @@ class _FailedJob:
             if event.ranks
             else bool(self._waits) and event.fault == "job_nccl_error"
         )
+
+    def _victims_among(self, comparison: _Event) -> set[int]:
+        """Gloo marks a collective that timed out as finished, so a victim's last dump may seem behind."""
+        if comparison.kind == "behind" and comparison.raw.fatal:
+            return comparison.ranks & _ranks(self._timeouts)
+        return set()
 
     def _is_silent(self, events: list[_Event]) -> bool:
         """Whether their ranks are known, and were not among those that waited."""
