@@ -128,7 +128,7 @@ def time_requests(service: Service, node: str, middle: int) -> Iterator[Figure]:
     pages = {
         "#/": ".tiles, .racks",
         "#/incidents": "tbody",
-        "#/incidents?q=no-such-word": "[role=search]",
+        "#/incidents?q=no-such-word": "main form",
         f"#/incidents/{widest}": ".fabric",
         f"#/incidents/{widest}/review": ".paper",
         f"#/nodes/{node}": ".facts",

@@ -222,7 +222,8 @@ class IncidentIndex:
         rows = self._db.execute(
             "SELECT value FROM latest WHERE topic = 'incidents'"
             " AND id IN (SELECT id FROM register WHERE stuck = 1)"
-            " AND json_extract(value, '$.cause.kind') = 'quarantine' ORDER BY first DESC"
+            " AND json_extract(value, '$.cause.kind') = 'quarantine'"
+            " ORDER BY +first DESC"  # without the +, SQLite reads every incident in the order of an index
         )
         return [summarise(Incident.model_validate_json(value)) for (value,) in rows]
 
