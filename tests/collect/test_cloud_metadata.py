@@ -24,7 +24,7 @@ def gist(rig):
     [
         (["events", "--code", "instance-retirement"], ["retirement"]),
         (["events", "--state", "canceled"], []),
-        (["spot"], ["preemption"]),
+        (["spot", "--time", "2100-01-01T00:00:00Z"], ["preemption"]),  # by default it moves with the clock
     ],
 )
 def test_awss_own_mock_is_read(arguments, kinds):

@@ -124,6 +124,7 @@ def test_a_plan_can_be_found_and_answered_by_keyboard_alone(browser, site):
     browser.press(Keys.RIGHT, Keys.RIGHT)
     assert browser.focus == "n2: Faulty"
     browser.press("/", "xid 79", Keys.ENTER)
+    browser.sees("Search for", "main")  # the page before lists the incident too
     browser.sees("n2, GPU", "tbody")
     browser.press(Keys.TAB, "j", Keys.ENTER)
     browser.sees("Timeline")

@@ -47,10 +47,11 @@ def run(slurm, folder, broken="gpu3"):
         f'[collect.slurm]\nevery = "3s"\n[act.slurm]\n[act.commands.test_pairs]\nrun = {json.dumps(test)}\n'
         'timeout = "1m"\n[act.commands.diagnose]\nrun = ["false"]\n'
     )
-    arguments = ["--steps", 1000, "--seconds", 0.2, "--timeout", 10]
+    arguments = ["--steps", 10_000, "--seconds", 0.2, "--timeout", 10]
     job = jobs.submit(slurm, folder, len(NODES), arguments, options=["--gres=gpu:8"], cabled=True)
     with acting(settings) as site:
-        until((folder / "checkpoint").exists, 300)
+        # The job must not end before the collector has begun to follow its output.
+        until(lambda: site.service.http.get(f"/v1/jobs/{job}/page").json().get("steps"), 300)
         subprocess.run(["ip", "link", "set", f"to-{broken}", "down"], check=True)
         jobs.wait_for_its_end(slurm, job)
         until(lambda: [one for one in site.effects("done") if one[0] == "contain"], 180)
