@@ -246,10 +246,10 @@ def _read_json(document: Document, reading: Reading) -> None:
     try:
         value = parse_json(document.text(), document.limits)
     except BadInput:
+        # A job's output may well begin with a line of JSON.
         if not (
             nccl_log.recognises(document.head) or job_output.recognises(document.head) or reading.context.job
         ):
-            # A job's output may well begin with a line of JSON.
             raise
         _read_text(document, reading)
         return

@@ -95,8 +95,8 @@ class Schedule:
     def awaiting_nodes(self, since: datetime, now: datetime) -> list[Run]:
         """The runs whose nodes a pending job needs again, by the same queues.
 
-        One is the last run of a job that is requeued. Or it has ended since then on a node that is now out of
-        service, and a job of its size is first in line, as the next in a chain of jobs is.
+        These are the last run of each requeued job. They are also the runs that have ended since `since` on a
+        node that is now out of service, if a job of the same size is first in line, as in a chain of jobs.
         """
         queues = [queue for time, queue in self._queues.values() if time >= since]
         requeued = sorted({job for queue in queues for job in queue.requeued})
@@ -109,13 +109,13 @@ class Schedule:
         return [run for run in dict.fromkeys(runs) if run in self.runs_of(run.job.id, now)]
 
     def checkpoint_interval(self, run: Run, until: datetime, usual: timedelta) -> timedelta:
-        """What the job says, or else what its checkpoints show, or else the usual."""
-        saved = self.checkpoints(run, until)
+        """The interval in the job's hint, or else between its checkpoints, or else `usual`."""
         if run.job.hints.checkpoint_every:
             return run.job.hints.checkpoint_every
+        saved = self.checkpoints(run, until)
         if len(saved) > 1:
             return saved[-1] - saved[-2]
-        # A much later first one only shows that nothing reported those before it.
+        # A first checkpoint that is much later only shows that the earlier checkpoints were not reported.
         first = saved[0] - run.job.started if saved else usual
         return first if usual < first <= _LATEST_FIRST * usual else usual
 

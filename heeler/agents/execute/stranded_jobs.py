@@ -24,7 +24,8 @@ def free_spares(diagnoses: Collection[Diagnosis], plans: Iterable[Plan], context
         return
     now, spares = context.now, None
     for run in context.fleet.schedule.awaiting_nodes(now - context.policy.correlation.fresh, now):
-        if now - run.seen > context.policy.jobs.replacement_wait:  # it no longer waits for those nodes alone
+        if now - run.seen > context.policy.jobs.replacement_wait:
+            # The job is no longer waiting only for the nodes that it lost.
             continue
         if lost := sorted(node for node in run.nodes if _needs_a_spare(node, run, context)):
             spares = spares or _allocator(diagnoses, plans, context)
@@ -79,7 +80,7 @@ def _allocator(
     spares = SpareAllocator(
         context, diagnoses, {one: plan.id for plan in plans for one in plan.decision.spares}
     )
-    # One that has just been freed is still listed as a spare.
+    # A node that has just been freed is still listed as a spare.
     freed = (one for one in context.state.tasks.values() if one.task.kind == "free_spare")
     spares.taken.update(
         one.task.node or "" for one in freed if not one.result or context.now - one.changed < POLL_TAKES

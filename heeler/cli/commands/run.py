@@ -40,8 +40,8 @@ from heeler.streams.topics import Topic
 from heeler.views.database import Views
 
 _ALL_ROLES = ("detect", "decide")
-# Seconds. A request changes threads many times, and at each it would wait out Python's own 5 ms.
-_THREAD_TURN = 0.001
+# A request changes threads many times, and each change would wait for Python's default of 5 ms.
+_SWITCH_INTERVAL_SECONDS = 0.001
 
 Beside = Callable[[Runtime], Sequence[Awaitable[None]]]  # what runs for as long as the service does
 
@@ -149,7 +149,7 @@ def _serve(
         click.echo(f"Listening on {url} (cluster {runtime.cluster}, {mode} mode, {where})", err=True)
 
     log_setup.configure()
-    sys.setswitchinterval(_THREAD_TURN)
+    sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
     service = Service(runtime, views, LoadShedder(loaded.site.service))
     operating = OperatorRoutes(CommandSender(runtime))
     routes = [

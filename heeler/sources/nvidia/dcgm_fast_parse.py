@@ -94,7 +94,7 @@ def learn_layout(page: bytes, reading: Reading) -> PageLayout | None:
     except (ValueError, KeyError):  # it needed decoding, or mending, before it could be read
         return None
     cells, repeats = [-1] * (len(scrape.fields) * len(scrape.gpus)), []
-    if min(len(values), len(cells)) < 2:  # a picker of one place gives no tuple
+    if min(len(values), len(cells)) < 2:  # itemgetter with one index gives no tuple
         return None
     for sample, (_, cell) in enumerate(samples.values()):
         if cell is not None and cells[cell] < 0:
@@ -138,7 +138,7 @@ def _splitter(lengths: tuple[int, ...]) -> re.Pattern[bytes]:
     return re.compile(rb"([^ \n]*+)".join(b"(.{%d})" % length for length in lengths), re.DOTALL)
 
 
-@lru_cache(maxsize=256)  # like nodes share one
+@lru_cache(maxsize=256)  # nodes with the same layout share a picker
 def _picker(places: tuple[int, ...]) -> _Picker:
     return itemgetter(*places)
 
