@@ -134,9 +134,11 @@ class SlurmConnector:
         if not (job := await self._job(task)):
             return RUN_IS_OVER
         if not job.is_run(task):
-            if task.unsettled and job.restarts != "0" and await may_act() and await self._hasten(task):
-                return Report("done", "requeued")
-            return RUN_IS_OVER
+            if not task.unsettled or job.restarts == "0":
+                return RUN_IS_OVER
+            if not await may_act():
+                return STOPPED
+            return Report("done", "requeued") if await self._hasten(task) else RUN_IS_OVER
         lost = job.batch == "0" or job.requeue == "0"
         if lost and not task.may_lose_work:
             why = "is interactive" if job.batch == "0" else "was submitted with --no-requeue"

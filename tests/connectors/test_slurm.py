@@ -111,6 +111,7 @@ def test_a_requeue_that_was_cut_short_is_finished_and_not_repeated(slurm, do):
     job, started = slurm.submit()
     do("contain")
     slurm("scontrol", "requeue", job)
+    assert do("move_job", job=job, started=started, unsettled=True, may=lambda: False).result == "blocked"
     assert do("move_job", job=job, started=started, unsettled=True).result == "done"
     until(lambda: slurm.job(job, "State RestartCnt") == "RUNNING 1", 90)
 

@@ -14,6 +14,8 @@ from heeler.console import local_token
 from heeler.sim.demo import formats
 from tests.support.needs import until
 
+NO_TICK_WILL_COME = timedelta(seconds=20)
+
 
 def fresh_xid(node, code=79):
     return formats.xid(datetime.now(UTC), node, 0, code, "gone")
@@ -111,21 +113,22 @@ class Service:
         return self.incidents()
 
     def _has_settled(self):
-        if self.metric("heeler_lag_records") or self.metric(
-            "heeler_lag_records"
-        ):  # twice: work moves between topics
+        asked = datetime.now(UTC)
+        if any(self.metric("heeler_lag_records") for _ in range(2)):  # twice: work moves between topics
             return False
         heard = [entry["record"] for entry in self.topic("audit") if entry["direction"] == "in"]
-        if not heard or heard[-1]["type"] != "tick":
+        arrivals = [one for one in heard if "received" in one]
+        if not arrivals:
             return False
-        settle = float(
-            [r for r in heard if r["type"] == "configuration"][-1]["policy"]["correlation"]["settle"][:-1]
-        )
+        policy = [one for one in heard if one["type"] == "configuration"][-1]["policy"]
+        settle = timedelta(seconds=float(policy["correlation"]["settle"].removesuffix("s")))
         # A finding settles from when it first came, however often it has grown since.
-        firsts = {one["id"]: one for one in reversed(heard) if one["type"] == "finding"}
-        arrivals = firsts.values() or [one for one in heard if "received" in one]
-        newest = max(datetime.fromisoformat(one["received"]) for one in arrivals)
-        return datetime.fromisoformat(heard[-1]["time"]) >= newest + timedelta(seconds=settle)
+        firsts = {one["id"]: one for one in reversed(arrivals) if one["type"] == "finding"}
+        settles = max(datetime.fromisoformat(one["received"]) for one in firsts.values() or arrivals) + settle
+        if heard[-1]["type"] == "tick" and datetime.fromisoformat(heard[-1]["time"]) >= settles:
+            return True
+        # No such tick comes if the last input changed nothing, or joined an incident at an earlier tick.
+        return asked > datetime.fromisoformat(arrivals[-1]["received"]) + settle + NO_TICK_WILL_COME
 
     def _until(self, condition):
         def while_alive():
