@@ -143,6 +143,19 @@ def test_each_frameworks_step_is_read(line, step, seconds):
     assert (observation.fact.step, observation.fact.seconds) == (step, seconds)
 
 
+def test_bars_that_are_drawn_over_each_other_give_each_step_once():
+    """As Transformers writes a step, its loss, an evaluation and the next step."""
+    text = (
+        "\r 50%|█████     | 8/16 [00:02<00:02,  3.20it/s]\r      \r{'loss': '7.133', 'epoch': '1'}\n"
+        "\r 50%|█████     | 8/16 [00:02<00:02,  3.20it/s]\n"
+        "\r  0%|          | 0/2 [00:00<?, ?it/s]\x1b[A\n"
+        "\r100%|██████████| 2/2 [00:02<00:00,  3.40it/s]\x1b[A\r      \r\n"
+        "\r 56%|█████▋    | 9/16 [00:05<00:07,  1.10s/it]\r"
+    )
+    steps = [(one.fact.step, one.fact.of) for one in read(text, job="7").observations]
+    assert steps == [(8, 16), (2, 2), (9, 16)]
+
+
 def test_a_site_can_add_its_own_step_line():
     rule = {"logs": ["job"], "match": r"batch (?P<step>\d+) took (?P<ms>\d+)", "finding": "step"}
     policy = policy_of({"rules": {"ours": rule}})
