@@ -31,15 +31,22 @@ def git_url():
     return f"git+{ROOT.as_uri()}"
 
 
-def printed(*command):
-    return json.loads(subprocess.check_output(["elsewhere/bin/heeler", *command, "--json"]))
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    """One environment for both sources, since the dependencies take long to install."""
+    venv.create(folder := tmp_path_factory.mktemp("elsewhere"))
+    return folder
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_demo_triage_and_why_run_from_an_install(source):
-    venv.create("elsewhere")
-    install = [sys.executable, "-m", "pip", "--python", "elsewhere", "install", "--quiet", "--no-compile"]
-    subprocess.run([*install, "--constraint", ROOT / "requirements.txt", source()], check=True)
+def test_the_demo_triage_and_why_run_from_an_install(source, elsewhere):
+    def printed(*command):
+        return json.loads(subprocess.check_output([elsewhere / "bin/heeler", *command, "--json"]))
+
+    pip = [sys.executable, "-m", "pip", "--python", elsewhere, "--quiet"]
+    subprocess.run([*pip, "uninstall", "--yes", "heeler"], check=True)
+    install = [*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.txt"]
+    subprocess.run([*install, source()], check=True)
     shutil.copytree(ROOT / "examples/last-night", "night")
     for command in (["demo"], ["triage", "night"]):
         assert "gpu_off_bus" in {incident["cause"]["kind"] for incident in printed(*command)["incidents"]}

@@ -19,7 +19,7 @@ def _at_start():
     }
 
 
-_USUAL = _at_start()
+_USUAL = _at_start() | {"TZ": "UTC"}  # conftest.py sets the zone after this is imported
 
 
 def run(arguments, input=None, fresh=False):
