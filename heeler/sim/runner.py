@@ -1,13 +1,12 @@
 """Run each policy on the same random draws, on as many cores as there are."""
 
-import multiprocessing
-import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from dataclasses import dataclass
 
 from heeler.agents.owner import Output
+from heeler.clients.process_pool import process_pool
 from heeler.policies.policy import Policy
 from heeler.sim.accounts import Accounts
 from heeler.sim.adapter.driver import HeelerAdapter
@@ -65,9 +64,7 @@ def run_trials(trials: Sequence[Trial], workers: int) -> Iterator[Result]:
     if min(workers, len(trials)) == 1:
         yield from map(_run_trial, trials)
         return
-    context = multiprocessing.get_context("spawn")
-    # Ctrl-C reaches the workers too, and should end them without a traceback.
-    pool = ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    pool = process_pool(workers)
     try:
         yield from (done.result() for done in as_completed([pool.submit(_run_trial, one) for one in trials]))
     finally:

@@ -1,5 +1,6 @@
 """Run the command in a process that is forked with Heeler loaded, since loading is most of a short run."""
 
+import atexit
 import multiprocessing
 import os
 import subprocess
@@ -57,4 +58,7 @@ def _main(arguments, environment, streams):
         errors = "backslashreplace" if name == "stderr" else "strict"
         setattr(sys, name, open(number, mode, errors=errors, closefd=False))  # noqa: SIM115
     sys.argv = ["heeler", *arguments]
-    main()
+    try:
+        main()
+    finally:
+        atexit._run_exitfuncs()  # as an interpreter does, and a forked process does not

@@ -65,9 +65,8 @@ def start(data: bytes) -> Unpickling:
 
 @cache
 def _pool() -> Executor:
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
+    from heeler.clients.process_pool import process_pool
 
-    pool = ProcessPoolExecutor(_PROCESSES, get_context("spawn"), dump_summary.limit_this_process)
+    pool = process_pool(_PROCESSES, dump_summary.limit_this_process)
     atexit.register(pool.shutdown)
     return pool

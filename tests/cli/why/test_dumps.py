@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -251,3 +253,16 @@ def test_an_address_is_known_by_the_schedulers_record_of_its_node(why):
         "NodeName=n01", "NodeName=n01 NodeAddr=10.0.0.2"
     )
     assert gist(why(None, logs, ras([5, 5, 5, 5], dead=[4])))[2:] == ([4], ["n01"])
+
+
+def test_the_processes_that_read_dumps_end_when_heeler_is_killed():
+    """They inherit its output, which `run` reads to the end."""
+    script = (
+        "import os, sys; from heeler.sources.workload import unpickler\n"
+        "unpickler.start(sys.stdin.buffer.read()).summary(); os.kill(os.getpid(), 9)"
+    )
+    data = pickled(dump(GROUPS, entry("0", 1)))
+    ended = subprocess.run(
+        [sys.executable, "-c", script], input=data, capture_output=True, timeout=180, check=False
+    )
+    assert ended.returncode == -9
