@@ -1,1 +1,1 @@
-"""HTTP, Redfish, TLS and subprocesses, for collectors and connectors alike."""
+"""HTTP, Redfish, TLS, subprocesses and process pools, for the packages above this one."""
