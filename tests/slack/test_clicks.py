@@ -169,10 +169,10 @@ def test_a_socket_that_ends_is_opened_again_whatever_slack_says_meanwhile(slack,
         refusal("ratelimited", 429, **{"Retry-After": "0"}),
     ]
     slack.on_socket(end)
-    until(lambda: len(slack.sockets) > 1)
+    until(lambda: not slack.mishaps["apps.connections.open"])
     slack.click(press(message))
     assert until(lambda: desk.answers)[0].approve
-    assert not slack.mishaps["apps.connections.open"]
+    assert len(slack.sockets) > 1
 
 
 @either_way

@@ -8,7 +8,7 @@ import socket
 import time
 import uuid
 from collections import defaultdict, deque
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -76,6 +76,7 @@ class Workspace:
         self.messages, self.thread, self.whispers, self.calls, self.acknowledged = {}, [], [], [], []
         self.mishaps = defaultdict(deque)  # by method: what happens in place of its next answers
         self.sockets, self.tickets, self.down, self.scopes = [], set(), False, "chat:write"
+        self._open = []  # of the sockets
 
     def settings(self):
         for name, secret in SECRETS.items():
@@ -95,13 +96,19 @@ class Workspace:
         return message
 
     def click(self, payload):
-        """It returns once it has been acknowledged."""
+        """It returns once it has been acknowledged. If its socket ends first, the user clicks again."""
         if self.transport == "http":
             assert self.request(form(payload), signed(form(payload))).status_code == 200
             return
         id = uuid.uuid4().hex
-        self.send({"type": "interactive", "envelope_id": id, "payload": payload})
-        until(lambda: id in self.acknowledged)
+        frame = {"type": "interactive", "envelope_id": id, "payload": payload}
+
+        def acknowledged():
+            link = self.on_socket(lambda open: open.send_json(frame))
+            until(lambda: id in self.acknowledged or link not in self._open)
+            return id in self.acknowledged
+
+        until(acknowledged)
 
     def request(self, body, headers, verify=None):
         def attempt():
@@ -115,12 +122,12 @@ class Workspace:
 
         return until(attempt)[0]
 
-    def send(self, frame):
-        self.on_socket(lambda open: open.send_json(frame))
-
     def on_socket(self, act):
-        newest = until(lambda: [one for one in self.sockets if not one.closed])[-1]
-        asyncio.run_coroutine_threadsafe(act(newest), self.loop).result(30)
+        """At the tests' pace, Heeler gives a socket up if the machine stalls for a second."""
+        (newest,) = until(lambda: self._open[-1:])
+        with suppress(ConnectionError):
+            asyncio.run_coroutine_threadsafe(act(newest), self.loop).result(30)
+        return newest
 
     async def serve(self, listening):
         app = web.Application()
@@ -138,9 +145,12 @@ class Workspace:
         link = web.WebSocketResponse()
         await link.prepare(request)
         await link.send_json({"type": "hello"})
+        self._open.append(link)
         self.sockets.append(link)
-        async for frame in link:
-            self.acknowledged.append(frame.json()["envelope_id"])
+        with suppress(ConnectionError):
+            async for frame in link:
+                self.acknowledged.append(frame.json()["envelope_id"])
+        self._open.remove(link)
         return link
 
     async def _call(self, request):
