@@ -7,7 +7,7 @@ from heeler.agents.execute import external_changes, validation
 from heeler.agents.state.listings import repeated_facts
 from heeler.agents.state.store import State
 from heeler.agents.state.writers import fact_records, pace_records, template_records
-from heeler.events.facts import Job, Node, Paced, UnknownError
+from heeler.events.facts import Job, Node, Paced, Queue, UnknownError
 from heeler.events.hardware import Versions
 from heeler.events.inbox import Dated, Snapshot
 from heeler.events.listings import Departure, Listing
@@ -33,7 +33,20 @@ def learn_facts(snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) 
         elif isinstance(dated.fact, Paced):
             pace_records.add(state, dated.fact, dated.time, snapshot.received)
         elif _may_be_kept(dated, state, fleet):
-            yield from _keep(dated, snapshot, state, fleet, policy)
+            for fact in (dated, *_requeued_runs_ended(dated, fleet)):
+                yield from _keep(fact, snapshot, state, fleet, policy)
+
+
+def _requeued_runs_ended(dated: Dated, fleet: Fleet) -> Iterator[Dated]:
+    """End the last run of each job that a queue lists as requeued.
+
+    Slurm has one record for a job, and that record no longer shows the run.
+    """
+    for job in dated.fact.requeued if isinstance(dated.fact, Queue) else ():
+        for run in fleet.schedule.runs_of(job, dated.time):
+            if run.job.ended is None and run.seen < dated.time:
+                ended = run.job.model_copy(update={"ended": dated.time, "deadline": None})
+                yield Dated(time=dated.time, fact=ended)
 
 
 def _may_be_kept(dated: Dated, state: State, fleet: Fleet) -> bool:

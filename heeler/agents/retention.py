@@ -27,6 +27,7 @@ from heeler.events.facts import PACED_EVERY, Checkpoint, Job
 from heeler.policies.policy import Policy
 from heeler.topology.fleet import Fleet
 from heeler.topology.history import subject
+from heeler.topology.jobs import Run
 
 _REPEATS = 8  # findings kept apart for one message on one part of one incident
 _RECOVERIES = 8  # for one node or sensor: enough to tell a lemon's failures apart
@@ -76,7 +77,7 @@ def forget(
         pace_records.forget(state, min(horizon, now - 2 * PACED_EVERY))
         _forget_attempts(state, troubled, now - policy.risk.longest_lemon_window)
         _forget_recoveries(state, troubled, fleet, horizon)
-        _forget_facts(state, {run.id for finding in findings for run in finding.runs}, fleet, horizon)
+        _forget_facts(state, {run for finding in findings for run in finding.runs}, fleet, horizon)
 
 
 def _close(state: State, incident: str, diagnosis: Diagnosis) -> None:
@@ -141,9 +142,12 @@ def _forget_recoveries(state: State, troubled: set[str | None], fleet: Fleet, ho
             finding_records.remove_recovery(state, key)
 
 
-def _forget_facts(state: State, involved: set[str], fleet: Fleet, horizon: datetime) -> None:
+def _forget_facts(state: State, involved: set[Run], fleet: Fleet, horizon: datetime) -> None:
     """Drop the facts that are spent. `involved` are the runs that an incident still names."""
     used, done = fleet.layouts.in_use(), []
+    named = {run.id for run in involved}
+    # Only a later run of its job may show that such a run is over.
+    unended = {run.job.id for run in involved if run.job.ended is None}
     # Each is in a series, of which only the latest few are kept.
     series: dict[tuple[int, str, str | None], list[tuple[datetime, str]]] = defaultdict(list)
     for key, known in state.facts.items():
@@ -151,7 +155,8 @@ def _forget_facts(state: State, involved: set[str], fleet: Fleet, horizon: datet
             continue
         time, stale = known.dated.time, known.received < horizon
         if fact.type == "job":
-            spent = stale and _is_over(fact, known, horizon) and fact.run not in involved
+            is_needed = fact.run in named or fact.id in unended
+            spent = stale and _is_over(fact, known, fleet, horizon) and not is_needed
         elif fact.type == "checkpoint":
             series[_CHECKPOINTS, fact.job, fact.tenant].append((time, key))
             spent = stale and (known.received < horizon - _LOST or not _is_heeded(fact, time, fleet))
@@ -192,6 +197,5 @@ def _forget_plans(state: State, horizon: datetime) -> None:
     operator_records.forget(state, horizon, shown)
 
 
-def _is_over(job: Job, known: StoredFact, horizon: datetime) -> bool:
-    end = job.ended or job.deadline
-    return known.received < (horizon if end and end < horizon else horizon - _LOST)
+def _is_over(job: Job, known: StoredFact, fleet: Fleet, horizon: datetime) -> bool:
+    return known.received < (horizon if fleet.schedule.end_of(job) < horizon else horizon - _LOST)

@@ -138,6 +138,10 @@ class Schedule:
     def is_running(self, run: Run, at: datetime) -> bool:
         return bool(self._running([run], at))
 
+    def end_of(self, job: Job) -> datetime:
+        """When a known run ends at the latest. The start of the job's next run also ends it."""
+        return self._span(self._runs[job.id][job.run])[1]
+
     def latest_runs(self) -> list[Run]:
         """Each job's."""
         runs = (max(own.values(), key=lambda run: run.job.started) for own in self._runs.values())

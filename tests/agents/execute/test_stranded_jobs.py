@@ -54,6 +54,25 @@ def test_a_node_that_was_cordoned_to_wait_for_the_job_is_made_good_too():
     assert cluster.loses().freed == {"n02": "n05"}
 
 
+def test_a_requeued_jobs_run_is_over_although_slurm_lists_no_end():
+    cluster = WithSpares().xid("n02", 63).run(10 * MINUTE)
+    assert cluster.done("reset_gpu") == []
+    del cluster.jobs["7"]
+    assert cluster.waits().done("reset_gpu") == [("reset_gpu", "n02")]
+
+
+@pytest.mark.parametrize("is_in_an_incident", [False, True])
+def test_a_run_whose_end_was_never_listed_stays_over_once_the_next_run_is_forgotten(is_in_an_incident):
+    cluster = FakeCluster(size=6, mode="observe").job("7", nodes(1, 4), left=60 * DAY).run(HOUR)
+    if is_in_an_incident:
+        cluster.xid("n02", 79).run(HOUR)
+    cluster.job("7", nodes(3, 6), ran=0, requeued=True).run(HOUR).end("7")
+    for name in cluster.names:
+        cluster.cordon(name, "an upgrade")
+    cluster.listed_for(10 * DAY)
+    assert cluster.owner.fleet.schedule.running(at(cluster.now)) == []
+
+
 def test_the_next_job_of_a_chain_gets_a_spare():
     assert WithSpares().loses("n02", requeued=(), next_sizes=(4,)).freed == {"n02": "n05"}
 
