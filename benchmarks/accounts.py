@@ -8,7 +8,7 @@ import click
 
 from heeler.events.audit import AuditRecord
 from heeler.policies.policy import load_policy
-from heeler.sim.adapter.facts import START
+from heeler.sim.adapter.clock import START
 from heeler.sim.runner import simulate
 from heeler.sim.worlds import WORLDS, World
 from heeler.views.fleet_report import fleet_report

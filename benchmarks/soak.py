@@ -24,7 +24,7 @@ from heeler.events.commands import Reply
 from heeler.events.effects import Effect, Treatment
 from heeler.events.incidents import Incident
 from heeler.policies.policy import load_policy
-from heeler.sim.adapter import facts, texts
+from heeler.sim.adapter import clock, texts
 from heeler.sim.adapter.connectors import SimulatedConnectors
 from heeler.sim.adapter.intake import CLUSTER, Intake
 from heeler.sim.adapter.job_feed import JobFeed
@@ -68,7 +68,7 @@ class Seat:
     def __init__(self, simulation: Simulation, runtime: Embedded, scrape_every: float) -> None:
         self._controls = controls = simulation.controls
         self._env, self._runtime = controls.env, runtime
-        self._owner = runtime.owner_at(facts.START)
+        self._owner = runtime.owner_at(clock.START)
         self._random, self._read, self._alarm = Random(SEED), dict.fromkeys(_HEARD, 0), None
         intake = Intake(self._env, self._deliver)
         self._sensors = SimulatedSensors(controls, intake)
@@ -82,7 +82,7 @@ class Seat:
         """Every node's exporter; and something that cannot be read."""
         while True:
             yield self._env.timeout(every)
-            now, pages = facts.when(self._env.now), []
+            now, pages = clock.when(self._env.now), []
             for node in self._controls.nodes:
                 heat = formats.dcgm_page(
                     now, node, {"GPU_TEMP": [self._random.randint(55, 65) for _ in range(GPUS)]}
@@ -92,7 +92,7 @@ class Seat:
             self._deliver(feed.delivery(CLUSTER, list(map(feed.read, inputs)), now))
 
     def _deliver(self, delivery):
-        self._runtime.accept(delivery, facts.when(self._env.now))
+        self._runtime.accept(delivery, clock.when(self._env.now))
         self._work()
 
     def _tell(self, record):
@@ -100,7 +100,7 @@ class Seat:
         self._work()
 
     def _work(self):
-        while self._runtime.step(facts.when(self._env.now)):
+        while self._runtime.step(clock.when(self._env.now)):
             pass
         for topic, model in _HEARD.items():
             while batch := self._runtime.log.read(topic, self._read[topic], 100):
@@ -109,7 +109,7 @@ class Seat:
                     self._hands.see(model.validate_json(stored.value))
         if (due := self._runtime.due) is not None and due != self._alarm:
             self._alarm = due
-            wait = max(facts.seconds(due) - self._env.now, 0) + 0.001
+            wait = max(clock.seconds(due) - self._env.now, 0) + 0.001
             self._env.timeout(wait).callbacks.append(lambda _: self._wake(due))
 
     def _wake(self, due):
@@ -122,7 +122,7 @@ class Seat:
 def soak(folder: Path, world: World, retention: Retention, scrape_every: float) -> Iterator[Day]:
     simulation = Simulation(world, SEED)
     with closing(SqliteLog(folder)) as log, closing(Views(folder / "views.sqlite", log.id)) as views:
-        runtime = Embedded(log, CLUSTER, load_policy({"mode": "auto"}), facts.START, retention)
+        runtime = Embedded(log, CLUSTER, load_policy({"mode": "auto"}), clock.START, retention)
         Seat(simulation, runtime, scrape_every)
         simulation.begin()
         with (

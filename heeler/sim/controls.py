@@ -34,6 +34,7 @@ class Controls:
         accounts: Accounts,
     ) -> None:
         self.env, self.is_rented, self._rollout = env, randomness.world.rented, rollout
+        self.has_reservation = randomness.world.reservation
         self._randomness, self._scheduler, self._pool = randomness, scheduler, scheduler.pool
         self._hardware, self._simulated_repairs, self._accounts = hardware, simulated_repairs, accounts
         self._asked: Counter[str] = Counter()
@@ -46,6 +47,12 @@ class Controls:
     def spares(self) -> list[str]:
         """Those that are still in the reservation."""
         return self._pool.reserved
+
+    @property
+    def next_in_backlog(self) -> tuple[str, int] | None:
+        """Its id, and the nodes that it asks for."""
+        order = self._scheduler.next_in_backlog
+        return (order.id, order.nodes) if order else None
 
     def size(self, job: str) -> int:
         """The nodes that it asks for."""

@@ -57,6 +57,7 @@ class ListedRun:
     deadline: float
     requeued: bool
     habits: Habits | None
+    account: str
     ended: float | None = None
 
 

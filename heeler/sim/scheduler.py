@@ -57,6 +57,10 @@ class SimulatedScheduler:
         self._placing = False
         self.outage: str | None = None  # what keeps every job from making steps
 
+    @property
+    def next_in_backlog(self) -> JobOrder | None:
+        return self._queue[0] if self._queue else None
+
     def place(self) -> None:
         """Start whatever can start, once all that is happening at this moment has happened."""
         if not self._placing:
@@ -175,7 +179,8 @@ class SimulatedScheduler:
         )
         limit = now + order.restart + (order.work - job.saved) * order.slack + HOUR
         requeued, said = job.cause is not None, habits if order.hinted else None
-        job.run = ListedRun(order.id, tuple(sorted(job.nodes)), now, limit, requeued, said)
+        account = "backlog" if job.team is None else f"team{job.team + 1}"
+        job.run = ListedRun(order.id, tuple(sorted(job.nodes)), now, limit, requeued, said, account)
         job.over = self._env.event()
         self._enter(job, "starting")
         self._tell(job.run)

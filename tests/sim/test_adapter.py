@@ -9,8 +9,8 @@ from heeler.events.audit import AuditRecord
 from heeler.events.effects import Effect
 from heeler.events.incidents import Action, Incident
 from heeler.policies.policy import load_policy
+from heeler.sim.adapter.clock import seconds
 from heeler.sim.adapter.driver import HeelerAdapter
-from heeler.sim.adapter.facts import seconds
 from heeler.sim.fault_types import FAULT_TYPES, Cure
 from heeler.sim.randomness import DrawnFault, JobOrder, RandomStreams
 from heeler.sim.simulation import Simulation

@@ -10,10 +10,12 @@ from heeler.events.facts import OUR_REASON
 from heeler.events.inbox import InboxRecord
 from heeler.events.incidents import Incident
 from heeler.sim.adapter import texts
-from heeler.sim.adapter.facts import when
+from heeler.sim.adapter.clock import when
 from heeler.sim.adapter.intake import Intake
+from heeler.sim.adapter.slurm_json import timestamp
 from heeler.sim.controls import Controls, Remedy
 from heeler.sim.hardware import Process
+from heeler.sim.observations import ListedRun
 
 _REMEDIES: dict[str, Remedy] = {
     "reset_gpu": "reset",
@@ -115,10 +117,7 @@ class SimulatedConnectors:
                 controls.mark(node, task.mark or "", task.kind == "mark")
             case "power_cap" | "uncap":
                 controls.cap(node, task.kind == "power_cap")
-            case "move_job" | "checkpoint" if run and (run.job, when(run.started)) == (
-                task.job,
-                task.started,
-            ):
+            case "move_job" | "checkpoint" if run and _is_about(task, run):
                 (controls.requeue if task.kind == "move_job" else controls.ask_to_checkpoint)(node)
             case "ticket":
                 self._env.process(self._repair(node))
@@ -173,3 +172,7 @@ class SimulatedConnectors:
         self._tell(
             kind.model_validate({"cluster": self._owner.cluster, "time": when(self._env.now), **given})
         )
+
+
+def _is_about(task: Task, run: ListedRun) -> bool:
+    return (task.job, task.started and task.started.timestamp()) == (run.job, timestamp(run.started))

@@ -11,7 +11,7 @@ from heeler.agents.state.store import State
 from heeler.events.inbox import InboxRecord, Snapshot, Tick
 from heeler.events.signals import Delivery
 from heeler.policies.policy import Policy
-from heeler.sim.adapter import facts, texts
+from heeler.sim.adapter import clock, texts
 from heeler.sim.adapter.connectors import SimulatedConnectors
 from heeler.sim.adapter.intake import CLUSTER, Intake
 from heeler.sim.adapter.job_feed import JobFeed
@@ -38,7 +38,7 @@ class HeelerAdapter:
         self._sensors, self._jobs = SimulatedSensors(controls, intake), JobFeed(controls, intake)
         self._hands = SimulatedConnectors(controls, self.owner, self._tell, self._sensors.look_at, intake)
         self._listings = Listings(controls, intake)
-        self._tell(configuration(CLUSTER, self._policy, facts.START))
+        self._tell(configuration(CLUSTER, self._policy, clock.START))
         for text in self.describe(controls):
             intake.post(text)
         if on_output:
@@ -61,7 +61,7 @@ class HeelerAdapter:
     def sign_off(self) -> None:
         """Pass on the news that was waiting for a tick, so that the audit trail reaches the world's end."""
         self._listings.flush()
-        self._tell(Tick(cluster=CLUSTER, time=facts.when(self._env.now)))
+        self._tell(Tick(cluster=CLUSTER, time=clock.when(self._env.now)))
 
     def _list_unchanged(self) -> Process:
         """Report every few hours that nothing has changed, as a collector does.
@@ -70,7 +70,7 @@ class HeelerAdapter:
         """
         while True:
             yield self._env.timeout(3 * HOUR)
-            now = facts.when(self._env.now)
+            now = clock.when(self._env.now)
             self._tell(Snapshot(cluster=CLUSTER, time=now, received=now, facts=()))
 
     def _deliver(self, delivery: Delivery) -> None:
@@ -88,7 +88,7 @@ class HeelerAdapter:
                 self._on_output(output)
         if (due := self.owner.due) is not None and due != self._alarm:
             self._alarm = due
-            wait = max(facts.seconds(due) - self._env.now, 0)
+            wait = max(clock.seconds(due) - self._env.now, 0)
             self._env.timeout(wait).callbacks.append(lambda _: self._tick(due))
 
     def _tick(self, due: datetime) -> None:
@@ -96,5 +96,5 @@ class HeelerAdapter:
             return
         self._listings.flush()
         self._alarm = None
-        self._tell(Tick(cluster=CLUSTER, time=max(due, facts.when(self._env.now))))
+        self._tell(Tick(cluster=CLUSTER, time=max(due, clock.when(self._env.now))))
         self._listings.watch(self.owner)

@@ -4,7 +4,7 @@ from collections import Counter
 from random import Random
 
 from heeler.sim.adapter import texts
-from heeler.sim.adapter.facts import when
+from heeler.sim.adapter.clock import when
 from heeler.sim.adapter.intake import Intake
 from heeler.sim.controls import Controls
 from heeler.sim.hardware import Process

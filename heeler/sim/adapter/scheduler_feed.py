@@ -3,23 +3,25 @@
 The owner keeps only a job's last two checkpoints, so they are sent only when that job is in trouble.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from heeler.agents.owner import Owner
-from heeler.events.facts import Queue
-from heeler.sim.adapter import facts, texts
-from heeler.sim.adapter.intake import Intake, Timed
+from heeler.sim.adapter import slurm_json, texts
+from heeler.sim.adapter.intake import Intake
 from heeler.sim.controls import Controls
 from heeler.sim.hardware import Process
 from heeler.sim.observations import ListedNode, ListedRun, News, Observed, PaceChange, Stalled, Waiting
+from heeler.sim.worlds import MINUTE
 
-_MOST = 256  # facts in a signal
+_MOST = 256  # changes that may wait
+_QUEUE_EVERY = 5 * MINUTE  # as the collector repeats it, but only when the owner is about to tick
 
 
 class Listings:
     def __init__(self, controls: Controls, intake: Intake) -> None:
         self._controls, self._env, self._intake = controls, controls.env, intake
-        self._waiting: dict[object, tuple[float, ListedNode | ListedRun]] = {}
+        self._changed_nodes: dict[str, ListedNode] = {}
+        self._changed_jobs: dict[str, ListedRun] = {}
         self._listed: dict[str, ListedNode] = {}
         self._saved: dict[str, float] = {}  # each job's last checkpoint that has been reported
         self._watched: Collection[str] = ()
@@ -28,21 +30,20 @@ class Listings:
         self._hurried = False
         self._started: set[str] = set()  # the jobs that have run, and are not over
         self._pending: dict[str, int] = {}  # the sizes of those that lack nodes
-        self._queue = Queue(source="scheduler")  # as last listed
+        self._queue_changed = False
+        self._queue_listed = 0.0
 
     def hear(self, news: News) -> None:
         match news:
             case ListedNode():
-                self._waiting[news.node] = self._env.now, news
+                self._changed_nodes[news.node] = news
                 before = self._listed.get(news.node)
                 if news.node in self._watched or before is None or before.cordon_reason != news.cordon_reason:
                     self._hurry()
             case ListedRun():
-                self._waiting[news.job, news.started] = self._env.now, news
                 self._note(news)
             case Waiting() if news.job not in self._pending:
-                self._pending[news.job] = self._controls.size(news.job)
-                self._hurry()
+                self._wait(news.job)
             case Observed() if run := self._controls.run_on(news.node):
                 self._report(run.job)
             case PaceChange() | Stalled():
@@ -61,32 +62,51 @@ class Listings:
                 self._env.process(self._follow(run, node))
 
     def flush(self) -> None:
-        waiting, self._waiting, self._hurried = self._waiting, {}, False
-        said: list[Timed] = []
-        for time, news in waiting.values():
-            if isinstance(news, ListedRun):
-                said.append((time, facts.job(news)))
-            elif news != self._listed.get(news.node):
-                self._listed[news.node] = news
-                said.append((time, facts.node(news)))
-        requeued, sizes = self._started & self._pending.keys(), set(self._pending.values()) - {1}
-        queue = Queue(source="scheduler", requeued=tuple(sorted(requeued)), next_sizes=tuple(sorted(sizes)))
-        if queue != self._queue:
-            self._queue = queue
-            said.append((self._env.now, queue))
-        said.sort(key=lambda timed: timed[0])
-        for start in range(0, len(said), _MOST):
-            self._intake.post_listing(said[start : start + _MOST])
+        self._hurried = False
+        self._list_nodes()
+        self._list_jobs()
         for run in filter(None, map(self._controls.run_on, sorted(self._watched))):
             self._report(run.job)
 
+    def _list_nodes(self) -> None:
+        changed = {name: new for name, new in self._changed_nodes.items() if new != self._listed.get(name)}
+        self._listed |= changed
+        self._changed_nodes = {}
+        # Heeler takes a listing of most of the nodes for a listing of all.
+        nodes = self._listed if 2 * len(changed) > len(self._listed) else changed
+        if nodes:
+            records = (slurm_json.node(node, self._controls.has_reservation) for node in nodes.values())
+            self._intake.post(slurm_json.listing("nodes", records, self._env.now))
+
+    def _list_jobs(self) -> None:
+        now = self._env.now
+        if self._changed_jobs or self._queue_changed or now - self._queue_listed > _QUEUE_EVERY:
+            records = [*map(slurm_json.job, self._changed_jobs.values()), *self._queue()]
+            self._changed_jobs, self._queue_changed, self._queue_listed = {}, False, now
+            self._intake.post_jobs(slurm_json.listing("jobs", records, now))
+
+    def _queue(self) -> Iterator[slurm_json.Record]:
+        for job, size in self._pending.items():
+            yield slurm_json.pending_job(job, size, "Resources", has_run=job in self._started)
+        if next_in_backlog := self._controls.next_in_backlog:
+            yield slurm_json.pending_job(*next_in_backlog, "Priority", has_run=False)
+
     def _note(self, run: ListedRun) -> None:
-        (self._started.discard if self._controls.has_ended(run.job) else self._started.add)(run.job)
-        self._pending.pop(run.job, None)
-        if run.ended is not None and not self._controls.has_ended(run.job):
+        is_over = self._controls.has_ended(run.job)
+        (self._started.discard if is_over else self._started.add)(run.job)
+        if run.ended is not None and not is_over:  # it has been requeued
+            self._changed_jobs.pop(run.job, None)
             self._report(run.job)
-        if len(self._waiting) >= _MOST or any(node in self._watched for node in run.nodes):
+            self._wait(run.job)
+        else:
+            self._changed_jobs[run.job] = run
+            self._pending.pop(run.job, None)
+        if len(self._changed_jobs) >= _MOST or any(node in self._watched for node in run.nodes):
             self._hurry()
+
+    def _wait(self, job: str) -> None:
+        self._pending[job], self._queue_changed = self._controls.size(job), True
+        self._hurry()
 
     def _hurry(self) -> None:
         if not self._hurried:

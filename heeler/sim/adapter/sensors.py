@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import count
 
 from heeler.sim.adapter import texts
-from heeler.sim.adapter.facts import when
+from heeler.sim.adapter.clock import when
 from heeler.sim.adapter.intake import Intake
 from heeler.sim.controls import Controls
 from heeler.sim.demo import formats

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
-from heeler.sim.adapter.facts import START, when
+from heeler.sim.adapter.clock import START, when
 from heeler.sim.demo import formats
 from heeler.sim.demo.formats import GPU_BUSES
 from heeler.sim.observations import ListedRun, Observed, Raised, TimedOut

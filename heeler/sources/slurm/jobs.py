@@ -137,6 +137,12 @@ class Jobs:
             self._queue.fact = queue
 
 
+def note_if_none_waits(reading: Reading) -> None:
+    """For a listing of all the jobs. Without an empty queue, the last one that was listed would stand."""
+    if not any(isinstance(one.fact, Queue) for one in reading.observations):
+        reading.observe(Queue(source="scheduler"))
+
+
 def _is_between_runs(fields: Fields, now: datetime) -> bool:
     """Whether it has been requeued, and its last run is still being cleared away.
 
