@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
@@ -87,11 +88,10 @@ def timed(name: str, workers: Sequence[Service], nodes: int, faults: int) -> Ite
         seconds, offered = time.monotonic() - began, nodes / reporting.EVERY
         rate, share = (scrapes.value - stored) / seconds, (_worked(workers) - worked) / seconds
     p99 = statistics.quantiles(times, n=100, method="inclusive")[-1]
-    yield Figure(
-        f"{name}: beyond the settle time, p99", p99, "ms", "median", statistics.median(times), TARGET
-    )
+    yield Figure(f"{name}: beyond the settle time, median", statistics.median(times), "ms")
+    yield Figure(f"{name}: beyond the settle time, p99", p99, "ms", at_most=TARGET)
     yield Figure(f"{name}: the slowest", max(times), "ms")
-    yield Figure(f"{name}: scrapes taken", rate, "a second", "offered", offered, at_least=0.98 * offered)
+    yield Figure(f"{name}: scrapes taken", rate, "a second", at_least=0.98 * offered)
     yield Figure(f"{name}: the service's CPU", share, "cores")
 
 
@@ -105,7 +105,21 @@ def _scrape(url: str) -> None:
         time.sleep(SCRAPED_EVERY)
 
 
-def measure(nodes: int = NODES, faults: int = FAULTS, on_kafka: bool = False) -> list[Figure]:
+def measure(
+    nodes: int = NODES, faults: int = FAULTS, on_kafka: bool = False, other: Path | None = None
+) -> list[Figure]:
+    """`other` is a checkout whose service is then given the same load, as the baseline."""
+    figures = _of_checkout(Path.cwd(), nodes, faults, on_kafka)
+    if other is None:
+        return figures
+    baselines = _of_checkout(other, nodes, faults, on_kafka)
+    return [
+        replace(figure, baseline=str(other), baseline_value=baseline.value)
+        for figure, baseline in zip(figures, baselines, strict=True)
+    ]
+
+
+def _of_checkout(checkout: Path, nodes: int, faults: int, on_kafka: bool) -> list[Figure]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         settings = _SETTINGS
@@ -119,7 +133,7 @@ def measure(nodes: int = NODES, faults: int = FAULTS, on_kafka: bool = False) ->
         (folder / "heeler.toml").write_text(settings)
         roles = [("--role", role) for role in ("api", "detect", "decide")]
         workers = [
-            stack.enter_context(Service("--config", folder / "heeler.toml", *arguments))
+            stack.enter_context(Service("--config", folder / "heeler.toml", *arguments, checkout=checkout))
             for arguments in (roles if on_kafka else [("--data-dir", folder / "data")])
         ]
         return list(timed("Kafka" if on_kafka else "embedded", workers, nodes, faults))
@@ -132,5 +146,6 @@ if __name__ == "__main__":
     parser.add_argument(
         "--kafka", action="store_true", help="on a broker of its own, with a worker for each role"
     )
+    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="time that checkout too")
     arguments = parser.parse_args()
-    print(*measure(arguments.nodes, arguments.faults, arguments.kafka), sep="\n")
+    print(*measure(arguments.nodes, arguments.faults, arguments.kafka, arguments.beside), sep="\n")

@@ -15,6 +15,7 @@ from heeler.cli.client.sinks import HttpSink
 from heeler.cli.settings import Site
 from heeler.errors import Busy
 from heeler.events.facts import Scrape
+from heeler.events.listings import Listing
 from heeler.events.record import batches, digest
 from heeler.events.signals import Delivery, Signal
 from heeler.sim.demo.formats import slurm_job, slurm_node
@@ -34,7 +35,14 @@ def read(text: bytes, now: datetime) -> Sequence[Signal]:
     registry.read(io.BytesIO(text), reading)
     assert reading.format
     assert not reading.skipped
-    return Stamping("default", at=now, received=now, imported=False).deliver([reading]).signals
+    signals = Stamping("default", at=now, received=now, imported=False).deliver([reading]).signals
+    return [signal for signal in map(_without_listing, signals) if signal.entries]
+
+
+def _without_listing(signal: Signal) -> Signal:
+    """0.1.0 is a baseline, and refuses the fact that says which nodes a scheduler has listed."""
+    entries = tuple(entry for entry in signal.entries if not isinstance(entry.fact, Listing))
+    return signal.model_copy(update={"entries": entries})
 
 
 class Fleet:

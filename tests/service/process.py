@@ -24,7 +24,7 @@ def fresh_xid(node, code=79):
 class Service:
     """Where the settings have no `[[tokens]]`, `http` sends the token that the service has made."""
 
-    def __init__(self, *arguments, command="run", ready=True, **client):
+    def __init__(self, *arguments, command="run", ready=True, checkout=None, **client):
         self._command = [
             sys.executable,
             "-m",
@@ -34,11 +34,13 @@ class Service:
             "127.0.0.1:0",
             *map(str, arguments),
         ]
-        self._waits, self._client = ready, client
+        self._waits, self._checkout, self._client = ready, checkout, client
 
     def __enter__(self):
         self._stderr = tempfile.NamedTemporaryFile()
-        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL, stderr=self._stderr)
+        self.process = subprocess.Popen(
+            self._command, cwd=self._checkout, stdout=subprocess.DEVNULL, stderr=self._stderr
+        )
         self.http = httpx.Client(trust_env=False, timeout=180, **self._client)
         try:
             self.url = self.http.base_url = until(self._announced)
