@@ -7,11 +7,14 @@ which cell.
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from math import inf, isfinite
 from operator import itemgetter
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from heeler.events.dcgm_fields import CONVERSIONS, usual_name
 from heeler.events.facts import Fact, Scrape
@@ -20,6 +23,8 @@ from heeler.sources.nvidia import dcgm_exporter
 from heeler.sources.reading import Reading
 
 _MOST_BYTES = 4 * 1024 * 1024  # a page is read in one go, which holds up the collector's other work
+_LEAST_BLANK = float(dcgm_exporter.LEAST_BLANK)
+_NUMBERS = TypeAdapter(list[float])
 
 _Column = tuple[float | None, ...]
 _Picker = Callable[[Sequence[Any]], tuple[Any, ...]]
@@ -47,7 +52,7 @@ class PageLayout:
         if hash(pieces[::2]) != self.fingerprint:
             return False
         try:
-            numbers = list(map(float, self.values(pieces)))
+            numbers = _numbers(self.values(pieces))
         except ValueError:
             return False
         fields = self._fields(numbers)
@@ -60,11 +65,12 @@ class PageLayout:
         return True
 
     def _fields(self, numbers: list[float]) -> dict[str, _Column]:
-        least = float(dcgm_exporter.LEAST_BLANK)
         samples: list[float | None] = [*numbers, None]
-        if not (isfinite(sum(numbers)) and max(numbers) < least):
+        large = filter(_LEAST_BLANK.__le__, numbers)  # such as the energy counters
+        if not isfinite(sum(numbers)) or any(map(dcgm_exporter.is_blank, large)):
             samples[:-1] = [
-                one if -inf < one < least or not dcgm_exporter.is_blank(one) else None for one in numbers
+                one if -inf < one < _LEAST_BLANK or not dcgm_exporter.is_blank(one) else None
+                for one in numbers
             ]
         for sample, convert in self.conversions:
             if (value := samples[sample]) is not None:
@@ -76,6 +82,15 @@ class PageLayout:
             )
         columns = zip(*[iter(cells)] * len(self.scrape.gpus), strict=True)
         return dict(zip(self.scrape.fields, columns, strict=True))
+
+
+def _numbers(words: Sequence[bytes]) -> list[float]:
+    """Most pages' values make a JSON array, which is read in a third of the time. `+Inf` is not JSON."""
+    with suppress(ValidationError):
+        numbers = _NUMBERS.validate_json(b"[%b]" % b",".join(words), strict=True)
+        if len(numbers) == len(words):  # else a word has a comma in it
+            return numbers
+    return list(map(float, words))
 
 
 def learn_layout(page: bytes, reading: Reading) -> PageLayout | None:
