@@ -51,7 +51,7 @@ def run(cluster: str, context: TickContext) -> TickResult:
 
     learn_from_remedies(state, diagnoses, policy)
     in_remedy = nodes_in_remedy(state)
-    plans = list(decide(settled, context, in_remedy, publisher.at_rest(settled, fleet)))
+    plans = list(decide(settled, context, in_remedy, publisher.at_rest(settled, fleet, last_tick)))
     approval_records.record(plans, context)
 
     reconciler = Reconciler(cluster, context, diagnoses, plans)

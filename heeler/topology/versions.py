@@ -28,6 +28,8 @@ class VersionIndex:
 
     def but_for(self, changes: dict[str, Running]) -> "VersionIndex":
         """The index as it would be if some of its nodes ran other versions. It costs nothing for the rest."""
+        if not changes:
+            return self
         counts = self.counts - Counter(self.nodes[node] for node in changes) + Counter(changes.values())
         return VersionIndex(ChainMap(changes, self.nodes), counts)
 

@@ -6,6 +6,7 @@ from heeler.events.audit import AuditRecord
 from heeler.events.inbox import Tick
 from heeler.events.incidents import Incident
 from heeler.events.record import MAX_RECORD_BYTES
+from tests.support.fake_cluster import FakeCluster
 from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, OwnerDriver, at, cascade, nodes
 
 
@@ -202,3 +203,25 @@ def test_a_live_fault_waits_only_for_one_that_came_a_moment_after_it():
     for node, second in (("n1", 0), ("n2", 0.04), ("n3", 1)):
         driver.hear(LogBuilder().xid(node, 79), second)
     assert [one.time for one in driver.wait(7).incidents] == [at(5.04), at(5.04), at(6)]
+
+
+def with_many_closed_incidents():
+    cluster = FakeCluster(size=40, mode="observe", correlation={"burst_nodes": 100, "settle": "1s"})
+    logs = LogBuilder()
+    for node in cluster.names:
+        logs.xid(node, 79, when=-20).boot(node, when=-10)
+    return cluster.see(logs).run(5)
+
+
+def test_a_late_listing_reaches_each_of_many_closed_incidents_within_a_minute():
+    cluster = with_many_closed_incidents()
+    assert [(one.status, one.blast_radius.jobs) for one in cluster.owner.incidents()] == [
+        ("resolved", ())
+    ] * 40
+    cluster.job("7", cluster.names).run(MINUTE)
+    assert [one.blast_radius.jobs for one in cluster.owner.incidents()] == [("7",)] * 40
+
+
+def test_one_of_many_closed_incidents_takes_a_new_line_at_once():
+    cluster = with_many_closed_incidents().see(LogBuilder().xid("n01", 45, when=-19)).run(5)
+    assert sorted(len(one.symptoms) for one in cluster.owner.incidents()) == [1] * 39 + [2]

@@ -1,6 +1,7 @@
 """Give diagnoses ids that last, and publish what has changed."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 
@@ -21,6 +22,7 @@ from heeler.events.size_limits import fitted_decision, in_parts
 from heeler.topology.fleet import Fleet
 
 _REPRICED = 0.10  # a price that moves by less than this share is not worth a record
+_MANY_CLOSED = 32
 
 
 class IncidentPublisher:
@@ -58,21 +60,38 @@ class IncidentPublisher:
         }
         return {id: named[id] for id in sorted(named, key=queue.__getitem__)}
 
-    def at_rest(self, diagnoses: Mapping[str, Diagnosis], fleet: Fleet) -> set[str]:
-        """The closed incidents that stand as they were published."""
-        incidents, busy = (
-            self._state.incidents,
-            {remediation.action for remediation in self._state.remediations.values()},
-        )
-        closed = (
-            id for id, one in diagnoses.items() if one.status != "open" and id in incidents and id not in busy
-        )
+    def at_rest(
+        self, diagnoses: Mapping[str, Diagnosis], fleet: Fleet, last_tick: datetime | None
+    ) -> set[str]:
+        """The closed incidents that stand as they were published.
+
+        Many closed incidents would slow every tick. Those whose status, cause and findings are the same are
+        then compared in full only at the first tick of each minute.
+        """
+        incidents = self._state.incidents
+        busy = {remediation.action for remediation in self._state.remediations.values()}
+        closed = {
+            id: (incidents[id].incident, one)
+            for id, one in diagnoses.items()
+            if one.status != "open" and id in incidents and id not in busy
+            if incidents[id].incident.action is None and incidents[id].anchor == one.root.raw.id
+        }
+        minute = self._now.replace(second=0, microsecond=0)
+        is_brief = len(closed) >= _MANY_CLOSED and last_tick is not None and last_tick >= minute
+        if is_brief:
+            self._state.wake_at(minute + timedelta(minutes=1))
         return {
             id
-            for id in closed
-            if (incidents[id].incident.action, incidents[id].anchor) == (None, diagnoses[id].root.raw.id)
-            and _shows(incidents[id].incident, self._account(diagnoses[id], fleet))
+            for id, (incident, one) in closed.items()
+            if (is_brief and self._seems_unchanged(incident, one))
+            or _shows(incident, self._account(one, fleet))
         }
+
+    def _seems_unchanged(self, incident: Incident, diagnosis: Diagnosis) -> bool:
+        stored = (self._state.evidence[finding.raw.id] for finding in diagnosis.findings)
+        return (incident.status, incident.cause) == (diagnosis.status, diagnosis.cause) and all(
+            one.published and one.incident == incident.id for one in stored
+        )
 
     def findings(self, findings: Iterable[EnrichedFinding], incident: str | None) -> Iterator[Finding]:
         for finding in findings:

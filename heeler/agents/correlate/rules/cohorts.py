@@ -48,9 +48,8 @@ def _at_the_time(now: VersionIndex, struck: dict[str, datetime], at: datetime, f
     """What each node ran then, so that neither a rollout nor a rollback changes the verdict."""
     changed = fleet.reported.changed_since(at, first_counts=False) | fleet.formerly.changed_since(at)
     changed.update(struck)
-    return now.but_for(
-        {node: fleet.counted_versions(node, struck.get(node, at)) for node in changed if node in now.nodes}
-    )
+    then = {node: fleet.counted_versions(node, struck.get(node, at)) for node in changed if node in now.nodes}
+    return now.but_for({node: versions for node, versions in then.items() if versions != now.nodes[node]})
 
 
 def _without_stale_listings(
@@ -114,18 +113,12 @@ def _blame(
         chance, _, places, values = best
         if chance >= timing.cohort_chance:
             return
-        members = {
-            node for node, versions in version_index.nodes.items() if _pick(versions, places) == values
-        }
+        members = _running(version_index, places, values)
         shared = _telling(members, version_index)
         # Where a lot and a version go together, the one that was tested is named.
         is_build = all(VERSIONS[place] in BUILD for place in places)
         shared = {name: value for name, value in shared.items() if name in BUILD or not is_build}
-        exposed = sorted(
-            node
-            for node, now in fleet.version_index.nodes.items()
-            if _pick(now, places) == values and node not in sick
-        )
+        exposed = sorted(_running(fleet.version_index, places, values) - sick)
         cohort = Cohort(
             versions=shared,
             members=len(members),
@@ -144,6 +137,12 @@ def _blame(
             if finding.fault.remedy == "repair" and finding.version_to_blame:
                 finding.fault = amended(finding.fault, remedy="diagnose")
         version_index = version_index.among(version_index.nodes.keys() - members)
+
+
+def _running(version_index: VersionIndex, places: tuple[int, ...], values: Running) -> set[str]:
+    """The nodes that run some versions."""
+    fitting = {versions for versions in version_index.counts if _pick(versions, places) == values}
+    return {node for node, versions in version_index.nodes.items() if versions in fitting}
 
 
 def _component(versions: dict[str, str]) -> Component:
