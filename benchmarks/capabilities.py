@@ -1,7 +1,7 @@
 """What each of Heeler's capabilities is worth, by switching it off; docs/benchmarks.md gives the method."""
 
 import argparse
-from concurrent.futures import ProcessPoolExecutor
+import os
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import product
@@ -9,6 +9,7 @@ from statistics import fmean
 from unittest.mock import patch
 
 from heeler.agents.decide import planner
+from heeler.clients.process_pool import process_pool
 from heeler.policies.policy import load_policy
 from heeler.policies.pricing.options import options
 from heeler.policies.remedies import rank
@@ -94,7 +95,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=12)
     seeds = TEST_SEEDS[: parser.parse_args().seeds]
     runs = list(product([*TRIED, *sorted({(None, world) for _, world in TRIED})], seeds))
-    with ProcessPoolExecutor() as pool:
+    with process_pool(os.cpu_count() or 1) as pool:
         lost = dict(zip(runs, pool.map(loss, *zip(*runs, strict=True)), strict=True))
     for without, world in TRIED:
         whole = [lost[(None, world), seed] for seed in seeds]

@@ -3,12 +3,13 @@
 One setting at a time, twice over. Every world counts alike, and so does each seed in it.
 """
 
-from concurrent.futures import ProcessPoolExecutor
+import os
 from dataclasses import replace
 from functools import cache, partial
 from math import inf
 from statistics import fmean, geometric_mean
 
+from heeler.clients.process_pool import process_pool
 from heeler.sim.rivals.runbook import Runbook
 from heeler.sim.rivals.runbook_settings import RunbookSettings
 from heeler.sim.simulation import Simulation
@@ -50,7 +51,7 @@ def loss(settings, world):
 
 
 def main():
-    with ProcessPoolExecutor() as pool:
+    with process_pool(os.cpu_count() or 1) as pool:
         score = cache(lambda settings: geometric_mean(pool.map(partial(loss, settings), WORLDS.values())))
         best = RunbookSettings()
         for _ in range(2):

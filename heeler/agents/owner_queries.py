@@ -27,7 +27,7 @@ from heeler.events.inbox import (
 )
 from heeler.events.incidents import Incident
 from heeler.events.job_failures import FailedJob
-from heeler.policies.policy import Policy, load_policy
+from heeler.policies.policy import Policy, packaged_policy
 from heeler.topology.fleet import Fleet
 
 
@@ -56,7 +56,7 @@ class OwnerQueries:
             self._policy = (
                 stored_policy(self.configuration, self._state.retired)
                 if self.configuration
-                else load_policy()
+                else packaged_policy()
             )
         return self._policy
 

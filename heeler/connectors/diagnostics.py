@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from heeler.clients.subprocesses import Finished
 from heeler.events.facts import Message
 from heeler.events.job_failures import RankEvent
-from heeler.policies.policy import load_policy
+from heeler.policies.policy import packaged_policy
 from heeler.policies.remedies import NEEDS_EMPTY_NODE
 from heeler.settings.limits import Limits
 from heeler.sources import registry
@@ -27,7 +27,7 @@ def could_not_test(command: Sequence[str], finished: Finished, limits: Limits) -
     registry.read(io.BytesIO(finished.output), reading)
     errors = [one.fact for one in reading.observations if isinstance(one.fact, Message)]
     if reading.source == "dcgmi" and errors:
-        catalogue = load_policy().catalogue
+        catalogue = packaged_policy().catalogue
         faults = (catalogue[catalogue.classify(error.kind, error.code, error.text)] for error in errors)
         return not any(fault.remedy in NEEDS_EMPTY_NODE for fault in faults)
     is_dcgmi = any("dcgmi" in argument for argument in command)

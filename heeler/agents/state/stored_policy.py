@@ -12,7 +12,7 @@ from heeler import __version__
 from heeler.errors import HeelerError, explain
 from heeler.events.inbox import Configuration
 from heeler.policies.catalogue import Fault
-from heeler.policies.policy import Policy, load_policy
+from heeler.policies.policy import Policy, load_policy, packaged_policy
 
 
 class LaterRelease(HeelerError):
@@ -36,7 +36,7 @@ def stored_policy(record: Configuration, retired: Mapping[str, Fault] = {}) -> P
                 wrote = f"the policy in force was stored by Heeler {record.release}"
                 raise LaterRelease(f"{wrote}, and {__version__} cannot read it: {explain(error)}") from None
             if not _drop(settings, error.errors()[0]["loc"] or ("faults",)):
-                return load_policy()
+                return packaged_policy()
 
 
 def _drop(table: Any, path: tuple[int | str, ...]) -> bool:

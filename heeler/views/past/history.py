@@ -17,7 +17,7 @@ from heeler.events.inbox import Configuration, Dated, Finding, Recovery
 from heeler.events.incidents import Incident
 from heeler.events.listings import Repeat
 from heeler.policies.catalogue import Fault
-from heeler.policies.policy import Policy, Prices, load_policy
+from heeler.policies.policy import Policy, Prices, load_policy, packaged_policy
 from heeler.topology import hostlist
 from heeler.views.past import usage
 from heeler.views.past.past_incident import PastIncident
@@ -48,7 +48,7 @@ class History:
         self._treatments: dict[str, list[Treatment]] = defaultdict(list)
         self._heard: dict[str, Any] = {}
         self._parts: list[AuditRecord] | None = []  # of a snapshot; None once no snapshot is needed
-        self._defaults = load_policy()
+        self._defaults = packaged_policy()
         self.read_on(records, until, about)
         if self.span.start == EVER:
             raise BadInput("the audit trail has no records")

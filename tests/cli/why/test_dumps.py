@@ -256,7 +256,7 @@ def test_an_address_is_known_by_the_schedulers_record_of_its_node(why):
 
 
 def test_the_processes_that_read_dumps_end_when_heeler_is_killed():
-    """They inherit its output, which `run` reads to the end."""
+    """The workers inherit the killed process's output, so `run` returns only once they have ended."""
     script = (
         "import os, sys; from heeler.sources.workload import unpickler\n"
         "unpickler.start(sys.stdin.buffer.read()).summary(); os.kill(os.getpid(), 9)"
