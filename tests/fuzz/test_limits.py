@@ -64,6 +64,7 @@ PAST_THE_DEFAULTS = {
         bomb(bundle(XID) + header(GIB, tarfile.XHDTYPE), b"1", 1024, pack=lzma.compress),
         "a header",
     ),
+    "garbled.tar": (bundle(XID) + b"x" * 512 + bundle(XID) + bytes(1024), "damaged"),
     "backwards.tar": (bundle(XID) + header(-512) + bytes(1024), "damaged"),
 }
 LOWERED = {"file_bytes": 8 * MIB, "dump_bytes": MIB, "whole_file_bytes": MIB, "line_bytes": 300, "nesting": 3, "xml_elements": 5, "facts": 100, "host_list": 10, "job_nodes": 25, "topology_names": 10}  # fmt: skip

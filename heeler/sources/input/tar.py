@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, Self, cast
 
 from heeler.errors import OverLimit
 from heeler.events.record import plain
@@ -28,6 +28,7 @@ _PACKINGS: dict[bytes, Callable[[Path, str], Any]] = {
 _DAMAGE = (
     tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, OverflowError, ValueError, IndexError,
 )  # fmt: skip
+_ENDS = (tarfile.EOFHeaderError, tarfile.EmptyHeaderError)  # type: ignore[attr-defined]
 
 
 class _Metered:
@@ -49,6 +50,19 @@ class _Metered:
         self._allowance = _HEADER_BYTES
         yield
         self._allowance = None
+
+
+class _CheckedHeader(tarfile.TarInfo):
+    """tarfile takes a damaged header for the bundle's end, and the files after it would be lost unsaid."""
+
+    @classmethod
+    def fromtarfile(cls, bundle: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(bundle)
+        except tarfile.HeaderError as error:
+            if isinstance(error, _ENDS):
+                raise
+            raise tarfile.ReadError(str(error)) from None
 
 
 def read(
@@ -84,7 +98,7 @@ def _members(path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
     with unpack(path, "rb") as stream:
         metered = _Metered(stream)
         with metered.header():
-            bundle = tarfile.TarFile(fileobj=cast(IO[bytes], metered))
+            bundle = tarfile.TarFile(fileobj=cast(IO[bytes], metered), tarinfo=_CheckedHeader)
         while True:
             with metered.header():
                 member = bundle.next()
