@@ -33,20 +33,23 @@ def learn_facts(snapshot: Snapshot, state: State, fleet: Fleet, policy: Policy) 
         elif isinstance(dated.fact, Paced):
             pace_records.add(state, dated.fact, dated.time, snapshot.received)
         elif _may_be_kept(dated, state, fleet):
-            for fact in (dated, *_requeued_runs_ended(dated, fleet)):
+            for fact in (dated, *_requeued_runs_ended(dated, snapshot, state, fleet)):
                 yield from _keep(fact, snapshot, state, fleet, policy)
 
 
-def _requeued_runs_ended(dated: Dated, fleet: Fleet) -> Iterator[Dated]:
+def _requeued_runs_ended(dated: Dated, snapshot: Snapshot, state: State, fleet: Fleet) -> Iterator[Dated]:
     """End the last run of each job that a queue lists as requeued.
 
-    Slurm has one record for a job, and that record no longer shows the run.
+    Slurm has one record for a job, and that record no longer shows the run. Of files that are read together,
+    it is not known whether the queue's or the run's is the later, so there the run stands.
     """
     for job in dated.fact.requeued if isinstance(dated.fact, Queue) else ():
         for run in fleet.schedule.runs_of(job, dated.time):
             if run.job.ended is None and run.seen < dated.time:
-                ended = run.job.model_copy(update={"ended": dated.time, "deadline": None})
-                yield Dated(time=dated.time, fact=ended)
+                over = run.job.model_copy(update={"ended": dated.time, "deadline": None})
+                ending = Dated(time=dated.time, fact=over)
+                if state.facts[ending.key].received < snapshot.received:
+                    yield ending
 
 
 def _may_be_kept(dated: Dated, state: State, fleet: Fleet) -> bool:

@@ -5,7 +5,7 @@ import pytest
 from heeler.events.commands import Silence
 from heeler.events.facts import Queue
 from tests.support.fake_cluster import FakeCluster
-from tests.support.log_builder import DAY, HOUR, MINUTE, at, facts, nodes, read
+from tests.support.log_builder import DAY, HOUR, MINUTE, LogBuilder, at, facts, nodes, read
 
 PENDING = "JobId={id} JobName=x\n   JobState=PENDING Reason={reason}\n   Restarts={restarts}\n   Partition=gpu\n   NumNodes={id}-{id}\n\n"
 
@@ -59,6 +59,13 @@ def test_a_requeued_jobs_run_is_over_although_slurm_lists_no_end():
     assert cluster.done("reset_gpu") == []
     del cluster.jobs["7"]
     assert cluster.waits().done("reset_gpu") == [("reset_gpu", "n02")]
+
+
+def test_a_run_stands_if_it_is_read_together_with_an_undated_listing_of_its_job_as_pending():
+    logs = LogBuilder().xid("n02", 79).job("7", nodes(1, 4))
+    logs.add("earlier.txt", PENDING.format(id=7, reason="Resources", restarts=1))
+    incident = logs.incident()
+    assert (incident.decision.when, incident.blast_radius.jobs) == ("now", ("7",))
 
 
 @pytest.mark.parametrize("is_in_an_incident", [False, True])
