@@ -19,6 +19,7 @@ WARM_UP, ROUNDS, TURNS = 3, 8, 2
 
 def rate(checkout: Path) -> float:
     """In samples a CPU-second."""
+    assert (checkout / "heeler").is_dir(), f"{checkout} is no checkout, so the installed Heeler would run"
     with ExitStack() as stack:
         home = Path(stack.enter_context(TemporaryDirectory()))
         server = stack.enter_context(exporters.serving(home / "exporters.log"))

@@ -120,6 +120,7 @@ def measure(
 
 
 def _of_checkout(checkout: Path, nodes: int, faults: int, on_kafka: bool) -> list[Figure]:
+    assert (checkout / "heeler").is_dir(), f"{checkout} is no checkout, so the installed Heeler would run"
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         settings = _SETTINGS
