@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import exporters
 from benchmarks.figures import Figure
-from benchmarks.processes import cpu_seconds
+from benchmarks.processes import check_is_checkout, cpu_seconds
 from tests.collect.rig import running
 from tests.service.process import Service
 from tests.support.needs import until
@@ -19,7 +19,7 @@ WARM_UP, ROUNDS, TURNS = 3, 8, 2
 
 def rate(checkout: Path) -> float:
     """In samples a CPU-second."""
-    assert (checkout / "heeler").is_dir(), f"{checkout} is no checkout, so the installed Heeler would run"
+    check_is_checkout(checkout)
     with ExitStack() as stack:
         home = Path(stack.enter_context(TemporaryDirectory()))
         server = stack.enter_context(exporters.serving(home / "exporters.log"))

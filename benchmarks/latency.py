@@ -16,7 +16,7 @@ import httpx
 
 from benchmarks import reporting
 from benchmarks.figures import Figure
-from benchmarks.processes import cpu_seconds
+from benchmarks.processes import check_is_checkout, cpu_seconds
 from heeler.sim.demo import formats
 from tests.service.process import Service
 from tests.support.needs import until
@@ -120,7 +120,7 @@ def measure(
 
 
 def _of_checkout(checkout: Path, nodes: int, faults: int, on_kafka: bool) -> list[Figure]:
-    assert (checkout / "heeler").is_dir(), f"{checkout} is no checkout, so the installed Heeler would run"
+    check_is_checkout(checkout)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         settings = _SETTINGS

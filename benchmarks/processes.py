@@ -1,9 +1,14 @@
-"""What another process has used, as Linux counts it."""
+"""The processes that a benchmark starts: which Heeler they run, and what Linux says they have used."""
 
 import os
 import re
 from pathlib import Path
 from subprocess import Popen
+
+
+def check_is_checkout(folder: Path) -> None:
+    """Started anywhere else, `python -m heeler` would run the installed Heeler as its own baseline."""
+    assert (folder / "heeler").is_dir(), f"{folder} is not a checkout of Heeler"
 
 
 def cpu_seconds(process: Popen[bytes]) -> float:

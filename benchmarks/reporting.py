@@ -35,14 +35,7 @@ def read(text: bytes, now: datetime) -> Sequence[Signal]:
     registry.read(io.BytesIO(text), reading)
     assert reading.format
     assert not reading.skipped
-    signals = Stamping("default", at=now, received=now, imported=False).deliver([reading]).signals
-    return [signal for signal in map(_without_listing, signals) if signal.entries]
-
-
-def _without_listing(signal: Signal) -> Signal:
-    """0.1.0 is a baseline, and refuses the fact that says which nodes a scheduler has listed."""
-    entries = tuple(entry for entry in signal.entries if not isinstance(entry.fact, Listing))
-    return signal.model_copy(update={"entries": entries})
+    return Stamping("default", at=now, received=now, imported=False).deliver([reading]).signals
 
 
 class Fleet:
@@ -96,6 +89,12 @@ def _again(signal: Signal, turn: int, now: datetime) -> Signal:
 _MOVES = {name for name in exporters.FIELDS if any(part in name for part in _MOVING)}
 
 
+def _without_listing(signal: Signal) -> Signal:
+    """0.1.0 is a baseline, and refuses the fact that says which nodes a scheduler has listed."""
+    entries = tuple(entry for entry in signal.entries if not isinstance(entry.fact, Listing))
+    return signal.model_copy(update={"entries": entries})
+
+
 def report(url: str, nodes: int, scrapes) -> None:
     """For a process of its own. `scrapes` counts those that were stored on time, once the fleet is known."""
     asyncio.run(_report(HttpSink(Connection(url, Site())), Fleet(nodes), scrapes))
@@ -116,7 +115,8 @@ async def _report(sink: HttpSink, fleet: Fleet, scrapes) -> None:
 
     gc.disable()  # its pauses would bunch the load
     for delivery in fleet.described(datetime.now(UTC)):
-        await insist(delivery)
+        signals = (signal for signal in map(_without_listing, delivery.signals) if signal.entries)
+        await insist(Delivery(signals=tuple(signals)))
     async with asyncio.TaskGroup() as tasks:
         for turn in range(2):  # detect meets each node, and then finds it unchanged
             sending = tasks.create_task(asyncio.sleep(0))
