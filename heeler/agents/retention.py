@@ -146,7 +146,7 @@ def _forget_facts(state: State, involved: set[Run], fleet: Fleet, horizon: datet
     """Drop the facts that are spent. `involved` are the runs that an incident still names."""
     used, done = fleet.layouts.in_use(), []
     named = {run.id for run in involved}
-    # Only a later run of its job may show that such a run is over.
+    # A run with no listed end is known to be over only by its job's later runs, so those runs are kept.
     unended = {run.job.id for run in involved if run.job.ended is None}
     # Each is in a series, of which only the latest few are kept.
     series: dict[tuple[int, str, str | None], list[tuple[datetime, str]]] = defaultdict(list)

@@ -77,13 +77,13 @@ class IncidentPublisher:
             if incidents[id].incident.action is None and incidents[id].anchor == one.root.raw.id
         }
         minute = self._now.replace(second=0, microsecond=0)
-        is_brief = len(closed) >= _MANY_CLOSED and last_tick is not None and last_tick >= minute
-        if is_brief:
+        defers_comparison = len(closed) >= _MANY_CLOSED and last_tick is not None and last_tick >= minute
+        if defers_comparison:
             self._state.wake_at(minute + timedelta(minutes=1))
         return {
             id
             for id, (incident, one) in closed.items()
-            if (is_brief and self._seems_unchanged(incident, one))
+            if (defers_comparison and self._seems_unchanged(incident, one))
             or _shows(incident, self._account(one, fleet))
         }
 

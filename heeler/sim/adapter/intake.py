@@ -11,7 +11,7 @@ from heeler.sim.demo import feed
 from heeler.sim.demo.formats import RawInput
 from heeler.sources import task_outputs
 from heeler.sources.reading import Context
-from heeler.sources.slurm.jobs import note_if_none_waits
+from heeler.sources.slurm.jobs import ensure_queue
 
 CLUSTER = "default"
 
@@ -31,7 +31,7 @@ class Intake:
         """As the collector does, it says so when no job waits."""
         now = when(self._env.now)
         reading = feed.read(RawInput(now, listing))
-        note_if_none_waits(reading)
+        ensure_queue(reading)
         self._deliver_whole(feed.delivery(CLUSTER, [reading], now))
 
     def _deliver_whole(self, delivery: Delivery) -> None:

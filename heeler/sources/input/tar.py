@@ -28,7 +28,7 @@ _PACKINGS: dict[bytes, Callable[[Path, str], Any]] = {
 _DAMAGE = (
     tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, OverflowError, ValueError, IndexError,
 )  # fmt: skip
-_ENDS = (tarfile.EOFHeaderError, tarfile.EmptyHeaderError)  # type: ignore[attr-defined]
+_END_OF_BUNDLE = (tarfile.EOFHeaderError, tarfile.EmptyHeaderError)  # type: ignore[attr-defined]
 
 
 class _Metered:
@@ -53,15 +53,15 @@ class _Metered:
 
 
 class _CheckedHeader(tarfile.TarInfo):
-    """tarfile takes a damaged header for the bundle's end, and the files after it would be lost unsaid."""
+    """tarfile takes a damaged header for the bundle's end, and would skip the later files in silence."""
 
     @classmethod
     def fromtarfile(cls, bundle: tarfile.TarFile) -> Self:
         try:
             return super().fromtarfile(bundle)
+        except _END_OF_BUNDLE:
+            raise
         except tarfile.HeaderError as error:
-            if isinstance(error, _ENDS):
-                raise
             raise tarfile.ReadError(str(error)) from None
 
 

@@ -85,7 +85,7 @@ class PageLayout:
 
 
 def _numbers(words: Sequence[bytes]) -> list[float]:
-    """Most pages' values make a JSON array, which is read in a third of the time. `+Inf` is not JSON."""
+    """Most pages' values make a JSON array, which is faster to read than each value. `+Inf` is not JSON."""
     with suppress(ValidationError):
         numbers = _NUMBERS.validate_json(b"[%b]" % b",".join(words), strict=True)
         if len(numbers) == len(words):  # else a word has a comma in it

@@ -137,8 +137,8 @@ class Jobs:
             self._queue.fact = queue
 
 
-def note_if_none_waits(reading: Reading) -> None:
-    """For a listing of all the jobs. Without an empty queue, the last one that was listed would stand."""
+def ensure_queue(reading: Reading) -> None:
+    """Add an empty queue to a full listing with no pending job, or the owner would keep the old queue."""
     if not any(isinstance(one.fact, Queue) for one in reading.observations):
         reading.observe(Queue(source="scheduler"))
 

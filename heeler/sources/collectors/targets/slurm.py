@@ -11,7 +11,7 @@ from heeler.events.record import digest
 from heeler.sources.collectors.settings import SlurmSettings
 from heeler.sources.collectors.target import TargetOutput
 from heeler.sources.reading import JobFile, Observation, Reading
-from heeler.sources.slurm.jobs import note_if_none_waits
+from heeler.sources.slurm.jobs import ensure_queue
 from heeler.sources.slurm.scontrol_json import CUT_SHORT
 
 _SCONTROL_HAS_JSON = (23, 2)  # from the same release, sinfo's JSON describes partitions and not nodes
@@ -35,7 +35,7 @@ class SlurmTarget:
         """Keep the nodes and the jobs, or neither: busy nodes with no jobs would mislead."""
         command = self._settings.nodes_command or await self._nodes_command()
         nodes, jobs = await self._read(command, output), await self._jobs(output)
-        note_if_none_waits(jobs)
+        ensure_queue(jobs)
         readings = [nodes, jobs]
         self._job_files, self._listed = frozenset(jobs.job_files), time.monotonic()
         # What has not changed is repeated only now and then.
